@@ -1,0 +1,32 @@
+# Every target sets up what it needs. Only Python 3.11+ and make have to be there.
+PYTHON ?= python3
+UV_VERSION := 0.13.15
+PRIVATE_UV := $(CURDIR)/.tools/uv/bin/uv
+UV := $(or $(shell command -v uv 2>/dev/null),$(PRIVATE_UV))
+RUN := "$(UV)" run --no-sync
+
+.PHONY: run nightly ui test lint install
+
+run: install ## Run the smoke suite; pass flags as ARGS="-k '*iris*'"
+	@$(RUN) onnx-parity run $(ARGS)
+
+nightly: install ## Run the whole catalogue
+	@$(RUN) onnx-parity run nightly $(ARGS)
+
+ui: install ## Browse the runs in MLflow
+	@$(RUN) onnx-parity ui $(ARGS)
+
+test: install ## Run the tests
+	@UV="$(UV)" PATH="$(CURDIR)/.tools/services/bin:$$PATH" $(RUN) pytest -n 2 --dist loadfile $(ARGS)
+
+lint: install ## Style, types and the import rules
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+# UV_NO_SYNC=1 keeps an environment that was synced by hand, such as one with the gpu group.
+install:
+	@test -x "$(UV)" || $(PYTHON) infra/fetch_uv.py $(UV_VERSION) .tools/uv
+	@test -d .venv || echo "Installing the locked dependencies into .venv ..."
+	@test -n "$(UV_NO_SYNC)" || "$(UV)" sync --frozen --quiet $(if $(wildcard .venv),,--python $(PYTHON))

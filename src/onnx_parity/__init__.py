@@ -1,0 +1,1 @@
+"""Checks that ONNX files compute what their models do."""

@@ -1,0 +1,56 @@
+"""Errors that are meant for users, and the wording of other people's."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable
+
+_SECRET_NAME = re.compile(r"SECRET|PASSWORD|TOKEN|API_KEY|ACCESS_KEY|AUTH_STRING", re.IGNORECASE)
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
+_SHORTEST_SECRET = 6  # masking "1" or "true" would garble every message
+
+
+class ParityError(Exception):
+    """A problem whose message names the cause and the fix. Shown without a traceback."""
+
+    exit_code = 3
+
+
+class UsageError(ParityError):
+    """Bad usage or bad input."""
+
+    exit_code = 2
+
+
+class StoreError(ParityError):
+    """The store cannot be read or written. Worth another try."""
+
+
+class CorruptObjectError(ParityError):
+    """A stored object does not match its hash."""
+
+
+def unknown_name(kind: str, name: str, valid: Iterable[str]) -> str:
+    """Word a mistyped name, with the nearest valid one."""
+    nearest = difflib.get_close_matches(name, sorted(valid), n=1, cutoff=0)
+    return f"Unknown {kind} {name!r}." + (f" Did you mean {nearest[0]!r}?" if nearest else "")
+
+
+def redact(text: str) -> str:
+    """Mask credentials in URLs, and the values of environment variables that hold secrets."""
+    for name, value in os.environ.items():
+        if len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name):
+            text = text.replace(value, "***")
+    return _URL_CREDENTIALS.sub("***@", text)
+
+
+def describe(error: BaseException, limit: int = 600) -> str:
+    """Put an exception on one line, led by its root cause, with no secrets and no addresses."""
+    while error.__cause__ is not None and not isinstance(error, ParityError):
+        error = error.__cause__
+    text = " ".join(redact(str(error)).split())
+    if not isinstance(error, ParityError):
+        text = f"{type(error).__name__}: {text}"
+    # Messages are stored in bundles, whose hash must not depend on where an object lived.
+    text = re.sub(r" at 0x[0-9A-Fa-f]+", "", text)
+    return text if len(text) <= limit else text[: limit - 3] + "..."

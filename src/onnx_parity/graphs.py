@@ -1,0 +1,61 @@
+"""Walks over an ONNX model, into subgraphs and local functions."""
+
+from collections.abc import Iterable, Iterator
+
+import onnx
+
+
+def _subgraphs(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
+    for node in nodes:
+        for attribute in node.attribute:
+            for graph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+                yield graph
+                yield from _subgraphs(graph.node)
+
+
+def all_graphs(model: onnx.ModelProto) -> Iterator[onnx.GraphProto]:
+    yield model.graph
+    yield from _subgraphs(model.graph.node)
+    for function in model.functions:
+        yield from _subgraphs(function.node)
+
+
+def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    for graph in all_graphs(model):
+        yield from graph.node
+    for function in model.functions:
+        yield from function.node
+
+
+def all_tensors(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:
+    """Yield initializers and tensor attributes, with the name by which nodes know them."""
+    for graph in all_graphs(model):
+        for tensor in graph.initializer:
+            yield tensor.name, tensor
+    for node in all_nodes(model):
+        for attribute in node.attribute:
+            name = node.output[0] if node.op_type == "Constant" else attribute.name
+            for tensor in [attribute.t] if attribute.HasField("t") else attribute.tensors:
+                yield name, tensor
+
+
+def repack(tensor: onnx.TensorProto, values: object = None) -> None:
+    """Store a tensor's values, or new ones, as `raw_data`. Its name and notes stay."""
+    array = onnx.numpy_helper.to_array(tensor) if values is None else values
+    packed = onnx.numpy_helper.from_array(array)  # type: ignore[arg-type]
+    for field in ("float_data", "double_data", "int32_data", "int64_data", "uint64_data"):
+        tensor.ClearField(field)
+    tensor.data_type = packed.data_type
+    tensor.raw_data = packed.raw_data
+
+
+def real_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """Return the inputs that must be fed: old files list their initializers as inputs too."""
+    constants = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in constants]
+
+
+def copy_of(model: onnx.ModelProto) -> onnx.ModelProto:
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    return copy
