@@ -1,0 +1,1 @@
+"""Compares two sets of outputs. Pure NumPy: it knows no engine and no estimator."""

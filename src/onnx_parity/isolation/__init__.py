@@ -1,0 +1,1 @@
+"""Supervised, reused subprocesses: a crash or a hang in native code costs one step."""

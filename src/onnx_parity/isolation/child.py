@@ -1,0 +1,97 @@
+"""The inside of a worker process.
+
+A job is plain code that wraps native calls in `guarded(step)`. If the process dies or hangs in
+one, the supervisor runs the job again in a new process, where that step raises `NativeFaultError`
+instead of running. So a job handles a crash as it handles any exception, and must be repeatable.
+"""
+
+import contextlib
+import fcntl
+import os
+import signal
+import sys
+import threading
+import traceback
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+
+from onnx_parity.errors import ParityError, describe, redact
+from onnx_parity.isolation.board import Board, fitted
+from onnx_parity.plugins import resolve
+
+
+class NativeFaultError(ParityError):
+    """The process crashed or timed out."""
+
+
+@dataclass
+class _Supervision:
+    channel: Connection
+    board: Board
+    faults: dict[str, str] = field(default_factory=dict)
+    steps: list[str] = field(default_factory=lambda: [""])
+    sending: threading.Lock = field(default_factory=threading.Lock)
+
+    def send(self, kind: str, payload: object) -> None:
+        with self.sending:
+            self.channel.send((kind, payload))
+
+
+_supervision: _Supervision | None = None
+
+
+@contextlib.contextmanager
+def guarded(step: str) -> Iterator[None]:
+    """Run a step under the time limit. Its name must be unique in the job, and repeatable."""
+    if _supervision is None:
+        yield
+        return
+    if fault := _supervision.faults.get(fitted(step)):
+        raise NativeFaultError(fault)
+    _supervision.steps.append(step)
+    _supervision.board.show(step)
+    try:
+        yield
+    finally:
+        _supervision.steps.pop()
+        _supervision.board.show(_supervision.steps[-1])
+
+
+def notify(event: object) -> None:
+    """Tell the supervisor, if there is one, how the job is getting on."""
+    if _supervision is not None:
+        _supervision.send("event", event)
+
+
+def _end_with_supervisor(lifeline: int) -> None:
+    """Have the kernel end this process group when the lifeline closes, even mid-hang."""
+    if sys.platform == "linux":
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def serve() -> None:
+    global _supervision
+    channel, board, lifeline = descriptors = [int(argument) for argument in sys.argv[1:]]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    _end_with_supervisor(lifeline)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    warnings.simplefilter("ignore")
+    _supervision = _Supervision(Connection(channel), Board(board))
+    with contextlib.suppress(EOFError, KeyboardInterrupt, ConnectionError):
+        while True:
+            reference, arguments, _supervision.faults = _supervision.channel.recv()
+            try:
+                function = resolve(reference)
+                _supervision.board.show("")  # the import is over: restart the clock
+                _supervision.send("started", None)
+                _supervision.send("result", function(*arguments))
+            except ParityError as error:
+                _supervision.send("error", error)
+            except Exception as error:
+                sys.stderr.write(redact(traceback.format_exc()))
+                _supervision.send("error", ParityError(describe(error)))

@@ -1,0 +1,63 @@
+"""The workers of this process, shared by every shard that it runs."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+
+from onnx_parity.isolation.worker import StoppedError, Worker
+
+# Shards already use every core, and one thread makes sums repeatable.
+_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def native_worker() -> Worker:
+    """Return a worker for training, conversion and inference."""
+    threads = {name: os.environ.get(name, "1") for name in _ONE_THREAD}
+    # skl2onnx iterates over sets, so the bytes of an export depend on the hash seed.
+    return Worker({**threads, "PYTHONHASHSEED": "0"})
+
+
+class WorkerPool:
+    """Lends workers to threads, between entering and leaving the pool."""
+
+    def __init__(self) -> None:
+        self._all: list[Worker] = []
+        self._idle: list[Worker] = []
+        self._users = 0
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> "WorkerPool":
+        with self._lock:
+            self._users += 1
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        with self._lock:
+            self._users = max(self._users - 1, 0)
+            if self._users and error_type is None:
+                return
+            self._users = 0
+            workers, self._all, self._idle = self._all, [], []
+        for worker in workers:
+            worker.close()
+
+    @contextlib.contextmanager
+    def borrow(self) -> Iterator[Worker]:
+        with self._lock:
+            if not self._users:
+                raise StoppedError("The run was stopped.")
+            if self._idle:
+                worker = self._idle.pop()
+            else:
+                worker = native_worker()
+                self._all.append(worker)
+        try:
+            yield worker
+        finally:
+            with self._lock:
+                if worker in self._all:
+                    self._idle.append(worker)
+
+
+POOL = WorkerPool()

@@ -1,0 +1,1 @@
+"""Checks, reports and the expectations that are applied to them."""

@@ -1,0 +1,96 @@
+"""One comparison and what came of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, get_args
+
+Stage = Literal["export", "reserialize", "runtime"]
+Status = Literal["pass", "warn", "fail", "error", "known", "skipped", "missing"]
+Cause = Literal["tie", "precision", "boundary", "wrong"]
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+BASELINE = "ort-cpu"
+# Inputs that are not probes: a flip or a large loss of precision on them is a failure.
+REAL_INPUTS = ("data", "single-row")
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """The fields are the JSON report's, in its order; docs/results.md describes them."""
+
+    id: str
+    case: str
+    stage: Stage
+    target: str
+    reserializer: str | None
+    inputs: str | None
+    status: Status
+    cause: Cause | None = None
+    message: str = ""
+    max_abs_error: float | None = None
+    rows: int | None = None
+    differing_rows: int | None = None
+    device_nodes: int | None = None
+    step: str | None = None
+    node: str | None = None
+    change: str | None = None
+    max_scaled_error: float | None = None
+    passing_tolerance: dict[str, float | None] | None = None
+    differences: tuple[str, ...] = ()
+    expectation: str | None = None
+    bytes_changed: bool | None = None
+    structure_changed: bool | None = None
+    lost_fields: tuple[str, ...] | None = None
+
+    @property
+    def link(self) -> "Link":
+        return Link(self.case, self.stage, self.target, self.reserializer)
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in FIELDS}
+        for name in _LISTS:
+            values[name] = None if values[name] is None else list(values[name])
+        return values
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Check":
+        known = {name: values[name] for name in FIELDS if name in values}
+        for name in _LISTS:
+            if known.get(name) is not None:
+                known[name] = tuple(known[name])
+        return cls(**known)
+
+
+FIELDS = tuple(field.name for field in fields(Check))
+_LISTS = ("differences", "lost_fields")
+
+
+@dataclass(frozen=True)
+class Link:
+    """A case at one stage, with one target or reserializer: the unit that a run plans."""
+
+    case: str
+    stage: Stage
+    target: str = BASELINE
+    reserializer: str | None = None
+
+    @property
+    def subject(self) -> str:
+        return self.reserializer or self.target
+
+    def name(self, part: str) -> str:
+        return f"{self.case}:{self.stage}:{self.subject}:{part}"
+
+    def check(self, inputs: str, status: Status, message: str, **figures: Any) -> Check:
+        """Return the result for one batch of inputs."""
+        return self._check(inputs, inputs, status, message, figures)
+
+    def whole(self, status: Status, message: str, part: str = "model", **figures: Any) -> Check:
+        """Return a result that is about the model itself, and so has no inputs."""
+        return self._check(part, None, status, message, figures)
+
+    def _check(
+        self, part: str, inputs: str | None, status: Status, message: str, figures: dict[str, Any]
+    ) -> Check:
+        where = (self.case, self.stage, self.target, self.reserializer, inputs)
+        return Check(self.name(part), *where, status, message=message, **figures)

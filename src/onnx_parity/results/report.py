@@ -1,0 +1,98 @@
+"""All the checks of a run, and its verdict."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from onnx_parity.results.check import STATUSES, Check
+
+FORMAT = 1
+Verdict = Literal["pass", "fail", "incomplete"]
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "incomplete": 3}
+
+
+@dataclass(frozen=True)
+class CaseRecord:
+    """What is kept of a case, beside its checks."""
+
+    id: str
+    family: str
+    bundle: str | None = None  # its hash; None if the case was not built
+    showcase: bool = False  # its model is logged to MLflow even when it passes
+    build_seconds: float = 0.0
+    run_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    id: str
+    suite: str
+    seed: int
+    strict: bool
+    patterns: list[str]
+    started: float  # seconds since the epoch
+    versions: dict[str, str]
+    hardware: dict[str, str]
+    seconds: float = 0.0
+    prefect_run_id: str | None = None
+    prefect_url: str | None = None
+
+
+def counts_of(checks: Iterable[Check]) -> dict[str, int]:
+    counted = Counter(check.status for check in checks)
+    return {status: counted[status] for status in STATUSES if counted[status]}
+
+
+def verdict_of(checks: Iterable[Check]) -> Verdict:
+    checks = list(checks)
+    statuses = {check.status for check in checks}
+    if statuses & {"fail", "error"}:
+        return "fail"
+    # Only a check that compared values has a count of differing rows. Known errors, skips and
+    # assertions on a graph do not add up to a pass.
+    compared = any(check.differing_rows is not None for check in checks)
+    return "pass" if compared and "missing" not in statuses else "incomplete"
+
+
+@dataclass(frozen=True)
+class Report:
+    checks: tuple[Check, ...]
+    run: RunInfo | None = None
+    cases: tuple[CaseRecord, ...] = ()
+    stale_expectations: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()  # faults of the run itself, such as an MLflow that is down
+    mlflow: dict[str, str] | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        verdict = verdict_of(self.checks)
+        return "incomplete" if verdict == "pass" and self.problems else verdict
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return counts_of(self.checks)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "verdict": self.verdict,
+            "counts": self.counts,
+            "problems": list(self.problems),
+            "stale_expectations": list(self.stale_expectations),
+            "run": asdict(self.run) if self.run else None,
+            "mlflow": self.mlflow,
+            "cases": [asdict(case) for case in self.cases],
+            "checks": [check.to_dict() for check in self.checks],
+        }
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Report":
+        return cls(
+            checks=tuple(Check.from_dict(check) for check in values["checks"]),
+            run=RunInfo(**values["run"]) if values["run"] else None,
+            cases=tuple(CaseRecord(**case) for case in values["cases"]),
+            stale_expectations=tuple(values["stale_expectations"]),
+            problems=tuple(values["problems"]),
+            mlflow=values["mlflow"],
+        )

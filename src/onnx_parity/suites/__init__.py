@@ -1,0 +1,1 @@
+"""Suite files: what to check, on what, and how strictly."""

@@ -1,0 +1,150 @@
+"""From a suite's name or file, and the command line's choices, to a resolved suite."""
+
+import shlex
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from onnx_parity import configs
+from onnx_parity.errors import UsageError, unknown_name
+from onnx_parity.plugins import is_reference
+from onnx_parity.results import globs
+from onnx_parity.results.check import BASELINE
+from onnx_parity.results.expectations import Expectation
+from onnx_parity.suites.files import read_toml
+from onnx_parity.suites.names import ENGINES, PROBES, RESERIALIZERS
+from onnx_parity.suites.schema import ExpectationFile, Suite, SuiteFile, TargetSpec
+
+CONFIGS = Path(configs.__file__).parent
+_ADDED_UP = ("tolerance", "expectation", "catalogues", "exclude")
+
+
+def builtin_suites() -> list[str]:
+    return sorted(path.stem for path in CONFIGS.glob("*.toml") if path.stem != "targets")
+
+
+def builtin_targets() -> dict[str, TargetSpec]:
+    return read_toml(CONFIGS / "targets.toml", SuiteFile).target
+
+
+def builtin_expectations() -> list[Expectation]:
+    paths = sorted((CONFIGS / "expectations").glob("*.toml"))
+    return [entry for path in paths for entry in read_toml(path, ExpectationFile).expectation]
+
+
+def load_suite(
+    name: str,
+    *,
+    targets: Sequence[str] = (),
+    reserializers: Sequence[str] = (),
+    strict: bool = False,
+) -> Suite:
+    """Resolve a suite. `targets` and `reserializers`, when given, replace the file's."""
+    path = _locate(name, Path())
+    file = _read_with_parents(path, ())
+    known_targets = builtin_targets() | file.target
+    chosen_targets = list(targets) or (
+        list(known_targets) if file.targets is None else file.targets
+    )
+    chosen_reserializers = list(reserializers) or (
+        list(RESERIALIZERS) if file.reserializers is None else file.reserializers
+    )
+    for target in (BASELINE, *chosen_targets):
+        _check_target(target, known_targets)
+    for reserializer in chosen_reserializers:
+        _check_reserializer(reserializer)
+    for rule in file.tolerance:
+        if not any(globs.matches(rule.target, target) for target in known_targets):
+            raise UsageError("In tolerance: " + unknown_name("target", rule.target, known_targets))
+    folder = Path.cwd() if path.parent == CONFIGS else path.parent.absolute()
+    accepted = folder / f"{path.stem}.expectations.toml"
+    expectations = [
+        *file.expectation,
+        *(read_toml(accepted, ExpectationFile).expectation if accepted.exists() else []),
+        *(builtin_expectations() if file.builtin_expectations else []),
+    ]
+    return Suite(
+        name=file.name or path.stem,
+        folder=str(folder),
+        accepted=str(accepted),
+        cases=file.cases,
+        exclude=file.exclude,
+        catalogues=file.catalogues,
+        baseline=known_targets[BASELINE],
+        targets={target: known_targets[target] for target in chosen_targets if target != BASELINE},
+        reserializers=list(dict.fromkeys(chosen_reserializers)),
+        probes=_chosen_probes(file.probes),
+        seed=file.seed,
+        strict=strict or file.strict,
+        timeout=file.timeout,
+        tolerance=file.tolerance,
+        expectations=expectations,
+    )
+
+
+def _locate(name: str, folder: Path) -> Path:
+    if name in builtin_suites():
+        return CONFIGS / f"{name}.toml"
+    path = folder / Path(name).expanduser()
+    if path.exists():
+        return path
+    nearby = [str(file.relative_to(folder)) for file in folder.glob("*.toml")]
+    if path.suffix == ".toml" and not nearby:
+        raise UsageError(f"The suite file {path} does not exist.")
+    candidates = nearby if path.suffix == ".toml" else [*builtin_suites(), *nearby]
+    raise UsageError(unknown_name("suite", name, candidates))
+
+
+def _read_with_parents(path: Path, children: tuple[Path, ...]) -> SuiteFile:
+    if path.resolve() in children:
+        raise UsageError(f"{path} extends itself. Remove `extends` from one of the files.")
+    file = read_toml(path, SuiteFile)
+    keys = {key: getattr(file, key) for key in file.model_fields_set}
+    keys["expectation"] = list(file.expectation)
+    for other in file.expectation_files:
+        keys["expectation"] += read_toml(path.parent / other, ExpectationFile).expectation
+    if file.extends is None:
+        return file.model_copy(update=keys)
+    parent = _read_with_parents(_locate(file.extends, path.parent), (*children, path.resolve()))
+    for key in _ADDED_UP:
+        keys[key] = getattr(parent, key) + keys.get(key, [])
+    return parent.model_copy(
+        update={**keys, "name": file.name, "target": parent.target | file.target}
+    )
+
+
+def _check_target(name: str, known: dict[str, TargetSpec]) -> None:
+    if name not in known:
+        raise UsageError(unknown_name("target", name, known))
+    engine = known[name].engine
+    if engine not in ENGINES and not is_reference(engine):
+        raise UsageError(f"In target.{name}: " + unknown_name("engine", engine, ENGINES))
+
+
+def _check_reserializer(text: str) -> None:
+    if text in RESERIALIZERS or is_reference(text):
+        return
+    if not any(mark in text for mark in " {"):
+        raise UsageError(unknown_name("reserializer", text, RESERIALIZERS))
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise UsageError(f"Cannot split the reserializer {text!r} into words: {error}.") from error
+    if "{input}" not in text or "{output}" not in text:
+        raise UsageError(
+            f"The reserializer {text!r} must name both files, as in 'tool {{input}} {{output}}'."
+        )
+    if shutil.which(words[0]) is None:
+        raise UsageError(
+            f"The reserializer's program {words[0]!r} was not found. "
+            "Put it on PATH, or give its path."
+        )
+
+
+def _chosen_probes(patterns: list[str] | None) -> list[str]:
+    if patterns is None:
+        return list(PROBES)
+    for pattern in patterns:
+        if not any(globs.matches(pattern, probe) for probe in PROBES):
+            raise UsageError(unknown_name("probe", pattern, PROBES))
+    return [probe for probe in PROBES if any(globs.matches(p, probe) for p in patterns)]
