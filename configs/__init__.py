@@ -1,0 +1,1 @@
+"""The built-in suites, targets and expectations, as TOML."""

@@ -1,0 +1,1 @@
+"""The catalogue: recipes for models and their data."""

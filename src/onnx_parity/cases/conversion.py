@@ -1,0 +1,77 @@
+"""Converts a fitted estimator with skl2onnx, to the same bytes every time."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from skl2onnx import convert_sklearn
+from skl2onnx.common import data_types
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.pipeline import Pipeline
+
+from onnx_parity.cases.case import DEFAULT_OPSET, Case
+from onnx_parity.comparison.leaves import Array
+from onnx_parity.oracles.parts import parts
+from onnx_parity.oracles.table import Table
+
+_ML_OPSET = 3  # the newest that IsolationForest converts to
+_TENSOR_TYPES = {
+    "float32": data_types.FloatTensorType,
+    "float64": data_types.DoubleTensorType,
+    "int32": data_types.Int32TensorType,
+    "int64": data_types.Int64TensorType,
+    "bool": data_types.BooleanTensorType,
+    "object": data_types.StringTensorType,
+}
+
+
+def convert(case: Case, estimator: Any, rows: Any) -> onnx.ModelProto:
+    return export(estimator, rows, case.id, case.options, case.opset, case.black_op)
+
+
+def export(
+    estimator: Any,
+    rows: Any,
+    name: str,
+    options: Mapping[str, Any],
+    opset: int = DEFAULT_OPSET,
+    black_op: Collection[str] = (),
+) -> onnx.ModelProto:
+    last = estimator
+    while isinstance(last, Pipeline):
+        last = last.steps[-1][1]
+    # The default locale, en_US.UTF-8, is absent from most containers.
+    by_id: dict[int, dict[str, Any]] = {
+        id(part.estimator): {"locale": "C.UTF-8"}
+        for part in parts(estimator)
+        if isinstance(part.estimator, CountVectorizer)
+    }
+    if options:
+        by_id[id(last)] = {**by_id.get(id(last), {}), **options}
+    model: onnx.ModelProto = convert_sklearn(
+        estimator,
+        name,  # without one the graph gets a random name
+        initial_types=initial_types(rows),
+        target_opset={"": opset, "ai.onnx.ml": _ML_OPSET},
+        options=by_id or None,
+        black_op=set(black_op) or None,
+    )
+    return model
+
+
+def initial_types(rows: Any) -> list[tuple[str, Any]]:
+    """A DataFrame gets an input per column; anything else gets one input, `X`."""
+    table = Table(rows)
+    if isinstance(rows, list):
+        key, value = data_types.StringTensorType([1]), data_types.FloatTensorType([1])
+        return [("X", data_types.DictionaryType(key, value))]
+    if table.names is not None:
+        named = zip(table.names, table.columns, strict=True)
+        return [(str(name), _tensor_type(column)([None, 1])) for name, column in named]
+    return [("X", _tensor_type(table.columns[0])([None, *np.shape(rows)[1:]]))]
+
+
+def _tensor_type(column: Array) -> Any:
+    fallback = "int64" if column.dtype.kind in "iu" else "float32"
+    return _TENSOR_TYPES.get(column.dtype.name) or _TENSOR_TYPES[fallback]

@@ -1,0 +1,1 @@
+"""Gives a difference its cause, on evidence."""

@@ -1,0 +1,141 @@
+"""Inputs a few rounding steps away from the real ones, and the `boundary` flips that they show."""
+
+import numpy as np
+
+from onnx_parity.comparison.diff import LeafDiff
+from onnx_parity.comparison.leaves import Array, Leaves
+from onnx_parity.comparison.tolerance import scale_of, widened
+from onnx_parity.explanation.findings import Feeds, Findings, Witness, consult, gap
+
+# Steps of float32, whatever the input's type: trees and `ai.onnx.ml` operators round to it.
+# Sixteen clear the rounding of a few preprocessing steps. A threshold that is further off is wrong.
+_STEP = 16 * float(np.finfo(np.float32).eps)
+_PAIRS = 12
+
+_Column = tuple[str, int]
+
+
+class Neighbourhood:
+    """Pairs of inputs on opposite sides of `feeds`, each pair in another seeded direction."""
+
+    def __init__(self, feeds: Feeds, reference: Witness, findings: Findings, kinds: str) -> None:
+        """`kinds` names the NumPy kinds of input that move. Integers move by becoming floats."""
+        self._feeds = feeds
+        self._reference = reference
+        self._leaves = findings.diff.leaves
+        self._steps = {
+            name: _steps(value)
+            for name, value in feeds.items()
+            if isinstance(value, np.ndarray) and value.dtype.kind in kinds and value.size
+        }
+        every = [(name, n) for name, steps in self._steps.items() for n in range(steps.shape[1])]
+        self.movable = self._without_categories(every)
+
+    def pair(self, index: int, columns: list[_Column] | None = None) -> tuple[Feeds, Feeds]:
+        rng = np.random.default_rng(index)
+        above, below = dict(self._feeds), dict(self._feeds)
+        for name, steps in self._steps.items():
+            moving = [
+                n for feed, n in (self.movable if columns is None else columns) if feed == name
+            ]
+            if not moving:
+                continue
+            shift = np.zeros_like(steps)
+            shift[:, moving] = steps[:, moving]
+            shift *= rng.choice([-1, 1], steps.shape) * rng.uniform(1, 2, steps.shape)
+            value = self._feeds[name]
+            dtype = value.dtype if value.dtype.kind == "f" else np.float64
+            with np.errstate(over="ignore"):
+                above[name] = (value + shift.reshape(value.shape)).astype(dtype)
+                below[name] = (value - shift.reshape(value.shape)).astype(dtype)
+        return above, below
+
+    def _without_categories(self, columns: list[_Column]) -> list[_Column]:
+        """Leave out columns of codes: a code that moves is refused, or unknown on both sides."""
+        if not columns:
+            return []
+        above, below = (consult(self._reference, side) for side in self.pair(0, columns))
+        if above is not None and below is not None and not self._is_isolated(above, below):
+            return columns
+        if len(columns) == 1:
+            return []
+        half = len(columns) // 2
+        return self._without_categories(columns[:half]) + self._without_categories(columns[half:])
+
+    def _is_isolated(self, above: Leaves, below: Leaves) -> bool:
+        for name, leaf in self._leaves.items():
+            away = gap(leaf, leaf.expected, above.get(name))
+            same_both_sides = gap(leaf, above.get(name), below.get(name)) <= leaf.bound
+            # Rounding noise makes a few elements look isolated, but only by a little.
+            if (same_both_sides & (away > 100 * np.asarray(leaf.bound))).mean() > 0.1:
+                return True
+        return False
+
+
+def _steps(value: Array) -> Array:
+    """A step follows the column's scale too, since centring rounds a small value by its mean."""
+    rows = widened(value).reshape(len(value) if value.ndim else 1, -1)
+    step = max(_STEP, 2 * float(np.finfo(value.dtype).eps)) if value.dtype.kind == "f" else _STEP
+    scale = scale_of(rows).columns
+    sizes = np.fmax(np.abs(rows), np.where(scale > 0, scale, 1.0))
+    return np.where(np.isfinite(sizes), step * sizes, 0.0)
+
+
+def _jumps(leaf: LeafDiff, above: Array | None, below: Array | None) -> Array:
+    """Tell whether the reference has a step here as large as the difference. A slope has none."""
+    sides_differ = gap(leaf, above, below) > leaf.bound
+    if not leaf.is_float or above is None or below is None or not sides_differ.any():
+        return np.asarray(sides_differ)
+    with np.errstate(invalid="ignore", over="ignore"):
+        bend = np.abs(widened(above) - 2 * widened(leaf.expected) + widened(below))
+    return np.asarray(sides_differ & np.isfinite(leaf.error) & (bend >= leaf.error / 2))
+
+
+def find_boundaries(
+    findings: Findings, around: Neighbourhood, reference: Witness, candidate: Witness
+) -> None:
+    """An element is a flip if the reference steps there, and both agree on either side of it."""
+    if not around.movable:
+        return
+    jumps = {name: np.zeros_like(leaf.bad) for name, leaf in findings.unexplained()}
+    agrees = {name: mask.copy() for name, mask in jumps.items()}
+    for index in range(_PAIRS):
+        sides = around.pair(index)
+        theirs = [consult(reference, side) or {} for side in sides]
+        ours = [consult(candidate, side) or {} for side in sides]
+        for name, leaf in findings.unexplained():
+            limit = np.minimum(leaf.bound, leaf.error / 4)
+            close = [
+                gap(leaf, a.get(name), b.get(name)) <= limit
+                for a, b in zip(theirs, ours, strict=True)
+            ]
+            agrees[name] |= close[0] & close[1]
+            jumps[name] |= _jumps(leaf, theirs[0].get(name), theirs[1].get(name))
+            findings.explain(name, agrees[name] & jumps[name], "boundary")
+        hopeful = any(
+            (findings.elements(name, "wrong") & (agrees[name] | jumps[name])).any()
+            for name in agrees
+        )
+        if not findings.open_count or (index and not hopeful):
+            return
+
+
+def find_boundaries_from_one_side(
+    findings: Findings, around: Neighbourhood, reference: Witness
+) -> None:
+    """For integer inputs, which only the oracle can take moved: the model gave a side's answer."""
+    if not around.movable:
+        return
+    for index in range(_PAIRS):
+        above, below = (consult(reference, side) or {} for side in around.pair(index))
+        hopeful = False
+        for name, leaf in findings.unexplained():
+            jumps = _jumps(leaf, above.get(name), below.get(name))
+            for side in (above, below):
+                same = gap(leaf, leaf.actual, side.get(name)) <= np.minimum(
+                    leaf.bound, leaf.error / 4
+                )
+                findings.explain(name, jumps & same, "boundary")
+            hopeful |= bool((jumps & findings.elements(name, "wrong")).any())
+        if not findings.open_count or (index > 1 and not hopeful):
+            return

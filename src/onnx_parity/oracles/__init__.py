@@ -1,0 +1,1 @@
+"""What scikit-learn answers, in the form of an ONNX model's inputs and outputs."""

@@ -1,0 +1,97 @@
+"""Works out which method each output of an export stands for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import onnx
+from sklearn.base import is_classifier, is_clusterer, is_outlier_detector
+from sklearn.feature_selection import SelectorMixin
+from sklearn.svm import SVC, NuSVC
+
+from onnx_parity.oracles.parts import last_part
+
+# Outputs that a converter option adds under a name of their own. The others go by position,
+# which is all that `final_types` keeps.
+_BY_NAME = {
+    "class_labels": "classes_",
+    "decision_leaf": "apply",
+    "decision_path": "decision_path",
+    "score_samples": "score_samples",
+}
+_BY_OPTION = {**_BY_NAME, "output_class_labels": "classes_"}
+
+
+@dataclass(frozen=True)
+class Role:
+    method: str
+    column: int | None = None  # `zipmap="columns"` gives each class an output
+    # Two classes have one margin d, exported as (-d, d); an SVC without `raw_scores` has (d, -d).
+    opposed: bool = False
+
+
+@dataclass(frozen=True)
+class Binding:
+    roles: dict[str, Role]
+    unmatched: list[str]  # outputs that stand for nothing
+    lacking: list[str]  # methods that no output stands for
+
+
+def bind(
+    estimator: Any,
+    model: onnx.ModelProto,
+    options: Mapping[str, Any],
+    methods: Mapping[str, str] | None = None,
+) -> Binding:
+    """Bind by the converter `options` that made the model or, if given, by `methods` alone."""
+    names = [output.name for output in model.graph.output]
+    if methods is not None:
+        roles = {name: Role(methods[name]) for name in names if name in methods}
+        lacking = [method for name, method in methods.items() if name not in names]
+        return Binding(roles, [name for name in names if name not in roles], lacking)
+
+    roles = {name: Role(_BY_NAME[stem]) for name in names if (stem := _stem(name)) in _BY_NAME}
+    asked = [method for option, method in _BY_OPTION.items() if options.get(option)]
+    lacking = [method for method in asked if Role(method) not in roles.values()]
+    rest = [name for name in names if name not in roles]
+    expected = main_roles(estimator, options)
+    if options.get("zipmap") == "columns" and len(expected) == 2 and len(rest) > 2:
+        expected[1:] = [replace(expected[1], column=n) for n in range(len(estimator.classes_))]
+    roles |= dict(zip(rest, expected, strict=False))
+    lacking += [role.method for role in expected[len(rest) :]]
+    return Binding(roles, rest[len(expected) :], lacking)
+
+
+def _stem(name: str) -> str:
+    return name.rstrip("0123456789")  # skl2onnx numbers a name that is taken
+
+
+def main_roles(estimator: Any, options: Mapping[str, Any]) -> list[Role]:
+    last = last_part(estimator).estimator
+    if isinstance(last, SelectorMixin):  # RFE can predict too, but only its transform is exported
+        return [Role("transform")]
+    if not hasattr(estimator, "predict"):
+        if hasattr(estimator, "transform"):
+            return [Role("transform")]
+        return [Role("kneighbors indices"), Role("kneighbors distances")]
+    if is_classifier(last):
+        return [Role("predict"), *_scores(estimator, last, bool(options.get("raw_scores")))]
+    if is_outlier_detector(last):
+        return [Role("predict"), Role("decision_function")]
+    if is_clusterer(last):
+        return [Role("predict"), Role("transform")]
+    if hasattr(estimator, "predict_proba"):
+        return [Role("predict"), Role("predict_proba")]
+    return [
+        Role("predict"),
+        *(Role(key) for key in ("return_std", "return_cov") if options.get(key)),
+    ]
+
+
+def _scores(estimator: Any, last: Any, raw: bool) -> list[Role]:
+    """Without probabilities, the output named "probabilities" holds margins."""
+    has_margins = hasattr(estimator, "decision_function")
+    if hasattr(estimator, "predict_proba") and not (raw and has_margins):
+        return [Role("predict_proba")]
+    opposed = isinstance(last, SVC | NuSVC) and not raw
+    return [Role("decision_function", opposed=opposed)] if has_margins else []

@@ -1,0 +1,89 @@
+"""Which columns of the estimator's rows go to which input of the ONNX model."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx_parity.errors import UsageError
+from onnx_parity.graphs import real_inputs
+from onnx_parity.oracles.table import Columns, Table, is_numeric
+
+Feeds = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Input:
+    name: str
+    columns: list[int]
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...] | None  # without the rows; None for a map
+
+
+class Feeder:
+    def __init__(self, model: onnx.ModelProto, table: Table) -> None:
+        self.table = table
+        values = real_inputs(model)
+        by_name = _columns_by_input_name(table)
+        if all(value.name in by_name for value in values) and not _is_map(values[0]):
+            self._inputs = [_input(value, [by_name[value.name]]) for value in values]
+        elif len(values) == 1:
+            self._inputs = [_input(values[0], list(range(len(table.columns))))]
+        else:
+            lacking = [value.name for value in values if value.name not in by_name]
+            raise UsageError(f"The rows have no column for the model's inputs {lacking}.")
+
+    def feeds(self, columns: Columns) -> Feeds:
+        feeds: Feeds = {}
+        for entry in self._inputs:
+            if entry.shape is None:
+                feeds[entry.name] = self.table.build(columns)
+                continue
+            chosen = [columns[index] for index in entry.columns]
+            if entry.dtype == object:
+                chosen = [np.array([str(item) for item in part], dtype=object) for part in chosen]
+            with np.errstate(over="ignore"):
+                array = np.stack([part.astype(entry.dtype) for part in chosen], axis=1)
+            feeds[entry.name] = array.reshape(len(array), *entry.shape)
+        return feeds
+
+    def columns(self, feeds: Feeds, like: Columns) -> Columns:
+        """Return `like` with its numbers replaced by those in `feeds`, in their type."""
+        columns = list(like)
+        for entry in self._inputs:
+            if entry.shape is not None and entry.dtype != object:
+                array = feeds[entry.name].reshape(len(like[0]), -1)
+                for position, index in enumerate(entry.columns):
+                    columns[index] = array[:, position]
+        return columns
+
+    def as_fed(self, columns: Columns) -> Columns:
+        """Round numbers to the model's input types, so that both sides see the same probe."""
+        fed = self.columns(self.feeds(columns), columns)
+        maps = any(entry.shape is None for entry in self._inputs)
+        return [part.astype(np.float32) if maps and is_numeric(part) else part for part in fed]
+
+
+def _is_map(value: onnx.ValueInfoProto) -> bool:
+    return value.type.HasField("map_type")
+
+
+def _columns_by_input_name(table: Table) -> dict[str, int]:
+    """Name the columns as skl2onnx does: it makes C identifiers, and numbers those that collide."""
+    renamed: dict[str, int] = {}
+    for index, name in enumerate(table.names or []):
+        stem = re.sub(r"^(?=\d)", "_", re.sub(r"[^\w+]", "_", str(name)))
+        candidates = (f"{stem}{number or ''}" for number in range(len(renamed) + 1))
+        renamed[next(candidate for candidate in candidates if candidate not in renamed)] = index
+    return {str(name): index for index, name in enumerate(table.names or [])} | renamed
+
+
+def _input(value: onnx.ValueInfoProto, columns: list[int]) -> _Input:
+    if _is_map(value):
+        return _Input(value.name, columns, np.dtype(object), None)
+    tensor = value.type.tensor_type
+    is_flat = len(tensor.shape.dim) == 1 and len(columns) == 1
+    dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+    return _Input(value.name, columns, dtype, () if is_flat else (len(columns),))

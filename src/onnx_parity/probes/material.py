@@ -1,0 +1,80 @@
+"""What probes are made from: a sample of the rows, and the parts of the model."""
+
+import contextlib
+import functools
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.comparison.leaves import Array, as_array
+from onnx_parity.oracles.parts import Part, View, parts
+from onnx_parity.oracles.table import Columns, Table, is_numeric, stacked, take
+
+MOST_ROWS = 400  # of any one probe but `boundaries`
+
+
+class Material:
+    def __init__(self, estimator: Any, table: Table, columns: Columns, seed: int) -> None:
+        """`columns` is a sample of the table's, in the types of the model's inputs."""
+        self.table = table
+        self.columns = columns
+        self.rows = len(columns[0])
+        self._estimator = estimator
+        self._seed = seed
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """Each probe has a stream of its own, so that leaving one out changes no other."""
+        return np.random.default_rng([self._seed, zlib.crc32(purpose.encode())])
+
+    @functools.cached_property
+    def parts(self) -> list[Part]:
+        return list(parts(self._estimator))
+
+    def indices(self, kinds: str) -> list[int]:
+        return [n for n, column in enumerate(self.columns) if column.dtype.kind in kinds]
+
+    def seen_by(self, view: View, columns: Columns | None = None) -> Array | None:
+        """Return a part's input for these rows, on two axes, or None if a step refuses them."""
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):
+            seen = as_array(view(self.table.build(self.columns if columns is None else columns)))
+            return seen.reshape(len(seen), -1)
+        return None
+
+    def source_of(self, seen: Array) -> int | None:
+        """Return the column that reaches a part as `seen`, unchanged but for filled-in gaps."""
+        for index, column in enumerate(self.columns):
+            present = column == column  # NaN is not
+            if present.any() and bool(np.all(column[present] == seen[present])):
+                return index
+        return None
+
+    def with_values(
+        self, rng: np.random.Generator, changes: Sequence[dict[int, Any]]
+    ) -> Columns | None:
+        """Return a row per change: one of the sample's, with the named columns overwritten."""
+        if not changes:
+            return None
+        changes = [changes[n] for n in sampled(rng, len(changes), MOST_ROWS)]
+        columns = take(self.columns, rng.integers(self.rows, size=len(changes)))
+        for row, change in enumerate(changes):
+            for index, value in change.items():
+                columns[index][row] = _clipped(value, columns[index])
+        return columns
+
+
+def sampled(rng: np.random.Generator, count: int, most: int) -> Array:
+    return np.sort(rng.permutation(count)[:most])
+
+
+def joined(blocks: Iterator[Columns | None]) -> Columns | None:
+    present = [block for block in blocks if block is not None]
+    return stacked(present) if present else None
+
+
+def _clipped(value: Any, column: Array) -> Any:
+    if not is_numeric(column) or column.dtype.kind == "b" or value != value:
+        return value
+    limits: Any = np.finfo(column.dtype) if column.dtype.kind == "f" else np.iinfo(column.dtype)
+    return min(max(value, limits.min), limits.max)

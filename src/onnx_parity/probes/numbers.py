@@ -1,0 +1,56 @@
+"""Numbers that ordinary rows lack: missing, zero, negative and far away."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from onnx_parity.oracles.table import Columns
+from onnx_parity.probes.material import MOST_ROWS, Material, sampled
+
+_ROWS_WANTED = (
+    48  # few columns get several rows each, since a tree shows a fault on some paths only
+)
+
+
+def _largest(material: Material, index: int) -> float:
+    sizes = np.abs(material.columns[index].astype(float))
+    return float(np.max(sizes, initial=0.0, where=np.isfinite(sizes))) or 1.0
+
+
+def _alone_and_together(
+    material: Material, name: str, kinds: str, values: Callable[[int], Sequence[float]]
+) -> Columns | None:
+    """Put each column's `values` into that column alone, and into every column at once."""
+    indices, rng = material.indices(kinds), material.rng(name)
+    if not indices:
+        return None
+    by_column = {index: values(index) for index in indices}
+    together = [
+        dict(zip(indices, row, strict=True)) for row in zip(*by_column.values(), strict=True)
+    ]
+    alone = [{index: value} for index in indices for value in by_column[index]]
+    alone *= -(-_ROWS_WANTED // len(alone))
+    kept = [alone[n] for n in sampled(rng, len(alone), MOST_ROWS - len(together))]
+    return material.with_values(rng, kept + together)
+
+
+def missing_values(material: Material) -> Columns | None:
+    return _alone_and_together(material, "missing-values", "f", lambda index: [np.nan])
+
+
+def zeros(material: Material) -> Columns | None:
+    return _alone_and_together(material, "zeros", "fiu", lambda index: [0])
+
+
+def negatives(material: Material) -> Columns | None:
+    def values(index: int) -> list[float]:
+        return [-1, *(-share * _largest(material, index) for share in (0.3, 1.1))]
+
+    return _alone_and_together(material, "negatives", "fi", values)
+
+
+def far_values(material: Material) -> Columns | None:
+    def values(index: int) -> list[float]:
+        return [factor * _largest(material, index) for factor in (10, -10, 100, -100, 1000, -1000)]
+
+    return _alone_and_together(material, "far-values", "fiu", values)

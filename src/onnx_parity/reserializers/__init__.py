@@ -1,0 +1,1 @@
+"""Model in, model out: the round trips that a file must survive."""

@@ -1,0 +1,64 @@
+"""The built-in round trips. Each reads one file and writes another; all are lossless."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import onnx
+from onnx.external_data_helper import set_external_data
+
+from onnx_parity.errors import ParityError
+from onnx_parity.graphs import all_tensors, repack
+
+DATA_FILE = "model.data"
+_SHAPE_TYPES = (onnx.TensorProto.INT64, onnx.TensorProto.INT32)
+_LARGEST_SHAPE = 16
+
+
+class NothingToDoError(ParityError):
+    """The round trip would not touch this model, so it would show nothing."""
+
+
+def _through(form: str) -> Callable[[Path, Path], None]:
+    def round_trip(source: Path, target: Path) -> None:
+        serializer = onnx.serialization.registry.get(form)
+        written = serializer.serialize_proto(onnx.load(source))
+        onnx.save(serializer.deserialize_proto(written, onnx.ModelProto()), target)
+
+    return round_trip
+
+
+def _is_movable(tensor: onnx.TensorProto) -> bool:
+    """Strings have no raw form, and shape inference must find shapes and axes in the model."""
+    if tensor.data_type == onnx.TensorProto.STRING or 0 in tensor.dims:
+        return False
+    could_be_shape = len(tensor.dims) <= 1 and sum(tensor.dims) <= _LARGEST_SHAPE
+    return not (tensor.data_type in _SHAPE_TYPES and could_be_shape)
+
+
+def _external_data(source: Path, target: Path) -> None:
+    model = onnx.load(source)
+    movable = [tensor for _, tensor in all_tensors(model) if _is_movable(tensor)]
+    if not movable:
+        raise NothingToDoError("the model has no tensor to move to a data file")
+    for tensor in movable:
+        repack(tensor)  # onnx moves raw_data only, and skl2onnx writes the typed fields
+        set_external_data(tensor, DATA_FILE)
+    onnx.save(model, target)
+    if not target.with_name(DATA_FILE).is_file():
+        raise ParityError("onnx wrote no data file")
+
+
+def _onnx_ir(source: Path, target: Path) -> None:
+    import onnx_ir
+
+    onnx_ir.save(onnx_ir.load(source), target)
+
+
+BUILTIN: dict[str, Callable[[Path, Path], None]] = {
+    "protobuf": _through("protobuf"),
+    "textproto": _through("textproto"),
+    "json": _through("json"),
+    "onnxtxt": _through("onnxtxt"),
+    "external-data": _external_data,
+    "onnx-ir": _onnx_ir,
+}

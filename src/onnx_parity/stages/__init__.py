@@ -1,0 +1,1 @@
+"""The links of the chain, each compared with the one before it. Runs in workers."""

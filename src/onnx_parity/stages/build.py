@@ -1,0 +1,72 @@
+"""The job that builds one case: train, convert, check the export, reserialize, pack."""
+
+from dataclasses import replace
+
+from onnx_parity.cases.catalogue import catalogue
+from onnx_parity.cases.conversion import convert
+from onnx_parity.errors import describe
+from onnx_parity.isolation.child import NativeFaultError, guarded
+from onnx_parity.oracles.binding import main_roles
+from onnx_parity.oracles.methods import call
+from onnx_parity.reserializers.builtin import NothingToDoError
+from onnx_parity.reserializers.running import reserialize
+from onnx_parity.results.check import Check, Link
+from onnx_parity.stages.export import Export, check_export
+from onnx_parity.storage.bundle import Bundle, Form, pack
+from onnx_parity.suites.schema import Suite
+
+
+def list_cases(suite: Suite) -> list[tuple[str, str, bool]]:
+    """Return the id, family and showcase flag of every case that the suite can choose from."""
+    cases = catalogue(tuple(suite.catalogues), suite.folder).values()
+    return [(case.id, case.family, case.showcase) for case in cases]
+
+
+def build_case(suite: Suite, case_id: str) -> tuple[bytes | None, list[Check]]:
+    """Return the bundle, unless there is no model, and the checks of the `export` stage."""
+    case = catalogue(tuple(suite.catalogues), suite.folder)[case_id]
+    link = Link(case.id, "export")
+    if case.estimator is None:
+        message = "skl2onnx converts this estimator, but the catalogue has no case for it."
+        return None, [link.whole("missing", message)]
+    try:
+        with guarded("train"):
+            estimator, rows = case.train(suite.seed)
+            if case.derived:
+                for role in main_roles(estimator, case.options):
+                    call(role.method, estimator, rows.copy())
+    except Exception as error:
+        if case.derived and not isinstance(error, NativeFaultError):
+            return None, [
+                link.whole("skipped", f"scikit-learn refuses this variant: {describe(error)}")
+            ]
+        return None, [link.whole("error", f"Could not train the estimator: {describe(error)}")]
+    try:
+        with guarded("convert"):
+            model = (case.convert or convert)(case, estimator, rows)
+    except Exception as error:
+        return None, [link.whole("error", f"Could not convert the estimator: {describe(error)}")]
+
+    export = Export(case.id, estimator, rows, model, case.options, case.methods)
+    bundle, checks = check_export(export, suite)
+    if case.graph is not None:
+        if unmet := case.graph.unmet_by(model):
+            checks.append(link.whole("fail", " ".join(unmet), "graph", cause="wrong"))
+        else:
+            checks.append(link.whole("pass", "The graph is as the case asserts.", "graph"))
+    return pack(with_forms(bundle, suite)), checks
+
+
+def with_forms(bundle: Bundle, suite: Suite) -> Bundle:
+    names = suite.reserializers if bundle.batches else []
+    return replace(bundle, forms={name: _form(name, bundle.model, suite) for name in names})
+
+
+def _form(name: str, model: bytes, suite: Suite) -> Form:
+    try:
+        with guarded(f"reserialize {name}"):
+            return Form(reserialize(name, model, suite.folder))
+    except NothingToDoError as reason:
+        return Form(skipped=str(reason))
+    except Exception as error:
+        return Form(error=describe(error))

@@ -1,0 +1,122 @@
+"""From a diff and its causes to a check: the status, the figures and the message."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.comparison import measures
+from onnx_parity.comparison.diff import Diff
+from onnx_parity.comparison.leaves import Leaves, kind_of
+from onnx_parity.comparison.tolerance import Yardstick, relative_bound, scales_of
+from onnx_parity.explanation.causes import Witnesses, gather_evidence
+from onnx_parity.explanation.findings import CAUSES, Findings
+from onnx_parity.isolation.child import NativeFaultError, guarded
+from onnx_parity.results.check import REAL_INPUTS, Cause, Check, Link, Status
+from onnx_parity.storage.bundle import Batch
+from onnx_parity.suites.schema import Suite
+
+LARGE_LOSS = 1e-3  # of the output's scale
+
+_EVIDENCE: dict[Cause, str] = {
+    "tie": "Both answers are equally right: the scores or distances that decide them are equal.",
+    "precision": "Rounding alone moves the output this much.",
+    "boundary": "The input lies on a threshold, and both sides agree a few rounding steps from it.",
+    "wrong": "",
+}
+
+
+def yardstick_for(
+    suite: Suite, link: Link, data: Batch, expected: Leaves, methods: Mapping[str, str]
+) -> Yardstick:
+    """Take the scale of each output from what is `expected` for the real rows."""
+    probabilities = [name for name, method in methods.items() if method == "predict_proba"]
+    floats = [a for a in data.feeds.values() if isinstance(a, np.ndarray) and kind_of(a) == "float"]
+    return Yardstick(
+        functools.cache(functools.partial(suite.tolerance_for, link.case, link.target)),
+        scales_of(expected, probabilities),
+        relative_bound(*floats),
+    )
+
+
+def conclude(
+    link: Link,
+    batch: Batch,
+    diff: Diff,
+    sides: tuple[str, str],
+    witnesses: Callable[[], Witnesses] | None = None,
+    **more: Any,
+) -> Check:
+    """`sides` names who gave the expected and the actual outputs. No `witnesses`, no excuses."""
+    if diff.agrees and not diff.compared:
+        return link.check(batch.name, "skipped", "No output has an element to compare.", **more)
+    differing = measures.differing_rows(diff, batch.rows)
+    error = measures.max_abs_error(diff)
+    figures = {
+        "rows": batch.rows,
+        "differing_rows": differing,
+        "max_abs_error": error,
+        "max_scaled_error": measures.max_scaled_error(diff),
+        "passing_tolerance": measures.passing_tolerance(diff),
+        **more,
+    }
+    if diff.agrees:
+        return link.check(batch.name, "pass", "", **figures)
+
+    figures["differences"] = measures.differences(diff)
+    if diff.mismatches:
+        text = " ".join(f"The output {name} {m.text}." for name, m in diff.mismatches.items())
+        return link.check(batch.name, "fail", text, cause="wrong", **figures)
+
+    findings = Findings(diff)
+    if witnesses is not None:
+        with contextlib.suppress(NativeFaultError), guarded(link.name(batch.name) + " evidence"):
+            gather_evidence(findings, batch.feeds, witnesses())
+    status, cause, name = max(
+        (
+            (_status(findings, name, cause, batch.name in REAL_INPUTS), cause, name)
+            for name in findings.codes
+            for cause in CAUSES
+            if findings.elements(name, cause).any()
+        ),
+        key=lambda found: (found[0] == "fail", CAUSES.index(found[1])),
+    )
+    size = (
+        f", by up to {error:.3g}"
+        if any(leaf.is_float for leaf in diff.differing.values()) and error
+        else ""
+    )
+    sentences = [
+        f"{differing} of {batch.rows} rows differ{size}.",
+        _shares(findings, batch.rows),
+        measures.example(name, diff.leaves[name], findings.elements(name, cause), sides),
+        _EVIDENCE[cause],
+    ]
+    return link.check(batch.name, status, " ".join(filter(None, sentences)), cause=cause, **figures)
+
+
+def _status(findings: Findings, name: str, cause: Cause, on_real_rows: bool) -> Status:
+    leaf = findings.diff.leaves[name]
+    if cause == "wrong" or leaf.tolerance.exact:
+        return "fail"
+    if cause == "tie" or not on_real_rows:
+        return "warn"
+    if cause == "boundary":
+        return "fail"
+    if not leaf.is_float:  # a label that rounding flips was all but tied; its scores are judged too
+        return "warn"
+    loss = measures.scaled_error(leaf)[findings.elements(name, cause)].max()
+    return "fail" if loss >= LARGE_LOSS or leaf.tolerance.is_explicit else "warn"
+
+
+def _shares(findings: Findings, rows: int) -> str:
+    """Count the rows by their worst cause, where there is more than one."""
+    worst = np.zeros(rows, int)
+    for name in findings.codes:
+        for code, cause in enumerate(CAUSES, start=1):
+            worst = np.maximum(worst, code * measures.rows_of(findings.elements(name, cause), rows))
+    counts = np.bincount(worst, minlength=len(CAUSES) + 1)[1:]
+    shares = [f"{cause} {count}" for cause, count in zip(CAUSES, counts, strict=True) if count]
+    return f"By cause: {', '.join(reversed(shares))}." if len(shares) > 1 else ""

@@ -1,0 +1,196 @@
+"""The `export` stage: the estimator against its ONNX model on the baseline target.
+
+It runs where the estimator lives, since the evidence for a cause needs more of its answers.
+"""
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx_parity.comparison import measures
+from onnx_parity.comparison.diff import compare
+from onnx_parity.comparison.leaves import Leaves, flatten, output_of
+from onnx_parity.comparison.tolerance import Yardstick
+from onnx_parity.errors import describe
+from onnx_parity.explanation.causes import Witnesses
+from onnx_parity.explanation.findings import Feeds
+from onnx_parity.explanation.rounding import Rounding
+from onnx_parity.isolation.child import guarded
+from onnx_parity.oracles.binding import bind
+from onnx_parity.oracles.feeding import Feeder
+from onnx_parity.oracles.oracle import Answers, Oracle
+from onnx_parity.oracles.table import Columns, Table, take
+from onnx_parity.oracles.tie_breaks import TieBreaks
+from onnx_parity.probes.material import Material, sampled
+from onnx_parity.probes.registry import PROBES
+from onnx_parity.results.check import REAL_INPUTS, Check, Link
+from onnx_parity.stages.conclusion import conclude, yardstick_for
+from onnx_parity.stages.validity import objection_to
+from onnx_parity.storage.bundle import Batch, Bundle
+from onnx_parity.suites.schema import Suite
+from onnx_parity.targets.session import Session, open_session
+
+_PROBE_SAMPLE = 256  # rows that probes start from
+_TIE_BREAKS_FOR_BUNDLE = 6
+
+
+@dataclass(frozen=True)
+class Export:
+    """A fitted estimator, its rows, and the model that claims to compute the same."""
+
+    case: str
+    estimator: Any
+    rows: Any
+    model: onnx.ModelProto
+    options: Mapping[str, Any] = field(default_factory=dict)  # the converter's
+    methods: Mapping[str, str] | None = None  # for outputs that only a custom parser knows
+
+
+def check_export(export: Export, suite: Suite) -> tuple[Bundle, list[Check]]:
+    stage = _ExportStage(export, suite)
+    checks = list(stage.checks())
+    return Bundle(
+        export.case, stage.file, stage.methods, stage.oracle.classes, stage.batches
+    ), checks
+
+
+class _ExportStage:
+    def __init__(self, export: Export, suite: Suite) -> None:
+        self._suite = suite
+        self._model = export.model
+        self._link = Link(export.case, "export")
+        self._feeder = Feeder(export.model, Table(export.rows))
+        self._binding = bind(export.estimator, export.model, export.options, export.methods)
+        self._tie_breaks = TieBreaks(export.estimator)
+        self._yardstick: Yardstick | None = None
+        types = {output.name: output.type for output in export.model.graph.output}
+        self.oracle = Oracle(export.estimator, self._feeder.table, self._binding.roles, types)
+        self.methods = {name: role.method for name, role in self._binding.roles.items()}
+        self.file: bytes = export.model.SerializeToString()
+        self.batches: list[Batch] = []
+
+    def checks(self) -> Iterator[Check]:
+        link = self._link
+        yield from self._check_outputs()
+        try:
+            if objection := objection_to(self.file, link.name("file")):
+                yield link.whole("fail", f"The file is invalid: {objection}", "file", cause="wrong")
+            with guarded(link.name("model")):
+                session = open_session(self._suite.baseline, self.file, self._suite.folder)
+        except Exception as error:
+            yield link.whole("error", f"Could not load the model: {describe(error)}")
+            return
+        rounding = Rounding(self._model, self._suite.baseline, session)
+        data = self._check_inputs("data", session, rounding)
+        assert data is not None  # only a probe can be without rows
+        yield data
+        if not self.batches:  # the estimator refuses its own rows, so there is nothing to go on
+            return
+        for name in self._suite.probes:
+            if check := self._check_inputs(name, session, rounding):
+                yield _beside(check, data)
+
+    def _check_outputs(self) -> Iterator[Check]:
+        if lacking := ", ".join(dict.fromkeys(self._binding.lacking)):
+            message = f"The model has no output for {lacking}."
+            yield self._link.whole("fail", message, "outputs", cause="wrong")
+        if unmatched := ", ".join(self._binding.unmatched):
+            message = f"No method of the estimator stands for the output {unmatched}."
+            yield self._link.whole("skipped", message, "unmatched-outputs")
+
+    @functools.cached_property
+    def _material(self) -> Material:
+        table, seed = self._feeder.table, self._suite.seed
+        rows = sampled(np.random.default_rng(seed), len(table), _PROBE_SAMPLE)
+        sample = self._feeder.as_fed(take(table.columns, rows))
+        return Material(self.oracle.estimator, table, sample, seed)
+
+    def _ask(self, name: str) -> tuple[Columns, Answers] | None:
+        """Return the rows of these inputs that the estimator accepts, with its answers."""
+        table = self._feeder.table
+        if name in REAL_INPUTS:
+            real = table.columns if name == "data" else take(table.columns, [0])
+            return real, self.oracle.ask(real)
+        columns = PROBES[name](self._material)
+        if columns is None:
+            return None
+        try:
+            return columns, self.oracle.ask(columns)
+        except Exception:
+            columns = take(columns, self.oracle.accepted_rows(columns))
+            return (columns, self.oracle.ask(columns)) if len(columns[0]) else None
+
+    def _check_inputs(self, name: str, session: Session, rounding: Rounding) -> Check | None:
+        link = self._link
+        try:
+            with guarded(link.name(name) + " oracle"):
+                if (asked := self._ask(name)) is None:
+                    return None
+                columns, answers = asked
+                feeds = self._feeder.feeds(columns)
+        except Exception as error:
+            return link.check(
+                name, "error", f"Could not get the expected outputs: {describe(error)}"
+            )
+
+        failure, actual = None, {}
+        try:
+            with guarded(link.name(name)):
+                actual = self._bound(session(feeds))
+        except Exception as error:
+            failure = link.check(name, "error", f"Could not run the model: {describe(error)}")
+        outputs = self.oracle.laid_out(answers, actual)
+        expected = flatten(outputs)
+        batch = Batch(name, len(columns[0]), feeds, self.oracle.as_declared(outputs))
+        if self._yardstick is None:
+            self._yardstick = yardstick_for(self._suite, link, batch, expected, self.methods)
+
+        def equally_right() -> Iterator[Leaves]:
+            for estimator in self._tie_breaks:
+                oracle = replace(self.oracle, estimator=estimator)
+                yield flatten(oracle.laid_out(oracle.ask(columns), actual))
+
+        def reference(moved: Feeds) -> Leaves:
+            rows = self._feeder.columns(dict(moved), columns)
+            return flatten(self.oracle.laid_out(self.oracle.ask(rows), actual))
+
+        def witnesses() -> Witnesses:
+            classes = self.oracle.classes
+            return Witnesses(
+                reference, session, rounding, self.methods, classes, True, equally_right()
+            )
+
+        self.batches.append(replace(batch, tied_rows=_tied_rows(batch, expected, equally_right())))
+        if failure is not None:
+            return failure
+        diff = compare(expected, actual, self._yardstick)
+        return conclude(link, batch, diff, ("scikit-learn", "ONNX"), witnesses)
+
+    def _bound(self, leaves: Leaves) -> Leaves:
+        unmatched = self._binding.unmatched
+        return {name: leaf for name, leaf in leaves.items() if output_of(name) not in unmatched}
+
+
+def _tied_rows(batch: Batch, expected: Leaves, equally_right: Iterator[Leaves]) -> list[int]:
+    tied = np.zeros(batch.rows, bool)
+    for answer in itertools.islice(equally_right, _TIE_BREAKS_FOR_BUNDLE):
+        for leaf in compare(expected, answer, Yardstick()).differing.values():
+            tied |= measures.rows_of(leaf.bad, batch.rows)
+    return list(np.flatnonzero(tied).tolist())
+
+
+def _beside(check: Check, data: Check) -> Check:
+    """Say that the real rows agree, where only other inputs differ."""
+    if check.status not in ("fail", "warn") or data.status != "pass":
+        return check
+    note = (
+        "In a batch the same row agrees"
+        if check.inputs == "single-row"
+        else f"The {data.rows} real rows agree"
+    )
+    return replace(check, message=f"{check.message} {note}.")

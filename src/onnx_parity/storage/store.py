@@ -1,0 +1,127 @@
+"""What the store holds, and the hashes that guard it. docs/storage.md gives the layout."""
+
+import gzip
+import hashlib
+import json
+import re
+import zlib
+from dataclasses import replace
+from typing import Any
+
+from onnx_parity.errors import CorruptObjectError, ParityError, UsageError, unknown_name
+from onnx_parity.results.report import Report
+from onnx_parity.settings import store_location
+from onnx_parity.storage.backends import open_backend
+
+FORMAT = 1
+_ENVELOPE = re.compile(rb'\{"format":(\d+),"sha256":"([0-9a-f]{64})","body":(.*)\}', re.DOTALL)
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def check_format(found: object, supported: int, what: str) -> None:
+    if not isinstance(found, int) or found > supported:
+        raise UsageError(f"{what} has format {found}, from a newer release. Upgrade onnx-parity.")
+
+
+class Store:
+    def __init__(self, location: str | None = None) -> None:
+        self._backend = open_backend(location or store_location())
+
+    def bundle_url(self, bundle: str) -> str:
+        return self._backend.url(f"bundles/{bundle}.zip")
+
+    def put_bundle(self, data: bytes) -> str:
+        """Store a bundle under its hash. An intact copy is left alone, a damaged one replaced."""
+        bundle = digest(data)
+        self._write_unless_there(f"bundles/{bundle}.zip", data)
+        return bundle
+
+    def get_bundle(self, bundle: str) -> bytes:
+        key = f"bundles/{bundle}.zip"
+        data = self._read(key)
+        if digest(data) != bundle:
+            raise self._corrupt(key)
+        return data
+
+    def put_suite(self, suite: dict[str, Any]) -> str:
+        data = _seal(suite)
+        self._write_unless_there(f"suites/{digest(data)}.json.gz", data)
+        return digest(data)
+
+    def get_suite(self, suite: str) -> Any:
+        return self._unseal(f"suites/{suite}.json.gz")
+
+    def put_record(self, run: str, name: str, body: object) -> None:
+        self._backend.write(f"runs/{run}/{name}.json.gz", _seal(body))
+
+    def get_record(self, run: str, name: str) -> Any:
+        return self._unseal(f"runs/{run}/{name}.json.gz")
+
+    def put_report(self, run: str, report: Report) -> None:
+        self.put_record(run, "report", report.to_dict())
+
+    def get_report(self, run: str) -> Report:
+        """Return the report as it was judged, before it was published."""
+        return Report.from_dict(self.get_record(run, "report"))
+
+    def put_publication(self, run: str, mlflow: dict[str, str] | None, problem: str | None) -> None:
+        self.put_record(run, "publication", {"mlflow": mlflow, "problem": problem})
+
+    def get_outcome(self, run: str) -> Report:
+        """Return the report with what became of publishing it, which bears on the verdict."""
+        report = self.get_report(run)
+        publication: Any = {
+            "mlflow": None,
+            "problem": f"Not published. Run `onnx-parity publish {run}`.",
+        }
+        if "publication.json.gz" in self._backend.children(f"runs/{run}"):
+            publication = self.get_record(run, "publication")
+        problems = (*report.problems, *filter(None, [publication["problem"]]))
+        return replace(report, mlflow=publication["mlflow"], problems=problems)
+
+    def find_run(self, run: str | None) -> str:
+        """Return `run` if it has a report or, without one, the newest run that has."""
+        runs = self._backend.children("runs")
+        if run is not None and run not in runs:
+            raise UsageError(unknown_name("run", run, runs))
+        for candidate in reversed(runs) if run is None else [run]:
+            if "report.json.gz" in self._backend.children(f"runs/{candidate}"):
+                return candidate
+        lacking = f"The run {run} never finished" if run else "The store has no finished run"
+        raise UsageError(f"{lacking}. Start one with `onnx-parity run`.")
+
+    def _write_unless_there(self, key: str, data: bytes) -> None:
+        if self._backend.read(key) != data:
+            self._backend.write(key, data)
+
+    def _read(self, key: str) -> bytes:
+        data = self._backend.read(key)
+        if data is None:
+            raise ParityError(f"{self._backend.url(key)} is not in the store.")
+        return data
+
+    def _unseal(self, key: str) -> Any:
+        try:
+            envelope = _ENVELOPE.fullmatch(gzip.decompress(self._read(key)))
+        except (OSError, EOFError, zlib.error) as error:
+            raise self._corrupt(key) from error
+        if envelope is None or digest(envelope[3]) != envelope[2].decode():
+            raise self._corrupt(key)
+        check_format(int(envelope[1]), FORMAT, self._backend.url(key))
+        return json.loads(envelope[3])
+
+    def _corrupt(self, key: str) -> CorruptObjectError:
+        return CorruptObjectError(
+            f"{self._backend.url(key)} does not match its hash, so it was not used. "
+            "Run the suite again to rebuild it."
+        )
+
+
+def _seal(body: object) -> bytes:
+    """Wrap a document with its format and hash. The result is gzipped, ordinary JSON."""
+    text = json.dumps(body, allow_nan=False, separators=(",", ":")).encode()
+    envelope = b'{"format":%d,"sha256":"%s","body":%s}' % (FORMAT, digest(text).encode(), text)
+    return gzip.compress(envelope, compresslevel=3, mtime=0)

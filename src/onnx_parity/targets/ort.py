@@ -1,0 +1,57 @@
+"""onnxruntime."""
+
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as native
+
+from onnx_parity.errors import ParityError, describe
+from onnx_parity.suites.schema import TargetSpec
+from onnx_parity.targets.session import Feeds, Run, Source, UnsupportedError
+
+_LEVELS = {
+    "none": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
+    "basic": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC,
+    "extended": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
+    "all": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL,
+}
+_FATAL_ONLY = 4  # errors reach the report as exceptions
+
+
+def load(source: Source, spec: TargetSpec) -> Run:
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = _LEVELS[spec.optimization]
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = _FATAL_ONLY
+    try:
+        session = onnxruntime.InferenceSession(
+            source, options, providers=["CPUExecutionProvider"], enable_fallback=0
+        )
+    except native.NotImplemented as error:
+        raise UnsupportedError(describe(error)) from error
+    except Exception as error:
+        if "Failed to construct locale" not in str(error):
+            raise
+        raise ParityError(
+            "the model needs a locale that this machine lacks. Install it (by default "
+            "en_US.UTF-8), or export with the option locale='C.UTF-8'"
+        ) from error
+    names = [output.name for output in session.get_outputs()]
+
+    def run(feeds: Feeds) -> dict[str, object]:
+        return dict(zip(names, map(_dense, session.run(None, dict(feeds))), strict=True))
+
+    return run
+
+
+def _dense(value: Any) -> Any:
+    if not isinstance(value, native.SparseTensor):
+        return value
+    dense = np.zeros(value.dense_shape(), value.values().dtype)
+    indices = value.get_coo_data().indices()
+    if indices.ndim == 1:
+        dense.flat[indices] = value.values()
+    else:
+        dense[tuple(indices.T)] = value.values()
+    return dense

@@ -1,0 +1,42 @@
+"""Loads a model on a target, whatever its engine. A new engine is one `load` function."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.comparison.leaves import Leaves, flatten
+from onnx_parity.errors import ParityError
+from onnx_parity.plugins import resolve
+from onnx_parity.suites.names import ENGINES
+from onnx_parity.suites.schema import TargetSpec
+
+Feeds = Mapping[str, Any]
+Source = bytes | Path  # a path, when tensors are in files beside the model
+Run = Callable[[Feeds], Mapping[str, object]]  # what an engine's `load(source, spec)` returns
+Session = Callable[[Feeds], Leaves]
+
+
+class UnsupportedError(ParityError):
+    """The engine says that it lacks an operator. Nothing else may become a skip."""
+
+
+def open_session(spec: TargetSpec, source: Source, folder: str | None = None) -> Session:
+    run: Run = resolve(ENGINES.get(spec.engine, spec.engine), folder)(source, spec)
+
+    def session(feeds: Feeds) -> Leaves:
+        if not any(isinstance(value, list) for value in feeds.values()):
+            # Copies, so that an engine which writes to its inputs cannot affect the next one.
+            return flatten(run({name: np.copy(value) for name, value in feeds.items()}))
+        # A model with a map input takes one row per call.
+        rows = zip(*feeds.values(), strict=True)
+        answers = [flatten(run(dict(zip(feeds, row, strict=True)))) for row in rows]
+        return {
+            name: first
+            if name.endswith("{keys}")
+            else np.concatenate([np.atleast_1d(answer[name]) for answer in answers])
+            for name, first in answers[0].items()
+        }
+
+    return session
