@@ -1,0 +1,6 @@
+"""Prefect flows."""
+
+from onnx_parity.settings import apply_quiet_defaults
+
+# A Prefect entrypoint imports this package first, and the defaults must precede their libraries.
+apply_quiet_defaults()

@@ -1,0 +1,75 @@
+"""Runs the flow from this machine, on Prefect's temporary server unless one is configured.
+
+The command line calls this in a process of its own, whose output goes to a log file.
+"""
+
+import os
+from pathlib import Path
+
+from filelock import FileLock
+
+from onnx_parity.errors import ParityError, describe, redact
+from onnx_parity.isolation.child import notify
+from onnx_parity.isolation.pool import POOL
+from onnx_parity.pipeline.selection import select_cases
+from onnx_parity.settings import home
+from onnx_parity.storage.store import Store
+from onnx_parity.suites.schema import Suite
+
+
+def run_here(run_id: str, suite: Suite, patterns: list[str]) -> None:
+    """Leave the run's report in the store, or raise."""
+    with POOL:
+        address = Store().put_suite(suite.model_dump())
+        select_cases(suite, patterns)  # a typo should not have to wait for the server
+        notify(("phase", "Starting Prefect"))
+        if os.environ.get("PREFECT_API_URL"):
+            _greet_server()
+        else:
+            _start_temporary_server()
+
+        from onnx_parity.flows.parity import parity
+
+        state = parity(run_id, address, patterns, return_state=True)
+    error = getattr(state.data, "result", state.data)
+    if isinstance(error, BaseException):
+        raise error
+
+
+def _start_temporary_server() -> None:
+    folder = home("prefect")
+    defaults = {
+        "PREFECT_HOME": str(folder),
+        "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
+        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
+        "PREFECT_UI_STATIC_DIRECTORY": str(folder / "ui"),
+        "PREFECT_UI_URL": "http://127.0.0.1:4200",  # where `prefect server start` shows this home
+    }
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+    with FileLock(folder / "start.lock"):  # two servers that migrate one database collide
+        _discard_half_made_database(folder)
+        _greet_server()
+        (folder / "creating").unlink(missing_ok=True)
+
+
+def _discard_half_made_database(folder: Path) -> None:
+    """A first start that was interrupted leaves tables that no later start can migrate."""
+    if (folder / "creating").exists() or not (folder / "prefect.db").exists():
+        (folder / "creating").touch()
+        for leftover in (*folder.glob("prefect.db*"), *folder.glob("memo_store.toml")):
+            leftover.unlink()
+
+
+def _greet_server() -> None:
+    try:
+        from prefect import get_client  # it reads its settings on import
+
+        with get_client(sync_client=True) as client:
+            client.read_flows(limit=1)
+    except Exception as error:
+        address = redact(os.environ.get("PREFECT_API_URL", ""))
+        fix = f"Check PREFECT_API_URL ({address}), or unset it to use a temporary server."
+        raise ParityError(
+            f"Cannot reach Prefect: {describe(error, 300)}. {fix if address else ''}"
+        ) from error

@@ -1,0 +1,1 @@
+"""The onnx-parity command: a file per subcommand."""

@@ -1,0 +1,22 @@
+"""`onnx-parity publish`."""
+
+import argparse
+
+from onnx_parity.isolation.worker import Worker
+from onnx_parity.settings import home
+from onnx_parity.storage.store import Store
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    store = Store()
+    run_id = store.find_run(arguments.run)
+    with Worker(log=home("logs") / f"{run_id}.log") as worker:
+        try:
+            worker.call("onnx_parity.tracking.publishing:publish_run", run_id)
+        finally:
+            worker.close(grace=15)
+    where = store.get_record(run_id, "publication")["mlflow"].get(
+        "url", "`onnx-parity ui` opens it"
+    )
+    print(f"Run {run_id} is in MLflow: {where}")
+    return 0

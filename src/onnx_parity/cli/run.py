@@ -1,0 +1,75 @@
+"""`onnx-parity run`."""
+
+import argparse
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from onnx_parity.cli.output import check_writable, console, finish, write_json
+from onnx_parity.errors import ParityError, StoreError, UsageError
+from onnx_parity.isolation.worker import Worker
+from onnx_parity.pipeline.plan import new_run_id
+from onnx_parity.results.report import Report
+from onnx_parity.settings import home
+from onnx_parity.storage.store import Store
+from onnx_parity.suites.loading import load_suite
+
+_GRACE_SECONDS = 15  # after Ctrl-C, for the flow to close its Prefect and MLflow runs
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    suite = load_suite(
+        arguments.suite,
+        targets=arguments.targets,
+        reserializers=arguments.reserializers,
+        strict=arguments.strict,
+    )
+    check_writable(arguments.json)
+    store, run_id = Store(), new_run_id()
+    log = home("logs") / f"{run_id}.log"
+    try:
+        with Worker(log=log) as flow_process, _progress() as on_event:
+            try:
+                job = "onnx_parity.flows.local:run_here"
+                flow_process.call(job, run_id, suite, arguments.patterns, on_event=on_event)
+            finally:
+                flow_process.close(_GRACE_SECONDS)
+        report = store.get_outcome(run_id)
+    except UsageError:
+        raise
+    except (ParityError, KeyboardInterrupt) as error:
+        # The file of an earlier run must not be left to pass for this one's.
+        write_json(arguments.json, Report((), problems=(str(error) or "Interrupted.",)))
+        if isinstance(error, KeyboardInterrupt | StoreError):
+            raise
+        raise ParityError(f"The run did not finish. {error} The log is {log}") from error
+    return finish(report, arguments.json)
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[Any], None]]:
+    screen = console(stderr=True)
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    if not screen.is_terminal:
+        yield lambda event: None
+        return
+    with Progress(*columns, console=screen, transient=True, refresh_per_second=4) as progress:
+        bar = progress.add_task("Choosing cases", total=None)
+
+        def on_event(event: tuple[str, Any]) -> None:
+            kind, value = event
+            if kind == "phase":
+                progress.update(bar, description=value)
+            elif kind == "total":
+                progress.update(bar, description="Checking", total=value + 1)  # and publishing
+            else:
+                progress.advance(bar, value)
+
+        yield on_event

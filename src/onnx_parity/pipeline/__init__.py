@@ -1,0 +1,1 @@
+"""The steps of a run, free of any orchestrator: plan, build, run, judge."""

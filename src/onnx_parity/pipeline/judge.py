@@ -1,0 +1,69 @@
+"""Gathers the shards' results into the report: what is missing, what is known, the verdict."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from onnx_parity.errors import ParityError, StoreError
+from onnx_parity.pipeline.plan import load_plan
+from onnx_parity.pipeline.shards import CaseResult, read_shard
+from onnx_parity.results.check import Check
+from onnx_parity.results.expectations import apply_expectations, stale_expectations
+from onnx_parity.results.report import Report
+from onnx_parity.storage.store import Store
+from onnx_parity.suites.schema import Suite
+
+
+def judged(
+    checks: Sequence[Check],
+    suite: Suite,
+    versions: Mapping[str, str],
+    cases_left_out: Sequence[str],
+) -> tuple[list[Check], list[str]]:
+    """Apply `strict` and the expectations. Return the checks, and the stale expectations."""
+    if suite.strict:
+        checks = [replace(c, status="fail") if c.status == "warn" else c for c in checks]
+    expectations = [entry for entry in suite.expectations if entry.applies_to(versions)]
+    checks, used = apply_expectations(checks, expectations)
+    return checks, stale_expectations(checks, expectations, used, cases_left_out)
+
+
+def judge_run(run_id: str, failures: Mapping[str, str]) -> None:
+    """Store the report. `failures` says, for the shards that did not finish, why."""
+    store, plan = Store(), load_plan(run_id)
+    by_case: dict[str, list[Check]] = {case.id: [] for case in plan.cases}
+    built: dict[str, CaseResult] = {}
+    run_seconds: Counter[str] = Counter()
+    for shard in plan.shards.values():
+        why = failures.get(shard.after or "") or failures.get(shard.name)
+        try:
+            results = read_shard(store, run_id, shard.name)
+        except StoreError:
+            raise
+        except ParityError as error:
+            results, why = {}, why or str(error)
+        for case in shard.cases:
+            result = results.get(case, CaseResult([]))
+            answered = {check.link for check in result.checks}
+            lost = [link for link in plan.links(shard, case) if link not in answered]
+            message = f"No result came back. {why or ''}".strip()
+            by_case[case] += [*result.checks, *(link.whole("missing", message) for link in lost)]
+            if shard.after is None:
+                built[case] = result
+            else:
+                run_seconds.update({case: result.seconds})
+
+    every = [check for checks in by_case.values() for check in checks]
+    checks, stale = judged(every, plan.suite, plan.run.versions, plan.cases_left_out)
+    cases = [
+        replace(
+            case,
+            bundle=built[case.id].bundle,
+            build_seconds=built[case.id].seconds,
+            run_seconds=run_seconds[case.id],
+        )
+        for case in plan.cases
+    ]
+    run = replace(plan.run, seconds=round(time.time() - plan.run.started, 2))
+    store.put_report(run_id, Report(tuple(checks), run, tuple(cases), tuple(stale)))

@@ -1,0 +1,106 @@
+"""The summary at the end of a run: failures first, and short."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from onnx_parity.results.check import Check
+from onnx_parity.results.report import Report
+
+_MOST_FAILURES = 15
+_MOST_GROUPS = 6
+_INDENT = 8
+_STYLES = {
+    "pass": "bold green",
+    "warn": "yellow",
+    "fail": "bold red",
+    "error": "bold red",
+    "known": "cyan",
+    "skipped": "dim",
+    "missing": "bold magenta",
+    "incomplete": "bold magenta",
+    "stale": "yellow",
+    "problem": "bold magenta",
+}
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text from a model or a tool stays text: it cannot move the cursor or set a colour."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def print_report(console: Console, report: Report) -> None:
+    for label, heading, details in _entries(report):
+        tag = Text(label.upper().ljust(_INDENT), _STYLES[label])
+        console.print(Text.assemble(tag, printable(heading)), soft_wrap=True)
+        for detail in map(printable, details):
+            if console.is_terminal:
+                console.print(Padding(Text(detail), (0, 0, 0, _INDENT), expand=False))
+            else:
+                console.print(Text(" " * _INDENT + detail), soft_wrap=True)
+    counts = ", ".join(f"{count:,} {status}" for status, count in report.counts.items())
+    totals = f"  {len(report.checks):,} checks"
+    if report.run is not None:
+        totals += f" of {_counted(len(report.cases), 'case')} in {report.run.seconds:.0f} s"
+    verdict = Text(f"\nVerdict: {report.verdict}", _STYLES[report.verdict])
+    console.print(Text.assemble(verdict, f"{totals}: {counts or 'none'}"), soft_wrap=True)
+    if report.verdict == "incomplete" and not report.problems and "missing" not in report.counts:
+        console.print("Nothing was compared.")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
+    def having(*statuses: str) -> list[Check]:
+        return [check for check in report.checks if check.status in statuses]
+
+    # One entry per link, so that a fault which every probe shows leaves room for the next.
+    failing: dict[object, list[Check]] = {}
+    for check in having("fail", "error"):
+        failing.setdefault(check.link, []).append(check)
+    for first, *others in list(failing.values())[:_MOST_FAILURES]:
+        place = [first.case, first.stage, first.link.subject, first.inputs, first.cause]
+        also = ", ".join(check.id.rpartition(":")[2] for check in others)
+        details = [first.message, *([f"Also fails on {also}."] if others else [])]
+        yield first.status, "  ".join(filter(None, place)), details
+    if unlisted := sum(map(len, list(failing.values())[_MOST_FAILURES:])):
+        yield (
+            "fail",
+            f"... and {_counted(unlisted, 'more failing check')}; --json FILE lists all.",
+            [],
+        )
+
+    for problem in report.problems:
+        yield "problem", problem, []
+    reasons = {
+        "missing": [f"{c.link.subject}: {c.message}" for c in having("missing")],
+        "warn": [f"{c.cause} at {c.stage}" for c in having("warn")],
+        "known": [str(c.expectation) for c in having("known")],
+        "skipped": [c.message for c in having("skipped")],
+    }
+    for status, texts in reasons.items():
+        if texts:
+            yield status, _counted(len(texts), "check"), _commonest(texts)
+    if stale := report.stale_expectations:
+        more = [f"... and {len(stale) - _MOST_GROUPS} more"] if len(stale) > _MOST_GROUPS else []
+        yield (
+            "stale",
+            "These expectations no longer fail; remove them.",
+            [*stale[:_MOST_GROUPS], *more],
+        )
+
+
+def _commonest(texts: list[str]) -> list[str]:
+    groups = Counter(texts).most_common()
+    width = len(f"{groups[0][1]:,}")
+    lines = [f"{count:>{width},}  {text}" for text, count in groups[:_MOST_GROUPS]]
+    if rest := sum(count for _, count in groups[_MOST_GROUPS:]):
+        lines.append(f"... and {rest:,} more")
+    return lines

@@ -1,0 +1,47 @@
+"""The metrics, parameters and tables of a run. docs/mlflow.md lists their stable names."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from onnx_parity.results.check import FIELDS, STATUSES, Check
+from onnx_parity.results.report import CaseRecord, RunInfo, counts_of
+
+
+def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, float]:
+    counts = counts_of(checks)
+    values: dict[str, float] = {f"checks.{status}": counts.get(status, 0) for status in STATUSES}
+    values |= {
+        "checks.total": len(checks),
+        "cases": len(cases),
+        "seconds.build": round(sum(case.build_seconds for case in cases), 3),
+        "seconds.run": round(sum(case.run_seconds for case in cases), 3),
+    }
+    # By status, or one known failure would hide every other error for good.
+    for status in counts:
+        members = [check for check in checks if check.status == status]
+        for field in ("max_abs_error", "max_scaled_error"):
+            errors = [error for check in members if (error := getattr(check, field)) is not None]
+            if errors:
+                values[f"{field}.{status}"] = max(errors)
+    return values
+
+
+def parameters(run: RunInfo) -> dict[str, str]:
+    return {
+        "suite": run.suite,
+        "seed": str(run.seed),
+        "strict": str(run.strict).lower(),
+        "filter": " ".join(run.patterns)[:6000],
+        **{f"version.{package}": version for package, version in run.versions.items()},
+        **{f"hardware.{part}": value for part, value in run.hardware.items()},
+    }
+
+
+def results_table(checks: Sequence[Check]) -> dict[str, list[Any]]:
+    return {field: [_cell(getattr(check, field)) for check in checks] for field in FIELDS}
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, dict):
+        value = [f"{key}={item}" for key, item in value.items() if item is not None]
+    return ", ".join(value) if isinstance(value, list | tuple) else value

@@ -1,0 +1,135 @@
+"""The one place that writes to MLflow. It reads from the store, and can be repeated."""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from onnx_parity.errors import ParityError, StoreError, describe
+from onnx_parity.isolation.child import notify
+from onnx_parity.results.check import Check
+from onnx_parity.results.report import CaseRecord, Report, RunInfo, verdict_of
+from onnx_parity.storage.store import Store
+from onnx_parity.tracking import figures
+from onnx_parity.tracking.connection import Connection, connect
+from onnx_parity.tracking.models import log_models
+
+
+class PublishError(ParityError):
+    """MLflow did not take the results. They are safe in the store."""
+
+
+def publish_run(run_id: str) -> None:
+    store = Store()
+    notify(("phase", "Publishing"))
+    report = store.get_report(run_id)
+    try:
+        published = _Publisher(connect(), store, report).publish()
+    except StoreError:
+        raise
+    except Exception as error:
+        problem = (
+            f"Could not publish to MLflow: {describe(error, 300)}. The results are safe in the "
+            f"store: check MLFLOW_TRACKING_URI, then run `onnx-parity publish {run_id}`."
+        )
+        store.put_publication(run_id, None, problem)
+        raise PublishError(problem) from error
+    store.put_publication(run_id, published, None)
+
+
+class _Publisher:
+    def __init__(self, connection: Connection, store: Store, report: Report) -> None:
+        assert report.run is not None
+        self._connection = connection
+        self._client = connection.client
+        self._store = store
+        self._report = report
+        self._run: RunInfo = report.run
+        self._existing = {run.data.tags.get("family"): run for run in self._search()}
+
+    def publish(self) -> dict[str, str]:
+        try:
+            run_id = self._write()
+        except BaseException:  # Ctrl-C too: no run is left open, or looking like a pass
+            with contextlib.suppress(Exception):
+                for run in self._search():
+                    if "verdict" not in run.data.tags:
+                        self._client.set_terminated(run.info.run_id, "KILLED")
+            raise
+        published = {"experiment_id": self._connection.experiment_id, "run_id": run_id}
+        if self._connection.is_server:
+            published["url"] = self._connection.link(run_id=run_id)
+        return published
+
+    def _search(self) -> list[Any]:
+        """Return the parent and child runs that an earlier try made."""
+        query = f"tags.`parity.run` = '{self._run.id}'"
+        return list(self._client.search_runs([self._connection.experiment_id], query))
+
+    def _write(self) -> str:
+        run, report = self._run, self._report
+        links = {"prefect.flow_run_id": run.prefect_run_id, "prefect.url": run.prefect_url}
+        parent = self._open(None, f"{run.suite} {run.id}", {k: v for k, v in links.items() if v})
+        measured = figures.metrics(report.checks, report.cases) | {"seconds.total": run.seconds}
+        self._log(None, parent, measured, figures.parameters(run))
+
+        uris = log_models(self._connection, parent, self._store, report)
+        models = {
+            "case": [case.id for case in report.cases],
+            "bundle": [
+                case.bundle and self._store.bundle_url(case.bundle) for case in report.cases
+            ],
+            "model_uri": [uris.get(case.id) for case in report.cases],
+        }
+        logged = {artifact.path for artifact in self._client.list_artifacts(parent)}
+        tables = {"results.json": figures.results_table(report.checks), "models.json": models}
+        for name, table in tables.items():
+            if name not in logged:  # `log_table` appends
+                self._client.log_table(parent, table, name)
+
+        cases: dict[str, list[CaseRecord]] = defaultdict(list)
+        checks: dict[str, list[Check]] = defaultdict(list)
+        family_of = {case.id: case.family for case in report.cases}
+        for case in report.cases:
+            cases[case.family].append(case)
+        for check in report.checks:
+            checks[family_of[check.case]].append(check)
+        for family in sorted(cases):
+            child = self._open(family, family, {"mlflow.parentRunId": parent, "family": family})
+            self._log(family, child, figures.metrics(checks[family], cases[family]), {})
+            self._close(child, verdict_of(checks[family]))
+        self._close(parent, report.verdict)
+        return parent
+
+    def _open(self, family: str | None, name: str, tags: Mapping[str, str]) -> str:
+        if family in self._existing:
+            return str(self._existing[family].info.run_id)
+        common = {"parity.run": self._run.id, "suite": self._run.suite}
+        created = self._client.create_run(
+            self._connection.experiment_id, int(self._run.started * 1000), {**common, **tags}, name
+        )
+        return str(created.info.run_id)
+
+    def _log(
+        self,
+        family: str | None,
+        run_id: str,
+        metrics: Mapping[str, float],
+        params: Mapping[str, str],
+    ) -> None:
+        from mlflow.entities import Metric, Param
+
+        there = self._existing[family].data.metrics if family in self._existing else {}
+        now = int(time.time() * 1000)
+        self._client.log_batch(
+            run_id,
+            [Metric(key, value, now, 0) for key, value in metrics.items() if key not in there],
+            [Param(key, value) for key, value in params.items()],
+        )
+
+    def _close(self, run_id: str, verdict: str) -> None:
+        """The verdict is written last, so a run that has one is whole."""
+        ended = int((self._run.started + self._run.seconds) * 1000)
+        self._client.set_terminated(run_id, "FINISHED" if verdict == "pass" else "FAILED", ended)
+        self._client.set_tag(run_id, "verdict", verdict)

@@ -1,0 +1,1 @@
+"""Thin Prefect tasks: names, retries and limits around the library's steps."""

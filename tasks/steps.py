@@ -1,0 +1,34 @@
+"""The steps of a run as Prefect tasks.
+
+A mismatch is a result and never an exception, so only faults of the infrastructure retry.
+"""
+
+from typing import Any
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from onnx_parity.errors import StoreError
+from onnx_parity.pipeline.judge import judge_run
+from onnx_parity.pipeline.plan import make_plan
+from onnx_parity.pipeline.shards import do_shard
+from onnx_parity.tracking.publishing import publish_run
+
+
+def _store_failed(_task: Any, _run: Any, state: Any) -> bool:
+    return isinstance(state.result(raise_on_failure=False), StoreError)
+
+
+# No cache: Prefect's knows nothing of library versions, which are what a run is about.
+_step = task(
+    cache_policy=NO_CACHE,
+    persist_result=False,
+    retries=2,
+    retry_delay_seconds=[2, 8],
+    retry_condition_fn=_store_failed,
+)
+
+plan = _step(make_plan).with_options(name="plan", task_run_name="plan")
+shard = _step(do_shard).with_options(name="shard", task_run_name="{name}")
+judge = _step(judge_run).with_options(name="judge", task_run_name="judge")
+publish = _step(publish_run).with_options(name="publish", task_run_name="publish")
