@@ -33,7 +33,7 @@ def _case(estimator: Any, data: str, *, named_for: Any = None, **more: Any) -> C
     main = named_for or last_part(estimator).estimator
     variant = data.replace("_", "-") + ("-f64" if more.get("dtype") == "float64" else "")
     case_id = f"sklearn/{type(main).__name__}/smoke-{variant}"
-    return Case(case_id, family_of(main), estimator, data, **more)
+    return Case(case_id, family_of(type(main)), estimator, data, **more)
 
 
 def cases() -> Iterator[Case]:

@@ -68,6 +68,6 @@ class Case:
         return estimator, data.rows
 
 
-def family_of(estimator: Any) -> str:
+def family_of(cls: type) -> str:
     """Return the scikit-learn module that an estimator comes from, such as `linear_model`."""
-    return str(type(estimator).__module__.split(".")[1]).lstrip("_")
+    return cls.__module__.split(".")[1]

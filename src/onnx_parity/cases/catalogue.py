@@ -2,12 +2,12 @@
 
 import functools
 
-from onnx_parity.cases import bundled
+from onnx_parity.cases import bundled, compositions, estimators, examples, kernels
 from onnx_parity.cases.case import Case
 from onnx_parity.errors import UsageError
 from onnx_parity.plugins import resolve
 
-_BUILTIN = (bundled.cases,)
+_BUILTIN = (bundled.cases, estimators.cases, compositions.cases, kernels.cases, examples.cases)
 
 
 @functools.cache

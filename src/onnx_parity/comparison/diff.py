@@ -7,6 +7,8 @@ import numpy as np
 
 from onnx_parity.comparison.leaves import Array, Leaves, kind_of, output_of
 from onnx_parity.comparison.tolerance import (
+    NO_SCALE,
+    Scale,
     Tolerance,
     Yardstick,
     relative_bound,
@@ -25,8 +27,9 @@ class LeafDiff:
     error: Array
     bound: Array | float = 0.0
     is_float: bool = False
-    scale: float = 0.0
+    scale: Scale = NO_SCALE
     tolerance: Tolerance = field(default_factory=Tolerance)
+    relative: float = 0.0  # the part of the bound that grows with a value
 
 
 @dataclass(frozen=True)
@@ -121,20 +124,21 @@ def _compare_floats(name: str, want: Array, got: Array, yardstick: Yardstick) ->
     size = np.abs(widened(want))
     size = np.where(np.isfinite(size), size, 0.0)
     bound: Array | float
+    relative = tolerance.rtol or 0.0
     if tolerance.exact:
         # The nearest value that the output's type can hold is as exact as it can be.
         with np.errstate(over="ignore"):
             error = np.where(want.astype(got.dtype) == got, 0.0, error)
         bound = 0.0
     elif tolerance.is_explicit:
-        bound = (tolerance.atol or 0.0) + (tolerance.rtol or 0.0) * size
+        bound = (tolerance.atol or 0.0) + relative * size
     else:
         relative = max(relative_bound(want, got), yardstick.least_relative_bound)
         bound = relative * np.maximum(size, scale.like(want))
     bad = np.asarray(error > bound)
     if tolerance.quantile < 1 and bad.sum() <= spared(bad.size, tolerance):
         bad = np.asarray(np.isinf(error))  # a quantile never excuses a NaN or an infinity
-    return LeafDiff(want, got, bad, error, bound, True, scale.whole, tolerance)
+    return LeafDiff(want, got, bad, error, bound, True, scale, tolerance, relative)
 
 
 def spared(elements: int, tolerance: Tolerance) -> int:
@@ -152,4 +156,7 @@ def _compare_exactly(want: Array, got: Array) -> LeafDiff:
     if large.any():
         pairs = zip(want[large].tolist(), got[large].tolist(), strict=True)
         error[large] = [float(abs(int(a) - int(b))) for a, b in pairs]
-    return LeafDiff(want, got, np.asarray(error > 0), error)
+    # A float on one side only has no tolerance, but is still a quantity and not a label.
+    is_float = "float" in (kind_of(want), kind_of(got))
+    scale = scale_of(want) if is_float else NO_SCALE
+    return LeafDiff(want, got, np.asarray(error > 0), error, 0.0, is_float, scale)

@@ -21,7 +21,7 @@ def max_abs_error(diff: Diff) -> float | None:
 def scaled_error(leaf: LeafDiff) -> Array:
     """Return each error as a share of the output's scale, or of its own value if that is larger."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        shares = leaf.error / np.fmax(np.abs(widened(leaf.expected)), leaf.scale)
+        shares = leaf.error / np.fmax(np.abs(widened(leaf.expected)), leaf.scale.whole)
     return np.where(leaf.error == 0, 0.0, np.where(np.isnan(shares), np.inf, shares))
 
 
@@ -42,7 +42,8 @@ def passing_tolerance(diff: Diff) -> dict[str, float | None] | None:
     for leaf in diff.leaves.values():
         if not leaf.error.any():
             continue
-        if not leaf.is_float or np.isinf(leaf.error).any():
+        both_floats = kind_of(leaf.expected) == kind_of(leaf.actual) == "float"
+        if not both_floats or np.isinf(leaf.error).any():
             return None
         off = leaf.error > 0
         atol = max(atol, float(leaf.error.max()))
@@ -57,8 +58,9 @@ def _rounded_up(value: float) -> float:
 
 def rows_of(mask: Array, rows: int) -> Array:
     """Reduce an element mask to rows. An output that has no rows of its own taints them all."""
-    if mask.ndim and len(mask) == rows and mask.size:
-        return np.asarray(mask.reshape(rows, -1).any(axis=1))
+    if rows in mask.shape[:2] and mask.size:  # multi-output forests put the targets first
+        by_row = np.moveaxis(mask, mask.shape.index(rows), 0)
+        return np.asarray(by_row.reshape(rows, -1).any(axis=1))
     return np.full(rows, mask.any())
 
 

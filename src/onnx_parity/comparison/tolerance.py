@@ -47,10 +47,13 @@ class Scale:
         return self.columns if fits else self.whole
 
 
+NO_SCALE = Scale(np.zeros(0), 0.0)
+
+
 def scale_of(array: Array) -> Scale:
     """Measure columns apart, so that one in the millions cannot hide a fault in its neighbour."""
     if not array.size:
-        return Scale(np.zeros(0), 0.0)
+        return NO_SCALE
     sizes = np.abs(widened(array)).reshape(-1, array.shape[-1] if array.ndim > 1 else 1)
     sizes = np.sort(np.where(np.isfinite(sizes), sizes, 0.0), axis=0)
     counts = np.count_nonzero(sizes, axis=0)

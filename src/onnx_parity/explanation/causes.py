@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_parity.comparison.leaves import Leaves
+from onnx_parity.comparison.leaves import Array, Leaves
 from onnx_parity.explanation.findings import Feeds, Findings, Witness, gap
 from onnx_parity.explanation.labels import explain_labels
 from onnx_parity.explanation.neighbours import (
@@ -28,12 +28,13 @@ class Witnesses:
     classes: Sequence[Any] | None
     reference_is_oracle: bool = False  # it takes float64 in place of any numeric input
     equally_right: Iterable[Leaves] = ()  # the oracle's answers under other tie-breaks
+    margins: Array | None = None  # the oracle's `decision_function`
     tied_rows: Sequence[int] = ()  # where the oracle is out of reach: the rows that those changed
 
 
 def gather_evidence(findings: Findings, feeds: Feeds, witnesses: Witnesses) -> None:
     _find_ties(findings, witnesses)
-    explain_labels(findings, witnesses.methods, witnesses.classes)
+    explain_labels(findings, witnesses.methods, witnesses.classes, witnesses.margins)
     if not findings.open_count:
         return
     reference, oracle = witnesses.reference, witnesses.reference_is_oracle
@@ -42,12 +43,12 @@ def gather_evidence(findings: Findings, feeds: Feeds, witnesses: Witnesses) -> N
         find_boundaries_from_one_side(findings, integers, reference)
     around = Neighbourhood(feeds, reference, findings, kinds="f")
     # Noise comes before boundaries: a noisy output can look as if it stepped.
-    budgets = find_noise(findings, around, witnesses.rounding)
+    find_noise(findings, around, witnesses.rounding)
     if findings.open_count:
         find_boundaries(findings, around, reference, witnesses.candidate)
     if findings.open_count:
-        find_by_float64(findings, feeds, witnesses.rounding, reference if oracle else None, budgets)
-    explain_labels(findings, witnesses.methods, witnesses.classes)
+        find_by_float64(findings, feeds, witnesses.rounding, reference if oracle else None)
+    explain_labels(findings, witnesses.methods, witnesses.classes, witnesses.margins)
 
 
 def _find_ties(findings: Findings, witnesses: Witnesses) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from onnx_parity.comparison.diff import Diff, LeafDiff, distance
 from onnx_parity.comparison.leaves import Array, Leaves
+from onnx_parity.comparison.tolerance import widened
 from onnx_parity.results.check import Cause
 
 Feeds = Mapping[str, Any]
@@ -28,6 +29,16 @@ class Findings:
         self.codes = {
             name: np.where(leaf.bad, code_of("wrong"), 0) for name, leaf in diff.differing.items()
         }
+        # For each element, the error that rounding has been shown to cause.
+        self.noise = {name: np.zeros(codes.shape) for name, codes in self.codes.items()}
+
+    def allowance(self, name: str) -> Array:
+        """Return how far apart two answers may be and still count as the same."""
+        leaf, noise = self.diff.leaves[name], self.noise[name]
+        # The bound was made for the expected value, and the actual one can be far larger.
+        size = np.abs(widened(leaf.actual)) if leaf.is_float else 0.0
+        bound = np.fmax(leaf.bound, leaf.relative * np.where(np.isfinite(size), size, 0.0))
+        return np.asarray(bound + np.where(np.isfinite(noise), noise, 0.0))
 
     def elements(self, name: str, cause: Cause) -> Array:
         return np.asarray(self.codes[name] == code_of(cause))
@@ -44,12 +55,11 @@ class Findings:
     def explain(self, name: str, elements: Array, cause: Cause) -> None:
         self.codes[name][self.elements(name, "wrong") & elements] = code_of(cause)
 
-    def explain_where_equal(self, answer: Leaves | None, cause: Cause) -> None:
+    def explain_where_equal(self, answer: Leaves, cause: Cause) -> None:
         """Give `cause` to the elements at which `answer` is what the model gave."""
         for name, leaf in self.unexplained():
-            self.explain(
-                name, gap(leaf, leaf.actual, (answer or {}).get(name)) <= leaf.bound, cause
-            )
+            apart = gap(leaf, leaf.actual, answer.get(name))
+            self.explain(name, apart <= self.allowance(name), cause)
 
 
 def consult(witness: Witness | None, feeds: Feeds) -> Leaves | None:

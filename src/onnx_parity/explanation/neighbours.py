@@ -88,7 +88,10 @@ def _jumps(leaf: LeafDiff, above: Array | None, below: Array | None) -> Array:
         return np.asarray(sides_differ)
     with np.errstate(invalid="ignore", over="ignore"):
         bend = np.abs(widened(above) - 2 * widened(leaf.expected) + widened(below))
-    return np.asarray(sides_differ & np.isfinite(leaf.error) & (bend >= leaf.error / 2))
+    # Two steps in a row can look like a slope, but then the model gave one side's very answer.
+    nearest = np.fmin(gap(leaf, leaf.actual, above), gap(leaf, leaf.actual, below))
+    steps = (bend >= leaf.error / 2) | (nearest <= leaf.error / 1000)
+    return np.asarray(sides_differ & np.isfinite(leaf.error) & steps)
 
 
 def find_boundaries(
@@ -104,7 +107,7 @@ def find_boundaries(
         theirs = [consult(reference, side) or {} for side in sides]
         ours = [consult(candidate, side) or {} for side in sides]
         for name, leaf in findings.unexplained():
-            limit = np.minimum(leaf.bound, leaf.error / 4)
+            limit = np.minimum(findings.allowance(name), leaf.error / 4)
             close = [
                 gap(leaf, a.get(name), b.get(name)) <= limit
                 for a, b in zip(theirs, ours, strict=True)
@@ -133,7 +136,7 @@ def find_boundaries_from_one_side(
             jumps = _jumps(leaf, above.get(name), below.get(name))
             for side in (above, below):
                 same = gap(leaf, leaf.actual, side.get(name)) <= np.minimum(
-                    leaf.bound, leaf.error / 4
+                    findings.allowance(name), leaf.error / 4
                 )
                 findings.explain(name, jumps & same, "boundary")
             hopeful |= bool((jumps & findings.elements(name, "wrong")).any())

@@ -7,8 +7,9 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 
-from onnx_parity.comparison.leaves import Array
-from onnx_parity.comparison.tolerance import relative_bound, scale_of, widened
+from onnx_parity.comparison.diff import LeafDiff
+from onnx_parity.comparison.leaves import Array, kind_of
+from onnx_parity.comparison.tolerance import relative_bound, widened
 from onnx_parity.explanation import variants
 from onnx_parity.explanation.findings import Feeds, Findings, Witness, consult, gap
 from onnx_parity.explanation.neighbours import Neighbourhood
@@ -17,6 +18,7 @@ from onnx_parity.targets.session import open_session
 
 _ROUND = 6  # jittered runs between two looks at whether more of them still help
 _MOST_ROUNDS = 6
+_FEW = 0.02
 _MARGIN = 4  # the largest of a few draws falls short of the tail that thousands of elements reach
 _FLOAT32_BOUND = relative_bound(np.zeros(0, np.float32))
 _REFERENCE = TargetSpec(engine="reference")
@@ -60,84 +62,78 @@ def _each_float(feeds: Feeds, change: Callable[[Array], Array]) -> Feeds:
     }
 
 
-def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) -> dict[str, Array]:
+def _float32_floor(leaf: LeafDiff, rounding: Rounding) -> Array:
+    """Return what a float64 output may lose by being only as precise as float32.
+
+    That is float32's own bound if the graph passes through float32, else its last digit.
+    """
+    if not leaf.expected.dtype == leaf.actual.dtype == np.float64:
+        return np.zeros(leaf.bad.shape)
+    size = np.fmax(np.abs(leaf.expected), leaf.scale.like(leaf.bad))
+    share = _FLOAT32_BOUND if rounding.passes_through_float32 else np.finfo(np.float32).eps
+    return np.asarray(share * np.where(np.isfinite(size), size, 0.0))
+
+
+def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) -> None:
     """Explain errors no larger than what one rounding step in each weight and input causes.
 
     The noise is measured beside the input and not on it, where a jump would pass for noise.
-    Returns, for each leaf, the error that it excuses.
     """
-    budgets = {name: np.zeros(leaf.bad.shape) for name, leaf in findings.unexplained()}
+    noise = findings.noise
     for name, leaf in findings.unexplained():
-        if leaf.is_float and not leaf.tolerance.is_explicit and rounding.passes_through_float32:
-            # The bound is a multiple of the type's: scale it to that of float32.
-            own = max(relative_bound(leaf.expected, leaf.actual), 1e-30)
-            size = np.fmax(np.abs(widened(leaf.expected)), scale_of(leaf.expected).like(leaf.bad))
-            if own < _FLOAT32_BOUND:
-                budgets[name] = _FLOAT32_BOUND * np.where(np.isfinite(size), size, 0.0)
-                findings.explain(name, leaf.error <= budgets[name], "precision")
+        noise[name] = _float32_floor(leaf, rounding)
+        findings.explain(name, leaf.error <= noise[name], "precision")
     for round_ in range(_MOST_ROUNDS):
         if not (before := findings.open_count):
-            break
+            return
         sides = [(side, consult(rounding.plain, side) or {}) for side in around.pair(round_)]
         for seed in range(round_ * _ROUND, (round_ + 1) * _ROUND):
             side, plain = sides[seed % 2]
             shake = functools.partial(variants.jittered, rng=np.random.default_rng(seed))
             shaken = consult(rounding.jittered(seed), _each_float(side, shake)) or {}
             for name, leaf in findings.unexplained():
-                noise = gap(leaf, plain.get(name), shaken.get(name))
-                budgets[name] = np.fmax(budgets[name], _MARGIN * noise)
-                error = leaf.error if leaf.is_float else leaf.bad
-                findings.explain(name, error <= leaf.bound + budgets[name], "precision")
+                moved = gap(leaf, plain.get(name), shaken.get(name))
+                noise[name] = np.fmax(noise[name], _MARGIN * moved)
+                findings.explain(name, _size(leaf) <= leaf.bound + noise[name], "precision")
             if not findings.open_count:
-                break
-        near = any(
-            (findings.elements(name, "wrong") & (leaf.error <= 10 * budgets[name])).any()
+                return
+        # Rounding flips a near tie in some runs only, so a few stubborn elements get every try.
+        hopeful = any(
+            findings.elements(name, "wrong").mean() < _FEW
+            or (findings.elements(name, "wrong") & (leaf.error <= 10 * noise[name])).any()
             for name, leaf in findings.unexplained()
         )
-        if findings.open_count == before and not near:
-            break
-    return budgets
+        if findings.open_count == before and not hopeful:
+            return
+
+
+def _size(leaf: LeafDiff) -> Array:
+    """Return the error in the measure of `gap`."""
+    return leaf.error if leaf.is_float else leaf.bad
 
 
 def find_by_float64(
-    findings: Findings,
-    feeds: Feeds,
-    rounding: Rounding,
-    oracle: Witness | None,
-    budgets: dict[str, Array],
+    findings: Findings, feeds: Feeds, rounding: Rounding, oracle: Witness | None
 ) -> None:
     """Explain what a wider type cures, on the oracle's side or on the graph's."""
     for name, leaf in findings.unexplained():
-        if leaf.is_float:  # the right answer is beyond the range of the output's type
+        if kind_of(leaf.actual) == "float":  # the right answer is beyond the output type's range
             with np.errstate(over="ignore"):
-                overflows = np.isinf(leaf.actual) & (
-                    leaf.expected.astype(leaf.actual.dtype) == leaf.actual
-                )
-            findings.explain(name, overflows, "precision")
+                rounded = leaf.expected.astype(leaf.actual.dtype)
+            findings.explain(name, np.isinf(rounded) & (rounded == leaf.actual), "precision")
     wide_feeds = _each_float(feeds, widened)
     if findings.open_count and (wide_oracle := consult(oracle, wide_feeds)):
-        for name, leaf in findings.unexplained():
-            cured = gap(leaf, leaf.actual, wide_oracle.get(name)) <= leaf.bound + _finite(
-                budgets[name]
-            )
-            findings.explain(name, cured, "precision")
+        findings.explain_where_equal(wide_oracle, "precision")
     if not findings.open_count or not (wide := consult(rounding.both_widths[1], wide_feeds)):
         return
-    cured_elements = {
-        name: gap(leaf, leaf.expected, wide.get(name)) <= leaf.bound + _finite(budgets[name])
-        for name, leaf in findings.unexplained()
-    }
-    if not any(
-        (mask & findings.elements(name, "wrong")).any() for name, mask in cured_elements.items()
-    ):
-        return
-    # The control: another engine in float64 could also agree because it lacks a bug.
-    narrow = consult(rounding.both_widths[0], feeds) or {}
+    narrow = functools.cache(lambda: consult(rounding.both_widths[0], feeds) or {})
     for name, leaf in findings.unexplained():
-        error = leaf.error if leaf.is_float else leaf.bad
-        shows_too = gap(leaf, leaf.expected, narrow.get(name)) >= error / _MARGIN
-        findings.explain(name, cured_elements[name] & shows_too, "precision")
-
-
-def _finite(budget: Array) -> Array:
-    return np.where(np.isfinite(budget), budget, 0.0)
+        off = gap(leaf, leaf.expected, wide.get(name))
+        # An oracle must be matched. A baseline is itself in float32, and may be as far off.
+        cured = off <= findings.allowance(name)
+        if oracle is None:
+            cured |= off >= _size(leaf) / _MARGIN
+        if (cured & findings.elements(name, "wrong")).any():
+            # The control: another engine could also agree in float64 because it lacks a bug.
+            width_matters = gap(leaf, wide.get(name), narrow().get(name)) >= _size(leaf) / _MARGIN
+            findings.explain(name, cured & width_matters, "precision")

@@ -7,6 +7,7 @@ from typing import Any
 import onnx
 from sklearn.base import is_classifier, is_clusterer, is_outlier_detector
 from sklearn.feature_selection import SelectorMixin
+from sklearn.multiclass import OneVsOneClassifier
 from sklearn.svm import SVC, NuSVC
 
 from onnx_parity.oracles.parts import last_part
@@ -28,6 +29,7 @@ class Role:
     column: int | None = None  # `zipmap="columns"` gives each class an output
     # Two classes have one margin d, exported as (-d, d); an SVC without `raw_scores` has (d, -d).
     opposed: bool = False
+    total: float = 0.0  # one-vs-one counts a vote into d, and has (1 - d, d)
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def main_roles(estimator: Any, options: Mapping[str, Any]) -> list[Role]:
         return [Role("transform")]
     if not hasattr(estimator, "predict"):
         if hasattr(estimator, "transform"):
-            return [Role("transform")]
+            return [Role("transform with NaN for zero" if options.get("nan") else "transform")]
         return [Role("kneighbors indices"), Role("kneighbors distances")]
     if is_classifier(last):
         return [Role("predict"), *_scores(estimator, last, bool(options.get("raw_scores")))]
@@ -94,4 +96,5 @@ def _scores(estimator: Any, last: Any, raw: bool) -> list[Role]:
     if hasattr(estimator, "predict_proba") and not (raw and has_margins):
         return [Role("predict_proba")]
     opposed = isinstance(last, SVC | NuSVC) and not raw
-    return [Role("decision_function", opposed=opposed)] if has_margins else []
+    total = float(isinstance(last, OneVsOneClassifier))
+    return [Role("decision_function", opposed=opposed, total=total)] if has_margins else []

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.comparison.leaves import as_array
 from onnx_parity.oracles.parts import last_part
 
 Method = Callable[[Any, Any], Any]
@@ -28,7 +29,14 @@ def _decision_path(estimator: Any, rows: Any) -> Any:
     return np.array(texts, dtype=object).T
 
 
+def _with_nan_for_zero(estimator: Any, rows: Any) -> Any:
+    """TF-IDF's option `nan` marks absent terms, for models that were trained on sparse rows."""
+    dense = as_array(estimator.transform(rows))
+    return np.where(dense == 0, np.nan, dense)
+
+
 _SPECIAL: dict[str, Method] = {
+    "transform with NaN for zero": _with_nan_for_zero,
     "apply": _on_last_part(lambda estimator, rows: estimator.apply(rows)),
     "classes_": lambda estimator, rows: estimator.classes_,
     "decision_path": _on_last_part(_decision_path),

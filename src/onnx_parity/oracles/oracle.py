@@ -45,6 +45,15 @@ class Oracle:
 
         return search(list(range(len(columns[0]))))
 
+    def margins(self, columns: Columns) -> Array | None:
+        """Return what decides a classifier's labels, if that is not its probabilities."""
+        if not any(role.method == "predict_proba" for role in self.roles.values()):
+            return None
+        try:
+            return as_array(self.estimator.decision_function(self.table.build(columns)))
+        except Exception:
+            return None
+
     @property
     def classes(self) -> list[Any] | None:
         """The label of each column of scores, where there is one label per row."""
@@ -77,7 +86,10 @@ class Oracle:
             and is_classifier(self.estimator)
             and (is_zipmap or has_two_columns or role.column is not None)
         ):
-            array = np.stack([array, -array] if role.opposed else [-array, array], axis=1)
+            pair = [array, -array] if role.opposed else [role.total - array, array]
+            array = np.stack(pair, axis=1)
+        if role.method == "predict" and is_classifier(self.estimator):
+            array = _as_type(array, declared)  # labels such as 1.0 are exported as integers
         if is_zipmap and array.shape[1:] == (len(self.classes or []),):
             return [dict(zip(self.classes or [], row, strict=True)) for row in array.tolist()]
         if role.column is not None:

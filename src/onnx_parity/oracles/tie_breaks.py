@@ -60,12 +60,14 @@ class TieBreaks:
             k = n_neighbors or searcher.n_neighbors
             for width in (k + 16, k + 256, k + 4096):
                 distances, indices = search(X, n_neighbors=min(width, known))
-                steps = np.diff(distances, axis=1) > _EQUAL_WITHIN * distances[:, 1:]
-                if width >= known or steps[:, k - 1 :].any(axis=1).all():
+                reach = distances * (1 + _EQUAL_WITHIN)
+                if width >= known or (distances[:, -1] > reach[:, k - 1]).all():
                     break
-            self._saw_tie |= not steps[:, :k].all()
-            groups = np.cumsum(np.insert(steps, 0, False, axis=1), axis=1)
-            order = np.lexsort((self._priorities(known)[indices], groups))[:, :k]
+            self._saw_tie |= bool((distances[:, 1:] <= reach[:, :-1])[:, :k].any())
+            priorities = self._priorities(known)[indices]
+            # A random try also reorders distances that differ only by rounding.
+            blur = _EQUAL_WITHIN * priorities / known * (self._try > 1)
+            order = np.lexsort((priorities, distances * (1 + blur)))[:, :k]
             chosen = tuple(np.take_along_axis(a, order, axis=1) for a in (distances, indices))
             return chosen if return_distance else chosen[1]
 

@@ -67,7 +67,9 @@ def conclude(
 
     figures["differences"] = measures.differences(diff)
     if diff.mismatches:
-        text = " ".join(f"The output {name} {m.text}." for name, m in diff.mismatches.items())
+        said = [f"The output {name} {m.text}." for name, m in diff.mismatches.items()]
+        said += [measures.example(n, leaf, leaf.bad, sides) for n, leaf in diff.differing.items()]
+        text = " ".join(said[:4])
         return link.check(batch.name, "fail", text, cause="wrong", **figures)
 
     findings = Findings(diff)
@@ -103,10 +105,8 @@ def _status(findings: Findings, name: str, cause: Cause, on_real_rows: bool) -> 
         return "fail"
     if cause == "tie" or not on_real_rows:
         return "warn"
-    if cause == "boundary":
+    if cause == "boundary" or not leaf.is_float:
         return "fail"
-    if not leaf.is_float:  # a label that rounding flips was all but tied; its scores are judged too
-        return "warn"
     loss = measures.scaled_error(leaf)[findings.elements(name, cause)].max()
     return "fail" if loss >= LARGE_LOSS or leaf.tolerance.is_explicit else "warn"
 

@@ -160,9 +160,15 @@ class _ExportStage:
             return flatten(self.oracle.laid_out(self.oracle.ask(rows), actual))
 
         def witnesses() -> Witnesses:
-            classes = self.oracle.classes
             return Witnesses(
-                reference, session, rounding, self.methods, classes, True, equally_right()
+                reference,
+                session,
+                rounding,
+                self.methods,
+                self.oracle.classes,
+                reference_is_oracle=True,
+                equally_right=equally_right(),
+                margins=self.oracle.margins(columns),
             )
 
         self.batches.append(replace(batch, tied_rows=_tied_rows(batch, expected, equally_right())))

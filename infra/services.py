@@ -1,0 +1,180 @@
+"""Real services as plain processes on loopback. Each keeps its data and its log in one folder."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from onnx_parity.settings import QUIET_DEFAULTS
+
+HOST = "127.0.0.1"
+_START_SECONDS = 180
+
+
+class ServiceError(Exception):
+    pass
+
+
+def free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in servers]
+
+
+def answers(url: str) -> bool:
+    try:
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=2).close()
+    except urllib.error.HTTPError as error:
+        return error.code < 500
+    except OSError:
+        return False
+    return True
+
+
+class Service:
+    """A process that can be stopped and started again, with the same ports and data."""
+
+    def __init__(
+        self,
+        folder: Path,
+        command: Sequence[str],
+        is_ready: Callable[[], bool],
+        settings: Mapping[str, str] | None = None,
+        client_settings: Mapping[str, str] | None = None,
+    ) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.log = folder / "service.log"
+        self.client_settings = dict(client_settings or {})  # how programs reach it
+        self.process: subprocess.Popen[bytes] | None = None
+        self._command = command
+        self._is_ready = is_ready
+        self._settings = {**QUIET_DEFAULTS, **os.environ, **(settings or {})}
+
+    def start(self) -> Self:
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self._command,
+                cwd=self.folder,
+                env=self._settings,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        return self
+
+    def wait_until_ready(self) -> Self:
+        assert self.process is not None
+        deadline = time.monotonic() + _START_SECONDS
+        while not self._is_ready():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.stop()
+                said = self.log.read_text(errors="replace")[-1500:]
+                raise ServiceError(f"{self.folder.name} did not start. {self.log} ends:\n{said}")
+            time.sleep(0.25)
+        return self
+
+    def stop(self, how: signal.Signals = signal.SIGINT) -> None:
+        if self.process is None:
+            return
+        self.process.send_signal(how)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(10)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        self.process = None
+
+    def __enter__(self) -> Self:
+        try:
+            return self.start().wait_until_ready()
+        except BaseException:
+            self.stop()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def write_private(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(mode=0o600)
+    path.write_text(text)
+
+
+def seaweedfs(folder: Path, bucket: str, key: str, secret: str, port: int | None = None) -> Service:
+    """Only the S3 port asks for credentials, so no other may ever leave loopback."""
+    parts = ("s3", "master", "volume", "filer")
+    ports = iter(free_ports(2 * len(parts)))
+    port = port or next(ports)
+    identity = {
+        "name": "onnx-parity",
+        "credentials": [{"accessKey": key, "secretKey": secret}],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
+    write_private(folder / "s3.json", json.dumps({"identities": [identity]}))
+    command = ["weed", "server", f"-dir={folder}", f"-ip={HOST}", f"-ip.bind={HOST}"]
+    command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=64"]
+    command += ["-volume.preStopSeconds=0", "-filer", "-s3", "-s3.port.iceberg=0"]
+    command += [f"-s3.config={folder / 's3.json'}", f"-s3.port={port}"]
+    command += [f"-{part}.port={next(ports)}" for part in parts[1:]]
+    command += [f"-{part}.port.grpc={next(ports)}" for part in parts]
+    endpoint = f"http://{HOST}:{port}"
+
+    def takes_writes() -> bool:
+        import boto3
+        from botocore.config import Config
+
+        config = Config(retries={"total_max_attempts": 1}, connect_timeout=2, read_timeout=5)
+        client = boto3.Session(key, secret, region_name="us-east-1").client(
+            "s3", endpoint_url=endpoint, config=config
+        )
+        with contextlib.suppress(Exception):
+            client.create_bucket(Bucket=bucket)
+        with contextlib.suppress(Exception):
+            client.put_object(Bucket=bucket, Key="ready", Body=b"x" * 4096)
+            client.delete_object(Bucket=bucket, Key="ready")
+            return True
+        return False
+
+    settings = {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": key,
+        "AWS_SECRET_ACCESS_KEY": secret,
+        "AWS_DEFAULT_REGION": "us-east-1",
+    }
+    return Service(folder, command, lambda: answers(endpoint) and takes_writes(), None, settings)
+
+
+def prefect_server(
+    folder: Path, port: int | None = None, database: str | None = None, auth: str | None = None
+) -> Service:
+    api = f"http://{HOST}:{(port := port or free_ports(1)[0])}/api"
+    settings = {"PREFECT_HOME": str(folder), "PREFECT_UI_STATIC_DIRECTORY": str(folder / "ui")}
+    client = {"PREFECT_API_URL": api}
+    if database:
+        settings["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = database
+    if auth:
+        settings["PREFECT_SERVER_API_AUTH_STRING"] = client["PREFECT_API_AUTH_STRING"] = auth
+    command = [
+        sys.executable,
+        "-m",
+        "prefect",
+        "server",
+        "start",
+        "--host",
+        HOST,
+        "--port",
+        str(port),
+    ]
+    return Service(folder, command, lambda: answers(f"{api}/health"), settings | client, client)

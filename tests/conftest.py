@@ -1,0 +1,96 @@
+import os
+import shutil
+import uuid
+
+import pytest
+from hypothesis import settings
+
+from onnx_parity.settings import apply_quiet_defaults
+
+# Nothing of the developer's own set-up may be reached, and nothing may phone home.
+for name in list(os.environ):
+    if name.startswith(("AWS_", "MLFLOW_", "PREFECT_", "ONNX_PARITY_")):
+        del os.environ[name]
+apply_quiet_defaults()
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="dummy-key",
+    AWS_SECRET_ACCESS_KEY="dummy-secret",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+)
+
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ONNX_PARITY_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def needs():
+    """Return the path of an outside program. Without it a test skips, or in CI fails."""
+
+    def find(program):
+        if found := shutil.which(program):
+            return found
+        reason = f"{program} is not on PATH; .ci/run shows how to install it"
+        return pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory, needs):
+    import services
+
+    needs("weed")
+    with services.seaweedfs(
+        tmp_path_factory.mktemp("s3"), "parity", "test-key", "test-secret"
+    ) as s3:
+        yield s3
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """Put the store on a real S3 server, and return its location."""
+    location = f"s3://parity/{uuid.uuid4().hex}"
+    for name, value in {**s3_server.client_settings, "ONNX_PARITY_STORE": location}.items():
+        monkeypatch.setenv(name, value)
+    return location
+
+
+@pytest.fixture(scope="session")
+def prefect_server(tmp_path_factory):
+    import services
+
+    with services.prefect_server(tmp_path_factory.mktemp("prefect")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mlflow_database(tmp_path_factory):
+    return tmp_path_factory.mktemp("mlflow") / "mlflow.db"
+
+
+@pytest.fixture
+def servers(prefect_server, mlflow_database, monkeypatch, tmp_path):
+    """Spare a run the start of a temporary server and of a new MLflow database."""
+    monkeypatch.setenv("PREFECT_API_URL", prefect_server.client_settings["PREFECT_API_URL"])
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{mlflow_database}")
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", uuid.uuid4().hex)
+
+
+@pytest.fixture(scope="session")
+def workers():
+    """Keep the pool's workers between tests, so that each does not import skl2onnx again."""
+    from onnx_parity.isolation.pool import POOL
+
+    with POOL:
+        yield

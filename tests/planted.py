@@ -1,0 +1,121 @@
+"""Faults to plant: cases, reserializers and engines that suites in the tests name."""
+
+import ctypes
+import os
+import resource
+import signal
+from pathlib import Path
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.preprocessing import StandardScaler
+
+from onnx_parity.cases.case import Case, GraphRules
+from onnx_parity.cases.conversion import convert
+from onnx_parity.targets import ort
+
+
+def segfault(*_):
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    ctypes.string_at(0)
+
+
+def hang(*_):
+    """Sleep in native code that holds the interpreter's lock and ignores polite signals."""
+    Path("hanging").touch()
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    ctypes.PyDLL(None).sleep(3600)
+
+
+def _attribute(model, name):
+    return next(a for node in model.graph.node for a in node.attribute if a.name == name)
+
+
+def change_weight(model):
+    _attribute(model, "coefficients").floats[1] *= 1.01
+    return model
+
+
+def round_floats(model):
+    for attribute in (a for node in model.graph.node for a in node.attribute):
+        attribute.floats[:] = [round(value, 5) for value in attribute.floats]
+    return model
+
+
+def rename_output(model):
+    old = model.graph.output[-1].name
+    model.graph.output[-1].name = "renamed"
+    for node in model.graph.node:
+        node.output[:] = ["renamed" if name == old else name for name in node.output]
+    return model
+
+
+def drop_output(model):
+    del model.graph.output[-1]
+    return model
+
+
+def add_output(model):
+    model.graph.node.add(op_type="Identity", input=["X"], output=["echo"])
+    model.graph.output.append(model.graph.input[0])
+    model.graph.output[-1].name = "echo"
+    return model
+
+
+def fix_batch_size(model):
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 40
+    return model
+
+
+def unsort_nodes(model):
+    model.graph.node.add(op_type="Identity", input=["later"], output=["unused"])
+    model.graph.node.add(op_type="Identity", input=["X"], output=["later"])
+    return model
+
+
+class CrashesInTraining(StandardScaler):
+    fit = segfault
+
+
+def cases():
+    def case(name, estimator=None, data="regression", change=None, **more):
+        if change:
+            more["convert"] = lambda *arguments: change(convert(*arguments))
+        return Case(f"planted/{name}", "planted", estimator or Ridge(), data, **more)
+
+    classifier = {"estimator": LogisticRegression(), "data": "binary", "options": {"zipmap": False}}
+    yield case("healthy")
+    yield case("changed-weight", change=change_weight)
+    yield case("renamed-output", change=rename_output, graph=GraphRules(outputs=("variable",)))
+    yield case("dropped-output", change=drop_output, **classifier)
+    yield case("added-output", change=add_output)
+    yield case("invalid", change=unsort_nodes)
+    yield case("crash-in-training", CrashesInTraining())
+    yield case("crash-in-conversion", convert=segfault)
+    yield case("hang-in-conversion", convert=hang)
+    yield Case("planted/no-case", "planted", None)
+
+
+def _engine(change):
+    def load(source, spec):
+        run = ort.load(source, spec)
+        return lambda feeds: change(feeds, run(feeds))
+
+    return load
+
+
+def _is_single(feeds):
+    return len(feeds["X"]) == 1
+
+
+crashes_on_one_row = _engine(lambda feeds, outputs: segfault() if _is_single(feeds) else outputs)
+hangs_on_one_row = _engine(lambda feeds, outputs: hang() if _is_single(feeds) else outputs)
+scales_outputs = _engine(lambda _, outputs: {k: v * np.float32(1.001) for k, v in outputs.items()})
+returns_one_row = _engine(lambda _, outputs: {k: v[:1] for k, v in outputs.items()})
+returns_nothing = _engine(lambda _, outputs: {})
+
+
+def works_once(source, spec):
+    """A baseline that loads at the export stage, and not on the worker that comes after."""
+    os.close(os.open("loaded", os.O_CREAT | os.O_EXCL))
+    return ort.load(source, spec)

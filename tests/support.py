@@ -1,0 +1,128 @@
+"""Ways to drive the product from a test."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from onnx_parity.pipeline.judge import judge_run
+from onnx_parity.pipeline.plan import make_plan, new_run_id
+from onnx_parity.pipeline.shards import do_shard
+from onnx_parity.storage.store import Store
+from onnx_parity.suites.loading import load_suite
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+COMMAND = str(Path(sys.executable).with_name("onnx-parity"))
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def report(self):
+        return json.loads(Path("report.json").read_text(), parse_constant=_refuse)
+
+    def checks(self, *statuses):
+        return [check for check in self.report["checks"] if check["status"] in statuses]
+
+
+def _refuse(constant):
+    raise AssertionError(f"{constant} is not JSON")
+
+
+def start(*arguments, command=COMMAND, **more):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([command, *map(str, arguments)], **pipes, **more)
+
+
+def finish(process, seconds=400):
+    try:
+        out, err = process.communicate(timeout=seconds)
+    finally:
+        process.kill()
+    assert "Traceback" not in out + err, out + err
+    return Outcome(process.returncode, out, err)
+
+
+def cli(*arguments, **more):
+    return finish(start(*arguments, **more))
+
+
+def run(*arguments, **more):
+    return cli("run", *arguments, "--json", "report.json", **more)
+
+
+def suite_file(text, name="suite.toml"):
+    """Write a suite that can use the module `planted`."""
+    if not Path("planted.py").exists():
+        Path("planted.py").symlink_to(TESTS / "planted.py")
+    Path(name).write_text(text)
+    return name
+
+
+def plan(suite, *patterns):
+    run_id = new_run_id()
+    address = Store().put_suite(load_suite(suite).model_dump())
+    return run_id, [shard.name for shard in make_plan(run_id, address, patterns, workers=1)]
+
+
+def run_steps(suite, *patterns):
+    """Do the steps of a run, without Prefect and MLflow, and return its report."""
+    run_id, shards = plan(suite, *patterns)
+    for shard in shards:
+        do_shard(run_id, shard)
+    judge_run(run_id, {})
+    return Store().get_report(run_id)
+
+
+def unusual(report):
+    """Return the status of each check that is not a pass, by its id without the case."""
+    return {c.id.partition(":")[2]: c.status for c in report.checks if c.status != "pass"}
+
+
+def wait_for(condition, seconds=180, pause=0.1):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(pause)
+    return found
+
+
+def processes_of(home):
+    """Return the living processes, but this one, that were started for a home."""
+    found = []
+    for process in psutil.process_iter():
+        try:
+            if (
+                process.environ().get("ONNX_PARITY_HOME") == str(home)
+                and process.pid != os.getpid()
+            ):
+                found.append(process)
+        except psutil.Error:
+            continue
+    return found
+
+
+def mlflow_runs(uri=None):
+    import mlflow
+
+    uri = uri or os.environ["MLFLOW_TRACKING_URI"]
+    mlflow.set_tracking_uri(uri)
+    client = mlflow.MlflowClient(uri)
+    experiment = client.get_experiment_by_name(
+        os.environ.get("MLFLOW_EXPERIMENT_NAME", "onnx-parity")
+    )
+    return client.search_runs([experiment.experiment_id]) if experiment else []
+
+
+def parents(runs):
+    return [found for found in runs if "mlflow.parentRunId" not in found.data.tags]

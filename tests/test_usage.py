@@ -1,0 +1,107 @@
+"""Bad usage and bad input: exit 2, the cause and the fix, and no traceback."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import cli
+
+from onnx_parity.cli.main import main
+from onnx_parity.errors import describe
+from onnx_parity.suites.loading import load_suite
+
+
+@pytest.fixture
+def refused(capsys):
+    def call(*arguments):
+        assert main(arguments) == 2
+        return capsys.readouterr().err
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text"),
+    [
+        (["rnu"], "Did you mean 'run'?"),
+        (["run", "smoek"], "Did you mean 'smoke'?"),
+        (["run", "absent.toml"], "absent.toml does not exist"),
+        (["run", "."], "Is a directory"),
+        (["run", "--target", "ort-cpi"], "Did you mean 'ort-cpu'?"),
+        (["run", "--reserializer", "jsno"], "Did you mean 'json'?"),
+        (["run", "--reserializer", "cp {input}"], "must name both files"),
+        (["run", "--reserializer", "no-such-tool {input} {output}"], "was not found"),
+        (["run", "--strcit"], "Did you mean '--strict'?"),
+        (["run", "--json", "."], "Cannot write"),
+        (["publish"], "no finished run"),
+        (["accept", "--reason", " "], "--reason is empty"),
+    ],
+)
+def test_bad_arguments(arguments, text, refused):
+    assert text in refused(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        ("targest = []", "Unknown key 'targest'. Did you mean 'targets'?"),
+        ("[[tolerance]]\nrtoll = 1", "In tolerance #1: Unknown key 'rtoll'. Did you mean 'rtol'?"),
+        ('[tolerance]\ntarget = "refrence"', "Did you mean 'reference'?"),
+        ('[target.x]\nengine = "onnxruntim"', "Did you mean 'onnxruntime'?"),
+        ('probes = ["zeroes"]', "Did you mean 'zeros'?"),
+        ("[tolerance]\natol = nan", "finite number"),
+        ("[tolerance]\nquantile = 0", "greater than 0"),
+        ('seed = "one"', "seed: Input should be a valid integer"),
+        ("cases = [", "not valid TOML"),
+        ('extends = "suite.toml"', "extends itself"),
+        (
+            '[[expectation]]\nname = "a"\nreason = "b"\n'
+            '[[expectation.symptom]]\nchecks = ["*"]\nstatus = "fail"',
+            "needs its `cause` and a ceiling",
+        ),
+    ],
+)
+def test_bad_suites(content, text, refused):
+    Path("suite.toml").write_text(content)
+    assert text in refused("run", "suite.toml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_suite_saved_on_windows(encoding):
+    Path("suite.toml").write_bytes('name = "café"\r\nseed = 3\r\n'.encode(encoding))
+    suite = load_suite("suite.toml")
+    assert (suite.name, suite.seed) == ("café", 3)
+
+
+def test_a_suite_extends_another():
+    Path("suite.toml").write_text('extends = "smoke"\ntargets = ["reference"]')
+    suite = load_suite("suite.toml")
+    assert (suite.cases, list(suite.targets)) == (load_suite("smoke").cases, ["reference"])
+
+
+def test_a_mistyped_filter_names_the_nearest_case():
+    outcome = cli("run", "-k", "iris", "-k", "RandomForrestRegressor")
+    assert outcome.code == 2
+    assert "Did you mean 'RandomForestRegressor'?" in outcome.err
+
+
+def test_list_shows_cases_targets_and_reserializers():
+    outcome = cli("list", "-k", "*iris*")
+    assert outcome.code == 0
+    for text in ("Cases (3)", "sklearn/StandardScaler/smoke-iris", "reference", "external-data"):
+        assert text in outcome.out
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "onnx_parity", "run", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "--target" in done.stdout
+    assert not imported & {"numpy", "onnx", "prefect", "mlflow", "pydantic", "rich"}
+
+
+def test_secrets_do_not_reach_messages(monkeypatch):
+    monkeypatch.setenv("PREFECT_API_AUTH_STRING", "admin:hunter2")
+    error = OSError("no route to https://me:p%40ss@host/api with admin:hunter2")
+    assert describe(error) == "OSError: no route to https://***@host/api with ***"
