@@ -77,7 +77,7 @@ def test_no_tolerance_excuses_a_misplaced_nan_or_infinity(one, other):
     assert (measures.passing_tolerance(found) is not None) == found.agrees
 
 
-@given(arrays.arrays("f4", (4, 2), elements=st.floats(-1e3, 1e3, width=32)))
+@given(arrays.arrays("f4", (4, 3), elements=st.floats(-1e3, 1e3, width=32)))
 def test_the_tolerance_that_a_result_names_would_pass(noise):
     expected, actual = ROWS[:4], ROWS[:4] + noise
     for key, value in measures.passing_tolerance(diff(expected, actual)).items():

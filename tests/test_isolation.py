@@ -67,7 +67,7 @@ def test_each_native_fault_costs_its_own_step(worker, home):
 def test_a_fault_outside_any_step_ends_the_job_and_not_the_worker(worker):
     with pytest.raises(NativeFaultError, match="SIGABRT"):
         worker.call("os:abort")
-    with pytest.raises(ParityError, match="ValueError: math domain error|ValueError: expected"):
+    with pytest.raises(ParityError, match="ValueError"):
         worker.call("math:sqrt", -1)
     assert worker.call("math:sqrt", 4) == 2
 

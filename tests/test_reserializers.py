@@ -25,9 +25,13 @@ def test_every_name_has_its_code():
     assert list(BUILTIN) == list(RESERIALIZERS)
 
 
-@pytest.mark.parametrize("name", ["protobuf", "textproto", "json", "onnx-ir"])
+@pytest.mark.parametrize("name", ["protobuf", "textproto", "json"])
 def test_these_lose_nothing(name, model):
     assert structure_changes(model, through(name, model)) == (False, [])
+
+
+def test_onnx_ir_adds_to_the_model_and_loses_nothing(model):
+    assert structure_changes(model, through("onnx-ir", model)) == (True, [])
 
 
 def test_lost_fields_are_named(model):

@@ -47,7 +47,14 @@ def test_a_changed_weight_fails_the_export_alone():
         ("renamed-output", {"export:ort-cpu:graph": "fail"}),
         ("dropped-output", {"export:ort-cpu:outputs": "fail"}),
         ("added-output", {"export:ort-cpu:unmatched-outputs": "skipped"}),
-        ("invalid", {"export:ort-cpu:file": "fail", "reserialize:json:model": "skipped"}),
+        (
+            "invalid",
+            {
+                "export:ort-cpu:file": "fail",
+                "reserialize:json:model": "skipped",
+                "runtime:reference:model": "skipped",
+            },
+        ),
     ],
 )
 def test_outputs_and_validity_are_checked(case, found):

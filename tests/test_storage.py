@@ -39,7 +39,8 @@ def test_damage_is_detected(backend):
     bundle = store.put_bundle(b"model")
     store.put_record("r", "report", {"verdict": "fail"})
     key = "runs/r/report.json.gz"
-    assert json.loads(gzip.decompress(sealed := backend.read(key)))["body"] == {"verdict": "fail"}
+    sealed = backend.read(key)
+    assert json.loads(gzip.decompress(sealed))["body"] == {"verdict": "fail"}
     backend.write(f"bundles/{bundle}.zip", b"mode1")
     with pytest.raises(CorruptObjectError):
         store.get_bundle(bundle)

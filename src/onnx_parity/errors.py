@@ -32,8 +32,13 @@ class CorruptObjectError(ParityError):
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> str:
     """Word a mistyped name, with the nearest valid one."""
-    nearest = difflib.get_close_matches(name, sorted(valid), n=1, cutoff=0)
-    return f"Unknown {kind} {name!r}." + (f" Did you mean {nearest[0]!r}?" if nearest else "")
+
+    def likeness(candidate: str) -> float:
+        matcher = difflib.SequenceMatcher(None, name.lower(), candidate.lower())
+        return matcher.ratio() + matcher.quick_ratio()  # the second forgives swapped letters
+
+    nearest = max(sorted(valid), key=likeness, default=None)
+    return f"Unknown {kind} {name!r}." + (f" Did you mean {nearest!r}?" if nearest else "")
 
 
 def redact(text: str) -> str:

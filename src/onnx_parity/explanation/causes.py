@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.comparison.diff import LeafDiff
 from onnx_parity.comparison.leaves import Array, Leaves
 from onnx_parity.explanation.findings import Feeds, Findings, Witness, gap
 from onnx_parity.explanation.labels import explain_labels
@@ -17,6 +18,7 @@ from onnx_parity.explanation.neighbours import (
 from onnx_parity.explanation.rounding import Rounding, find_by_float64, find_noise
 
 _PATIENCE = 6  # other tie-breaks to try before concluding that no tie touches what is left
+_CROWD = 5  # more different answers than this, for one element
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,26 @@ def _find_ties(findings: Findings, witnesses: Witnesses) -> None:
             tied = np.zeros_like(leaf.bad)
             tied[list(witnesses.tied_rows)] = True
             findings.explain(name, tied & (np.isfinite(leaf.error) | (not leaf.is_float)), "tie")
-    hopeful = False
-    for tries, answer in enumerate(witnesses.equally_right, start=1):
+    answers, hopeful = [], False
+    for answer in witnesses.equally_right:
+        answers.append(answer)
         findings.explain_where_equal(answer, "tie")
-        hopeful |= any(
-            (
-                findings.elements(name, "wrong")
-                & (gap(leaf, leaf.expected, answer.get(name)) > leaf.bound)
-            ).any()
-            for name, leaf in findings.unexplained()
-        )
-        if not findings.open_count or (tries >= _PATIENCE and not hopeful):
+        for name, leaf in findings.unexplained():
+            moved = gap(leaf, leaf.expected, answer.get(name)) > leaf.bound
+            hopeful |= bool((moved & findings.elements(name, "wrong")).any())
+        if not findings.open_count or (len(answers) >= _PATIENCE and not hopeful):
             return
+    for name, leaf in findings.unexplained() if len(answers) > _CROWD else ():
+        findings.explain(name, _in_a_crowd(leaf, np.array([a[name] for a in answers])), "tie")
+
+
+def _in_a_crowd(leaf: LeafDiff, answers: Array) -> Array:
+    """Where too many answers are right for the tries to meet them all, accept one among them."""
+    if leaf.is_float:
+        among = (answers.min(axis=0) <= leaf.actual) & (leaf.actual <= answers.max(axis=0))
+    elif leaf.actual.ndim == 2:  # a neighbour's index: it is among its row's, at some rank
+        among = (answers[..., None] == leaf.actual[:, None, :]).any(axis=(0, 2))
+    else:
+        return np.zeros_like(leaf.bad)
+    ordered = np.sort(answers, axis=0)
+    return np.asarray(among & ((ordered[1:] != ordered[:-1]).sum(axis=0) >= _CROWD))

@@ -73,19 +73,12 @@ def _run(
     worker: Worker, store: Store, suite: Suite, built: CaseResult, links: list[Link]
 ) -> CaseResult:
     """One fault fails one link: what `export` has reported is not reported again."""
-    whole = [c for c in built.checks if c.id.endswith((":model", ":file")) and c.status != "pass"]
-    if built.bundle is None or any(check.status == "error" for check in whole):
-        reason = "There is no model that loads; see the export stage."
+    unsound = any(c.id.endswith((":model", ":file")) for c in built.checks)
+    if built.bundle is None or unsound:
+        reason = "There is no valid model that loads; see the export stage."
         return CaseResult([link.whole("skipped", reason) for link in links])
-    checks = []
-    if whole:
-        reason = "The original file is invalid; see the export stage."
-        checks = [link.whole("skipped", reason) for link in links if link.stage == "reserialize"]
-        links = [link for link in links if link.stage != "reserialize"]
-    if links:
-        failed = {check.inputs for check in built.checks if check.status == "error"}
-        arguments = (suite, store.get_bundle(built.bundle), links, failed)
-        checks += worker.call(
-            "onnx_parity.stages.run:run_bundle", *arguments, step_seconds=suite.timeout
-        )
-    return CaseResult(checks)
+    if not links:
+        return CaseResult([])
+    failed = {check.inputs for check in built.checks if check.status == "error"}
+    job, bundle = "onnx_parity.stages.run:run_bundle", store.get_bundle(built.bundle)
+    return CaseResult(worker.call(job, suite, bundle, links, failed, step_seconds=suite.timeout))
