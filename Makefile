@@ -5,7 +5,7 @@ PRIVATE_UV := $(CURDIR)/.tools/uv/bin/uv
 UV := $(or $(shell command -v uv 2>/dev/null),$(PRIVATE_UV))
 RUN := "$(UV)" run --no-sync
 
-.PHONY: run nightly ui test lint install
+.PHONY: run nightly ui test lint docs install
 
 run: install ## Run the smoke suite; pass flags as ARGS="-k '*iris*'"
 	@$(RUN) onnx-parity run $(ARGS)
@@ -23,7 +23,11 @@ lint: install ## Style, types and the import rules
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+	$(RUN) mypy infra
 	$(RUN) lint-imports
+
+docs: install ## Write the page of unsafe exports from the expectations
+	$(RUN) python infra/unsafe_exports.py
 
 # UV_NO_SYNC=1 keeps an environment that was synced by hand, such as one with the gpu group.
 install:

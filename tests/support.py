@@ -53,8 +53,8 @@ def finish(process, seconds=400):
     return Outcome(process.returncode, out, err)
 
 
-def cli(*arguments, **more):
-    return finish(start(*arguments, **more))
+def cli(*arguments, seconds=400, **more):
+    return finish(start(*arguments, **more), seconds)
 
 
 def run(*arguments, **more):
@@ -126,3 +126,21 @@ def mlflow_runs(uri=None):
 
 def parents(runs):
     return [found for found in runs if "mlflow.parentRunId" not in found.data.tags]
+
+
+def export_checks(estimator, rows, model=None, **options):
+    """Return the checks of the export stage, by inputs, from the rows alone."""
+    from onnx_parity.cases.conversion import export
+    from onnx_parity.stages.export import Export, check_export
+
+    model = model or export(estimator, rows, "test", options)
+    _, checks = check_export(Export("test", estimator, rows, model, options), load_suite("smoke"))
+    return {check.id.rpartition(":")[2]: check for check in checks}
+
+
+def worst(checks):
+    """Return the worst status among checks, and the causes that have it."""
+    for status in ("error", "fail", "warn", "pass"):
+        if causes := {check.cause for check in checks.values() if check.status == status}:
+            return status, causes
+    return None

@@ -246,7 +246,9 @@ def test_ordinal_infrequent():
     rare_first = np.array([list("xxxyy"), list("abbcc")], dtype=object).T
     export = Export(preprocessing.OrdinalEncoder(min_frequency=2), rare_first)
     assert not export.agrees("transform", rare_first)
-    fails("num_keys == num_values", preprocessing.OrdinalEncoder(max_categories=2), WORDS)
+    fails("num_keys == num_values", preprocessing.OrdinalEncoder(max_categories=2), rare_first)
+    one = rare_first[:, 1:]
+    assert Export(preprocessing.OrdinalEncoder(min_frequency=2), one).agrees("transform", one)
 
 
 def test_label_binarizer_unseen():

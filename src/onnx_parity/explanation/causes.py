@@ -64,8 +64,8 @@ def _find_ties(findings: Findings, witnesses: Witnesses) -> None:
         answers.append(answer)
         findings.explain_where_equal(answer, "tie")
         for name, leaf in findings.unexplained():
-            moved = gap(leaf, leaf.expected, answer.get(name)) > leaf.bound
-            hopeful |= bool((moved & findings.elements(name, "wrong")).any())
+            findings.tied[name] |= gap(leaf, leaf.expected, answer.get(name)) > leaf.bound
+            hopeful |= bool((findings.tied[name] & findings.elements(name, "wrong")).any())
         if not findings.open_count or (len(answers) >= _PATIENCE and not hopeful):
             return
     for name, leaf in findings.unexplained() if len(answers) > _CROWD else ():

@@ -31,6 +31,8 @@ class Findings:
         }
         # For each element, the error that rounding has been shown to cause.
         self.noise = {name: np.zeros(codes.shape) for name, codes in self.codes.items()}
+        # The elements that another choice among equally near neighbours changes.
+        self.tied = {name: np.zeros(codes.shape, bool) for name, codes in self.codes.items()}
 
     def allowance(self, name: str) -> Array:
         """Return how far apart two answers may be and still count as the same."""

@@ -114,7 +114,10 @@ def find_boundaries(
             ]
             agrees[name] |= close[0] & close[1]
             jumps[name] |= _jumps(leaf, theirs[0].get(name), theirs[1].get(name))
-            findings.explain(name, agrees[name] & jumps[name], "boundary")
+            # At a tie every right answer is known, so a step nearby excuses no other one.
+            given = [gap(leaf, leaf.actual, side.get(name)) <= limit for side in theirs]
+            possible = ~findings.tied[name] | given[0] | given[1]
+            findings.explain(name, agrees[name] & jumps[name] & possible, "boundary")
         hopeful = any(
             (findings.elements(name, "wrong") & (agrees[name] | jumps[name])).any()
             for name in agrees

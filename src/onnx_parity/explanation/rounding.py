@@ -21,7 +21,7 @@ _MOST_ROUNDS = 6
 _FEW = 0.02
 _MARGIN = 4  # the largest of a few draws falls short of the tail that thousands of elements reach
 _FLOAT32_BOUND = relative_bound(np.zeros(0, np.float32))
-_REFERENCE = TargetSpec(engine="reference")
+_REFERENCE = TargetSpec(engine="onnx_parity.targets.reference:load_with_zipmap")
 
 
 class Rounding:
@@ -122,18 +122,20 @@ def find_by_float64(
                 rounded = leaf.expected.astype(leaf.actual.dtype)
             findings.explain(name, np.isinf(rounded) & (rounded == leaf.actual), "precision")
     wide_feeds = _each_float(feeds, widened)
-    if findings.open_count and (wide_oracle := consult(oracle, wide_feeds)):
-        findings.explain_where_equal(wide_oracle, "precision")
+    wide_oracle = (consult(oracle, wide_feeds) if findings.open_count else None) or {}
+    findings.explain_where_equal(wide_oracle, "precision")
     if not findings.open_count or not (wide := consult(rounding.both_widths[1], wide_feeds)):
         return
     narrow = functools.cache(lambda: consult(rounding.both_widths[0], feeds) or {})
     for name, leaf in findings.unexplained():
-        off = gap(leaf, leaf.expected, wide.get(name))
+        truth = wide_oracle.get(name, leaf.expected)
+        off = gap(leaf, truth, wide.get(name))
         # An oracle must be matched. A baseline is itself in float32, and may be as far off.
         cured = off <= findings.allowance(name)
         if oracle is None:
             cured |= off >= _size(leaf) / _MARGIN
         if (cured & findings.elements(name, "wrong")).any():
             # The control: another engine could also agree in float64 because it lacks a bug.
-            width_matters = gap(leaf, wide.get(name), narrow().get(name)) >= _size(leaf) / _MARGIN
-            findings.explain(name, cured & width_matters, "precision")
+            by_width = gap(leaf, wide.get(name), narrow().get(name))
+            by_width = np.fmax(by_width, gap(leaf, truth, leaf.expected))
+            findings.explain(name, cured & (by_width >= _size(leaf) / _MARGIN), "precision")

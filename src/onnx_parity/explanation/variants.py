@@ -27,6 +27,8 @@ _SELECTING = {
     "replaced_value_float",
     "threshold",
 }
+_SUMS = {"Add", "Gemm", "MatMul", "ReduceLogSumExp", "ReduceSum", "ReduceSumSquare", "Sub"}
+_PASSING_ON = {"Concat", "Div", "Exp", "Identity", "Log", "Mul", "Neg", "Pow", "Reshape", "Squeeze"}
 _FLOAT32_OPERATORS = {
     "DictVectorizer",
     "LinearClassifier",
@@ -73,7 +75,40 @@ def with_jitter(model: onnx.ModelProto, seed: int) -> onnx.ModelProto:
     for attribute in (attribute for node in all_nodes(model) for attribute in node.attribute):
         if attribute.floats and attribute.name not in _SELECTING:
             attribute.floats[:] = jittered(np.array(attribute.floats, np.float32), rng).tolist()
+    _jitter_results(model.graph, rng)
     return model
+
+
+def _jitter_results(graph: onnx.GraphProto, rng: np.random.Generator) -> None:
+    """Move by a step each sum that involves a rounded weight.
+
+    Jittered weights alone miss a small term that is rounded into a large one the same way every
+    time, as in the log-likelihoods of naive Bayes. Counts, votes and indices stay exact.
+    """
+    inexact = {
+        tensor.name: tensor.data_type
+        for tensor in graph.initializer
+        if tensor.data_type in _FLOATS and _was_rounded(numpy_helper.to_array(tensor)).any()
+    }
+    nodes = []
+    for node in graph.node:
+        nodes.append(node)
+        types = [inexact[name] for name in node.input if name in inexact]
+        if not types or node.op_type not in _SUMS | _PASSING_ON:
+            continue
+        result = node.output[0]
+        inexact[result] = types[0]
+        if node.op_type in _SUMS:
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(types[0])
+            factor = np.asarray(1 + rng.choice([-1, 0, 1]) * np.finfo(dtype).eps, dtype)
+            node.output[0] = f"{result} (unmoved)"
+            graph.initializer.append(numpy_helper.from_array(factor, f"{result} (step)"))
+            nodes.append(
+                onnx.helper.make_node("Mul", [node.output[0], f"{result} (step)"], [result])
+            )
+    ordered = onnx.GraphProto(node=nodes)
+    del graph.node[:]
+    graph.node.extend(ordered.node)
 
 
 def passes_through_float32(model: onnx.ModelProto) -> bool:

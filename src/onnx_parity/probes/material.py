@@ -77,4 +77,5 @@ def _clipped(value: Any, column: Array) -> Any:
     if not is_numeric(column) or column.dtype.kind == "b" or value != value:
         return value
     limits: Any = np.finfo(column.dtype) if column.dtype.kind == "f" else np.iinfo(column.dtype)
-    return min(max(value, limits.min), limits.max)
+    number = float if column.dtype.kind == "f" else int
+    return min(max(value, number(limits.min)), number(limits.max))

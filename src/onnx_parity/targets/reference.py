@@ -1,10 +1,12 @@
 """ONNX's reference evaluator: a witness, not the truth."""
 
 import re
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
 from onnx_parity.suites.schema import TargetSpec
 from onnx_parity.targets.session import Feeds, Run, Source, UnsupportedError
@@ -12,10 +14,23 @@ from onnx_parity.targets.session import Feeds, Run, Source, UnsupportedError
 _LACKS_OPERATOR = re.compile(r"(?:No registered implementation for operator|Node type) '(\w+)'")
 
 
-def load(source: Source, spec: TargetSpec) -> Run:
+class ZipMap(OpRun):
+    op_domain = "ai.onnx.ml"
+
+    def _run(self, scores: Any, **labels: Any) -> tuple[Any]:
+        keys = labels.get("classlabels_strings") or labels["classlabels_int64s"]
+        return ([dict(zip(keys, row, strict=True)) for row in scores.tolist()],)
+
+
+def load_with_zipmap(source: Source, spec: TargetSpec) -> Run:
+    """For evidence only. As a target, the evaluator is reported as it is, without ZipMap."""
+    return load(source, spec, [ZipMap])
+
+
+def load(source: Source, spec: TargetSpec, extra: list[type[OpRun]] | None = None) -> Run:
     model = onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source)
     try:
-        evaluator = ReferenceEvaluator(model)
+        evaluator = ReferenceEvaluator(model, new_ops=extra)
     except NotImplementedError as error:
         if lacking := _LACKS_OPERATOR.search(str(error)):
             raise UnsupportedError(f"it has no operator {lacking[1]}") from error

@@ -1,0 +1,45 @@
+"""Writes docs/unsafe-exports.md from the built-in expectations. `make docs` runs it."""
+
+from pathlib import Path
+
+from onnx_parity.suites.files import read_toml
+from onnx_parity.suites.loading import CONFIGS
+from onnx_parity.suites.schema import ExpectationFile
+
+PAGE = Path(__file__).parents[1] / "docs" / "unsafe-exports.md"
+_SECTIONS = {
+    "wrong-answers": "Exports that run and give wrong answers",
+    "no-model": "Estimators that do not convert, load or run",
+    "tools": "Faults of reserializers and other targets",
+}
+_OPENING = """\
+# What is unsafe to export today
+
+The faults that the `nightly` suite finds in the locked versions, by root cause. `make docs`
+generates this page from `configs/expectations/`, and `tests/test_upstream.py` reproduces each
+fault without this project's code. "Seen in" is the range to which the expectation applies: only
+the locked versions were run.
+"""
+
+
+def page() -> str:
+    lines = [_OPENING]
+    for file, heading in _SECTIONS.items():
+        entries = read_toml(CONFIGS / "expectations" / f"{file}.toml", ExpectationFile).expectation
+        lines += [
+            f"## {heading}\n",
+            "| What | The fault | Workaround | Seen in |",
+            "|---|---|---|---|",
+        ]
+        for entry in entries:
+            link = f" [Upstream report]({entry.link})." if entry.link else ""
+            versions = ", ".join(f"{name}{spec}" for name, spec in entry.versions.items())
+            what = f"{entry.title}<br>`{entry.name}`"
+            cells = (what, entry.reason + link, entry.workaround or "None found.", versions)
+            lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())

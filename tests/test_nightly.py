@@ -1,0 +1,65 @@
+"""The catalogue, and the whole nightly suite."""
+
+import os
+
+import pytest
+from sklearn.base import BaseEstimator
+from support import run, run_steps
+
+from onnx_parity.cases import estimators
+from onnx_parity.cases.case import GraphRules
+from onnx_parity.cases.catalogue import catalogue
+from onnx_parity.cases.conversion import convert
+
+
+def test_a_newly_registered_estimator_without_a_recipe_is_reported(monkeypatch):
+    class Novel(BaseEstimator):
+        __module__ = "sklearn.novel"
+
+        def __init__(self, required):
+            self.required = required
+
+    monkeypatch.setitem(estimators.sklearn_operator_name_map, Novel, "SklearnNovel")
+    assert [c.id for c in estimators.cases() if c.estimator is None] == ["sklearn/Novel/no-case"]
+
+
+def test_variants_come_from_declared_choices():
+    assert {
+        "sklearn/SVR/kernel=sigmoid",
+        "sklearn/MLPClassifier/multiclass-activation=tanh",
+        "sklearn/StandardScaler/with_mean=False",
+        "sklearn/RandomForestRegressor/decision_path",
+        "sklearn/LogisticRegression/multiclass-opset-newest",
+    } <= set(catalogue())
+
+
+def test_each_assertion_on_a_graph_can_fail():
+    case = catalogue()["sklearn/Ridge/f32"]
+    model = convert(case, *case.train(0))
+    assert GraphRules(("LinearRegressor",), ("MatMul",), ("variable",), 0).unmet_by(model) == []
+    assert len(GraphRules(("MatMul",), ("LinearRegressor",), ("y",), 1).unmet_by(model)) == 4
+
+
+def test_the_custom_converters_pass(workers):
+    report = run_steps("nightly", "custom/*")
+    assert (report.verdict, len(report.cases)) == ("pass", 4)
+    assert set(report.counts) <= {"pass", "skipped"}
+
+
+@pytest.mark.skipif(
+    not os.environ.get("CI"), reason="takes minutes; set CI=true, or `make nightly`"
+)
+def test_nightly_is_green_and_repeatable(servers, workers):
+    outcome = run("nightly", seconds=900)
+    report = outcome.report
+    assert outcome.code == 0, outcome.out
+    assert report["stale_expectations"] == []
+    names = {check["case"].split("/")[1] for check in report["checks"]}
+    assert len(estimators.registered()) == 139
+    assert names >= {cls.__name__ for cls in estimators.registered()}
+
+    again = run_steps("nightly", "*/{multiclass-f32,i64}", "sklearn/Pipeline/*")
+    statuses = {check["id"]: check["status"] for check in report["checks"]}
+    assert all(statuses[check.id] == check.status for check in again.checks)
+    bundles = {case["id"]: case["bundle"] for case in report["cases"]}
+    assert all(bundles[case.id] == case.bundle for case in again.cases)
