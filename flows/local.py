@@ -8,7 +8,6 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from onnx_parity.errors import ParityError, describe, redact
 from onnx_parity.isolation.child import notify
 from onnx_parity.isolation.pool import POOL
 from onnx_parity.pipeline.selection import select_cases
@@ -62,14 +61,7 @@ def _discard_half_made_database(folder: Path) -> None:
 
 
 def _greet_server() -> None:
-    try:
-        from prefect import get_client  # it reads its settings on import
+    from onnx_parity.flows.server import connected  # Prefect reads its settings on import
 
-        with get_client(sync_client=True) as client:
-            client.read_flows(limit=1)
-    except Exception as error:
-        address = redact(os.environ.get("PREFECT_API_URL", ""))
-        fix = f"Check PREFECT_API_URL ({address}), or unset it to use a temporary server."
-        raise ParityError(
-            f"Cannot reach Prefect: {describe(error, 300)}. {fix if address else ''}"
-        ) from error
+    with connected(temporary=True):
+        pass

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -54,6 +55,7 @@ class Service:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.log = folder / "service.log"
+        self.log_start = 0
         self.client_settings = dict(client_settings or {})  # how programs reach it
         self.process: subprocess.Popen[bytes] | None = None
         self._command = command
@@ -62,6 +64,7 @@ class Service:
 
     def start(self) -> Self:
         with self.log.open("ab") as log:
+            self.log_start = log.tell()
             self.process = subprocess.Popen(
                 self._command,
                 cwd=self.folder,
@@ -73,11 +76,14 @@ class Service:
             )
         return self
 
+    @property
+    def is_alive(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
     def wait_until_ready(self) -> Self:
-        assert self.process is not None
         deadline = time.monotonic() + _START_SECONDS
         while not self._is_ready():
-            if self.process.poll() is not None or time.monotonic() > deadline:
+            if not self.is_alive or time.monotonic() > deadline:
                 self.stop()
                 said = self.log.read_text(errors="replace")[-1500:]
                 raise ServiceError(f"{self.folder.name} did not start. {self.log} ends:\n{said}")
@@ -178,3 +184,94 @@ def prefect_server(
         str(port),
     ]
     return Service(folder, command, lambda: answers(f"{api}/health"), settings | client, client)
+
+
+def postgres_folder() -> Path | None:
+    """Find PostgreSQL's programs on PATH, or where Debian keeps them."""
+    found: list[str | Path] = [
+        *filter(None, [shutil.which("initdb")]),
+        *Path("/usr/lib/postgresql").glob("*/bin/initdb"),
+    ]
+    return Path(found[0]).resolve().parent if found else None
+
+
+def postgres(folder: Path, password: str, databases: Sequence[str], port: int) -> Service:
+    programs, data = postgres_folder(), folder / "data"
+    if programs is None:
+        raise ServiceError("PostgreSQL is not installed: initdb is not on PATH.")
+    # PostgreSQL refuses to run as root. In a user namespace it is not, and keeps its files.
+    as_user = (
+        ["unshare", "--user", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
+    )
+    if not (data / "PG_VERSION").exists():
+        write_private(folder / "password", password)
+        create = [*as_user, str(programs / "initdb"), "-D", str(data), "-U", "parity", "-E", "UTF8"]
+        create += ["--auth=scram-sha-256", f"--pwfile={folder / 'password'}", "--no-sync"]
+        if (done := subprocess.run(create, capture_output=True, text=True, check=False)).returncode:
+            raise ServiceError(f"initdb failed: {done.stderr}")
+
+    def has_databases() -> bool:
+        import psycopg2
+
+        with contextlib.suppress(psycopg2.OperationalError):
+            link = psycopg2.connect(
+                host=HOST, port=port, user="parity", password=password, dbname="postgres"
+            )
+            link.autocommit = True
+            with contextlib.closing(link):
+                for name in databases:
+                    with contextlib.suppress(psycopg2.errors.DuplicateDatabase):
+                        link.cursor().execute(f'CREATE DATABASE "{name}"')
+            return True
+        return False
+
+    command = [
+        *as_user,
+        str(programs / "postgres"),
+        "-D",
+        str(data),
+        "-h",
+        HOST,
+        "-p",
+        str(port),
+        "-k",
+        "",
+    ]
+    return Service(folder, command, has_databases)
+
+
+def mlflow_server(
+    folder: Path, port: int, database: str, bucket: str, s3: Mapping[str, str]
+) -> Service:
+    address = f"http://{HOST}:{port}"
+    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
+    command += ["--workers", "1", "--artifacts-destination", f"s3://{bucket}/mlflow"]
+    settings = {"MLFLOW_BACKEND_STORE_URI": database, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    client = {"MLFLOW_TRACKING_URI": address}
+    return Service(
+        folder, command, lambda: answers(f"{address}/health"), {**s3, **settings}, client
+    )
+
+
+def worker(folder: Path, pool: str, settings: Mapping[str, str]) -> Service:
+    """It has a home of its own: workers share nothing but the services."""
+    own = {
+        "ONNX_PARITY_HOME": str(folder),
+        "PREFECT_HOME": str(folder / "prefect"),
+        "PYTHONUNBUFFERED": "1",
+    }
+    command = [sys.executable, "-m", "onnx_parity", "worker", "--pool", pool]
+
+    def has_started() -> bool:
+        return b"started!" in service.log.read_bytes()[service.log_start :]
+
+    service = Service(folder, command, has_started, {**settings, **own})
+    return service
+
+
+def software_gpu() -> dict[str, str] | None:
+    """Return the settings that run WebGPU on Mesa's lavapipe, if one is installed near PATH."""
+    for programs in os.get_exec_path():
+        for driver in Path(programs).parent.glob("share/vulkan/icd.d/lvp_icd*.json"):
+            return {"ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1", "VK_ICD_FILENAMES": str(driver)}
+    return None

@@ -9,6 +9,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from onnx_parity.errors import StoreError
+from onnx_parity.pipeline.deployed import choose
 from onnx_parity.pipeline.judge import judge_run
 from onnx_parity.pipeline.plan import make_plan
 from onnx_parity.pipeline.shards import do_shard
@@ -23,11 +24,12 @@ def _store_failed(_task: Any, _run: Any, state: Any) -> bool:
 _step = task(
     cache_policy=NO_CACHE,
     persist_result=False,
-    retries=2,
-    retry_delay_seconds=[2, 8],
+    retries=3,
+    retry_delay_seconds=[2, 5, 10],
     retry_condition_fn=_store_failed,
 )
 
+choose_suite = _step(choose).with_options(name="choose suite", task_run_name="choose suite")
 plan = _step(make_plan).with_options(name="plan", task_run_name="plan")
 shard = _step(do_shard).with_options(name="shard", task_run_name="{name}")
 judge = _step(judge_run).with_options(name="judge", task_run_name="judge")

@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from onnx_parity.cases.case import Case, GraphRules
 from onnx_parity.cases.conversion import convert
 from onnx_parity.targets import ort
+from onnx_parity.targets.session import Session
 
 
 def segfault(*_):
@@ -98,8 +99,8 @@ def cases():
 
 def _engine(change):
     def load(source, spec):
-        run = ort.load(source, spec)
-        return lambda feeds: change(feeds, run(feeds))
+        run = ort.load(source, spec).run
+        return Session(lambda feeds: change(feeds, run(feeds)))
 
     return load
 

@@ -12,6 +12,7 @@ import psutil
 
 from onnx_parity.pipeline.judge import judge_run
 from onnx_parity.pipeline.plan import make_plan, new_run_id
+from onnx_parity.pipeline.sharding import Cutting
 from onnx_parity.pipeline.shards import do_shard
 from onnx_parity.storage.store import Store
 from onnx_parity.suites.loading import load_suite
@@ -72,7 +73,7 @@ def suite_file(text, name="suite.toml"):
 def plan(suite, *patterns):
     run_id = new_run_id()
     address = Store().put_suite(load_suite(suite).model_dump())
-    return run_id, [shard.name for shard in make_plan(run_id, address, patterns, workers=1)]
+    return run_id, [shard.name for shard in make_plan(run_id, address, patterns, Cutting(1, 1e9))]
 
 
 def run_steps(suite, *patterns):

@@ -58,7 +58,7 @@ def test_each_native_fault_costs_its_own_step(worker, home):
         "crashed with SIGABRT",
         "done",
         "timed out after 3 s",
-        "crashed with exit code 0",
+        "ended its process with exit code 0",
         "done",
     ]
     assert [process.pid for process in processes_of(home)] == [worker.call("os:getpid")]

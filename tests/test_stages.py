@@ -181,7 +181,9 @@ def test_an_estimator_without_a_case_is_missing():
 def test_a_corrupt_bundle_is_never_used_and_the_next_run_mends_it():
     run_id, (build, run) = plan(planted())
     do_shard(run_id, build)
-    path = Path(Store().bundle_url(read_shard(Store(), run_id, build)["planted/healthy"].bundle))
+    path = Path(
+        Store().bundle_url(read_shard(Store(), run_id, build).cases["planted/healthy"].bundle)
+    )
     path.write_bytes(path.read_bytes()[:-1] + b"!")
     do_shard(run_id, run)
     judge_run(run_id, {})

@@ -26,6 +26,10 @@ class StoreError(ParityError):
     """The store cannot be read or written. Worth another try."""
 
 
+class AbsentObjectError(ParityError):
+    """The store answers, and has no such object."""
+
+
 class CorruptObjectError(ParityError):
     """A stored object does not match its hash."""
 

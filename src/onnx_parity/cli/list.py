@@ -13,9 +13,13 @@ from onnx_parity.suites.names import PROBES, RESERIALIZERS
 def execute(arguments: argparse.Namespace) -> int:
     suite = load_suite(arguments.suite)
     cases, _ = select_cases(suite, arguments.patterns)
-    targets = {BASELINE: suite.baseline, **suite.targets}
+    used = {BASELINE, *suite.targets}
+    targets = {
+        name: spec.description + ("" if name in used else " (only with --target)")
+        for name, spec in suite.known_targets.items()
+    }
     _section("Cases", {case.id: case.family for case in cases})
-    _section("Targets", {name: spec.description for name, spec in targets.items()})
+    _section("Targets", targets)
     _section("Reserializers", {name: RESERIALIZERS.get(name, "") for name in suite.reserializers})
     _section("Probes", {name: PROBES[name] for name in suite.probes})
     return 0

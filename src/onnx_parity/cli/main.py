@@ -96,6 +96,36 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     publish = command("publish", "Log a stored run to MLflow. Repeating it adds nothing.")
     publish.add_argument("run", nargs="?", metavar="RUN", help=run_help)
 
+    deploy = command("deploy", "Create or update the work pools and deployments in Prefect.")
+    deploy.add_argument(
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help="nightly (the default), or TOML files; those with a [schedule] are scheduled",
+    )
+
+    worker = command("worker", "Take work from a Prefect work pool, until stopped.")
+    worker.add_argument("--pool", required=True, metavar="NAME", help="cpu, gpu, or a target's own")
+    worker.add_argument(
+        "--limit",
+        type=int,
+        metavar="N",
+        help="shards at once in the cpu pool (default: one per core)",
+    )
+
+    trigger = command(
+        "trigger", "Start a run of a deployed suite on the workers.", epilog=_EXIT_CODES
+    )
+    trigger.add_argument(
+        "suite", nargs="?", default="smoke", metavar="SUITE", help="its name (default: smoke)"
+    )
+    repeatable(trigger, "-k", "patterns", "GLOB", k_help)
+    repeatable(trigger, "--target", "targets", "NAME", "use this target in place of the suite's")
+    trigger.add_argument("--wait", action="store_true", help="wait, and exit with the verdict")
+    trigger.add_argument("--json", metavar="FILE", help="with --wait, write every check to FILE")
+
+    command("doctor", "Check each service, pool and provider, and say how to fix what is wrong.")
+
     ui = command("ui", "Serve MLflow on this machine, and print the link to the runs.")
     ui.add_argument("--port", type=int, help="default: 5000, or any free port")
     return parser, commands.choices

@@ -3,6 +3,7 @@
 import argparse
 
 from onnx_parity.isolation.worker import Worker
+from onnx_parity.pipeline.judge import judge_run
 from onnx_parity.settings import home
 from onnx_parity.storage.store import Store
 
@@ -10,6 +11,8 @@ from onnx_parity.storage.store import Store
 def execute(arguments: argparse.Namespace) -> int:
     store = Store()
     run_id = store.find_run(arguments.run)
+    if not store.has_record(run_id, "report"):  # its flow was killed: judge what it left
+        judge_run(run_id, {})
     with Worker(log=home("logs") / f"{run_id}.log") as worker:
         try:
             worker.call("onnx_parity.tracking.publishing:publish_run", run_id)

@@ -18,6 +18,8 @@ _RELATIVE_BOUND = {
     "float16": 4e-3,
     "bfloat16": 3e-2,
 }
+# Engines approximate sigmoids to some 1e-7, however small the result: this scale allows 1e-6.
+_LEAST_PROBABILITY = 0.05
 _TYPICAL = 0.9  # a quantile and not the maximum, so that one outlier cannot excuse every row
 
 
@@ -65,12 +67,11 @@ def scale_of(array: Array) -> Scale:
 
 
 def scales_of(leaves: Leaves, probabilities: Collection[str] = ()) -> dict[str, Scale]:
-    """Measure every float leaf. The outputs named in `probabilities` have the scale 1."""
-    return {
-        name: Scale(np.zeros(0), 1.0) if output_of(name) in probabilities else scale_of(array)
-        for name, array in leaves.items()
-        if kind_of(array) == "float"
-    }
+    """Measure every float leaf. `probabilities` names the outputs that are some."""
+    scales = {name: scale_of(array) for name, array in leaves.items() if kind_of(array) == "float"}
+    for name in (name for name in scales if output_of(name) in probabilities):
+        scales[name] = Scale(np.fmax(scales[name].columns, _LEAST_PROBABILITY), 1.0)
+    return scales
 
 
 def widened(array: Array) -> Array:

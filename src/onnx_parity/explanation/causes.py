@@ -26,6 +26,7 @@ class Witnesses:
     reference: Witness  # what gave the expected outputs
     candidate: Witness  # what gave the actual ones
     rounding: Rounding
+    real: Feeds  # the real rows
     methods: Mapping[str, str]
     classes: Sequence[Any] | None
     reference_is_oracle: bool = False  # it takes float64 in place of any numeric input
@@ -41,9 +42,9 @@ def gather_evidence(findings: Findings, feeds: Feeds, witnesses: Witnesses) -> N
         return
     reference, oracle = witnesses.reference, witnesses.reference_is_oracle
     if oracle:
-        integers = Neighbourhood(feeds, reference, findings, kinds="iu")
+        integers = Neighbourhood(feeds, witnesses.real, reference, findings, kinds="iu")
         find_boundaries_from_one_side(findings, integers, reference)
-    around = Neighbourhood(feeds, reference, findings, kinds="f")
+    around = Neighbourhood(feeds, witnesses.real, reference, findings, kinds="f")
     # Noise comes before boundaries: a noisy output can look as if it stepped.
     find_noise(findings, around, witnesses.rounding)
     if findings.open_count:

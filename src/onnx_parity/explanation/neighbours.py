@@ -10,6 +10,7 @@ from onnx_parity.explanation.findings import Feeds, Findings, Witness, consult, 
 # Steps of float32, whatever the input's type: trees and `ai.onnx.ml` operators round to it.
 # Sixteen clear the rounding of a few preprocessing steps. A threshold that is further off is wrong.
 _STEP = 16 * float(np.finfo(np.float32).eps)
+_SHARE_OF_RANGE = 1e-3
 _PAIRS = 12
 
 _Column = tuple[str, int]
@@ -18,13 +19,15 @@ _Column = tuple[str, int]
 class Neighbourhood:
     """Pairs of inputs on opposite sides of `feeds`, each pair in another seeded direction."""
 
-    def __init__(self, feeds: Feeds, reference: Witness, findings: Findings, kinds: str) -> None:
+    def __init__(
+        self, feeds: Feeds, real: Feeds, reference: Witness, findings: Findings, kinds: str
+    ) -> None:
         """`kinds` names the NumPy kinds of input that move. Integers move by becoming floats."""
         self._feeds = feeds
         self._reference = reference
         self._leaves = findings.diff.leaves
         self._steps = {
-            name: _steps(value)
+            name: _steps(value, real[name])
             for name, value in feeds.items()
             if isinstance(value, np.ndarray) and value.dtype.kind in kinds and value.size
         }
@@ -72,13 +75,20 @@ class Neighbourhood:
         return False
 
 
-def _steps(value: Array) -> Array:
+def _steps(value: Array, real: Array) -> Array:
     """A step follows the column's scale too, since centring rounds a small value by its mean."""
     rows = widened(value).reshape(len(value) if value.ndim else 1, -1)
     step = max(_STEP, 2 * float(np.finfo(value.dtype).eps)) if value.dtype.kind == "f" else _STEP
     scale = scale_of(rows).columns
     sizes = np.fmax(np.abs(rows), np.where(scale > 0, scale, 1.0))
-    return np.where(np.isfinite(sizes), step * sizes, 0.0)
+    steps = np.where(np.isfinite(sizes), step * sizes, 0.0)
+    if real.shape[1:] != value.shape[1:] or not real.ndim:
+        return steps
+    # Timestamps span few steps. Across a step that is large for them, any slope looks like a jump.
+    seen = widened(real).reshape(len(real), -1)
+    spread = np.fmax.reduce(seen, axis=0) - np.fmin.reduce(seen, axis=0)
+    is_typical = np.abs(rows) <= 2 * np.fmax.reduce(np.abs(seen), axis=0)
+    return np.where(is_typical & (spread > 0), np.fmin(steps, _SHARE_OF_RANGE * spread), steps)
 
 
 def _jumps(leaf: LeafDiff, above: Array | None, below: Array | None) -> Array:

@@ -89,7 +89,8 @@ def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) ->
         sides = [(side, consult(rounding.plain, side) or {}) for side in around.pair(round_)]
         for seed in range(round_ * _ROUND, (round_ + 1) * _ROUND):
             side, plain = sides[seed % 2]
-            shake = functools.partial(variants.jittered, rng=np.random.default_rng(seed))
+            # Not the stream of the weights: an input that moves with its offset does not move.
+            shake = functools.partial(variants.jittered, rng=np.random.default_rng([seed, 1]))
             shaken = consult(rounding.jittered(seed), _each_float(side, shake)) or {}
             for name, leaf in findings.unexplained():
                 moved = gap(leaf, plain.get(name), shaken.get(name))

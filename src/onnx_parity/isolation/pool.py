@@ -25,6 +25,7 @@ class WorkerPool:
         self._all: list[Worker] = []
         self._idle: list[Worker] = []
         self._users = 0
+        self._stopped = False
         self._lock = threading.Lock()
 
     def __enter__(self) -> "WorkerPool":
@@ -32,11 +33,18 @@ class WorkerPool:
             self._users += 1
         return self
 
-    def __exit__(self, error_type: object, *_: object) -> None:
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         with self._lock:
             self._users = max(self._users - 1, 0)
-            if self._users and error_type is None:
+            interrupted = error_type is not None and not issubclass(error_type, Exception)
+            if self._users and not interrupted:
                 return
+        self.stop()
+
+    def stop(self, *, for_good: bool = False) -> None:
+        """End every worker now. Threads that have one, or ask for one, get `StoppedError`."""
+        with self._lock:
+            self._stopped |= for_good
             self._users = 0
             workers, self._all, self._idle = self._all, [], []
         for worker in workers:
@@ -45,7 +53,7 @@ class WorkerPool:
     @contextlib.contextmanager
     def borrow(self) -> Iterator[Worker]:
         with self._lock:
-            if not self._users:
+            if self._stopped or not self._users:
                 raise StoppedError("The run was stopped.")
             if self._idle:
                 worker = self._idle.pop()

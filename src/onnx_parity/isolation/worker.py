@@ -174,9 +174,13 @@ class Worker:
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.popen.wait(5)
         code = process.popen.returncode or 0
-        how = signal.Signals(-code).name if code < 0 else f"exit code {code}"
+        how = (
+            f"crashed with {signal.Signals(-code).name}"
+            if code < 0
+            else f"ended its process with exit code {code}"
+        )
         end = os.fstat(self._log.fileno()).st_size
         start = max(log_start, end - 2000)
         said = redact(os.pread(self._log.fileno(), end - start, start).decode(errors="replace"))
         last_words = " ".join(said.split())[-300:]
-        return f"crashed with {how}" + (f": {last_words}" if last_words else "")
+        return how + (f": {last_words}" if last_words else "")

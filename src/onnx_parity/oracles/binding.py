@@ -20,6 +20,7 @@ _BY_NAME = {
     "decision_path": "decision_path",
     "score_samples": "score_samples",
 }
+_SCORE_NAMES = ("probabilities", "output_probability", "scores")
 _BY_OPTION = {**_BY_NAME, "output_class_labels": "classes_"}
 
 
@@ -59,6 +60,8 @@ def bind(
     expected = main_roles(estimator, options)
     if options.get("zipmap") == "columns" and len(expected) == 2 and len(rest) > 2:
         expected[1:] = [replace(expected[1], column=n) for n in range(len(estimator.classes_))]
+    if len(expected) > 1 and rest and _stem(rest[0]) in _SCORE_NAMES:  # it is the labels that lack
+        lacking.append(expected.pop(0).method)
     roles |= dict(zip(rest, expected, strict=False))
     lacking += [role.method for role in expected[len(rest) :]]
     return Binding(roles, rest[len(expected) :], lacking)

@@ -4,9 +4,11 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from onnx_parity.errors import ParityError, StoreError
+from onnx_parity.errors import AbsentObjectError, CorruptObjectError
 from onnx_parity.pipeline.plan import load_plan
+from onnx_parity.pipeline.sharding import remember_costs
 from onnx_parity.pipeline.shards import CaseResult, read_shard
 from onnx_parity.results.check import Check
 from onnx_parity.results.expectations import apply_expectations, stale_expectations
@@ -35,13 +37,16 @@ def judge_run(run_id: str, failures: Mapping[str, str]) -> None:
     by_case: dict[str, list[Check]] = {case.id: [] for case in plan.cases}
     built: dict[str, CaseResult] = {}
     run_seconds: Counter[str] = Counter()
+    workers: list[dict[str, Any]] = []
     for shard in plan.shards.values():
         why = failures.get(shard.after or "") or failures.get(shard.name)
         try:
-            results = read_shard(store, run_id, shard.name)
-        except StoreError:
-            raise
-        except ParityError as error:
+            record = read_shard(store, run_id, shard.name)
+            results = record.cases
+            workers += [record.worker] * (record.worker not in workers)
+        except AbsentObjectError:
+            results = {}
+        except CorruptObjectError as error:
             results, why = {}, why or str(error)
         for case in shard.cases:
             result = results.get(case, CaseResult([]))
@@ -65,5 +70,6 @@ def judge_run(run_id: str, failures: Mapping[str, str]) -> None:
         )
         for case in plan.cases
     ]
-    run = replace(plan.run, seconds=round(time.time() - plan.run.started, 2))
+    run = replace(plan.run, seconds=round(time.time() - plan.run.started, 2), workers=workers)
     store.put_report(run_id, Report(tuple(checks), run, tuple(cases), tuple(stale)))
+    remember_costs(store, run.suite, cases)

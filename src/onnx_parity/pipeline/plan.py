@@ -1,7 +1,6 @@
 """What a run is to do, cut into shards. Stored first, so that nothing goes missing unseen."""
 
 import functools
-import math
 import secrets
 import time
 from collections.abc import Sequence
@@ -11,20 +10,11 @@ from typing import Any
 from onnx_parity.isolation.child import notify
 from onnx_parity.pipeline import machine
 from onnx_parity.pipeline.selection import select_cases
+from onnx_parity.pipeline.sharding import Cutting, Shard, cut, known_costs
 from onnx_parity.results.check import Link
 from onnx_parity.results.report import CaseRecord, RunInfo
 from onnx_parity.storage.store import Store
-from onnx_parity.suites.schema import Suite
-
-_SHARDS_PER_WORKER = 3  # enough that no core idles for long at the end
-_MOST_CASES_PER_SHARD = 100
-
-
-@dataclass(frozen=True)
-class Shard:
-    name: str
-    cases: list[str]
-    after: str | None = None  # for a run shard, the build shard whose bundles it loads
+from onnx_parity.suites.schema import CPU_POOL, Suite, TargetSpec
 
 
 @dataclass(frozen=True)
@@ -39,10 +29,15 @@ class Plan:
         """Return the links of a case for which `shard` owes at least one check each."""
         if shard.after is None:
             return [Link(case, "export")]
+        reserializers = self.suite.reserializers if shard.pool == CPU_POOL else []
         return [
-            *(Link(case, "reserialize", reserializer=name) for name in self.suite.reserializers),
-            *(Link(case, "runtime", target) for target in self.suite.targets),
+            *(Link(case, "reserialize", reserializer=name) for name in reserializers),
+            *(Link(case, "runtime", target) for target in self.targets(shard)),
         ]
+
+    def targets(self, shard: Shard) -> dict[str, TargetSpec]:
+        chosen = self.suite.targets if shard.after else {}
+        return {name: spec for name, spec in chosen.items() if spec.work_pool == shard.pool}
 
 
 def new_run_id() -> str:
@@ -56,7 +51,7 @@ def make_plan(
     run_id: str,
     suite_address: str,
     patterns: Sequence[str],
-    workers: int,
+    cutting: Cutting,
     prefect_run_id: str | None = None,
     prefect_url: str | None = None,
 ) -> list[Shard]:
@@ -65,7 +60,8 @@ def make_plan(
     store = Store()
     suite = Suite.model_validate(store.get_suite(suite_address))
     cases, left_out = select_cases(suite, patterns)
-    shards = _cut([case.id for case in cases], workers)
+    pools = sorted({CPU_POOL, *(spec.work_pool for spec in suite.targets.values())})
+    shards = cut([case.id for case in cases], known_costs(store, suite.name), pools, cutting)
     packages = {package for expectation in suite.expectations for package in expectation.versions}
     run = RunInfo(
         run_id,
@@ -89,14 +85,6 @@ def make_plan(
     store.put_record(run_id, "plan", record)
     notify(("total", sum(len(shard.cases) for shard in shards)))
     return shards
-
-
-def _cut(cases: list[str], workers: int) -> list[Shard]:
-    """Deal the cases out like cards: neighbours in the catalogue cost about the same."""
-    count = max(workers * _SHARDS_PER_WORKER, math.ceil(len(cases) / _MOST_CASES_PER_SHARD))
-    hands = [cases[start::count] for start in range(min(count, len(cases)))]
-    builds = [Shard(f"build-{number:03}", hand) for number, hand in enumerate(hands)]
-    return builds + [Shard(b.name.replace("build", "run"), b.cases, b.name) for b in builds]
 
 
 @functools.lru_cache(maxsize=2)

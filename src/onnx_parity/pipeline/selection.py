@@ -20,9 +20,7 @@ def select_cases(suite: Suite, patterns: Sequence[str]) -> tuple[list[CaseRecord
     if not chosen:
         raise UsageError("The suite excludes every case that it chooses.")
     if patterns:
-        chosen = _matching(
-            patterns, sorted(chosen), f"case of the suite {suite.name}", anywhere=True
-        )
+        chosen = _matching(patterns, sorted(chosen), anywhere=True)
     records = [
         CaseRecord(name, family, showcase=shown) for name, family, shown in listed if name in chosen
     ]

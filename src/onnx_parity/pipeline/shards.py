@@ -7,10 +7,19 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from onnx_parity.errors import CorruptObjectError, ParityError, StoreError, UsageError, describe
+from onnx_parity.errors import (
+    AbsentObjectError,
+    CorruptObjectError,
+    ParityError,
+    StoreError,
+    UsageError,
+    describe,
+)
 from onnx_parity.isolation.child import notify
 from onnx_parity.isolation.pool import POOL
 from onnx_parity.isolation.worker import StoppedError, Worker
+from onnx_parity.pipeline import machine
+from onnx_parity.pipeline.devices import absent_targets, device_lock
 from onnx_parity.pipeline.plan import load_plan
 from onnx_parity.results.check import Check, Link
 from onnx_parity.storage.store import Store
@@ -24,43 +33,60 @@ class CaseResult:
     seconds: float = 0.0
 
 
-def read_shard(store: Store, run_id: str, shard: str) -> dict[str, CaseResult]:
-    return {
+@dataclass(frozen=True)
+class ShardResult:
+    cases: dict[str, CaseResult]
+    worker: dict[str, Any]  # the pool, hardware and versions of the machine that did it
+
+
+def read_shard(store: Store, run_id: str, shard: str) -> ShardResult:
+    record = store.get_record(run_id, f"shards/{shard}")
+    cases = {
         case: CaseResult(
             list(map(Check.from_dict, entry["checks"])), entry["bundle"], entry["seconds"]
         )
-        for case, entry in store.get_record(run_id, f"shards/{shard}")["cases"].items()
+        for case, entry in record["cases"].items()
     }
+    return ShardResult(cases, record["worker"])
 
 
 def do_shard(run_id: str, name: str) -> None:
     store, plan = Store(), load_plan(run_id)
     shard = plan.shards[name]
     suite = plan.suite.model_copy(update={"expectations": []})  # workers do not judge
-    built = read_shard(store, run_id, shard.after) if shard.after else None
+    built = read_shard(store, run_id, shard.after).cases if shard.after else None
     entries: dict[str, Any] = {}
-    with POOL, POOL.borrow() as worker:
+    with POOL, device_lock(shard.pool), POOL.borrow() as worker:
+        absent = absent_targets(worker, suite, plan.targets(shard))
         for case in shard.cases:
             started, links = time.perf_counter(), plan.links(shard, case)
-            try:
-                if built is None:
-                    result = _build(worker, store, suite, case)
-                else:
-                    result = _run(worker, store, suite, built[case], links)
-            except (StoppedError, StoreError, UsageError):
-                raise
-            except CorruptObjectError as error:
-                result = CaseResult([link.whole("missing", str(error)) for link in links])
-            except ParityError as error:
-                message = f"Could not check the case: {describe(error)}"
-                result = CaseResult([link.whole("error", message) for link in links])
+            checks = [link.whole(*absent[link.target]) for link in links if link.target in absent]
+            links = [link for link in links if link.target not in absent]
+            result = _do_case(worker, store, suite, links, None if built is None else built[case])
             entries[case] = {
                 "bundle": result.bundle,
                 "seconds": round(time.perf_counter() - started, 4),
-                "checks": [check.to_dict() for check in result.checks],
+                "checks": [check.to_dict() for check in (*result.checks, *checks)],
             }
             notify(("advance", 1))
-    store.put_record(run_id, f"shards/{name}", {"cases": entries})
+    here = {"pool": shard.pool, "hardware": machine.hardware(), "versions": machine.versions()}
+    store.put_record(run_id, f"shards/{name}", {"worker": here, "cases": entries})
+
+
+def _do_case(
+    worker: Worker, store: Store, suite: Suite, links: list[Link], built: CaseResult | None
+) -> CaseResult:
+    try:
+        if built is None:
+            return _build(worker, store, suite, links[0].case)
+        return _run(worker, store, suite, built, links)
+    except (StoppedError, StoreError, UsageError):
+        raise
+    except (CorruptObjectError, AbsentObjectError) as error:
+        return CaseResult([link.whole("missing", str(error)) for link in links])
+    except ParityError as error:
+        message = f"Could not check the case: {describe(error)}"
+        return CaseResult([link.whole("error", message) for link in links])
 
 
 def _build(worker: Worker, store: Store, suite: Suite, case: str) -> CaseResult:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ def sampled(rng: np.random.Generator, count: int, most: int) -> Array:
     return np.sort(rng.permutation(count)[:most])
 
 
-def joined(blocks: Iterator[Columns | None]) -> Columns | None:
+def joined(blocks: Iterable[Columns | None]) -> Columns | None:
     present = [block for block in blocks if block is not None]
     return stacked(present) if present else None
 

@@ -1,15 +1,17 @@
 """Numbers that ordinary rows lack: missing, zero, negative and far away."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from onnx_parity.oracles.table import Columns
-from onnx_parity.probes.material import MOST_ROWS, Material, sampled
+from onnx_parity.probes.material import MOST_ROWS, Material, joined, sampled
 
 _ROWS_WANTED = (
     48  # few columns get several rows each, since a tree shows a fault on some paths only
 )
+_ROWS_PER_MARKER = 4
 
 
 def _largest(material: Material, index: int) -> float:
@@ -35,7 +37,21 @@ def _alone_and_together(
 
 
 def missing_values(material: Material) -> Columns | None:
-    return _alone_and_together(material, "missing-values", "f", lambda index: [np.nan])
+    nans = _alone_and_together(material, "missing-values", "f", lambda index: [np.nan])
+    marked = [{index: marker} for index, marker in _markers(material)]
+    own = material.with_values(material.rng("missing-markers"), marked * _ROWS_PER_MARKER)
+    return joined([nans, own])
+
+
+def _markers(material: Material) -> Iterator[tuple[int, Any]]:
+    """Yield the columns for which an imputer takes something else as missing, such as -999."""
+    for part in material.parts:
+        marker = getattr(part.estimator, "missing_values", None)
+        if isinstance(marker, str | int | float | np.number) and marker == marker:
+            seen = material.seen_by(part.view)
+            for feature in () if seen is None else seen.T:
+                if (index := material.source_of(feature)) is not None:
+                    yield index, marker
 
 
 def zeros(material: Material) -> Columns | None:

@@ -24,6 +24,7 @@ _STYLES = {
     "missing": "bold magenta",
     "incomplete": "bold magenta",
     "stale": "yellow",
+    "device": "blue",
     "problem": "bold magenta",
 }
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -35,7 +36,7 @@ def printable(text: str) -> str:
 
 
 def print_report(console: Console, report: Report) -> None:
-    for label, heading, details in _entries(report):
+    for label, heading, details in entries(report):
         tag = Text(label.upper().ljust(_INDENT), _STYLES[label])
         console.print(Text.assemble(tag, printable(heading)), soft_wrap=True)
         for detail in map(printable, details):
@@ -57,7 +58,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
+def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
     def having(*statuses: str) -> list[Check]:
         return [check for check in report.checks if check.status in statuses]
 
@@ -79,6 +80,14 @@ def _entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
 
     for problem in report.problems:
         yield "problem", problem, []
+    on_device = [c for c in report.checks if c.device_nodes and c.rows is not None]
+    if on_device:
+        places = [f"{check.target} on {check.device}" for check in on_device]
+        yield (
+            "device",
+            f"{_counted(len(places), 'check')} had nodes on a device",
+            _commonest(places),
+        )
     reasons = {
         "missing": [f"{c.link.subject}: {c.message}" for c in having("missing")],
         "warn": [f"{c.cause} at {c.stage}" for c in having("warn")],

@@ -34,6 +34,7 @@ class Check:
     step: str | None = None
     node: str | None = None
     change: str | None = None
+    device: str | None = None
     max_scaled_error: float | None = None
     passing_tolerance: dict[str, float | None] | None = None
     differences: tuple[str, ...] = ()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from onnx_parity.results.check import STATUSES, Check
@@ -37,6 +37,7 @@ class RunInfo:
     seconds: float = 0.0
     prefect_run_id: str | None = None
     prefect_url: str | None = None
+    workers: list[dict[str, Any]] = field(default_factory=list)  # each kind that did a shard
 
 
 def counts_of(checks: Iterable[Check]) -> dict[str, int]:

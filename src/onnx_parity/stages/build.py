@@ -8,6 +8,7 @@ from onnx_parity.errors import describe
 from onnx_parity.isolation.child import NativeFaultError, guarded
 from onnx_parity.oracles.binding import main_roles
 from onnx_parity.oracles.methods import call
+from onnx_parity.plugins import is_reference, resolve
 from onnx_parity.reserializers.builtin import NothingToDoError
 from onnx_parity.reserializers.running import reserialize
 from onnx_parity.results.check import Check, Link
@@ -18,6 +19,9 @@ from onnx_parity.suites.schema import Suite
 
 def list_cases(suite: Suite) -> list[tuple[str, str, bool]]:
     """Return the id, family and showcase flag of every case that the suite can choose from."""
+    engines = [spec.engine for spec in (suite.baseline, *suite.targets.values())]
+    for reference in filter(is_reference, (*suite.reserializers, *engines)):
+        resolve(reference, suite.folder)  # a typo is bad usage, and not a result for each case
     cases = catalogue(tuple(suite.catalogues), suite.folder).values()
     return [(case.id, case.family, case.showcase) for case in cases]
 

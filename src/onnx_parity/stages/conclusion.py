@@ -1,6 +1,5 @@
 """From a diff and its causes to a check: the status, the figures and the message."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.comparison import measures
-from onnx_parity.comparison.diff import Diff
-from onnx_parity.comparison.leaves import Leaves, kind_of
-from onnx_parity.comparison.tolerance import Yardstick, relative_bound, scales_of
+from onnx_parity.comparison.diff import Diff, LeafDiff
+from onnx_parity.comparison.leaves import Array, Leaves, kind_of
+from onnx_parity.comparison.tolerance import Yardstick, relative_bound, scales_of, widened
 from onnx_parity.explanation.causes import Witnesses, gather_evidence
 from onnx_parity.explanation.findings import CAUSES, Findings
 from onnx_parity.isolation.child import NativeFaultError, guarded
@@ -18,7 +17,8 @@ from onnx_parity.results.check import REAL_INPUTS, Cause, Check, Link, Status
 from onnx_parity.storage.bundle import Batch
 from onnx_parity.suites.schema import Suite
 
-LARGE_LOSS = 1e-3  # of the output's scale
+_LARGE_LOSS = 1e-3  # of the output's scale
+_RUIN = 0.1  # of a column's own scale, however small it is beside the others
 
 _EVIDENCE: dict[Cause, str] = {
     "tie": "Both answers are equally right: the scores or distances that decide them are equal.",
@@ -37,7 +37,7 @@ def yardstick_for(
     return Yardstick(
         functools.cache(functools.partial(suite.tolerance_for, link.case, link.target)),
         scales_of(expected, probabilities),
-        relative_bound(*floats),
+        max(relative_bound(*floats), suite.known_targets[link.target].scaled_tolerance),
     )
 
 
@@ -55,6 +55,7 @@ def conclude(
     differing = measures.differing_rows(diff, batch.rows)
     error = measures.max_abs_error(diff)
     figures = {
+        "device": "cpu",
         "rows": batch.rows,
         "differing_rows": differing,
         "max_abs_error": error,
@@ -73,9 +74,13 @@ def conclude(
         return link.check(batch.name, "fail", text, cause="wrong", **figures)
 
     findings = Findings(diff)
-    if witnesses is not None:
-        with contextlib.suppress(NativeFaultError), guarded(link.name(batch.name) + " evidence"):
-            gather_evidence(findings, batch.feeds, witnesses())
+    cut_short = ""
+    try:
+        if witnesses is not None:
+            with guarded(link.name(batch.name) + " evidence"):
+                gather_evidence(findings, batch.feeds, witnesses())
+    except NativeFaultError as fault:
+        cut_short = f"The search for a harmless cause {fault}."
     status, cause, name = max(
         (
             (_status(findings, name, cause, batch.name in REAL_INPUTS), cause, name)
@@ -94,7 +99,7 @@ def conclude(
         f"{differing} of {batch.rows} rows differ{size}.",
         _shares(findings, batch.rows),
         measures.example(name, diff.leaves[name], findings.elements(name, cause), sides),
-        _EVIDENCE[cause],
+        _EVIDENCE[cause] or cut_short,
     ]
     return link.check(batch.name, status, " ".join(filter(None, sentences)), cause=cause, **figures)
 
@@ -107,8 +112,20 @@ def _status(findings: Findings, name: str, cause: Cause, on_real_rows: bool) -> 
         return "warn"
     if cause == "boundary" or not leaf.is_float:
         return "fail"
-    loss = measures.scaled_error(leaf)[findings.elements(name, cause)].max()
-    return "fail" if loss >= LARGE_LOSS or leaf.tolerance.is_explicit else "warn"
+    large = (measures.scaled_error(leaf) >= _LARGE_LOSS) | _ruins_its_column(leaf)
+    return (
+        "fail"
+        if leaf.tolerance.is_explicit or large[findings.elements(name, cause)].any()
+        else "warn"
+    )
+
+
+def _ruins_its_column(leaf: LeafDiff) -> Array:
+    """A column that is only the oracle's own rounding, as in a null PCA axis, has nothing to lose."""
+    column = np.asarray(leaf.scale.like(leaf.bad))
+    residue = leaf.scale.whole * (1e-12 if leaf.expected.dtype == np.float64 else 1e-6)
+    size = np.fmax(column, np.abs(widened(leaf.expected)))
+    return np.asarray((column > residue) & (leaf.error >= _RUIN * size))
 
 
 def _shares(findings: Findings, rows: int) -> str:

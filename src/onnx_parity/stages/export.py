@@ -164,6 +164,7 @@ class _ExportStage:
                 reference,
                 session,
                 rounding,
+                self.batches[0].feeds,
                 self.methods,
                 self.oracle.classes,
                 reference_is_oracle=True,

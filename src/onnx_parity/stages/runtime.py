@@ -1,6 +1,7 @@
 """The `runtime` stage: another target against the baseline, on the same file."""
 
 from dataclasses import replace
+from typing import Any
 
 from onnx_parity.comparison.diff import compare, with_second_opinion
 from onnx_parity.comparison.leaves import Leaves, flatten
@@ -23,6 +24,10 @@ def check_runtime(link: Link, baseline: Baseline) -> list[Check]:
         return [link.whole("skipped", f"{link.target} cannot run this model: {reason}.")]
     except Exception as error:
         return [link.whole("error", f"Could not load the model: {describe(error)}")]
+    placement: dict[str, Any] = {"device": session.device, "device_nodes": session.device_nodes}
+    if suite.targets[link.target].provider is not None and not session.device_nodes:
+        proof = "No node ran" if session.device_nodes == 0 else "No node could be shown to run"
+        return [link.whole("skipped", f"{proof} on the device of {link.target}.", **placement)]
     data = bundle.batches[0]
     yardstick = yardstick_for(
         suite, link, data, baseline.answers.get(data.name, {}), bundle.methods
@@ -30,7 +35,7 @@ def check_runtime(link: Link, baseline: Baseline) -> list[Check]:
 
     def judge(batch: Batch, expected: Leaves, actual: Leaves) -> Check:
         def witnesses() -> Witnesses:
-            sources = (baseline.session, session, baseline.rounding)
+            sources = (baseline.session, session, baseline.rounding, data.feeds)
             return Witnesses(*sources, bundle.methods, bundle.classes, tied_rows=batch.tied_rows)
 
         first = diff = compare(expected, actual, yardstick)
@@ -43,4 +48,4 @@ def check_runtime(link: Link, baseline: Baseline) -> list[Check]:
             )
         return check
 
-    return list(baseline.against(link, session, judge))
+    return [replace(check, **placement) for check in baseline.against(link, session, judge)]

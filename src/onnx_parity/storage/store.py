@@ -7,8 +7,9 @@ import re
 import zlib
 from dataclasses import replace
 from typing import Any
+from urllib.parse import quote, unquote
 
-from onnx_parity.errors import CorruptObjectError, ParityError, UsageError, unknown_name
+from onnx_parity.errors import AbsentObjectError, CorruptObjectError, UsageError, unknown_name
 from onnx_parity.results.report import Report
 from onnx_parity.settings import store_location
 from onnx_parity.storage.backends import open_backend
@@ -54,6 +55,16 @@ class Store:
     def get_suite(self, suite: str) -> Any:
         return self._unseal(f"suites/{suite}.json.gz")
 
+    def put_note(self, folder: str, name: str, body: object) -> None:
+        """Keep a small document under a suite's name, which can hold any character."""
+        self._backend.write(_note_key(folder, name), _seal(body))
+
+    def get_note(self, folder: str, name: str) -> Any:
+        return self._unseal(_note_key(folder, name))
+
+    def note_names(self, folder: str) -> list[str]:
+        return [unquote(key.removesuffix(".json.gz")) for key in self._backend.children(folder)]
+
     def put_record(self, run: str, name: str, body: object) -> None:
         self._backend.write(f"runs/{run}/{name}.json.gz", _seal(body))
 
@@ -77,21 +88,23 @@ class Store:
             "mlflow": None,
             "problem": f"Not published. Run `onnx-parity publish {run}`.",
         }
-        if "publication.json.gz" in self._backend.children(f"runs/{run}"):
+        if self.has_record(run, "publication"):
             publication = self.get_record(run, "publication")
         problems = (*report.problems, *filter(None, [publication["problem"]]))
         return replace(report, mlflow=publication["mlflow"], problems=problems)
 
+    def has_record(self, run: str, name: str) -> bool:
+        return f"{name}.json.gz" in self._backend.children(f"runs/{run}")
+
     def find_run(self, run: str | None) -> str:
-        """Return `run` if it has a report or, without one, the newest run that has."""
+        """Return `run` if it exists or, without one, the newest run that has a report."""
         runs = self._backend.children("runs")
         if run is not None and run not in runs:
             raise UsageError(unknown_name("run", run, runs))
-        for candidate in reversed(runs) if run is None else [run]:
-            if "report.json.gz" in self._backend.children(f"runs/{candidate}"):
-                return candidate
-        lacking = f"The run {run} never finished" if run else "The store has no finished run"
-        raise UsageError(f"{lacking}. Start one with `onnx-parity run`.")
+        found = run or next((r for r in reversed(runs) if self.has_record(r, "report")), None)
+        if found is None:
+            raise UsageError("The store has no finished run. Start one with `onnx-parity run`.")
+        return found
 
     def _write_unless_there(self, key: str, data: bytes) -> None:
         if self._backend.read(key) != data:
@@ -100,7 +113,9 @@ class Store:
     def _read(self, key: str) -> bytes:
         data = self._backend.read(key)
         if data is None:
-            raise ParityError(f"{self._backend.url(key)} is not in the store.")
+            raise AbsentObjectError(
+                f"{self._backend.url(key)} is not in the store. Check ONNX_PARITY_STORE."
+            )
         return data
 
     def _unseal(self, key: str) -> Any:
@@ -118,6 +133,10 @@ class Store:
             f"{self._backend.url(key)} does not match its hash, so it was not used. "
             "Run the suite again to rebuild it."
         )
+
+
+def _note_key(folder: str, name: str) -> str:
+    return f"{folder}/{quote(name, safe='').replace('.', '%2E')}.json.gz"
 
 
 def _seal(body: object) -> bytes:

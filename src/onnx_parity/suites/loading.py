@@ -9,11 +9,10 @@ from onnx_parity import configs
 from onnx_parity.errors import UsageError, unknown_name
 from onnx_parity.plugins import is_reference
 from onnx_parity.results import globs
-from onnx_parity.results.check import BASELINE
 from onnx_parity.results.expectations import Expectation
 from onnx_parity.suites.files import read_toml
 from onnx_parity.suites.names import ENGINES, PROBES, RESERIALIZERS
-from onnx_parity.suites.schema import ExpectationFile, Suite, SuiteFile, TargetSpec
+from onnx_parity.suites.schema import CPU_POOL, ExpectationFile, Suite, SuiteFile, TargetSpec
 
 CONFIGS = Path(configs.__file__).parent
 _ADDED_UP = ("tolerance", "expectation", "catalogues", "exclude")
@@ -43,14 +42,17 @@ def load_suite(
     path = _locate(name, Path())
     file = _read_with_parents(path, ())
     known_targets = builtin_targets() | file.target
-    chosen_targets = list(targets) or (
-        list(known_targets) if file.targets is None else file.targets
-    )
+    on_cpu = [name for name, spec in known_targets.items() if spec.work_pool == CPU_POOL]
+    chosen_targets = on_cpu if file.targets is None else file.targets
     chosen_reserializers = list(reserializers) or (
         list(RESERIALIZERS) if file.reserializers is None else file.reserializers
     )
-    for target in (BASELINE, *chosen_targets):
+    for target in (*chosen_targets, *known_targets):
         _check_target(target, known_targets)
+    for glob in (*file.required, *(file.schedule.required if file.schedule else ())):
+        if not any(globs.matches(glob, target) for target in chosen_targets):
+            problem = unknown_name("target of this suite", glob, chosen_targets)
+            raise UsageError(f"In required: {problem} Add it to `targets`, or change `required`.")
     for reserializer in chosen_reserializers:
         _check_reserializer(reserializer)
     for rule in file.tolerance:
@@ -70,8 +72,9 @@ def load_suite(
         cases=file.cases,
         exclude=file.exclude,
         catalogues=file.catalogues,
-        baseline=known_targets[BASELINE],
-        targets={target: known_targets[target] for target in chosen_targets if target != BASELINE},
+        known_targets=known_targets,
+        chosen_targets=chosen_targets,
+        required=file.required,
         reserializers=list(dict.fromkeys(chosen_reserializers)),
         probes=_chosen_probes(file.probes),
         seed=file.seed,
@@ -79,7 +82,9 @@ def load_suite(
         timeout=file.timeout,
         tolerance=file.tolerance,
         expectations=expectations,
-    )
+        schedule=file.schedule,
+        fleet=file.fleet,
+    ).with_targets(targets)
 
 
 def _locate(name: str, folder: Path) -> Path:
@@ -108,6 +113,12 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> SuiteFile:
     parent = _read_with_parents(_locate(file.extends, path.parent), (*children, path.resolve()))
     for key in _ADDED_UP:
         keys[key] = getattr(parent, key) + keys.get(key, [])
+    if parent.schedule and "targets" in keys and "schedule" not in keys:
+        # What the parent required was among its own targets.
+        kept = [
+            g for g in parent.schedule.required if any(globs.matches(g, t) for t in keys["targets"])
+        ]
+        keys["schedule"] = parent.schedule.model_copy(update={"required": kept})
     return parent.model_copy(
         update={**keys, "name": file.name, "target": parent.target | file.target}
     )

@@ -1,12 +1,20 @@
 """The keys of a suite file. docs/configuration.md describes them."""
 
+import zoneinfo
+from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, Literal
 
+from cronsim import CronSim, CronSimError
 from pydantic import Field, field_validator
 
 from onnx_parity.comparison.tolerance import Tolerance
+from onnx_parity.errors import UsageError, unknown_name
 from onnx_parity.results import globs
+from onnx_parity.results.check import BASELINE
 from onnx_parity.results.expectations import Expectation, Strict
+
+CPU_POOL = "cpu"
 
 
 class ToleranceRule(Strict):
@@ -23,6 +31,46 @@ class TargetSpec(Strict):
     engine: str
     description: str = ""
     optimization: Literal["none", "basic", "extended", "all"] = "all"
+    provider: str | None = None  # an execution provider; with one, nodes must be shown to run on it
+    provider_options: dict[str, str] = Field(default_factory=dict)
+    plugin: str | None = None  # the package whose `get_library_path()` gives the provider
+    pool: str | None = Field(default=None, pattern=r"^[a-z0-9][a-z0-9_-]*$")
+    scaled_tolerance: float = Field(default=0.0, ge=0)  # for arithmetic coarser than its type
+
+    @property
+    def work_pool(self) -> str:
+        return self.pool or ("gpu" if self.provider else CPU_POOL)
+
+
+class Schedule(Strict):
+    cron: str
+    timezone: str = "UTC"
+    required: list[str] = Field(default_factory=list)  # beside the suite's own, once deployed
+
+    @field_validator("cron")
+    @classmethod
+    def _is_cron(cls, cron: str) -> str:
+        try:
+            CronSim(cron, datetime.now())
+        except CronSimError as error:
+            raise ValueError(f"{error}; write five fields, as in '0 2 * * *'") from None
+        return cron
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_zone(cls, zone: str) -> str:
+        try:
+            zoneinfo.ZoneInfo(zone)
+        except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(
+                unknown_name("time zone", zone, zoneinfo.available_timezones()).rstrip(".")
+            ) from None
+        return zone
+
+
+class FleetLimits(Strict):
+    deadline: float = Field(default=4 * 3600.0, gt=0)  # seconds, for all the shards of a run
+    patience: float = Field(default=300.0, gt=0)  # seconds, for a pool that has no worker
 
 
 class ExpectationFile(Strict):
@@ -38,6 +86,7 @@ class SuiteFile(ExpectationFile):
     exclude: list[str] = Field(default_factory=list)
     catalogues: list[str] = Field(default_factory=list)
     targets: list[str] | None = None
+    required: list[str] = Field(default_factory=list)
     reserializers: list[str] | None = None
     probes: list[str] | None = None
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -47,6 +96,8 @@ class SuiteFile(ExpectationFile):
     target: dict[str, TargetSpec] = Field(default_factory=dict)
     expectation_files: list[str] = Field(default_factory=list)
     builtin_expectations: bool = True
+    schedule: Schedule | None = None
+    fleet: FleetLimits = FleetLimits()
 
     @field_validator("tolerance", mode="before")
     @classmethod
@@ -63,8 +114,9 @@ class Suite(Strict):
     cases: list[str]
     exclude: list[str]
     catalogues: list[str]
-    baseline: TargetSpec
-    targets: dict[str, TargetSpec]  # those of the runtime stage
+    known_targets: dict[str, TargetSpec]
+    chosen_targets: list[str]
+    required: list[str]  # globs: for each, a target that matches must be able to start
     reserializers: list[str]
     probes: list[str]
     seed: int
@@ -72,6 +124,25 @@ class Suite(Strict):
     timeout: float
     tolerance: list[ToleranceRule]
     expectations: list[Expectation]
+    schedule: Schedule | None
+    fleet: FleetLimits
+
+    @property
+    def baseline(self) -> TargetSpec:
+        return self.known_targets[BASELINE]
+
+    @property
+    def targets(self) -> dict[str, TargetSpec]:
+        """The targets of the runtime stage."""
+        return {name: self.known_targets[name] for name in self.chosen_targets if name != BASELINE}
+
+    def with_targets(self, names: Sequence[str]) -> "Suite":
+        """Replace the targets with `names`, if there are any. Each of those is required."""
+        for name in names:
+            if name not in self.known_targets:
+                raise UsageError(unknown_name("target", name, self.known_targets))
+        chosen = {"chosen_targets": list(names), "required": list(map(globs.escape, names))}
+        return self.model_copy(update=chosen) if names else self
 
     def tolerance_for(self, case: str, target: str, output: str) -> Tolerance:
         """Merge the rules that match. A later rule's keys replace an earlier one's."""

@@ -8,7 +8,8 @@ from onnxruntime.capi import onnxruntime_pybind11_state as native
 
 from onnx_parity.errors import ParityError, describe
 from onnx_parity.suites.schema import TargetSpec
-from onnx_parity.targets.session import Feeds, Run, Source, UnsupportedError
+from onnx_parity.targets import providers
+from onnx_parity.targets.session import Feeds, Session, Source, UnsupportedError
 
 _LEVELS = {
     "none": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
@@ -19,15 +20,14 @@ _LEVELS = {
 _FATAL_ONLY = 4  # errors reach the report as exceptions
 
 
-def load(source: Source, spec: TargetSpec) -> Run:
+def load(source: Source, spec: TargetSpec) -> Session:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = _LEVELS[spec.optimization]
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = _FATAL_ONLY
+    chosen = ["CPUExecutionProvider"] if spec.provider is None else providers.attach(options, spec)
     try:
-        session = onnxruntime.InferenceSession(
-            source, options, providers=["CPUExecutionProvider"], enable_fallback=0
-        )
+        session = onnxruntime.InferenceSession(source, options, providers=chosen, enable_fallback=0)
     except native.NotImplemented as error:
         raise UnsupportedError(describe(error)) from error
     except Exception as error:
@@ -42,7 +42,9 @@ def load(source: Source, spec: TargetSpec) -> Run:
     def run(feeds: Feeds) -> dict[str, object]:
         return dict(zip(names, map(_dense, session.run(None, dict(feeds))), strict=True))
 
-    return run
+    if spec.provider is None:
+        return Session(run)
+    return Session(run, providers.device_of(spec), providers.nodes_placed(session, spec.provider))
 
 
 def _dense(value: Any) -> Any:

@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from onnx_parity.suites.schema import TargetSpec
-from onnx_parity.targets.session import Feeds, Run, Source, UnsupportedError
+from onnx_parity.targets.session import Feeds, Session, Source, UnsupportedError
 
 _LACKS_OPERATOR = re.compile(r"(?:No registered implementation for operator|Node type) '(\w+)'")
 
@@ -22,12 +22,12 @@ class ZipMap(OpRun):
         return ([dict(zip(keys, row, strict=True)) for row in scores.tolist()],)
 
 
-def load_with_zipmap(source: Source, spec: TargetSpec) -> Run:
+def load_with_zipmap(source: Source, spec: TargetSpec) -> Session:
     """For evidence only. As a target, the evaluator is reported as it is, without ZipMap."""
     return load(source, spec, [ZipMap])
 
 
-def load(source: Source, spec: TargetSpec, extra: list[type[OpRun]] | None = None) -> Run:
+def load(source: Source, spec: TargetSpec, extra: list[type[OpRun]] | None = None) -> Session:
     model = onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source)
     try:
         evaluator = ReferenceEvaluator(model, new_ops=extra)
@@ -41,4 +41,4 @@ def load(source: Source, spec: TargetSpec, extra: list[type[OpRun]] | None = Non
             outputs = evaluator.run(None, dict(feeds))
         return dict(zip(evaluator.output_names, outputs, strict=True))
 
-    return run
+    return Session(run)

@@ -1,6 +1,7 @@
 """Loads a model on a target, whatever its engine. A new engine is one `load` function."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +15,32 @@ from onnx_parity.suites.schema import TargetSpec
 
 Feeds = Mapping[str, Any]
 Source = bytes | Path  # a path, when tensors are in files beside the model
-Run = Callable[[Feeds], Mapping[str, object]]  # what an engine's `load(source, spec)` returns
-Session = Callable[[Feeds], Leaves]
+Run = Callable[[Feeds], Mapping[str, object]]
 
 
 class UnsupportedError(ParityError):
     """The engine says that it lacks an operator. Nothing else may become a skip."""
 
 
-def open_session(spec: TargetSpec, source: Source, folder: str | None = None) -> Session:
-    run: Run = resolve(ENGINES.get(spec.engine, spec.engine), folder)(source, spec)
+class UnavailableError(ParityError):
+    """The target cannot start on this machine, whatever the model."""
 
-    def session(feeds: Feeds) -> Leaves:
+
+@dataclass(frozen=True)
+class Session:
+    """What an engine's `load(source, spec)` returns."""
+
+    run: Run
+    device: str = "cpu"
+    device_nodes: int | None = None  # on a device: how many nodes are shown to be placed on it
+
+    def __call__(self, feeds: Feeds) -> Leaves:
         if not any(isinstance(value, list) for value in feeds.values()):
             # Copies, so that an engine which writes to its inputs cannot affect the next one.
-            return flatten(run({name: np.copy(value) for name, value in feeds.items()}))
+            return flatten(self.run({name: np.copy(value) for name, value in feeds.items()}))
         # A model with a map input takes one row per call.
         rows = zip(*feeds.values(), strict=True)
-        answers = [flatten(run(dict(zip(feeds, row, strict=True)))) for row in rows]
+        answers = [flatten(self.run(dict(zip(feeds, row, strict=True)))) for row in rows]
         return {
             name: first
             if name.endswith("{keys}")
@@ -39,4 +48,7 @@ def open_session(spec: TargetSpec, source: Source, folder: str | None = None) ->
             for name, first in answers[0].items()
         }
 
+
+def open_session(spec: TargetSpec, source: Source, folder: str | None = None) -> Session:
+    session: Session = resolve(ENGINES.get(spec.engine, spec.engine), folder)(source, spec)
     return session

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from onnx_parity.errors import redact
+from onnx_parity.errors import ParityError, describe, redact
 from onnx_parity.settings import apply_quiet_defaults, home, store_location
 
 if TYPE_CHECKING:
@@ -86,3 +86,20 @@ def _embedded_database() -> str:
         SqlAlchemyStore(f"sqlite:///{draft}", home("mlartifacts").as_uri()).engine.dispose()
         draft.rename(path)
     return f"sqlite:///{path}"
+
+
+def reach() -> Connection:
+    """Connect, or say what to check."""
+    try:
+        return connect()
+    except ParityError:
+        raise
+    except Exception as error:
+        fix = "Check MLFLOW_TRACKING_URI, and that the server is up."
+        if "403" in str(error):
+            fix = "Add this host name to the server's --allowed-hosts."
+        raise ParityError(f"Cannot reach MLflow: {describe(error, 300)}. {fix}") from error
+
+
+def examine() -> str:
+    return reach().uri

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onnx_parity.results.check import FIELDS, STATUSES, Check
+from onnx_parity.results.check import FIELDS, REAL_INPUTS, STATUSES, Check
 from onnx_parity.results.report import CaseRecord, RunInfo, counts_of
 
 
@@ -12,13 +12,17 @@ def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, f
     values: dict[str, float] = {f"checks.{status}": counts.get(status, 0) for status in STATUSES}
     values |= {
         "checks.total": len(checks),
+        "checks.on_device": sum(bool(c.device_nodes) and c.rows is not None for c in checks),
         "cases": len(cases),
         "seconds.build": round(sum(case.build_seconds for case in cases), 3),
         "seconds.run": round(sum(case.run_seconds for case in cases), 3),
     }
-    # By status, or one known failure would hide every other error for good.
+    # By status, or one known failure would hide every other error for good. On the real rows,
+    # or the far probes would.
     for status in counts:
-        members = [check for check in checks if check.status == status]
+        members = [
+            check for check in checks if check.status == status and check.inputs in REAL_INPUTS
+        ]
         for field in ("max_abs_error", "max_scaled_error"):
             errors = [error for check in members if (error := getattr(check, field)) is not None]
             if errors:

@@ -46,7 +46,12 @@ class _Publisher:
         self._store = store
         self._report = report
         self._run: RunInfo = report.run
-        self._existing = {run.data.tags.get("family"): run for run in self._search()}
+        self._existing = {}
+        for run in self._search():
+            if run.data.tags.get("parity.judged") == str(self._run.seconds):
+                self._existing[run.data.tags.get("family")] = run
+            else:  # it was published unfinished, and has been judged again since
+                self._client.delete_run(run.info.run_id)
 
     def publish(self) -> dict[str, str]:
         try:
@@ -70,6 +75,7 @@ class _Publisher:
     def _write(self) -> str:
         run, report = self._run, self._report
         links = {"prefect.flow_run_id": run.prefect_run_id, "prefect.url": run.prefect_url}
+        links["devices"] = ", ".join(sorted({c.device for c in report.checks if c.device}))
         parent = self._open(None, f"{run.suite} {run.id}", {k: v for k, v in links.items() if v})
         measured = figures.metrics(report.checks, report.cases) | {"seconds.total": run.seconds}
         self._log(None, parent, measured, figures.parameters(run))
@@ -105,7 +111,11 @@ class _Publisher:
     def _open(self, family: str | None, name: str, tags: Mapping[str, str]) -> str:
         if family in self._existing:
             return str(self._existing[family].info.run_id)
-        common = {"parity.run": self._run.id, "suite": self._run.suite}
+        common = {
+            "parity.run": self._run.id,
+            "parity.judged": str(self._run.seconds),
+            "suite": self._run.suite,
+        }
         created = self._client.create_run(
             self._connection.experiment_id, int(self._run.started * 1000), {**common, **tags}, name
         )

@@ -8,9 +8,9 @@ import sys
 import time
 import urllib.request
 
-from onnx_parity.errors import ParityError, UsageError, describe
+from onnx_parity.errors import ParityError, UsageError
 from onnx_parity.isolation.child import notify
-from onnx_parity.tracking.connection import artifact_root, connect
+from onnx_parity.tracking.connection import artifact_root, reach
 
 _HOST = "127.0.0.1"
 _USUAL_PORT = 5000
@@ -19,14 +19,7 @@ _START_SECONDS = 120
 
 def serve(port: int | None) -> None:
     """Send the link to the runs as an event, then serve until stopped."""
-    try:
-        connection = connect()
-    except ParityError:
-        raise
-    except Exception as error:
-        raise ParityError(
-            f"Cannot reach MLflow: {describe(error, 300)}. Check MLFLOW_TRACKING_URI."
-        ) from error
+    connection = reach()
     if connection.is_server:
         notify((connection.link(), False))
         return

@@ -1,0 +1,193 @@
+"""Creates or updates what the fleet needs in Prefect. Each step can be repeated."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate, WorkPoolUpdate
+from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions, StateType
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.events.actions import ChangeFlowRunState
+from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
+from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
+
+from onnx_parity.errors import UsageError
+from onnx_parity.pipeline.deployed import hand_over
+from onnx_parity.storage.store import Store
+from onnx_parity.suites.schema import CPU_POOL, Suite
+from onnx_parity.tasks import names
+
+_POOL_DESCRIPTION = "Made by onnx-parity."
+_HEARTBEAT_SECONDS = 30  # the least that Prefect allows
+# It has no variables, so whoever starts a run cannot choose the command or its environment.
+_JOB_TEMPLATE = {
+    "job_configuration": {
+        "command": "python -m prefect.engine",
+        "env": {"PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(_HEARTBEAT_SECONDS)},
+        "stream_output": True,
+    },
+    "variables": {"type": "object", "properties": {}},
+}
+# For each automation: the event after which silence means that a run is dead, and for how long.
+WATCHES = {
+    "onnx-parity: end runs without a heartbeat": ("heartbeat", 3 * _HEARTBEAT_SECONDS),
+    "onnx-parity: end runs that never start": ("Pending", 300),
+}
+
+
+def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str]) -> Iterator[str]:
+    """Yield a line for each thing that is now in place."""
+    for suite in suites:
+        if suite.name == names.ON_DEMAND or any(mark in suite.name for mark in "/%&<>"):
+            raise UsageError(f"Prefect cannot have a suite named {suite.name!r}. Set `name` in it.")
+    deployed = hand_over(Store(), suites, own)
+    yield f"Suites: {', '.join(deployed)}"
+
+    pools = sorted(
+        {t.work_pool for suite in deployed.values() for t in suite.known_targets.values()}
+    )
+    for pool in pools:
+        ensure_pool(client, pool)
+        _deployment(client, names.SHARD_FLOW, "shard.shard", pool, pool, names.SHARD_QUEUE)
+    yield f"Work pools: {', '.join(pools)}"
+    for name, (event, seconds) in WATCHES.items():
+        _watch(client, name, event, seconds)
+
+    form = _form(deployed)
+    _parent(client, names.ON_DEMAND, form, "smoke")
+    yield f"Deployment {names.FLEET_FLOW}/{names.ON_DEMAND}: start it with `onnx-parity trigger`"
+    for suite in suites:
+        if suite.schedule is None:
+            with contextlib.suppress(ObjectNotFound):
+                old = client.read_deployment_by_name(f"{names.FLEET_FLOW}/{suite.name}")
+                client.delete_deployment(old.id)
+            continue
+        cron = CronSchedule(cron=suite.schedule.cron, timezone=suite.schedule.timezone)
+        _parent(
+            client,
+            suite.name,
+            form,
+            suite.name,
+            schedules=[DeploymentScheduleCreate(schedule=cron)],
+            # A night that finds the last one still going is dropped, as is a backlog of nights.
+            concurrency_limit=1,
+            concurrency_options=ConcurrencyOptions(
+                collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
+            ),
+        )
+        yield f"Deployment {names.FLEET_FLOW}/{suite.name}: at {cron.cron!r}, {cron.timezone}"
+
+
+def ensure_pool(client: SyncPrefectClient, pool: str) -> None:
+    """A pool that someone else made keeps its settings."""
+    settings: dict[str, Any] = {
+        "description": _POOL_DESCRIPTION,
+        "base_job_template": _JOB_TEMPLATE,
+    }
+    try:
+        client.create_work_pool(WorkPoolCreate(name=pool, type="process", **settings))
+    except ObjectAlreadyExists:
+        found = client.read_work_pool(pool)
+        if found.type != "process":
+            raise UsageError(
+                f"The work pool {pool} exists with the type {found.type}, and onnx-parity needs "
+                "a process pool. Remove it, or use another Prefect server or workspace."
+            ) from None
+        if found.description == _POOL_DESCRIPTION:
+            client.update_work_pool(pool, WorkPoolUpdate(**settings))
+
+
+def _deployment(
+    client: SyncPrefectClient,
+    flow: str,
+    function: str,
+    name: str,
+    pool: str,
+    queue: str,
+    **more: Any,
+) -> None:
+    with contextlib.suppress(ObjectNotFound):  # what an operator has paused stays paused
+        old = client.read_deployment_by_name(f"{flow}/{name}")
+        more["paused"] = old.paused
+        for schedule in more.get("schedules", []):
+            schedule.active = all(earlier.active for earlier in old.schedules)
+    client.create_deployment(
+        client.create_flow_from_name(flow),
+        name,
+        entrypoint=f"onnx_parity.flows.{function}",  # with a colon it would mean a file
+        work_pool_name=pool,
+        work_queue_name=queue,
+        tags=[names.TAG],
+        **more,
+    )
+
+
+def _parent(
+    client: SyncPrefectClient, name: str, form: dict[str, Any], suite: str, **more: Any
+) -> None:
+    _deployment(
+        client,
+        names.FLEET_FLOW,
+        "fleet.fleet",
+        name,
+        CPU_POOL,
+        names.PARENT_QUEUE,
+        parameters={"suite": suite},
+        parameter_openapi_schema=form,
+        enforce_parameter_schema=True,
+        **more,
+    )
+
+
+def _form(deployed: Mapping[str, Suite]) -> dict[str, Any]:
+    """Return the parameters' schema, with the deployed names as choices for Prefect's form."""
+    targets = sorted({target for suite in deployed.values() for target in suite.known_targets})
+    properties: dict[str, dict[str, Any]] = {
+        "suite": {"type": "string", "enum": list(deployed), "description": "A deployed suite."},
+        "cases": {
+            "type": "array",
+            "items": {"type": "string"},
+            "description": "Globs over case ids, as for -k. With none, all of the suite's.",
+        },
+        "targets": {
+            "type": "array",
+            "items": {"type": "string", "enum": targets},
+            "description": "These are required, and replace the suite's. With none, the suite's.",
+        },
+    }
+    return {
+        "title": "Parameters",
+        "type": "object",
+        "properties": {
+            name: {"title": name, "position": position, **schema}
+            for position, (name, schema) in enumerate(properties.items())
+        },
+    }
+
+
+def _watch(client: SyncPrefectClient, name: str, event: str, seconds: float) -> None:
+    """A run whose worker is killed with it would stay Running for ever."""
+    ours: Any = {"prefect.resource.role": "tag", "prefect.resource.id": f"prefect.tag.{names.TAG}"}
+    trigger = EventTrigger(
+        match={"prefect.resource.id": "prefect.flow-run.*"},
+        match_related=ours,
+        after={f"prefect.flow-run.{event}"},
+        expect={"prefect.flow-run.*"},
+        for_each={"prefect.resource.id"},
+        posture=Posture.Proactive,
+        threshold=1,
+        within=timedelta(seconds=seconds),
+    )
+    crash = ChangeFlowRunState(
+        name=None,
+        force=False,
+        state=StateType.CRASHED,
+        message=f"Nothing was heard of it for {seconds} s.",
+    )
+    automation = AutomationCore(name=name, trigger=trigger, actions=[crash])
+    if existing := client.read_automations_by_name(name):
+        client.update_automation(existing[0].id, automation)
+    else:
+        client.create_automation(automation)

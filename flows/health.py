@@ -1,0 +1,36 @@
+"""What `doctor` asks of Prefect."""
+
+from collections.abc import Iterator
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import DeploymentFilter, DeploymentFilterTags
+
+from onnx_parity.flows.deploying import WATCHES
+from onnx_parity.tasks import names
+from onnx_parity.tasks.dispatch import no_worker, online_workers
+
+
+def examine(client: SyncPrefectClient) -> Iterator[tuple[str, bool, str]]:
+    """Yield each part's name, whether it is sound, and what there is to say."""
+    ours = DeploymentFilter(tags=DeploymentFilterTags(all_=[names.TAG]))
+    deployments = client.read_deployments(deployment_filter=ours)
+    watches = [found for name in WATCHES for found in client.read_automations_by_name(name)]
+    if not deployments or sum(watch.enabled for watch in watches) < len(WATCHES):
+        yield (
+            "deployments",
+            False,
+            "They or their automations are absent. Run `onnx-parity deploy`.",
+        )
+        return
+    parents = [d for d in deployments if d.work_queue_name == names.PARENT_QUEUE]
+    yield "deployments", True, ", ".join(deployment.name for deployment in parents)
+    for deployment in deployments:
+        if deployment.paused or not all(schedule.active for schedule in deployment.schedules):
+            yield f"deployment {deployment.name}", False, "It is paused. Resume it in Prefect's UI."
+    for pool in sorted({d.work_pool_name for d in deployments if d.work_pool_name}):
+        if client.read_work_pool(pool).is_paused:
+            yield f"pool {pool}", False, f"It is paused. Run `prefect work-pool resume {pool}`."
+        elif online_workers(client, pool):
+            yield f"pool {pool}", True, "a worker is online"
+        else:
+            yield f"pool {pool}", False, no_worker(pool)

@@ -1,0 +1,65 @@
+"""One shard of a fleet's run."""
+
+import contextlib
+import contextvars
+import threading
+from collections.abc import Iterator
+from typing import Any
+from uuid import UUID
+
+from prefect import flow, get_client
+from prefect.client.schemas.objects import State
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelled, Completed
+
+from onnx_parity.errors import ParityError
+from onnx_parity.flows.ending import stopped_by
+from onnx_parity.isolation.pool import POOL
+from onnx_parity.isolation.worker import StoppedError
+from onnx_parity.tasks import steps
+from onnx_parity.tasks.names import SHARD_FLOW
+
+_WATCH_SECONDS = 3
+
+
+@flow(name=SHARD_FLOW, persist_result=False)
+def shard(run_id: str, name: str, parent: UUID) -> State[Any]:
+    """Do a shard that the plan in the store describes. The parent flow starts this."""
+    try:
+        with _while_running(parent):
+            steps.shard(run_id, name)
+    except StoppedError:
+        return Cancelled(message="Its parent has ended.")
+    except ParityError as error:
+        return stopped_by(error)
+    return Completed()
+
+
+@contextlib.contextmanager
+def _while_running(parent: UUID) -> Iterator[None]:
+    """Stop the work when the parent ends. One that was killed cannot cancel its children."""
+    finished = threading.Event()
+
+    def watch() -> None:
+        while not finished.wait(_WATCH_SECONDS):
+            if _has_ended(parent):
+                POOL.stop(for_good=True)
+
+    if _has_ended(parent):
+        raise StoppedError
+    threading.Thread(target=contextvars.copy_context().run, args=[watch], daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
+
+
+def _has_ended(parent: UUID) -> bool:
+    try:
+        with get_client(sync_client=True) as client:
+            state = client.read_flow_run(parent).state
+    except ObjectNotFound:
+        return True
+    except Exception:  # an API that is down says nothing of the parent
+        return False
+    return state is not None and (state.is_final() or state.is_cancelling())

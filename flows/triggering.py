@@ -1,0 +1,61 @@
+"""Starts the on-demand deployment, and waits for its end."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+import httpx
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import State
+from prefect.exceptions import ObjectNotFound
+from prefect.utilities.urls import url_for
+
+from onnx_parity.errors import ParityError, UsageError, unknown_name
+from onnx_parity.suites.schema import CPU_POOL
+from onnx_parity.tasks.dispatch import cancel, no_worker, online_workers
+from onnx_parity.tasks.names import FLEET_FLOW, ON_DEMAND
+
+_PATIENCE_SECONDS = 60  # with no worker for the parent, or no answer from the server
+
+
+def start(
+    client: SyncPrefectClient, suite: str, cases: Sequence[str], targets: Sequence[str]
+) -> tuple[UUID, str | None]:
+    """Return the flow run's id and its page."""
+    try:
+        deployment = client.read_deployment_by_name(f"{FLEET_FLOW}/{ON_DEMAND}")
+    except ObjectNotFound:
+        raise UsageError("Nothing is deployed. Run `onnx-parity deploy` first.") from None
+    form = (deployment.parameter_openapi_schema or {})["properties"]
+    if suite not in form["suite"]["enum"]:
+        problem = unknown_name("deployed suite", suite, form["suite"]["enum"])
+        raise UsageError(f"{problem} A file has to be deployed first, and is then run by its name.")
+    for target in targets:
+        if target not in form["targets"]["items"]["enum"]:
+            raise UsageError(unknown_name("target", target, form["targets"]["items"]["enum"]))
+    parameters = {"suite": suite, "cases": list(cases), "targets": list(targets)}
+    run = client.create_flow_run_from_deployment(deployment.id, parameters=parameters)
+    return run.id, url_for("flow-run", obj_id=run.id)
+
+
+def wait_for_end(client: SyncPrefectClient, flow_run_id: UUID) -> State[Any]:
+    """The suite's deadline bounds a living run, and the heartbeat automation ends a dead one."""
+    hopeful = time.monotonic()
+    while True:
+        try:
+            state = client.read_flow_run(flow_run_id).state
+            if state is not None and state.is_final():
+                return state
+            if (state and not state.is_scheduled()) or online_workers(client, CPU_POOL):
+                hopeful = time.monotonic()
+        except ObjectNotFound:
+            raise ParityError("The flow run was deleted.") from None
+        except httpx.HTTPError:
+            if time.monotonic() - hopeful > _PATIENCE_SECONDS:
+                raise
+        if time.monotonic() - hopeful > _PATIENCE_SECONDS:
+            why = no_worker(CPU_POOL)
+            cancel(client, flow_run_id, why)
+            raise ParityError(why)
+        time.sleep(1)

@@ -1,0 +1,34 @@
+"""Runs the Prefect workers of a pool, in this process."""
+
+import asyncio
+import socket
+import uuid
+
+from prefect.workers.process import ProcessWorker
+
+from onnx_parity.flows.deploying import ensure_pool
+from onnx_parity.flows.server import connected
+from onnx_parity.suites.schema import CPU_POOL
+from onnx_parity.tasks.names import PARENT_QUEUE, SHARD_QUEUE
+
+_PARENTS_AT_ONCE = 4  # they mostly wait
+
+
+def work(pool: str, shards_at_once: int) -> None:
+    with connected() as client:
+        ensure_pool(client, pool)
+    limits = {SHARD_QUEUE: shards_at_once} | (
+        {PARENT_QUEUE: _PARENTS_AT_ONCE} if pool == CPU_POOL else {}
+    )
+    name = f"{socket.gethostname()} {uuid.uuid4().hex[:6]}"
+
+    async def run_all() -> None:
+        workers = [
+            ProcessWorker(
+                pool, work_queues=[queue], name=f"{name} {queue}", limit=limit, prefetch_seconds=0
+            )
+            for queue, limit in limits.items()
+        ]
+        await asyncio.gather(*(worker.start() for worker in workers))
+
+    asyncio.run(run_all())

@@ -1,0 +1,28 @@
+"""`onnx-parity deploy`."""
+
+import argparse
+
+from onnx_parity.flows.deploying import deploy
+from onnx_parity.flows.server import connected
+from onnx_parity.isolation.pool import POOL
+from onnx_parity.pipeline.selection import select_cases
+from onnx_parity.reports.terminal import printable
+from onnx_parity.settings import store_location
+from onnx_parity.suites.loading import builtin_suites, load_suite
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    suites = {given: load_suite(given) for given in arguments.suites or ["nightly"]}
+    own = [suite for given, suite in suites.items() if given not in builtin_suites()]
+    with connected() as client:
+        with POOL:
+            for suite in own:
+                select_cases(suite, [])  # a typo should show now, and not at night
+        for line in deploy(client, list(suites.values()), [suite.name for suite in own]):
+            print(printable(line))
+    if not store_location().startswith("s3://"):
+        print(
+            f"The store is the folder {store_location()}. "
+            "Set ONNX_PARITY_STORE to it for every worker, or to an S3 bucket."
+        )
+    return 0

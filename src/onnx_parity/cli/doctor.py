@@ -1,0 +1,87 @@
+"""`onnx-parity doctor`."""
+
+import argparse
+import os
+import secrets
+from collections.abc import Callable, Iterator
+
+from rich.text import Text
+
+from onnx_parity.cli.output import console
+from onnx_parity.errors import ParityError, redact
+from onnx_parity.isolation.pool import native_worker
+from onnx_parity.isolation.worker import Worker
+from onnx_parity.pipeline.deployed import all_deployed
+from onnx_parity.pipeline.devices import try_target
+from onnx_parity.reports.terminal import printable
+from onnx_parity.settings import home, store_location
+from onnx_parity.storage.store import Store
+from onnx_parity.suites.loading import builtin_targets
+
+Finding = tuple[str, bool | None, str]  # None: absent, and not needed on this machine
+_MARKS = {True: ("ok", "green"), False: ("PROBLEM", "bold red"), None: ("absent", "dim")}
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    out, sound = console(), True
+    for part, examine in {
+        "store": _store,
+        "MLflow": _mlflow,
+        "Prefect": _prefect,
+        "targets": _targets,
+    }.items():
+        for name, state, text in _findings(part, examine):
+            sound &= state is not False
+            word, style = _MARKS[state]
+            line = Text.assemble((word.ljust(9), style), printable(f"{name}: {redact(text)}"))
+            out.print(line, soft_wrap=True)
+    return 0 if sound else 1
+
+
+def _findings(part: str, examine: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
+    try:
+        yield from examine()
+    except ParityError as error:
+        yield part, False, str(error)
+
+
+def _store() -> Iterator[Finding]:
+    yield "home", True, str(home())
+    store = Store()
+    store.put_note("doctor", "trial", secrets.token_hex())
+    store.get_note("doctor", "trial")
+    store.note_names("doctor")
+    yield "store", True, f"{store_location()} can be written, read and listed"
+
+
+def _mlflow() -> Iterator[Finding]:
+    with Worker() as worker:
+        yield (
+            "MLflow",
+            True,
+            worker.call("onnx_parity.tracking.connection:examine", step_seconds=120),
+        )
+
+
+def _prefect() -> Iterator[Finding]:
+    if not os.environ.get("PREFECT_API_URL"):
+        yield "Prefect", None, "PREFECT_API_URL is not set, so runs use a temporary server"
+        return
+    from onnx_parity.flows.health import examine
+    from onnx_parity.flows.server import connected
+
+    with connected() as client:
+        yield "Prefect", True, os.environ["PREFECT_API_URL"]
+        yield from examine(client)
+    names = ", ".join(all_deployed(Store()))
+    fix = "The store has none. Run `onnx-parity deploy` with this ONNX_PARITY_STORE."
+    yield "deployed suites", bool(names), names or fix
+
+
+def _targets() -> Iterator[Finding]:
+    with native_worker() as worker:
+        for name, spec in builtin_targets().items():
+            trial = try_target(worker, spec)
+            is_optional = spec.provider is not None and not trial.crashed
+            state = True if trial.device else None if is_optional else False
+            yield f"target {name}", state, trial.device or str(trial.problem)

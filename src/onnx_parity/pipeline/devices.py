@@ -1,0 +1,65 @@
+"""Which targets can start on this machine, and what it means for a run when one cannot."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from filelock import FileLock
+
+from onnx_parity.errors import ParityError, describe
+from onnx_parity.isolation.child import NativeFaultError
+from onnx_parity.isolation.worker import StoppedError, Worker
+from onnx_parity.results import globs
+from onnx_parity.results.check import Status
+from onnx_parity.suites.schema import CPU_POOL, Suite, TargetSpec
+
+_START_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Trial:
+    device: str | None = None
+    problem: str | None = None
+    crashed: bool = False
+
+
+def try_target(worker: Worker, spec: TargetSpec, folder: str | None = None) -> Trial:
+    try:
+        job = "onnx_parity.targets.trial:try_out"
+        return Trial(device=worker.call(job, spec, folder, step_seconds=_START_SECONDS))
+    except StoppedError:
+        raise
+    except ParityError as error:
+        return Trial(problem=describe(error), crashed=isinstance(error, NativeFaultError))
+
+
+def absent_targets(
+    worker: Worker, suite: Suite, targets: Mapping[str, TargetSpec]
+) -> dict[str, tuple[Status, str]]:
+    """Return the status and message that each target which cannot start gives its checks."""
+    trials = {
+        name: try_target(worker, spec, suite.folder) if spec.provider else Trial()
+        for name, spec in targets.items()
+    }
+    working = [name for name, trial in trials.items() if trial.problem is None]
+    unmet = [g for g in suite.required if not any(globs.matches(g, name) for name in working)]
+    return {
+        name: (
+            "missing" if trial.crashed or any(globs.matches(g, name) for g in unmet) else "skipped",
+            f"{name} cannot start: {trial.problem}",
+        )
+        for name, trial in trials.items()
+        if trial.problem is not None
+    }
+
+
+def device_lock(pool: str) -> contextlib.AbstractContextManager[object]:
+    """One shard at a time on a device, however many of a user's workers and runs share it."""
+    if pool == CPU_POOL:
+        return contextlib.nullcontext()
+    device = quote(os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0], safe="")
+    return FileLock(Path(tempfile.gettempdir(), f"onnx-parity-{os.getuid()}-device-{device}.lock"))

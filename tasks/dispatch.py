@@ -1,0 +1,158 @@
+"""Sends shards to the work pools as child flow runs, and sees each one to an end.
+
+`run_deployment` is no use for waiting: it neither raises when a child crashes nor gives up on a
+pool that has no worker.
+"""
+
+import contextlib
+import time
+from collections import Counter
+from typing import Any
+from uuid import UUID
+
+from prefect import get_client, get_run_logger
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+from prefect.client.schemas.objects import State, WorkerStatus
+from prefect.deployments import run_deployment
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelled, Cancelling
+
+from onnx_parity.errors import describe
+from onnx_parity.pipeline.plan import load_plan
+from onnx_parity.pipeline.sharding import Shard
+from onnx_parity.tasks.names import SHARD_FLOW
+
+_POLL_SECONDS = 1.0
+_ATTEMPTS = 3
+_PAGE = 200  # the most that the API returns
+
+
+def online_workers(client: SyncPrefectClient, pool: str) -> int:
+    with contextlib.suppress(ObjectNotFound):
+        workers = client.read_workers_for_work_pool(pool)
+        return sum(worker.status == WorkerStatus.ONLINE for worker in workers)
+    return 0
+
+
+def no_worker(pool: str) -> str:
+    return f"The pool {pool} has no worker. Start one with `onnx-parity worker --pool {pool}`."
+
+
+def cancel(client: SyncPrefectClient, flow_run_id: UUID, why: str) -> None:
+    """A run that has not started has no process to stop, and so goes straight to Cancelled."""
+    with contextlib.suppress(Exception):
+        state = client.read_flow_run(flow_run_id).state
+        if state is not None and not state.is_final():
+            ending = Cancelling if state.is_running() else Cancelled
+            client.set_flow_run_state(flow_run_id, ending(message=why), force=True)
+
+
+def fan_out(run_id: str, parent: str) -> dict[str, str]:
+    """Return, for each shard that could not be done, why."""
+    with get_client(sync_client=True) as client:
+        dispatch = _Dispatch(client, run_id, parent)
+        try:
+            dispatch.run()
+        finally:
+            for child in dispatch.active:
+                cancel(client, child, "Its parent has ended.")
+        return dispatch.failures
+
+
+class _Dispatch:
+    def __init__(self, client: SyncPrefectClient, run_id: str, parent: str) -> None:
+        plan = load_plan(run_id)
+        self._client = client
+        self._run_id = run_id
+        self._parent = parent
+        self._limits = plan.suite.fleet
+        self._waiting = list(plan.shards.values())
+        self._done: set[str] = set()
+        self._attempts: Counter[str] = Counter()
+        self._attended = {shard.pool: time.monotonic() for shard in self._waiting}
+        self.active: dict[UUID, Shard] = {}
+        self.failures: dict[str, str] = {}
+
+    def run(self) -> None:
+        deadline = time.monotonic() + self._limits.deadline
+        answered = time.monotonic()
+        while self._waiting or self.active:
+            try:
+                self._collect()
+                self._send()
+                self._give_up_on_empty_pools()
+                answered = time.monotonic()
+            except Exception as error:  # the shards go on while Prefect's server restarts
+                get_run_logger().warning("Prefect did not answer: %s", describe(error))
+                if time.monotonic() - answered > self._limits.patience:
+                    self._give_up(None, f"Prefect did not answer: {describe(error)}")
+            if time.monotonic() > deadline:
+                self._give_up(None, f"The deadline of {self._limits.deadline:g} s passed.")
+            time.sleep(_POLL_SECONDS if self.active or self._waiting else 0)
+
+    def _send(self) -> None:
+        for shard in list(self._waiting):
+            if shard.after in self.failures:
+                self.failures[shard.name] = self.failures[shard.after]
+            elif shard.after is None or shard.after in self._done:
+                child: Any = run_deployment(
+                    f"{SHARD_FLOW}/{shard.pool}",
+                    parameters={"run_id": self._run_id, "name": shard.name, "parent": self._parent},
+                    flow_run_name=f"{self._run_id} {shard.name}",
+                    # A reused key returns the old run, even a crashed one.
+                    idempotency_key=f"{self._run_id}/{shard.name}/{self._attempts[shard.name]}",
+                    timeout=0,
+                )
+                self._attempts[shard.name] += 1
+                self.active[child.id] = shard
+            else:
+                continue
+            self._waiting.remove(shard)
+
+    def _states(self) -> dict[UUID, State[Any] | None]:
+        ids = list(self.active)
+        states: dict[UUID, State[Any] | None] = {}
+        for start in range(0, len(ids), _PAGE):
+            wanted = FlowRunFilter(id=FlowRunFilterId(any_=ids[start : start + _PAGE]))
+            states |= {
+                run.id: run.state for run in self._client.read_flow_runs(flow_run_filter=wanted)
+            }
+        return states
+
+    def _collect(self) -> None:
+        states = self._states()
+        for child, shard in list(self.active.items()):
+            state = states.get(child)
+            if state is not None and not state.is_final():
+                continue
+            del self.active[child]
+            if state is not None and state.is_completed():
+                self._done.add(shard.name)
+                continue
+            why = (
+                f"Its flow run ended as {state.name}: {state.message}"
+                if state
+                else "It was deleted."
+            )
+            if state and not state.is_cancelled() and self._attempts[shard.name] < _ATTEMPTS:
+                get_run_logger().warning("Trying %s again. %s", shard.name, why)
+                self._waiting.append(shard)
+            else:
+                self.failures[shard.name] = why
+
+    def _give_up_on_empty_pools(self) -> None:
+        for pool in {shard.pool for shard in self.active.values()}:
+            if online_workers(self._client, pool):
+                self._attended[pool] = time.monotonic()
+            elif time.monotonic() - self._attended[pool] > self._limits.patience:
+                self._give_up(pool, no_worker(pool))
+
+    def _give_up(self, pool: str | None, why: str) -> None:
+        """End what is left in a pool, or in all."""
+        for child, shard in list(self.active.items()):
+            if pool in (None, shard.pool):
+                cancel(self._client, child, why)
+                self._waiting.append(self.active.pop(child))
+        self.failures |= {s.name: why for s in self._waiting if pool in (None, s.pool)}
+        self._waiting = [shard for shard in self._waiting if shard.name not in self.failures]
