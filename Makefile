@@ -5,7 +5,7 @@ PRIVATE_UV := $(CURDIR)/.tools/uv/bin/uv
 UV := $(or $(shell command -v uv 2>/dev/null),$(PRIVATE_UV))
 RUN := "$(UV)" run --no-sync
 
-.PHONY: run nightly ui test lint docs install
+.PHONY: run nightly ui stack test lint docs install
 
 run: install ## Run the smoke suite; pass flags as ARGS="-k '*iris*'"
 	@$(RUN) onnx-parity run $(ARGS)
@@ -16,8 +16,11 @@ nightly: install ## Run the whole catalogue
 ui: install ## Browse the runs in MLflow
 	@$(RUN) onnx-parity ui $(ARGS)
 
+stack: install ## Start the fleet's services and workers as plain processes
+	@PATH="$(CURDIR)/.tools/services/bin:$$PATH" $(RUN) python infra/stack.py .onnx-parity/stack $(ARGS)
+
 test: install ## Run the tests
-	@UV="$(UV)" PATH="$(CURDIR)/.tools/services/bin:$$PATH" $(RUN) pytest -n 2 --dist loadfile $(ARGS)
+	@UV="$(UV)" PATH="$(CURDIR)/.tools/services/bin:$$PATH" $(RUN) pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install ## Style, types and the import rules
 	$(RUN) ruff check .

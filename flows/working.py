@@ -8,10 +8,12 @@ from prefect.workers.process import ProcessWorker
 
 from onnx_parity.flows.deploying import ensure_pool
 from onnx_parity.flows.server import connected
+from onnx_parity.settings import home
 from onnx_parity.suites.schema import CPU_POOL
 from onnx_parity.tasks.names import PARENT_QUEUE, SHARD_QUEUE
 
 _PARENTS_AT_ONCE = 4  # they mostly wait
+_LIFE_SECONDS = 5
 
 
 def work(pool: str, shards_at_once: int) -> None:
@@ -29,6 +31,14 @@ def work(pool: str, shards_at_once: int) -> None:
             )
             for queue, limit in limits.items()
         ]
-        await asyncio.gather(*(worker.start() for worker in workers))
+        await asyncio.gather(_show_life(workers), *(worker.start() for worker in workers))
 
     asyncio.run(run_all())
+
+
+async def _show_life(workers: list[ProcessWorker]) -> None:
+    """Keep a file fresh while the workers poll, for a container's health check."""
+    while True:
+        await asyncio.sleep(_LIFE_SECONDS)
+        if all(worker.is_worker_still_polling(query_interval_seconds=2) for worker in workers):
+            (home() / "worker-alive").touch()

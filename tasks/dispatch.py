@@ -135,7 +135,8 @@ class _Dispatch:
                 if state
                 else "It was deleted."
             )
-            if state and not state.is_cancelled() and self._attempts[shard.name] < _ATTEMPTS:
+            # A shard that failed has used up its own retries. One that crashed lost its worker.
+            if state and state.is_crashed() and self._attempts[shard.name] < _ATTEMPTS:
                 get_run_logger().warning("Trying %s again. %s", shard.name, why)
                 self._waiting.append(shard)
             else:

@@ -1,3 +1,5 @@
+import ctypes.util
+import importlib.util
 import os
 import shutil
 import uuid
@@ -9,7 +11,7 @@ from onnx_parity.settings import apply_quiet_defaults
 
 # Nothing of the developer's own set-up may be reached, and nothing may phone home.
 for name in list(os.environ):
-    if name.startswith(("AWS_", "MLFLOW_", "PREFECT_", "ONNX_PARITY_")):
+    if name.startswith(("AWS_", "MLFLOW_", "PREFECT_", "ONNX_PARITY_", "ORT_WEBGPU_")):
         del os.environ[name]
 apply_quiet_defaults()
 os.environ.update(
@@ -35,15 +37,30 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def needs():
-    """Return the path of an outside program. Without it a test skips, or in CI fails."""
+    """Find an outside program. Without it a test skips, or in CI fails."""
 
-    def find(program):
-        if found := shutil.which(program):
+    def find(program, look=shutil.which):
+        if found := look(program):
             return found
-        reason = f"{program} is not on PATH; .ci/run shows how to install it"
+        reason = f"{program} is not installed; .ci/run shows how to install it"
         return pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
 
     return find
+
+
+@pytest.fixture(scope="session")
+def software_gpu(needs):
+    """Return the settings with which WebGPU runs on a software driver."""
+    import services
+
+    needs("onnxruntime_ep_webgpu", importlib.util.find_spec)
+    needs("vulkan", ctypes.util.find_library)
+    return needs("lavapipe", lambda _: services.software_gpu())
+
+
+def pytest_collection_modifyitems(items):
+    """Start the two longest files first, so that they run side by side."""
+    items.sort(key=lambda item: item.path.name not in ("test_fleet.py", "test_nightly.py"))
 
 
 @pytest.fixture(scope="session")
@@ -88,9 +105,9 @@ def servers(prefect_server, mlflow_database, monkeypatch, tmp_path):
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", uuid.uuid4().hex)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def workers():
-    """Keep the pool's workers between tests, so that each does not import skl2onnx again."""
+    """Keep the pool's workers between a file's tests, so that skl2onnx is imported once."""
     from onnx_parity.isolation.pool import POOL
 
     with POOL:

@@ -4,6 +4,7 @@ import ctypes
 import os
 import resource
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -118,5 +119,30 @@ returns_nothing = _engine(lambda _, outputs: {})
 
 def works_once(source, spec):
     """A baseline that loads at the export stage, and not on the worker that comes after."""
-    os.close(os.open("loaded", os.O_CREAT | os.O_EXCL))
+    os.close(os.open(spec.description, os.O_CREAT | os.O_EXCL))
     return ort.load(source, spec)
+
+
+def waits_at_the_gate(source, spec):
+    """Stay mid-shard for as long as the test keeps a file there."""
+    gate = Path(spec.description)
+    gate.with_name(f"waiting-{os.getppid()}").touch()
+    while gate.exists():
+        time.sleep(0.1)
+    return ort.load(source, spec)
+
+
+def falls_back_to_the_cpu(source, spec):
+    return ort.load(source, spec.model_copy(update={"provider": None}))
+
+
+def profile_on_webgpu():
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling = True
+    devices = [d for d in onnxruntime.get_ep_devices() if d.ep_name == "WebGpuExecutionProvider"]
+    options.add_provider_for_devices(devices, {})
+    session = onnxruntime.InferenceSession("model.onnx", options)
+    session.run(None, {"X": np.load("rows.npy")})
+    return session.end_profiling()

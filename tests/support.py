@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from onnx_parity.isolation.pool import POOL
 from onnx_parity.pipeline.judge import judge_run
 from onnx_parity.pipeline.plan import make_plan, new_run_id
 from onnx_parity.pipeline.sharding import Cutting
@@ -78,9 +79,10 @@ def plan(suite, *patterns):
 
 def run_steps(suite, *patterns):
     """Do the steps of a run, without Prefect and MLflow, and return its report."""
-    run_id, shards = plan(suite, *patterns)
-    for shard in shards:
-        do_shard(run_id, shard)
+    with POOL:
+        run_id, shards = plan(suite, *patterns)
+        for shard in shards:
+            do_shard(run_id, shard)
     judge_run(run_id, {})
     return Store().get_report(run_id)
 

@@ -5,7 +5,9 @@ import onnx
 import pytest
 from sklearn import datasets, ensemble, linear_model, naive_bayes, neural_network, svm
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -176,3 +178,50 @@ def test_naive_bayes_on_long_documents_loses_digits_and_is_not_wrong(options):
     steps = make_pipeline(CountVectorizer(), naive_bayes.MultinomialNB())
     check = export_checks(steps.fit(texts, rng.integers(3, size=200)), texts, **options)["data"]
     assert check.cause == "precision"
+
+
+def test_a_large_column_does_not_hide_the_ruin_of_its_neighbour():
+    rows = np.column_stack([RNG.normal(2e6, 1e5, 200), RNG.normal(1.7e9, 20, 200)])
+    fitted = make_column_transformer((StandardScaler(), [1]), remainder="passthrough").fit(rows)
+    check = export_checks(fitted, rows, export(fitted, rows.astype("f"), "test", {}))["data"]
+    assert (check.status, check.cause) == ("fail", "precision")
+
+
+@pytest.mark.parametrize(
+    ("centre", "spread", "status"), [(48.8, 0.02, "warn"), (1.7e9, 300, "fail")]
+)
+def test_float64_rows_lose_precision_in_a_smooth_float32_model(centre, spread, status):
+    rows = centre + spread * X.astype("d") + 1e-9
+    fitted = make_pipeline(StandardScaler(), linear_model.LogisticRegression()).fit(
+        rows, AMOUNT > 0
+    )
+    checks = export_checks(fitted, rows, export(fitted, rows.astype("f"), "test", {}))
+    assert (checks["data"].status, checks["data"].cause) == (status, "precision")
+    assert {check.cause for check in checks.values()} <= {None, "precision"}
+
+
+def test_many_flips_in_one_row_of_a_forest_are_a_boundary():
+    rows, target = datasets.load_diabetes(return_X_y=True, scaled=False)
+    forest = ensemble.RandomForestRegressor(30, random_state=0)
+    fitted = make_pipeline(SimpleImputer(), StandardScaler(), forest)
+    checks = export_checks(fitted.fit(rows[:300].astype("f"), target[:300]), rows[300:].astype("f"))
+    assert worst(checks) == ("fail", {"boundary"})
+
+
+def test_a_wrong_fill_value_is_found_at_the_imputers_own_marker():
+    fitted = make_pipeline(SimpleImputer(missing_values=-999.0), linear_model.Ridge()).fit(
+        X + 1, AMOUNT
+    )
+    model = export(fitted, X, "test", {})
+    floats(model, "imputed_value_floats")[1] = 1.01 * floats(model, "imputed_value_floats")[1]
+    checks = export_checks(fitted, X, model)
+    assert (worst(checks), checks["data"].status) == (("fail", {"wrong"}), "pass")
+
+
+def test_rare_events_are_judged_by_their_own_scale():
+    fitted = linear_model.LogisticRegression(C=1e-3).fit(X, AMOUNT > 0)
+    fitted.intercept_[:] = -13
+    model = export(fitted, X, "test", TENSORS)
+    assert worst(export_checks(fitted, X, model, **TENSORS))[0] == "pass"
+    floats(model, "intercepts")[:] = [12, -12]
+    assert export_checks(fitted, X, model, **TENSORS)["data"].cause == "wrong"

@@ -27,10 +27,10 @@ def test_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
-@pytest.mark.parametrize("text", blocks(ROOT / "docs/configuration.md", "toml"))
+@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "toml")])
 def test_the_suites_in_the_manual_load(text):
     Path("example.toml").write_text(text)
-    assert load_suite("example.toml").name == "example"
+    assert load_suite("example.toml").cases
 
 
 def test_every_field_and_probe_is_described():

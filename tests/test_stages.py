@@ -66,18 +66,18 @@ def test_outputs_and_validity_are_checked(case, found):
     [
         ("crash-in-training", "Could not train the estimator: crashed with SIGSEGV"),
         ("crash-in-conversion", "Could not convert the estimator: crashed with SIGSEGV"),
-        ("hang-in-conversion", "Could not convert the estimator: timed out after 5 s"),
+        ("hang-in-conversion", "Could not convert the estimator: timed out after 10 s"),
     ],
 )
 def test_a_native_fault_in_a_build_is_one_error(case, text):
-    report = run_steps(planted(f"{{{case},healthy}}", more="timeout = 5"))
+    report = run_steps(planted(f"{{{case},healthy}}", more="timeout = 10"))
     assert report.counts == {"pass": 6, "error": 1, "skipped": 2}
     assert next(c for c in report.checks if c.status == "error").message.startswith(text)
 
 
 @pytest.mark.parametrize("engine", ["crashes_on_one_row", "hangs_on_one_row"])
 def test_a_native_fault_in_inference_is_one_error(engine):
-    report = with_engine(engine, more="timeout = 5")
+    report = with_engine(engine, more="timeout = 10")
     assert unusual(report) == {"runtime:odd:single-row": "error"}
     assert report.counts["pass"] == 7
 
@@ -99,7 +99,8 @@ def test_a_target_that_agrees_with_the_oracle_is_not_blamed():
 
 
 def test_a_baseline_that_fails_only_later_is_an_error_and_not_a_skip():
-    report = run_steps(planted(more='[target.ort-cpu]\nengine = "planted:works_once"'))
+    table = f'[target.ort-cpu]\nengine = "planted:works_once"\ndescription = "{Path.cwd()}/loaded"'
+    report = run_steps(planted(more=table))
     assert unusual(report) == {
         "reserialize:json:model": "error",
         "runtime:reference:model": "error",

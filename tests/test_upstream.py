@@ -3,6 +3,7 @@
 A test is named after its expectation. When one fails after an upgrade, the fault is fixed upstream.
 """
 
+import os
 import subprocess
 import sys
 import tomllib
@@ -524,3 +525,43 @@ def test_reference_dict_vectorizer():
     )
     export = Export(feature_extraction.DictVectorizer(), [{"a": 1.0, "b": 2.0}], types=types)
     assert not export.agrees_on_reference({"a": 3.0})
+
+
+ON_WEBGPU = """
+import json, sys
+import numpy as np, onnx, onnxruntime as ort, onnxruntime_ep_webgpu as plugin
+
+ort.register_execution_provider_library("webgpu", plugin.get_library_path())
+rows = np.array(json.loads(sys.argv[2]), "f")
+text = '<ir_version: 8, opset_import: ["": 13]> g (float[N, M] X) => (float[A, B] Y) {%s}'
+model = onnx.parser.parse_model(text % sys.argv[1]).SerializeToString()
+options = ort.SessionOptions()
+devices = [d for d in ort.get_ep_devices() if d.ep_name == plugin.get_ep_name()]
+options.add_provider_for_devices(devices, {})
+for given in (ort.SessionOptions(), options):
+    try:
+        print(ort.InferenceSession(model, given).run(None, {"X": rows})[0].tolist())
+    except Exception:
+        print("raises")
+"""
+
+
+def on_cpu_and_webgpu(nodes, rows, settings):
+    command = [sys.executable, "-c", ON_WEBGPU, nodes, rows]
+    return subprocess.check_output(command, env=os.environ | settings, text=True).splitlines()
+
+
+def test_webgpu_log_sum_exp(software_gpu):
+    nodes = "Y = ReduceLogSumExp <axes = [1]> (X)"
+    found = on_cpu_and_webgpu(nodes, "[[-200, -300], [200, 0]]", software_gpu)
+    assert found == ["[[-200.0], [200.0]]", "[[-inf], [inf]]"]
+
+
+def test_webgpu_clip_nan(software_gpu):
+    nodes = "low = Constant <value = float {0}> () Y = Clip(X, low)"
+    assert on_cpu_and_webgpu(nodes, "[[NaN]]", software_gpu) == ["[[nan]]", "[[0.0]]"]
+
+
+def test_webgpu_empty_reduction(software_gpu):
+    nodes = "Y = ReduceMax <axes = [1]> (X)"
+    assert on_cpu_and_webgpu(nodes, "[[]]", software_gpu) == ["[[-inf]]", "raises"]

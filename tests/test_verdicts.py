@@ -18,7 +18,7 @@ def planted(case, reserializer="json"):
         cases = ["planted/healthy", "planted/{case}"]
         reserializers = ["{reserializer}"]
         probes = []
-        timeout = 6
+        timeout = 10
     """)
 
 

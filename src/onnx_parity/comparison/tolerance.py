@@ -18,6 +18,7 @@ _RELATIVE_BOUND = {
     "float16": 4e-3,
     "bfloat16": 3e-2,
 }
+FLOAT32_BOUND = _RELATIVE_BOUND["float32"]
 # Engines approximate sigmoids to some 1e-7, however small the result: this scale allows 1e-6.
 _LEAST_PROBABILITY = 0.05
 _TYPICAL = 0.9  # a quantile and not the maximum, so that one outlier cannot excuse every row

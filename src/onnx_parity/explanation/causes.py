@@ -15,7 +15,8 @@ from onnx_parity.explanation.neighbours import (
     find_boundaries,
     find_boundaries_from_one_side,
 )
-from onnx_parity.explanation.rounding import Rounding, find_by_float64, find_noise
+from onnx_parity.explanation.rounding import Rounding, find_noise
+from onnx_parity.explanation.widths import find_by_float64
 
 _PATIENCE = 6  # other tie-breaks to try before concluding that no tie touches what is left
 _CROWD = 5  # more different answers than this, for one element
@@ -32,7 +33,7 @@ class Witnesses:
     reference_is_oracle: bool = False  # it takes float64 in place of any numeric input
     equally_right: Iterable[Leaves] = ()  # the oracle's answers under other tie-breaks
     margins: Array | None = None  # the oracle's `decision_function`
-    tied_rows: Sequence[int] = ()  # where the oracle is out of reach: the rows that those changed
+    tied_rows: Sequence[int] = ()  # where the oracle is out of reach: the rows that have a tie
 
 
 def gather_evidence(findings: Findings, feeds: Feeds, witnesses: Witnesses) -> None:

@@ -80,3 +80,8 @@ def gap(leaf: LeafDiff, a: Array | None, b: Array | None) -> Array:
     if a is None or b is None or not a.shape == b.shape == leaf.bad.shape:
         return np.full(leaf.bad.shape, np.nan)
     return distance(a, b) if leaf.is_float else np.asarray(a != b, dtype=float)
+
+
+def error_size(leaf: LeafDiff) -> Array:
+    """Return a leaf's error in the measure of `gap`."""
+    return leaf.error if leaf.is_float else leaf.bad

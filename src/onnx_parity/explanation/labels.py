@@ -7,12 +7,11 @@ import numpy as np
 
 from onnx_parity.comparison.diff import LeafDiff
 from onnx_parity.comparison.leaves import Array, output_of
-from onnx_parity.comparison.tolerance import relative_bound, scale_of
+from onnx_parity.comparison.tolerance import FLOAT32_BOUND, scale_of
 from onnx_parity.explanation.findings import Findings, code_of
 
 _SCORES = ("predict_proba", "decision_function", "transform")
 _LAST_DIGITS = 4 * float(np.finfo(np.float32).eps)
-_EQUAL_MARGINS = relative_bound(np.zeros(0, np.float32))
 _SATURATED = 10.0  # from this margin on, float32 can barely tell two sigmoids apart
 
 
@@ -49,7 +48,7 @@ def explain_labels(
         codes = np.maximum(codes, code_of("tie")).reshape(label.bad.shape)
         if margins is not None:
             margins = margins.reshape(*rows, -1)
-            slack = _EQUAL_MARGINS * np.fmax(np.abs(margins), scale_of(margins).whole)
+            slack = FLOAT32_BOUND * np.fmax(np.abs(margins), scale_of(margins).whole)
             seeming = within & (codes == code_of("tie"))
             seeming &= ~_could_flip(label, classes, margins, slack)
             saturated = (np.abs(margins) > _SATURATED).sum(axis=1) >= 2

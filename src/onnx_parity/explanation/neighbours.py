@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from onnx_parity.comparison.diff import LeafDiff
 from onnx_parity.comparison.leaves import Array, Leaves
 from onnx_parity.comparison.tolerance import scale_of, widened
 from onnx_parity.explanation.findings import Feeds, Findings, Witness, consult, gap
@@ -91,17 +90,22 @@ def _steps(value: Array, real: Array) -> Array:
     return np.where(is_typical & (spread > 0), np.fmin(steps, _SHARE_OF_RANGE * spread), steps)
 
 
-def _jumps(leaf: LeafDiff, above: Array | None, below: Array | None) -> Array:
-    """Tell whether the reference has a step here as large as the difference. A slope has none."""
-    sides_differ = gap(leaf, above, below) > leaf.bound
-    if not leaf.is_float or above is None or below is None or not sides_differ.any():
-        return np.asarray(sides_differ)
+def _jumps(findings: Findings, name: str, above: Array | None, below: Array | None) -> Array:
+    """Tell whether the reference steps here. A slope does not, nor does a point on its own.
+
+    The step can be smaller than the difference: the trees that share a threshold may cancel.
+    """
+    leaf = findings.diff.leaves[name]
+    across = gap(leaf, above, below)
+    if not leaf.is_float or above is None or below is None or np.isnan(across).all():
+        return np.asarray(across > 0)
     with np.errstate(invalid="ignore", over="ignore"):
         bend = np.abs(widened(above) - 2 * widened(leaf.expected) + widened(below))
-    # Two steps in a row can look like a slope, but then the model gave one side's very answer.
+    apart = np.fmin(gap(leaf, leaf.expected, above), gap(leaf, leaf.expected, below))
+    # Two equal steps look like a slope, but then the model may give one side's very answer.
     nearest = np.fmin(gap(leaf, leaf.actual, above), gap(leaf, leaf.actual, below))
-    steps = (bend >= leaf.error / 2) | (nearest <= leaf.error / 1000)
-    return np.asarray(sides_differ & np.isfinite(leaf.error) & steps)
+    steps = (bend > findings.allowance(name)) | (nearest <= leaf.error / 1000)
+    return np.asarray(steps & (across > apart) & np.isfinite(leaf.error))
 
 
 def find_boundaries(
@@ -123,7 +127,7 @@ def find_boundaries(
                 for a, b in zip(theirs, ours, strict=True)
             ]
             agrees[name] |= close[0] & close[1]
-            jumps[name] |= _jumps(leaf, theirs[0].get(name), theirs[1].get(name))
+            jumps[name] |= _jumps(findings, name, theirs[0].get(name), theirs[1].get(name))
             # At a tie every right answer is known, so a step nearby excuses no other one.
             given = [gap(leaf, leaf.actual, side.get(name)) <= limit for side in theirs]
             possible = ~findings.tied[name] | given[0] | given[1]
@@ -146,7 +150,7 @@ def find_boundaries_from_one_side(
         above, below = (consult(reference, side) or {} for side in around.pair(index))
         hopeful = False
         for name, leaf in findings.unexplained():
-            jumps = _jumps(leaf, above.get(name), below.get(name))
+            jumps = _jumps(findings, name, above.get(name), below.get(name))
             for side in (above, below):
                 same = gap(leaf, leaf.actual, side.get(name)) <= np.minimum(
                     findings.allowance(name), leaf.error / 4

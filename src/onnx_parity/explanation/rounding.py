@@ -1,4 +1,4 @@
-"""Evidence that a difference is lost `precision`."""
+"""Evidence of lost `precision` from noise: rounding otherwise moves the output as much."""
 
 import contextlib
 import functools
@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 
 from onnx_parity.comparison.diff import LeafDiff
-from onnx_parity.comparison.leaves import Array, kind_of
-from onnx_parity.comparison.tolerance import relative_bound, widened
+from onnx_parity.comparison.leaves import Array
+from onnx_parity.comparison.tolerance import FLOAT32_BOUND
 from onnx_parity.explanation import variants
-from onnx_parity.explanation.findings import Feeds, Findings, Witness, consult, gap
+from onnx_parity.explanation.findings import Feeds, Findings, Witness, consult, error_size, gap
 from onnx_parity.explanation.neighbours import Neighbourhood
 from onnx_parity.suites.schema import TargetSpec
 from onnx_parity.targets.session import open_session
@@ -19,8 +19,7 @@ from onnx_parity.targets.session import open_session
 _ROUND = 6  # jittered runs between two looks at whether more of them still help
 _MOST_ROUNDS = 6
 _FEW = 0.02
-_MARGIN = 4  # the largest of a few draws falls short of the tail that thousands of elements reach
-_FLOAT32_BOUND = relative_bound(np.zeros(0, np.float32))
+MARGIN = 4  # the largest of a few draws falls short of the tail that thousands of elements reach
 _REFERENCE = TargetSpec(engine="onnx_parity.targets.reference:load_with_zipmap")
 
 
@@ -53,7 +52,7 @@ class Rounding:
         return None
 
 
-def _each_float(feeds: Feeds, change: Callable[[Array], Array]) -> Feeds:
+def each_float(feeds: Feeds, change: Callable[[Array], Array]) -> Feeds:
     return {
         name: change(value)
         if isinstance(value, np.ndarray) and value.dtype in (np.float32, np.float64)
@@ -70,7 +69,7 @@ def _float32_floor(leaf: LeafDiff, rounding: Rounding) -> Array:
     if not leaf.expected.dtype == leaf.actual.dtype == np.float64:
         return np.zeros(leaf.bad.shape)
     size = np.fmax(np.abs(leaf.expected), leaf.scale.like(leaf.bad))
-    share = _FLOAT32_BOUND if rounding.passes_through_float32 else np.finfo(np.float32).eps
+    share = FLOAT32_BOUND if rounding.passes_through_float32 else np.finfo(np.float32).eps
     return np.asarray(share * np.where(np.isfinite(size), size, 0.0))
 
 
@@ -91,11 +90,17 @@ def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) ->
             side, plain = sides[seed % 2]
             # Not the stream of the weights: an input that moves with its offset does not move.
             shake = functools.partial(variants.jittered, rng=np.random.default_rng([seed, 1]))
-            shaken = consult(rounding.jittered(seed), _each_float(side, shake)) or {}
+            shaken = consult(rounding.jittered(seed), each_float(side, shake)) or {}
             for name, leaf in findings.unexplained():
                 moved = gap(leaf, plain.get(name), shaken.get(name))
-                noise[name] = np.fmax(noise[name], _MARGIN * moved)
-                findings.explain(name, _size(leaf) <= leaf.bound + noise[name], "precision")
+                # At a tie the jitter swaps neighbours: that excuses only the answers that it gives.
+                tied = findings.tied[name]
+                noise[name] = np.fmax(noise[name], np.where(tied, 0.0, MARGIN * moved))
+                given = np.fmin(*(gap(leaf, leaf.actual, run.get(name)) for run in (plain, shaken)))
+                swapped = tied & (moved > leaf.bound) & (given <= findings.allowance(name))
+                findings.explain(
+                    name, swapped | (error_size(leaf) <= leaf.bound + noise[name]), "precision"
+                )
             if not findings.open_count:
                 return
         # Rounding flips a near tie in some runs only, so a few stubborn elements get every try.
@@ -106,37 +111,3 @@ def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) ->
         )
         if findings.open_count == before and not hopeful:
             return
-
-
-def _size(leaf: LeafDiff) -> Array:
-    """Return the error in the measure of `gap`."""
-    return leaf.error if leaf.is_float else leaf.bad
-
-
-def find_by_float64(
-    findings: Findings, feeds: Feeds, rounding: Rounding, oracle: Witness | None
-) -> None:
-    """Explain what a wider type cures, on the oracle's side or on the graph's."""
-    for name, leaf in findings.unexplained():
-        if kind_of(leaf.actual) == "float":  # the right answer is beyond the output type's range
-            with np.errstate(over="ignore"):
-                rounded = leaf.expected.astype(leaf.actual.dtype)
-            findings.explain(name, np.isinf(rounded) & (rounded == leaf.actual), "precision")
-    wide_feeds = _each_float(feeds, widened)
-    wide_oracle = (consult(oracle, wide_feeds) if findings.open_count else None) or {}
-    findings.explain_where_equal(wide_oracle, "precision")
-    if not findings.open_count or not (wide := consult(rounding.both_widths[1], wide_feeds)):
-        return
-    narrow = functools.cache(lambda: consult(rounding.both_widths[0], feeds) or {})
-    for name, leaf in findings.unexplained():
-        truth = wide_oracle.get(name, leaf.expected)
-        off = gap(leaf, truth, wide.get(name))
-        # An oracle must be matched. A baseline is itself in float32, and may be as far off.
-        cured = off <= findings.allowance(name)
-        if oracle is None:
-            cured |= off >= _size(leaf) / _MARGIN
-        if (cured & findings.elements(name, "wrong")).any():
-            # The control: another engine could also agree in float64 because it lacks a bug.
-            by_width = gap(leaf, wide.get(name), narrow().get(name))
-            by_width = np.fmax(by_width, gap(leaf, truth, leaf.expected))
-            findings.explain(name, cured & (by_width >= _size(leaf) / _MARGIN), "precision")

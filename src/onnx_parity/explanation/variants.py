@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import onnx
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, inliner, numpy_helper
 
 from onnx_parity.comparison.leaves import Array
 from onnx_parity.graphs import all_graphs, all_nodes, all_tensors, copy_of, repack
@@ -28,7 +28,22 @@ _SELECTING = {
     "threshold",
 }
 _SUMS = {"Add", "Gemm", "MatMul", "ReduceLogSumExp", "ReduceSum", "ReduceSumSquare", "Sub"}
-_PASSING_ON = {"Concat", "Div", "Exp", "Identity", "Log", "Mul", "Neg", "Pow", "Reshape", "Squeeze"}
+_PASSING_ON = {
+    "Concat",
+    "Div",
+    "Exp",
+    "Identity",
+    "Log",
+    "Mul",
+    "Neg",
+    "Pow",
+    "Reshape",
+    "Sqrt",
+    "Squeeze",
+    "Transpose",
+    "Unsqueeze",
+    "Where",
+}
 _FLOAT32_OPERATORS = {
     "DictVectorizer",
     "LinearClassifier",
@@ -69,25 +84,27 @@ def _weights(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 
 def with_jitter(model: onnx.ModelProto, seed: int) -> onnx.ModelProto:
-    model, rng = copy_of(model), np.random.default_rng(seed)
+    model = inliner.inline_local_functions(model) if model.functions else copy_of(model)
+    rng = np.random.default_rng(seed)
     for tensor in _weights(model):
         repack(tensor, jittered(numpy_helper.to_array(tensor), rng))
     for attribute in (attribute for node in all_nodes(model) for attribute in node.attribute):
         if attribute.floats and attribute.name not in _SELECTING:
             attribute.floats[:] = jittered(np.array(attribute.floats, np.float32), rng).tolist()
-    _jitter_results(model.graph, rng)
+    _jitter_results(model, rng)
     return model
 
 
-def _jitter_results(graph: onnx.GraphProto, rng: np.random.Generator) -> None:
+def _jitter_results(model: onnx.ModelProto, rng: np.random.Generator) -> None:
     """Move by a step each sum that involves a rounded weight.
 
     Jittered weights alone miss a small term that is rounded into a large one the same way every
     time, as in the log-likelihoods of naive Bayes. Counts, votes and indices stay exact.
     """
+    graph = model.graph
     inexact = {
-        tensor.name: tensor.data_type
-        for tensor in graph.initializer
+        name: tensor.data_type
+        for name, tensor in all_tensors(model)
         if tensor.data_type in _FLOATS and _was_rounded(numpy_helper.to_array(tensor)).any()
     }
     nodes = []

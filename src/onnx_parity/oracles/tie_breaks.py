@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.impute import KNNImputer
+from sklearn.metrics.pairwise import nan_euclidean_distances
+from sklearn.neighbors import NearestNeighbors
 
 from onnx_parity.comparison.leaves import Array
+from onnx_parity.comparison.tolerance import FLOAT32_BOUND
 from onnx_parity.oracles.parts import parts
 
 _EQUAL_WITHIN = 8 * float(np.finfo(np.float32).eps)  # relative; an export sums in float32
@@ -75,9 +78,35 @@ class TieBreaks:
         searcher._fit_method = "kd_tree"  # for "brute", classifiers bypass `kneighbors`
 
 
+def _searches(estimator: Any) -> bool:
+    return hasattr(type(estimator), "kneighbors") or isinstance(estimator, KNNImputer)
+
+
 def _searchers(estimator: Any) -> list[Any]:
-    return [
-        part.estimator
-        for part in parts(estimator)
-        if hasattr(type(part.estimator), "kneighbors") or isinstance(part.estimator, KNNImputer)
-    ]
+    return [part.estimator for part in parts(estimator) if _searches(part.estimator)]
+
+
+def tied_rows(estimator: Any, rows: Any) -> list[int]:
+    """Return the rows whose last neighbour is as near as the next, within the float32 tolerance.
+
+    A bundle keeps them for the stages that have no estimator to ask.
+    """
+    tied = np.zeros(len(rows), bool)
+    for part in (part for part in parts(estimator) if _searches(part.estimator)):
+        searcher, seen = part.estimator, part.view(copy.deepcopy(rows))
+        k = searcher.n_neighbors + (getattr(searcher, "mode", None) == "distance")
+        if isinstance(searcher, KNNImputer):
+            seen = np.asarray(seen, float)
+            distances = nan_euclidean_distances(seen, searcher._fit_X.astype(float))
+            for gaps, absent in zip(np.isnan(seen).T, searcher._mask_fit_X.T, strict=True):
+                tied |= gaps & _has_tie(np.sort(distances[:, ~absent], axis=1)[:, k - 1 : k + 1])
+        else:
+            distances = searcher.kneighbors(seen, min(k + 1, searcher.n_samples_fit_))[0]
+            gives_order = isinstance(searcher, NearestNeighbors)
+            tied |= _has_tie(distances if gives_order else distances[:, k - 1 :])
+    return list(np.flatnonzero(tied).tolist())
+
+
+def _has_tie(distances: Array) -> Array:
+    equal = np.diff(distances, axis=1) <= FLOAT32_BOUND * distances[:, 1:]
+    return np.asarray(equal.any(axis=1))

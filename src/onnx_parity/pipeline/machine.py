@@ -16,6 +16,7 @@ _PACKAGES = (
     "skl2onnx",
     "onnx",
     "onnxruntime",
+    "onnxruntime-ep-webgpu",
     "onnx-ir",
     "protobuf",
     "numpy",

@@ -121,7 +121,7 @@ def _status(findings: Findings, name: str, cause: Cause, on_real_rows: bool) -> 
 
 
 def _ruins_its_column(leaf: LeafDiff) -> Array:
-    """A column that is only the oracle's own rounding, as in a null PCA axis, has nothing to lose."""
+    """A column of the oracle's own rounding, such as a null PCA axis, has nothing to lose."""
     column = np.asarray(leaf.scale.like(leaf.bad))
     residue = leaf.scale.whole * (1e-12 if leaf.expected.dtype == np.float64 else 1e-6)
     size = np.fmax(column, np.abs(widened(leaf.expected)))

@@ -4,7 +4,6 @@ It runs where the estimator lives, since the evidence for a cause needs more of 
 """
 
 import functools
-import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,7 +11,6 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_parity.comparison import measures
 from onnx_parity.comparison.diff import compare
 from onnx_parity.comparison.leaves import Leaves, flatten, output_of
 from onnx_parity.comparison.tolerance import Yardstick
@@ -25,7 +23,7 @@ from onnx_parity.oracles.binding import bind
 from onnx_parity.oracles.feeding import Feeder
 from onnx_parity.oracles.oracle import Answers, Oracle
 from onnx_parity.oracles.table import Columns, Table, take
-from onnx_parity.oracles.tie_breaks import TieBreaks
+from onnx_parity.oracles.tie_breaks import TieBreaks, tied_rows
 from onnx_parity.probes.material import Material, sampled
 from onnx_parity.probes.registry import PROBES
 from onnx_parity.results.check import REAL_INPUTS, Check, Link
@@ -36,7 +34,6 @@ from onnx_parity.suites.schema import Suite
 from onnx_parity.targets.session import Session, open_session
 
 _PROBE_SAMPLE = 256  # rows that probes start from
-_TIE_BREAKS_FOR_BUNDLE = 6
 
 
 @dataclass(frozen=True)
@@ -133,6 +130,7 @@ class _ExportStage:
                     return None
                 columns, answers = asked
                 feeds = self._feeder.feeds(columns)
+                tied = tied_rows(self.oracle.estimator, self._feeder.table.build(columns))
         except Exception as error:
             return link.check(
                 name, "error", f"Could not get the expected outputs: {describe(error)}"
@@ -146,7 +144,8 @@ class _ExportStage:
             failure = link.check(name, "error", f"Could not run the model: {describe(error)}")
         outputs = self.oracle.laid_out(answers, actual)
         expected = flatten(outputs)
-        batch = Batch(name, len(columns[0]), feeds, self.oracle.as_declared(outputs))
+        batch = Batch(name, len(columns[0]), feeds, self.oracle.as_declared(outputs), tied)
+        self.batches.append(batch)
         if self._yardstick is None:
             self._yardstick = yardstick_for(self._suite, link, batch, expected, self.methods)
 
@@ -172,7 +171,6 @@ class _ExportStage:
                 margins=self.oracle.margins(columns),
             )
 
-        self.batches.append(replace(batch, tied_rows=_tied_rows(batch, expected, equally_right())))
         if failure is not None:
             return failure
         diff = compare(expected, actual, self._yardstick)
@@ -181,14 +179,6 @@ class _ExportStage:
     def _bound(self, leaves: Leaves) -> Leaves:
         unmatched = self._binding.unmatched
         return {name: leaf for name, leaf in leaves.items() if output_of(name) not in unmatched}
-
-
-def _tied_rows(batch: Batch, expected: Leaves, equally_right: Iterator[Leaves]) -> list[int]:
-    tied = np.zeros(batch.rows, bool)
-    for answer in itertools.islice(equally_right, _TIE_BREAKS_FOR_BUNDLE):
-        for leaf in compare(expected, answer, Yardstick()).differing.values():
-            tied |= measures.rows_of(leaf.bad, batch.rows)
-    return list(np.flatnonzero(tied).tolist())
 
 
 def _beside(check: Check, data: Check) -> Check:

@@ -36,7 +36,11 @@ class Connection:
         return self.uri.startswith(("http://", "https://"))
 
     def link(self, base: str | None = None, run_id: str | None = None) -> str:
-        base = redact(base or self.uri).replace("***@", "").rstrip("/")
+        base = (
+            redact(base or os.environ.get("ONNX_PARITY_MLFLOW_URL") or self.uri)
+            .replace("***@", "")
+            .rstrip("/")
+        )
         run = f"/{run_id}" if run_id else ""
         return f"{base}/#/experiments/{self.experiment_id}/runs{run}{_RUNS_PAGE}"
 

@@ -1,0 +1,335 @@
+"""The fleet on PostgreSQL, Prefect with a password, MLflow, SeaweedFS and two workers."""
+
+import base64
+import contextlib
+import re
+import signal
+import time
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+import services
+from stack import BUCKET, Stack
+from support import TESTS, cli, finish, mlflow_runs, parents, run_steps, start, wait_for
+
+from onnx_parity.pipeline.shards import read_shard
+from onnx_parity.storage.backends import open_backend
+from onnx_parity.storage.store import Store
+
+SUITES = {
+    "mine": """
+        cases = ["sklearn/{MLPRegressor,RandomForestClassifier}/smoke-*", "sklearn/PCA/tensor-ops"]
+        targets = ["reference", "ort-cuda", "ort-webgpu"]
+        required = ["ort-webgpu"]
+        [fleet]
+        patience = 5
+    """,
+    # Each run of these stays in a shard, of the pool in its name, while its gate is closed.
+    "cpu": "",
+    "gpu": "",
+}
+GATED = """
+    cases = ["sklearn/Ridge/f32"]
+    reserializers = []
+    probes = ["single-row"]
+    targets = ["gated"]
+    timeout = 900
+    [target.gated]
+    engine = "planted:waits_at_the_gate"
+    description = "{gate}"
+    pool = "{pool}"
+"""
+
+
+class Fleet:
+    def __init__(self, stack, software_gpu):
+        self.stack = stack
+        self.cpu, self.gpu = stack.worker("cpu"), stack.worker("gpu", **software_gpu)
+        secret = base64.b64encode(stack.settings["PREFECT_API_AUTH_STRING"].encode()).decode()
+        headers = {"Authorization": f"Basic {secret}"}
+        self.api = httpx.Client(
+            base_url=stack.settings["PREFECT_API_URL"], headers=headers, timeout=60
+        )
+
+    def ask(self, path, **body):
+        return self.api.post(path, json=body).raise_for_status().json()
+
+    def state(self, flow_run):
+        return self.api.get(f"/flow_runs/{flow_run}").json()["state_type"]
+
+    def children(self, parent):
+        return self.ask("/flow_runs/filter", flow_runs={"parent_flow_run_id": {"any_": [parent]}})
+
+    def gate(self, pool):
+        return self.stack.folder / f"gate-{pool}" / "closed"
+
+    def held_mid_shard(self, *pools):
+        """Start a run for each pool. Return its command, its flow run and the shard's process."""
+        commands = []
+        for pool in pools:
+            for old in self.gate(pool).parent.glob("waiting-*"):
+                old.unlink()
+            self.gate(pool).touch()
+            commands.append(start("trigger", pool, "--wait", "--json", f"{pool}.json"))
+        held = []
+        for pool, command in zip(pools, commands, strict=True):
+            flow_run = re.search(r"[0-9a-f-]{36}", command.stdout.readline())[0]
+            mark = wait_for(lambda pool=pool: next(self.gate(pool).parent.glob("waiting-*"), None))
+            held.append((command, flow_run, psutil.Process(int(mark.name.partition("-")[2]))))
+        return held
+
+    def process_of(self, flow_run):
+        for child in psutil.Process(self.cpu.process.pid).children():
+            with contextlib.suppress(psutil.Error):
+                if child.environ().get("PREFECT__FLOW_RUN_ID", "").replace(
+                    "-", ""
+                ) == flow_run.replace("-", ""):
+                    return child
+        raise AssertionError("the flow run has no process")
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory, needs, software_gpu):
+    needs("weed")
+    needs("PostgreSQL", lambda _: services.postgres_folder())
+    folder = tmp_path_factory.mktemp("fleet")
+    with Stack(folder) as stack, pytest.MonkeyPatch.context() as patch:
+        for name, value in {**stack.settings, "PYTHONPATH": str(TESTS)}.items():
+            patch.setenv(name, value)
+        patch.setenv("PREFECT_HOME", str(folder / "client"))
+        fleet = Fleet(stack, software_gpu)
+        for name, text in SUITES.items():
+            fleet.gate(name).parent.mkdir()
+            (folder / f"{name}.toml").write_text(
+                text or GATED.format(gate=fleet.gate(name), pool=name)
+            )
+        stack.start(fleet.cpu)
+        outcome = cli(
+            "deploy", "nightly", *(folder / f"{name}.toml" for name in SUITES), cwd=folder
+        )
+        assert (outcome.code, outcome.err) == (0, "")
+        night = nightly(fleet)  # it must not fire in the middle of the tests
+        schedule = f"/deployments/{night['id']}/schedules/{night['schedules'][0]['id']}"
+        fleet.api.patch(schedule, json={"active": False}).raise_for_status()
+        yield fleet
+
+
+def nightly(fleet):
+    return fleet.api.get("/deployments/name/onnx-parity-fleet/nightly").json()
+
+
+@pytest.fixture
+def fleet(started, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", started.stack.settings["MLFLOW_TRACKING_URI"])
+    yield started
+    for pool in SUITES:
+        started.gate(pool).unlink(missing_ok=True)
+    for service in started.stack.running:
+        if not service.is_alive:
+            service.start().wait_until_ready()
+
+
+@pytest.fixture
+def whole_fleet(fleet):
+    if fleet.gpu not in fleet.stack.running:
+        fleet.stack.start(fleet.gpu)
+    return fleet
+
+
+def trigger(*arguments):
+    return cli("trigger", *arguments, "--wait", "--json", "report.json")
+
+
+def run_id_of(outcome):
+    return re.search(r"Run (\d{8}-\S+?):? ", outcome.out)[1]
+
+
+def test_deploying_again_changes_nothing(fleet):
+    def state():
+        deployments = {d["id"]: len(d["schedules"]) for d in fleet.ask("/deployments/filter")}
+        return (
+            deployments,
+            len(fleet.ask("/automations/filter")),
+            len(fleet.ask("/work_pools/filter")),
+        )
+
+    before = state()
+    assert cli("deploy").code == 0
+    assert state() == before
+    deployment = nightly(fleet)
+    [schedule] = deployment["schedules"]
+    assert (schedule["schedule"]["cron"], schedule["schedule"]["timezone"]) == ("0 2 * * *", "UTC")
+    assert (schedule["active"], deployment["global_concurrency_limit"]["limit"]) == (False, 1)
+    assert "mine" in deployment["parameter_openapi_schema"]["properties"]["suite"]["enum"]
+    suite = Store().get_suite(Store().get_note("deployed", "nightly")["suite"])
+    assert suite["required"] == ["{ort-cuda,ort-webgpu}"]
+
+
+def test_parameters_are_names_only(fleet, monkeypatch):
+    assert "Did you mean 'mine'?" in cli("trigger", "mien").err
+    on_demand = fleet.api.get("/deployments/name/onnx-parity-fleet/on-demand").json()["id"]
+    body = {"parameters": {"suite": "/some/file.toml"}}
+    assert fleet.api.post(f"/deployments/{on_demand}/create_flow_run", json=body).is_client_error
+    outcome = trigger("mine", "-k", "MLPRegresor")
+    assert (outcome.code, "Did you mean 'MLPRegressor'?" in outcome.err) == (2, True)
+    monkeypatch.setenv("PREFECT_API_AUTH_STRING", "admin:not-the-password")
+    assert "refused the credentials" in cli("trigger").err
+
+
+def test_a_gpu_pool_without_a_worker_is_incomplete(fleet):
+    outcome = trigger("mine", "-k", "MLP")
+    assert (outcome.code, outcome.report["verdict"]) == (3, "incomplete")
+    assert {check["target"] for check in outcome.checks("missing")} == {"ort-cuda", "ort-webgpu"}
+    assert "onnx-parity worker --pool gpu" in outcome.out
+    [parent] = parents(mlflow_runs())
+    assert parent.data.metrics["checks.pass"] == len(outcome.checks("pass")) > 0
+    flow_run = outcome.report["run"]["prefect_run_id"]
+    assert fleet.state(flow_run) == "FAILED"
+    assert sorted(c["state_type"] for c in fleet.children(flow_run)) == [
+        "CANCELLED",
+        "COMPLETED",
+        "COMPLETED",
+    ]
+    [summary] = fleet.ask("/artifacts/filter", artifacts={"flow_run_id": {"any_": [flow_run]}})
+    assert outcome.report["mlflow"]["url"] in summary["data"]
+    doctor = cli("doctor")
+    assert (doctor.code, doctor.out.count("PROBLEM  pool")) == (1, 1)
+    assert "PROBLEM  pool gpu" in doctor.out
+
+
+def test_a_scheduled_and_a_triggered_run_reach_the_gpu(whole_fleet, software_gpu, monkeypatch):
+    fleet = whole_fleet
+    keys = 'cases = ["sklearn/PCA/tensor-ops"]\ntargets = ["ort-webgpu"]\n'
+    soon = time.gmtime(time.time() + 90)
+    cron = f'[schedule]\ncron = "{soon.tm_min} {soon.tm_hour} * * *"\nrequired = ["ort-webgpu"]'
+    Path("timed.toml").write_text(keys + cron)
+    assert cli("deploy", "timed.toml").code == 0
+
+    outcome = trigger("mine")
+    assert outcome.code == 0, outcome.out
+    on_gpu = [check for check in outcome.checks("pass") if check["target"] == "ort-webgpu"]
+    assert on_gpu
+    assert all(check["device_nodes"] > 0 and check["device"] == "software GPU" for check in on_gpu)
+    assert {worker["pool"] for worker in outcome.report["run"]["workers"]} == {"cpu", "gpu"}
+    artifacts = "{experiment_id}/{run_id}/artifacts".format(**outcome.report["mlflow"])
+    assert "results.json" in open_backend(f"s3://{BUCKET}/mlflow").children(artifacts)
+    assert not (fleet.gpu.folder / "store").exists()
+
+    with monkeypatch.context() as local:
+        local.delenv("ONNX_PARITY_STORE")
+        for name, value in software_gpu.items():
+            local.setenv(name, value)
+        here = run_steps(str(fleet.stack.folder / "mine.toml"))
+    assert {c["id"]: c["status"] for c in outcome.report["checks"]} == {
+        c.id: c.status for c in here.checks
+    }
+
+    ended = {
+        "deployments": {"name": {"any_": ["timed"]}},
+        "flow_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}},
+    }
+    [night] = wait_for(lambda: fleet.ask("/flow_runs/filter", **ended), 400, pause=1)
+    assert (night["auto_scheduled"], night["state_type"]) == (True, "COMPLETED")
+    report = Store().get_outcome(night["state"]["message"].split()[1].rstrip(":"))
+    assert any(check.status == "pass" and check.device_nodes for check in report.checks)
+    assert (fleet.cpu.folder / "worker-alive").exists()
+
+
+def test_killed_workers_and_parents(whole_fleet):
+    """One test, since each has to wait for the same missed heartbeats."""
+    fleet = whole_fleet
+    (retried, its_run, gpu_shard), (orphaned, parent, cpu_shard) = fleet.held_mid_shard(
+        "gpu", "cpu"
+    )
+    fleet.gpu.stop(signal.SIGKILL)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        gpu_shard.kill()
+    fleet.process_of(parent).kill()
+    fleet.gate("gpu").unlink()
+    fleet.gpu.start()
+
+    assert finish(orphaned).code == 3
+    wait_for(lambda: not cpu_shard.is_running(), 60)
+    wait_for(
+        lambda: (
+            {child["state_type"] for child in fleet.children(parent)} == {"COMPLETED", "CANCELLED"}
+        ),
+        pause=1,
+    )
+    unfinished = fleet.children(parent)[0]["parameters"]["run_id"]
+    assert cli("publish", unfinished).code == 0
+    assert Store().get_outcome(unfinished).counts == {"pass": 2, "missing": 1}
+
+    outcome = finish(retried)
+    assert outcome.code == 0
+    assert Store().get_outcome(run_id_of(outcome)).counts == {"pass": 4}
+    tries = [child["state_type"] for child in fleet.children(its_run) if "run-gpu" in child["name"]]
+    assert sorted(tries) == ["COMPLETED", "CRASHED"]
+
+
+def test_cancelling_the_parent_stops_its_children(fleet):
+    [(command, parent, shard)] = fleet.held_mid_shard("cpu")
+    natives = shard.children()
+    fleet.ask(f"/flow_runs/{parent}/set_state", state={"type": "CANCELLING", "name": "Cancelling"})
+    assert finish(command).code == 3
+    assert psutil.wait_procs([shard, *natives], timeout=90)[1] == []
+    wait_for(
+        lambda: (
+            {child["state_type"] for child in fleet.children(parent)} == {"COMPLETED", "CANCELLED"}
+        ),
+        pause=1,
+    )
+    assert fleet.state(parent) == "CANCELLED"
+
+
+def test_s3_goes_away_briefly_and_mlflow_is_down(fleet):
+    [(command, _, _)] = fleet.held_mid_shard("cpu")
+    fleet.stack.mlflow.stop()
+    fleet.stack.s3.stop(signal.SIGKILL)
+    fleet.gate("cpu").unlink()
+    time.sleep(3)
+    fleet.stack.s3.start()
+    outcome = finish(command)
+    run_id = run_id_of(outcome)
+    assert (outcome.code, Store().get_report(run_id).counts) == (3, {"pass": 4})
+    assert f"onnx-parity publish {run_id}" in outcome.out
+
+    fleet.stack.mlflow.start().wait_until_ready()
+    assert [cli("publish", run_id).code for _ in range(2)] == [0, 0]
+    [parent] = [
+        found for found in parents(mlflow_runs()) if found.data.tags["parity.run"] == run_id
+    ]
+    assert parent.data.tags["verdict"] == Store().get_outcome(run_id).verdict == "pass"
+
+
+def test_a_corrupt_result_is_never_used(whole_fleet):
+    fleet = whole_fleet
+    [(command, parent, _)] = fleet.held_mid_shard("gpu")
+    run_id = fleet.children(parent)[0]["parameters"]["run_id"]
+    assert read_shard(Store(), run_id, "build-000").cases
+    wait_for(
+        lambda: sum(c["state_type"] == "COMPLETED" for c in fleet.children(parent)) == 2, pause=1
+    )
+    open_backend(fleet.stack.settings["ONNX_PARITY_STORE"]).write(
+        f"runs/{run_id}/shards/build-000.json.gz", b"rot"
+    )
+    fleet.gate("gpu").unlink()
+    outcome = finish(command)
+    assert (outcome.code, Store().get_outcome(run_id).counts) == (3, {"pass": 2, "missing": 1})
+    assert "does not match its hash" in outcome.out
+
+
+def test_s3_goes_away_for_good(fleet):
+    [(command, parent, _)] = fleet.held_mid_shard("cpu")
+    fleet.stack.s3.stop(signal.SIGKILL)
+    fleet.gate("cpu").unlink()
+    outcome = finish(command)
+    assert (outcome.code, fleet.state(parent)) == (3, "FAILED")
+    assert "Check that the server is up" in outcome.err
+    secrets = [
+        fleet.stack.settings[name] for name in ("AWS_SECRET_ACCESS_KEY", "PREFECT_API_AUTH_STRING")
+    ]
+    logs = fleet.cpu.log.read_text() + outcome.out + outcome.err
+    assert not [secret for secret in secrets if secret in logs]
