@@ -26,7 +26,7 @@ lint: install ## Style, types and the import rules
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
-	$(RUN) mypy infra
+	$(RUN) mypy infra examples
 	$(RUN) lint-imports
 
 docs: install ## Write the page of unsafe exports from the expectations

@@ -24,8 +24,8 @@ def _store_failed(_task: Any, _run: Any, state: Any) -> bool:
 _step = task(
     cache_policy=NO_CACHE,
     persist_result=False,
-    retries=4,
-    retry_delay_seconds=[2, 4, 8, 16],
+    retries=5,
+    retry_delay_seconds=[2, 5, 10, 20, 20],
     retry_condition_fn=_store_failed,
 )
 

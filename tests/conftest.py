@@ -15,6 +15,7 @@ for name in list(os.environ):
         del os.environ[name]
 apply_quiet_defaults()
 os.environ.update(
+    HF_HUB_DISABLE_TELEMETRY="1",
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ACCESS_KEY_ID="dummy-key",
     AWS_SECRET_ACCESS_KEY="dummy-secret",

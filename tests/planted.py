@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 
@@ -146,3 +147,8 @@ def profile_on_webgpu():
     session = onnxruntime.InferenceSession("model.onnx", options)
     session.run(None, {"X": np.load("rows.npy")})
     return session.end_profiling()
+
+
+def forest():
+    rows = np.random.default_rng(0).normal(size=(60, 3)).astype("f")
+    return RandomForestRegressor(3, random_state=0).fit(rows, rows.sum(axis=1)), rows

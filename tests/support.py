@@ -134,10 +134,12 @@ def parents(runs):
 def export_checks(estimator, rows, model=None, **options):
     """Return the checks of the export stage, by inputs, from the rows alone."""
     from onnx_parity.cases.conversion import export
+    from onnx_parity.oracles.binding import bind
     from onnx_parity.stages.export import Export, check_export
 
     model = model or export(estimator, rows, "test", options)
-    _, checks = check_export(Export("test", estimator, rows, model, options), load_suite("smoke"))
+    subject = Export("test", estimator, rows, model, bind(estimator, model, options))
+    _, checks = check_export(subject, load_suite("smoke"))
     return {check.id.rpartition(":")[2]: check for check in checks}
 
 

@@ -88,23 +88,23 @@ def second_output(w):
     return ridge, w.rows, {"return_std": True}
 
 
+FAULTS = [
+    (nan_in_a_forest, "fail", "wrong", "missing-values"),
+    (accents_in_text, "fail", "wrong", "text-non-ascii"),
+    (float64_splits, "warn", "boundary", "boundaries"),
+    (scaled_integers_on_splits, "fail", "boundary", "data"),
+    (equally_near_neighbours, "warn", "tie", "data"),
+    (cancelling_weights, "fail", "precision", "data"),
+    (category_sets, "fail", "wrong", "data"),
+    (two_class_lda, "fail", "wrong", "data"),
+    (calibrated_pipeline, "fail", "wrong", "data"),
+    (tuned_threshold, "fail", "wrong", "data"),
+    (second_output, "fail", "wrong", "data"),
+]
+
+
 @pytest.mark.parametrize("seed", [0, 1, 2])
-@pytest.mark.parametrize(
-    ("fault", "status", "cause", "seen_on"),
-    [
-        (nan_in_a_forest, "fail", "wrong", "missing-values"),
-        (accents_in_text, "fail", "wrong", "text-non-ascii"),
-        (float64_splits, "warn", "boundary", "boundaries"),
-        (scaled_integers_on_splits, "fail", "boundary", "data"),
-        (equally_near_neighbours, "warn", "tie", "data"),
-        (cancelling_weights, "fail", "precision", "data"),
-        (category_sets, "fail", "wrong", "data"),
-        (two_class_lda, "fail", "wrong", "data"),
-        (calibrated_pipeline, "fail", "wrong", "data"),
-        (tuned_threshold, "fail", "wrong", "data"),
-        (second_output, "fail", "wrong", "data"),
-    ],
-)
+@pytest.mark.parametrize(("fault", "status", "cause", "seen_on"), FAULTS)
 def test_a_real_fault(fault, status, cause, seen_on, seed):
     estimator, rows, options = fault(World(seed))
     checks = export_checks(estimator, rows, **options)

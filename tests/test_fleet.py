@@ -123,12 +123,12 @@ def nightly(fleet):
 @pytest.fixture
 def fleet(started, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", started.stack.settings["MLFLOW_TRACKING_URI"])
-    yield started
-    for pool in SUITES:
+    for pool in SUITES:  # undo what an earlier test did
         started.gate(pool).unlink(missing_ok=True)
     for service in started.stack.running:
         if not service.is_alive:
             service.start().wait_until_ready()
+    return started
 
 
 @pytest.fixture
@@ -292,6 +292,7 @@ def test_s3_goes_away_briefly_and_mlflow_is_down(fleet):
     time.sleep(3)
     fleet.stack.s3.start()
     outcome = finish(command)
+    assert outcome.err == ""
     run_id = run_id_of(outcome)
     assert (outcome.code, Store().get_report(run_id).counts) == (3, {"pass": 4})
     assert f"onnx-parity publish {run_id}" in outcome.out
@@ -322,11 +323,9 @@ def test_a_corrupt_result_is_never_used(whole_fleet):
 
 
 def test_s3_goes_away_for_good(fleet):
-    [(command, parent, _)] = fleet.held_mid_shard("cpu")
     fleet.stack.s3.stop(signal.SIGKILL)
-    fleet.gate("cpu").unlink()
-    outcome = finish(command)
-    assert (outcome.code, fleet.state(parent)) == (3, "FAILED")
+    outcome = trigger("cpu")
+    assert (outcome.code, outcome.report["verdict"]) == (3, "incomplete")
     assert "Check that the server is up" in outcome.err
     secrets = [
         fleet.stack.settings[name] for name in ("AWS_SECRET_ACCESS_KEY", "PREFECT_API_AUTH_STRING")

@@ -1,6 +1,7 @@
-"""Walks over an ONNX model, into subgraphs and local functions."""
+"""Reads and walks an ONNX model, into subgraphs and local functions."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import onnx
 
@@ -59,3 +60,41 @@ def copy_of(model: onnx.ModelProto) -> onnx.ModelProto:
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
     return copy
+
+
+def spelled(proto: onnx.TypeProto) -> str:
+    kind = proto.WhichOneof("value")
+    if kind is None:
+        return "untyped"
+    inner = getattr(proto, kind)
+    label = kind.removesuffix("_type")
+    if kind == "map_type":
+        return f"map({element_name(inner.key_type)}, {spelled(inner.value_type)})"
+    if kind in ("sequence_type", "optional_type"):
+        return f"{label}({spelled(inner.elem_type)})"
+    if kind == "opaque_type":
+        return f"opaque({inner.domain}.{inner.name})"
+    dims = (d.dim_value if d.HasField("dim_value") else d.dim_param or "?" for d in inner.shape.dim)
+    shape = f"[{', '.join(map(str, dims))}]" if inner.HasField("shape") else ""
+    return f"{label}({element_name(inner.elem_type)}){shape}"
+
+
+def element_name(data_type: int) -> str:
+    known = data_type in onnx.TensorProto.DataType.values()
+    return onnx.TensorProto.DataType.Name(data_type).lower() if known else str(data_type)
+
+
+def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
+    """Return a node's attributes, with text as `str` and tensors as flat arrays."""
+
+    def readable(value: Any) -> Any:
+        if isinstance(value, onnx.TensorProto):
+            return [] if value.external_data else onnx.numpy_helper.to_array(value).ravel()
+        if isinstance(value, list):
+            return [readable(item) for item in value]
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    own = (attribute for attribute in node.attribute if not attribute.ref_attr_name)
+    return {
+        attribute.name: readable(onnx.helper.get_attribute_value(attribute)) for attribute in own
+    }

@@ -1,12 +1,15 @@
 """Converts a fitted estimator with skl2onnx, to the same bytes every time."""
 
+import contextlib
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import onnx
 from skl2onnx import convert_sklearn
+from skl2onnx._supported_operators import sklearn_operator_name_map
 from skl2onnx.common import data_types
+from skl2onnx.common._registration import get_converter
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import Pipeline
 
@@ -75,3 +78,11 @@ def initial_types(rows: Any) -> list[tuple[str, Any]]:
 def _tensor_type(column: Array) -> Any:
     fallback = "int64" if column.dtype.kind in "iu" else "float32"
     return _TENSOR_TYPES.get(column.dtype.name) or _TENSOR_TYPES[fallback]
+
+
+def allowed_options(cls: type) -> dict[str, Any]:
+    with contextlib.suppress(KeyError, ValueError):  # a composition has a parser and no converter
+        allowed = get_converter(sklearn_operator_name_map[cls]).get_allowed_options()
+        # A search passes its options on to the estimator that it found.
+        return {"zipmap": [True, False]} if allowed == "passthrough" else dict(allowed or {})
+    return {}

@@ -1,19 +1,18 @@
 """Cases for every estimator that skl2onnx registers, from its tags and the tables in `recipes`."""
 
-import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from skl2onnx import get_latest_tested_opset_version
 from skl2onnx._supported_operators import sklearn_operator_name_map
-from skl2onnx.common._registration import get_converter
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import get_tags
 from sklearn.utils._param_validation import StrOptions
 
 from onnx_parity.cases import recipes
 from onnx_parity.cases.case import Case, GraphRules, family_of
+from onnx_parity.cases.conversion import allowed_options
 from onnx_parity.results import globs
 
 Value = TypeVar("Value")
@@ -52,7 +51,7 @@ class _Estimator:
         self._estimator = estimator
         self._name = type(estimator).__name__
         self._tags = get_tags(estimator)
-        self._allowed = _allowed_options(type(estimator))
+        self._allowed = allowed_options(type(estimator))
         self._listed = next(iter(_entries(recipes.PROBLEMS, self._name)), None)
         self._problems = self._listed or list(self._suited_problems())
         # Converters take another path for two classes than for more, so variants need both.
@@ -170,11 +169,3 @@ def _dtypes(problem: str) -> list[str]:
     if problem in _NOT_NUMBERS:
         return ["float32" if problem == "dicts" else "object"]
     return ["float32", "float64", *(["int64"] if problem in _WHOLE_NUMBERS else [])]
-
-
-def _allowed_options(cls: type) -> dict[str, Any]:
-    with contextlib.suppress(ValueError):  # a composition has a parser and no converter
-        allowed = get_converter(sklearn_operator_name_map[cls]).get_allowed_options()
-        # A search passes its options on to the estimator that it found.
-        return {"zipmap": [True, False]} if allowed == "passthrough" else dict(allowed or {})
-    return {}

@@ -1,14 +1,16 @@
 """What the commands that give a verdict share: the JSON file, the summary, the exit code."""
 
+import contextlib
 import json
 import os
 import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rich.console import Console
 
-from onnx_parity.errors import UsageError
-from onnx_parity.reports.terminal import print_report
+from onnx_parity.errors import ParityError, UsageError
+from onnx_parity.reports.terminal import print_report, printable
 from onnx_parity.results.report import EXIT_CODES, Report
 from onnx_parity.storage.backends import write_atomically
 
@@ -53,3 +55,23 @@ def finish(report: Report, json_file: str | None) -> int:
             f"Run {report.run.id}" + (f" is in MLflow: {where}" if where else ""), soft_wrap=True
         )
     return EXIT_CODES[report.verdict]
+
+
+@contextlib.contextmanager
+def unless_finished(json_file: str | None) -> Iterator[None]:
+    """The file of an earlier run must not be left to pass for one that could not finish."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except (ParityError, KeyboardInterrupt) as error:
+        write_json(json_file, Report((), problems=(str(error) or "Interrupted.",)))
+        raise
+
+
+def print_section(title: str, entries: Mapping[str, str]) -> None:
+    width = max(map(len, entries), default=0)
+    print(f"{title} ({len(entries)})")
+    for name, text in entries.items():
+        print(printable(f"  {name:{width}}  {text}".rstrip()))
+    print()

@@ -3,15 +3,16 @@
 import argparse
 import contextlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from onnx_parity.cli.output import check_writable, console, finish, write_json
+from onnx_parity.cli.output import check_writable, console, finish, unless_finished
 from onnx_parity.errors import ParityError, StoreError, UsageError
+from onnx_parity.isolation.pool import native_worker
 from onnx_parity.isolation.worker import Worker
 from onnx_parity.pipeline.plan import new_run_id
-from onnx_parity.results.report import Report
 from onnx_parity.settings import home
 from onnx_parity.storage.store import Store
 from onnx_parity.suites.loading import load_suite
@@ -29,22 +30,22 @@ def execute(arguments: argparse.Namespace) -> int:
     check_writable(arguments.json)
     store, run_id = Store(), new_run_id()
     log = home("logs") / f"{run_id}.log"
-    try:
+    with unless_finished(arguments.json):
         with Worker(log=log) as flow_process, _progress() as on_event:
             try:
                 job = "onnx_parity.flows.local:run_here"
                 flow_process.call(job, run_id, suite, arguments.patterns, on_event=on_event)
+            except (UsageError, StoreError):
+                raise
+            except ParityError as error:
+                raise ParityError(f"The run did not finish. {error} The log is {log}") from error
             finally:
                 flow_process.close(_GRACE_SECONDS)
         report = store.get_outcome(run_id)
-    except UsageError:
-        raise
-    except (ParityError, KeyboardInterrupt) as error:
-        # The file of an earlier run must not be left to pass for this one's.
-        write_json(arguments.json, Report((), problems=(str(error) or "Interrupted.",)))
-        if isinstance(error, KeyboardInterrupt | StoreError):
-            raise
-        raise ParityError(f"The run did not finish. {error} The log is {log}") from error
+        with native_worker() as worker:
+            for bundle in (case.bundle for case in report.cases if arguments.dump and case.bundle):
+                job, data = "onnx_parity.stages.dumping:dump_bundle", store.get_bundle(bundle)
+                worker.call(job, suite, Path(arguments.dump), data, step_seconds=suite.timeout)
     return finish(report, arguments.json)
 
 

@@ -26,7 +26,15 @@ _REFERENCE = TargetSpec(engine="onnx_parity.targets.reference:load_with_zipmap")
 class Rounding:
     """The variants of one model, each loaded on first use and then kept for its other inputs."""
 
-    def __init__(self, model: onnx.ModelProto, baseline: TargetSpec, plain: Witness) -> None:
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        baseline: TargetSpec,
+        plain: Witness,
+        constants: Feeds | None = None,
+    ) -> None:
+        """`constants` are further inputs, which every variant gets as they are."""
+        self._constants = constants or {}
         self._model = model
         self.plain = plain
         self.jittered = functools.cache(
@@ -45,10 +53,10 @@ class Rounding:
             self._load(_REFERENCE, lambda: variants.in_float64(self._model)),
         )
 
-    @staticmethod
-    def _load(target: TargetSpec, make: Callable[[], onnx.ModelProto]) -> Witness | None:
+    def _load(self, target: TargetSpec, make: Callable[[], onnx.ModelProto]) -> Witness | None:
         with contextlib.suppress(Exception):
-            return open_session(target, make().SerializeToString())
+            session = open_session(target, make().SerializeToString())
+            return lambda feeds: session({**feeds, **self._constants})
         return None
 
 

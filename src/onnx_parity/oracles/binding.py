@@ -20,7 +20,6 @@ _BY_NAME = {
     "decision_path": "decision_path",
     "score_samples": "score_samples",
 }
-_SCORE_NAMES = ("probabilities", "output_probability", "scores")
 _BY_OPTION = {**_BY_NAME, "output_class_labels": "classes_"}
 
 
@@ -38,6 +37,7 @@ class Binding:
     roles: dict[str, Role]
     unmatched: list[str]  # outputs that stand for nothing
     lacking: list[str]  # methods that no output stands for
+    may_lack: bool = False  # a user may have pruned an output on purpose
 
 
 def bind(
@@ -60,11 +60,22 @@ def bind(
     expected = main_roles(estimator, options)
     if options.get("zipmap") == "columns" and len(expected) == 2 and len(rest) > 2:
         expected[1:] = [replace(expected[1], column=n) for n in range(len(estimator.classes_))]
-    if len(expected) > 1 and rest and _stem(rest[0]) in _SCORE_NAMES:  # it is the labels that lack
+    if (
+        len(expected) > 1
+        and rest
+        and hasattr(estimator, "classes_")
+        and _holds_scores(model, rest[0])
+    ):  # it is the labels that lack
         lacking.append(expected.pop(0).method)
     roles |= dict(zip(rest, expected, strict=False))
     lacking += [role.method for role in expected[len(rest) :]]
     return Binding(roles, rest[len(expected) :], lacking)
+
+
+def _holds_scores(model: onnx.ModelProto, name: str) -> bool:
+    declared = next(output.type for output in model.graph.output if output.name == name)
+    floats = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
+    return declared.HasField("sequence_type") or declared.tensor_type.elem_type in floats
 
 
 def _stem(name: str) -> str:

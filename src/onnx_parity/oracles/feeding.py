@@ -1,5 +1,8 @@
 """Which columns of the estimator's rows go to which input of the ONNX model."""
 
+import contextlib
+import itertools
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from onnx_parity.comparison.leaves import Array
 from onnx_parity.errors import UsageError
 from onnx_parity.graphs import real_inputs
 from onnx_parity.oracles.table import Columns, Table, is_numeric
@@ -31,6 +35,17 @@ class Feeder:
             self._inputs = [_input(value, [by_name[value.name]]) for value in values]
         elif len(values) == 1:
             self._inputs = [_input(values[0], list(range(len(table.columns))))]
+            if _width(values[0]) not in (0, len(table.columns)):
+                raise UsageError(
+                    f"The ONNX model takes {_width(values[0])} columns, and the estimator "
+                    f"{len(table.columns)}. Check that the file is this estimator's export."
+                )
+        elif sum(map(_width, values)) == len(table.columns) and not any(
+            v.name in by_name for v in values
+        ):
+            # skl2onnx, too, counts the columns of such inputs off in order.
+            indices = iter(range(len(table.columns)))
+            self._inputs = [_input(v, list(itertools.islice(indices, _width(v)))) for v in values]
         else:
             lacking = [value.name for value in values if value.name not in by_name]
             raise UsageError(f"The rows have no column for the model's inputs {lacking}.")
@@ -44,8 +59,7 @@ class Feeder:
             chosen = [columns[index] for index in entry.columns]
             if entry.dtype == object:
                 chosen = [np.array([str(item) for item in part], dtype=object) for part in chosen]
-            with np.errstate(over="ignore"):
-                array = np.stack([part.astype(entry.dtype) for part in chosen], axis=1)
+            array = np.stack([_cast(part, entry) for part in chosen], axis=1)
             feeds[entry.name] = array.reshape(len(array), *entry.shape)
         return feeds
 
@@ -64,6 +78,24 @@ class Feeder:
         fed = self.columns(self.feeds(columns), columns)
         maps = any(entry.shape is None for entry in self._inputs)
         return [part.astype(np.float32) if maps and is_numeric(part) else part for part in fed]
+
+
+def _cast(column: Array, entry: _Input) -> Array:
+    """Floats may be rounded. Anything else that the input's type cannot hold is refused."""
+    with contextlib.suppress(ValueError, TypeError), np.errstate(all="ignore"):
+        cast = column.astype(entry.dtype)
+        if entry.dtype.kind in "fO" or (cast == column).all():
+            return cast
+    raise UsageError(
+        f"The ONNX model takes {entry.name} as {entry.dtype}, which cannot hold all of the rows' "
+        "values. Export it with another input type, or correct the rows."
+    )
+
+
+def _width(value: onnx.ValueInfoProto) -> int:
+    """Return the number of columns that an input takes, or 0 if it does not say."""
+    dims = value.type.tensor_type.shape.dim
+    return math.prod(max(dim.dim_value, 0) for dim in dims[1:]) if dims else 0
 
 
 def _is_map(value: onnx.ValueInfoProto) -> bool:

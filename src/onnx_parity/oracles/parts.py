@@ -60,19 +60,19 @@ def parts(estimator: Any, view: View = _same) -> Iterator[Part]:
             is_whole = len(columns) == estimator.n_features_in_ and hasattr(estimator, "offset_")
             yield from parts(member, view if is_whole else _selecting(view, columns))
     elif not isinstance(estimator, SelectorMixin):
-        for member in _members(estimator):
+        for member in members(estimator):
             yield from parts(member, view)
         if hasattr(estimator, "final_estimator_"):
             yield from parts(estimator.final_estimator_, _then(view, estimator.transform))
 
 
-def _members(estimator: Any) -> list[Any]:
+def members(estimator: Any) -> list[Any]:
     state = vars(estimator)
     if "calibrated_classifiers_" in state:
         return [calibrated.estimator for calibrated in state["calibrated_classifiers_"]]
     if "estimators_" in state:  # an ensemble's `estimator_` is only its unfitted template
-        members = state["estimators_"]
-        return list(members.ravel() if isinstance(members, np.ndarray) else members)
+        found = state["estimators_"]
+        return list(found.ravel() if isinstance(found, np.ndarray) else found)
     if type(estimator).__name__ == "FrozenEstimator":
         return [estimator.estimator]
     return [

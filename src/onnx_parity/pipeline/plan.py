@@ -4,7 +4,7 @@ import functools
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from onnx_parity.isolation.child import notify
@@ -47,6 +47,17 @@ def new_run_id() -> str:
     return f"{stamp}-{int(now % 1 * 256):02x}{secrets.token_hex(2)}"
 
 
+def run_info(run_id: str, suite: Suite, patterns: Sequence[str], started: float) -> RunInfo:
+    facts = (versions_for(suite), machine.hardware())
+    return RunInfo(run_id, suite.name, suite.seed, suite.strict, list(patterns), started, *facts)
+
+
+def versions_for(suite: Suite) -> dict[str, str]:
+    return machine.versions(
+        sorted({name for entry in suite.expectations for name in entry.versions})
+    )
+
+
 def make_plan(
     run_id: str,
     suite_address: str,
@@ -62,19 +73,8 @@ def make_plan(
     cases, left_out = select_cases(suite, patterns)
     pools = sorted({CPU_POOL, *(spec.work_pool for spec in suite.targets.values())})
     shards = cut([case.id for case in cases], known_costs(store, suite.name), pools, cutting)
-    packages = {package for expectation in suite.expectations for package in expectation.versions}
-    run = RunInfo(
-        run_id,
-        suite.name,
-        suite.seed,
-        suite.strict,
-        list(patterns),
-        started,
-        machine.versions(sorted(packages)),
-        machine.hardware(),
-        prefect_run_id=prefect_run_id,
-        prefect_url=prefect_url,
-    )
+    run = run_info(run_id, suite, patterns, started)
+    run = replace(run, prefect_run_id=prefect_run_id, prefect_url=prefect_url)
     record: dict[str, Any] = {
         "run": asdict(run),
         "suite": suite_address,

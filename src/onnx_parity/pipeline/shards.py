@@ -4,6 +4,7 @@ The record is named after the shard, so doing a shard twice counts nothing twice
 """
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,7 +80,8 @@ def _do_case(
     try:
         if built is None:
             return _build(worker, store, suite, links[0].case)
-        return _run(worker, store, suite, built, links)
+        bundle = store.get_bundle(built.bundle) if built.bundle and links else None
+        return CaseResult(later_stages(worker, suite, built.checks, bundle, links))
     except (StoppedError, StoreError, UsageError):
         raise
     except (CorruptObjectError, AbsentObjectError) as error:
@@ -90,21 +92,21 @@ def _do_case(
 
 
 def _build(worker: Worker, store: Store, suite: Suite, case: str) -> CaseResult:
-    job = "onnx_parity.stages.build:build_case"
+    is_own = any(entry.case == case for entry in suite.models)
+    job = "onnx_parity.own.jobs:build_model" if is_own else "onnx_parity.stages.build:build_case"
     bundle, checks = worker.call(job, suite, case, step_seconds=suite.timeout)
     return CaseResult(checks, None if bundle is None else store.put_bundle(bundle))
 
 
-def _run(
-    worker: Worker, store: Store, suite: Suite, built: CaseResult, links: list[Link]
-) -> CaseResult:
+def later_stages(
+    worker: Worker, suite: Suite, exported: Sequence[Check], bundle: bytes | None, links: list[Link]
+) -> list[Check]:
     """One fault fails one link: what `export` has reported is not reported again."""
-    unsound = any(c.id.endswith((":model", ":file")) for c in built.checks)
-    if built.bundle is None or unsound:
+    if bundle is None or any(check.id.endswith((":model", ":file")) for check in exported):
         reason = "There is no valid model that loads; see the export stage."
-        return CaseResult([link.whole("skipped", reason) for link in links])
-    if not links:
-        return CaseResult([])
-    failed = {check.inputs for check in built.checks if check.status == "error"}
-    job, bundle = "onnx_parity.stages.run:run_bundle", store.get_bundle(built.bundle)
-    return CaseResult(worker.call(job, suite, bundle, links, failed, step_seconds=suite.timeout))
+        return [link.whole("skipped", reason) for link in links]
+    failed = {check.inputs for check in exported if check.status == "error"}
+    job = "onnx_parity.stages.run:run_bundle"
+    return (
+        worker.call(job, suite, bundle, links, failed, step_seconds=suite.timeout) if links else []
+    )

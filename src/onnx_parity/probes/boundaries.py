@@ -13,10 +13,13 @@ MOST_SPLITS = 1000  # a larger model gets a seeded sample of its splits
 
 
 def boundaries(material: Material) -> Columns | None:
+    return around_splits(material, [split for part in material.parts for split in splits_of(part)])
+
+
+def around_splits(material: Material, splits: list[Split]) -> Columns | None:
     if not material.indices("fiu"):
         return None
     rng = material.rng("boundaries")
-    splits = [split for part in material.parts for split in splits_of(part)]
     by_view: dict[View, list[Split]] = {}
     for index in sampled(rng, len(splits), MOST_SPLITS):
         by_view.setdefault(splits[index].view, []).append(splits[index])

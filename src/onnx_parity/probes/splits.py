@@ -27,7 +27,7 @@ def splits_of(part: Part) -> Iterator[Split]:
         tree = estimator.tree_
         inner = tree.children_left >= 0
         children = (tree.children_left, tree.children_right)
-        yield from _tree(view, tree.feature, tree.threshold, children, inner, inner)
+        yield from tree_splits(view, tree.feature, tree.threshold, children, inner, inner)
     elif hasattr(estimator, "_predictors"):  # histogram gradient boosting
         if (encoder := estimator._preprocessor) is not None:  # it moves categories to the front
             view = functools.partial(_encoded, encoder, view)
@@ -35,7 +35,7 @@ def splits_of(part: Part) -> Iterator[Split]:
             inner = nodes["is_leaf"] == 0
             numeric = inner & (nodes["is_categorical"] == 0)
             children = (nodes["left"], nodes["right"])
-            yield from _tree(
+            yield from tree_splits(
                 view, nodes["feature_idx"], nodes["num_threshold"], children, inner, numeric
             )
     else:
@@ -58,7 +58,7 @@ def _thresholds(estimator: Any) -> list[Any]:
     return [] if threshold is None else [[threshold]] * getattr(estimator, "n_features_in_", 0)
 
 
-def _tree(
+def tree_splits(
     view: View,
     features: Array,
     thresholds: Array,

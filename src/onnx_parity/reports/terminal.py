@@ -1,5 +1,6 @@
 """The summary at the end of a run: failures first, and short."""
 
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,7 @@ _STYLES = {
     "incomplete": "bold magenta",
     "stale": "yellow",
     "device": "blue",
+    "note": "blue",
     "problem": "bold magenta",
 }
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -54,6 +56,14 @@ def print_report(console: Console, report: Report) -> None:
         console.print("Nothing was compared.")
 
 
+def as_text(report: Report) -> str:
+    text = io.StringIO()
+    print_report(
+        Console(file=text, highlight=False, force_terminal=False, force_jupyter=False), report
+    )
+    return text.getvalue()
+
+
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -78,6 +88,14 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
             [],
         )
 
+    for note in report.notes[:_MOST_FAILURES]:
+        yield "note", note, []
+    if len(report.notes) > _MOST_FAILURES:
+        yield (
+            "note",
+            f"... and {len(report.notes) - _MOST_FAILURES} more; --json FILE lists all.",
+            [],
+        )
     for problem in report.problems:
         yield "problem", problem, []
     on_device = [c for c in report.checks if c.device_nodes and c.rows is not None]
@@ -88,9 +106,13 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
             f"{_counted(len(places), 'check')} had nodes on a device",
             _commonest(places),
         )
+    is_one_model = len({check.case for check in report.checks}) == 1
     reasons = {
         "missing": [f"{c.link.subject}: {c.message}" for c in having("missing")],
-        "warn": [f"{c.cause} at {c.stage}" for c in having("warn")],
+        "warn": [
+            f"{c.cause} on {c.inputs}: {c.message}" if is_one_model else f"{c.cause} at {c.stage}"
+            for c in having("warn")
+        ],
         "known": [str(c.expectation) for c in having("known")],
         "skipped": [c.message for c in having("skipped")],
     }

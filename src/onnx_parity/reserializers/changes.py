@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 from google.protobuf.message import Message
 
-from onnx_parity.graphs import all_tensors, copy_of, real_inputs, repack
+from onnx_parity.graphs import all_tensors, copy_of, real_inputs, repack, spelled
 
 
 def signature_changes(before: onnx.ModelProto, after: onnx.ModelProto) -> list[str]:
@@ -28,29 +28,7 @@ def signature_changes(before: onnx.ModelProto, after: onnx.ModelProto) -> list[s
 
 
 def _types(values: Iterable[onnx.ValueInfoProto]) -> dict[str, str]:
-    return {value.name: _spelled(value.type) for value in values}
-
-
-def _spelled(proto: onnx.TypeProto) -> str:
-    kind = proto.WhichOneof("value")
-    if kind is None:
-        return "untyped"
-    inner = getattr(proto, kind)
-    label = kind.removesuffix("_type")
-    if kind == "map_type":
-        return f"map({_element(inner.key_type)}, {_spelled(inner.value_type)})"
-    if kind in ("sequence_type", "optional_type"):
-        return f"{label}({_spelled(inner.elem_type)})"
-    if kind == "opaque_type":
-        return f"opaque({inner.domain}.{inner.name})"
-    dims = (d.dim_value if d.HasField("dim_value") else d.dim_param or "?" for d in inner.shape.dim)
-    shape = f"[{', '.join(map(str, dims))}]" if inner.HasField("shape") else ""
-    return f"{label}({_element(inner.elem_type)}){shape}"
-
-
-def _element(data_type: int) -> str:
-    known = data_type in onnx.TensorProto.DataType.values()
-    return onnx.TensorProto.DataType.Name(data_type).lower() if known else str(data_type)
+    return {value.name: spelled(value.type) for value in values}
 
 
 def structure_changes(before: onnx.ModelProto, after: onnx.ModelProto) -> tuple[bool, list[str]]:

@@ -10,6 +10,7 @@ Cause = Literal["tie", "precision", "boundary", "wrong"]
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 BASELINE = "ort-cpu"
+OWN_CASES = "models/"
 # Inputs that are not probes: a flip or a large loss of precision on them is a failure.
 REAL_INPUTS = ("data", "single-row")
 
@@ -64,6 +65,11 @@ class Check:
 
 FIELDS = tuple(field.name for field in fields(Check))
 _LISTS = ("differences", "lost_fields")
+
+
+def case_id(name: str) -> str:
+    """Return the id of a user's model. A colon would cut a check's id in the wrong place."""
+    return f"{OWN_CASES}{name.replace(':', '_')}"
 
 
 @dataclass(frozen=True)

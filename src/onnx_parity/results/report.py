@@ -1,5 +1,6 @@
 """All the checks of a run, and its verdict."""
 
+import html
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -8,6 +9,7 @@ from typing import Any, Literal
 from onnx_parity.results.check import STATUSES, Check
 
 FORMAT = 1
+_MOST_ROWS_SHOWN = 200
 Verdict = Literal["pass", "fail", "incomplete"]
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "incomplete": 3}
 
@@ -64,6 +66,37 @@ class Report:
     stale_expectations: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()  # faults of the run itself, such as an MLflow that is down
     mlflow: dict[str, str] | None = None
+    notes: tuple[str, ...] = ()  # how the models and the data were read
+
+    def __repr__(self) -> str:
+        return f"<Report: {self.verdict}, {self.counts}>"
+
+    def _repr_html_(self) -> str:
+        """A table for notebooks, with what is not a pass first."""
+        fields = (
+            "status",
+            "case",
+            "stage",
+            "target",
+            "inputs",
+            "cause",
+            "max_abs_error",
+            "message",
+        )
+        checks = sorted(self.checks, key=lambda check: check.status == "pass")[:_MOST_ROWS_SHOWN]
+
+        def row(tag: str, cells: Iterable[object]) -> str:
+            texts = (
+                "" if c is None else f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells
+            )
+            return "<tr>" + "".join(f"<{tag}>{html.escape(t)}</{tag}>" for t in texts) + "</tr>"
+
+        rows = [row("th", fields), *(row("td", (getattr(c, f) for f in fields)) for c in checks)]
+        said = (f"Verdict: {self.verdict}, {self.counts}", *self.problems, *self.notes)
+        return (
+            "".join(f"<p>{html.escape(text)}</p>" for text in said)
+            + f"<table>{''.join(rows)}</table>"
+        )
 
     @property
     def verdict(self) -> Verdict:
@@ -80,6 +113,7 @@ class Report:
             "verdict": self.verdict,
             "counts": self.counts,
             "problems": list(self.problems),
+            "notes": list(self.notes),
             "stale_expectations": list(self.stale_expectations),
             "run": asdict(self.run) if self.run else None,
             "mlflow": self.mlflow,
@@ -96,4 +130,5 @@ class Report:
             stale_expectations=tuple(values["stale_expectations"]),
             problems=tuple(values["problems"]),
             mlflow=values["mlflow"],
+            notes=tuple(values["notes"]),
         )

@@ -1,19 +1,16 @@
 """The job that builds one case: train, convert, check the export, reserialize, pack."""
 
-from dataclasses import replace
-
 from onnx_parity.cases.catalogue import catalogue
 from onnx_parity.cases.conversion import convert
 from onnx_parity.errors import describe
 from onnx_parity.isolation.child import NativeFaultError, guarded
-from onnx_parity.oracles.binding import main_roles
+from onnx_parity.oracles.binding import bind, main_roles
 from onnx_parity.oracles.methods import call
 from onnx_parity.plugins import is_reference, resolve
-from onnx_parity.reserializers.builtin import NothingToDoError
-from onnx_parity.reserializers.running import reserialize
 from onnx_parity.results.check import Check, Link
 from onnx_parity.stages.export import Export, check_export
-from onnx_parity.storage.bundle import Bundle, Form, pack
+from onnx_parity.stages.forms import with_forms
+from onnx_parity.storage.bundle import pack
 from onnx_parity.suites.schema import Suite
 
 
@@ -23,7 +20,8 @@ def list_cases(suite: Suite) -> list[tuple[str, str, bool]]:
     for reference in filter(is_reference, (*suite.reserializers, *engines)):
         resolve(reference, suite.folder)  # a typo is bad usage, and not a result for each case
     cases = catalogue(tuple(suite.catalogues), suite.folder).values()
-    return [(case.id, case.family, case.showcase) for case in cases]
+    own = [(entry.case, entry.case, False) for entry in suite.models]  # each is its own family
+    return [*((case.id, case.family, case.showcase) for case in cases), *own]
 
 
 def build_case(suite: Suite, case_id: str) -> tuple[bytes | None, list[Check]]:
@@ -51,7 +49,9 @@ def build_case(suite: Suite, case_id: str) -> tuple[bytes | None, list[Check]]:
     except Exception as error:
         return None, [link.whole("error", f"Could not convert the estimator: {describe(error)}")]
 
-    export = Export(case.id, estimator, rows, model, case.options, case.methods)
+    export = Export(
+        case.id, estimator, rows, model, bind(estimator, model, case.options, case.methods)
+    )
     bundle, checks = check_export(export, suite)
     if case.graph is not None:
         if unmet := case.graph.unmet_by(model):
@@ -59,18 +59,3 @@ def build_case(suite: Suite, case_id: str) -> tuple[bytes | None, list[Check]]:
         else:
             checks.append(link.whole("pass", "The graph is as the case asserts.", "graph"))
     return pack(with_forms(bundle, suite)), checks
-
-
-def with_forms(bundle: Bundle, suite: Suite) -> Bundle:
-    names = suite.reserializers if bundle.batches else []
-    return replace(bundle, forms={name: _form(name, bundle.model, suite) for name in names})
-
-
-def _form(name: str, model: bytes, suite: Suite) -> Form:
-    try:
-        with guarded(f"reserialize {name}"):
-            return Form(reserialize(name, model, suite.folder))
-    except NothingToDoError as reason:
-        return Form(skipped=str(reason))
-    except Exception as error:
-        return Form(error=describe(error))

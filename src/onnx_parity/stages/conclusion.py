@@ -47,6 +47,7 @@ def conclude(
     diff: Diff,
     sides: tuple[str, str],
     witnesses: Callable[[], Witnesses] | None = None,
+    part: int = 0,
     **more: Any,
 ) -> Check:
     """`sides` names who gave the expected and the actual outputs. No `witnesses`, no excuses."""
@@ -77,7 +78,7 @@ def conclude(
     cut_short = ""
     try:
         if witnesses is not None:
-            with guarded(link.name(batch.name) + " evidence"):
+            with guarded(f"{link.name(batch.name)} {part} evidence"):
                 gather_evidence(findings, batch.feeds, witnesses())
     except NativeFaultError as fault:
         cut_short = f"The search for a harmless cause {fault}."

@@ -4,8 +4,9 @@ It runs where the estimator lives, since the evidence for a cause needs more of 
 """
 
 import functools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,12 @@ import onnx
 from onnx_parity.comparison.diff import compare
 from onnx_parity.comparison.leaves import Leaves, flatten, output_of
 from onnx_parity.comparison.tolerance import Yardstick
-from onnx_parity.errors import describe
+from onnx_parity.errors import UsageError, describe
 from onnx_parity.explanation.causes import Witnesses
 from onnx_parity.explanation.findings import Feeds
 from onnx_parity.explanation.rounding import Rounding
-from onnx_parity.isolation.child import guarded
-from onnx_parity.oracles.binding import bind
+from onnx_parity.isolation.child import NativeFaultError, guarded
+from onnx_parity.oracles.binding import Binding
 from onnx_parity.oracles.feeding import Feeder
 from onnx_parity.oracles.oracle import Answers, Oracle
 from onnx_parity.oracles.table import Columns, Table, take
@@ -28,6 +29,7 @@ from onnx_parity.probes.material import Material, sampled
 from onnx_parity.probes.registry import PROBES
 from onnx_parity.results.check import REAL_INPUTS, Check, Link
 from onnx_parity.stages.conclusion import conclude, yardstick_for
+from onnx_parity.stages.merging import merged
 from onnx_parity.stages.validity import objection_to
 from onnx_parity.storage.bundle import Batch, Bundle
 from onnx_parity.suites.schema import Suite
@@ -44,8 +46,9 @@ class Export:
     estimator: Any
     rows: Any
     model: onnx.ModelProto
-    options: Mapping[str, Any] = field(default_factory=dict)  # the converter's
-    methods: Mapping[str, str] | None = None  # for outputs that only a custom parser knows
+    binding: Binding
+    more_rows: Iterable[Any] = ()  # further batches, which only the `data` check sees
+    is_users: bool = False  # then rows that the estimator refuses are bad input, and no result
 
 
 def check_export(export: Export, suite: Suite) -> tuple[Bundle, list[Check]]:
@@ -62,12 +65,14 @@ class _ExportStage:
         self._model = export.model
         self._link = Link(export.case, "export")
         self._feeder = Feeder(export.model, Table(export.rows))
-        self._binding = bind(export.estimator, export.model, export.options, export.methods)
+        self._export = export
+        self._binding = export.binding
         self._tie_breaks = TieBreaks(export.estimator)
         self._yardstick: Yardstick | None = None
         types = {output.name: output.type for output in export.model.graph.output}
         self.oracle = Oracle(export.estimator, self._feeder.table, self._binding.roles, types)
-        self.methods = {name: role.method for name, role in self._binding.roles.items()}
+        roles = self._binding.roles
+        self.methods = {name: roles[name].method for name in types if name in roles}
         self.file: bytes = export.model.SerializeToString()
         self.batches: list[Batch] = []
 
@@ -83,19 +88,23 @@ class _ExportStage:
             yield link.whole("error", f"Could not load the model: {describe(error)}")
             return
         rounding = Rounding(self._model, self._suite.baseline, session)
-        data = self._check_inputs("data", session, rounding)
-        assert data is not None  # only a probe can be without rows
+        tables = itertools.chain([self._feeder.table], map(Table, self._export.more_rows))
+        parts = [self._check_inputs("data", session, rounding, *part) for part in enumerate(tables)]
+        data = merged([part for part in parts if part is not None])
         yield data
         if not self.batches:  # the estimator refuses its own rows, so there is nothing to go on
             return
         for name in self._suite.probes:
-            if check := self._check_inputs(name, session, rounding):
+            if check := self._check_inputs(name, session, rounding, 0, self._feeder.table):
                 yield _beside(check, data)
 
     def _check_outputs(self) -> Iterator[Check]:
         if lacking := ", ".join(dict.fromkeys(self._binding.lacking)):
             message = f"The model has no output for {lacking}."
-            yield self._link.whole("fail", message, "outputs", cause="wrong")
+            if self._binding.may_lack:
+                yield self._link.whole("skipped", message, "outputs")
+            else:
+                yield self._link.whole("fail", message, "outputs", cause="wrong")
         if unmatched := ", ".join(self._binding.unmatched):
             message = f"No method of the estimator stands for the output {unmatched}."
             yield self._link.whole("skipped", message, "unmatched-outputs")
@@ -107,9 +116,8 @@ class _ExportStage:
         sample = self._feeder.as_fed(take(table.columns, rows))
         return Material(self.oracle.estimator, table, sample, seed)
 
-    def _ask(self, name: str) -> tuple[Columns, Answers] | None:
+    def _ask(self, name: str, table: Table) -> tuple[Columns, Answers] | None:
         """Return the rows of these inputs that the estimator accepts, with its answers."""
-        table = self._feeder.table
         if name in REAL_INPUTS:
             real = table.columns if name == "data" else take(table.columns, [0])
             return real, self.oracle.ask(real)
@@ -122,30 +130,38 @@ class _ExportStage:
             columns = take(columns, self.oracle.accepted_rows(columns))
             return (columns, self.oracle.ask(columns)) if len(columns[0]) else None
 
-    def _check_inputs(self, name: str, session: Session, rounding: Rounding) -> Check | None:
+    def _check_inputs(
+        self, name: str, session: Session, rounding: Rounding, part: int, table: Table
+    ) -> Check | None:
         link = self._link
         try:
-            with guarded(link.name(name) + " oracle"):
-                if (asked := self._ask(name)) is None:
+            with guarded(f"{link.name(name)} {part} oracle"):
+                if (asked := self._ask(name, table)) is None:
                     return None
                 columns, answers = asked
                 feeds = self._feeder.feeds(columns)
                 tied = tied_rows(self.oracle.estimator, self._feeder.table.build(columns))
+        except UsageError:
+            raise
         except Exception as error:
+            if self._export.is_users and name == "data" and not isinstance(error, NativeFaultError):
+                raise UsageError(
+                    f"The estimator itself refuses the rows: {describe(error, 300)}"
+                ) from error
             return link.check(
                 name, "error", f"Could not get the expected outputs: {describe(error)}"
             )
 
         failure, actual = None, {}
         try:
-            with guarded(link.name(name)):
+            with guarded(f"{link.name(name)} {part}"):
                 actual = self._bound(session(feeds))
         except Exception as error:
             failure = link.check(name, "error", f"Could not run the model: {describe(error)}")
         outputs = self.oracle.laid_out(answers, actual)
         expected = flatten(outputs)
         batch = Batch(name, len(columns[0]), feeds, self.oracle.as_declared(outputs), tied)
-        self.batches.append(batch)
+        self.batches += [batch] * (part == 0)
         if self._yardstick is None:
             self._yardstick = yardstick_for(self._suite, link, batch, expected, self.methods)
 
@@ -174,7 +190,7 @@ class _ExportStage:
         if failure is not None:
             return failure
         diff = compare(expected, actual, self._yardstick)
-        return conclude(link, batch, diff, ("scikit-learn", "ONNX"), witnesses)
+        return conclude(link, batch, diff, ("scikit-learn", "ONNX"), witnesses, part)
 
     def _bound(self, leaves: Leaves) -> Leaves:
         unmatched = self._binding.unmatched

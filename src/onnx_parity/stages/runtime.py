@@ -1,7 +1,6 @@
 """The `runtime` stage: another target against the baseline, on the same file."""
 
 from dataclasses import replace
-from typing import Any
 
 from onnx_parity.comparison.diff import compare, with_second_opinion
 from onnx_parity.comparison.leaves import Leaves, flatten
@@ -12,7 +11,8 @@ from onnx_parity.results.check import BASELINE, Check, Link
 from onnx_parity.stages.baseline import Baseline
 from onnx_parity.stages.conclusion import conclude, yardstick_for
 from onnx_parity.storage.bundle import Batch
-from onnx_parity.targets.session import UnsupportedError, open_session
+from onnx_parity.suites.schema import TargetSpec
+from onnx_parity.targets.session import Session, UnsupportedError, open_session
 
 
 def check_runtime(link: Link, baseline: Baseline) -> list[Check]:
@@ -24,10 +24,8 @@ def check_runtime(link: Link, baseline: Baseline) -> list[Check]:
         return [link.whole("skipped", f"{link.target} cannot run this model: {reason}.")]
     except Exception as error:
         return [link.whole("error", f"Could not load the model: {describe(error)}")]
-    placement: dict[str, Any] = {"device": session.device, "device_nodes": session.device_nodes}
-    if suite.targets[link.target].provider is not None and not session.device_nodes:
-        proof = "No node ran" if session.device_nodes == 0 else "No node could be shown to run"
-        return [link.whole("skipped", f"{proof} on the device of {link.target}.", **placement)]
+    if skipped := unplaced(link, link.target, suite.targets[link.target], session):
+        return [skipped]
     data = bundle.batches[0]
     yardstick = yardstick_for(
         suite, link, data, baseline.answers.get(data.name, {}), bundle.methods
@@ -48,4 +46,14 @@ def check_runtime(link: Link, baseline: Baseline) -> list[Check]:
             )
         return check
 
-    return [replace(check, **placement) for check in baseline.against(link, session, judge)]
+    checks = baseline.against(link, session, judge)
+    return [replace(c, device=session.device, device_nodes=session.device_nodes) for c in checks]
+
+
+def unplaced(link: Link, target: str, spec: TargetSpec, session: Session) -> Check | None:
+    """Return the skip for a model of which nothing is shown to be on the target's device."""
+    if spec.provider is None or session.device_nodes:
+        return None
+    proof = "No node ran" if session.device_nodes == 0 else "No node could be shown to run"
+    message = f"{proof} on the device of {target}."
+    return link.whole("skipped", message, device=session.device, device_nodes=session.device_nodes)

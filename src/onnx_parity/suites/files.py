@@ -32,12 +32,16 @@ def read_toml(path: Path, model: type[Model]) -> Model:
         values = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from error
+    return validated(model, values, str(path))
+
+
+def validated(model: type[Model], values: object, source: str) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:
         # An unknown key comes first: it is often why another one is missing.
         problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        lines = [f"{path}: {_explain(model, problem)}" for problem in problems[:5]]
+        lines = [f"{source}: {_explain(model, problem)}" for problem in problems[:5]]
         raise UsageError("\n".join(lines)) from error
 
 

@@ -15,7 +15,7 @@ from onnx_parity.suites.names import ENGINES, PROBES, RESERIALIZERS
 from onnx_parity.suites.schema import CPU_POOL, ExpectationFile, Suite, SuiteFile, TargetSpec
 
 CONFIGS = Path(configs.__file__).parent
-_ADDED_UP = ("tolerance", "expectation", "catalogues", "exclude")
+_ADDED_UP = ("tolerance", "expectation", "catalogues", "exclude", "model")
 
 
 def builtin_suites() -> list[str]:
@@ -39,8 +39,17 @@ def load_suite(
     strict: bool = False,
 ) -> Suite:
     """Resolve a suite. `targets` and `reserializers`, when given, replace the file's."""
+    return resolve_suite(*read_suite(name), targets, reserializers, strict)
+
+
+def read_suite(name: str) -> tuple[Path, SuiteFile]:
     path = _locate(name, Path())
-    file = _read_with_parents(path, ())
+    return path, _read_with_parents(path, ())
+
+
+def resolve_suite(
+    path: Path, file: SuiteFile, targets: Sequence[str], reserializers: Sequence[str], strict: bool
+) -> Suite:
     known_targets = builtin_targets() | file.target
     on_cpu = [name for name, spec in known_targets.items() if spec.work_pool == CPU_POOL]
     chosen_targets = on_cpu if file.targets is None else file.targets
@@ -62,16 +71,21 @@ def load_suite(
     accepted = folder / f"{path.stem}.expectations.toml"
     expectations = [
         *file.expectation,
-        *(read_toml(accepted, ExpectationFile).expectation if accepted.exists() else []),
+        *(
+            read_toml(accepted, ExpectationFile).expectation
+            if path.suffix and accepted.exists()
+            else []
+        ),
         *(builtin_expectations() if file.builtin_expectations else []),
     ]
     return Suite(
         name=file.name or path.stem,
         folder=str(folder),
         accepted=str(accepted),
-        cases=file.cases,
+        cases=_chosen_cases(file),
         exclude=file.exclude,
         catalogues=file.catalogues,
+        models=file.model,
         known_targets=known_targets,
         chosen_targets=chosen_targets,
         required=file.required,
@@ -85,6 +99,19 @@ def load_suite(
         schedule=file.schedule,
         fleet=file.fleet,
     ).with_targets(targets)
+
+
+def _chosen_cases(file: SuiteFile) -> list[str]:
+    """A suite's own models are always chosen; the catalogue beside them only if it is asked for."""
+    own = [entry.case for entry in file.model]
+    for entry in file.model:
+        _chosen_probes(entry.skip_probes)
+        if own.count(entry.case) > 1:
+            raise UsageError(f"Two models are named {entry.name!r}. Rename one.")
+    return [
+        *(file.cases if "cases" in file.model_fields_set or not own else []),
+        *map(globs.escape, own),
+    ]
 
 
 def _locate(name: str, folder: Path) -> Path:

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from onnx_parity.comparison.tolerance import Tolerance
 from onnx_parity.errors import UsageError, unknown_name
 from onnx_parity.results import globs
-from onnx_parity.results.check import BASELINE
+from onnx_parity.results.check import BASELINE, case_id
 from onnx_parity.results.expectations import Expectation, Strict
 
 CPU_POOL = "cpu"
@@ -31,6 +31,8 @@ class TargetSpec(Strict):
     engine: str
     description: str = ""
     optimization: Literal["none", "basic", "extended", "all"] = "all"
+    threads: int = Field(default=1, ge=0)  # 0 leaves it to the engine
+    custom_op_libraries: list[str] = Field(default_factory=list)
     provider: str | None = None  # an execution provider; with one, nodes must be shown to run on it
     provider_options: dict[str, str] = Field(default_factory=dict)
     plugin: str | None = None  # the package whose `get_library_path()` gives the provider
@@ -73,6 +75,23 @@ class FleetLimits(Strict):
     patience: float = Field(default=300.0, gt=0)  # seconds, for a pool that has no worker
 
 
+class OwnModel(Strict):
+    name: str = Field(min_length=1)
+    estimator: str
+    onnx: str | None = None
+    data: str | None = None
+    trust: bool = False
+    plugins: list[str] = Field(default_factory=list)
+    skip_probes: list[str] = Field(default_factory=list)
+    columns: list[str] = Field(default_factory=list)
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+
+    @property
+    def case(self) -> str:
+        return case_id(self.name)
+
+
 class ExpectationFile(Strict):
     expectation: list[Expectation] = Field(default_factory=list)
 
@@ -85,6 +104,7 @@ class SuiteFile(ExpectationFile):
     cases: list[str] = Field(default=["*"], min_length=1)
     exclude: list[str] = Field(default_factory=list)
     catalogues: list[str] = Field(default_factory=list)
+    model: list[OwnModel] = Field(default_factory=list)
     targets: list[str] | None = None
     required: list[str] = Field(default_factory=list)
     reserializers: list[str] | None = None
@@ -114,6 +134,7 @@ class Suite(Strict):
     cases: list[str]
     exclude: list[str]
     catalogues: list[str]
+    models: list[OwnModel]
     known_targets: dict[str, TargetSpec]
     chosen_targets: list[str]
     required: list[str]  # globs: for each, a target that matches must be able to start

@@ -1,5 +1,6 @@
 """onnxruntime."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,19 @@ _LEVELS = {
 _FATAL_ONLY = 4  # errors reach the report as exceptions
 
 
-def load(source: Source, spec: TargetSpec) -> Session:
+def load(source: Source, spec: TargetSpec, keep_optimized: Path | None = None) -> Session:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = _LEVELS[spec.optimization]
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads, options.inter_op_num_threads = spec.threads, 1
+    for library in spec.custom_op_libraries:
+        options.register_custom_ops_library(library)
+    if keep_optimized is not None:
+        options.optimized_model_filepath = str(keep_optimized)
+        if isinstance(source, Path):  # it may be over 2 GB
+            entry = "session.optimized_model_external_initializers_"
+            options.add_session_config_entry(entry + "file_name", f"{keep_optimized.name}.data")
+            options.add_session_config_entry(entry + "min_size_in_bytes", str(1 << 20))
+    options.add_session_config_entry("session.load_model_format", "ONNX")  # whatever its suffix
     options.log_severity_level = _FATAL_ONLY
     chosen = ["CPUExecutionProvider"] if spec.provider is None else providers.attach(options, spec)
     try:

@@ -1,6 +1,7 @@
 """ONNX's reference evaluator: a witness, not the truth."""
 
 import re
+from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
+from onnx_parity.graphs import all_nodes
 from onnx_parity.suites.schema import TargetSpec
 from onnx_parity.targets.session import Feeds, Session, Source, UnsupportedError
 
@@ -28,7 +30,12 @@ def load_with_zipmap(source: Source, spec: TargetSpec) -> Session:
 
 
 def load(source: Source, spec: TargetSpec, extra: list[type[OpRun]] | None = None) -> Session:
-    model = onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source)
+    model = (
+        onnx.load_from_string(source)
+        if isinstance(source, bytes)
+        else onnx.load(source, "protobuf")
+    )
+    _sort_functions(model)
     try:
         evaluator = ReferenceEvaluator(model, new_ops=extra)
     except NotImplementedError as error:
@@ -42,3 +49,19 @@ def load(source: Source, spec: TargetSpec, extra: list[type[OpRun]] | None = Non
         return dict(zip(evaluator.output_names, outputs, strict=True))
 
     return Session(run)
+
+
+def _sort_functions(model: onnx.ModelProto) -> None:
+    """The evaluator needs each local function after those that it calls."""
+    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+    calls = {}
+    for key, function in functions.items():
+        nodes = all_nodes(onnx.ModelProto(functions=[function]))
+        calls[key] = {
+            (node.domain, node.op_type, node.overload) for node in nodes
+        } & functions.keys()
+    ordered = onnx.ModelProto(
+        functions=[functions[key] for key in TopologicalSorter(calls).static_order()]
+    )
+    del model.functions[:]
+    model.functions.extend(ordered.functions)

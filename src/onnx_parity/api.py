@@ -1,0 +1,171 @@
+"""The Python interface. Engines run in a supervised process, which later calls reuse."""
+
+import atexit
+import contextlib
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+
+from onnx_parity.errors import UsageError
+from onnx_parity.isolation.pool import native_worker
+from onnx_parity.isolation.worker import Worker
+from onnx_parity.own.checking import as_report, complete
+from onnx_parity.pairs.comparing import compare_all, pairs_of
+from onnx_parity.readers.layout import ReadOptions
+from onnx_parity.reports.terminal import as_text
+from onnx_parity.results.check import Check, case_id
+from onnx_parity.results.report import Report
+from onnx_parity.settings import apply_quiet_defaults
+from onnx_parity.suites.adhoc import adhoc_suite
+from onnx_parity.suites.schema import Suite
+
+if TYPE_CHECKING:
+    import onnx
+
+__all__ = ["Check", "Report", "UsageError", "assert_parity", "check", "compare"]
+
+Model: TypeAlias = "onnx.ModelProto | bytes | str | os.PathLike[str]"
+
+
+class Settings(TypedDict, total=False):
+    """The keywords that every function takes. They mean what the flags of the same name do."""
+
+    targets: Sequence[str]
+    skip_probes: Sequence[str]
+    strict: bool
+    atol: float
+    rtol: float
+    quantile: float
+    exact: bool
+
+
+def check(
+    estimator: Any, X: Any, model: "Model | None" = None, **settings: Unpack[Settings]
+) -> Report:
+    """Check a fitted estimator against its export, on the rows `X` and on probes.
+
+    Without `model` the estimator is converted here, by the converters that this process has.
+    """
+    suite = _suite("check", settings)
+    import cloudpickle
+
+    from onnx_parity.own import jobs
+    from onnx_parity.own.loading import require_fitted
+    from onnx_parity.own.rows import first_rows
+
+    case, options = case_id(type(estimator).__name__), None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        require_fitted(estimator)
+        sample = first_rows(estimator, X)
+        if model is None:
+            from onnx_parity.own.exporting import convert_own
+
+            try:
+                model, options = convert_own(estimator, sample, case)
+            except Exception as error:
+                return as_report(suite, jobs.not_converted(case, estimator, error), [])
+        arguments = (suite, case, estimator, X, _source(model), options)
+        with _worker() as worker:
+            examined = pickled = None
+            with contextlib.suppress(Exception):
+                pickled = cloudpickle.dumps(arguments)
+            if pickled is not None:
+                job, folders = (
+                    "onnx_parity.own.jobs:examine_pickled",
+                    list(map(os.path.abspath, sys.path)),
+                )
+                examined = worker.call(job, folders, pickled, step_seconds=suite.timeout)
+            # An estimator that cannot leave this process is checked in it, unsupervised.
+            examined = examined or jobs.examine_objects(*arguments)
+            return complete(worker, suite, examined.checks, examined.bundle, examined.notes)
+
+
+def compare(
+    a: Model,
+    b: Model,
+    inputs: Any = None,
+    *,
+    shapes: Mapping[str, int | Sequence[int]] | None = None,
+    **settings: Unpack[Settings],
+) -> Report:
+    """Compare two ONNX models, or two folders of them.
+
+    `inputs` is a dict of arrays by input name, an array, a DataFrame or a file. Without it, seeded
+    inputs are made, in `shapes` where those name an input or a dimension.
+    """
+    suite = _suite("compare", settings)
+    pairs = pairs_of(_source(a), _source(b), suite.chosen_targets)
+    given = Path(inputs).absolute() if isinstance(inputs, str | os.PathLike) else inputs
+    sizes = {
+        name: [size] if isinstance(size, int) else size for name, size in (shapes or {}).items()
+    }
+    with _worker() as worker:
+        return as_report(suite, *compare_all(worker, suite, pairs, given, sizes, ReadOptions()))
+
+
+def assert_parity(
+    estimator: Any, X: Any, model: "Model | None" = None, **settings: Unpack[Settings]
+) -> None:
+    """As `check`, but raise an AssertionError unless the verdict is `pass`."""
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    report = check(estimator, X, model, **settings)
+    if report.verdict != "pass":
+        raise AssertionError(
+            f"The ONNX model is not shown to match the estimator.\n{as_text(report)}"
+        )
+
+
+def _suite(name: str, settings: Mapping[str, Any]) -> Suite:
+    apply_quiet_defaults()
+    for key in settings.keys() - Settings.__annotations__.keys():
+        raise TypeError(f"{name}() got an unexpected keyword argument {key!r}")
+    listed: dict[str, Any] = {k: [v] if isinstance(v, str) else v for k, v in settings.items()}
+    return adhoc_suite(name, **listed)
+
+
+def _source(model: Any) -> bytes | Path:
+    if isinstance(model, str | os.PathLike):
+        return Path(model).absolute()
+    if hasattr(model, "SerializeToString"):
+        try:
+            return bytes(model.SerializeToString())
+        except Exception as error:
+            raise UsageError(
+                "The model is over 2 GB. Save it with external data, and give its path."
+            ) from error
+    if not isinstance(model, bytes | bytearray):
+        raise UsageError(
+            f"The model is a {type(model).__name__}. Give a ModelProto, bytes or a path."
+        )
+    return bytes(model)
+
+
+_idle: dict[int, list[Worker]] = {}  # by process: a forked child must not use its parent's
+_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def _worker() -> Iterator[Worker]:
+    with _lock:
+        idle = _idle.setdefault(os.getpid(), [])
+        worker = idle.pop() if idle else native_worker()
+    try:
+        yield worker
+    except UsageError:
+        idle.append(worker)
+        raise
+    except BaseException:  # after Ctrl-C it may still be busy
+        worker.__exit__()
+        raise
+    idle.append(worker)
+
+
+@atexit.register
+def _close_workers() -> None:
+    for worker in _idle.pop(os.getpid(), []):
+        worker.__exit__()

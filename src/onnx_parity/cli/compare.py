@@ -1,0 +1,37 @@
+"""`onnx-parity compare`."""
+
+import argparse
+import re
+from pathlib import Path
+
+from onnx_parity.cli.options import reading, suite_of
+from onnx_parity.cli.output import check_writable, finish, unless_finished
+from onnx_parity.errors import UsageError
+from onnx_parity.isolation.pool import native_worker
+from onnx_parity.own.checking import as_report
+from onnx_parity.pairs.comparing import compare_all, pairs_of
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    suite, shapes = suite_of(arguments), dict(map(_shape, arguments.shapes))
+    if shapes and arguments.data:
+        raise UsageError("--shape is for generated inputs. Leave it or --data out.")
+    check_writable(arguments.json)
+    pairs = pairs_of(Path(arguments.a), Path(arguments.b), arguments.targets)
+    data = Path(arguments.data) if arguments.data else None
+    with unless_finished(arguments.json), native_worker() as worker:
+        report = as_report(
+            suite, *compare_all(worker, suite, pairs, data, shapes, reading(arguments))
+        )
+        for pair in pairs if arguments.dump else ():
+            for side in zip("AB", pair.sources, pair.targets, strict=True):
+                job, folder = "onnx_parity.stages.dumping:dump_file", Path(arguments.dump)
+                worker.call(job, suite, folder, pair.case, *side, step_seconds=suite.timeout)
+    return finish(report, arguments.json)
+
+
+def _shape(text: str) -> tuple[str, list[int]]:
+    found = re.fullmatch(r"(.+)[=:]\[?(\d+(?:[x,] ?\d+)*)\]?", text)
+    if found is None:
+        raise UsageError(f"Cannot read --shape {text}. Write INPUT=1x128, or DIMENSION=128.")
+    return found[1], [int(size) for size in re.findall(r"\d+", found[2])]

@@ -1,0 +1,21 @@
+"""From the flags that `check`, `compare` and `inspect` share to what the library takes."""
+
+import argparse
+
+from onnx_parity.readers.layout import ReadOptions
+from onnx_parity.suites.adhoc import adhoc_suite
+from onnx_parity.suites.schema import Suite
+
+
+def reading(arguments: argparse.Namespace) -> ReadOptions:
+    columns = [name.strip() for name in arguments.columns.split(",")] if arguments.columns else []
+    return ReadOptions(columns, arguments.decimal, arguments.encoding)
+
+
+def suite_of(arguments: argparse.Namespace) -> Suite:
+    keys = ("settings", "targets", "skip_probes", "strict", "atol", "rtol", "quantile", "exact")
+    return adhoc_suite(
+        arguments.command,
+        reserializers=getattr(arguments, "reserializers", ()),
+        **{key: getattr(arguments, key) for key in keys},
+    )

@@ -1,0 +1,113 @@
+"""The commands and their flags."""
+
+import argparse
+from typing import Any, NoReturn
+
+from onnx_parity.errors import UsageError, unknown_name
+
+_EXIT_CODES = "exit codes: 0 pass, 1 fail, 2 bad usage or input, 3 incomplete"
+
+# Each flag once: its name or placeholder, its help, and anything else for `add_argument`.
+_MANY: dict[str, Any] = {"action": "append", "default": []}
+_SWITCH: dict[str, Any] = {"action": "store_true"}
+_ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "suite": ("smoke (the default), nightly, or your own", {"nargs": "?", "default": "smoke"}),
+    "suites": ("nightly (the default), or TOML files", {"nargs": "*", "metavar": "SUITE"}),
+    "run": ("a run's id (default: the newest)", {"nargs": "?"}),
+    "model": ("a file; for check, an estimator in skops, joblib or pickle, or an MLflow URI", {}),
+    "onnx": ("its export (default: convert it here)", {"nargs": "?"}),
+    "a": ("an ONNX file, or a folder of them", {}),
+    "b": ("the one to compare with it", {}),
+    "-k GLOB": ("only ids that match GLOB, or contain it", {"dest": "patterns", **_MANY}),
+    "--target NAME": ("run on this target, and require it", {"dest": "targets", **_MANY}),
+    "--reserializer NAME": (
+        "a name, or 'CMD {input} {output}'",
+        {"dest": "reserializers", **_MANY},
+    ),
+    "--data FILE": ("CSV, TSV, JSON Lines, Parquet, .npy, .npz, or an ONNX test-data folder", {}),
+    "--columns A,B": ("the file's columns that the model takes, in its order", {}),
+    "--decimal MARK": ("the decimal mark, if the file leaves it open", {"choices": [".", ","]}),
+    "--encoding NAME": ("the file's encoding (default: detect it)", {}),
+    "--shape NAME=1x8": ("the size of a generated input or dimension", {"dest": "shapes", **_MANY}),
+    "--plugin MODULE": ("import it first, to register converters", {"dest": "plugins", **_MANY}),
+    "--trust": ("load a pickle from MLflow or S3, which runs its code", _SWITCH),
+    "--skip-probe GLOB": ("leave these probes out", {"dest": "skip_probes", **_MANY}),
+    "--atol X": ("the absolute tolerance", {"type": float}),
+    "--rtol X": ("the relative tolerance", {"type": float}),
+    "--quantile Q": ("the share of elements that must meet the tolerance", {"type": float}),
+    "--exact": ("allow no difference at all", _SWITCH),
+    "--strict": ("make every warning a failure", _SWITCH),
+    "--suite FILE": ("take targets, tolerances and expectations from it", {"dest": "settings"}),
+    "--json FILE": ("write every check to FILE", {}),
+    "--dump DIR": ("keep every stage's model in DIR", {}),
+    "--log": ("record the result in MLflow", _SWITCH),
+    "--reason TEXT": ("why they fail, for a stranger to follow", {"required": True}),
+    "--name NAME": ("a short name for the root cause", {}),
+    "--link URL": ("the upstream report", {}),
+    "--to FILE": ("default: SUITE.expectations.toml, which the suite reads", {}),
+    "--port N": ("default: 5000, or any free port", {"type": int}),
+    "--pool NAME": ("cpu, gpu, or a target's own", {"required": True}),
+    "--limit N": ("shards at once in the cpu pool (default: one per core)", {"type": int}),
+    "--wait": ("wait, and exit with the verdict", _SWITCH),
+}
+_READING = "--data --columns --decimal --encoding"
+_JUDGING = "--target --skip-probe --atol --rtol --quantile --exact --strict --suite --json --dump"
+_COMMANDS = {
+    "run": (
+        "Build a suite's models, check them, and log to MLflow.",
+        "suite -k --target --reserializer --strict --json --dump",
+    ),
+    "check": (
+        "Check your own estimator against its export.",
+        f"model onnx {_READING} --plugin --trust --reserializer {_JUDGING} --log",
+    ),
+    "compare": ("Compare two ONNX models, or two folders.", f"a b {_READING} --shape {_JUDGING}"),
+    "inspect": ("Describe an ONNX model and, given data, its outputs.", f"model {_READING}"),
+    "list": ("Show the cases, targets, reserializers and probes of a suite.", "suite -k"),
+    "accept": ("Record a run's failures as expectations.", "run --reason -k --name --link --to"),
+    "publish": ("Log a stored run to MLflow. Repeating it adds nothing.", "run"),
+    "ui": ("Serve MLflow on this machine, and print the link to the runs.", "--port"),
+    "deploy": ("Create or update the work pools and deployments in Prefect.", "suites"),
+    "worker": ("Take work from a Prefect work pool, until stopped.", "--pool --limit"),
+    "trigger": ("Start a deployed suite on the workers.", "suite -k --target --wait --json"),
+    "doctor": ("Check each service, pool and provider, and say how to fix what is wrong.", ""),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            raise UsageError(unknown_name(action.dest, value, action.choices))
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"onnx-parity {version('onnx-parity')}")
+        parser.exit()
+
+
+def parsers() -> tuple[_Parser, dict[str, _Parser]]:
+    """Return the whole parser, and each command's own."""
+    about = "Checks that ONNX files compute what their models do."
+    parser = _Parser(prog="onnx-parity", description=about, epilog=_EXIT_CODES, allow_abbrev=False)
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    spellings = {spelling.split()[0]: spelling for spelling in _ARGUMENTS}
+    for name, (summary, flags) in _COMMANDS.items():
+        epilog = _EXIT_CODES if "--json" in flags else None
+        command = commands.add_parser(
+            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
+        )
+        for flag in flags.split():
+            text, more = _ARGUMENTS[spellings[flag]]
+            if more.get("action") != "store_true":
+                more = {"metavar": spellings[flag].split()[-1].upper(), **more}
+            repeatable = " (repeatable)" * (more.get("action") == "append")
+            required: Any = {"required": True} if (name, flag) == ("check", "--data") else {}
+            command.add_argument(flag, help=text + repeatable, **more, **required)
+    return parser, commands.choices

@@ -1,0 +1,1 @@
+"""Users' own estimators: loading, converting and checking them."""

@@ -1,0 +1,185 @@
+"""The worker's side of checking a user's estimator: from files, from Python, or from a suite."""
+
+import importlib
+import itertools
+import pickle
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from onnx_parity.errors import ParityError, StoreError, UsageError, describe
+from onnx_parity.graphs import real_inputs
+from onnx_parity.isolation.child import guarded
+from onnx_parity.oracles.binding import bind
+from onnx_parity.own.advice import with_advice
+from onnx_parity.own.columns import as_rows, columns_of
+from onnx_parity.own.guessing import guess_binding
+from onnx_parity.own.loading import fetch, load_estimator, require_fitted
+from onnx_parity.own.rows import first_rows, in_batches
+from onnx_parity.plugins import is_reference, resolve
+from onnx_parity.readers.layout import ReadOptions
+from onnx_parity.readers.onnx_files import open_onnx
+from onnx_parity.readers.tables import read_table
+from onnx_parity.results import globs
+from onnx_parity.results.check import Check, Link
+from onnx_parity.stages.export import Export, check_export
+from onnx_parity.stages.forms import with_forms
+from onnx_parity.storage.bundle import pack
+from onnx_parity.suites.schema import OwnModel, Suite
+
+
+@dataclass(frozen=True)
+class Examined:
+    checks: list[Check]
+    bundle: bytes | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def _examine(
+    suite: Suite,
+    case: str,
+    estimator: Any,
+    pieces: Iterable[Any],
+    model: onnx.ModelProto | None,
+    options: dict[str, Any] | None = None,
+) -> Examined:
+    """`options` made `model`; None means that they are unknown."""
+    require_fitted(estimator)
+    batches = in_batches(estimator, pieces)
+    rows = next(batches)
+    if model is None:
+        from onnx_parity.own.exporting import convert_own  # skl2onnx takes seconds to import
+
+        try:
+            with guarded("convert"):
+                model, options = convert_own(estimator, rows, case)
+        except Exception as error:
+            return Examined(not_converted(case, estimator, error))
+    if options is None:
+        binding = guess_binding(estimator, first_rows(estimator, rows), model, suite)
+    else:
+        binding = bind(estimator, model, options)
+    export = Export(case, estimator, rows, model, binding, batches, is_users=True)
+    bundle, checks = check_export(export, suite)
+
+    notes = [
+        "Outputs: " + ", ".join(f"{name} is {method}" for name, method in bundle.methods.items())
+    ]
+    total = next((check.rows for check in checks if check.inputs == "data"), None) or 0
+    if bundle.batches and total > bundle.batches[0].rows:
+        notes.append(
+            f"The export stage checked all {total:,} rows. Probes, other targets and "
+            f"reserializers start from the first {bundle.batches[0].rows:,}."
+        )
+    is_wide = any(
+        v.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE for v in real_inputs(model)
+    )
+    traits = [*bundle.methods.values(), "f64" if is_wide else "f32"]
+    return Examined(with_advice(checks, estimator, traits), pack(with_forms(bundle, suite)), notes)
+
+
+def not_converted(case: str, estimator: Any, error: Exception) -> list[Check]:
+    message = f"Could not convert the estimator: {describe(error)}"
+    if type(error).__name__ in ("MissingShapeCalculator", "MissingConverter"):
+        message = message.partition(" It usually")[0]
+        message += " Register a converter for it; on the command line, with --plugin."
+    return with_advice([Link(case, "export").whole("error", message)], estimator, ["f32"])
+
+
+def examine_objects(
+    suite: Suite, case: str, estimator: Any, rows: Any, model: Any, options: Any
+) -> Examined:
+    return _examine(suite, case, estimator, [rows], open_onnx(model).whole(), options)
+
+
+def examine_pickled(search_path: list[str], pickled: bytes) -> Examined | None:
+    """Check what the calling process itself pickled. None means that it does not load here."""
+    sys.path += [folder for folder in search_path if folder not in sys.path]
+    try:
+        arguments = pickle.loads(pickled)
+    except Exception:
+        return None
+    return examine_objects(*arguments)
+
+
+def examine_entry(suite: Suite, entry: OwnModel) -> Examined:
+    notes: list[str] = []
+    _import_plugins(entry.plugins, suite.folder)
+    with tempfile.TemporaryDirectory(prefix="onnx-parity-") as name:
+        scratch, rows = Path(name), None
+        folder = "" if Path(suite.folder) == Path.cwd() else suite.folder
+        with guarded("load"):
+            if is_reference(entry.estimator) and not Path(folder, entry.estimator).exists():
+                made = resolve(entry.estimator, suite.folder)()
+                estimator, rows = made if isinstance(made, tuple) else (made, None)
+            else:
+                estimator = load_estimator(
+                    entry.estimator, folder, scratch / "model", entry.trust, notes
+                )
+        require_fitted(estimator)
+        model = None
+        if entry.onnx is not None:
+            model = open_onnx(fetch(entry.onnx, folder, scratch / "onnx", "onnx")).whole()
+        if entry.data is not None:
+            pieces = _read(
+                fetch(entry.data, folder, scratch / "data"), estimator, model, entry, notes
+            )
+        elif rows is None:
+            raise UsageError(f"The model {entry.name} has no rows. Set its `data`.")
+        probes = [
+            p for p in suite.probes if not any(globs.matches(g, p) for g in entry.skip_probes)
+        ]
+        suite = suite.model_copy(update={"probes": probes})
+        examined = _examine(suite, entry.case, estimator, pieces if entry.data else [rows], model)
+    return replace(examined, notes=notes + examined.notes)
+
+
+def _read(
+    path: Path, estimator: Any, model: onnx.ModelProto | None, entry: OwnModel, notes: list[str]
+) -> Iterator[Any]:
+    columns = columns_of(estimator, model)
+    batches = read_table(
+        path, columns, ReadOptions(entry.columns, entry.decimal, entry.encoding), notes
+    )
+    for number in itertools.count():
+        with guarded(f"read {number}"):
+            batch = next(batches, None)
+        if batch is None:
+            return
+        yield as_rows(estimator, columns, batch)
+
+
+def _import_plugins(modules: list[str], folder: str) -> None:
+    sys.path += [folder] * (folder not in sys.path)
+    for module in modules:
+        if module.endswith(".py"):
+            sys.path.append(str(Path(folder, module).parent))
+        try:
+            imported = importlib.import_module(
+                Path(module).stem if module.endswith(".py") else module
+            )
+            getattr(imported, "register", lambda: None)()
+        except Exception as error:
+            raise UsageError(f"Cannot load the plugin {module}: {describe(error)}.") from error
+
+
+def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
+    """The job of a suite's run, in which one model's bad files must not stop the others."""
+    try:
+        examined = examine_entry(suite, next(entry for entry in suite.models if entry.case == case))
+    except StoreError:
+        raise
+    except ParityError as error:
+        return None, [Link(case, "export").whole("error", str(error))]
+    said = " ".join(examined.notes)
+    return examined.bundle, [
+        replace(check, message=f"{check.message} {said}".strip())
+        if check.inputs == "data"
+        else check
+        for check in examined.checks
+    ]

@@ -1,0 +1,1 @@
+"""Any two ONNX models, with no estimator: matching, feeding and comparing them."""

@@ -1,0 +1,85 @@
+"""The caller's side of `compare`: which pairs there are, and on which targets."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from onnx_parity.errors import UsageError
+from onnx_parity.isolation.child import NativeFaultError
+from onnx_parity.isolation.worker import Worker
+from onnx_parity.pairs.request import Pair
+from onnx_parity.pipeline.devices import absent_targets
+from onnx_parity.readers.layout import ReadOptions
+from onnx_parity.results.check import BASELINE, Check, case_id
+from onnx_parity.suites.schema import Suite
+
+Source = bytes | Path
+
+
+def pairs_of(a: Source, b: Source, targets: Sequence[str]) -> list[Pair]:
+    """A file without a partner makes a pair whose other path does not exist."""
+    if len(targets) > 2:
+        raise UsageError("Give --target once for both models, or twice: for A, then for B.")
+    both = (targets[0], targets[-1]) if targets else (BASELINE, BASELINE)
+    folders = [side for side in (a, b) if isinstance(side, Path) and side.is_dir()]
+    if not folders:
+        return [Pair(case_id(a.stem if isinstance(a, Path) else "model"), (a, b), both)]
+    if len(folders) == 1:
+        raise UsageError(
+            f"{folders[0]} is a folder, and the other is not. Give two files, or two folders."
+        )
+    names = sorted(
+        {p.relative_to(f) for f in folders for p in f.rglob("*") if p.suffix.lower() == ".onnx"}
+    )
+    if not names:
+        raise UsageError(f"Neither {folders[0]} nor {folders[1]} holds an .onnx file.")
+    return [
+        Pair(
+            case_id(name.with_suffix("").as_posix()),
+            (folders[0] / name, folders[1] / name),
+            both,
+            in_folder=True,
+        )
+        for name in names
+    ]
+
+
+def compare_all(
+    worker: Worker,
+    suite: Suite,
+    pairs: Sequence[Pair],
+    inputs: Any,
+    shapes: Mapping[str, Sequence[int]],
+    reading: ReadOptions,
+) -> tuple[list[Check], list[str]]:
+    used = {name: suite.known_targets[name] for name in pairs[0].targets}
+    absent = next(iter(absent_targets(worker, suite, used).values()), None)
+    checks: list[Check] = []
+    notes: list[str] = []
+    for pair in pairs:
+        lacking = [side for side in pair.sources if isinstance(side, Path) and not side.exists()]
+        if pair.in_folder and lacking:
+            checks.append(
+                pair.link.whole("missing", f"It has no partner: {lacking[0]} does not exist.")
+            )
+        elif absent:
+            checks.append(pair.link.whole(*absent))
+        else:
+            found, said = _compare(
+                worker, suite, replace(pair, inputs=inputs, shapes=shapes, reading=reading)
+            )
+            checks += found
+            notes += [f"{pair.case}: {note}" for note in said] if pair.in_folder else said
+    return checks, notes
+
+
+def _compare(worker: Worker, suite: Suite, pair: Pair) -> tuple[list[Check], list[str]]:
+    try:
+        job = "onnx_parity.pairs.jobs:compare_pair"
+        checks, notes = worker.call(job, suite, pair, step_seconds=suite.timeout)
+    except (NativeFaultError, UsageError) as error:
+        if isinstance(error, UsageError) and not pair.in_folder:  # in a folder, the rest go on
+            raise
+        return [pair.link.whole("error", str(error))], []
+    return checks, notes

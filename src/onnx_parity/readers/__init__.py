@@ -1,0 +1,1 @@
+"""Reads users' data files as they really save them, by what the model says of its columns."""

@@ -1,0 +1,64 @@
+"""Writes every stage's model to a folder, for `--dump`."""
+
+import contextlib
+import re
+import shutil
+import zlib
+from pathlib import Path
+
+from onnx_parity.errors import UsageError
+from onnx_parity.isolation.child import guarded
+from onnx_parity.readers.onnx_files import open_onnx
+from onnx_parity.storage.bundle import MODEL_FILE, unpack
+from onnx_parity.suites.schema import Suite, TargetSpec
+from onnx_parity.targets import ort
+
+
+def _safe(name: str) -> str:
+    """Return one path component. A name that had to change gets a checksum, to stay its own."""
+    safe = re.sub(r"[^\w=+.-]+|^\.+", "_", name)[:80]
+    return safe if safe == name != "" else f"{safe}-{zlib.crc32(name.encode(errors='replace')):08x}"
+
+
+def _write(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write {path}: {error.strerror}. Give --dump another folder."
+        ) from error
+
+
+def _optimized(source: bytes | Path, spec: TargetSpec, path: Path) -> None:
+    if spec.engine == "onnxruntime" and spec.optimization != "none":
+        with contextlib.suppress(Exception), guarded(str(path)):  # the checks report such faults
+            ort.load(source, spec, keep_optimized=path)
+
+
+def dump_bundle(suite: Suite, root: Path, data: bytes) -> None:
+    bundle = unpack(data)
+    folder = root.joinpath(*map(_safe, bundle.case.split("/")))
+    _write(folder / MODEL_FILE, bundle.model)
+    for reserializer, form in bundle.forms.items():
+        for name, content in form.files.items():
+            _write(
+                folder.joinpath("reserialized", _safe(reserializer), *map(_safe, name.split("/"))),
+                content,
+            )
+    for name, spec in {"ort-cpu": suite.baseline, **suite.targets}.items():
+        _optimized(bundle.model, spec, folder / f"optimized.{_safe(name)}.onnx")
+
+
+def dump_file(suite: Suite, root: Path, case: str, side: str, source: Path, target: str) -> None:
+    folder = root.joinpath(*map(_safe, case.split("/")), side)
+    try:
+        files = open_onnx(source).data_files
+    except UsageError:  # the checks report it
+        return
+    _write(folder / MODEL_FILE, source.read_bytes())
+    for file in files:
+        copy = folder / file.resolve().relative_to(source.parent.resolve())
+        _write(copy, b"")
+        shutil.copyfile(file, copy)
+    _optimized(source, suite.known_targets[target], folder / f"optimized.{_safe(target)}.onnx")
