@@ -84,7 +84,7 @@ def regressors(scale):
     for estimator in (
         linear_model.LinearRegression(),
         linear_model.Ridge(),
-        linear_model.BayesianRidge(),
+        linear_model.Lasso(alpha=0.1 * scale),
         linear_model.OrthogonalMatchingPursuit(n_nonzero_coefs=4),
         make_pipeline(preprocessing.StandardScaler(), decomposition.PCA(4), linear_model.Ridge()),
         ensemble.AdaBoostRegressor(linear_model.Ridge(), n_estimators=1),

@@ -27,6 +27,7 @@ def _dispatch(argv: Sequence[str] | None) -> int:
         parser.print_help(sys.stderr)
         return UsageError.exit_code
     apply_quiet_defaults()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)
     code: int = importlib.import_module(f"onnx_parity.cli.{arguments.command}").execute(arguments)

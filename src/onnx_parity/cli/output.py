@@ -17,7 +17,6 @@ from onnx_parity.storage.backends import write_atomically
 
 def console(*, stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
-    stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     return Console(file=stream, highlight=False, markup=False, emoji=False)
 
 

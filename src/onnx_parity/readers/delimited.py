@@ -117,11 +117,9 @@ def read_delimited(
         for at, c in zip(places, columns, strict=True)
         if at is not None and c.kind in ("number", "integer")
     ]
-    mark = options.decimal
+    mark, known = options.decimal, frozenset().union(*(column.known for column in columns))
     while batch:
-        batch = [
-            (line, cells) for line, cells in batch if cells != header
-        ]  # files that were joined
+        batch = [row for row in batch if row[1] != header and not _says_nothing(row[1], known)]
         _check_widths(batch, width)
         cells = ((line, row[at]) for line, row in batch for at in numeric)
         if mark is None and any(
@@ -134,6 +132,13 @@ def read_delimited(
                 for at, column in zip(places, columns, strict=True)
             ]
         batch = list(itertools.islice(rows, size))
+
+
+def _says_nothing(cells: Sequence[str], known: frozenset[str]) -> bool:
+    """A rule of dashes under the header is as blank as an empty row."""
+    return len(cells) > 1 and all(
+        not cell.strip(" -–—=") and cell not in known - {""} for cell in cells
+    )
 
 
 def _check_widths(batch: Sequence[Row], width: int) -> None:
