@@ -34,11 +34,12 @@ _JOB_TEMPLATE = {
 WATCHES = {
     "onnx-parity: end runs without a heartbeat": ("heartbeat", 3 * _HEARTBEAT_SECONDS),
     "onnx-parity: end runs that never start": ("Pending", 300),
+    "onnx-parity: end runs that nobody is left to cancel": ("Cancelling", 300),
 }
 
 
 def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str]) -> Iterator[str]:
-    """Yield a line for each thing that is now in place."""
+    """Yield a line for each thing now in place. With no `suites`, schedule the deployed nightly."""
     for suite in suites:
         if suite.name == names.ON_DEMAND or any(mark in suite.name for mark in "/%&<>"):
             raise UsageError(f"Prefect cannot have a suite named {suite.name!r}. Set `name` in it.")
@@ -58,7 +59,7 @@ def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str
     form = _form(deployed)
     _parent(client, names.ON_DEMAND, form, "smoke")
     yield f"Deployment {names.FLEET_FLOW}/{names.ON_DEMAND}: start it with `onnx-parity trigger`"
-    for suite in suites:
+    for suite in suites or [deployed["nightly"]]:
         if suite.schedule is None:
             with contextlib.suppress(ObjectNotFound):
                 old = client.read_deployment_by_name(f"{names.FLEET_FLOW}/{suite.name}")
@@ -180,13 +181,14 @@ def _watch(client: SyncPrefectClient, name: str, event: str, seconds: float) -> 
         threshold=1,
         within=timedelta(seconds=seconds),
     )
-    crash = ChangeFlowRunState(
+    ending = StateType.CANCELLED if event == "Cancelling" else StateType.CRASHED
+    end = ChangeFlowRunState(
         name=None,
         force=False,
-        state=StateType.CRASHED,
+        state=ending,
         message=f"Nothing was heard of it for {seconds} s.",
     )
-    automation = AutomationCore(name=name, trigger=trigger, actions=[crash])
+    automation = AutomationCore(name=name, trigger=trigger, actions=[end])
     if existing := client.read_automations_by_name(name):
         client.update_automation(existing[0].id, automation)
     else:

@@ -17,6 +17,7 @@ from onnx_parity.tasks.dispatch import cancel, no_worker, online_workers
 from onnx_parity.tasks.names import FLEET_FLOW, ON_DEMAND
 
 _PATIENCE_SECONDS = 60  # with no worker for the parent, or no answer from the server
+_QUEUE_SECONDS = 1800  # with workers that are busy or paused
 
 
 def start(
@@ -41,12 +42,16 @@ def start(
 
 def wait_for_end(client: SyncPrefectClient, flow_run_id: UUID) -> State[Any]:
     """The suite's deadline bounds a living run, and the heartbeat automation ends a dead one."""
-    hopeful = time.monotonic()
+    began = hopeful = time.monotonic()
     while True:
         try:
             state = client.read_flow_run(flow_run_id).state
             if state is not None and state.is_final():
                 return state
+            if state and state.is_scheduled() and time.monotonic() - began > _QUEUE_SECONDS:
+                why = "No worker took the run. `onnx-parity doctor` shows whether a pool is paused."
+                cancel(client, flow_run_id, why)
+                raise ParityError(why)
             if (state and not state.is_scheduled()) or online_workers(client, CPU_POOL):
                 hopeful = time.monotonic()
         except ObjectNotFound:

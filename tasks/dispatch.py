@@ -143,8 +143,9 @@ class _Dispatch:
                 self.failures[shard.name] = why
 
     def _give_up_on_empty_pools(self) -> None:
-        for pool in {shard.pool for shard in self.active.values()}:
-            if online_workers(self._client, pool):
+        busy = {shard.pool for shard in self.active.values()}
+        for pool in self._attended:
+            if pool not in busy or online_workers(self._client, pool):
                 self._attended[pool] = time.monotonic()
             elif time.monotonic() - self._attended[pool] > self._limits.patience:
                 self._give_up(pool, no_worker(pool))

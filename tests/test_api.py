@@ -21,6 +21,7 @@ from sklearn import (
     decomposition,
     ensemble,
     linear_model,
+    mixture,
     naive_bayes,
     neighbors,
     neural_network,
@@ -169,7 +170,7 @@ def test_outputs_are_recognised_whatever_the_options(estimator, keys, methods):
     )
     assert [part.split(" is ")[1] for part in report.notes[0].split(", ")] == methods.split()
     assert report.verdict == "pass"
-    assert "skipped" not in report.counts
+    assert ("skipped" in report.counts) == ("raw_scores" in keys.get("options", {}))
 
 
 def test_a_pruned_output_is_reported_and_swapped_classes_fail():
@@ -294,3 +295,40 @@ print(onnx_parity.check(Mine().fit(rows), rows).verdict, {"prefect", "mlflow"} &
     )
     assert (done.stdout, done.stderr) == ("pass set()\n", "")
     assert [path.name for path in Path().iterdir()] == ["script.py"]
+
+
+def test_a_renamed_extra_output_can_fail():
+    fitted = mixture.GaussianMixture(2, random_state=0).fit(WINE[:, :3])
+    for operator, verdict in (("Identity", "pass"), ("Neg", "fail")):
+        model = to_onnx(fitted, WINE[:1, :3], options={"score_samples": True})
+        model.graph.node.add(op_type=operator, input=["score_samples"], output=["likelihood"])
+        model.graph.output[-1].name = "likelihood"
+        assert onnx_parity.check(fitted, WINE[:, :3], model).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"initial_types": [("X", FloatTensorType([1, 13]))]},
+        {"X": WINE[:1], "options": {"nocl": True, "zipmap": False}},
+    ],
+)
+def test_a_fixed_batch_and_class_indices(keys):
+    fitted = clone(LOGISTIC).fit(WINE, np.array(["b", "c", "a"])[KIND])
+    model = to_onnx(fitted, **keys)
+    assert onnx_parity.check(fitted, WINE, model).verdict == "pass"
+    assert (
+        onnx_parity.check(
+            clone(fitted).fit(WINE, np.array(["a", "b", "c"])[KIND]), WINE, model
+        ).verdict
+        == "fail"
+    )
+
+
+def test_a_large_offset_does_not_hide_the_signal():
+    rows = np.random.default_rng(0).normal(size=(200, 2)).astype("f")
+    fitted = linear_model.LinearRegression().fit(rows, 1e5 + rows @ [5.0, 2.0])
+    model = to_onnx(fitted, rows[:1])
+    assert onnx_parity.check(fitted, rows, model).verdict == "pass"
+    next(weights_of(model))(1.05)
+    assert data_check(onnx_parity.check(fitted, rows, model)).cause == "wrong"

@@ -90,7 +90,7 @@ def test_boundary_probes_are_read_from_the_graph():
         a for node in moved.graph.node for a in node.attribute if a.name == "nodes_values"
     )
     values.floats[2] += 1e-4
-    assert compare(model, model, exact=True).counts == {"pass": 4}
+    assert compare(model, model, exact=True).counts == {"pass": 5}
     assert [c.inputs for c in compare(model, moved).checks if c.status == "fail"] == ["boundaries"]
 
 
@@ -125,7 +125,7 @@ def test_folders_are_matched_by_name():
     assert (outcome.code, [c["case"] for c in outcome.checks("missing")]) == (3, ["models/alone"])
     Path("b/alone.onnx").write_bytes(b"junk")
     outcome = cli("compare", "a", "b", "--json", "report.json")
-    assert (outcome.code, outcome.report["counts"]) == (1, {"pass": 2, "error": 1})
+    assert (outcome.code, outcome.report["counts"]) == (1, {"pass": 3, "error": 1})
 
 
 def with_external_data(location, length=8, elements=2):
@@ -203,3 +203,29 @@ def test_a_transformer_against_itself_and_its_quantized_form():
     assert (
         onnx_parity.compare(*files, atol=1.2 * gap.max_abs_error, skip_probes="*").verdict == "pass"
     )
+
+
+@pytest.mark.parametrize(
+    ("inputs", "one", "other"),
+    [
+        ("float[1, 1] x", "Relu(x)", "Abs(x)"),
+        ("float[N, 4] x", "Relu(x)", "Clip(x, zero, six)"),
+        ("float[N, 4] x, bool c", "Where(c, x, zero)", "Identity(x)"),
+        ("float[N, T] x, float[N, T] mask", "Mul(x, mask)", "Identity(x)"),
+    ],
+)
+def test_generated_inputs_tell_models_apart(inputs, one, other):
+    text = f"({inputs}) => (float[A, B] y) <float zero = {{0}}, float six = {{6}}> {{ y = %s }}"
+    a, b = graph(text % one), graph(text % other)
+    assert (compare(a, a).verdict, compare(a, b).verdict) == ("pass", "fail")
+
+
+def test_a_lost_batch_axis_is_no_exact_round_trip():
+    fixed = graph((TIMES % 2).replace("N", "1"))
+    assert compare(A, fixed, exact=True).verdict == "fail"
+    assert "tensor(float)[1, 2] in B" in compare(A, fixed).notes[-1]
+
+
+def test_nothing_but_nan_is_nothing_compared():
+    model = graph("(float[N] x) => (float[N] y) { y = Log(x) }")
+    assert compare(model, model, -np.ones(3), skip_probes="*").verdict == "incomplete"

@@ -182,3 +182,16 @@ def test_what_pandas_writes_is_read_back_or_called_ambiguous(rows, style, encodi
         assert "--decimal" in str(error)
         found = read(path, None, columns, decimal=style[1])
     assert found == [[str(value) for value in column] for column in zip(*rows, strict=True)]
+
+
+@pytest.mark.parametrize("content", [",a\n0,1.5", "a,target\n1.5,1"])
+def test_an_index_or_a_target_never_stands_in_for_a_feature(content):
+    with pytest.raises(UsageError, match="1 columns of features"):
+        read("rows.csv", content, UNNAMED)
+
+
+def test_codes_that_were_stored_as_floats_are_categories():
+    pd.DataFrame({"code": [1, None]}).to_parquet("rows.parquet")
+    assert read("rows.parquet", None, [Column("code", "text", frozenset("12"), True)]) == [
+        ["1", "nan"]
+    ]

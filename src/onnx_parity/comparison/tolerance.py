@@ -21,6 +21,7 @@ _RELATIVE_BOUND = {
 FLOAT32_BOUND = _RELATIVE_BOUND["float32"]
 # Engines approximate sigmoids to some 1e-7, however small the result: this scale allows 1e-6.
 _LEAST_PROBABILITY = 0.05
+_ROWS_FOR_A_RANGE = 10
 _TYPICAL = 0.9  # a quantile and not the maximum, so that one outlier cannot excuse every row
 
 
@@ -44,6 +45,15 @@ class Scale:
 
     columns: Array
     whole: float
+    # Each column's middle and range, where its values vary.
+    centres: Array | None = None
+    spreads: Array | None = None
+
+    def room(self, array: Array) -> Array | float:
+        """Return how much each value's column varies, or how far the value is from its middle."""
+        if self.centres is None or self.spreads is None or len(self.centres) != _width(array):
+            return np.inf
+        return np.asarray(np.fmax(self.spreads, np.abs(widened(array) - self.centres)))
 
     def like(self, array: Array) -> Array | float:
         fits = array.ndim > 1 and array.shape[-1] == len(self.columns)
@@ -57,14 +67,22 @@ def scale_of(array: Array) -> Scale:
     """Measure columns apart, so that one in the millions cannot hide a fault in its neighbour."""
     if not array.size:
         return NO_SCALE
-    sizes = np.abs(widened(array)).reshape(-1, array.shape[-1] if array.ndim > 1 else 1)
+    values = widened(array).reshape(-1, _width(array))
+    sizes = np.abs(values)
     sizes = np.sort(np.where(np.isfinite(sizes), sizes, 0.0), axis=0)
     counts = np.count_nonzero(sizes, axis=0)
     below_top = np.ceil((1 - _TYPICAL) * np.maximum(counts - 1, 0)).astype(int)
     columns = sizes[len(sizes) - 1 - below_top, np.arange(sizes.shape[1])]
     if columns.any():
         columns = np.where(columns > 0, columns, columns[columns > 0].min())
-    return Scale(columns, float(columns.max()))
+    low, high = np.fmin.reduce(values.real), np.fmax.reduce(values.real)
+    with np.errstate(invalid="ignore", over="ignore"):
+        spreads = np.where((high > low) & (len(values) >= _ROWS_FOR_A_RANGE), high - low, np.inf)
+        return Scale(columns, float(columns.max()), low / 2 + high / 2, spreads)
+
+
+def _width(array: Array) -> int:
+    return array.shape[-1] if array.ndim > 1 else 1
 
 
 def scales_of(leaves: Leaves, probabilities: Collection[str] = ()) -> dict[str, Scale]:

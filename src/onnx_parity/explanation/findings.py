@@ -38,8 +38,11 @@ class Findings:
         """Return how far apart two answers may be and still count as the same."""
         leaf, noise = self.diff.leaves[name], self.noise[name]
         # The bound was made for the expected value, and the actual one can be far larger.
-        size = np.abs(widened(leaf.actual)) if leaf.is_float else 0.0
-        bound = np.fmax(leaf.bound, leaf.relative * np.where(np.isfinite(size), size, 0.0))
+        bound = leaf.bound
+        if leaf.is_float:
+            with np.errstate(invalid="ignore"):
+                excess = np.abs(widened(leaf.actual)) - np.abs(widened(leaf.expected))
+            bound = bound + leaf.relative * np.where(np.isfinite(excess), np.fmax(excess, 0), 0.0)
         return np.asarray(bound + np.where(np.isfinite(noise), noise, 0.0))
 
     def elements(self, name: str, cause: Cause) -> Array:

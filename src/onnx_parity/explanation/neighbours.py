@@ -33,7 +33,9 @@ class Neighbourhood:
         every = [(name, n) for name, steps in self._steps.items() for n in range(steps.shape[1])]
         self.movable = self._without_categories(every)
 
-    def pair(self, index: int, columns: list[_Column] | None = None) -> tuple[Feeds, Feeds]:
+    def pair(
+        self, index: int, columns: list[_Column] | None = None, reach: float = 1
+    ) -> tuple[Feeds, Feeds]:
         rng = np.random.default_rng(index)
         above, below = dict(self._feeds), dict(self._feeds)
         for name, steps in self._steps.items():
@@ -44,7 +46,7 @@ class Neighbourhood:
                 continue
             shift = np.zeros_like(steps)
             shift[:, moving] = steps[:, moving]
-            shift *= rng.choice([-1, 1], steps.shape) * rng.uniform(1, 2, steps.shape)
+            shift *= rng.choice([-1, 1], steps.shape) * rng.uniform(1, 2, steps.shape) * reach
             value = self._feeds[name]
             dtype = value.dtype if value.dtype.kind == "f" else np.float64
             with np.errstate(over="ignore"):
@@ -90,22 +92,20 @@ def _steps(value: Array, real: Array) -> Array:
     return np.where(is_typical & (spread > 0), np.fmin(steps, _SHARE_OF_RANGE * spread), steps)
 
 
-def _jumps(findings: Findings, name: str, above: Array | None, below: Array | None) -> Array:
-    """Tell whether the reference steps here. A slope does not, nor does a point on its own.
+def _jumps(findings: Findings, name: str, above: Leaves, below: Leaves, beyond: Leaves) -> Array:
+    """Tell whether the reference steps here: it is flat `beyond` the side `above`, unlike a slope.
 
-    The step can be smaller than the difference: the trees that share a threshold may cancel.
+    A point on its own is no step. And a step can be smaller than the difference, since the trees
+    that share a threshold may cancel.
     """
-    leaf = findings.diff.leaves[name]
-    across = gap(leaf, above, below)
-    if not leaf.is_float or above is None or below is None or np.isnan(across).all():
+    leaf, up, down = findings.diff.leaves[name], above.get(name), below.get(name)
+    across = gap(leaf, up, down)
+    if not leaf.is_float:
         return np.asarray(across > 0)
-    with np.errstate(invalid="ignore", over="ignore"):
-        bend = np.abs(widened(above) - 2 * widened(leaf.expected) + widened(below))
-    apart = np.fmin(gap(leaf, leaf.expected, above), gap(leaf, leaf.expected, below))
-    # Two equal steps look like a slope, but then the model may give one side's very answer.
-    nearest = np.fmin(gap(leaf, leaf.actual, above), gap(leaf, leaf.actual, below))
-    steps = (bend > findings.allowance(name)) | (nearest <= leaf.error / 1000)
-    return np.asarray(steps & (across > apart) & np.isfinite(leaf.error))
+    apart = np.fmin(gap(leaf, leaf.expected, up), gap(leaf, leaf.expected, down))
+    is_flat = gap(leaf, up, beyond.get(name)) <= across / 8
+    is_step = is_flat & (across > np.fmax(apart, findings.allowance(name)))
+    return np.asarray(is_step & np.isfinite(leaf.error))
 
 
 def find_boundaries(
@@ -119,6 +119,7 @@ def find_boundaries(
     for index in range(_PAIRS):
         sides = around.pair(index)
         theirs = [consult(reference, side) or {} for side in sides]
+        beyond = consult(reference, around.pair(index, reach=2)[0]) or {}
         ours = [consult(candidate, side) or {} for side in sides]
         for name, leaf in findings.unexplained():
             limit = np.minimum(findings.allowance(name), leaf.error / 4)
@@ -127,7 +128,7 @@ def find_boundaries(
                 for a, b in zip(theirs, ours, strict=True)
             ]
             agrees[name] |= close[0] & close[1]
-            jumps[name] |= _jumps(findings, name, theirs[0].get(name), theirs[1].get(name))
+            jumps[name] |= _jumps(findings, name, theirs[0], theirs[1], beyond)
             # At a tie every right answer is known, so a step nearby excuses no other one.
             given = [gap(leaf, leaf.actual, side.get(name)) <= limit for side in theirs]
             possible = ~findings.tied[name] | given[0] | given[1]
@@ -148,9 +149,10 @@ def find_boundaries_from_one_side(
         return
     for index in range(_PAIRS):
         above, below = (consult(reference, side) or {} for side in around.pair(index))
+        beyond = consult(reference, around.pair(index, reach=2)[0]) or {}
         hopeful = False
         for name, leaf in findings.unexplained():
-            jumps = _jumps(findings, name, above.get(name), below.get(name))
+            jumps = _jumps(findings, name, above, below, beyond)
             for side in (above, below):
                 same = gap(leaf, leaf.actual, side.get(name)) <= np.minimum(
                     findings.allowance(name), leaf.error / 4

@@ -29,6 +29,7 @@ class Role:
     column: int | None = None  # `zipmap="columns"` gives each class an output
     # Two classes have one margin d, exported as (-d, d); an SVC without `raw_scores` has (d, -d).
     opposed: bool = False
+    indexed: bool = False  # `nocl` gives each class's index in place of its label
     total: float = 0.0  # one-vs-one counts a vote into d, and has (1 - d, d)
 
 
@@ -57,7 +58,9 @@ def bind(
     asked = [method for option, method in _BY_OPTION.items() if options.get(option)]
     lacking = [method for method in asked if Role(method) not in roles.values()]
     rest = [name for name in names if name not in roles]
-    expected = main_roles(estimator, options)
+    expected = [
+        replace(role, indexed=bool(options.get("nocl"))) for role in main_roles(estimator, options)
+    ]
     if options.get("zipmap") == "columns" and len(expected) == 2 and len(rest) > 2:
         expected[1:] = [replace(expected[1], column=n) for n in range(len(estimator.classes_))]
     if (

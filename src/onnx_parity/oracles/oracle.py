@@ -88,10 +88,13 @@ class Oracle:
         ):
             pair = [array, -array] if role.opposed else [role.total - array, array]
             array = np.stack(pair, axis=1)
+        classes = list(range(len(self.classes or []))) if role.indexed else self.classes or []
         if role.method == "predict" and is_classifier(self.estimator):
+            if role.indexed:
+                array = np.searchsorted(as_array(self.classes), array)
             array = _as_type(array, declared)  # labels such as 1.0 are exported as integers
-        if is_zipmap and array.shape[1:] == (len(self.classes or []),):
-            return [dict(zip(self.classes or [], row, strict=True)) for row in array.tolist()]
+        if is_zipmap and array.shape[1:] == (len(classes),):
+            return [dict(zip(classes, row, strict=True)) for row in array.tolist()]
         if role.column is not None:
             array = array[:, role.column]
         if got is not None and {array.shape, got.shape} == {(array.size,), (array.size, 1)}:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,30 +33,35 @@ def guess_binding(estimator: Any, rows: Any, model: onnx.ModelProto, suite: Suit
         session = open_session(suite.baseline, model.SerializeToString(), suite.folder)
         actual = session(feeder.feeds(feeder.table.columns))
 
-    def fits(name: str, role: Role) -> bool:
+    def fit(name: str, role: Role) -> int:
+        """Return 2 if the values fit, 1 if only the type and shape do, else 0."""
         oracle = Oracle(estimator, feeder.table, {name: role}, types)
         try:
             expected = flatten(oracle.laid_out(oracle.ask(feeder.table.columns), actual))
         except Exception:
-            return False
+            return 0
         own = {leaf: value for leaf, value in actual.items() if output_of(leaf) == name}
         diff = compare(expected, own, Yardstick())
         off = [
             scaled_error(leaf) > _CLOSE if leaf.is_float else leaf.bad
             for leaf in diff.leaves.values()
         ]
-        return not diff.mismatches and all(np.mean(mask) < 0.1 for mask in off if mask.size)
+        return 0 if diff.mismatches else 1 + all(np.mean(m) < 0.1 for m in off if m.size)
 
     readings = list(_readings(estimator, model))
     binding = max(
-        readings, key=lambda b: (sum(fits(*item) for item in b.roles.items()), -len(b.unmatched))
+        readings,
+        key=lambda b: (sum(fit(*item) == 2 for item in b.roles.items()), -len(b.unmatched)),
     )
     roles = dict(binding.roles)
     for name in binding.unmatched:  # `final_types` can rename the outputs that go by name
-        if method := next((method for method in _EXTRAS if fits(name, Role(method))), None):
-            roles[name] = Role(method)
+        fits = {method: fit(name, Role(method)) for method in _EXTRAS}
+        if any(fits.values()):  # even with the wrong values, or such an output could never fail
+            roles[name] = Role(max(fits, key=fits.__getitem__))
     unmatched = [name for name in binding.unmatched if name not in roles]
-    return replace(binding, roles=roles, unmatched=unmatched, may_lack=True)
+    used = {role.method for role in roles.values()}
+    gives_margins = "decision_function" in used and hasattr(estimator, "predict_proba")
+    return Binding(roles, unmatched, binding.lacking + ["predict_proba"] * gives_margins, True)
 
 
 def _readings(estimator: Any, model: onnx.ModelProto) -> Iterator[Binding]:
@@ -69,6 +73,9 @@ def _readings(estimator: Any, model: onnx.ModelProto) -> Iterator[Binding]:
     if spare and hasattr(estimator, "predict") and not hasattr(estimator, "classes_"):
         is_matrix = len(model.graph.output[-1].type.tensor_type.shape.dim) == 2
         switches += ["return_std", *(["return_cov"] if is_matrix else [])]
+    # Only a change of type tells `nocl` from a converter that mistakes indices for labels.
+    if np.asarray(getattr(estimator, "classes_", [0])[:1]).dtype.kind in "OU":
+        switches.append("nocl")
     seen = []
     for layout, switch in itertools.product(layouts, [None, *switches]):
         binding = bind(estimator, model, layout | ({switch: True} if switch else {}))

@@ -23,20 +23,24 @@ _KEEP_VALUES = {
 }
 _KEEP_VALUES |= {"Slice", "Squeeze", "StringNormalizer", "Tile", "Transpose", "Unsqueeze"}
 _CATEGORIES = ("cats_strings", "keys_strings", "cats_int64s", "keys_int64s", "keys_floats")
-_WORDS = ["alpha", "beta", "gamma", "delta", "größe", ""]
+_WORDS = ["alpha", "beta", "gamma", "delta", "Größe", "UPPER case", ""]
 
 Shapes = Mapping[str, Sequence[int]]  # by the name of an input, or of a dimension
 
 
 def generate(
-    model: onnx.ModelProto, inputs: Sequence[onnx.ValueInfoProto], shapes: Shapes, seed: int
+    model: onnx.ModelProto,
+    inputs: Sequence[onnx.ValueInfoProto],
+    shapes: Shapes,
+    seed: int,
+    draw: int = 0,
 ) -> dict[str, Any]:
     dims = [dim for value in inputs for dim in value.type.tensor_type.shape.dim]
     names = {value.name for value in inputs} | {dim.dim_param for dim in dims if dim.dim_param}
     for name in shapes.keys() - names:
         raise UsageError("In --shape: " + unknown_name("input or dimension", name, names))
     sizes = _named_sizes(inputs, shapes)
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, draw])
     feeds: dict[str, Any] = {}
     for value in inputs:
         if value.type.HasField("map_type"):
@@ -151,9 +155,15 @@ def _values(
     if numbers and (len(shape) < 2 or shape[1] == 1 or dtype.kind != "f"):
         return np.asarray(rng.choice(numbers, shape), dtype)
     if "mask" in value.name.lower():
-        return np.ones(shape, dtype)
+        mask = np.ones(shape, dtype)
+        if len(shape) > 1 and (shape[0] > 1 or rng.random() < 0.5):  # the last row is padded
+            mask[-1, ..., -(-shape[-1] * 3 // 4) :] = 0
+        return mask
     if dtype.kind in "iub":
-        return np.asarray(rng.integers(_id_limit(model, readers, dtype), size=shape), dtype)
+        divides = any(node.op_type in ("Div", "Mod") and position for node, position in readers)
+        return np.asarray(
+            rng.integers(int(divides), _id_limit(model, readers, dtype), shape), dtype
+        )
     values = rng.normal(size=shape)
     for found in attributes:  # a Scaler says where the model's real rows lie
         if shape and len(found.get("offset", ())) == len(found.get("scale", ())) == shape[-1]:
@@ -177,4 +187,5 @@ def _id_limit(
             limits.append(dims[attributes_of(node).get("axis", 0)] if dims else 1)
         elif node.op_type == "EmbedLayerNormalization" and position < 2:
             limits.append(tables.get(node.input[2 + 2 * position], [1])[0])
-    return min([*(limits or [10]), 2 if dtype.kind == "b" else int(np.iinfo(dtype).max)])
+    most = 2 if dtype.kind == "b" else int(np.iinfo(dtype).max) + 1
+    return min([*(limits or [256 if dtype.itemsize == 1 else 10]), most])  # bytes are often pixels

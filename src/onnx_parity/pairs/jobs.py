@@ -15,7 +15,7 @@ from onnx_parity.comparison.tolerance import BITWISE, Scale, Yardstick, scale_of
 from onnx_parity.errors import UsageError, describe
 from onnx_parity.explanation.causes import Witnesses
 from onnx_parity.explanation.rounding import Rounding
-from onnx_parity.graphs import all_nodes, attributes_of, real_inputs
+from onnx_parity.graphs import all_nodes, attributes_of, real_inputs, spelled
 from onnx_parity.isolation.child import guarded
 from onnx_parity.pairs.generating import generate
 from onnx_parity.pairs.given import Feeds, as_input, given_feeds
@@ -34,6 +34,8 @@ from onnx_parity.targets.session import Session, UnsupportedError, open_session
 
 _LARGEST_FOR_EVIDENCE = 32 << 20  # bytes: evidence loads dozens of variants of the model
 _ROWS_FOR_COLUMN_SCALES = 30
+_ENOUGH_VALUES, _MOST_DRAWS = 32, 16
+_FAR = 30  # times the generated floats: past the bounds of the usual activations
 
 
 def compare_pair(suite: Suite, pair: Pair) -> tuple[list[Check], list[str]]:
@@ -53,6 +55,7 @@ class _Comparison:
         self._yardstick: Yardstick | None = None
         self._methods, self._classes = _classifier_outputs(self._files[0].proto)
         self._sides = ("A", "B") if pair.link.stage == "reserialize" else pair.targets
+        self._is_small = self._files[0].size <= _LARGEST_FOR_EVIDENCE
         self.notes = self._matching.notes
 
     def checks(self) -> Iterator[Check]:
@@ -81,6 +84,19 @@ class _Comparison:
                 return
         parts = itertools.chain([first], batches)
         yield merged([self._check("data", feeds, number) for number, feeds in enumerate(parts)])
+        yield from self._check_signature()
+        floats = {
+            n: v for n, v in first.items() if isinstance(v, np.ndarray) and v.dtype.kind == "f"
+        }
+        if (
+            floats
+            and self._pair.inputs is None
+            and "far-values" in self._suite.probes
+            and self._is_small
+        ):
+            signs = (_FAR, -_FAR)
+            far = (first | {n: v * v.dtype.type(by) for n, v in floats.items()} for by in signs)
+            yield merged([self._check("far-values", feeds, n) for n, feeds in enumerate(far)])
         if self._has_free_rows() and self._yardstick is not None:
             if "single-row" in self._suite.probes and self._rows(first) > 1:
                 yield self._check("single-row", {name: value[:1] for name, value in first.items()})
@@ -91,6 +107,23 @@ class _Comparison:
             with guarded("probes"):
                 probes = list(graph_probes(list(sides), first, self._suite))
             yield from (self._check(name, feeds) for name, feeds in probes)
+
+    def _check_signature(self) -> Iterator[Check]:
+        """The shared inputs fit both models, and so cannot show that one takes less."""
+        for ours, theirs in self._matching.inputs.items():
+            types = self._values[0][ours].type, self._values[1][theirs].type
+            sizes = [[max(dim.dim_value, 0) for dim in t.tensor_type.shape.dim] for t in types]
+            if (
+                sizes[0] != sizes[1]
+                or types[0].tensor_type.elem_type != types[1].tensor_type.elem_type
+            ):
+                message = (
+                    f"The input {ours} is {spelled(types[0])} in A, and {spelled(types[1])} in B."
+                )
+                if self._yardstick is BITWISE:
+                    yield self._link.whole("fail", message, "signature", cause="wrong")
+                    return
+                self.notes.append(message)
 
     def _shared_inputs(self) -> list[onnx.ValueInfoProto]:
         """Return A's inputs, with any size that only B fixes."""
@@ -119,7 +152,13 @@ class _Comparison:
         self.notes.append(
             f"The inputs were generated with seed {self._suite.seed}: {shapes or 'none'}."
         )
-        return iter([feeds])
+        # A few numbers, or one switch, say little in a single draw.
+        smallest = min((np.size(value) for value in feeds.values()), default=_ENOUGH_VALUES)
+        draws = range(1, min(_MOST_DRAWS, -(-_ENOUGH_VALUES // max(smallest, 1))))
+        model, seed = self._files[0].proto, self._suite.seed
+        return itertools.chain(
+            [feeds], (generate(model, inputs, pair.shapes, seed, n) for n in draws)
+        )
 
     def _adapted(self, side: int, feeds: Any) -> Feeds:
         names = self._matching.inputs if side else {name: name for name in feeds}
@@ -161,9 +200,7 @@ class _Comparison:
         self._real = self._real or batch
         self._yardstick = self._yardstick or self._measure(batch, outputs[0])
         diff = compare(outputs[0], outputs[1], self._yardstick)
-        may_explain = (
-            self._yardstick is not BITWISE and self._files[0].size <= _LARGEST_FOR_EVIDENCE
-        )
+        may_explain = self._yardstick is not BITWISE and self._is_small
         last = self._sessions[-1]
         check = conclude(
             link, batch, diff, self._sides, self._witnesses if may_explain else None, part=part

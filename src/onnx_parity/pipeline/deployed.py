@@ -13,7 +13,7 @@ _FOLDER = "deployed"
 def hand_over(store: Store, suites: Sequence[Suite], own: Sequence[str]) -> dict[str, Suite]:
     """Store `suites`, and refresh the built-in ones. Return every deployed suite by name.
 
-    `own` names those that come from a user's files: no built-in suite ever replaces one.
+    `own` names those that come from a user's files: refreshing never replaces one.
     """
     theirs = [name for name in store.note_names(_FOLDER) if store.get_note(_FOLDER, name)["own"]]
     builtin = {name: load_suite(name) for name in builtin_suites() if name not in theirs}

@@ -117,10 +117,14 @@ def _number(cell: Any, mark: str, prefer_whole: bool) -> float | int | None:
 def _texts(cells: Sequence[Any], column: Column) -> Array:
     """A cell stays as it is, unless the model's own categories say how to read it."""
     composed = {unicodedata.normalize("NFKC", known).strip(): known for known in column.known}
+    truths = {known.upper(): known for known in column.known if known.lower() in ("true", "false")}
+    composed = truths | {upper.lower(): known for upper, known in truths.items()} | composed
 
     def text(cell: Any) -> Any:
         if cell is None or cell is pd.NA or cell != cell:
             return np.nan if column.takes_nan else ""
+        if isinstance(cell, float) and cell.is_integer() and str(int(cell)) in column.known:
+            cell = int(cell)  # one gap makes pandas store a column of codes as floats
         cell = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
         if cell in column.known:
             return cell

@@ -63,9 +63,7 @@ def _start(
         return max(overlaps), overlaps.index(max(overlaps)), True
     width = _usual_width(rows)
     for position, (_, cells) in enumerate(rows):
-        is_title = sum(not looks_missing(c) for c in cells) == 1 < width and not _is_data(
-            cells, columns
-        )
+        is_title = width > 1 and all(map(looks_missing, cells[1:])) and not _is_data(cells, columns)
         if len(cells) == width and not is_title:
             return 0, position, not _is_data(cells, columns)
     return 0, 0, False

@@ -9,7 +9,8 @@ from typing import Literal
 from onnx_parity.errors import UsageError, unknown_name
 
 # Left out without asking, where the model does not know its columns by name.
-_NOT_FEATURES = {"", "unnamed_0", "index", "target", "y", "label", "class"}
+_NEVER_FEATURES = {"", "unnamed_0", "target"}
+_SELDOM_FEATURES = {"index", "y", "label", "class"}  # only from a file that has too many
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,15 @@ def locate(
     if options.columns:
         raise UsageError("it has no header, so --columns cannot choose among its columns.")
     kept = list(range(width))
-    if header is not None and width > len(columns):
-        kept = [index for index in kept if plain(header[index]) not in _NOT_FEATURES]
+    if header is not None:
+        kept = [index for index in kept if plain(header[index]) not in _NEVER_FEATURES]
+        if len(kept) > len(columns):
+            kept = [index for index in kept if plain(header[index]) not in _SELDOM_FEATURES]
     if len(kept) != len(columns):
         fix = "Add a header, and name" if header is None else "Name"
         raise UsageError(
-            f"it has {width} columns, and the model takes {len(columns)}."
-            + (f" {fix} the model's with --columns." if width > len(columns) else "")
+            f"it has {len(kept)} columns of features, and the model takes {len(columns)}."
+            + (f" {fix} the model's with --columns." if len(kept) > len(columns) else "")
         )
     return list(kept)
 

@@ -53,6 +53,12 @@ def conclude(
     """`sides` names who gave the expected and the actual outputs. No `witnesses`, no excuses."""
     if diff.agrees and not diff.compared:
         return link.check(batch.name, "skipped", "No output has an element to compare.", **more)
+    if (
+        diff.agrees
+        and batch.name == "data"
+        and all(_is_all_nan(leaf) for leaf in diff.leaves.values())
+    ):
+        return link.check(batch.name, "skipped", "Both sides give nothing but NaN.", **more)
     differing = measures.differing_rows(diff, batch.rows)
     error = measures.max_abs_error(diff)
     figures = {
@@ -103,6 +109,10 @@ def conclude(
         _EVIDENCE[cause] or cut_short,
     ]
     return link.check(batch.name, status, " ".join(filter(None, sentences)), cause=cause, **figures)
+
+
+def _is_all_nan(leaf: LeafDiff) -> bool:
+    return leaf.is_float and bool(np.isnan(widened(leaf.expected)).all())
 
 
 def _status(findings: Findings, name: str, cause: Cause, on_real_rows: bool) -> Status:

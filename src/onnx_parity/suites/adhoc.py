@@ -41,7 +41,9 @@ def adhoc_suite(
     suite = resolve_suite(path, file.model_copy(update=update), targets, reserializers, strict)
     for pattern in skip_probes:
         if not any(globs.matches(pattern, probe) for probe in PROBES):
-            raise UsageError(unknown_name("probe", pattern, PROBES))
+            raise UsageError(
+                f"{unknown_name('probe', pattern, PROBES)} `onnx-parity list` shows all."
+            )
     kept = [
         probe for probe in suite.probes if not any(globs.matches(p, probe) for p in skip_probes)
     ]

@@ -52,9 +52,12 @@ def load(source: Source, spec: TargetSpec, keep_optimized: Path | None = None) -
     def run(feeds: Feeds) -> dict[str, object]:
         return dict(zip(names, map(_dense, session.run(None, dict(feeds))), strict=True))
 
+    one_row = {tuple(value.shape[:1]) for value in session.get_inputs()} == {(1,)}
     if spec.provider is None:
-        return Session(run)
-    return Session(run, providers.device_of(spec), providers.nodes_placed(session, spec.provider))
+        return Session(run, takes_one_row=one_row)
+    return Session(
+        run, providers.device_of(spec), providers.nodes_placed(session, spec.provider), one_row
+    )
 
 
 def _dense(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """Loads a model on a target, whatever its engine. A new engine is one `load` function."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,13 +33,17 @@ class Session:
     run: Run
     device: str = "cpu"
     device_nodes: int | None = None  # on a device: how many nodes are shown to be placed on it
+    takes_one_row: bool = False  # the first axis of its inputs is fixed at one
 
     def __call__(self, feeds: Feeds) -> Leaves:
-        if not any(isinstance(value, list) for value in feeds.values()):
+        rows: Iterable[Sequence[Any]]
+        if any(isinstance(value, list) for value in feeds.values()):  # maps come one at a time
+            rows = zip(*feeds.values(), strict=True)
+        elif self.takes_one_row and all(len(value) > 1 for value in feeds.values()):
+            rows = zip(*(np.copy(value)[:, None] for value in feeds.values()), strict=True)
+        else:
             # Copies, so that an engine which writes to its inputs cannot affect the next one.
             return flatten(self.run({name: np.copy(value) for name, value in feeds.items()}))
-        # A model with a map input takes one row per call.
-        rows = zip(*feeds.values(), strict=True)
         answers = [flatten(self.run(dict(zip(feeds, row, strict=True)))) for row in rows]
         return {
             name: first

@@ -34,7 +34,7 @@ def publish_run(run_id: str) -> None:
             f"store: check MLFLOW_TRACKING_URI, then run `onnx-parity publish {run_id}`."
         )
         store.put_publication(run_id, None, problem)
-        raise PublishError(problem) from error
+        raise PublishError(problem) from None  # Prefect would log the cause, secrets and all
     store.put_publication(run_id, published, None)
 
 
