@@ -20,7 +20,7 @@ stack: install ## Start the fleet's services and workers as plain processes
 	@PATH="$(CURDIR)/.tools/services/bin:$$PATH" $(RUN) python infra/stack.py .onnx-parity/stack $(ARGS)
 
 test: install ## Run the tests
-	@UV="$(UV)" PATH="$(CURDIR)/.tools/services/bin:$$PATH" $(RUN) pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	@UV="$(UV)" PATH="$(CURDIR)/.tools/services/bin:$$PATH" $(RUN) pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install ## Style, types and the import rules
 	$(RUN) ruff check .

@@ -143,7 +143,7 @@ def trigger(*arguments):
 
 
 def run_id_of(outcome):
-    return re.search(r"Run (\d{8}-\S+?):? ", outcome.out)[1]
+    return re.search(r"Run (\d{8}-\d{6}-\w+)", outcome.out)[1]
 
 
 def test_deploying_again_changes_nothing(fleet):

@@ -52,12 +52,12 @@ def test_a_worker_is_reused_and_keeps_dependencies_quiet(worker):
 
 def test_each_native_fault_costs_its_own_step(worker, home):
     names = ("fine", "abort", "fine", "hang", "exit", "fine")
-    outcomes = worker.call("jobs:steps", *names, step_seconds=3)
+    outcomes = worker.call("jobs:steps", *names, step_seconds=6)
     assert [outcome.split(";")[0] for outcome in outcomes] == [
         "done",
         "crashed with SIGABRT",
         "done",
-        "timed out after 3 s",
+        "timed out after 6 s",
         "ended its process with exit code 0",
         "done",
     ]

@@ -58,7 +58,7 @@ def test_nightly_is_green_and_repeatable(servers, workers):
     assert len(estimators.registered()) == 139
     assert names >= {cls.__name__ for cls in estimators.registered()}
 
-    again = run_steps("nightly", "*/{multiclass-f32,i64}", "sklearn/Pipeline/*")
+    again = run_steps("nightly", "*/{multiclass-f32,train-f32}", "sklearn/Pipeline/*")
     statuses = {check["id"]: check["status"] for check in report["checks"]}
     assert all(statuses[check.id] == check.status for check in again.checks)
     bundles = {case["id"]: case["bundle"] for case in report["cases"]}

@@ -101,10 +101,15 @@ def test_maps_survive_their_files(rows):
 
 def test_rebuilding_in_another_process_gives_the_same_hash():
     suite, hashes = load_suite("smoke"), []
-    cases = [f"sklearn/{name}" for name in ("ColumnTransformer/smoke-frame", "SVC/smoke-wine")]
+    cases = ["sklearn/ColumnTransformer/smoke-frame", "sklearn/KNeighborsClassifier/smoke-wine"]
+    cases += ["kernels/rbf/self-f32"]
     for order in (cases, cases[::-1]):
         with native_worker() as worker:
             built = {c: worker.call("onnx_parity.stages.build:build_case", suite, c) for c in order}
+        assert {check.status for _, checks in built.values() for check in checks} <= {
+            "pass",
+            "warn",
+        }
         hashes.append({case: digest(bundle) for case, (bundle, _) in built.items()})
     assert hashes[0] == hashes[1]
 

@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 from skl2onnx import convert_sklearn
 from skl2onnx._supported_operators import sklearn_operator_name_map
-from skl2onnx.common import data_types
+from skl2onnx.common import data_types, utils
 from skl2onnx.common._registration import get_converter
+from skl2onnx.common._topology import Variable
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import Pipeline
 
@@ -52,6 +53,7 @@ def export(
     }
     if options:
         by_id[id(last)] = {**by_id.get(id(last), {}), **options}
+    restart_naming()
     model: onnx.ModelProto = convert_sklearn(
         estimator,
         name,  # without one the graph gets a random name
@@ -61,6 +63,12 @@ def export(
         black_op=set(black_op) or None,
     )
     return model
+
+
+def restart_naming() -> None:
+    """skl2onnx numbers some names with counters that run for as long as its process."""
+    Variable._UNIQUE_NUMBER_ = 0
+    utils._unique_index["subgraph"] = 0
 
 
 def initial_types(rows: Any) -> list[tuple[str, Any]]:

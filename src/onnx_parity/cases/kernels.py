@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.gaussian_process import kernels
 
 from onnx_parity.cases.case import Case
-from onnx_parity.cases.conversion import initial_types
+from onnx_parity.cases.conversion import initial_types, restart_naming
 
 _KERNELS = {
     "rbf": kernels.RBF(1.5),
@@ -50,6 +50,7 @@ class KernelMatrix(BaseEstimator):  # type: ignore[misc]
 
 
 def _convert(case: Case, estimator: KernelMatrix, rows: Any) -> onnx.ModelProto:
+    restart_naming()
     inputs = initial_types(rows)
     operator = convert_kernel(
         estimator.covariance,
