@@ -16,7 +16,8 @@ from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from onnx_parity.errors import UsageError
 from onnx_parity.pipeline.deployed import hand_over
 from onnx_parity.storage.store import Store
-from onnx_parity.suites.schema import CPU_POOL, Suite
+from onnx_parity.suites.schema import Suite
+from onnx_parity.suites.tools import CPU_POOL
 from onnx_parity.tasks import names
 
 _POOL_DESCRIPTION = "Made by onnx-parity."

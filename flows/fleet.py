@@ -10,7 +10,7 @@ from onnx_parity.errors import ParityError
 from onnx_parity.flows.ending import conclude, stopped_by
 from onnx_parity.pipeline.plan import new_run_id
 from onnx_parity.pipeline.sharding import Cutting
-from onnx_parity.suites.schema import CPU_POOL
+from onnx_parity.suites.tools import CPU_POOL
 from onnx_parity.tasks import steps
 from onnx_parity.tasks.dispatch import fan_out, online_workers
 from onnx_parity.tasks.names import FLEET_FLOW

@@ -27,7 +27,7 @@ def parity(run_id: str, suite: str, patterns: list[str]) -> State[Any]:
         shards = steps.plan(run_id, suite, patterns, _CUTTING, flow_run.id, flow_run.ui_url)
         futures: dict[str, PrefectFuture[None]] = {}
         for shard in shards:
-            earlier = [futures[shard.after]] if shard.after else []
+            earlier = [futures[name] for name in shard.builds]
             futures[shard.name] = steps.shard.submit(
                 run_id, shard.name, wait_for=earlier, return_state=False
             )

@@ -11,12 +11,13 @@ _SECTIONS = {
     "wrong-answers": "Exports that run and give wrong answers",
     "no-model": "Estimators that do not convert, load or run",
     "tools": "Faults of reserializers and other targets",
+    "operators": "Faults in single operators",
 }
 _OPENING = """\
 # What is unsafe to export today
 
 The faults that the `nightly` suite finds in the locked versions, by root cause. `make docs`
-generates this page from `configs/expectations/`, and `tests/test_upstream.py` reproduces each
+generates this page from `configs/expectations/`, and `tests/test_upstream*.py` reproduce each
 fault without this project's code. "Seen in" is the range to which the expectation applies: only
 the locked versions were run.
 """

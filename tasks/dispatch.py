@@ -45,7 +45,8 @@ def cancel(client: SyncPrefectClient, flow_run_id: UUID, why: str) -> None:
         state = client.read_flow_run(flow_run_id).state
         if state is not None and not state.is_final():
             ending = Cancelling if state.is_running() else Cancelled
-            client.set_flow_run_state(flow_run_id, ending(message=why), force=True)
+            # Unforced, so that a run which has ended meanwhile is not left Cancelling.
+            client.set_flow_run_state(flow_run_id, ending(message=why), force=ending is Cancelled)
 
 
 def fan_out(run_id: str, parent: str) -> dict[str, str]:
@@ -93,9 +94,9 @@ class _Dispatch:
 
     def _send(self) -> None:
         for shard in list(self._waiting):
-            if shard.after in self.failures:
-                self.failures[shard.name] = self.failures[shard.after]
-            elif shard.after is None or shard.after in self._done:
+            if failed := [name for name in shard.builds if name in self.failures]:
+                self.failures[shard.name] = self.failures[failed[0]]
+            elif self._done.issuperset(shard.builds):
                 child: Any = run_deployment(
                     f"{SHARD_FLOW}/{shard.pool}",
                     parameters={"run_id": self._run_id, "name": shard.name, "parent": self._parent},

@@ -6,8 +6,11 @@ import resource
 import signal
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import onnxruntime.backend
+from onnx.backend.base import Backend
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
@@ -36,6 +39,11 @@ def _attribute(model, name):
 
 def change_weight(model):
     _attribute(model, "coefficients").floats[1] *= 1.01
+    return model
+
+
+def nudge_weight(model):
+    _attribute(model, "coefficients").floats[1] *= 1 + 1e-6
     return model
 
 
@@ -114,8 +122,27 @@ def _is_single(feeds):
 crashes_on_one_row = _engine(lambda feeds, outputs: segfault() if _is_single(feeds) else outputs)
 hangs_on_one_row = _engine(lambda feeds, outputs: hang() if _is_single(feeds) else outputs)
 scales_outputs = _engine(lambda _, outputs: {k: v * np.float32(1.001) for k, v in outputs.items()})
+widens_outputs = _engine(lambda _, outputs: {k: v.astype(float) for k, v in outputs.items()})
+flattens_outputs = _engine(lambda _, outputs: {k: v.ravel() for k, v in outputs.items()})
 returns_one_row = _engine(lambda _, outputs: {k: v[:1] for k, v in outputs.items()})
 returns_nothing = _engine(lambda _, outputs: {})
+
+
+class NegatingBackend(Backend):
+    @classmethod
+    def prepare(cls, model, device="CPU"):
+        prepared = onnxruntime.backend.prepare(model, device)
+        return SimpleNamespace(run=lambda inputs: [-value for value in prepared.run(inputs)])
+
+
+class DecliningBackend(Backend):
+    @classmethod
+    def prepare(cls, model, device="CPU"):
+        raise NotImplementedError("no Add")
+
+
+class CrashingBackend(Backend):
+    prepare = segfault
 
 
 def works_once(source, spec):
@@ -138,8 +165,6 @@ def falls_back_to_the_cpu(source, spec):
 
 
 def profile_on_webgpu():
-    import onnxruntime
-
     options = onnxruntime.SessionOptions()
     options.enable_profiling = True
     devices = [d for d in onnxruntime.get_ep_devices() if d.ep_name == "WebGpuExecutionProvider"]

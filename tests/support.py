@@ -71,17 +71,19 @@ def suite_file(text, name="suite.toml"):
     return name
 
 
-def plan(suite, *patterns):
+def plan(suite, *patterns, shards=1):
     run_id = new_run_id()
     address = Store().put_suite(load_suite(suite).model_dump())
-    return run_id, [shard.name for shard in make_plan(run_id, address, patterns, Cutting(1, 1e9))]
+    return run_id, [
+        shard.name for shard in make_plan(run_id, address, patterns, Cutting(shards, 1e9))
+    ]
 
 
-def run_steps(suite, *patterns):
+def run_steps(suite, *patterns, shards=1):
     """Do the steps of a run, without Prefect and MLflow, and return its report."""
     with POOL:
-        run_id, shards = plan(suite, *patterns)
-        for shard in shards:
+        run_id, names = plan(suite, *patterns, shards=shards)
+        for shard in names:
             do_shard(run_id, shard)
     judge_run(run_id, {})
     return Store().get_report(run_id)

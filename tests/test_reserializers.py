@@ -3,8 +3,10 @@ import pytest
 
 from onnx_parity.reserializers.builtin import BUILTIN
 from onnx_parity.reserializers.changes import signature_changes, structure_changes
+from onnx_parity.reserializers.rewrites import REWRITES
 from onnx_parity.reserializers.running import reserialize
-from onnx_parity.suites.names import RESERIALIZERS
+from onnx_parity.suites import names
+from onnx_parity.suites.loading import load_suite
 
 
 @pytest.fixture
@@ -18,11 +20,14 @@ def model():
 
 
 def through(name, model):
-    return onnx.load_from_string(reserialize(name, model.SerializeToString(), ".")["model.onnx"])
+    return onnx.load_from_string(
+        reserialize(name, model.SerializeToString(), load_suite("smoke"))["model.onnx"]
+    )
 
 
 def test_every_name_has_its_code():
-    assert list(BUILTIN) == list(RESERIALIZERS)
+    assert list(BUILTIN) == list(names.RESERIALIZERS)
+    assert list(REWRITES) == list(names.REWRITES)
 
 
 @pytest.mark.parametrize("name", ["protobuf", "textproto", "json"])

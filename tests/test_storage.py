@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import run_steps
 
+from onnx_parity import protos
 from onnx_parity.errors import CorruptObjectError, StoreError, UsageError
 from onnx_parity.isolation.pool import native_worker
 from onnx_parity.settings import store_location
-from onnx_parity.storage import protos
 from onnx_parity.storage.backends import open_backend
 from onnx_parity.storage.store import Store, digest
 from onnx_parity.suites.loading import load_suite
@@ -96,7 +96,7 @@ def test_an_s3_server_that_is_down_gives_a_clear_error():
 
 @given(st.lists(st.dictionaries(st.text(), st.floats(width=32, allow_nan=False)), min_size=1))
 def test_maps_survive_their_files(rows):
-    assert protos.decode(*protos.encode("y", rows)) == rows
+    assert protos.decode(*protos.encode("y", rows, onnx.TypeProto())) == rows
 
 
 def test_rebuilding_in_another_process_gives_the_same_hash():

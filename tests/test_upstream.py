@@ -101,6 +101,7 @@ def documents(*texts):
 
 def test_every_expectation_is_reproduced():
     files = (Path(__file__).parents[1] / "configs" / "expectations").glob("*.toml")
+    files = [file for file in files if file.stem != "operators"]  # those have a test file too
     names = {e["name"] for file in files for e in tomllib.loads(file.read_text())["expectation"]}
     tests = {name[5:].replace("_", "-") for name in globals() if name.startswith("test_")}
     assert names == tests - {"every-expectation-is-reproduced"}
@@ -560,6 +561,12 @@ def test_webgpu_log_sum_exp(software_gpu):
 def test_webgpu_clip_nan(software_gpu):
     nodes = "low = Constant <value = float {0}> () Y = Clip(X, low)"
     assert on_cpu_and_webgpu(nodes, "[[NaN]]", software_gpu) == ["[[nan]]", "[[0.0]]"]
+
+
+def test_webgpu_small_half_losses(software_gpu):
+    nodes = "half = Cast <to = 10> (X) logs = LogSoftmax(half) Y = Cast <to = 1> (logs)"
+    found = on_cpu_and_webgpu(nodes, "[[0, -9]]", software_gpu)
+    assert (found[0].startswith("[[-0.00012"), found[1]) == (True, "[[0.0, -9.0]]")
 
 
 def test_webgpu_empty_reduction(software_gpu):

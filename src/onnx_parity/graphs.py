@@ -53,6 +53,7 @@ def repack(tensor: onnx.TensorProto, values: object = None) -> None:
 def real_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     """Return the inputs that must be fed: old files list their initializers as inputs too."""
     constants = {tensor.name for tensor in model.graph.initializer}
+    constants |= {tensor.values.name for tensor in model.graph.sparse_initializer}
     return [value for value in model.graph.input if value.name not in constants]
 
 
@@ -62,20 +63,20 @@ def copy_of(model: onnx.ModelProto) -> onnx.ModelProto:
     return copy
 
 
-def spelled(proto: onnx.TypeProto) -> str:
+def spelled(proto: onnx.TypeProto, with_shape: bool = True) -> str:
     kind = proto.WhichOneof("value")
     if kind is None:
         return "untyped"
     inner = getattr(proto, kind)
     label = kind.removesuffix("_type")
     if kind == "map_type":
-        return f"map({element_name(inner.key_type)}, {spelled(inner.value_type)})"
+        return f"map({element_name(inner.key_type)}, {spelled(inner.value_type, with_shape)})"
     if kind in ("sequence_type", "optional_type"):
-        return f"{label}({spelled(inner.elem_type)})"
+        return f"{label}({spelled(inner.elem_type, with_shape)})"
     if kind == "opaque_type":
         return f"opaque({inner.domain}.{inner.name})"
     dims = (d.dim_value if d.HasField("dim_value") else d.dim_param or "?" for d in inner.shape.dim)
-    shape = f"[{', '.join(map(str, dims))}]" if inner.HasField("shape") else ""
+    shape = f"[{', '.join(map(str, dims))}]" if with_shape and inner.HasField("shape") else ""
     return f"{label}({element_name(inner.elem_type)}){shape}"
 
 

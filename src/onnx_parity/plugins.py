@@ -3,7 +3,6 @@
 import importlib
 import re
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from onnx_parity.errors import UsageError, describe
@@ -15,18 +14,27 @@ def is_reference(text: str) -> bool:
     return _REFERENCE.fullmatch(text) is not None
 
 
-def resolve(reference: str, folder: str | None = None) -> Callable[..., Any]:
-    """Import `reference`. `folder` is searched last, so it cannot shadow an installed package."""
-    if not is_reference(reference):
-        raise UsageError(f"{reference!r} is not of the form module:function.")
+def resolve(reference: str, folder: str | None = None) -> Any:
+    """Import `module:name`, or a module. `folder` is searched last, so it shadows no package."""
     if folder and folder not in sys.path:
         sys.path.append(folder)
-    module, name = reference.split(":")
+    module, _, name = reference.partition(":")
     try:
-        function: Callable[..., Any] = getattr(importlib.import_module(module), name)
+        imported = importlib.import_module(module)
+        return getattr(imported, name) if name else imported
     except Exception as error:
         raise UsageError(
             f"Cannot load {reference}: {describe(error)}. "
             "Install the module, or put it beside the suite file."
         ) from error
-    return function
+
+
+def extra(package: str) -> Any:
+    """Import a package that an extra of the same name installs."""
+    try:
+        return importlib.import_module(package)
+    except ImportError as error:
+        raise UsageError(
+            f"{package} does not import ({describe(error, 100)}). "
+            f'In the clone of onnx-parity, run: pip install ".[{package}]"'
+        ) from error

@@ -8,12 +8,12 @@ from pathlib import Path
 import tomli_w
 
 from onnx_parity.errors import UsageError
+from onnx_parity.files import write_atomically
 from onnx_parity.pipeline.plan import load_plan
 from onnx_parity.results import globs
 from onnx_parity.results.accepting import symptoms_of
 from onnx_parity.results.check import Check
 from onnx_parity.results.expectations import Expectation, apply_expectations
-from onnx_parity.storage.backends import write_atomically
 from onnx_parity.storage.store import Store
 from onnx_parity.suites.files import read_text, read_toml
 from onnx_parity.suites.schema import SuiteFile

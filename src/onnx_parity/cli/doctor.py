@@ -17,6 +17,7 @@ from onnx_parity.reports.terminal import printable
 from onnx_parity.settings import home, store_location
 from onnx_parity.storage.store import Store
 from onnx_parity.suites.loading import builtin_targets
+from onnx_parity.suites.names import EXTRAS
 
 Finding = tuple[str, bool | None, str]  # None: absent, and not needed on this machine
 _MARKS = {True: ("ok", "green"), False: ("PROBLEM", "bold red"), None: ("absent", "dim")}
@@ -82,6 +83,6 @@ def _targets() -> Iterator[Finding]:
     with native_worker() as worker:
         for name, spec in builtin_targets().items():
             trial = try_target(worker, spec)
-            is_optional = spec.provider is not None and not trial.crashed
+            is_optional = (spec.on_device or spec.engine in EXTRAS) and not trial.crashed
             state = True if trial.device else None if is_optional else False
             yield f"target {name}", state, trial.device or str(trial.problem)

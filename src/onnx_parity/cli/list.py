@@ -6,7 +6,7 @@ from onnx_parity.cli.output import print_section
 from onnx_parity.pipeline.selection import select_cases
 from onnx_parity.results.check import BASELINE
 from onnx_parity.suites.loading import load_suite
-from onnx_parity.suites.names import PROBES, RESERIALIZERS
+from onnx_parity.suites.names import PROBES, RESERIALIZERS, REWRITES
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -20,7 +20,17 @@ def execute(arguments: argparse.Namespace) -> int:
     print_section("Cases", {case.id: case.family for case in cases})
     print_section("Targets", targets)
     print_section(
-        "Reserializers", {name: RESERIALIZERS.get(name, "") for name in suite.reserializers}
+        "Reserializers",
+        {
+            name: suite.reserializer(name).description
+            + ("" if name in suite.reserializers else " (only with --reserializer)")
+            for name in (
+                *suite.reserializers,
+                *RESERIALIZERS,
+                *REWRITES,
+                *suite.known_reserializers,
+            )
+        },
     )
     print_section("Probes", {name: PROBES[name] for name in suite.probes})
     return 0

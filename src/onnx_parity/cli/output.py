@@ -10,9 +10,9 @@ from pathlib import Path
 from rich.console import Console
 
 from onnx_parity.errors import ParityError, UsageError
+from onnx_parity.files import write_atomically
 from onnx_parity.reports.terminal import print_report, printable
 from onnx_parity.results.report import EXIT_CODES, Report
-from onnx_parity.storage.backends import write_atomically
 
 
 def console(*, stderr: bool = False) -> Console:

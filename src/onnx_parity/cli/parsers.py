@@ -11,7 +11,10 @@ _EXIT_CODES = "exit codes: 0 pass, 1 fail, 2 bad usage or input, 3 incomplete"
 _MANY: dict[str, Any] = {"action": "append", "default": []}
 _SWITCH: dict[str, Any] = {"action": "store_true"}
 _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
-    "suite": ("smoke (the default), nightly, or your own", {"nargs": "?", "default": "smoke"}),
+    "suite": (
+        "smoke (the default), nightly, operators, or a file",
+        {"nargs": "?", "default": "smoke"},
+    ),
     "suites": ("nightly (the default), or TOML files", {"nargs": "*", "metavar": "SUITE"}),
     "run": ("a run's id (default: the newest)", {"nargs": "?"}),
     "model": ("a file; for check, an estimator in skops, joblib or pickle, or an MLflow URI", {}),

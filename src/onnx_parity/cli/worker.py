@@ -13,7 +13,7 @@ from onnx_parity.pipeline.devices import try_target
 from onnx_parity.settings import home, store_location, usable_cores
 from onnx_parity.storage.store import Store
 from onnx_parity.suites.loading import builtin_targets
-from onnx_parity.suites.schema import CPU_POOL, TargetSpec
+from onnx_parity.suites.tools import CPU_POOL, TargetSpec
 
 _PREFECT_DEFAULTS = {
     "PREFECT_WORKER_QUERY_SECONDS": "1",  # each shard waits this long to be noticed

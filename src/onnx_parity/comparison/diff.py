@@ -64,7 +64,7 @@ def compare(expected: Leaves, actual: Leaves, yardstick: Yardstick) -> Diff:
         name: Mismatch("extra", "was not expected") for name in actual if name not in expected
     }
     for name, want in expected.items():
-        if mismatch := _mismatch(want, actual.get(name), yardstick.bitwise):
+        if mismatch := _mismatch(want, actual.get(name), yardstick.same_types):
             mismatches[name] = mismatch
         elif kind_of(want) == kind_of(actual[name]) == "float":
             leaves[name] = _compare_floats(name, want, actual[name], yardstick)
@@ -99,13 +99,13 @@ def distance(a: Array, b: Array) -> Array:
     return np.where(same, 0.0, np.where(np.isnan(gap), np.inf, gap))
 
 
-def _mismatch(want: Array, got: Array | None, bitwise: bool) -> Mismatch | None:
+def _mismatch(want: Array, got: Array | None, same_types: bool) -> Mismatch | None:
     if got is None:
         return Mismatch("absent", "is absent")
     if want.shape != got.shape:
         return Mismatch("shape", f"has shape {got.shape}, expected {want.shape}")
     one_is_text = (kind_of(want) == "string") != (kind_of(got) == "string")
-    if one_is_text or (bitwise and want.dtype != got.dtype):
+    if one_is_text or (same_types and want.dtype != got.dtype):
         got_type, want_type = ("string" if kind_of(a) == "string" else a.dtype for a in (got, want))
         return Mismatch("type", f"has type {got_type}, expected {want_type}")
     return None

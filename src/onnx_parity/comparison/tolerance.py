@@ -115,7 +115,8 @@ class Yardstick:
     scales: Mapping[str, Scale] = field(default_factory=dict)
     # The bound of the inputs' type: float32 inputs cannot give float64 accuracy.
     least_relative_bound: float = 0.0
+    same_types: bool = False
     bitwise: bool = False
 
 
-BITWISE = Yardstick(lambda output: Tolerance(exact=True), bitwise=True)
+BITWISE = Yardstick(lambda output: Tolerance(exact=True), same_types=True, bitwise=True)

@@ -59,6 +59,12 @@ def guarded(step: str) -> Iterator[None]:
         _supervision.board.show(_supervision.steps[-1])
 
 
+def restart_clock() -> None:
+    """Say that the step is alive, while it waits for something that has a limit of its own."""
+    if _supervision is not None:
+        _supervision.board.show(_supervision.steps[-1])
+
+
 def notify(event: object) -> None:
     """Tell the supervisor, if there is one, how the job is getting on."""
     if _supervision is not None:

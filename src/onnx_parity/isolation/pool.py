@@ -23,7 +23,7 @@ class WorkerPool:
 
     def __init__(self) -> None:
         self._all: list[Worker] = []
-        self._idle: list[Worker] = []
+        self._idle: dict[str, list[Worker]] = {}
         self._users = 0
         self._stopped = False
         self._lock = threading.Lock()
@@ -46,17 +46,18 @@ class WorkerPool:
         with self._lock:
             self._stopped |= for_good
             self._users = 0
-            workers, self._all, self._idle = self._all, [], []
+            workers, self._all, self._idle = self._all, [], {}
         for worker in workers:
             worker.close()
 
     @contextlib.contextmanager
-    def borrow(self) -> Iterator[Worker]:
+    def borrow(self, kind: str = "") -> Iterator[Worker]:
+        """A worker is only ever lent for one `kind` of work."""
         with self._lock:
             if self._stopped or not self._users:
                 raise StoppedError("The run was stopped.")
-            if self._idle:
-                worker = self._idle.pop()
+            if self._idle.get(kind):
+                worker = self._idle[kind].pop()
             else:
                 worker = native_worker()
                 self._all.append(worker)
@@ -65,7 +66,7 @@ class WorkerPool:
         finally:
             with self._lock:
                 if worker in self._all:
-                    self._idle.append(worker)
+                    self._idle.setdefault(kind, []).append(worker)
 
 
 POOL = WorkerPool()

@@ -11,12 +11,13 @@ import onnx
 
 from onnx_parity.comparison.diff import compare
 from onnx_parity.comparison.leaves import Leaves, output_of
-from onnx_parity.comparison.tolerance import BITWISE, Scale, Yardstick, scale_of
+from onnx_parity.comparison.tolerance import BITWISE, Yardstick
 from onnx_parity.errors import UsageError, describe
 from onnx_parity.explanation.causes import Witnesses
 from onnx_parity.explanation.rounding import Rounding
 from onnx_parity.graphs import all_nodes, attributes_of, real_inputs, spelled
 from onnx_parity.isolation.child import guarded
+from onnx_parity.isolation.commands import output_of_tool
 from onnx_parity.pairs.generating import generate
 from onnx_parity.pairs.given import Feeds, as_input, given_feeds
 from onnx_parity.pairs.graph_probes import graph_probes
@@ -24,16 +25,15 @@ from onnx_parity.pairs.matching import match
 from onnx_parity.pairs.request import Pair
 from onnx_parity.readers.onnx_files import open_onnx
 from onnx_parity.results.check import Check
-from onnx_parity.stages.conclusion import conclude, yardstick_for
+from onnx_parity.stages.attempts import on_device, unplaced
+from onnx_parity.stages.conclusion import conclude, pooled, yardstick_for
 from onnx_parity.stages.merging import merged
-from onnx_parity.stages.runtime import unplaced
 from onnx_parity.stages.validity import objection_to
 from onnx_parity.storage.bundle import Batch
 from onnx_parity.suites.schema import Suite
 from onnx_parity.targets.session import Session, UnsupportedError, open_session
 
 _LARGEST_FOR_EVIDENCE = 32 << 20  # bytes: evidence loads dozens of variants of the model
-_ROWS_FOR_COLUMN_SCALES = 30
 _ENOUGH_VALUES, _MOST_DRAWS = 32, 16
 _FAR = 30  # times the generated floats: past the bounds of the usual activations
 
@@ -168,9 +168,10 @@ class _Comparison:
         }
         return own | self._matching.constants[side]
 
-    def _run(self, side: int, feeds: Any) -> Leaves:
+    def _run(self, side: int, feeds: Any, like: Leaves | None = None) -> Leaves:
         """Return one side's outputs, under A's names."""
-        leaves = self._sessions[side](self._adapted(side, feeds))
+        like = like and {self._matching.outputs.get(n, n): value for n, value in like.items()}
+        leaves = self._sessions[side](self._adapted(side, feeds), like)
         names = {theirs: ours for ours, theirs in self._matching.outputs.items()} if side else {}
         return {
             names.get(output := output_of(leaf), output) + leaf.removeprefix(output): value
@@ -182,45 +183,43 @@ class _Comparison:
         return next((len(value) for value in feeds.values() if np.ndim(value)), 1)
 
     def _check(self, name: str, feeds: Feeds, part: int = 0) -> Check:
-        link, outputs = self._link, []
+        link = self._link
+        outputs: list[Leaves] = []
         for side, label in enumerate("AB"):
             try:
                 with guarded(f"{name} {part} {label}"):
-                    outputs.append(self._run(side, feeds))
+                    outputs.append(self._run(side, feeds, *outputs))
             except UsageError:
                 raise
             except Exception as error:
+                if isinstance(error, UnsupportedError) and link.stage == "runtime":
+                    return link.check(name, "skipped", f"{self._sides[side]} declines: {error}.")
                 if side == 0 and name != "data":
                     return link.check(name, "skipped", f"A refuses this probe: {describe(error)}")
                 hint = " If the generated inputs do not suit it, give --data or --shape." * (
                     self._pair.inputs is None
                 )
-                return link.check(name, "error", f"Could not run {label}: {describe(error)}{hint}")
+                message = f"Could not run {label}: {describe(error)}{hint}"
+                return link.check(name, "error", message, log=output_of_tool(error))
         batch = Batch(name, self._rows(feeds), feeds, {})
         self._real = self._real or batch
         self._yardstick = self._yardstick or self._measure(batch, outputs[0])
         diff = compare(outputs[0], outputs[1], self._yardstick)
         may_explain = self._yardstick is not BITWISE and self._is_small
-        last = self._sessions[-1]
+        device = min((self._sessions[1], self._sessions[0]), key=lambda side: side.placed != 0)
+        placed = device.placed
         check = conclude(
             link, batch, diff, self._sides, self._witnesses if may_explain else None, part=part
         )
-        return replace(check, device=last.device, device_nodes=last.device_nodes)
+        return on_device(check, device.device, placed)
 
     def _measure(self, batch: Batch, expected: Leaves) -> Yardstick:
         yardstick = yardstick_for(self._suite, self._link, batch, expected, self._methods)
         if all(yardstick.tolerance_for(output_of(name)).exact for name in expected):
             return BITWISE
-        # The last axis of a network's output is no set of features, and a few rows measure none.
-        pooled = {
-            name: Scale(np.zeros(0), scale_of(expected[name].reshape(-1)).whole)
-            for name in yardstick.scales
-            if output_of(name) not in self._methods
-            and (expected[name].ndim != 2 or len(expected[name]) < _ROWS_FOR_COLUMN_SCALES)
-        }
         coarsest = self._suite.known_targets[self._pair.targets[0]].scaled_tolerance
         least = max(yardstick.least_relative_bound, coarsest)
-        return replace(yardstick, scales={**yardstick.scales, **pooled}, least_relative_bound=least)
+        return replace(pooled(yardstick, expected, self._methods), least_relative_bound=least)
 
     @functools.cached_property
     def _rounding(self) -> Rounding:

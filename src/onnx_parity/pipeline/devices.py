@@ -15,7 +15,9 @@ from onnx_parity.isolation.child import NativeFaultError
 from onnx_parity.isolation.worker import StoppedError, Worker
 from onnx_parity.results import globs
 from onnx_parity.results.check import Status
-from onnx_parity.suites.schema import CPU_POOL, Suite, TargetSpec
+from onnx_parity.suites.names import EXTRAS
+from onnx_parity.suites.schema import Suite
+from onnx_parity.suites.tools import CPU_POOL, TargetSpec
 
 _START_SECONDS = 120
 
@@ -37,16 +39,21 @@ def try_target(worker: Worker, spec: TargetSpec, folder: str | None = None) -> T
         return Trial(problem=describe(error), crashed=isinstance(error, NativeFaultError))
 
 
+def _may_be_absent(spec: TargetSpec) -> bool:
+    return spec.on_device or spec.is_outside or spec.engine in EXTRAS
+
+
 def absent_targets(
     worker: Worker, suite: Suite, targets: Mapping[str, TargetSpec]
 ) -> dict[str, tuple[Status, str]]:
     """Return the status and message that each target which cannot start gives its checks."""
     trials = {
-        name: try_target(worker, spec, suite.folder) if spec.provider else Trial()
+        name: try_target(worker, spec, suite.folder) if _may_be_absent(spec) else Trial()
         for name, spec in targets.items()
     }
     working = [name for name, trial in trials.items() if trial.problem is None]
-    unmet = [g for g in suite.required if not any(globs.matches(g, name) for name in working)]
+    required = [*suite.required, *(globs.escape(n) for n, t in targets.items() if t.is_outside)]
+    unmet = [g for g in required if not any(globs.matches(g, name) for name in working)]
     return {
         name: (
             "missing" if trial.crashed or any(globs.matches(g, name) for g in unmet) else "skipped",

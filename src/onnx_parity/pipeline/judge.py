@@ -31,6 +31,18 @@ def judged(
     return checks, stale_expectations(checks, expectations, used, cases_left_out)
 
 
+def idle_tools(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
+    """A gate for someone's tool must not pass on the strength of the other checks."""
+    tools = [name for name, spec in suite.targets.items() if spec.is_outside]
+    tools += [name for name in suite.reserializers if name in suite.known_reserializers]
+    used = {check.reserializer or check.target for check in checks if check.status != "skipped"}
+    return tuple(
+        f"{name} compared nothing. Choose cases that it takes, or see why they were skipped."
+        for name in tools
+        if name not in used
+    )
+
+
 def judge_run(run_id: str, failures: Mapping[str, str]) -> None:
     """Store the report. `failures` says, for the shards that did not finish, why."""
     store, plan = Store(), load_plan(run_id)
@@ -39,7 +51,7 @@ def judge_run(run_id: str, failures: Mapping[str, str]) -> None:
     run_seconds: Counter[str] = Counter()
     workers: list[dict[str, Any]] = []
     for shard in plan.shards.values():
-        why = failures.get(shard.after or "") or failures.get(shard.name)
+        why = next((failures[s] for s in (*shard.builds, shard.name) if s in failures), None)
         try:
             record = read_shard(store, run_id, shard.name)
             results = record.cases
@@ -54,7 +66,7 @@ def judge_run(run_id: str, failures: Mapping[str, str]) -> None:
             lost = [link for link in plan.links(shard, case) if link not in answered]
             message = f"No result came back. {why or ''}".strip()
             by_case[case] += [*result.checks, *(link.whole("missing", message) for link in lost)]
-            if shard.after is None:
+            if not shard.builds:
                 built[case] = result
             else:
                 run_seconds.update({case: result.seconds})
@@ -71,5 +83,8 @@ def judge_run(run_id: str, failures: Mapping[str, str]) -> None:
         for case in plan.cases
     ]
     run = replace(plan.run, seconds=round(time.time() - plan.run.started, 2), workers=workers)
-    store.put_report(run_id, Report(tuple(checks), run, tuple(cases), tuple(stale)))
+    store.put_report(
+        run_id,
+        Report(tuple(checks), run, tuple(cases), tuple(stale), idle_tools(plan.suite, checks)),
+    )
     remember_costs(store, run.suite, cases)

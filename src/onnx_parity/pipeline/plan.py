@@ -14,7 +14,8 @@ from onnx_parity.pipeline.sharding import Cutting, Shard, cut, known_costs
 from onnx_parity.results.check import Link
 from onnx_parity.results.report import CaseRecord, RunInfo
 from onnx_parity.storage.store import Store
-from onnx_parity.suites.schema import CPU_POOL, Suite, TargetSpec
+from onnx_parity.suites.schema import Suite
+from onnx_parity.suites.tools import CPU_POOL, TargetSpec
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,11 @@ class Plan:
 
     def links(self, shard: Shard, case: str) -> list[Link]:
         """Return the links of a case for which `shard` owes at least one check each."""
-        if shard.after is None:
+        if not shard.builds:
             return [Link(case, "export")]
-        reserializers = self.suite.reserializers if shard.pool == CPU_POOL else []
+        if shard.reserializer is not None:
+            return [Link(case, "reserialize", reserializer=shard.reserializer)]
+        reserializers = self.suite.reserializers_per("file") if shard.pool == CPU_POOL else []
         return [
             *(Link(case, "reserialize", reserializer=name) for name in reserializers),
             *(Link(case, "runtime", target) for target in self.targets(shard)),
@@ -73,6 +76,7 @@ def make_plan(
     cases, left_out = select_cases(suite, patterns)
     pools = sorted({CPU_POOL, *(spec.work_pool for spec in suite.targets.values())})
     shards = cut([case.id for case in cases], known_costs(store, suite.name), pools, cutting)
+    shards += _folder_shards(suite, shards)
     run = run_info(run_id, suite, patterns, started)
     run = replace(run, prefect_run_id=prefect_run_id, prefect_url=prefect_url)
     record: dict[str, Any] = {
@@ -84,6 +88,20 @@ def make_plan(
     }
     store.put_record(run_id, "plan", record)
     notify(("total", sum(len(shard.cases) for shard in shards)))
+    return shards
+
+
+def _folder_shards(suite: Suite, others: Sequence[Shard]) -> list[Shard]:
+    builds = [shard for shard in others if not shard.builds]
+    shards = []
+    for number, name in enumerate(suite.reserializers_per("folder")):
+        cases = sorted(
+            c for shard in builds for c in shard.cases if suite.reserializer(name).takes(c)
+        )
+        after = [shard.name for shard in builds if set(shard.cases) & set(cases)]
+        shards += [Shard(f"folder-{number:03}", cases, reserializer=name, after_all=after)] * bool(
+            cases
+        )
     return shards
 
 

@@ -1,30 +1,59 @@
 """Which cases of the catalogue a suite and `-k` choose."""
 
+import functools
 from collections.abc import Sequence
 
 from onnx_parity.errors import UsageError, unknown_name
 from onnx_parity.isolation.pool import POOL
+from onnx_parity.plugins import extra, is_reference, resolve
 from onnx_parity.results import globs
+from onnx_parity.results.check import OPERATOR_CASES, OWN_CASES
 from onnx_parity.results.report import CaseRecord
+from onnx_parity.suites.names import EXTRAS
 from onnx_parity.suites.schema import Suite
 
 
 def select_cases(suite: Suite, patterns: Sequence[str]) -> tuple[list[CaseRecord], list[str]]:
     """Return the chosen cases, and the ids of the rest of the catalogue."""
-    with POOL, POOL.borrow() as worker:
-        listed = worker.call("onnx_parity.stages.build:list_cases", suite, step_seconds=300)
-    every = [case_id for case_id, _, _ in listed]
+    listed = _listed(suite)
+    every = [case.id for case in listed]
     for rule in suite.tolerance:
         _matching([rule.case], every, "case in tolerance")
     chosen = _matching(suite.cases, every) - _matching(suite.exclude, every)
     if not chosen:
         raise UsageError("The suite excludes every case that it chooses.")
+    for name in suite.reserializers_per("folder"):
+        for case in set(suite.reserializer(name).files.values()) - chosen:
+            problem = unknown_name("case of this suite", case, chosen)
+            raise UsageError(f"In reserializer.{name}.files: {problem}")
     if patterns:
         chosen = _matching(patterns, sorted(chosen), anywhere=True)
-    records = [
-        CaseRecord(name, family, showcase=shown) for name, family, shown in listed if name in chosen
-    ]
-    return records, [case_id for case_id in every if case_id not in chosen]
+    return [c for c in listed if c.id in chosen], [name for name in every if name not in chosen]
+
+
+def _listed(suite: Suite) -> list[CaseRecord]:
+    """Each catalogue takes seconds to load, so one that the suite cannot name is left alone."""
+    named = [*suite.cases, *suite.exclude, *(r.case for r in suite.tolerance if r.case != "*")]
+    listed = [CaseRecord(entry.case, entry.case) for entry in suite.models]  # each is a family
+    with POOL, POOL.borrow() as worker:
+        call = functools.partial(worker.call, step_seconds=300)
+        call("onnx_parity.pipeline.selection:require_tools", suite)
+        if not all(glob.startswith((OPERATOR_CASES, OWN_CASES)) for glob in named):
+            listed += call("onnx_parity.stages.build:list_cases", suite)
+        builtin = any(globs.may_start_with(glob, OPERATOR_CASES) for glob in named)
+        if builtin or suite.cuts or suite.test_folders:
+            listed += call("onnx_parity.operators.jobs:list_cases", suite, builtin)
+    return listed
+
+
+def require_tools(suite: Suite) -> None:
+    """A typo or an absent package is bad usage, and not a result for each case."""
+    engines = [spec.engine for spec in (suite.baseline, *suite.targets.values())]
+    functions = [suite.reserializer(name).function or "" for name in suite.reserializers]
+    for reference in filter(is_reference, (*functions, *engines)):
+        resolve(reference, suite.folder)
+    for name in set(suite.reserializers) & set(EXTRAS) - set(suite.known_reserializers):
+        extra(name)
 
 
 def _matching(

@@ -5,12 +5,12 @@ import heapq
 import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from onnx_parity.errors import AbsentObjectError, CorruptObjectError
 from onnx_parity.results.report import CaseRecord
 from onnx_parity.storage.store import Store
-from onnx_parity.suites.schema import CPU_POOL
+from onnx_parity.suites.tools import CPU_POOL
 
 _USUAL_SECONDS = 0.15  # of a case, until a run has measured it
 
@@ -21,6 +21,13 @@ class Shard:
     cases: list[str]
     after: str | None = None  # for a run shard, the build shard whose bundles it loads
     pool: str = CPU_POOL
+    reserializer: str | None = None  # one that takes all models at once, and so has its own shard
+    after_all: list[str] = field(default_factory=list)  # for that, every build shard
+
+    @property
+    def builds(self) -> list[str]:
+        """The shards that must be done first."""
+        return [self.after] if self.after else self.after_all
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,14 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
 from onnx_parity.results.check import Check
-from onnx_parity.results.report import Report
+from onnx_parity.results.report import GRADES, Report, grade_of
 
 _MOST_FAILURES = 15
 _MOST_GROUPS = 6
@@ -27,6 +27,7 @@ _STYLES = {
     "stale": "yellow",
     "device": "blue",
     "note": "blue",
+    "support": "blue",
     "problem": "bold magenta",
 }
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -106,6 +107,8 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
             f"{_counted(len(places), 'check')} had nodes on a device",
             _commonest(places),
         )
+    if support := report.support:
+        yield "support", f"{_counted(len(support), 'operator')}, by target", _support(support)
     is_one_model = len({check.case for check in report.checks}) == 1
     reasons = {
         "missing": [f"{c.link.subject}: {c.message}" for c in having("missing")],
@@ -126,6 +129,19 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
             "These expectations no longer fail; remove them.",
             [*stale[:_MOST_GROUPS], *more],
         )
+
+
+def _support(support: Mapping[str, Mapping[str, Mapping[str, int]]]) -> list[str]:
+    """Sum the table up. The JSON and the HTML report have it whole."""
+    grades: dict[str, Counter[str]] = {}
+    for cells in support.values():
+        for target, counts in cells.items():
+            grades.setdefault(target, Counter())[grade_of(counts)] += 1
+    width = max(map(len, grades), default=0)
+    return [
+        f"{target:{width}}  " + ", ".join(f"{found[g]} {g}" for g in GRADES if found[g])
+        for target, found in grades.items()
+    ]
 
 
 def _commonest(texts: list[str]) -> list[str]:

@@ -7,11 +7,12 @@ import onnx
 from onnx.external_data_helper import set_external_data
 
 from onnx_parity.errors import ParityError
-from onnx_parity.graphs import all_tensors, repack
+from onnx_parity.graphs import all_nodes, all_tensors, repack
 
 DATA_FILE = "model.data"
 _SHAPE_TYPES = (onnx.TensorProto.INT64, onnx.TensorProto.INT32)
 _LARGEST_SHAPE = 16
+_SIZES_FROM = {"OneHot": 1, "Range": 0, "Resize": 1, "Upsample": 1}  # inputs that may be floats
 
 
 class NothingToDoError(ParityError):
@@ -37,7 +38,9 @@ def _is_movable(tensor: onnx.TensorProto) -> bool:
 
 def _external_data(source: Path, target: Path) -> None:
     model = onnx.load(source)
-    movable = [tensor for _, tensor in all_tensors(model) if _is_movable(tensor)]
+    sizing = [node for node in all_nodes(model) if node.op_type in _SIZES_FROM]
+    sizes = {name for node in sizing for name in node.input[_SIZES_FROM[node.op_type] :]}
+    movable = [t for name, t in all_tensors(model) if _is_movable(t) and name not in sizes]
     if not movable:
         raise NothingToDoError("the model has no tensor to move to a data file")
     for tensor in movable:

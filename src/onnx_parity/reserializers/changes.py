@@ -9,14 +9,19 @@ from google.protobuf.message import Message
 from onnx_parity.graphs import all_tensors, copy_of, real_inputs, repack, spelled
 
 
-def signature_changes(before: onnx.ModelProto, after: onnx.ModelProto) -> list[str]:
-    """Describe each change to the names, order, types or shapes of the inputs and outputs."""
+def signature_changes(
+    before: onnx.ModelProto, after: onnx.ModelProto, *, with_shapes: bool = True
+) -> list[str]:
+    """Describe each change to the names, order, types or shapes of the inputs and outputs.
+
+    An optimizer may work out sizes and name them, so for it the shapes are left to the runs.
+    """
     changes = []
     for side, old_values, new_values in (
         ("input", real_inputs(before), real_inputs(after)),
         ("output", list(before.graph.output), list(after.graph.output)),
     ):
-        old, new = _types(old_values), _types(new_values)
+        old, new = _types(old_values, with_shapes), _types(new_values, with_shapes)
         if [value.name for value in old_values] != [value.name for value in new_values]:
             changes.append(f"The {side}s were {list(old)} and are now {list(new)}.")
         changes += [
@@ -27,8 +32,8 @@ def signature_changes(before: onnx.ModelProto, after: onnx.ModelProto) -> list[s
     return changes
 
 
-def _types(values: Iterable[onnx.ValueInfoProto]) -> dict[str, str]:
-    return {value.name: spelled(value.type) for value in values}
+def _types(values: Iterable[onnx.ValueInfoProto], with_shapes: bool) -> dict[str, str]:
+    return {value.name: spelled(value.type, with_shapes) for value in values}
 
 
 def structure_changes(before: onnx.ModelProto, after: onnx.ModelProto) -> tuple[bool, list[str]]:

@@ -9,8 +9,9 @@ Status = Literal["pass", "warn", "fail", "error", "known", "skipped", "missing"]
 Cause = Literal["tie", "precision", "boundary", "wrong"]
 
 STATUSES: tuple[Status, ...] = get_args(Status)
+BY_SEVERITY: tuple[Status, ...] = ("pass", "warn", "skipped", "known", "missing", "fail", "error")
 BASELINE = "ort-cpu"
-OWN_CASES = "models/"
+OWN_CASES, OPERATOR_CASES = "models/", "ops/"
 # Inputs that are not probes: a flip or a large loss of precision on them is a failure.
 REAL_INPUTS = ("data", "single-row")
 
@@ -43,6 +44,7 @@ class Check:
     bytes_changed: bool | None = None
     structure_changed: bool | None = None
     lost_fields: tuple[str, ...] | None = None
+    log: str | None = None
 
     @property
     def link(self) -> "Link":

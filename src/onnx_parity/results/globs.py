@@ -25,6 +25,12 @@ def matches(glob: str, text: str) -> bool:
     return compiled(glob).fullmatch(text) is not None
 
 
+def may_start_with(glob: str, prefix: str) -> bool:
+    """False only if no text that starts with `prefix` can match."""
+    literal = re.split(r"[\\*?{]", glob, maxsplit=1)[0]
+    return literal.startswith(prefix) or prefix.startswith(literal)
+
+
 def escape(text: str) -> str:
     """Return the glob that matches `text` alone."""
     return re.sub(r"([\\*?{])", r"\\\1", text)

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from onnx_parity.results.check import STATUSES, Check
+from onnx_parity.results.check import BY_SEVERITY, STATUSES, Check, Status
 
 FORMAT = 1
 _MOST_ROWS_SHOWN = 200
 Verdict = Literal["pass", "fail", "incomplete"]
+GRADES = ("whole", "in part", "faulty", "not run")
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "incomplete": 3}
 
 
@@ -24,6 +25,7 @@ class CaseRecord:
     showcase: bool = False  # its model is logged to MLflow even when it passes
     build_seconds: float = 0.0
     run_seconds: float = 0.0
+    operator: str | None = None  # the one that it is about, in the support table
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,15 @@ class RunInfo:
 def counts_of(checks: Iterable[Check]) -> dict[str, int]:
     counted = Counter(check.status for check in checks)
     return {status: counted[status] for status in STATUSES if counted[status]}
+
+
+def grade_of(counts: Mapping[str, int]) -> str:
+    """Sum up a cell of the support table."""
+    if counts.keys() & {"fail", "error", "known"}:
+        return "faulty"
+    if not counts.keys() & {"pass", "warn"}:
+        return "not run"
+    return "in part" if counts.keys() - {"pass", "warn"} else "whole"
 
 
 def verdict_of(checks: Iterable[Check]) -> Verdict:
@@ -107,6 +118,20 @@ class Report:
     def counts(self) -> dict[str, int]:
         return counts_of(self.checks)
 
+    @property
+    def support(self) -> dict[str, dict[str, dict[str, int]]]:
+        """For each operator and target, how many cases have each status as their worst."""
+        operators = {case.id: case.operator for case in self.cases if case.operator}
+        worst: dict[tuple[str, str], Status] = {}
+        for c in (c for c in self.checks if c.case in operators and c.reserializer is None):
+            earlier = worst.get((c.case, c.target), c.status)
+            worst[c.case, c.target] = max(earlier, c.status, key=BY_SEVERITY.index)
+        table: dict[str, dict[str, dict[str, int]]] = {op: {} for op in sorted(operators.values())}
+        for (case, target), status in worst.items():
+            cell = table[operators[case]].setdefault(target, {})
+            cell[status] = cell.get(status, 0) + 1
+        return table
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
@@ -117,6 +142,7 @@ class Report:
             "stale_expectations": list(self.stale_expectations),
             "run": asdict(self.run) if self.run else None,
             "mlflow": self.mlflow,
+            "support": self.support,
             "cases": [asdict(case) for case in self.cases],
             "checks": [check.to_dict() for check in self.checks],
         }

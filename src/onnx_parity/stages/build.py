@@ -6,22 +6,17 @@ from onnx_parity.errors import describe
 from onnx_parity.isolation.child import NativeFaultError, guarded
 from onnx_parity.oracles.binding import bind, main_roles
 from onnx_parity.oracles.methods import call
-from onnx_parity.plugins import is_reference, resolve
 from onnx_parity.results.check import Check, Link
+from onnx_parity.results.report import CaseRecord
 from onnx_parity.stages.export import Export, check_export
 from onnx_parity.stages.forms import with_forms
 from onnx_parity.storage.bundle import pack
 from onnx_parity.suites.schema import Suite
 
 
-def list_cases(suite: Suite) -> list[tuple[str, str, bool]]:
-    """Return the id, family and showcase flag of every case that the suite can choose from."""
-    engines = [spec.engine for spec in (suite.baseline, *suite.targets.values())]
-    for reference in filter(is_reference, (*suite.reserializers, *engines)):
-        resolve(reference, suite.folder)  # a typo is bad usage, and not a result for each case
+def list_cases(suite: Suite) -> list[CaseRecord]:
     cases = catalogue(tuple(suite.catalogues), suite.folder).values()
-    own = [(entry.case, entry.case, False) for entry in suite.models]  # each is its own family
-    return [*((case.id, case.family, case.showcase) for case in cases), *own]
+    return [CaseRecord(case.id, case.family, showcase=case.showcase) for case in cases]
 
 
 def build_case(suite: Suite, case_id: str) -> tuple[bytes | None, list[Check]]:

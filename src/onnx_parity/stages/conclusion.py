@@ -2,14 +2,22 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from onnx_parity.comparison import measures
 from onnx_parity.comparison.diff import Diff, LeafDiff
-from onnx_parity.comparison.leaves import Array, Leaves, kind_of
-from onnx_parity.comparison.tolerance import Yardstick, relative_bound, scales_of, widened
+from onnx_parity.comparison.leaves import Array, Leaves, kind_of, output_of
+from onnx_parity.comparison.tolerance import (
+    Scale,
+    Yardstick,
+    relative_bound,
+    scale_of,
+    scales_of,
+    widened,
+)
 from onnx_parity.explanation.causes import Witnesses, gather_evidence
 from onnx_parity.explanation.findings import CAUSES, Findings
 from onnx_parity.isolation.child import NativeFaultError, guarded
@@ -17,6 +25,7 @@ from onnx_parity.results.check import REAL_INPUTS, Cause, Check, Link, Status
 from onnx_parity.storage.bundle import Batch
 from onnx_parity.suites.schema import Suite
 
+_ROWS_FOR_COLUMN_SCALES = 30
 _LARGE_LOSS = 1e-3  # of the output's scale
 _RUIN = 0.1  # of a column's own scale, however small it is beside the others
 
@@ -41,6 +50,17 @@ def yardstick_for(
     )
 
 
+def pooled(yardstick: Yardstick, expected: Leaves, methods: Mapping[str, str]) -> Yardstick:
+    """The last axis of a network's output is no set of features, and a few rows measure none."""
+    scales = {
+        name: Scale(np.zeros(0), scale_of(expected[name].reshape(-1)).whole)
+        for name in yardstick.scales
+        if output_of(name) not in methods
+        and (expected[name].ndim != 2 or len(expected[name]) < _ROWS_FOR_COLUMN_SCALES)
+    }
+    return replace(yardstick, scales={**yardstick.scales, **scales})
+
+
 def conclude(
     link: Link,
     batch: Batch,
@@ -48,17 +68,19 @@ def conclude(
     sides: tuple[str, str],
     witnesses: Callable[[], Witnesses] | None = None,
     part: int = 0,
+    *,
+    is_specified: bool = False,
     **more: Any,
 ) -> Check:
-    """`sides` names who gave the expected and the actual outputs. No `witnesses`, no excuses."""
-    if diff.agrees and not diff.compared:
-        return link.check(batch.name, "skipped", "No output has an element to compare.", **more)
-    if (
-        diff.agrees
-        and batch.name == "data"
-        and all(_is_all_nan(leaf) for leaf in diff.leaves.values())
-    ):
-        return link.check(batch.name, "skipped", "Both sides give nothing but NaN.", **more)
+    """`sides` names who gave the expected and the actual outputs. No `witnesses`, no excuses.
+
+    `is_specified` says that an empty or all-NaN output is the very answer that is asked for.
+    """
+    if diff.agrees and not (is_specified and diff.leaves):
+        if not diff.compared:
+            return link.check(batch.name, "skipped", "No output has an element to compare.", **more)
+        if batch.name == "data" and all(map(_is_all_nan, diff.leaves.values())):
+            return link.check(batch.name, "skipped", "Both sides give nothing but NaN.", **more)
     differing = measures.differing_rows(diff, batch.rows)
     error = measures.max_abs_error(diff)
     figures = {
@@ -102,8 +124,14 @@ def conclude(
         if any(leaf.is_float for leaf in diff.differing.values()) and error
         else ""
     )
+    values = sum(int(leaf.bad.sum()) for leaf in diff.leaves.values())
+    share = (
+        f"{values} of {diff.compared} values"
+        if batch.rows == 1
+        else f"{differing} of {batch.rows} rows"
+    )
     sentences = [
-        f"{differing} of {batch.rows} rows differ{size}.",
+        f"{share} differ{size}.",
         _shares(findings, batch.rows),
         measures.example(name, diff.leaves[name], findings.elements(name, cause), sides),
         _EVIDENCE[cause] or cut_short,

@@ -1,23 +1,17 @@
 """Writes every stage's model to a folder, for `--dump`."""
 
 import contextlib
-import re
 import shutil
-import zlib
 from pathlib import Path
 
 from onnx_parity.errors import UsageError
+from onnx_parity.files import safe_name
 from onnx_parity.isolation.child import guarded
 from onnx_parity.readers.onnx_files import open_onnx
 from onnx_parity.storage.bundle import MODEL_FILE, unpack
-from onnx_parity.suites.schema import Suite, TargetSpec
+from onnx_parity.suites.schema import Suite
+from onnx_parity.suites.tools import TargetSpec
 from onnx_parity.targets import ort
-
-
-def _safe(name: str) -> str:
-    """Return one path component. A name that had to change gets a checksum, to stay its own."""
-    safe = re.sub(r"[^\w=+.-]+|^\.+", "_", name)[:80]
-    return safe if safe == name != "" else f"{safe}-{zlib.crc32(name.encode(errors='replace')):08x}"
 
 
 def _write(path: Path, data: bytes) -> None:
@@ -38,20 +32,22 @@ def _optimized(source: bytes | Path, spec: TargetSpec, path: Path) -> None:
 
 def dump_bundle(suite: Suite, root: Path, data: bytes) -> None:
     bundle = unpack(data)
-    folder = root.joinpath(*map(_safe, bundle.case.split("/")))
+    folder = root.joinpath(*map(safe_name, bundle.case.split("/")))
     _write(folder / MODEL_FILE, bundle.model)
     for reserializer, form in bundle.forms.items():
         for name, content in form.files.items():
             _write(
-                folder.joinpath("reserialized", _safe(reserializer), *map(_safe, name.split("/"))),
+                folder.joinpath(
+                    "reserialized", safe_name(reserializer), *map(safe_name, name.split("/"))
+                ),
                 content,
             )
     for name, spec in {"ort-cpu": suite.baseline, **suite.targets}.items():
-        _optimized(bundle.model, spec, folder / f"optimized.{_safe(name)}.onnx")
+        _optimized(bundle.model, spec, folder / f"optimized.{safe_name(name)}.onnx")
 
 
 def dump_file(suite: Suite, root: Path, case: str, side: str, source: Path, target: str) -> None:
-    folder = root.joinpath(*map(_safe, case.split("/")), side)
+    folder = root.joinpath(*map(safe_name, case.split("/")), side)
     try:
         files = open_onnx(source).data_files
     except UsageError:  # the checks report it
@@ -61,4 +57,4 @@ def dump_file(suite: Suite, root: Path, case: str, side: str, source: Path, targ
         copy = folder / file.resolve().relative_to(source.parent.resolve())
         _write(copy, b"")
         shutil.copyfile(file, copy)
-    _optimized(source, suite.known_targets[target], folder / f"optimized.{_safe(target)}.onnx")
+    _optimized(source, suite.known_targets[target], folder / f"optimized.{safe_name(target)}.onnx")

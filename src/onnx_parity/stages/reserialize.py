@@ -3,10 +3,9 @@
 import contextlib
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import onnx
 
 from onnx_parity.comparison.diff import compare
 from onnx_parity.comparison.leaves import Leaves
@@ -19,40 +18,55 @@ from onnx_parity.stages.baseline import Baseline
 from onnx_parity.stages.conclusion import conclude
 from onnx_parity.stages.validity import objection_to
 from onnx_parity.storage.bundle import MODEL_FILE, Batch, Form
-from onnx_parity.targets.session import Source, open_session
+from onnx_parity.targets.ort import is_ort_format
+from onnx_parity.targets.session import Source, open_session, proto_of
+
+_SIDES = ("original", "rewritten")
 
 
 def check_reserialized(link: Link, baseline: Baseline) -> list[Check]:
-    form = baseline.bundle.forms[link.subject]
+    form, suite = baseline.bundle.forms[link.subject], baseline.suite
     if form.skipped is not None:
         return [link.whole("skipped", f"Nothing to check: {form.skipped}.")]
     if form.error is not None:
-        return [link.whole("error", f"Could not reserialize the model: {form.error}")]
+        message = f"Could not reserialize the model: {form.error}"
+        return [link.whole("error", message, log=form.log)]
+    is_rewrite = suite.reserializer(link.subject).kind == "rewrite"
     with _source_of(form) as source:
         try:
-            if objection := objection_to(source, link.name("file")):
-                message = f"The rewritten file is invalid: {objection}".replace(
-                    _folder(source), "..."
-                )
-                return [link.whole("fail", message, "file", cause="wrong", bytes_changed=True)]
-            rewritten = (
-                onnx.load(source) if isinstance(source, Path) else onnx.load_from_string(source)
-            )
-            changes = _changes(baseline, form, rewritten)
-            if signature := signature_changes(baseline.model, rewritten):
-                return [
-                    link.whole("fail", " ".join(signature), "signature", cause="wrong", **changes)
-                ]
+            changes: dict[str, Any] | Check = {"bytes_changed": True}
+            if not (is_rewrite and is_ort_format(source)):  # which only onnxruntime can read
+                changes = _examine(link, baseline, source, is_rewrite)
+            if isinstance(changes, Check):
+                return [changes]
             with guarded(link.name("model")):
-                session = open_session(baseline.suite.baseline, source, baseline.suite.folder)
+                session = open_session(suite.baseline, source, suite.folder)
         except Exception as error:
             return [link.whole("error", f"Could not load the rewritten model: {describe(error)}")]
 
-        def judge(batch: Batch, expected: Leaves, actual: Leaves) -> Check:
-            diff = compare(expected, actual, BITWISE)
-            return conclude(link, batch, diff, ("original", "rewritten"), **changes)
+        def bit_for_bit(batch: Batch, expected: Leaves, actual: Leaves) -> Check:
+            return conclude(link, batch, compare(expected, actual, BITWISE), _SIDES)
 
-        return list(baseline.against(link, session, judge))
+        judge = baseline.within_tolerance(link, session, _SIDES) if is_rewrite else bit_for_bit
+        return [replace(check, **changes) for check in baseline.against(link, session, judge)]
+
+
+def _examine(
+    link: Link, baseline: Baseline, source: Source, is_rewrite: bool
+) -> dict[str, Any] | Check:
+    """Return what changed in the file, or the failure of one that is not worth running."""
+    if source == baseline.bundle.model:  # which the export stage has found valid
+        return {"bytes_changed": False, "structure_changed": False, "lost_fields": ()}
+    if objection := objection_to(source, link.name("file")):
+        message = f"The rewritten file is invalid: {objection}".replace(_folder(source), "...")
+        return link.whole("fail", message, "file", cause="wrong", bytes_changed=True)
+    rewritten = proto_of(source)
+    changed, lost = structure_changes(baseline.model, rewritten)
+    changes: dict[str, Any] = {"bytes_changed": True, "structure_changed": changed}
+    changes["lost_fields"] = None if is_rewrite else tuple(lost)
+    if signature := signature_changes(baseline.model, rewritten, with_shapes=not is_rewrite):
+        return link.whole("fail", " ".join(signature), "signature", cause="wrong", **changes)
+    return changes
 
 
 def _folder(source: Source) -> str:
@@ -72,13 +86,3 @@ def _source_of(form: Form) -> Iterator[Source]:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
         yield Path(scratch, MODEL_FILE)
-
-
-def _changes(baseline: Baseline, form: Form, rewritten: onnx.ModelProto) -> dict[str, Any]:
-    bytes_changed = form.files[MODEL_FILE] != baseline.bundle.model
-    changed, lost = structure_changes(baseline.model, rewritten) if bytes_changed else (False, [])
-    return {
-        "bytes_changed": bytes_changed,
-        "structure_changed": changed,
-        "lost_fields": tuple(lost),
-    }

@@ -1,11 +1,10 @@
 """Where bytes are kept. A write is atomic: a reader sees the whole object or none of it."""
 
-import os
-import uuid
 from pathlib import Path
 from typing import Protocol
 
 from onnx_parity.errors import StoreError, UsageError, redact
+from onnx_parity.files import write_atomically
 
 
 class Backend(Protocol):
@@ -18,17 +17,6 @@ class Backend(Protocol):
 
     def children(self, folder: str) -> list[str]:
         """Return the names directly under `folder`, sorted."""
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 class Folder:

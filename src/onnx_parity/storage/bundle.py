@@ -8,11 +8,13 @@ from typing import Any
 
 import onnx
 
-from onnx_parity.storage import protos
+from onnx_parity import protos
 from onnx_parity.storage.store import check_format
 
 FORMAT = 1
+_DESCRIBING = ("case", "methods", "classes", "oracle", "own_tolerance")
 MODEL_FILE = "model.onnx"
+ESTIMATOR, STORED = "scikit-learn", "stored values"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Form:
     files: dict[str, bytes] = field(default_factory=dict)
     error: str | None = None
     skipped: str | None = None
+    log: str | None = None  # what a command that failed had printed
 
 
 @dataclass(frozen=True)
@@ -43,17 +46,21 @@ class Bundle:
     classes: list[Any] | None  # the label of each column of scores
     batches: list[Batch]
     forms: dict[str, Form] = field(default_factory=dict)
+    oracle: str = ESTIMATOR  # or STORED, or the target that gave the expected outputs
+    own_tolerance: dict[str, float] | None = None  # the `atol` and `rtol` of its stored values
 
 
 def pack(bundle: Bundle) -> bytes:
     files = {MODEL_FILE: bundle.model}
-    outputs = [value.name for value in onnx.load_from_string(bundle.model).graph.output]
+    graph = onnx.load_from_string(bundle.model).graph
+    outputs = [value.name for value in graph.output]
+    types = {value.name: value.type for value in (*graph.input, *graph.output)}
 
     def add_values(prefix: str, values: dict[str, Any], order: list[str]) -> dict[str, Any]:
         entries = {}
         for name, value in values.items():
             path = f"{prefix}_{order.index(name)}.pb"
-            kind, files[path] = protos.encode(name, value)
+            kind, files[path] = protos.encode(name, value, types[name])
             entries[name] = {"file": path, "kind": kind}
         return entries
 
@@ -77,6 +84,7 @@ def pack(bundle: Bundle) -> bytes:
         reserializer: {
             "error": form.error,
             "skipped": form.skipped,
+            "log": form.log,
             "files": {
                 name: add_file(f"reserialized/{n}/{name}", data)
                 for name, data in form.files.items()
@@ -86,9 +94,7 @@ def pack(bundle: Bundle) -> bytes:
     }
     manifest = {
         "format": FORMAT,
-        "case": bundle.case,
-        "methods": bundle.methods,
-        "classes": bundle.classes,
+        **{key: getattr(bundle, key) for key in _DESCRIBING},
         "inputs": batches,
         "reserialized": forms,
     }
@@ -121,8 +127,10 @@ def unpack(data: bytes) -> Bundle:
                 {name: archive.read(path) for name, path in form["files"].items()},
                 form["error"],
                 form["skipped"],
+                form.get("log"),
             )
             for reserializer, form in manifest["reserialized"].items()
         }
         model = archive.read(MODEL_FILE)
-    return Bundle(manifest["case"], model, manifest["methods"], manifest["classes"], batches, forms)
+    keys = {key: manifest[key] for key in _DESCRIBING if key in manifest}
+    return Bundle(model=model, batches=batches, forms=forms, **keys)

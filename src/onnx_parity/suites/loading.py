@@ -11,11 +11,12 @@ from onnx_parity.plugins import is_reference
 from onnx_parity.results import globs
 from onnx_parity.results.expectations import Expectation
 from onnx_parity.suites.files import read_toml
-from onnx_parity.suites.names import ENGINES, PROBES, RESERIALIZERS
-from onnx_parity.suites.schema import CPU_POOL, ExpectationFile, Suite, SuiteFile, TargetSpec
+from onnx_parity.suites.names import ENGINES, EXTRAS, PROBES, RESERIALIZERS, REWRITES
+from onnx_parity.suites.schema import ExpectationFile, OwnCases, OwnModel, Suite, SuiteFile
+from onnx_parity.suites.tools import CPU_POOL, TargetSpec
 
 CONFIGS = Path(configs.__file__).parent
-_ADDED_UP = ("tolerance", "expectation", "catalogues", "exclude", "model")
+_ADDED_UP = ("tolerance", "expectation", "catalogues", "exclude", "model", "test_folder", "cut")
 
 
 def builtin_suites() -> list[str]:
@@ -51,10 +52,14 @@ def resolve_suite(
     path: Path, file: SuiteFile, targets: Sequence[str], reserializers: Sequence[str], strict: bool
 ) -> Suite:
     known_targets = builtin_targets() | file.target
-    on_cpu = [name for name, spec in known_targets.items() if spec.work_pool == CPU_POOL]
-    chosen_targets = on_cpu if file.targets is None else file.targets
+    usual = [
+        name
+        for name, spec in known_targets.items()
+        if (spec.work_pool == CPU_POOL and spec.engine not in EXTRAS) or name in file.target
+    ]
+    chosen_targets = usual if file.targets is None else file.targets
     chosen_reserializers = list(reserializers) or (
-        list(RESERIALIZERS) if file.reserializers is None else file.reserializers
+        [*RESERIALIZERS, *file.reserializer] if file.reserializers is None else file.reserializers
     )
     for target in (*chosen_targets, *known_targets):
         _check_target(target, known_targets)
@@ -63,7 +68,8 @@ def resolve_suite(
             problem = unknown_name("target of this suite", glob, chosen_targets)
             raise UsageError(f"In required: {problem} Add it to `targets`, or change `required`.")
     for reserializer in chosen_reserializers:
-        _check_reserializer(reserializer)
+        if reserializer not in file.reserializer:
+            _check_reserializer(reserializer, [*RESERIALIZERS, *REWRITES, *file.reserializer])
     for rule in file.tolerance:
         if not any(globs.matches(rule.target, target) for target in known_targets):
             raise UsageError("In tolerance: " + unknown_name("target", rule.target, known_targets))
@@ -98,19 +104,24 @@ def resolve_suite(
         expectations=expectations,
         schedule=file.schedule,
         fleet=file.fleet,
+        known_reserializers=file.reserializer,
+        test_folders=file.test_folder,
+        cuts=file.cut,
     ).with_targets(targets)
 
 
 def _chosen_cases(file: SuiteFile) -> list[str]:
     """A suite's own models are always chosen; the catalogue beside them only if it is asked for."""
-    own = [entry.case for entry in file.model]
-    for entry in file.model:
-        _chosen_probes(entry.skip_probes)
+    entries: list[OwnModel | OwnCases] = [*file.model, *file.test_folder, *file.cut]
+    own = [entry.case for entry in entries]
+    for entry in entries:
         if own.count(entry.case) > 1:
             raise UsageError(f"Two models are named {entry.name!r}. Rename one.")
+    for model in file.model:
+        _chosen_probes(model.skip_probes)
     return [
         *(file.cases if "cases" in file.model_fields_set or not own else []),
-        *map(globs.escape, own),
+        *(globs.escape(entry.case) + "/*" * isinstance(entry, OwnCases) for entry in entries),
     ]
 
 
@@ -133,6 +144,8 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> SuiteFile:
     file = read_toml(path, SuiteFile)
     keys = {key: getattr(file, key) for key in file.model_fields_set}
     keys["expectation"] = list(file.expectation)
+    for key in ("target", "reserializer"):
+        keys[key] = {name: spec.beside(path.parent) for name, spec in getattr(file, key).items()}
     for other in file.expectation_files:
         keys["expectation"] += read_toml(path.parent / other, ExpectationFile).expectation
     if file.extends is None:
@@ -146,9 +159,9 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> SuiteFile:
             g for g in parent.schedule.required if any(globs.matches(g, t) for t in keys["targets"])
         ]
         keys["schedule"] = parent.schedule.model_copy(update={"required": kept})
-    return parent.model_copy(
-        update={**keys, "name": file.name, "target": parent.target | file.target}
-    )
+    for key in ("target", "reserializer"):
+        keys[key] = getattr(parent, key) | keys[key]
+    return parent.model_copy(update={**keys, "name": file.name})
 
 
 def _check_target(name: str, known: dict[str, TargetSpec]) -> None:
@@ -159,11 +172,11 @@ def _check_target(name: str, known: dict[str, TargetSpec]) -> None:
         raise UsageError(f"In target.{name}: " + unknown_name("engine", engine, ENGINES))
 
 
-def _check_reserializer(text: str) -> None:
-    if text in RESERIALIZERS or is_reference(text):
+def _check_reserializer(text: str, names: list[str]) -> None:
+    if text in names or is_reference(text):
         return
     if not any(mark in text for mark in " {"):
-        raise UsageError(unknown_name("reserializer", text, RESERIALIZERS))
+        raise UsageError(unknown_name("reserializer", text, names))
     try:
         words = shlex.split(text)
     except ValueError as error:

@@ -3,6 +3,11 @@
 ENGINES = {
     "onnxruntime": "onnx_parity.targets.ort:load",
     "reference": "onnx_parity.targets.reference:load",
+    "openvino": "onnx_parity.targets.openvino:load",
+    "tract": "onnx_parity.targets.tract:load",
+    "backend": "onnx_parity.targets.backend:load",
+    "command": "onnx_parity.targets.programs:load_command",
+    "probe": "onnx_parity.targets.programs:load_probe",
 }
 
 RESERIALIZERS = {
@@ -13,6 +18,16 @@ RESERIALIZERS = {
     "external-data": "move the tensors to a data file beside the model",
     "onnx-ir": "through onnx-ir's in-memory form",
 }
+
+REWRITES = {
+    "ort-optimized": "the model as onnxruntime's graph optimizations leave it",
+    "ort-format": "onnxruntime's own .ort format",
+    "version-converter": "onnx's version converter, to the newest opset that onnxruntime loads",
+    "onnxslim": "onnxslim's optimizer",
+    "onnxscript": "onnxscript's optimizer",
+}
+# The engines and rewrites whose package is installed by the extra of the same name.
+EXTRAS = ("onnxscript", "onnxslim", "openvino", "tract")
 
 PROBES = {
     "single-row": "one row alone, which `data` has in a batch",

@@ -1,5 +1,6 @@
 """The keys of a suite file. docs/configuration.md describes them."""
 
+import shlex
 import zoneinfo
 from collections.abc import Sequence
 from datetime import datetime
@@ -10,11 +11,12 @@ from pydantic import Field, field_validator
 
 from onnx_parity.comparison.tolerance import Tolerance
 from onnx_parity.errors import UsageError, unknown_name
+from onnx_parity.plugins import is_reference
 from onnx_parity.results import globs
 from onnx_parity.results.check import BASELINE, case_id
 from onnx_parity.results.expectations import Expectation, Strict
-
-CPU_POOL = "cpu"
+from onnx_parity.suites.names import RESERIALIZERS, REWRITES
+from onnx_parity.suites.tools import ReserializerSpec, TargetSpec
 
 
 class ToleranceRule(Strict):
@@ -25,23 +27,6 @@ class ToleranceRule(Strict):
     rtol: float | None = Field(default=None, ge=0)
     quantile: float | None = Field(default=None, gt=0, le=1)
     exact: bool | None = None
-
-
-class TargetSpec(Strict):
-    engine: str
-    description: str = ""
-    optimization: Literal["none", "basic", "extended", "all"] = "all"
-    threads: int = Field(default=1, ge=0)  # 0 leaves it to the engine
-    custom_op_libraries: list[str] = Field(default_factory=list)
-    provider: str | None = None  # an execution provider; with one, nodes must be shown to run on it
-    provider_options: dict[str, str] = Field(default_factory=dict)
-    plugin: str | None = None  # the package whose `get_library_path()` gives the provider
-    pool: str | None = Field(default=None, pattern=r"^[a-z0-9][a-z0-9_-]*$")
-    scaled_tolerance: float = Field(default=0.0, ge=0)  # for arithmetic coarser than its type
-
-    @property
-    def work_pool(self) -> str:
-        return self.pool or ("gpu" if self.provider else CPU_POOL)
 
 
 class Schedule(Strict):
@@ -92,6 +77,28 @@ class OwnModel(Strict):
         return case_id(self.name)
 
 
+class OwnCases(Strict):
+    """A user's source of several cases, whose ids are `models/NAME/...`."""
+
+    name: str = Field(min_length=1)
+
+    @property
+    def case(self) -> str:
+        return case_id(self.name)
+
+
+class TestFolder(OwnCases):
+    path: str
+
+
+class Cut(OwnCases):
+    onnx: str
+    operator: str
+    data: str | None = None
+    shapes: dict[str, list[int]] = Field(default_factory=dict)
+    oracle: Literal["ort-cpu-unoptimized", "reference"] = "ort-cpu-unoptimized"
+
+
 class ExpectationFile(Strict):
     expectation: list[Expectation] = Field(default_factory=list)
 
@@ -105,6 +112,8 @@ class SuiteFile(ExpectationFile):
     exclude: list[str] = Field(default_factory=list)
     catalogues: list[str] = Field(default_factory=list)
     model: list[OwnModel] = Field(default_factory=list)
+    test_folder: list[TestFolder] = Field(default_factory=list)
+    cut: list[Cut] = Field(default_factory=list)
     targets: list[str] | None = None
     required: list[str] = Field(default_factory=list)
     reserializers: list[str] | None = None
@@ -114,6 +123,7 @@ class SuiteFile(ExpectationFile):
     timeout: float = Field(default=120.0, gt=0)
     tolerance: list[ToleranceRule] = Field(default_factory=list)
     target: dict[str, TargetSpec] = Field(default_factory=dict)
+    reserializer: dict[str, ReserializerSpec] = Field(default_factory=dict)
     expectation_files: list[str] = Field(default_factory=list)
     builtin_expectations: bool = True
     schedule: Schedule | None = None
@@ -147,6 +157,9 @@ class Suite(Strict):
     expectations: list[Expectation]
     schedule: Schedule | None
     fleet: FleetLimits
+    known_reserializers: dict[str, ReserializerSpec] = Field(default_factory=dict)
+    test_folders: list[TestFolder] = Field(default_factory=list)
+    cuts: list[Cut] = Field(default_factory=list)
 
     @property
     def baseline(self) -> TargetSpec:
@@ -156,6 +169,23 @@ class Suite(Strict):
     def targets(self) -> dict[str, TargetSpec]:
         """The targets of the runtime stage."""
         return {name: self.known_targets[name] for name in self.chosen_targets if name != BASELINE}
+
+    def reserializer(self, name: str) -> ReserializerSpec:
+        """`name` is a table's, a built-in one's, a `module:function` or a command line."""
+        if name in self.known_reserializers:
+            return self.known_reserializers[name]
+        if name in RESERIALIZERS or name in REWRITES:  # they have neither command nor function
+            return ReserializerSpec.model_construct(
+                kind="rewrite" if name in REWRITES else "lossless",
+                description=(RESERIALIZERS | REWRITES)[name],
+            )
+        if is_reference(name):
+            return ReserializerSpec(function=name)
+        return ReserializerSpec(command=shlex.split(name), timeout=self.timeout)
+
+    def reserializers_per(self, unit: Literal["file", "folder"]) -> list[str]:
+        folders = [name for name, spec in self.known_reserializers.items() if spec.per == "folder"]
+        return [name for name in self.reserializers if (name in folders) == (unit == "folder")]
 
     def with_targets(self, names: Sequence[str]) -> "Suite":
         """Replace the targets with `names`, if there are any. Each of those is required."""

@@ -1,15 +1,14 @@
 """onnxruntime."""
 
+import re
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as native
 
-from onnx_parity.errors import ParityError, describe
-from onnx_parity.suites.schema import TargetSpec
-from onnx_parity.targets import providers
+from onnx_parity.errors import describe
+from onnx_parity.suites.tools import TargetSpec
+from onnx_parity.targets import ort_values, providers
 from onnx_parity.targets.session import Feeds, Session, Source, UnsupportedError
 
 _LEVELS = {
@@ -18,7 +17,30 @@ _LEVELS = {
     "extended": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
     "all": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL,
 }
+_LACKS = re.compile(
+    r"Opset \d+ is under development|Unsupported model IR version: \d+"
+    r"|\S+ is not a registered function/op|No Op registered for \w+ with domain_version of \d+"
+    r"|Batchwise recurrent operations .* are not supported|Unsupported pooling size"
+    r"|Non per-tensor quantization is not supported|trainingMode is not supported"
+    r"|Provider type for \w+ node with name '.*' is not set"  # no provider has a kernel for it
+)
 _FATAL_ONLY = 4  # errors reach the report as exceptions
+
+
+def is_ort_format(source: Source) -> bool:
+    return isinstance(source, bytes) and source[4:8] == b"ORTM"
+
+
+def _raise_if_lacking(error: Exception) -> None:
+    if isinstance(error, native.NotImplemented):
+        raise UnsupportedError(describe(error)) from error
+    if lacks := _LACKS.search(str(error)):
+        raise UnsupportedError(f"it says {lacks[0]!r}") from error
+    if "Failed to construct locale" in str(error):
+        raise UnsupportedError(
+            "the model needs a locale that this machine lacks. Install it (by default "
+            "en_US.UTF-8), or export with the option locale='C.UTF-8'"
+        ) from error
 
 
 def load(source: Source, spec: TargetSpec, keep_optimized: Path | None = None) -> Session:
@@ -33,24 +55,27 @@ def load(source: Source, spec: TargetSpec, keep_optimized: Path | None = None) -
             entry = "session.optimized_model_external_initializers_"
             options.add_session_config_entry(entry + "file_name", f"{keep_optimized.name}.data")
             options.add_session_config_entry(entry + "min_size_in_bytes", str(1 << 20))
-    options.add_session_config_entry("session.load_model_format", "ONNX")  # whatever its suffix
+    form = "ORT" if is_ort_format(source) else "ONNX"  # whatever its suffix
+    options.add_session_config_entry("session.load_model_format", form)
     options.log_severity_level = _FATAL_ONLY
     chosen = ["CPUExecutionProvider"] if spec.provider is None else providers.attach(options, spec)
     try:
         session = onnxruntime.InferenceSession(source, options, providers=chosen, enable_fallback=0)
-    except native.NotImplemented as error:
-        raise UnsupportedError(describe(error)) from error
     except Exception as error:
-        if "Failed to construct locale" not in str(error):
-            raise
-        raise ParityError(
-            "the model needs a locale that this machine lacks. Install it (by default "
-            "en_US.UTF-8), or export with the option locale='C.UTF-8'"
-        ) from error
+        _raise_if_lacking(error)
+        raise
     names = [output.name for output in session.get_outputs()]
+    is_raw = ort_values.needs_raw(session)
 
     def run(feeds: Feeds) -> dict[str, object]:
-        return dict(zip(names, map(_dense, session.run(None, dict(feeds))), strict=True))
+        try:
+            outputs = (
+                ort_values.run_raw(session, feeds) if is_raw else session.run(None, dict(feeds))
+            )
+        except Exception as error:
+            _raise_if_lacking(error)
+            raise
+        return dict(zip(names, map(ort_values.dense, outputs), strict=True))
 
     one_row = {tuple(value.shape[:1]) for value in session.get_inputs()} == {(1,)}
     if spec.provider is None:
@@ -58,15 +83,3 @@ def load(source: Source, spec: TargetSpec, keep_optimized: Path | None = None) -
     return Session(
         run, providers.device_of(spec), providers.nodes_placed(session, spec.provider), one_row
     )
-
-
-def _dense(value: Any) -> Any:
-    if not isinstance(value, native.SparseTensor):
-        return value
-    dense = np.zeros(value.dense_shape(), value.values().dtype)
-    indices = value.get_coo_data().indices()
-    if indices.ndim == 1:
-        dense.flat[indices] = value.values()
-    else:
-        dense[tuple(indices.T)] = value.values()
-    return dense

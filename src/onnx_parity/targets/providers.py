@@ -13,7 +13,7 @@ from typing import Any
 
 import onnxruntime
 
-from onnx_parity.suites.schema import TargetSpec
+from onnx_parity.suites.tools import TargetSpec
 from onnx_parity.targets.session import UnavailableError
 
 _CUDA = "CUDAExecutionProvider"

@@ -1,6 +1,8 @@
 """ONNX's reference evaluator: a witness, not the truth."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -9,9 +11,10 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
+from onnx_parity.errors import describe
 from onnx_parity.graphs import all_nodes
-from onnx_parity.suites.schema import TargetSpec
-from onnx_parity.targets.session import Feeds, Session, Source, UnsupportedError
+from onnx_parity.suites.tools import TargetSpec
+from onnx_parity.targets.session import Feeds, Session, Source, UnsupportedError, proto_of
 
 _LACKS_OPERATOR = re.compile(r"(?:No registered implementation for operator|Node type) '(\w+)'")
 
@@ -24,27 +27,31 @@ class ZipMap(OpRun):
         return ([dict(zip(keys, row, strict=True)) for row in scores.tolist()],)
 
 
+@contextlib.contextmanager
+def _declining() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # NotImplementedError is one
+        if lacking := _LACKS_OPERATOR.search(str(error)):
+            raise UnsupportedError(f"it has no operator {lacking[1]}") from error
+        if " not implemented" in str(error):
+            raise UnsupportedError(describe(error, 200)) from error
+        raise
+
+
 def load_with_zipmap(source: Source, spec: TargetSpec) -> Session:
     """For evidence only. As a target, the evaluator is reported as it is, without ZipMap."""
     return load(source, spec, [ZipMap])
 
 
 def load(source: Source, spec: TargetSpec, extra: list[type[OpRun]] | None = None) -> Session:
-    model = (
-        onnx.load_from_string(source)
-        if isinstance(source, bytes)
-        else onnx.load(source, "protobuf")
-    )
+    model = proto_of(source)
     _sort_functions(model)
-    try:
+    with _declining():
         evaluator = ReferenceEvaluator(model, new_ops=extra)
-    except NotImplementedError as error:
-        if lacking := _LACKS_OPERATOR.search(str(error)):
-            raise UnsupportedError(f"it has no operator {lacking[1]}") from error
-        raise
 
     def run(feeds: Feeds) -> dict[str, object]:
-        with np.errstate(all="ignore"):
+        with _declining(), np.errstate(all="ignore"):
             outputs = evaluator.run(None, dict(feeds))
         return dict(zip(evaluator.output_names, outputs, strict=True))
 

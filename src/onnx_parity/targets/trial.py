@@ -3,7 +3,9 @@
 import numpy as np
 import onnx
 
-from onnx_parity.suites.schema import TargetSpec
+from onnx_parity.isolation.commands import why_absent
+from onnx_parity.plugins import resolve
+from onnx_parity.suites.tools import TargetSpec
 from onnx_parity.targets.session import UnavailableError, open_session
 
 _MODEL = """
@@ -14,6 +16,12 @@ trial (float[2, 2] X) => (float[2, 2] Y) { Y = MatMul(X, X) }
 
 def try_out(spec: TargetSpec, folder: str | None) -> str:
     """Return the device's name, or raise. Wrong answers are for the checks to find and report."""
+    if spec.command and (problem := why_absent(spec)):
+        raise UnavailableError(problem)
+    if spec.backend:
+        resolve(spec.backend, folder)
+    if spec.is_outside:  # it need not have a matrix product
+        return "its own device" if spec.on_device else "cpu"
     session = open_session(spec, onnx.parser.parse_model(_MODEL).SerializeToString(), folder)
     if spec.provider is not None and not session.device_nodes:
         raise UnavailableError(

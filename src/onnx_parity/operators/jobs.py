@@ -1,0 +1,92 @@
+"""The jobs that list the operator cases, and build one."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+import onnx
+
+from onnx_parity import subgraphs
+from onnx_parity.errors import StoreError, describe
+from onnx_parity.graphs import copy_of
+from onnx_parity.isolation.child import guarded, restart_clock
+from onnx_parity.operators import edges, standard
+from onnx_parity.operators.case import Contents, NothingToCheckError, OperatorCase
+from onnx_parity.results.check import OPERATOR_CASES, Check, Link
+from onnx_parity.results.report import CaseRecord
+from onnx_parity.stages.conformance import check_conformance
+from onnx_parity.stages.forms import with_forms
+from onnx_parity.stages.validity import objection_to
+from onnx_parity.storage.bundle import Batch, Bundle, pack
+from onnx_parity.suites.schema import Suite
+from onnx_parity.targets.session import open_session
+
+_own_cases: dict[str, dict[str, OperatorCase]] = {}  # of the last suite
+
+
+@functools.cache
+def _builtin() -> dict[str, OperatorCase]:
+    return {case.id: case for case in (*standard.cases(), *edges.cases())}
+
+
+def _own(suite: Suite, *, afresh: bool = False) -> dict[str, OperatorCase]:
+    key = repr((suite.folder, suite.seed, suite.cuts, suite.test_folders))
+    if afresh or key not in _own_cases:
+        _own_cases.clear()
+        _own_cases[key] = {case.id: case for case in _read_own(suite)}
+    return _own_cases[key]
+
+
+def _read_own(suite: Suite) -> Iterator[OperatorCase]:
+    if suite.cuts or suite.test_folders:
+        from onnx_parity.operators import cuts, folders  # which import scikit-learn
+
+        yield from (case for cut in suite.cuts for case in cuts.cases(cut, suite))
+        yield from (case for f in suite.test_folders for case in folders.cases(f, suite.folder))
+
+
+def list_cases(suite: Suite, with_builtin: bool) -> list[CaseRecord]:
+    cases = (_builtin() if with_builtin else {}) | _own(suite, afresh=True)
+    return [CaseRecord(c.id, c.family, operator=c.operator) for c in cases.values()]
+
+
+def build_case(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
+    link = Link(case, "export")
+    try:
+        recipe = (_builtin() if case.startswith(OPERATOR_CASES) else _own(suite)).get(case)
+        if recipe is None:
+            return None, [link.whole("missing", "This worker does not find the case.")]
+        restart_clock()
+        with guarded("make"):
+            bundle = _answered(case, recipe.make(), suite)
+    except NothingToCheckError as reason:
+        return None, [link.whole("skipped", str(reason))]
+    except StoreError:
+        raise
+    except Exception as error:
+        return None, [link.whole("error", f"Could not make the case: {describe(error)}")]
+    if objection := objection_to(bundle.model, link.name("file")):
+        message = f"The file is invalid: {objection}"
+        return pack(bundle), [link.whole("fail", message, "file", cause="wrong")]
+    checks = list(check_conformance(link, suite, bundle))
+    loads = all(check.inputs for check in checks)
+    return pack(with_forms(bundle, suite) if loads else bundle), checks
+
+
+def _answered(case: str, contents: Contents, suite: Suite) -> Bundle:
+    """Ask the oracle where no outputs are stored."""
+    model, batches = copy_of(contents.model), []
+    for number, (feeds, outputs) in enumerate(contents.sets):
+        if outputs is None:
+            oracle = open_session(suite.known_targets[contents.oracle], model.SerializeToString())
+            outputs = dict(oracle.run(feeds))
+        batches.append(Batch(f"data-{number}" if number else "data", 1, feeds, outputs))
+    for value in (value for value in model.graph.output if not value.HasField("type")):
+        answer = batches[0].expected[value.name]
+        value.CopyFrom(_declared(value.name, answer))
+    file = model.SerializeToString()
+    return Bundle(case, file, {}, None, batches, {}, contents.oracle, contents.own_tolerance)
+
+
+def _declared(name: str, answer: object) -> onnx.ValueInfoProto:
+    return subgraphs.typed_like(name, answer if isinstance(answer, list) else np.asarray(answer))
