@@ -2,18 +2,16 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import timedelta
 from typing import Any
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate, WorkPoolUpdate
-from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions, StateType
+from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions
 from prefect.client.schemas.schedules import CronSchedule
-from prefect.events.actions import ChangeFlowRunState
-from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 
 from onnx_parity.errors import UsageError
+from onnx_parity.flows import watching
 from onnx_parity.pipeline.deployed import hand_over
 from onnx_parity.storage.store import Store
 from onnx_parity.suites.schema import Suite
@@ -21,26 +19,19 @@ from onnx_parity.suites.tools import CPU_POOL
 from onnx_parity.tasks import names
 
 _POOL_DESCRIPTION = "Made by onnx-parity."
-_HEARTBEAT_SECONDS = 30  # the least that Prefect allows
 # It has no variables, so whoever starts a run cannot choose the command or its environment.
 _JOB_TEMPLATE = {
     "job_configuration": {
         "command": "python -m prefect.engine",
-        "env": {"PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(_HEARTBEAT_SECONDS)},
+        "env": {"PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(watching.HEARTBEAT_SECONDS)},
         "stream_output": True,
     },
     "variables": {"type": "object", "properties": {}},
 }
-# For each automation: the event after which silence means that a run is dead, and for how long.
-WATCHES = {
-    "onnx-parity: end runs without a heartbeat": ("heartbeat", 3 * _HEARTBEAT_SECONDS),
-    "onnx-parity: end runs that never start": ("Pending", 300),
-    "onnx-parity: end runs that nobody is left to cancel": ("Cancelling", 300),
-}
 
 
 def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str]) -> Iterator[str]:
-    """Yield a line for each thing now in place. With no `suites`, schedule the deployed nightly."""
+    """Yield a line for each thing now in place. With no `suites`, schedule the built-in two."""
     for suite in suites:
         if suite.name == names.ON_DEMAND or any(mark in suite.name for mark in "/%&<>"):
             raise UsageError(f"Prefect cannot have a suite named {suite.name!r}. Set `name` in it.")
@@ -54,17 +45,17 @@ def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str
         ensure_pool(client, pool)
         _deployment(client, names.SHARD_FLOW, "shard.shard", pool, pool, names.SHARD_QUEUE)
     yield f"Work pools: {', '.join(pools)}"
-    for name, (event, seconds) in WATCHES.items():
-        _watch(client, name, event, seconds)
+    watching.watch_runs(client)
 
     form = _form(deployed)
     _parent(client, names.ON_DEMAND, form, "smoke")
     yield f"Deployment {names.FLEET_FLOW}/{names.ON_DEMAND}: start it with `onnx-parity trigger`"
-    for suite in suites or [deployed["nightly"]]:
+    for suite in suites or [deployed["nightly"], deployed["upgrades"]]:
         if suite.schedule is None:
             with contextlib.suppress(ObjectNotFound):
                 old = client.read_deployment_by_name(f"{names.FLEET_FLOW}/{suite.name}")
                 client.delete_deployment(old.id)
+            watching.stop_watching(client, suite)
             continue
         cron = CronSchedule(cron=suite.schedule.cron, timezone=suite.schedule.timezone)
         _parent(
@@ -80,6 +71,7 @@ def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str
             ),
         )
         yield f"Deployment {names.FLEET_FLOW}/{suite.name}: at {cron.cron!r}, {cron.timezone}"
+        yield watching.watch_schedule(client, suite)
 
 
 def ensure_pool(client: SyncPrefectClient, pool: str) -> None:
@@ -167,30 +159,3 @@ def _form(deployed: Mapping[str, Suite]) -> dict[str, Any]:
             for position, (name, schema) in enumerate(properties.items())
         },
     }
-
-
-def _watch(client: SyncPrefectClient, name: str, event: str, seconds: float) -> None:
-    """A run whose worker is killed with it would stay Running for ever."""
-    ours: Any = {"prefect.resource.role": "tag", "prefect.resource.id": f"prefect.tag.{names.TAG}"}
-    trigger = EventTrigger(
-        match={"prefect.resource.id": "prefect.flow-run.*"},
-        match_related=ours,
-        after={f"prefect.flow-run.{event}"},
-        expect={"prefect.flow-run.*"},
-        for_each={"prefect.resource.id"},
-        posture=Posture.Proactive,
-        threshold=1,
-        within=timedelta(seconds=seconds),
-    )
-    ending = StateType.CANCELLED if event == "Cancelling" else StateType.CRASHED
-    end = ChangeFlowRunState(
-        name=None,
-        force=False,
-        state=ending,
-        message=f"Nothing was heard of it for {seconds} s.",
-    )
-    automation = AutomationCore(name=name, trigger=trigger, actions=[end])
-    if existing := client.read_automations_by_name(name):
-        client.update_automation(existing[0].id, automation)
-    else:
-        client.create_automation(automation)

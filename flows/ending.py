@@ -1,4 +1,4 @@
-"""How every run ends: judge, publish, and a final state that is the verdict."""
+"""How every run ends: judge, publish, alert, and a final state that is the verdict."""
 
 import re
 from collections.abc import Mapping
@@ -21,6 +21,7 @@ _BAD_USAGE = "Bad usage: "
 def conclude(run_id: str, failures: Mapping[str, str]) -> State[Any]:
     steps.judge(run_id, failures)
     steps.publish(run_id, return_state=True)  # a failure here is in the verdict
+    steps.alert(run_id, return_state=True)
     report = Store().get_outcome(run_id)
     create_markdown_artifact(markdown.summary(report), key="onnx-parity-summary")
     final = Completed if report.verdict == "pass" else Failed

@@ -6,8 +6,9 @@ from prefect import flow, get_client, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 
-from onnx_parity.errors import ParityError
+from onnx_parity.errors import ParityError, describe
 from onnx_parity.flows.ending import conclude, stopped_by
+from onnx_parity.pipeline.alerting import alert_stop
 from onnx_parity.pipeline.plan import new_run_id
 from onnx_parity.pipeline.sharding import Cutting
 from onnx_parity.suites.tools import CPU_POOL
@@ -32,4 +33,6 @@ def fleet(
         steps.plan(run_id, address, cases or [], cutting, flow_run.id, flow_run.ui_url)
         return conclude(run_id, fan_out(run_id, flow_run.id))
     except ParityError as error:
+        if not (cases or targets):
+            alert_stop(suite, describe(error))
         return stopped_by(error)

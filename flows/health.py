@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import DeploymentFilter, DeploymentFilterTags
 
-from onnx_parity.flows.deploying import WATCHES
+from onnx_parity.flows.watching import WATCHES
 from onnx_parity.tasks import names
 from onnx_parity.tasks.dispatch import no_worker, online_workers
 

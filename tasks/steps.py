@@ -9,6 +9,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from onnx_parity.errors import StoreError
+from onnx_parity.pipeline.alerting import alert_run
 from onnx_parity.pipeline.deployed import choose
 from onnx_parity.pipeline.judge import judge_run
 from onnx_parity.pipeline.plan import make_plan
@@ -34,3 +35,4 @@ plan = _step(make_plan).with_options(name="plan", task_run_name="plan")
 shard = _step(do_shard).with_options(name="shard", task_run_name="{name}")
 judge = _step(judge_run).with_options(name="judge", task_run_name="judge")
 publish = _step(publish_run).with_options(name="publish", task_run_name="publish")
+alert = _step(alert_run).with_options(name="alert", task_run_name="alert")

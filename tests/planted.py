@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import onnxruntime.backend
 from onnx.backend.base import Backend
 from sklearn.ensemble import RandomForestRegressor
@@ -45,6 +46,19 @@ def change_weight(model):
 def nudge_weight(model):
     _attribute(model, "coefficients").floats[1] *= 1 + 1e-6
     return model
+
+
+def change_bias(model):
+    for tensor in (t for t in model.graph.initializer if t.name == "intercepts1"):
+        tensor.float_data[0] += 1
+    return model
+
+
+def skips_relu(source, spec):
+    model = onnx.load_from_string(source)
+    for node in (node for node in model.graph.node if node.op_type == "Relu"):
+        node.op_type = "Identity"
+    return ort.load(model.SerializeToString(), spec)
 
 
 def round_floats(model):
@@ -133,6 +147,13 @@ class NegatingBackend(Backend):
     def prepare(cls, model, device="CPU"):
         prepared = onnxruntime.backend.prepare(model, device)
         return SimpleNamespace(run=lambda inputs: [-value for value in prepared.run(inputs)])
+
+
+class HalvingBackend(Backend):
+    @classmethod
+    def prepare(cls, model, device="CPU"):
+        prepared = onnxruntime.backend.prepare(model, device)
+        return SimpleNamespace(run=lambda inputs: [v.astype("e") for v in prepared.run(inputs)])
 
 
 class DecliningBackend(Backend):

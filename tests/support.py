@@ -89,6 +89,12 @@ def run_steps(suite, *patterns, shards=1):
     return Store().get_report(run_id)
 
 
+def published(report):
+    """Mark a run as published, without MLflow, so that it can be a baseline."""
+    Store().put_publication(report.run.id, {}, None)
+    return report
+
+
 def unusual(report):
     """Return the status of each check that is not a pass, by its id without the case."""
     return {c.id.partition(":")[2]: c.status for c in report.checks if c.status != "pass"}

@@ -62,10 +62,9 @@ def test_the_lstm_nodes_of_kokoro_are_cases():
     except Exception as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the model is not there: {error}")
     text = (ROOT / "examples/outside-tools/kokoro.toml").read_text()
-    report = run_steps(suite_file(text.replace('"openvino"', '"reference"')))
-    assert report.support == {
-        "DynamicQuantizeLSTM": {"ort-cpu": {"pass": 6}, "reference": {"skipped": 6}}
-    }
+    report = run_steps(suite_file(text))
+    assert report.support["DynamicQuantizeLSTM"]["ort-cpu"] == {"pass": 6}
+    assert len([c for c in report.checks if c.target == "openvino" and c.rows]) == 6
 
 
 MODEL = onnx.parser.parse_model("""

@@ -10,7 +10,9 @@ import pytest
 from support import ROOT, run, run_steps, suite_file, unusual
 
 from onnx_parity.errors import UsageError
+from onnx_parity.reserializers.fixtures import lent
 from onnx_parity.suites.loading import load_suite
+from onnx_parity.suites.tools import ReserializerSpec
 
 EXAMPLES = ROOT / "examples/outside-tools"
 pytestmark = pytest.mark.usefixtures("workers")
@@ -133,7 +135,51 @@ def test_an_output_left_by_an_earlier_call_is_stale():
     keys += "files = {'a.onnx' = 'ops/Add/both-broadcast'}\n"
     works = keys + script('cp "$1/a.onnx" out/a_again.onnx') + "'{input}']"
     assert [only(works).status for _ in range(2)] == ["pass", "pass"]
-    assert "a_again.onnx is stale" in only(keys + script("true") + "'{input}']").message
+    idle = keys + script("chmod -R u+rw out") + "'{input}']"
+    assert "a_again.onnx is stale" in only(idle).message
+
+
+def test_a_tool_that_never_compared_anything_is_no_pass():
+    keys = "cases = ['ops/Add/both-broadcast']\ntargets = []\nreserializers = ['tool']\n"
+    absent = run_steps(suite_file(f"{keys}{FILE}command = ['./absent', '{{input}}', '{{output}}']"))
+    assert (absent.verdict, absent.counts) == ("incomplete", {"pass": 1, "missing": 1})
+    accepted = "[[expectation]]\nname = 'a'\nreason = 'b'\n[[expectation.symptom]]\n"
+    accepted += "checks = ['*']\nstatus = 'error'\nerror = 'exited'\n"
+    broken = run_steps(
+        suite_file(f"{keys}{accepted}{FILE}command = ['false', '{{input}}', '{{output}}']")
+    )
+    assert (broken.verdict, broken.counts) == ("incomplete", {"pass": 1, "known": 1})
+
+
+def test_fixtures_survive_a_tool_that_removes_them_and_a_run_that_is_killed():
+    spec = ReserializerSpec(
+        command=["true", "{output}"], per="folder", input_folder="fix", files={"a.onnx": "case"}
+    )
+    Path("fix").mkdir()
+    Path("fix/a.onnx").write_text("theirs")
+    with lent(spec, {"case": b"ours"}):
+        shutil.rmtree("fix")
+    assert Path("fix/a.onnx").read_text() == "theirs"
+
+    def killed():
+        if not (child := os.fork()):
+            with lent(spec, {"case": b"ours"}):
+                os._exit(0)
+        os.waitpid(child, 0)
+
+    killed()
+    with lent(spec, {}):
+        assert Path("fix/a.onnx").read_text() == "theirs"
+    killed()
+    Path("fix/a.onnx").write_text("newer")
+    with pytest.raises(UsageError, match="has changed since"), lent(spec, {}):
+        pass
+    assert Path("fix/a.onnx").read_text() == "newer"
+
+
+def test_an_engine_must_answer_in_the_declared_type():
+    keys = "probes = []\n[target.tool]\nengine = 'backend'\nbackend = 'planted:HalvingBackend'"
+    assert only(keys, "sklearn/StandardScaler/f32").differences == ("variable:type",)
 
 
 def test_a_folder_tool_is_called_once():
@@ -181,6 +227,7 @@ PROBE += "unsupported_pattern = 'no op \\w+'\n"
         ("exit 77", "skipped", "cannot run"),
         ("echo no op Add; exit 1", "skipped", "no op Add"),
         ("echo no op Add; kill -ABRT $$", "error", "crashed with SIGABRT"),
+        ('echo no op Add; echo "thread 1 panicked at a.rs"; exit 101', "error", "a panic"),
         ("echo no op Add; exit 139", "error", "crashed with SIGSEGV"),
     ],
 )

@@ -68,7 +68,7 @@ def check(
             try:
                 model, options = convert_own(estimator, sample, case)
             except Exception as error:
-                return as_report(suite, jobs.not_converted(case, estimator, error), [])
+                return as_report(suite, jobs.not_converted(case, estimator, sample, error), [])
         arguments = (suite, case, estimator, X, _source(model), options)
         with _worker() as worker:
             examined = pickled = None
@@ -82,7 +82,8 @@ def check(
                 examined = worker.call(job, folders, pickled, step_seconds=suite.timeout)
             # An estimator that cannot leave this process is checked in it, unsupervised.
             examined = examined or jobs.examine_objects(*arguments)
-            return complete(worker, suite, examined.checks, examined.bundle, examined.notes)
+            checks = complete(worker, suite, examined.checks, examined.bundle)
+            return as_report(suite, checks, examined.notes)
 
 
 def compare(

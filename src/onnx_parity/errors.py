@@ -5,7 +5,9 @@ import os
 import re
 from collections.abc import Iterable
 
-_SECRET_NAME = re.compile(r"SECRET|PASSWORD|TOKEN|API_KEY|ACCESS_KEY|AUTH_STRING", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"SECRET|PASSWORD|TOKEN|API_KEY|ACCESS_KEY|AUTH_STRING|WEBHOOK", re.IGNORECASE
+)
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 _SHORTEST_SECRET = 6  # masking "1" or "true" would garble every message
 

@@ -7,20 +7,22 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from onnx_parity.cli.options import reading, suite_of
-from onnx_parity.cli.output import check_writable, finish, unless_finished
+from onnx_parity.cli.output import finish, unless_finished
+from onnx_parity.cli.writing import check_writable, keep_in
+from onnx_parity.environments.workers import started as started_with
 from onnx_parity.errors import ParityError
-from onnx_parity.isolation.pool import native_worker
 from onnx_parity.isolation.worker import Worker
-from onnx_parity.own.checking import complete
+from onnx_parity.own.checking import as_report, complete
 from onnx_parity.pipeline.plan import new_run_id, run_info
 from onnx_parity.results.report import CaseRecord, Report
-from onnx_parity.storage.store import Store
+from onnx_parity.settings import home_path
+from onnx_parity.storage.store import Store, digest
 from onnx_parity.suites.schema import OwnModel, Suite
 
 
 def execute(arguments: argparse.Namespace) -> int:
     suite, started = suite_of(arguments), time.time()
-    check_writable(arguments.json)
+    check_writable(arguments)
     entry = OwnModel(
         name=Path(arguments.model.removeprefix("models:/").partition("@")[0]).stem or "model",
         estimator=arguments.model,
@@ -31,16 +33,20 @@ def execute(arguments: argparse.Namespace) -> int:
         **asdict(reading(arguments)),
     )
     suite = suite.model_copy(update={"folder": str(Path.cwd())})
-    with unless_finished(arguments.json), native_worker() as worker:
+    with (
+        unless_finished(arguments),
+        started_with(suite.requirements, suite.prereleases) as worker,
+    ):
         job = "onnx_parity.own.jobs:examine_entry"
         examined = worker.call(job, suite, entry, step_seconds=suite.timeout)
-        report = complete(worker, suite, examined.checks, examined.bundle, examined.notes)
+        checks = complete(worker, suite, examined.checks, examined.bundle)
+        report = as_report(suite, checks, examined.notes, keep_in(home_path() / "reproductions"))
         if arguments.dump and examined.bundle:
             job, folder = "onnx_parity.stages.dumping:dump_bundle", Path(arguments.dump)
             worker.call(job, suite, folder, examined.bundle, step_seconds=suite.timeout)
         if arguments.log:
             report = _logged(worker, suite, report, examined.bundle, started)
-    return finish(report, arguments.json)
+    return finish(report, arguments)
 
 
 def _logged(
@@ -48,10 +54,15 @@ def _logged(
 ) -> Report:
     store, case = Store(), report.checks[0].case
     run = replace(
-        run_info(new_run_id(), suite, [], started), seconds=round(time.time() - started, 2)
+        run_info(new_run_id(), suite, [], started),
+        narrowed=True,
+        source="",
+        seconds=round(time.time() - started, 2),
     )
-    record = CaseRecord(case, case, store.put_bundle(bundle) if bundle else None, showcase=True)
+    record = CaseRecord(case, case, digest(bundle) if bundle else None, showcase=True)
     store.put_report(run.id, replace(report, run=run, cases=(record,)))
+    if bundle:  # after the report, so that `prune` never sees it unclaimed
+        store.put_bundle(bundle)
     with contextlib.suppress(ParityError):  # the outcome has it as a problem
         worker.call("onnx_parity.tracking.publishing:publish_run", run.id)
     return store.get_outcome(run.id)

@@ -13,6 +13,8 @@ from onnx_parity.suites.loading import builtin_suites, load_suite
 
 def execute(arguments: argparse.Namespace) -> int:
     suites = {given: load_suite(given) for given in arguments.suites}
+    if "nightly" in suites:
+        suites.setdefault("upgrades", load_suite("upgrades"))
     own = [suite for given, suite in suites.items() if given not in builtin_suites()]
     with connected() as client:
         with POOL:

@@ -1,18 +1,17 @@
-"""What the commands that give a verdict share: the JSON file, the summary, the exit code."""
+"""What the commands that give a verdict share: the summary, and the exit code."""
 
+import argparse
 import contextlib
-import json
-import os
 import sys
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from rich.console import Console
 
+from onnx_parity.cli.writing import write_reports
 from onnx_parity.errors import ParityError, UsageError
-from onnx_parity.files import write_atomically
 from onnx_parity.reports.terminal import print_report, printable
 from onnx_parity.results.report import EXIT_CODES, Report
+from onnx_parity.storage.store import Store
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -20,51 +19,32 @@ def console(*, stderr: bool = False) -> Console:
     return Console(file=stream, highlight=False, markup=False, emoji=False)
 
 
-def check_writable(file: str | None) -> None:
-    """Refuse a bad `--json` before the work, not after it."""
-    if file is None:
-        return
-    path = Path(file)
-    nearest = next(parent for parent in (path, *path.absolute().parents) if parent.exists())
-    if path.is_dir() or not os.access(nearest, os.W_OK) or (nearest != path and nearest.is_file()):
-        raise UsageError(f"Cannot write {file}. Give --json a file in a writable folder.")
-
-
-def write_json(file: str | None, report: Report) -> None:
-    if file is None:
-        return
-    path, data = Path(file), json.dumps(report.to_dict(), allow_nan=False).encode() + b"\n"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
-            path.write_bytes(data)
-        else:
-            write_atomically(path, data)
-    except OSError as error:
-        raise UsageError(f"Cannot write {file}: {error.strerror}.") from error
-
-
-def finish(report: Report, json_file: str | None) -> int:
-    write_json(json_file, report)
-    out = console()
-    print_report(out, report)
+def finish(report: Report, arguments: argparse.Namespace) -> int:
+    write_reports(arguments, report)
+    print_report(console(), report)
     if report.run is not None:
-        where = report.mlflow and report.mlflow.get("url", "`onnx-parity ui` opens it")
-        out.print(
-            f"Run {report.run.id}" + (f" is in MLflow: {where}" if where else ""), soft_wrap=True
-        )
+        print_links(report.run.id, report.mlflow)
     return EXIT_CODES[report.verdict]
 
 
+def print_links(run: str, mlflow: Mapping[str, str] | None) -> None:
+    links = mlflow or {}
+    where = links.get("url", "`onnx-parity ui` opens it")
+    print(f"Run {run}" + f" is in MLflow: {where}" * bool(links))
+    print(printable(f"Report: {links.get('report_url') or Store().page_url(run)}"))
+    if charts := links.get("charts_url"):
+        print(f"Charts: {charts}" + ", while `onnx-parity ui` runs" * ("url" not in links))
+
+
 @contextlib.contextmanager
-def unless_finished(json_file: str | None) -> Iterator[None]:
+def unless_finished(arguments: argparse.Namespace) -> Iterator[None]:
     """The file of an earlier run must not be left to pass for one that could not finish."""
     try:
         yield
     except UsageError:
         raise
     except (ParityError, KeyboardInterrupt) as error:
-        write_json(json_file, Report((), problems=(str(error) or "Interrupted.",)))
+        write_reports(arguments, Report((), problems=(str(error) or "Interrupted.",)))
         raise
 
 

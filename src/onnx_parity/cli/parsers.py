@@ -15,8 +15,10 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
         "smoke (the default), nightly, operators, or a file",
         {"nargs": "?", "default": "smoke"},
     ),
-    "suites": ("nightly (the default), or TOML files", {"nargs": "*", "metavar": "SUITE"}),
+    "suites": ("default: nightly and upgrades; or TOML files", {"nargs": "*", "metavar": "SUITE"}),
     "run": ("a run's id (default: the newest)", {"nargs": "?"}),
+    "what": ("a run's id (default: the newest), or a case or check of that", {"nargs": "?"}),
+    "subject": ("a case's or check's id, a bundle's hash or file, or an ONNX file", {}),
     "model": ("a file; for check, an estimator in skops, joblib or pickle, or an MLflow URI", {}),
     "onnx": ("its export (default: convert it here)", {"nargs": "?"}),
     "a": ("an ONNX file, or a folder of them", {}),
@@ -42,8 +44,18 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "--strict": ("make every warning a failure", _SWITCH),
     "--suite FILE": ("take targets, tolerances and expectations from it", {"dest": "settings"}),
     "--json FILE": ("write every check to FILE", {}),
+    "--html FILE": ("write the report as one page", {}),
+    "--junit FILE": ("write every check as JUnit XML", {}),
+    "--markdown FILE": ("write a summary for a pull request", {}),
+    "--baseline RUN": ("compare with this run, and not the last complete one", {}),
+    "--older-than DAYS": ("default: 30", {"type": float, "default": 30.0}),
+    "--dry-run": ("say what would go, and remove nothing", _SWITCH),
     "--dump DIR": ("keep every stage's model in DIR", {}),
     "--log": ("record the result in MLflow", _SWITCH),
+    "--out DIR": ("write the reproductions here (default: in the home)", {}),
+    "--package NAME": ("the package whose releases to try", {"required": True}),
+    "--good V": ("a release that works", {"required": True}),
+    "--bad V": ("a later one that does not", {"required": True}),
     "--reason TEXT": ("why they fail, for a stranger to follow", {"required": True}),
     "--name NAME": ("a short name for the root cause", {}),
     "--link URL": ("the upstream report", {}),
@@ -54,25 +66,37 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "--wait": ("wait, and exit with the verdict", _SWITCH),
 }
 _READING = "--data --columns --decimal --encoding"
-_JUDGING = "--target --skip-probe --atol --rtol --quantile --exact --strict --suite --json --dump"
+_FILES = "--json --html --junit --markdown"
+_JUDGING = (
+    f"--target --skip-probe --atol --rtol --quantile --exact --strict --suite {_FILES} --dump"
+)
 _COMMANDS = {
     "run": (
         "Build a suite's models, check them, and log to MLflow.",
-        "suite -k --target --reserializer --strict --json --dump",
+        f"suite -k --target --reserializer --strict --baseline {_FILES} --dump",
     ),
     "check": (
         "Check your own estimator against its export.",
         f"model onnx {_READING} --plugin --trust --reserializer {_JUDGING} --log",
     ),
     "compare": ("Compare two ONNX models, or two folders.", f"a b {_READING} --shape {_JUDGING}"),
+    "explain": (
+        "Find the step, node, culprit and smallest input of a run's failures.",
+        "what -k --target --out --json",
+    ),
+    "bisect": (
+        "Find the release of a package that brought a failure.",
+        f"subject --package --good --bad {_READING} --suite --json",
+    ),
     "inspect": ("Describe an ONNX model and, given data, its outputs.", f"model {_READING}"),
     "list": ("Show the cases, targets, reserializers and probes of a suite.", "suite -k"),
     "accept": ("Record a run's failures as expectations.", "run --reason -k --name --link --to"),
     "publish": ("Log a stored run to MLflow. Repeating it adds nothing.", "run"),
+    "prune": ("Remove old runs, and the bundles that nothing refers to.", "--older-than --dry-run"),
     "ui": ("Serve MLflow on this machine, and print the link to the runs.", "--port"),
     "deploy": ("Create or update the work pools and deployments in Prefect.", "suites"),
     "worker": ("Take work from a Prefect work pool, until stopped.", "--pool --limit"),
-    "trigger": ("Start a deployed suite on the workers.", "suite -k --target --wait --json"),
+    "trigger": ("Start a deployed suite on the workers.", f"suite -k --target --wait {_FILES}"),
     "doctor": ("Check each service, pool and provider, and say how to fix what is wrong.", ""),
 }
 
@@ -102,7 +126,7 @@ def parsers() -> tuple[_Parser, dict[str, _Parser]]:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     spellings = {spelling.split()[0]: spelling for spelling in _ARGUMENTS}
     for name, (summary, flags) in _COMMANDS.items():
-        epilog = _EXIT_CODES if "--json" in flags else None
+        epilog = _EXIT_CODES if _FILES in flags else None
         command = commands.add_parser(
             name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
         )

@@ -2,6 +2,7 @@
 
 import argparse
 
+from onnx_parity.cli.output import print_links
 from onnx_parity.isolation.worker import Worker
 from onnx_parity.pipeline.judge import judge_run
 from onnx_parity.settings import home
@@ -18,8 +19,5 @@ def execute(arguments: argparse.Namespace) -> int:
             worker.call("onnx_parity.tracking.publishing:publish_run", run_id)
         finally:
             worker.close(grace=15)
-    where = store.get_record(run_id, "publication")["mlflow"].get(
-        "url", "`onnx-parity ui` opens it"
-    )
-    print(f"Run {run_id} is in MLflow: {where}")
+    print_links(run_id, store.get_record(run_id, "publication")["mlflow"])
     return 0

@@ -8,10 +8,12 @@ from typing import Any
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from onnx_parity.cli.output import check_writable, console, finish, unless_finished
+from onnx_parity.cli.output import console, finish, unless_finished
+from onnx_parity.cli.writing import check_writable
 from onnx_parity.errors import ParityError, StoreError, UsageError
 from onnx_parity.isolation.pool import native_worker
 from onnx_parity.isolation.worker import Worker
+from onnx_parity.pipeline.alerting import webhook
 from onnx_parity.pipeline.plan import new_run_id
 from onnx_parity.settings import home
 from onnx_parity.storage.store import Store
@@ -27,10 +29,15 @@ def execute(arguments: argparse.Namespace) -> int:
         reserializers=arguments.reserializers,
         strict=arguments.strict,
     )
-    check_writable(arguments.json)
+    check_writable(arguments)
+    webhook()  # a bad address should show now, and not when there is something to say
     store, run_id = Store(), new_run_id()
+    for run in filter(None, (arguments.baseline, *suite.replay.runs)):
+        if not store.has_record(store.find_run(run), "report"):
+            raise UsageError(f"Run {run} has no report. Name one that has finished.")
+    suite = suite.model_copy(update={"baseline_run": arguments.baseline})
     log = home("logs") / f"{run_id}.log"
-    with unless_finished(arguments.json):
+    with unless_finished(arguments):
         with Worker(log=log) as flow_process, _progress() as on_event:
             try:
                 job = "onnx_parity.flows.local:run_here"
@@ -46,7 +53,7 @@ def execute(arguments: argparse.Namespace) -> int:
             for bundle in (case.bundle for case in report.cases if arguments.dump and case.bundle):
                 job, data = "onnx_parity.stages.dumping:dump_bundle", store.get_bundle(bundle)
                 worker.call(job, suite, Path(arguments.dump), data, step_seconds=suite.timeout)
-    return finish(report, arguments.json)
+    return finish(report, arguments)
 
 
 @contextlib.contextmanager

@@ -3,7 +3,8 @@
 import argparse
 import contextlib
 
-from onnx_parity.cli.output import check_writable, finish, write_json
+from onnx_parity.cli.output import finish
+from onnx_parity.cli.writing import asked_for, check_writable, write_reports
 from onnx_parity.errors import ParityError, UsageError
 from onnx_parity.flows.ending import read_ending
 from onnx_parity.flows.server import connected
@@ -15,15 +16,15 @@ from onnx_parity.tasks.dispatch import cancel
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    if arguments.json and not arguments.wait:
-        raise UsageError("--json needs --wait.")
-    check_writable(arguments.json)
+    for flag in asked_for(arguments) if not arguments.wait else ():
+        raise UsageError(f"--{flag} needs --wait.")
+    check_writable(arguments)
     with connected() as client:
         flow_run, page = start(client, arguments.suite, arguments.patterns, arguments.targets)
         print(f"Started the flow run {page or flow_run}", flush=True)
         if not arguments.wait:
             return 0
-        write_json(arguments.json, Report((), problems=("The run gave no report.",)))
+        write_reports(arguments, Report((), problems=("The run gave no report.",)))
         try:
             state = wait_for_end(client, flow_run)
         except KeyboardInterrupt:
@@ -36,8 +37,8 @@ def execute(arguments: argparse.Namespace) -> int:
         error = UsageError if code == UsageError.exit_code else ParityError
         raise error(f"The flow run ended as {state.name}. {message}")
     # The verdict comes from Prefect, so a CI job needs the store only for the details.
-    with contextlib.suppress(*(() if arguments.json else (ParityError,))):
-        finish(Store().get_outcome(run_id), arguments.json)
+    with contextlib.suppress(*(() if asked_for(arguments) else (ParityError,))):
+        finish(Store().get_outcome(run_id), arguments)
         return code
     print(message)
     return code

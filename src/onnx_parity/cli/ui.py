@@ -9,11 +9,11 @@ from onnx_parity.settings import home
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    def announce(event: tuple[str, bool]) -> None:
-        link, is_ours = event
-        print(
-            f"The runs are at {link}" + ("\nPress Ctrl-C to stop." if is_ours else ""), flush=True
-        )
+    def announce(event: tuple[str, str, bool]) -> None:
+        runs, charts, is_ours = event
+        print(f"The runs are at {runs}\nThe charts are at {charts}", flush=True)
+        if is_ours:
+            print("Press Ctrl-C to stop.", flush=True)
 
     log = home("logs") / "ui.log"
     with contextlib.suppress(KeyboardInterrupt), Worker(log=log) as server:

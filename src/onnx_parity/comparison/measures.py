@@ -83,6 +83,23 @@ def differences(diff: Diff) -> tuple[str, ...]:
     return tuple(sorted(found))
 
 
+def points(diff: Diff, most: int = 60) -> list[list[float]] | None:
+    """Return [expected, actual, differs] for a spread of the elements of the worst numeric leaf."""
+    numeric = [leaf for leaf in diff.differing.values() if kind_of(leaf.actual) != "string"]
+    if not numeric:
+        return None
+    leaf = max(numeric, key=lambda leaf: (leaf.is_float, leaf.bad.mean()))
+    want, got = (widened(array).real.ravel() for array in (leaf.expected, leaf.actual))
+    bad, finite = leaf.bad.ravel(), np.isfinite(want) & np.isfinite(got)
+    chosen = []
+    for among in (np.flatnonzero(finite & ~bad), np.flatnonzero(finite & bad)):
+        by_error = among[np.argsort(leaf.error.ravel()[among], kind="stable")]
+        chosen += by_error[
+            np.linspace(0, len(among) - 1, min(len(among), most // 2), dtype=int)
+        ].tolist()
+    return [[float(f"{want[i]:.7g}"), float(f"{got[i]:.7g}"), int(bad[i])] for i in chosen] or None
+
+
 def example(name: str, leaf: LeafDiff, among: Array, sides: tuple[str, str]) -> str:
     """Show the worst element `among` a leaf's, with the value that each side gave."""
     at = np.unravel_index(np.argmax(np.where(among, leaf.error, -1.0)), among.shape)

@@ -32,6 +32,7 @@ class _Supervision:
     board: Board
     faults: dict[str, str] = field(default_factory=dict)
     steps: list[str] = field(default_factory=lambda: [""])
+    prefix: str = ""
     sending: threading.Lock = field(default_factory=threading.Lock)
 
     def send(self, kind: str, payload: object) -> None:
@@ -48,6 +49,7 @@ def guarded(step: str) -> Iterator[None]:
     if _supervision is None:
         yield
         return
+    step = _supervision.prefix + step
     if fault := _supervision.faults.get(fitted(step)):
         raise NativeFaultError(fault)
     _supervision.steps.append(step)
@@ -57,6 +59,23 @@ def guarded(step: str) -> Iterator[None]:
     finally:
         _supervision.steps.pop()
         _supervision.board.show(_supervision.steps[-1])
+
+
+@contextlib.contextmanager
+def steps_of(part: str) -> Iterator[None]:
+    """Tell apart the steps of a job that does the same ones several times."""
+    if _supervision is None:
+        yield
+        return
+    outer, _supervision.prefix = _supervision.prefix, f"{_supervision.prefix}{part} "
+    try:
+        yield
+    finally:
+        _supervision.prefix = outer
+
+
+def is_supervised() -> bool:
+    return _supervision is not None
 
 
 def restart_clock() -> None:

@@ -8,15 +8,17 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Protocol
 
 import psutil
 
 from onnx_parity.errors import ParityError, redact
-from onnx_parity.isolation.child import restart_clock
+from onnx_parity.isolation.child import is_supervised, restart_clock
 
+NOT_STARTED = "it did not start"
+_PANIC = re.compile(r"^thread .* panicked at ", re.MULTILINE)  # how a program in Rust crashes
 _PLACEHOLDER = re.compile(r"\{(env:)?(\w+)\}")
 _KEPT_BYTES = 8000
 _READ_BYTES = 64 << 20
@@ -86,7 +88,7 @@ def run_command(program: Program, scratch: Path, **values: object) -> str:
                 stderr=log,
             )
         except (OSError, ValueError) as error:
-            raise CommandError(f"it did not start: {why_absent(program) or error}") from None
+            raise CommandError(f"{NOT_STARTED}: {why_absent(program) or error}") from None
         code = _wait(process, program.timeout)
         output = _read(log).replace(str(scratch), "...")
     if code is None:
@@ -95,6 +97,8 @@ def run_command(program: Program, scratch: Path, **values: object) -> str:
     if number := -code if code < 0 else max(code - _SIGNALLED, 0):
         with contextlib.suppress(ValueError):
             raise CommandError(f"it crashed with {signal.Signals(number).name}", output)
+    if code and _PANIC.search(output):
+        raise CommandError("it crashed with a panic", output)
     if code:
         raise CommandError(f"it exited with {code}", output, code)
     return output
@@ -111,10 +115,18 @@ def _wait(process: "subprocess.Popen[bytes]", seconds: float) -> int | None:
     finally:
         if process.returncode is None:
             parent = psutil.Process(process.pid)
-            for member in (*parent.children(recursive=True), parent):
+            for member in (*parent.children(recursive=True), parent, *_orphans()):
                 with contextlib.suppress(psutil.Error):
                     member.kill()
             process.wait()
+
+
+def _orphans() -> Iterator[psutil.Process]:
+    """A worker leads a process group, in which there is nothing else but what commands started."""
+    for pid in psutil.pids() if is_supervised() else ():
+        with contextlib.suppress(OSError, psutil.Error):
+            if pid != os.getpid() == os.getpgid(pid):
+                yield psutil.Process(pid)
 
 
 def _read(log: IO[bytes]) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from onnx_parity.isolation.worker import StoppedError, Worker
 
@@ -11,11 +11,11 @@ from onnx_parity.isolation.worker import StoppedError, Worker
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
-def native_worker() -> Worker:
+def native_worker(settings: Mapping[str, str] | None = None) -> Worker:
     """Return a worker for training, conversion and inference."""
     threads = {name: os.environ.get(name, "1") for name in _ONE_THREAD}
     # skl2onnx iterates over sets, so the bytes of an export depend on the hash seed.
-    return Worker({**threads, "PYTHONHASHSEED": "0"})
+    return Worker({**threads, "PYTHONHASHSEED": "0", **(settings or {})})
 
 
 class WorkerPool:
@@ -51,15 +51,15 @@ class WorkerPool:
             worker.close()
 
     @contextlib.contextmanager
-    def borrow(self, kind: str = "") -> Iterator[Worker]:
-        """A worker is only ever lent for one `kind` of work."""
+    def borrow(self, kind: str = "", settings: Mapping[str, str] | None = None) -> Iterator[Worker]:
+        """A worker is only ever lent for one `kind` of work, which decides its `settings`."""
         with self._lock:
             if self._stopped or not self._users:
                 raise StoppedError("The run was stopped.")
             if self._idle.get(kind):
                 worker = self._idle[kind].pop()
             else:
-                worker = native_worker()
+                worker = native_worker(settings)
                 self._all.append(worker)
         try:
             yield worker

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ import onnx
 from onnx_parity.comparison.leaves import Array
 from onnx_parity.errors import UsageError
 from onnx_parity.graphs import real_inputs
-from onnx_parity.oracles.table import Columns, Table, is_numeric
+from onnx_parity.oracles.table import Columns, Table, is_numeric, take
 
 Feeds = dict[str, Any]
 
@@ -72,6 +73,27 @@ class Feeder:
                 for position, index in enumerate(entry.columns):
                     columns[index] = array[:, position]
         return columns
+
+    def columns_of(self, feeds: Mapping[str, Any]) -> Columns:
+        """Return the rows that `feeds` stand for. A column that is not fed repeats a real value."""
+        rows = len(next(iter(feeds.values())))
+        columns = self.columns(dict(feeds), take(self.table.columns, [0] * rows))
+        for entry in self._inputs:
+            value = feeds[entry.name]
+            if entry.shape is None:
+                names = self.table.names or []
+                return [np.array([row.get(name, 0.0) for row in value]) for name in names]
+            for position, index in enumerate(entry.columns if entry.dtype == object else ()):
+                # Text was fed as `str`, so a missing value or a number has to be looked up.
+                known = {str(item): item for item in self.table.columns[index]}
+                texts = value.reshape(rows, -1)[:, position]
+                columns[index] = np.array([known.get(text, text) for text in texts], dtype=object)
+        return columns
+
+    @property
+    def column_names(self) -> dict[str, list[str]]:
+        names = self.table.names
+        return {e.name: [str(names[i]) for i in e.columns] for e in self._inputs} if names else {}
 
     def as_fed(self, columns: Columns) -> Columns:
         """Round numbers to the model's input types, so that both sides see the same probe."""

@@ -2,38 +2,43 @@
 
 from collections.abc import Sequence
 
+from onnx_parity.isolation.pool import POOL
 from onnx_parity.isolation.worker import Worker
+from onnx_parity.pipeline.casework import folder_forms, later_stages
 from onnx_parity.pipeline.devices import absent_targets
+from onnx_parity.pipeline.explaining import Explainer
 from onnx_parity.pipeline.judge import idle_tools, judged
 from onnx_parity.pipeline.plan import versions_for
-from onnx_parity.pipeline.shards import folder_forms, later_stages
 from onnx_parity.results.check import Check, Link
+from onnx_parity.results.explanations import Keep, with_reproductions
 from onnx_parity.results.report import Report
 from onnx_parity.suites.schema import Suite
 
 
 def complete(
-    worker: Worker,
-    suite: Suite,
-    checks: Sequence[Check],
-    bundle: bytes | None,
-    notes: Sequence[str],
-) -> Report:
-    """Add the stages after `export`, if the suite has any, and judge."""
+    worker: Worker, suite: Suite, checks: Sequence[Check], bundle: bytes | None
+) -> list[Check]:
+    """Add the stages after `export`, if the suite has any."""
     case, absent = checks[0].case, absent_targets(worker, suite, suite.targets)
     names = [name for name in suite.reserializers if suite.reserializer(name).takes(case)]
     links = [Link(case, "reserialize", reserializer=name) for name in names]
+    links += [Link(case, "runtime", target) for target in suite.targets if target not in absent]
     forms: dict[str, object] = {}
     for name in (name for name in suite.reserializers_per("folder") if name in names):
         forms |= folder_forms(worker, suite, name, [(case, bundle)] if bundle else []).get(case, {})
-    links += [Link(case, "runtime", target) for target in suite.targets if target not in absent]
-    every = [*checks, *later_stages(worker, suite, checks, bundle, links, forms)]
-    every += [Link(case, "runtime", target).whole(*why) for target, why in absent.items()]
-    return as_report(suite, every, notes)
+    explainer = Explainer(suite, suite.expectations, suite.explain_seconds)
+    with POOL:
+        later = later_stages(worker, explainer, checks, bundle, links, forms)
+    return [*checks, *later, *(Link(case, "runtime", t).whole(*why) for t, why in absent.items())]
 
 
-def as_report(suite: Suite, checks: Sequence[Check], notes: Sequence[str]) -> Report:
+def as_report(
+    suite: Suite, checks: Sequence[Check], notes: Sequence[str], keep: Keep | None = None
+) -> Report:
+    """`keep` writes the reproductions. Without it there are none."""
     versions = versions_for(suite) if suite.expectations else {}
-    checks, stale = judged(checks, suite, versions, [])
-    problems = idle_tools(suite, checks)
+    checks, stale = judged(with_reproductions(checks, keep), suite, versions, [])
+    problems = (
+        idle_tools(suite, checks) if suite.name != "compare" else ()
+    )  # it has one tool a side
     return Report(tuple(checks), None, (), tuple(stale), problems, notes=tuple(notes))

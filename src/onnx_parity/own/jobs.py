@@ -12,9 +12,10 @@ from typing import Any
 
 import onnx
 
+from onnx_parity.diagnosis.exports import explain_conversion, explain_export
 from onnx_parity.errors import ParityError, StoreError, UsageError, describe
 from onnx_parity.graphs import real_inputs
-from onnx_parity.isolation.child import guarded
+from onnx_parity.isolation.child import NativeFaultError, guarded
 from onnx_parity.oracles.binding import bind
 from onnx_parity.own.advice import with_advice
 from onnx_parity.own.columns import as_rows, columns_of
@@ -59,13 +60,18 @@ def _examine(
             with guarded("convert"):
                 model, options = convert_own(estimator, rows, case)
         except Exception as error:
-            return Examined(not_converted(case, estimator, error))
+            return Examined(not_converted(case, estimator, rows, error))
     if options is None:
         binding = guess_binding(estimator, first_rows(estimator, rows), model, suite)
     else:
         binding = bind(estimator, model, options)
     export = Export(case, estimator, rows, model, binding, batches, is_users=True)
     bundle, checks = check_export(export, suite)
+    failing = [c for c in checks if c.fails or (suite.strict and c.status == "warn")]
+    explained = {
+        c.id: c for c in explain_export(export, suite, bundle, failing, suite.explain_seconds)
+    }
+    checks = [explained.get(check.id, check) for check in checks]
 
     notes = [
         "Outputs: " + ", ".join(f"{name} is {method}" for name, method in bundle.methods.items())
@@ -83,12 +89,19 @@ def _examine(
     return Examined(with_advice(checks, estimator, traits), pack(with_forms(bundle, suite)), notes)
 
 
-def not_converted(case: str, estimator: Any, error: Exception) -> list[Check]:
+def not_converted(case: str, estimator: Any, rows: Any, error: Exception) -> list[Check]:
+    from onnx_parity.own.exporting import convert_own
+
     message = f"Could not convert the estimator: {describe(error)}"
     if type(error).__name__ in ("MissingShapeCalculator", "MissingConverter"):
         message = message.partition(" It usually")[0]
         message += " Register a converter for it; on the command line, with --plugin."
-    return with_advice([Link(case, "export").whole("error", message)], estimator, ["f32"])
+    check = Link(case, "export").whole("error", message)
+    if not isinstance(error, NativeFaultError):
+        check = explain_conversion(
+            check, estimator, rows, lambda *part: convert_own(part[0], part[1], case)
+        )
+    return with_advice([check], estimator, ["f32"])
 
 
 def examine_objects(

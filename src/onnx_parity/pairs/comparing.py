@@ -1,5 +1,6 @@
 """The caller's side of `compare`: which pairs there are, and on which targets."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -54,9 +55,14 @@ def compare_all(
     reading: ReadOptions,
 ) -> tuple[list[Check], list[str]]:
     used = {name: suite.known_targets[name] for name in pairs[0].targets}
+    if used[pairs[0].targets[0]].engine == "probe":
+        raise UsageError(
+            f"A probe takes its shapes from another target. Give --target {BASELINE} first."
+        )
     absent = next(iter(absent_targets(worker, suite, used).values()), None)
     checks: list[Check] = []
     notes: list[str] = []
+    deadline = time.monotonic() + suite.explain_seconds
     for pair in pairs:
         lacking = [side for side in pair.sources if isinstance(side, Path) and not side.exists()]
         if pair.in_folder and lacking:
@@ -66,6 +72,8 @@ def compare_all(
         elif absent:
             checks.append(pair.link.whole(*absent))
         else:
+            if checks and time.monotonic() > deadline:
+                suite = suite.model_copy(update={"explain_seconds": 0})
             found, said = _compare(
                 worker, suite, replace(pair, inputs=inputs, shapes=shapes, reading=reading)
             )

@@ -18,6 +18,7 @@ from onnx_parity.explanation.rounding import Rounding
 from onnx_parity.graphs import all_nodes, attributes_of, real_inputs, spelled
 from onnx_parity.isolation.child import guarded
 from onnx_parity.isolation.commands import output_of_tool
+from onnx_parity.pairs.evidence import Evidence
 from onnx_parity.pairs.generating import generate
 from onnx_parity.pairs.given import Feeds, as_input, given_feeds
 from onnx_parity.pairs.graph_probes import graph_probes
@@ -41,7 +42,13 @@ _FAR = 30  # times the generated floats: past the bounds of the usual activation
 def compare_pair(suite: Suite, pair: Pair) -> tuple[list[Check], list[str]]:
     """Return the checks, and notes on how the models were matched and fed."""
     comparison = _Comparison(suite, pair)
-    return list(comparison.checks()), comparison.notes
+    checks = list(comparison.checks())
+    if failing := [c for c in checks if c.fails or (suite.strict and c.status == "warn")]:
+        from onnx_parity.pairs.disputes import explain_pair  # a pair that agrees does not load it
+
+        explained = {check.id: check for check in explain_pair(comparison.evidence, failing)}
+        checks = [explained.get(check.id, check) for check in checks]
+    return checks, comparison.notes
 
 
 class _Comparison:
@@ -56,7 +63,18 @@ class _Comparison:
         self._methods, self._classes = _classifier_outputs(self._files[0].proto)
         self._sides = ("A", "B") if pair.link.stage == "reserialize" else pair.targets
         self._is_small = self._files[0].size <= _LARGEST_FOR_EVIDENCE
+        self._differing: dict[str, Feeds] = {}
         self.notes = self._matching.notes
+
+    @property
+    def evidence(self) -> Evidence:
+        adapt = functools.partial(self._adapted, 0), functools.partial(self._adapted, 1)
+        feeds = {"data": self._real.feeds if self._real else next(self._data()), **self._differing}
+        real = self._real.feeds if self._real else feeds["data"]
+        sides = (self._files, self._sides, adapt, self._matching.outputs)
+        return Evidence(
+            self._suite, self._pair, *sides, feeds, real, self._yardstick or Yardstick()
+        )
 
     def checks(self) -> Iterator[Check]:
         link, batches = self._link, self._data()
@@ -199,6 +217,7 @@ class _Comparison:
                 hint = " If the generated inputs do not suit it, give --data or --shape." * (
                     self._pair.inputs is None
                 )
+                self._differing.setdefault(name, feeds)
                 message = f"Could not run {label}: {describe(error)}{hint}"
                 return link.check(name, "error", message, log=output_of_tool(error))
         batch = Batch(name, self._rows(feeds), feeds, {})
@@ -211,6 +230,8 @@ class _Comparison:
         check = conclude(
             link, batch, diff, self._sides, self._witnesses if may_explain else None, part=part
         )
+        if check.status != "pass":
+            self._differing.setdefault(name, feeds)
         return on_device(check, device.device, placed)
 
     def _measure(self, batch: Batch, expected: Leaves) -> Yardstick:

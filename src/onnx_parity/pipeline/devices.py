@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from filelock import FileLock
 
+from onnx_parity.environments.making import make
 from onnx_parity.errors import ParityError, describe
 from onnx_parity.isolation.child import NativeFaultError
 from onnx_parity.isolation.worker import StoppedError, Worker
@@ -31,6 +32,8 @@ class Trial:
 
 def try_target(worker: Worker, spec: TargetSpec, folder: str | None = None) -> Trial:
     try:
+        if spec.requirements:  # here, since downloading is no step with a time limit
+            make(spec.requirements, spec.prereleases, ["onnx"])
         job = "onnx_parity.targets.trial:try_out"
         return Trial(device=worker.call(job, spec, folder, step_seconds=_START_SECONDS))
     except StoppedError:
@@ -39,8 +42,13 @@ def try_target(worker: Worker, spec: TargetSpec, folder: str | None = None) -> T
         return Trial(problem=describe(error), crashed=isinstance(error, NativeFaultError))
 
 
+def _is_owed(spec: TargetSpec) -> bool:
+    """A user's own engine, or a release that was asked for, is required without saying so."""
+    return spec.is_outside or bool(spec.requirements)
+
+
 def _may_be_absent(spec: TargetSpec) -> bool:
-    return spec.on_device or spec.is_outside or spec.engine in EXTRAS
+    return spec.on_device or _is_owed(spec) or spec.engine in EXTRAS
 
 
 def absent_targets(
@@ -52,7 +60,7 @@ def absent_targets(
         for name, spec in targets.items()
     }
     working = [name for name, trial in trials.items() if trial.problem is None]
-    required = [*suite.required, *(globs.escape(n) for n, t in targets.items() if t.is_outside)]
+    required = [*suite.required, *(globs.escape(n) for n, t in targets.items() if _is_owed(t))]
     unmet = [g for g in required if not any(globs.matches(g, name) for name in working)]
     return {
         name: (

@@ -1,5 +1,6 @@
 """Gathers the shards' results into the report: what is missing, what is known, the verdict."""
 
+import contextlib
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,13 +8,17 @@ from dataclasses import replace
 from typing import Any
 
 from onnx_parity.errors import AbsentObjectError, CorruptObjectError
-from onnx_parity.pipeline.plan import load_plan
+from onnx_parity.history.changes import LOOK_BACK, with_changes
+from onnx_parity.history.nights import complete_nights, night_of, remember
+from onnx_parity.history.upgrading import against_installed
+from onnx_parity.pipeline.plan import Plan, load_plan, versions_for
 from onnx_parity.pipeline.sharding import remember_costs
 from onnx_parity.pipeline.shards import CaseResult, read_shard
 from onnx_parity.results.check import Check
 from onnx_parity.results.expectations import apply_expectations, stale_expectations
-from onnx_parity.results.report import Report
+from onnx_parity.results.report import Report, RunInfo
 from onnx_parity.storage.store import Store
+from onnx_parity.suites.names import RESERIALIZERS, REWRITES
 from onnx_parity.suites.schema import Suite
 
 
@@ -33,27 +38,53 @@ def judged(
 
 def idle_tools(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
     """A gate for someone's tool must not pass on the strength of the other checks."""
-    tools = [name for name, spec in suite.targets.items() if spec.is_outside]
-    tools += [name for name in suite.reserializers if name in suite.known_reserializers]
-    used = {check.reserializer or check.target for check in checks if check.status != "skipped"}
+    builtin = (RESERIALIZERS | REWRITES).keys() - suite.known_reserializers.keys()
+    tools = [("runtime", name) for name, spec in suite.targets.items() if spec.is_outside]
+    tools += [("reserialize", name) for name in suite.reserializers if name not in builtin]
+    spoke = (c for c in checks if c.differing_rows is not None or c.fails or c.status == "missing")
+    heard = {(check.stage, check.reserializer or check.target) for check in spoke}
     return tuple(
-        f"{name} compared nothing. Choose cases that it takes, or see why they were skipped."
-        for name in tools
-        if name not in used
+        f"{name} compared nothing. Choose cases that it takes, or see why it did not take these."
+        for stage, name in tools
+        if (stage, name) not in heard
     )
 
 
 def judge_run(run_id: str, failures: Mapping[str, str]) -> None:
     """Store the report. `failures` says, for the shards that did not finish, why."""
     store, plan = Store(), load_plan(run_id)
+    suite, report = plan.suite, _gathered(store, plan, plan.run, failures, installed=False)
+    if suite.against_installed:
+        run = replace(
+            plan.run, versions=versions_for(suite.model_copy(update={"requirements": []}))
+        )
+        report = against_installed(report, _gathered(store, plan, run, failures, installed=True))
+    else:
+        report = _with_history(store, suite, report, run_id)
+    store.put_report(run_id, report)
+    remember(store, suite.name, night_of(report))
+    remember_costs(store, suite.name, report.cases)
+
+
+def _with_history(store: Store, suite: Suite, report: Report, run_id: str) -> Report:
+    nights = complete_nights(store, suite.name, run_id, LOOK_BACK)
+    for baseline in [suite.baseline_run] if suite.baseline_run else [night.run for night in nights]:
+        with contextlib.suppress(AbsentObjectError, CorruptObjectError):
+            return with_changes(report, store.get_report(baseline), nights)
+    return report
+
+
+def _gathered(
+    store: Store, plan: Plan, run: RunInfo, failures: Mapping[str, str], *, installed: bool
+) -> Report:
     by_case: dict[str, list[Check]] = {case.id: [] for case in plan.cases}
     built: dict[str, CaseResult] = {}
     run_seconds: Counter[str] = Counter()
     workers: list[dict[str, Any]] = []
-    for shard in plan.shards.values():
+    for shard in (shard for shard in plan.shards.values() if shard.installed == installed):
         why = next((failures[s] for s in (*shard.builds, shard.name) if s in failures), None)
         try:
-            record = read_shard(store, run_id, shard.name)
+            record = read_shard(store, run.id, shard.name)
             results = record.cases
             workers += [record.worker] * (record.worker not in workers)
         except AbsentObjectError:
@@ -72,19 +103,16 @@ def judge_run(run_id: str, failures: Mapping[str, str]) -> None:
                 run_seconds.update({case: result.seconds})
 
     every = [check for checks in by_case.values() for check in checks]
-    checks, stale = judged(every, plan.suite, plan.run.versions, plan.cases_left_out)
+    checks, stale = judged(every, plan.suite, run.versions, plan.cases_left_out)
     cases = [
         replace(
             case,
             bundle=built[case.id].bundle,
             build_seconds=built[case.id].seconds,
             run_seconds=run_seconds[case.id],
+            **built[case.id].model,
         )
         for case in plan.cases
     ]
-    run = replace(plan.run, seconds=round(time.time() - plan.run.started, 2), workers=workers)
-    store.put_report(
-        run_id,
-        Report(tuple(checks), run, tuple(cases), tuple(stale), idle_tools(plan.suite, checks)),
-    )
-    remember_costs(store, run.suite, cases)
+    run = replace(run, seconds=round(time.time() - run.started, 2), workers=workers)
+    return Report(tuple(checks), run, tuple(cases), tuple(stale), idle_tools(plan.suite, checks))

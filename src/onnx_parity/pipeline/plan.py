@@ -1,5 +1,6 @@
 """What a run is to do, cut into shards. Stored first, so that nothing goes missing unseen."""
 
+import contextlib
 import functools
 import secrets
 import time
@@ -7,6 +8,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from onnx_parity.environments.index import UnmadeError
+from onnx_parity.environments.making import BUILD_STACK, settled, versions_in
+from onnx_parity.history.replays import bundles_to_replay
 from onnx_parity.isolation.child import notify
 from onnx_parity.pipeline import machine
 from onnx_parity.pipeline.selection import select_cases
@@ -14,8 +18,9 @@ from onnx_parity.pipeline.sharding import Cutting, Shard, cut, known_costs
 from onnx_parity.results.check import Link
 from onnx_parity.results.report import CaseRecord, RunInfo
 from onnx_parity.storage.store import Store
+from onnx_parity.suites.names import EXTRAS
 from onnx_parity.suites.schema import Suite
-from onnx_parity.suites.tools import CPU_POOL, TargetSpec
+from onnx_parity.suites.tools import CPU_POOL, Releases, TargetSpec
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,10 @@ class Plan:
     cases: list[CaseRecord]
     cases_left_out: list[str]
     shards: dict[str, Shard]
+
+    @functools.cached_property
+    def replays(self) -> dict[str, dict[str, str]]:
+        return {case.id: case.replays for case in self.cases if case.replays}
 
     def links(self, shard: Shard, case: str) -> list[Link]:
         """Return the links of a case for which `shard` owes at least one check each."""
@@ -36,6 +45,7 @@ class Plan:
         return [
             *(Link(case, "reserialize", reserializer=name) for name in reserializers),
             *(Link(case, "runtime", target) for target in self.targets(shard)),
+            *[Link(case, "replay")] * (shard.pool == CPU_POOL and case in self.replays),
         ]
 
     def targets(self, shard: Shard) -> dict[str, TargetSpec]:
@@ -51,14 +61,40 @@ def new_run_id() -> str:
 
 
 def run_info(run_id: str, suite: Suite, patterns: Sequence[str], started: float) -> RunInfo:
-    facts = (versions_for(suite), machine.hardware())
-    return RunInfo(run_id, suite.name, suite.seed, suite.strict, list(patterns), started, *facts)
+    facts = (suite.seed, suite.strict, list(patterns), started, versions_for(suite))
+    of_targets = {
+        n: versions_in(t.requirements) for n, t in suite.targets.items() if t.requirements
+    }
+    return RunInfo(
+        run_id,
+        suite.name,
+        *facts,
+        machine.hardware(),
+        narrowed=suite.narrowed,
+        source=suite.source,
+        target_versions=of_targets,
+    )
 
 
 def versions_for(suite: Suite) -> dict[str, str]:
-    return machine.versions(
-        sorted({name for entry in suite.expectations for name in entry.versions})
-    )
+    named = sorted({name for entry in suite.expectations for name in entry.versions})
+    engines = [spec.engine for spec in suite.targets.values()]
+    named += [name for name in EXTRAS if name in (*engines, *suite.reserializers)]
+    return machine.versions(named) | versions_in(suite.requirements)
+
+
+def with_pins(suite: Suite) -> Suite:
+    """Settle what "newest" means, once for all shards. Where that fails, they report it."""
+
+    def pinning(spec: Releases, beside: Sequence[str]) -> dict[str, Any]:
+        with contextlib.suppress(UnmadeError):
+            if spec.requirements:
+                return {"requirements": settled(spec.requirements, spec.prereleases, beside)}
+        return {}
+
+    targets = {n: t.model_copy(update=pinning(t, ["onnx"])) for n, t in suite.targets.items()}
+    changes = {"known_targets": suite.known_targets | targets, **pinning(suite, BUILD_STACK)}
+    return suite.model_copy(update=changes)
 
 
 def make_plan(
@@ -69,14 +105,18 @@ def make_plan(
     prefect_run_id: str | None = None,
     prefect_url: str | None = None,
 ) -> list[Shard]:
-    """Store the plan, and return its shards with every build shard before any run shard."""
+    """Store the plan, and return its shards each after those that it waits for."""
     started = time.time()
     store = Store()
-    suite = Suite.model_validate(store.get_suite(suite_address))
+    suite = with_pins(Suite.model_validate(store.get_suite(suite_address)))
+    suite_address = store.put_suite(suite.model_dump())
     cases, left_out = select_cases(suite, patterns)
+    replays = bundles_to_replay(store, suite, run_id)
+    cases = [replace(case, replays=replays.get(case.id, {})) for case in cases]
     pools = sorted({CPU_POOL, *(spec.work_pool for spec in suite.targets.values())})
     shards = cut([case.id for case in cases], known_costs(store, suite.name), pools, cutting)
     shards += _folder_shards(suite, shards)
+    shards += [_on_installed(shard) for shard in shards if suite.against_installed]
     run = run_info(run_id, suite, patterns, started)
     run = replace(run, prefect_run_id=prefect_run_id, prefect_url=prefect_url)
     record: dict[str, Any] = {
@@ -89,6 +129,15 @@ def make_plan(
     store.put_record(run_id, "plan", record)
     notify(("total", sum(len(shard.cases) for shard in shards)))
     return shards
+
+
+def _on_installed(shard: Shard) -> Shard:
+    name, after, *after_all = (
+        n and f"installed-{n}" for n in (shard.name, shard.after, *shard.after_all)
+    )
+    return replace(
+        shard, name=str(name), after=after, after_all=list(map(str, after_all)), installed=True
+    )
 
 
 def _folder_shards(suite: Suite, others: Sequence[Shard]) -> list[Shard]:

@@ -1,8 +1,11 @@
 """Which cases of the catalogue a suite and `-k` choose."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 
+from onnx_parity.environments.index import UnmadeError
+from onnx_parity.environments.workers import borrowed
 from onnx_parity.errors import UsageError, unknown_name
 from onnx_parity.isolation.pool import POOL
 from onnx_parity.plugins import extra, is_reference, resolve
@@ -35,7 +38,11 @@ def _listed(suite: Suite) -> list[CaseRecord]:
     """Each catalogue takes seconds to load, so one that the suite cannot name is left alone."""
     named = [*suite.cases, *suite.exclude, *(r.case for r in suite.tolerance if r.case != "*")]
     listed = [CaseRecord(entry.case, entry.case) for entry in suite.models]  # each is a family
-    with POOL, POOL.borrow() as worker:
+    with POOL, contextlib.ExitStack() as stack:
+        try:
+            worker = stack.enter_context(borrowed(suite.requirements, suite.prereleases))
+        except UnmadeError:  # the shards will report it, for the cases as they are installed
+            worker = stack.enter_context(POOL.borrow())
         call = functools.partial(worker.call, step_seconds=300)
         call("onnx_parity.pipeline.selection:require_tools", suite)
         if not all(glob.startswith((OPERATOR_CASES, OWN_CASES)) for glob in named):

@@ -23,6 +23,7 @@ class Shard:
     pool: str = CPU_POOL
     reserializer: str | None = None  # one that takes all models at once, and so has its own shard
     after_all: list[str] = field(default_factory=list)  # for that, every build shard
+    installed: bool = False  # it is of the side of an upgrade that has the installed releases
 
     @property
     def builds(self) -> list[str]:

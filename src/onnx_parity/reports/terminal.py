@@ -10,7 +10,8 @@ from rich.padding import Padding
 from rich.text import Text
 
 from onnx_parity.results.check import Check
-from onnx_parity.results.report import GRADES, Report, grade_of
+from onnx_parity.results.explanations import sentences_of
+from onnx_parity.results.report import GRADES, INSTALLED, Report, grade_of
 
 _MOST_FAILURES = 15
 _MOST_GROUPS = 6
@@ -28,6 +29,12 @@ _STYLES = {
     "device": "blue",
     "note": "blue",
     "support": "blue",
+    "changed": "blue",
+    "fixed": "green",
+    "drifted": "yellow",
+    "flaky": "yellow",
+    "lost": "bold magenta",
+    "slower": "yellow",
     "problem": "bold magenta",
 }
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -77,18 +84,31 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
     failing: dict[object, list[Check]] = {}
     for check in having("fail", "error"):
         failing.setdefault(check.link, []).append(check)
-    for first, *others in list(failing.values())[:_MOST_FAILURES]:
-        place = [first.case, first.stage, first.link.subject, first.inputs, first.cause]
+    newest_first = sorted(failing.values(), key=lambda checks: checks[0].change == "failing")
+    for first, *others in newest_first[:_MOST_FAILURES]:
+        place = [
+            first.case,
+            first.stage,
+            first.link.subject,
+            first.inputs,
+            first.cause,
+            _age(first),
+        ]
         also = ", ".join(check.id.rpartition(":")[2] for check in others)
-        details = [first.message, *([f"Also fails on {also}."] if others else [])]
+        details = [
+            first.message,
+            *sentences_of(first),
+            *([f"Also fails on {also}."] if others else []),
+        ]
         yield first.status, "  ".join(filter(None, place)), details
-    if unlisted := sum(map(len, list(failing.values())[_MOST_FAILURES:])):
+    if unlisted := sum(map(len, newest_first[_MOST_FAILURES:])):
         yield (
             "fail",
             f"... and {_counted(unlisted, 'more failing check')}; --json FILE lists all.",
             [],
         )
 
+    yield from _changes(report)
     for note in report.notes[:_MOST_FAILURES]:
         yield "note", note, []
     if len(report.notes) > _MOST_FAILURES:
@@ -119,8 +139,9 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
         "known": [str(c.expectation) for c in having("known")],
         "skipped": [c.message for c in having("skipped")],
     }
+    is_upgrade = report.changes is not None and report.changes.baseline == INSTALLED
     for status, texts in reasons.items():
-        if texts:
+        if texts and (status == "missing" or not is_upgrade):
             yield status, _counted(len(texts), "check"), _commonest(texts)
     if stale := report.stale_expectations:
         more = [f"... and {len(stale) - _MOST_GROUPS} more"] if len(stale) > _MOST_GROUPS else []
@@ -129,6 +150,32 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
             "These expectations no longer fail; remove them.",
             [*stale[:_MOST_GROUPS], *more],
         )
+
+
+def _age(check: Check) -> str | None:
+    if check.change == "failing":
+        return f"(since run {check.since})"
+    return check.change and f"({check.change})"
+
+
+def _changes(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
+    if (changes := report.changes) is None:
+        return
+    if reasons := list(changes.lost.values()):
+        yield "lost", f"{_counted(len(reasons), 'check')} no longer compared", _commonest(reasons)
+    for change in ("fixed", "drifted", "flaky"):
+        if cases := [check.case for check in report.checks if check.change == change]:
+            yield change, _counted(len(cases), "check"), _commonest(cases)
+    if changes.slower:
+        yield "slower", _counted(len(changes.slower), "model"), changes.slower[:_MOST_GROUPS]
+    facts = [
+        f"{name}: {old or 'none'} to {new or 'none'}"
+        for name, (old, new) in (changes.versions | changes.hardware).items()
+    ]
+    facts += [f"{_counted(len(changes.models), 'model file')}"] * bool(changes.models)
+    if facts or changes.baseline == INSTALLED:
+        against = "against" if changes.baseline == INSTALLED else "since run"
+        yield "changed", f"{against} {changes.baseline}", facts or ["No release is newer."]
 
 
 def _support(support: Mapping[str, Mapping[str, Mapping[str, int]]]) -> list[str]:

@@ -1,51 +1,46 @@
 """Runs a reserializer once for a whole folder of models."""
 
 import contextlib
-import hashlib
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from filelock import FileLock
-
 from onnx_parity.errors import ParityError, UsageError, describe
-from onnx_parity.files import safe_name
 from onnx_parity.isolation.child import restart_clock
 from onnx_parity.isolation.commands import CommandError, run_command
 from onnx_parity.readers.onnx_files import open_onnx
+from onnx_parity.reserializers.fixtures import file_names
 from onnx_parity.reserializers.running import MODEL_FILE
 from onnx_parity.suites.tools import ReserializerSpec
 
-_ASIDE = ".onnx-parity-aside"
+_BACK = 2 * 10**9  # nanoseconds: more than the step of the coarsest file system's clock
 
 Outcome = dict[str, bytes] | ParityError  # a rewritten model's files by name, or why it has none
 
 
 def reserialize_all(spec: ReserializerSpec, models: Mapping[str, bytes]) -> dict[str, Outcome]:
-    """`models` and the result are by case."""
-    fixed = {case: name for name, case in spec.files.items()}
-    names = {
-        case: fixed.get(case) or f"{safe_name(case.replace('/', '.'))}.onnx" for case in models
-    }
-    with tempfile.TemporaryDirectory(prefix="onnx-parity-") as scratch, _turn(spec):
+    """`models` and the result are by case. A fixed input folder must have the models already."""
+    names = file_names(spec, models)
+    with tempfile.TemporaryDirectory(prefix="onnx-parity-") as scratch:
         source, target = (
             Path(spec.cwd, folder).absolute() if folder else Path(scratch, side)
             for side, folder in (("in", spec.input_folder), ("out", spec.output_folder))
         )
         outputs = {case: target / _output_name(spec, name) for case, name in names.items()}
         try:
-            target.mkdir(parents=True, exist_ok=True)
-            with _placed(source, {names[case]: model for case, model in models.items()}):
-                before = {case: _identity(path) for case, path in outputs.items()}
+            for folder in (source, target):
+                folder.mkdir(parents=True, exist_ok=True)
+            for case, model in models.items() if spec.input_folder is None else ():
+                (source / names[case]).write_bytes(model)
+            with _dated_back(outputs.values()) as is_stale:
                 said = run_command(spec, Path(scratch), input=source, output=target)
-                return {case: _collect(path, before[case], said) for case, path in outputs.items()}
+                return {case: _collect(p, is_stale(p), said) for case, p in outputs.items()}
         except CommandError as error:
             return dict.fromkeys(models, error)
         except OSError as error:
-            return dict.fromkeys(
-                models, ParityError(f"its folders are not usable: {describe(error)}")
-            )
+            problem = ParityError(f"its folders are not usable: {describe(error)}")
+            return dict.fromkeys(models, problem)
 
 
 def _output_name(spec: ReserializerSpec, name: str) -> str:
@@ -55,68 +50,29 @@ def _output_name(spec: ReserializerSpec, name: str) -> str:
 
 
 @contextlib.contextmanager
-def _turn(spec: ReserializerSpec) -> Iterator[None]:
-    """Runs that share a fixed folder take turns."""
-    with contextlib.ExitStack() as held:
-        fixed = filter(None, (spec.input_folder, spec.output_folder))
-        for folder in sorted({Path(spec.cwd, folder).resolve() for folder in fixed}):
-            key = hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
-            lock = FileLock(Path(tempfile.gettempdir(), f"onnx-parity-{os.getuid()}-{key}.lock"))
-            held.enter_context(lock.acquire(cancel_check=_keep_waiting))
-        yield
+def _dated_back(paths: Iterable[Path]) -> Iterator[Callable[[Path], bool]]:
+    """Date old outputs back for a while, so that writing one again shows, however soon."""
+    before = {path: path.stat() for path in paths if path.is_file()}
+    marks = {}
+    for path, old in before.items():
+        os.utime(path, ns=(old.st_atime_ns, old.st_mtime_ns - _BACK))
+        marks[path] = path.stat().st_mtime_ns
 
+    def is_stale(path: Path) -> bool:
+        return path.is_file() and path.stat().st_mtime_ns == marks.get(path)
 
-def _keep_waiting() -> bool:
-    restart_clock()
-    return False
-
-
-@contextlib.contextmanager
-def _placed(folder: Path, files: Mapping[str, bytes]) -> Iterator[None]:
-    """Put `files` in the folder for a while. What had their names waits in a folder inside it."""
-    aside = folder / _ASIDE
-    _put_back(aside, ())  # what a run that was killed left there
-    aside.mkdir(parents=True)
-    ours = []
     try:
-        for name, data in files.items():
-            if os.path.lexists(folder / name):
-                (folder / name).rename(aside / name)
-            ours.append(folder / name)
-            (folder / name).write_bytes(data)
-        yield
+        yield is_stale
     finally:
-        _put_back(aside, ours)
+        for path in filter(is_stale, before):
+            os.utime(path, ns=(before[path].st_atime_ns, before[path].st_mtime_ns))
 
 
-def _put_back(aside: Path, ours: Iterable[Path]) -> None:
-    for path in ours:
-        path.unlink(missing_ok=True)
-    if aside.is_dir():
-        for path in aside.iterdir():
-            path.replace(aside.parent / path.name)
-        aside.rmdir()
-
-
-def _identity(path: Path) -> tuple[int, ...] | None:
-    """Date an old output back, so that writing it again shows however coarse the clock is."""
-    if not path.is_file():
-        return None
-    old = path.stat()
-    os.utime(path, ns=(old.st_atime_ns, old.st_mtime_ns - 2 * 10**9))
-    return _stamp(path)
-
-
-def _stamp(path: Path) -> tuple[int, ...]:
-    found = path.stat()
-    return found.st_ino, found.st_mtime_ns, found.st_ctime_ns
-
-
-def _collect(path: Path, before: tuple[int, ...] | None, said: str) -> Outcome:
+def _collect(path: Path, is_stale: bool, said: str) -> Outcome:
     restart_clock()
     if not path.is_file():
         return CommandError(f"it ended without writing the output file {path.name}", said)
-    if _stamp(path) == before:
+    if is_stale:
         return CommandError(f"the output {path.name} is stale: this call did not write it", said)
     files = {MODEL_FILE: path.read_bytes()}
     with contextlib.suppress(UsageError):  # the stage reports an invalid file

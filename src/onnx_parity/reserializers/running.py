@@ -33,7 +33,7 @@ def reserialize(name: str, model: bytes, suite: Suite) -> dict[str, bytes]:
                 (BUILTIN | REWRITES)[name](source, target)
         except (NothingToDoError, CommandError):
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise ParityError(describe(error).replace(scratch, "...")) from error
         if not target.is_file():
             raise CommandError("it ended without writing the output file", said)

@@ -19,7 +19,7 @@ def symptoms_of(checks: Iterable[Check]) -> list[Symptom]:
     for check in checks:
         text = None
         if check.status == "error" or not check.differences:
-            text = check.message.partition(NOT_COVERED)[0][:_ERROR_TEXT]
+            text = check.message.partition(NOT_COVERED)[0][: None if check.log else _ERROR_TEXT]
         size = math.floor(math.log10(check.max_abs_error)) if check.max_abs_error else None
         groups[check.status, check.cause, text, check.differences, size].append(check)
     return [_symptom(members, key[2]) for key, members in groups.items()]

@@ -1,10 +1,11 @@
 """One comparison and what came of it."""
 
+import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
-Stage = Literal["export", "reserialize", "runtime"]
+Stage = Literal["export", "reserialize", "runtime", "replay"]
 Status = Literal["pass", "warn", "fail", "error", "known", "skipped", "missing"]
 Cause = Literal["tie", "precision", "boundary", "wrong"]
 
@@ -45,27 +46,44 @@ class Check:
     structure_changed: bool | None = None
     lost_fields: tuple[str, ...] | None = None
     log: str | None = None
+    blame: str | None = None
+    explanation: dict[str, Any] | None = None
+    since: str | None = None
+    points: list[list[float]] | None = None
+    # Timings are no part of what a check found.
+    seconds: float | None = field(default=None, compare=False)
+    load_seconds: float | None = field(default=None, compare=False)
+    oracle_seconds: float | None = field(default=None, compare=False)
+
+    @property
+    def fails(self) -> bool:
+        return self.status in ("fail", "error")
 
     @property
     def link(self) -> "Link":
         return Link(self.case, self.stage, self.target, self.reserializer)
 
-    def to_dict(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in FIELDS}
+    def to_dict(self, *, brief: bool = False) -> dict[str, Any]:
+        """`brief` leaves out the fields that have defaults and are null, as the store does."""
+        values = dict(zip(FIELDS, _VALUES(self), strict=True))
         for name in _LISTS:
             values[name] = None if values[name] is None else list(values[name])
-        return values
+        return (
+            {k: v for k, v in values.items() if v is not None or k in _NEEDED} if brief else values
+        )
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Check":
-        known = {name: values[name] for name in FIELDS if name in values}
+        known = {name: value for name, value in values.items() if name in _KNOWN}
         for name in _LISTS:
             if known.get(name) is not None:
                 known[name] = tuple(known[name])
         return cls(**known)
 
 
-FIELDS = tuple(field.name for field in fields(Check))
+FIELDS = tuple(entry.name for entry in fields(Check))
+_KNOWN, _VALUES = frozenset(FIELDS), operator.attrgetter(*FIELDS)
+_NEEDED = ("reserializer", "inputs")
 _LISTS = ("differences", "lost_fields")
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from onnx_parity.results.check import BY_SEVERITY, STATUSES, Check, Status
 
 FORMAT = 1
+INSTALLED = "the installed releases"
 _MOST_ROWS_SHOWN = 200
 Verdict = Literal["pass", "fail", "incomplete"]
 GRADES = ("whole", "in part", "faulty", "not run")
@@ -26,6 +27,9 @@ class CaseRecord:
     build_seconds: float = 0.0
     run_seconds: float = 0.0
     operator: str | None = None  # the one that it is about, in the support table
+    model_hash: str | None = None
+    model_bytes: int | None = None
+    replays: dict[str, str] = field(default_factory=dict)  # earlier bundles, and each one's run
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,21 @@ class RunInfo:
     prefect_run_id: str | None = None
     prefect_url: str | None = None
     workers: list[dict[str, Any]] = field(default_factory=list)  # each kind that did a shard
+    narrowed: bool = False  # by a flag other than -k
+    source: str = ""  # the suite as `onnx-parity run` takes it
+    target_versions: dict[str, dict[str, str]] = field(default_factory=dict)  # where they differ
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What is different since the baseline, beside each check's own `change`."""
+
+    baseline: str  # a run's id, or INSTALLED
+    versions: dict[str, list[str | None]] = field(default_factory=dict)  # before and after
+    hardware: dict[str, list[str | None]] = field(default_factory=dict)
+    models: list[str] = field(default_factory=list)  # the cases whose file has other bytes
+    lost: dict[str, str] = field(default_factory=dict)  # checks that no longer run, and why
+    slower: list[str] = field(default_factory=list)
 
 
 def counts_of(checks: Iterable[Check]) -> dict[str, int]:
@@ -78,6 +97,7 @@ class Report:
     problems: tuple[str, ...] = ()  # faults of the run itself, such as an MLflow that is down
     mlflow: dict[str, str] | None = None
     notes: tuple[str, ...] = ()  # how the models and the data were read
+    changes: Changes | None = None
 
     def __repr__(self) -> str:
         return f"<Report: {self.verdict}, {self.counts}>"
@@ -115,6 +135,12 @@ class Report:
         return "incomplete" if verdict == "pass" and self.problems else verdict
 
     @property
+    def is_complete(self) -> bool:
+        """Unlike the verdict, this holds whether or not something failed."""
+        compared = any(check.differing_rows is not None for check in self.checks)
+        return compared and "missing" not in self.counts and not self.problems
+
+    @property
     def counts(self) -> dict[str, int]:
         return counts_of(self.checks)
 
@@ -132,7 +158,7 @@ class Report:
             cell[status] = cell.get(status, 0) + 1
         return table
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, *, brief: bool = False) -> dict[str, Any]:
         return {
             "format": FORMAT,
             "verdict": self.verdict,
@@ -142,9 +168,10 @@ class Report:
             "stale_expectations": list(self.stale_expectations),
             "run": asdict(self.run) if self.run else None,
             "mlflow": self.mlflow,
+            "changes": asdict(self.changes) if self.changes else None,
             "support": self.support,
             "cases": [asdict(case) for case in self.cases],
-            "checks": [check.to_dict() for check in self.checks],
+            "checks": [check.to_dict(brief=brief) for check in self.checks],
         }
 
     @classmethod
@@ -157,4 +184,5 @@ class Report:
             problems=tuple(values["problems"]),
             mlflow=values["mlflow"],
             notes=tuple(values["notes"]),
+            changes=Changes(**values["changes"]) if values.get("changes") else None,
         )

@@ -7,17 +7,36 @@ from onnx_parity.errors import describe
 from onnx_parity.isolation.child import guarded
 from onnx_parity.isolation.commands import output_of_tool
 from onnx_parity.results.check import Check, Link
+from onnx_parity.stages.timing import timed
 from onnx_parity.storage.bundle import Batch
 from onnx_parity.suites.schema import Suite
 from onnx_parity.suites.tools import TargetSpec
-from onnx_parity.targets.session import Session, UnsupportedError, open_session
+from onnx_parity.targets.session import Feeds, Session, UnsupportedError, open_session
+
+
+def open_timed(spec: TargetSpec, model: bytes, folder: str) -> Session:
+    session, seconds = timed(lambda: open_session(spec, model, folder))
+    return replace(session, load_seconds=seconds)
+
+
+def run_timed(session: Session, inputs: str, feeds: Feeds, like: Leaves | None = None) -> Leaves:
+    if inputs != "data":
+        return session(feeds, like)
+    leaves, session.exchange.seconds = timed(lambda: session(feeds, like), again=True)
+    return leaves
+
+
+def with_timings(check: Check, session: Session) -> Check:
+    if check.inputs != "data" or check.rows is None or check.stage not in ("export", "runtime"):
+        return check
+    return replace(check, seconds=session.exchange.seconds, load_seconds=session.load_seconds)
 
 
 def load_on(link: Link, suite: Suite, model: bytes) -> Session | Check:
     spec = suite.known_targets[link.target]
     try:
         with guarded(link.name("model")):
-            session = open_session(spec, model, suite.folder)
+            session = open_timed(spec, model, suite.folder)
     except UnsupportedError as reason:
         return link.whole("skipped", _declined(link, reason))
     except Exception as error:
@@ -28,7 +47,7 @@ def load_on(link: Link, suite: Suite, model: bytes) -> Session | Check:
 def run_on(link: Link, session: Session, batch: Batch, like: Leaves) -> Leaves | Check:
     try:
         with guarded(link.name(batch.name)):
-            return session(batch.feeds, like)
+            return run_timed(session, batch.name, batch.feeds, like)
     except Exception as error:
         # A rewritten file that the baseline declines is the reserializer's fault.
         if isinstance(error, UnsupportedError) and link.reserializer is None:

@@ -13,7 +13,7 @@ from onnx_parity.explanation.causes import Witnesses
 from onnx_parity.explanation.rounding import Rounding
 from onnx_parity.isolation.child import guarded
 from onnx_parity.results.check import BASELINE, Check, Link
-from onnx_parity.stages.attempts import on_device, run_on
+from onnx_parity.stages.attempts import on_device, run_on, with_timings
 from onnx_parity.stages.conclusion import conclude, yardstick_for
 from onnx_parity.storage.bundle import Batch, Bundle
 from onnx_parity.suites.schema import Suite
@@ -87,4 +87,4 @@ class Baseline:
                 placed = session.placed  # now, since the search for a cause runs it again
                 if not isinstance(actual, Check):
                     actual = judge(batch, self.answers[batch.name], actual)
-                yield on_device(actual, session.device, placed)
+                yield with_timings(on_device(actual, session.device, placed), session)

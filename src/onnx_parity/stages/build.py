@@ -6,7 +6,7 @@ from onnx_parity.errors import describe
 from onnx_parity.isolation.child import NativeFaultError, guarded
 from onnx_parity.oracles.binding import bind, main_roles
 from onnx_parity.oracles.methods import call
-from onnx_parity.results.check import Check, Link
+from onnx_parity.results.check import Check, Link, Status
 from onnx_parity.results.report import CaseRecord
 from onnx_parity.stages.export import Export, check_export
 from onnx_parity.stages.forms import with_forms
@@ -21,8 +21,11 @@ def list_cases(suite: Suite) -> list[CaseRecord]:
 
 def build_case(suite: Suite, case_id: str) -> tuple[bytes | None, list[Check]]:
     """Return the bundle, unless there is no model, and the checks of the `export` stage."""
-    case = catalogue(tuple(suite.catalogues), suite.folder)[case_id]
-    link = Link(case.id, "export")
+    case = catalogue(tuple(suite.catalogues), suite.folder).get(case_id)
+    link = Link(case_id, "export")
+    if case is None:  # on the installed side of an upgrade that brings it
+        status: Status = "skipped" if suite.against_installed else "missing"
+        return None, [link.whole(status, "The releases of this worker have no such case.")]
     if case.estimator is None:
         message = "skl2onnx converts this estimator, but the catalogue has no case for it."
         return None, [link.whole("missing", message)]

@@ -47,6 +47,8 @@ def yardstick_for(
         functools.cache(functools.partial(suite.tolerance_for, link.case, link.target)),
         scales_of(expected, probabilities),
         max(relative_bound(*floats), suite.known_targets[link.target].scaled_tolerance),
+        # Else an engine could earn the bound of float16 by answering in it.
+        same_types=suite.known_targets[link.target].is_outside,
     )
 
 
@@ -96,6 +98,7 @@ def conclude(
         return link.check(batch.name, "pass", "", **figures)
 
     figures["differences"] = measures.differences(diff)
+    figures["points"] = measures.points(diff)
     if diff.mismatches:
         said = [f"The output {name} {m.text}." for name, m in diff.mismatches.items()]
         said += [measures.example(n, leaf, leaf.bad, sides) for n, leaf in diff.differing.items()]

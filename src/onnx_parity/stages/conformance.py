@@ -12,11 +12,11 @@ import onnx
 
 from onnx_parity.comparison.diff import compare
 from onnx_parity.comparison.leaves import Leaves, flatten
-from onnx_parity.comparison.tolerance import Tolerance
+from onnx_parity.comparison.tolerance import Tolerance, Yardstick
 from onnx_parity.explanation.causes import Witnesses
 from onnx_parity.explanation.rounding import Rounding
 from onnx_parity.results.check import Check, Link
-from onnx_parity.stages.attempts import load_on, on_device, run_on
+from onnx_parity.stages.attempts import load_on, on_device, run_on, with_timings
 from onnx_parity.stages.conclusion import conclude, pooled, yardstick_for
 from onnx_parity.storage.bundle import STORED, Batch, Bundle
 from onnx_parity.suites.schema import Suite
@@ -26,6 +26,7 @@ _ROUNDING = "That is beyond the case's own tolerance, and within rounding at the
 
 
 def check_conformance(link: Link, suite: Suite, bundle: Bundle) -> Iterator[Check]:
+    """At the `export` stage this also puts the baseline's answers in the bundle."""
     if link.target == bundle.oracle:
         yield link.whole("skipped", f"{link.target} is the oracle of this case.")
         return
@@ -37,8 +38,9 @@ def check_conformance(link: Link, suite: Suite, bundle: Bundle) -> Iterator[Chec
         actual = run_on(link, session, batch, flatten(batch.expected))
         placed = session.placed
         if not isinstance(actual, Check):
+            batch.answers.update(actual if link.stage == "export" else {})
             actual = _judge(link, suite, bundle, batch, session, actual)
-        yield on_device(actual, session.device, placed)
+        yield with_timings(on_device(actual, session.device, placed), session)
 
 
 def _judge(
@@ -50,21 +52,29 @@ def _judge(
         return Witnesses(oracle, session, rounding, batch.feeds, {}, None)
 
     expected = flatten(batch.expected)
-    usual = pooled(yardstick_for(suite, link, batch, expected, {}), expected, {})
-    usual = replace(usual, same_types=True)
+    usual, *own = yardsticks_of(link, suite, bundle, batch)
     sides = ("expected" if bundle.oracle == STORED else bundle.oracle, link.target)
     verdict = functools.partial(conclude, link, batch, sides=sides, is_specified=True)
     diff = compare(expected, actual, usual)
-    if bundle.own_tolerance is None:
+    if not own:
         return verdict(diff, witnesses=None if bundle.oracle == STORED else witnesses)
-
-    def own(output: str) -> Tolerance:
-        users = usual.tolerance_for(output)
-        keys = bundle.own_tolerance or {}
-        return users if users.is_explicit else replace(users, atol=keys["atol"], rtol=keys["rtol"])
-
-    check = verdict(compare(expected, actual, replace(usual, tolerance_for=own)))
+    check = verdict(compare(expected, actual, own[0]))
     if check.status == "fail" and diff.agrees:
         message = f"{check.message} {_ROUNDING}"
         return replace(check, status="warn", cause="precision", message=message)
     return check
+
+
+def yardsticks_of(link: Link, suite: Suite, bundle: Bundle, batch: Batch) -> list[Yardstick]:
+    """Return the usual one and then, if the case has a tolerance of its own, that one."""
+    expected, keys = flatten(batch.expected), bundle.own_tolerance
+    usual = pooled(yardstick_for(suite, link, batch, expected, {}), expected, {})
+    usual = replace(usual, same_types=True)
+    if keys is None:
+        return [usual]
+
+    def own(output: str) -> Tolerance:
+        users = usual.tolerance_for(output)
+        return users if users.is_explicit else replace(users, atol=keys["atol"], rtol=keys["rtol"])
+
+    return [usual, replace(usual, tolerance_for=own)]

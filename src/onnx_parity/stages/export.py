@@ -5,8 +5,8 @@ It runs where the estimator lives, since the evidence for a cause needs more of 
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,12 +28,14 @@ from onnx_parity.oracles.tie_breaks import TieBreaks, tied_rows
 from onnx_parity.probes.material import Material, sampled
 from onnx_parity.probes.registry import PROBES
 from onnx_parity.results.check import REAL_INPUTS, Check, Link
+from onnx_parity.stages.attempts import open_timed, run_timed, with_timings
 from onnx_parity.stages.conclusion import conclude, yardstick_for
 from onnx_parity.stages.merging import merged
+from onnx_parity.stages.timing import timed
 from onnx_parity.stages.validity import objection_to
 from onnx_parity.storage.bundle import Batch, Bundle
 from onnx_parity.suites.schema import Suite
-from onnx_parity.targets.session import Session, open_session
+from onnx_parity.targets.session import Session
 
 _PROBE_SAMPLE = 256  # rows that probes start from
 
@@ -49,32 +51,42 @@ class Export:
     binding: Binding
     more_rows: Iterable[Any] = ()  # further batches, which only the `data` check sees
     is_users: bool = False  # then rows that the estimator refuses are bad input, and no result
+    differing: dict[str, Batch] = field(default_factory=dict)  # filled in: the first such batch
 
 
 def check_export(export: Export, suite: Suite) -> tuple[Bundle, list[Check]]:
-    stage = _ExportStage(export, suite)
+    stage = ExportStage(export, suite)
     checks = list(stage.checks())
-    return Bundle(
-        export.case, stage.file, stage.methods, stage.oracle.classes, stage.batches
-    ), checks
+    parts = (stage.file, stage.methods, stage.oracle.classes, stage.batches)
+    return Bundle(export.case, *parts, columns=stage.feeder.column_names), checks
 
 
-class _ExportStage:
-    def __init__(self, export: Export, suite: Suite) -> None:
+class ExportStage:
+    def __init__(self, export: Export, suite: Suite, earlier: Sequence[Batch] = ()) -> None:
+        """`earlier` holds the real rows, if the stage is only to be asked about others."""
         self._suite = suite
         self._model = export.model
         self._link = Link(export.case, "export")
-        self._feeder = Feeder(export.model, Table(export.rows))
+        self.feeder = Feeder(export.model, Table(export.rows))
         self._export = export
         self._binding = export.binding
         self._tie_breaks = TieBreaks(export.estimator)
         self._yardstick: Yardstick | None = None
+        self._oracle_seconds: float | None = None
         types = {output.name: output.type for output in export.model.graph.output}
-        self.oracle = Oracle(export.estimator, self._feeder.table, self._binding.roles, types)
+        self.oracle = Oracle(export.estimator, self.feeder.table, self._binding.roles, types)
         roles = self._binding.roles
         self.methods = {name: roles[name].method for name in types if name in roles}
         self.file: bytes = export.model.SerializeToString()
-        self.batches: list[Batch] = []
+        self.batches = list(earlier)
+        if earlier:
+            expected = flatten(earlier[0].expected)
+            self._yardstick = yardstick_for(suite, self._link, earlier[0], expected, self.methods)
+
+    def check_rows(self, rows: Any) -> Check | None:
+        session = open_timed(self._suite.baseline, self.file, self._suite.folder)
+        rounding = Rounding(self._model, self._suite.baseline, session)
+        return self._check_inputs("data", session, rounding, 1, Table(rows))
 
     def checks(self) -> Iterator[Check]:
         link = self._link
@@ -83,19 +95,19 @@ class _ExportStage:
             if objection := objection_to(self.file, link.name("file")):
                 yield link.whole("fail", f"The file is invalid: {objection}", "file", cause="wrong")
             with guarded(link.name("model")):
-                session = open_session(self._suite.baseline, self.file, self._suite.folder)
+                session = open_timed(self._suite.baseline, self.file, self._suite.folder)
         except Exception as error:
             yield link.whole("error", f"Could not load the model: {describe(error)}")
             return
         rounding = Rounding(self._model, self._suite.baseline, session)
-        tables = itertools.chain([self._feeder.table], map(Table, self._export.more_rows))
+        tables = itertools.chain([self.feeder.table], map(Table, self._export.more_rows))
         parts = [self._check_inputs("data", session, rounding, *part) for part in enumerate(tables)]
         data = merged([part for part in parts if part is not None])
-        yield data
+        yield replace(with_timings(data, session), oracle_seconds=self._oracle_seconds)
         if not self.batches:  # the estimator refuses its own rows, so there is nothing to go on
             return
         for name in self._suite.probes:
-            if check := self._check_inputs(name, session, rounding, 0, self._feeder.table):
+            if check := self._check_inputs(name, session, rounding, 0, self.feeder.table):
                 yield _beside(check, data)
 
     def _check_outputs(self) -> Iterator[Check]:
@@ -111,9 +123,9 @@ class _ExportStage:
 
     @functools.cached_property
     def _material(self) -> Material:
-        table, seed = self._feeder.table, self._suite.seed
+        table, seed = self.feeder.table, self._suite.seed
         rows = sampled(np.random.default_rng(seed), len(table), _PROBE_SAMPLE)
-        sample = self._feeder.as_fed(take(table.columns, rows))
+        sample = self.feeder.as_fed(take(table.columns, rows))
         return Material(self.oracle.estimator, table, sample, seed)
 
     def _ask(self, name: str, table: Table) -> tuple[Columns, Answers] | None:
@@ -136,11 +148,13 @@ class _ExportStage:
         link = self._link
         try:
             with guarded(f"{link.name(name)} {part} oracle"):
-                if (asked := self._ask(name, table)) is None:
+                asked, seconds = timed(lambda: self._ask(name, table))
+                if asked is None:
                     return None
+                self._oracle_seconds = self._oracle_seconds or seconds
                 columns, answers = asked
-                feeds = self._feeder.feeds(columns)
-                tied = tied_rows(self.oracle.estimator, self._feeder.table.build(columns))
+                feeds = self.feeder.feeds(columns)
+                tied = tied_rows(self.oracle.estimator, self.feeder.table.build(columns))
         except UsageError:
             raise
         except Exception as error:
@@ -155,12 +169,12 @@ class _ExportStage:
         failure, actual = None, {}
         try:
             with guarded(f"{link.name(name)} {part}"):
-                actual = self._bound(session(feeds))
+                actual = self._bound(run_timed(session, name if part == 0 else "", feeds))
         except Exception as error:
             failure = link.check(name, "error", f"Could not run the model: {describe(error)}")
         outputs = self.oracle.laid_out(answers, actual)
         expected = flatten(outputs)
-        batch = Batch(name, len(columns[0]), feeds, self.oracle.as_declared(outputs), tied)
+        batch = Batch(name, len(columns[0]), feeds, self.oracle.as_declared(outputs), tied, actual)
         self.batches += [batch] * (part == 0)
         if self._yardstick is None:
             self._yardstick = yardstick_for(self._suite, link, batch, expected, self.methods)
@@ -171,7 +185,7 @@ class _ExportStage:
                 yield flatten(oracle.laid_out(oracle.ask(columns), actual))
 
         def reference(moved: Feeds) -> Leaves:
-            rows = self._feeder.columns(dict(moved), columns)
+            rows = self.feeder.columns(dict(moved), columns)
             return flatten(self.oracle.laid_out(self.oracle.ask(rows), actual))
 
         def witnesses() -> Witnesses:
@@ -187,10 +201,11 @@ class _ExportStage:
                 margins=self.oracle.margins(columns),
             )
 
-        if failure is not None:
-            return failure
         diff = compare(expected, actual, self._yardstick)
-        return conclude(link, batch, diff, ("scikit-learn", "ONNX"), witnesses, part)
+        check = failure or conclude(link, batch, diff, ("scikit-learn", "ONNX"), witnesses, part)
+        if check.fails or check.status == "warn":
+            self._export.differing.setdefault(name, batch)
+        return check
 
     def _bound(self, leaves: Leaves) -> Leaves:
         unmatched = self._binding.unmatched

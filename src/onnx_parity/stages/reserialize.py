@@ -12,8 +12,9 @@ from onnx_parity.comparison.leaves import Leaves
 from onnx_parity.comparison.tolerance import BITWISE
 from onnx_parity.errors import describe
 from onnx_parity.isolation.child import guarded
+from onnx_parity.isolation.commands import NOT_STARTED
 from onnx_parity.reserializers.changes import signature_changes, structure_changes
-from onnx_parity.results.check import Check, Link
+from onnx_parity.results.check import Check, Link, Status
 from onnx_parity.stages.baseline import Baseline
 from onnx_parity.stages.conclusion import conclude
 from onnx_parity.stages.validity import objection_to
@@ -29,10 +30,11 @@ def check_reserialized(link: Link, baseline: Baseline) -> list[Check]:
     if form.skipped is not None:
         return [link.whole("skipped", f"Nothing to check: {form.skipped}.")]
     if form.error is not None:
+        status: Status = "missing" if form.error.startswith(NOT_STARTED) else "error"
         message = f"Could not reserialize the model: {form.error}"
-        return [link.whole("error", message, log=form.log)]
+        return [link.whole(status, message, log=form.log)]
     is_rewrite = suite.reserializer(link.subject).kind == "rewrite"
-    with _source_of(form) as source:
+    with source_of(form) as source:
         try:
             changes: dict[str, Any] | Check = {"bytes_changed": True}
             if not (is_rewrite and is_ort_format(source)):  # which only onnxruntime can read
@@ -74,7 +76,7 @@ def _folder(source: Source) -> str:
 
 
 @contextlib.contextmanager
-def _source_of(form: Form) -> Iterator[Source]:
+def source_of(form: Form) -> Iterator[Source]:
     if len(form.files) == 1:
         yield form.files[MODEL_FILE]
         return

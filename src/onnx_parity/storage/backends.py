@@ -1,5 +1,6 @@
 """Where bytes are kept. A write is atomic: a reader sees the whole object or none of it."""
 
+import shutil
 from pathlib import Path
 from typing import Protocol
 
@@ -17,6 +18,10 @@ class Backend(Protocol):
 
     def children(self, folder: str) -> list[str]:
         """Return the names directly under `folder`, sorted."""
+
+    def remove(self, key: str) -> None: ...
+
+    def remove_folder(self, folder: str) -> None: ...
 
 
 class Folder:
@@ -43,6 +48,18 @@ class Folder:
 
     def children(self, folder: str) -> list[str]:
         return sorted(path.name for path in (self._root / folder).glob("[!.]*"))
+
+    def remove(self, key: str) -> None:
+        try:
+            (self._root / key).unlink(missing_ok=True)
+        except OSError as error:
+            raise self._error("remove", key, error) from error
+
+    def remove_folder(self, folder: str) -> None:
+        try:
+            shutil.rmtree(self._root / folder)
+        except OSError as error:
+            raise self._error("remove", folder, error) from error
 
     def _error(self, verb: str, key: str, error: OSError) -> StoreError:
         return StoreError(

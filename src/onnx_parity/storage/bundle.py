@@ -12,7 +12,7 @@ from onnx_parity import protos
 from onnx_parity.storage.store import check_format
 
 FORMAT = 1
-_DESCRIBING = ("case", "methods", "classes", "oracle", "own_tolerance")
+_DESCRIBING = ("case", "methods", "classes", "oracle", "own_tolerance", "columns")
 MODEL_FILE = "model.onnx"
 ESTIMATOR, STORED = "scikit-learn", "stored values"
 
@@ -26,6 +26,7 @@ class Batch:
     feeds: dict[str, Any]
     expected: dict[str, Any]
     tied_rows: list[int] = field(default_factory=list)  # they have several equally right answers
+    answers: dict[str, Any] = field(default_factory=dict)  # the baseline's leaves, for `replay`
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Bundle:
     forms: dict[str, Form] = field(default_factory=dict)
     oracle: str = ESTIMATOR  # or STORED, or the target that gave the expected outputs
     own_tolerance: dict[str, float] | None = None  # the `atol` and `rtol` of its stored values
+    columns: dict[str, list[str]] = field(default_factory=dict)  # the user's names, by input
 
 
 def pack(bundle: Bundle) -> bytes:
@@ -60,7 +62,7 @@ def pack(bundle: Bundle) -> bytes:
         entries = {}
         for name, value in values.items():
             path = f"{prefix}_{order.index(name)}.pb"
-            kind, files[path] = protos.encode(name, value, types[name])
+            kind, files[path] = protos.encode(name, value, types.get(name, onnx.TypeProto()))
             entries[name] = {"file": path, "kind": kind}
         return entries
 
@@ -77,6 +79,7 @@ def pack(bundle: Bundle) -> bytes:
             "tied_rows": batch.tied_rows,
             "inputs": add_values(f"test_data_set_{n}/input", batch.feeds, list(batch.feeds)),
             "outputs": add_values(f"test_data_set_{n}/output", batch.expected, outputs),
+            "answers": add_values(f"answers/{n}/leaf", batch.answers, list(batch.answers)),
         }
         for n, batch in enumerate(bundle.batches)
     ]
@@ -119,7 +122,14 @@ def unpack(data: bytes) -> Bundle:
             }
 
         batches = [
-            Batch(b["name"], b["rows"], values(b["inputs"]), values(b["outputs"]), b["tied_rows"])
+            Batch(
+                b["name"],
+                b["rows"],
+                values(b["inputs"]),
+                values(b["outputs"]),
+                b["tied_rows"],
+                values(b.get("answers", {})),
+            )
             for b in manifest["inputs"]
         ]
         forms = {

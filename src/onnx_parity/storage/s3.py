@@ -49,6 +49,18 @@ class Bucket:
                 keys += [item["Prefix"] for item in page.get("CommonPrefixes", [])]
         return sorted(key.removeprefix(prefix).rstrip("/") for key in keys)
 
+    def remove(self, key: str) -> None:
+        with self._explained("remove", key):
+            self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+
+    def remove_folder(self, folder: str) -> None:
+        with self._explained("list", folder):
+            pages = self._client.get_paginator("list_objects_v2")
+            found = pages.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}{folder}/")
+            keys = [item["Key"] for page in found for item in page.get("Contents", [])]
+        for key in keys:
+            self.remove(key.removeprefix(self._prefix))
+
     @contextlib.contextmanager
     def _explained(self, verb: str, key: str) -> Iterator[None]:
         failed = f"Cannot {verb} {redact(self.url(key))}:"
@@ -63,7 +75,7 @@ class Bucket:
                 raise UsageError(
                     f"{failed} {code or 'no credentials were found'}. Set AWS_ACCESS_KEY_ID and "
                     "AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, to an identity that may read, write "
-                    "and list the bucket."
+                    "and list the bucket, and for `prune` delete from it."
                 ) from error
             fix = "Check that the server is up, and AWS_ENDPOINT_URL if it is not AWS."
             raise StoreError(f"{failed} {describe(error)}. {fix}") from error

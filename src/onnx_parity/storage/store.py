@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import zlib
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote
@@ -15,6 +16,7 @@ from onnx_parity.settings import store_location
 from onnx_parity.storage.backends import open_backend
 
 FORMAT = 1
+PAGE = "report.html"
 _ENVELOPE = re.compile(rb'\{"format":(\d+),"sha256":"([0-9a-f]{64})","body":(.*)\}', re.DOTALL)
 
 
@@ -71,8 +73,14 @@ class Store:
     def get_record(self, run: str, name: str) -> Any:
         return self._unseal(f"runs/{run}/{name}.json.gz")
 
+    def put_files(self, run: str, folder: str, files: Mapping[str, bytes]) -> str:
+        """Keep plain files with a run, for people to open. Return their folder's address."""
+        for name, data in files.items():
+            self._backend.write(f"runs/{run}/{folder}/{name}", data)
+        return self._backend.url(f"runs/{run}/{folder}")
+
     def put_report(self, run: str, report: Report) -> None:
-        self.put_record(run, "report", report.to_dict())
+        self.put_record(run, "report", report.to_dict(brief=True))
 
     def get_report(self, run: str) -> Report:
         """Return the report as it was judged, before it was published."""
@@ -91,14 +99,43 @@ class Store:
         if self.has_record(run, "publication"):
             publication = self.get_record(run, "publication")
         problems = (*report.problems, *filter(None, [publication["problem"]]))
-        return replace(report, mlflow=publication["mlflow"], problems=problems)
+        alert = self.get_record(run, "alert") if self.has_record(run, "alert") else {}
+        notes = (*report.notes, *filter(None, [alert.get("problem")]))
+        return replace(report, mlflow=publication["mlflow"], problems=problems, notes=notes)
+
+    def is_published(self, run: str) -> bool:
+        return (
+            self.has_record(run, "publication")
+            and not self.get_record(run, "publication")["problem"]
+        )
 
     def has_record(self, run: str, name: str) -> bool:
         return f"{name}.json.gz" in self._backend.children(f"runs/{run}")
 
+    def runs(self) -> list[str]:
+        return self._backend.children("runs")
+
+    def bundles(self) -> list[str]:
+        return [name.removesuffix(".zip") for name in self._backend.children("bundles")]
+
+    def remove_run(self, run: str) -> None:
+        self._backend.remove_folder(f"runs/{run}")
+
+    def remove_bundle(self, bundle: str) -> None:
+        self._backend.remove(f"bundles/{bundle}.zip")
+
+    def remove_note(self, folder: str, name: str) -> None:
+        self._backend.remove(_note_key(folder, name))
+
+    def page_url(self, run: str) -> str:
+        return self._backend.url(f"runs/{run}/{PAGE}")
+
+    def put_page(self, run: str, page: str) -> None:
+        self._backend.write(f"runs/{run}/{PAGE}", page.encode(errors="backslashreplace"))
+
     def find_run(self, run: str | None) -> str:
         """Return `run` if it exists or, without one, the newest run that has a report."""
-        runs = self._backend.children("runs")
+        runs = self.runs()
         if run is not None and run not in runs:
             raise UsageError(unknown_name("run", run, runs))
         found = run or next((r for r in reversed(runs) if self.has_record(r, "report")), None)
@@ -135,8 +172,12 @@ class Store:
         )
 
 
+def key_part(name: str) -> str:
+    return quote(name, safe="").replace(".", "%2E")
+
+
 def _note_key(folder: str, name: str) -> str:
-    return f"{folder}/{quote(name, safe='').replace('.', '%2E')}.json.gz"
+    return f"{folder}/{key_part(name)}.json.gz"
 
 
 def _seal(body: object) -> bytes:

@@ -31,8 +31,10 @@ def adhoc_suite(
     }
     update: dict[str, Any] = {
         "name": name,
-        "targets": file.targets or [],
-        "reserializers": file.reserializers or [],
+        "targets": list(file.target) if file.targets is None else file.targets,
+        "reserializers": list(file.reserializer)
+        if file.reserializers is None
+        else file.reserializers,
         "tolerance": [*file.tolerance, validated(ToleranceRule, keys, "The tolerance")],
         "builtin_expectations": False,
         "schedule": None,

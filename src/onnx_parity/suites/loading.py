@@ -1,5 +1,6 @@
 """From a suite's name or file, and the command line's choices, to a resolved suite."""
 
+import re
 import shlex
 import shutil
 from collections.abc import Sequence
@@ -9,9 +10,10 @@ from onnx_parity import configs
 from onnx_parity.errors import UsageError, unknown_name
 from onnx_parity.plugins import is_reference
 from onnx_parity.results import globs
+from onnx_parity.results.check import BASELINE
 from onnx_parity.results.expectations import Expectation
-from onnx_parity.suites.files import read_toml
-from onnx_parity.suites.names import ENGINES, EXTRAS, PROBES, RESERIALIZERS, REWRITES
+from onnx_parity.suites.files import read_toml, validated
+from onnx_parity.suites.names import ENGINE_OF, ENGINES, EXTRAS, PROBES, RESERIALIZERS, REWRITES
 from onnx_parity.suites.schema import ExpectationFile, OwnCases, OwnModel, Suite, SuiteFile
 from onnx_parity.suites.tools import CPU_POOL, TargetSpec
 
@@ -51,7 +53,10 @@ def read_suite(name: str) -> tuple[Path, SuiteFile]:
 def resolve_suite(
     path: Path, file: SuiteFile, targets: Sequence[str], reserializers: Sequence[str], strict: bool
 ) -> Suite:
-    known_targets = builtin_targets() | file.target
+    named = [*(file.targets or []), *targets]
+    known_targets = builtin_targets() | release_targets(named) | file.target
+    if file.against_installed and not file.requirements:
+        raise UsageError(f"{path}: `against_installed` needs `requirements` to compare with.")
     usual = [
         name
         for name, spec in known_targets.items()
@@ -61,6 +66,10 @@ def resolve_suite(
     chosen_reserializers = list(reserializers) or (
         [*RESERIALIZERS, *file.reserializer] if file.reserializers is None else file.reserializers
     )
+    if known_targets[BASELINE].requirements:
+        raise UsageError(
+            f"To change the release of {BASELINE}, set the suite's own `requirements`."
+        )
     for target in (*chosen_targets, *known_targets):
         _check_target(target, known_targets)
     for glob in (*file.required, *(file.schedule.required if file.schedule else ())):
@@ -87,6 +96,7 @@ def resolve_suite(
     return Suite(
         name=file.name or path.stem,
         folder=str(folder),
+        source=path.stem if path.parent == CONFIGS else str(path),
         accepted=str(accepted),
         cases=_chosen_cases(file),
         exclude=file.exclude,
@@ -107,7 +117,23 @@ def resolve_suite(
         known_reserializers=file.reserializer,
         test_folders=file.test_folder,
         cuts=file.cut,
+        requirements=file.requirements,
+        prereleases=file.prereleases,
+        against_installed=file.against_installed,
+        replay=file.replay,
+        explain_seconds=file.explain_seconds,
+        narrowed=bool(reserializers) or strict > file.strict,
     ).with_targets(targets)
+
+
+def release_targets(names: Sequence[str]) -> dict[str, TargetSpec]:
+    """A name such as `onnxruntime==1.26.0` is a target: that release of the engine, on the CPU."""
+    found = (re.fullmatch(r"([a-z]+)==\d[\w.+]*", name) for name in names)
+    return {
+        m[0]: validated(TargetSpec, {"engine": ENGINE_OF[m[1]], "requirements": [m[0]]}, m[0])
+        for m in found
+        if m and m[1] in ENGINE_OF
+    }
 
 
 def _chosen_cases(file: SuiteFile) -> list[str]:
@@ -160,6 +186,9 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> SuiteFile:
         ]
         keys["schedule"] = parent.schedule.model_copy(update={"required": kept})
     for key in ("target", "reserializer"):
+        listed = getattr(parent, f"{key}s")
+        if listed is not None and f"{key}s" not in keys:  # a tool that the file defines is meant
+            keys[f"{key}s"] = list(dict.fromkeys([*listed, *keys[key]]))
         keys[key] = getattr(parent, key) | keys[key]
     return parent.model_copy(update={**keys, "name": file.name})
 

@@ -10,6 +10,14 @@ ENGINES = {
     "probe": "onnx_parity.targets.programs:load_probe",
 }
 
+# The engine that each package holds.
+ENGINE_OF = {
+    "onnxruntime": "onnxruntime",
+    "onnx": "reference",
+    "openvino": "openvino",
+    "tract": "tract",
+}
+
 RESERIALIZERS = {
     "protobuf": "parse and write the binary form",
     "textproto": "through protobuf's text form",

@@ -16,7 +16,7 @@ from onnx_parity.results import globs
 from onnx_parity.results.check import BASELINE, case_id
 from onnx_parity.results.expectations import Expectation, Strict
 from onnx_parity.suites.names import RESERIALIZERS, REWRITES
-from onnx_parity.suites.tools import ReserializerSpec, TargetSpec
+from onnx_parity.suites.tools import Releases, ReserializerSpec, TargetSpec
 
 
 class ToleranceRule(Strict):
@@ -103,7 +103,12 @@ class ExpectationFile(Strict):
     expectation: list[Expectation] = Field(default_factory=list)
 
 
-class SuiteFile(ExpectationFile):
+class Replay(Strict):
+    nights: int = Field(default=0, ge=0, le=100)
+    runs: list[str] = Field(default_factory=list)
+
+
+class SuiteFile(ExpectationFile, Releases):
     """What a user writes. A key that is left out means everything built in."""
 
     name: str | None = Field(default=None, min_length=1, max_length=100)
@@ -128,6 +133,9 @@ class SuiteFile(ExpectationFile):
     builtin_expectations: bool = True
     schedule: Schedule | None = None
     fleet: FleetLimits = FleetLimits()
+    against_installed: bool = False
+    replay: Replay = Replay()
+    explain_seconds: float = Field(default=60.0, ge=0)
 
     @field_validator("tolerance", mode="before")
     @classmethod
@@ -135,7 +143,7 @@ class SuiteFile(ExpectationFile):
         return [value] if isinstance(value, dict) else value
 
 
-class Suite(Strict):
+class Suite(Releases):
     """A suite with nothing left to look up, as it is stored and handed to workers."""
 
     name: str
@@ -160,6 +168,13 @@ class Suite(Strict):
     known_reserializers: dict[str, ReserializerSpec] = Field(default_factory=dict)
     test_folders: list[TestFolder] = Field(default_factory=list)
     cuts: list[Cut] = Field(default_factory=list)
+    against_installed: bool = False
+    replay: Replay = Replay()
+    explain_seconds: float = 0.0
+    witnesses: list[str] = Field(default_factory=list)  # more targets, for explanations to show
+    source: str = ""  # what to give `onnx-parity run` for it
+    baseline_run: str | None = None  # to compare with, in place of the last complete one
+    narrowed: bool = False  # flags have changed what it checks, so its runs are no baseline
 
     @property
     def baseline(self) -> TargetSpec:
@@ -192,7 +207,11 @@ class Suite(Strict):
         for name in names:
             if name not in self.known_targets:
                 raise UsageError(unknown_name("target", name, self.known_targets))
-        chosen = {"chosen_targets": list(names), "required": list(map(globs.escape, names))}
+        chosen: dict[str, Any] = {
+            "chosen_targets": list(names),
+            "required": list(map(globs.escape, names)),
+        }
+        chosen["narrowed"] = True
         return self.model_copy(update=chosen) if names else self
 
     def tolerance_for(self, case: str, target: str, output: str) -> Tolerance:

@@ -1,9 +1,11 @@
 """The keys that describe a target or a reserializer. docs/outside-tools.md describes them."""
 
+import contextlib
 import re
 from pathlib import Path, PurePosixPath
 from typing import Literal, Self
 
+from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import Field, field_validator, model_validator
 
 from onnx_parity.results.expectations import Strict
@@ -42,10 +44,28 @@ class Command(Strict):
             raise ValueError(f"put {spelled} in `command` or `env`")
 
 
-class TargetSpec(Command):
+class Releases(Strict):
+    """Other releases of packages than the installed ones."""
+
+    requirements: list[str] = Field(default_factory=list)
+    prereleases: bool = False
+
+    @field_validator("requirements")
+    @classmethod
+    def _are_requirements(cls, texts: list[str]) -> list[str]:
+        for text in texts:
+            with contextlib.suppress(InvalidRequirement):
+                if Requirement(text).url is None:
+                    continue
+            raise ValueError(f"write {text!r} like 'onnxruntime==1.25.1', or as a name alone")
+        return [str(Requirement(text)) for text in texts]
+
+
+class TargetSpec(Command, Releases):
     engine: str
     description: str = ""
     optimization: Literal["none", "basic", "extended", "all"] = "all"
+    disabled_optimizers: list[str] = Field(default_factory=list)
     threads: int = Field(default=1, ge=0)  # 0 leaves it to the engine
     custom_op_libraries: list[str] = Field(default_factory=list)
     provider: str | None = None  # an execution provider; with one, nodes must be shown to run on it
@@ -79,6 +99,8 @@ class TargetSpec(Command):
         for key in ("env", "device_pattern", "unsupported_exit_code", "unsupported_pattern"):
             if getattr(self, key) and not self.command:
                 raise ValueError(f"`{key}` needs a `command`")
+        if self.command and self.requirements:
+            raise ValueError("`requirements` are for engines in Python, and not for a `command`")
         if self.device_pattern is not None and re.compile(self.device_pattern).groups != 1:
             raise ValueError(r"`device_pattern` needs one group, as in 'dispatches=(\d+)'")
         for group in _COMMAND_ENGINES.get(self.engine, ()):

@@ -60,7 +60,13 @@ def load(source: Source, spec: TargetSpec, keep_optimized: Path | None = None) -
     options.log_severity_level = _FATAL_ONLY
     chosen = ["CPUExecutionProvider"] if spec.provider is None else providers.attach(options, spec)
     try:
-        session = onnxruntime.InferenceSession(source, options, providers=chosen, enable_fallback=0)
+        session = onnxruntime.InferenceSession(
+            source,
+            options,
+            providers=chosen,
+            enable_fallback=0,
+            disabled_optimizers=set(spec.disabled_optimizers),
+        )
     except Exception as error:
         _raise_if_lacking(error)
         raise

@@ -35,6 +35,7 @@ class Exchange:
 
     like: Leaves | None = None  # in: the outputs that are expected, for their types and shapes
     device_work: int | None = None  # out: how much of that call is shown to have run on the device
+    seconds: float | None = None  # out: how long the last call that was timed took
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Session:
     device_nodes: int | None = None  # on a device: how many nodes are shown to be placed on it
     takes_one_row: bool = False  # the first axis of its inputs is fixed at one
     exchange: Exchange = field(default_factory=Exchange)
+    load_seconds: float | None = None
 
     def __call__(self, feeds: Feeds, like: Leaves | None = None) -> Leaves:
         """`like` holds for later calls too, until another is given."""
@@ -92,6 +94,9 @@ def open_session(spec: TargetSpec, source: Source, folder: str | None = None) ->
     declares = spec.lacks or spec.lacks_types or spec.supports != ["*"]
     if declares and (lack := declared_lack(spec, proto_of(source, with_data=False))):
         raise UnsupportedError(lack)
+    if spec.requirements:
+        remote: Session = resolve("onnx_parity.targets.remote:load")(source, spec, folder)
+        return remote
     if spec.backend:
         resolve(spec.backend, folder)  # the module may lie beside the suite file
     session: Session = resolve(ENGINES.get(spec.engine, spec.engine), folder)(source, spec)

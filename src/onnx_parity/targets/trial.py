@@ -18,9 +18,9 @@ def try_out(spec: TargetSpec, folder: str | None) -> str:
     """Return the device's name, or raise. Wrong answers are for the checks to find and report."""
     if spec.command and (problem := why_absent(spec)):
         raise UnavailableError(problem)
-    if spec.backend:
+    if spec.backend and not spec.requirements:
         resolve(spec.backend, folder)
-    if spec.is_outside:  # it need not have a matrix product
+    if spec.is_outside and not spec.requirements:  # it need not have a matrix product
         return "its own device" if spec.on_device else "cpu"
     session = open_session(spec, onnx.parser.parse_model(_MODEL).SerializeToString(), folder)
     if spec.provider is not None and not session.device_nodes:

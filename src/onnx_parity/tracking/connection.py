@@ -22,6 +22,7 @@ _BOUNDED = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_UV_AUTO_DETECT": "false",  # else it attaches the lock file of the working folder
 }
+HOST, USUAL_PORT = "127.0.0.1", 5000
 _RUNS_PAGE = "?workflowType=machine_learning"  # without it the UI opens on its GenAI page
 
 
@@ -35,14 +36,16 @@ class Connection:
     def is_server(self) -> bool:
         return self.uri.startswith(("http://", "https://"))
 
-    def link(self, base: str | None = None, run_id: str | None = None) -> str:
+    def link(self, base: str | None = None, run_id: str | None = None, page: str = "") -> str:
+        """Without a server, the link is to where `onnx-parity ui` usually listens."""
+        own = self.uri if self.is_server else f"http://{HOST}:{USUAL_PORT}"
         base = (
-            redact(base or os.environ.get("ONNX_PARITY_MLFLOW_URL") or self.uri)
+            redact(base or os.environ.get("ONNX_PARITY_MLFLOW_URL") or own)
             .replace("***@", "")
             .rstrip("/")
         )
         run = f"/{run_id}" if run_id else ""
-        return f"{base}/#/experiments/{self.experiment_id}/runs{run}{_RUNS_PAGE}"
+        return f"{base}/#/experiments/{self.experiment_id}/runs{run}{page}{_RUNS_PAGE}"
 
 
 def artifact_root() -> str:

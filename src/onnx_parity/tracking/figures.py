@@ -1,10 +1,17 @@
 """The metrics, parameters and tables of a run. docs/mlflow.md lists their stable names."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from onnx_parity.files import safe_name
 from onnx_parity.results.check import FIELDS, REAL_INPUTS, STATUSES, Check
-from onnx_parity.results.report import CaseRecord, RunInfo, counts_of
+from onnx_parity.results.report import CaseRecord, Report, RunInfo, counts_of
+
+ERROR_OF = "error."
+_CHANGES = ("new", "failing", "fixed", "drifted", "flaky", "added")
+_TOO_DEEP = ("explanation", "points")  # the report shows them
 
 
 def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, float]:
@@ -12,6 +19,7 @@ def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, f
     values: dict[str, float] = {f"checks.{status}": counts.get(status, 0) for status in STATUSES}
     values |= {
         "checks.total": len(checks),
+        "checks.failing": sum(check.fails for check in checks),
         "checks.on_device": sum(bool(c.device_nodes) and c.rows is not None for c in checks),
         "cases": len(cases),
         "seconds.build": round(sum(case.build_seconds for case in cases), 3),
@@ -30,6 +38,37 @@ def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, f
     return values
 
 
+def run_metrics(report: Report) -> dict[str, float]:
+    """What only the parent run has."""
+    assert report.run is not None
+    changes = Counter(check.change for check in report.checks)
+    on_device = {
+        check.case for check in report.checks if check.device_nodes and check.rows is not None
+    }
+    values: dict[str, float] = {f"changes.{change}": changes[change] for change in _CHANGES}
+    values |= {
+        "changes.lost": len(report.changes.lost) if report.changes else 0,
+        "changes.slower": len(report.changes.slower) if report.changes else 0,
+        "device.coverage": len(on_device) / max(len(report.cases), 1),
+        "seconds.total": report.run.seconds,
+    }
+    families = {case.id: f"{ERROR_OF}{_key(case.family)}" for case in report.cases}
+    for check in report.checks:
+        if (
+            check.inputs in REAL_INPUTS
+            and check.status != "known"
+            and check.max_scaled_error is not None
+        ):
+            key = families[check.case]
+            values[key] = max(values.get(key, 0.0), check.max_scaled_error)
+    return values
+
+
+def _key(family: str) -> str:
+    """MLflow refuses a whole batch for one key that has another character, or reads as a path."""
+    return safe_name(re.sub(r"[^A-Za-z0-9_-]", "/", family.replace("models/", "models-", 1)))
+
+
 def parameters(run: RunInfo) -> dict[str, str]:
     return {
         "suite": run.suite,
@@ -42,7 +81,11 @@ def parameters(run: RunInfo) -> dict[str, str]:
 
 
 def results_table(checks: Sequence[Check]) -> dict[str, list[Any]]:
-    return {field: [_cell(getattr(check, field)) for check in checks] for field in FIELDS}
+    return {
+        field: [_cell(getattr(check, field)) for check in checks]
+        for field in FIELDS
+        if field not in _TOO_DEEP
+    }
 
 
 def _cell(value: Any) -> Any:

@@ -7,13 +7,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from onnx_parity.errors import ParityError, StoreError, describe
+from onnx_parity.history.nights import trend_of
 from onnx_parity.isolation.child import notify
+from onnx_parity.reports import markdown
+from onnx_parity.reports.page import as_html
 from onnx_parity.results.check import Check
 from onnx_parity.results.report import CaseRecord, Report, RunInfo, verdict_of
-from onnx_parity.storage.store import Store
-from onnx_parity.tracking import figures
+from onnx_parity.storage.store import PAGE, Store
+from onnx_parity.tracking import charts, figures
 from onnx_parity.tracking.connection import Connection, connect
 from onnx_parity.tracking.models import log_models
+
+_LONGEST_DESCRIPTION = 2000
 
 
 class PublishError(ParityError):
@@ -24,8 +29,10 @@ def publish_run(run_id: str) -> None:
     store = Store()
     notify(("phase", "Publishing"))
     report = store.get_report(run_id)
+    trend = trend_of(store, report)
+    store.put_page(run_id, page := as_html(report, trend))
     try:
-        published = _Publisher(connect(), store, report).publish()
+        published = _Publisher(connect(), store, report, page).publish()
     except StoreError:
         raise
     except Exception as error:
@@ -34,13 +41,15 @@ def publish_run(run_id: str) -> None:
             f"store: check MLFLOW_TRACKING_URI, then run `onnx-parity publish {run_id}`."
         )
         store.put_publication(run_id, None, problem)
+        store.put_page(run_id, as_html(store.get_outcome(run_id), trend))
         raise PublishError(problem) from None  # Prefect would log the cause, secrets and all
     store.put_publication(run_id, published, None)
 
 
 class _Publisher:
-    def __init__(self, connection: Connection, store: Store, report: Report) -> None:
+    def __init__(self, connection: Connection, store: Store, report: Report, page: str) -> None:
         assert report.run is not None
+        self._page = page
         self._connection = connection
         self._client = connection.client
         self._store = store
@@ -65,6 +74,8 @@ class _Publisher:
         published = {"experiment_id": self._connection.experiment_id, "run_id": run_id}
         if self._connection.is_server:
             published["url"] = self._connection.link(run_id=run_id)
+            published["report_url"] = self._connection.link(None, run_id, f"/artifacts/{PAGE}")
+        published["charts_url"] = charts.link(self._connection)
         return published
 
     def _search(self) -> list[Any]:
@@ -76,16 +87,25 @@ class _Publisher:
         run, report = self._run, self._report
         links = {"prefect.flow_run_id": run.prefect_run_id, "prefect.url": run.prefect_url}
         links["devices"] = ", ".join(sorted({c.device for c in report.checks if c.device}))
+        is_narrowed = run.patterns or run.narrowed
+        links |= {"level": "run", "narrowed": str(bool(is_narrowed)).lower()}
+        links["baseline"] = report.changes and report.changes.baseline
+        links["mlflow.note.content"] = markdown.summary(report, _LONGEST_DESCRIPTION)
         parent = self._open(None, f"{run.suite} {run.id}", {k: v for k, v in links.items() if v})
-        measured = figures.metrics(report.checks, report.cases) | {"seconds.total": run.seconds}
+        measured = figures.metrics(report.checks, report.cases) | figures.run_metrics(report)
         self._log(None, parent, measured, figures.parameters(run))
 
+        charts.provision(
+            self._connection, (key for key in measured if key.startswith(figures.ERROR_OF))
+        )
+        self._client.log_text(parent, self._page, PAGE)
         uris = log_models(self._connection, parent, self._store, report)
         models = {
             "case": [case.id for case in report.cases],
             "bundle": [
                 case.bundle and self._store.bundle_url(case.bundle) for case in report.cases
             ],
+            "bytes": [case.model_bytes for case in report.cases],
             "model_uri": [uris.get(case.id) for case in report.cases],
         }
         logged = {artifact.path for artifact in self._client.list_artifacts(parent)}
@@ -102,7 +122,9 @@ class _Publisher:
         for check in report.checks:
             checks[family_of[check.case]].append(check)
         for family in sorted(cases):
-            child = self._open(family, family, {"mlflow.parentRunId": parent, "family": family})
+            child = self._open(
+                family, family, {"mlflow.parentRunId": parent, "family": family, "level": "family"}
+            )
             self._log(family, child, figures.metrics(checks[family], cases[family]), {})
             self._close(child, verdict_of(checks[family]))
         self._close(parent, report.verdict)

@@ -10,22 +10,22 @@ import urllib.request
 
 from onnx_parity.errors import ParityError, UsageError
 from onnx_parity.isolation.child import notify
-from onnx_parity.tracking.connection import artifact_root, reach
+from onnx_parity.tracking import charts
+from onnx_parity.tracking.connection import HOST, USUAL_PORT, artifact_root, reach
 
-_HOST = "127.0.0.1"
-_USUAL_PORT = 5000
 _START_SECONDS = 120
 
 
 def serve(port: int | None) -> None:
     """Send the link to the runs as an event, then serve until stopped."""
     connection = reach()
+    charts.provision(connection, ())
     if connection.is_server:
-        notify((connection.link(), False))
+        notify((connection.link(), charts.link(connection), False))
         return
     port = _free_port(port)
-    base = f"http://{_HOST}:{port}"
-    command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port)]
+    base = f"http://{HOST}:{port}"
+    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     command += [
         "--workers",
         "1",
@@ -44,16 +44,16 @@ def serve(port: int | None) -> None:
         if server.poll() is not None or time.monotonic() > deadline:
             raise ParityError("MLflow's server did not start.")
         time.sleep(0.2)
-    notify((connection.link(base), True))
+    notify((connection.link(base), charts.link(connection, base), True))
     server.wait()
     raise ParityError("MLflow's server stopped.")
 
 
 def _free_port(wanted: int | None) -> int:
-    for port in [_USUAL_PORT, 0] if wanted is None else [wanted]:
+    for port in [USUAL_PORT, 0] if wanted is None else [wanted]:
         with (
             contextlib.suppress(OSError, OverflowError),
-            socket.create_server((_HOST, port)) as probe,
+            socket.create_server((HOST, port)) as probe,
         ):
             return int(probe.getsockname()[1])
     raise UsageError(f"Cannot listen on port {wanted}. Choose another with --port.")

@@ -1,0 +1,107 @@
+"""Automations, which Prefect's server carries out even when no worker is left."""
+
+import itertools
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim
+from prefect.blocks.notifications import CustomWebhookNotificationBlock
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import StateType
+from prefect.events.actions import ChangeFlowRunState, SendNotification
+from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
+
+from onnx_parity.pipeline.alerting import VARIABLE, webhook
+from onnx_parity.suites.schema import Suite
+from onnx_parity.tasks import names
+
+HEARTBEAT_SECONDS = 30  # the least that Prefect allows
+_TICKS = 400  # enough to meet the longest gap of a schedule
+# For each automation: the event after which silence means that a run is dead, and for how long.
+WATCHES = {
+    "onnx-parity: end runs without a heartbeat": ("heartbeat", 3 * HEARTBEAT_SECONDS),
+    "onnx-parity: end runs that never start": ("Pending", 300),
+    "onnx-parity: end runs that nobody is left to cancel": ("Cancelling", 300),
+}
+
+
+def watch_runs(client: SyncPrefectClient) -> None:
+    for name, (event, seconds) in WATCHES.items():
+        _watch(client, name, event, seconds)
+
+
+def _watch(client: SyncPrefectClient, name: str, event: str, seconds: float) -> None:
+    """A run whose worker is killed with it would stay Running for ever."""
+    ours: Any = {"prefect.resource.role": "tag", "prefect.resource.id": f"prefect.tag.{names.TAG}"}
+    trigger = EventTrigger(
+        match={"prefect.resource.id": "prefect.flow-run.*"},
+        match_related=ours,
+        after={f"prefect.flow-run.{event}"},
+        expect={"prefect.flow-run.*"},
+        for_each={"prefect.resource.id"},
+        posture=Posture.Proactive,
+        threshold=1,
+        within=timedelta(seconds=seconds),
+    )
+    ending = StateType.CANCELLED if event == "Cancelling" else StateType.CRASHED
+    end = ChangeFlowRunState(
+        name=None,
+        force=False,
+        state=ending,
+        message=f"Nothing was heard of it for {seconds} s.",
+    )
+    _put(client, AutomationCore(name=name, trigger=trigger, actions=[end]))
+
+
+def _put(client: SyncPrefectClient, automation: AutomationCore) -> None:
+    if existing := client.read_automations_by_name(automation.name):
+        client.update_automation(existing[0].id, automation)
+    else:
+        client.create_automation(automation)
+
+
+def _silence_of(suite: Suite) -> str:
+    return f"onnx-parity: alert when {suite.name} does not run"
+
+
+def stop_watching(client: SyncPrefectClient, suite: Suite) -> None:
+    for automation in client.read_automations_by_name(_silence_of(suite)):
+        client.delete_automation(automation.id)
+
+
+def watch_schedule(client: SyncPrefectClient, suite: Suite) -> str:
+    """Alert when no run has reached a verdict for the schedule's longest gap, plus the deadline."""
+    assert suite.schedule is not None
+    if (url := webhook()) is None:
+        if client.read_automations_by_name(_silence_of(suite)):
+            return f"The alert for a {suite.name} that does not run stays as it was"
+        return f"No alert if {suite.name} does not run: set {VARIABLE}, and deploy again"
+    ticks = CronSim(suite.schedule.cron, datetime.now(ZoneInfo(suite.schedule.timezone)))
+    times = [tick.astimezone(UTC) for tick in itertools.islice(ticks, _TICKS)]
+    within = max(b - a for a, b in itertools.pairwise(times)) + timedelta(
+        seconds=suite.fleet.deadline
+    )
+    secrets: Any = {"url": url}  # which Prefect stores encrypted, and masks
+    block: Any = CustomWebhookNotificationBlock(
+        name=names.TAG, url="{{url}}", json_data={"text": "{{body}}"}, secrets=secrets
+    )
+    deployment = client.read_deployment_by_name(f"{names.FLEET_FLOW}/{suite.name}")
+    ours: Any = {"prefect.resource.id": f"prefect.deployment.{deployment.id}"}
+    trigger = EventTrigger(
+        match={"prefect.resource.id": "prefect.flow-run.*"},
+        match_related=ours,
+        expect={"prefect.flow-run.Completed", "prefect.flow-run.Failed"},
+        posture=Posture.Proactive,
+        threshold=1,
+        within=within,
+    )
+    hours = f"{within.total_seconds() / 3600:.3g} hours"
+    name = suite.name.replace("{", "(").replace("}", ")")  # the body is a template
+    notify = SendNotification(
+        block_document_id=block.save(f"{names.TAG}-webhook", overwrite=True),
+        subject="onnx-parity",
+        body=f"onnx-parity {name}: did not run. No verdict for {hours}; try `onnx-parity doctor`.",
+    )
+    _put(client, AutomationCore(name=_silence_of(suite), trigger=trigger, actions=[notify]))
+    return f"An alert goes out if {suite.name} gives no verdict for {hours}"

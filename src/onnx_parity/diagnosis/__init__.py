@@ -1,0 +1,1 @@
+"""For a failure: which step, which node, whose fault, the smallest input, and a reproduction."""

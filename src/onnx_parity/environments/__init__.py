@@ -1,0 +1,1 @@
+"""Other releases of packages than the installed ones, in cached folders that uv fills."""

@@ -1,0 +1,1 @@
+"""What earlier runs of a suite found, and what has changed since."""

@@ -1,0 +1,47 @@
+"""Compares a run on other releases with the same checks on the installed ones."""
+
+from dataclasses import replace
+
+from onnx_parity.history.changes import with_changes
+from onnx_parity.results.accepting import ceiling
+from onnx_parity.results.check import Check
+from onnx_parity.results.report import INSTALLED, Report
+
+_AS_BEFORE = "fails alike on the installed releases"
+
+
+def against_installed(report: Report, installed: Report) -> Report:
+    """Only what the upgrade breaks fails. What the installed side lacks is missing here too."""
+    before = {check.id: check for check in installed.checks}
+    checks = [
+        replace(check, status="known", expectation=_AS_BEFORE)
+        if check.fails and _is_no_worse(check, before.get(check.id))
+        else check
+        for check in report.checks
+    ]
+    had_failed = [replace(c, status="known") if c.fails else c for c in installed.checks]
+    report = with_changes(
+        replace(report, checks=tuple(checks)),
+        replace(installed, checks=tuple(had_failed)),
+        [],
+    )
+    unknown = [
+        check.link.whole("missing", f"On the installed releases: {check.message}", "installed")
+        for check in installed.checks
+        if check.status == "missing"
+    ]
+    assert report.changes is not None
+    changes = replace(report.changes, baseline=INSTALLED)
+    return replace(report, checks=(*report.checks, *unknown), changes=changes)
+
+
+def _is_no_worse(new: Check, old: Check | None) -> bool:
+    return (
+        old is not None
+        and old.status in (new.status, "known")
+        and (new.cause, new.rows is None) == (old.cause, old.rows is None)
+        and set(new.differences) <= set(old.differences)
+        and (new.max_abs_error or 0) <= ceiling(old.max_abs_error or 0)
+        and (new.differing_rows or 0) <= ceiling(old.differing_rows or 0)
+        and ("crashed" in new.message) <= ("crashed" in old.message)
+    )

@@ -1,0 +1,44 @@
+"""Whether a run is worth an alert, and in which words. Delivery is the pipeline's."""
+
+from collections import Counter
+
+from onnx_parity.reports.markdown import counted
+from onnx_parity.reports.terminal import printable
+from onnx_parity.results.report import Report
+
+_MOST = 5
+
+
+def for_slack(text: str) -> str:
+    """Without these three, no text can make a link or call a channel."""
+    return printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def alert_for(report: Report, last_verdict: str | None) -> str | None:
+    """A green run after a green one is no news, and nor is a failure that was there yesterday."""
+    assert report.run is not None
+    new = [check for check in report.checks if check.fails and check.change != "failing"]
+    lost = report.changes.lost if report.changes else {}
+    news = [f"{len(new):,} new failure{'s' * (len(new) > 1)}"] * bool(new)
+    if not report.is_complete:
+        news.append("incomplete")
+    elif lost:
+        news.append(f"{len(lost):,} checks no longer compared")
+    if report.verdict == "pass" and last_verdict not in (None, "pass"):
+        news.append("recovered")
+    if not news:
+        return None
+    firsts = list({check.link: check for check in reversed(new)}.values())[::-1]
+    details = [f"{check.id}: {check.message[:200]}" for check in firsts[:_MOST]]
+    reasons = [c.message for c in report.checks if c.status == "missing"] or list(lost.values())
+    details += [f"{count:,} checks: {text}" for text, count in Counter(reasons).most_common(2)]
+    details += report.problems
+    for name, (old, now) in report.changes.versions.items() if report.changes else ():
+        details.append(f"{name} changed from {old} to {now}")
+    lines = [
+        f"onnx-parity {report.run.suite}: {', '.join(news)}",
+        f"Run {report.run.id}: {report.verdict}, with {counted(report)}",
+        *(f"• {detail}" for detail in details),
+        *filter(None, [(report.mlflow or {}).get("report_url")]),
+    ]
+    return "\n".join(map(for_slack, lines))
