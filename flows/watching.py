@@ -84,7 +84,12 @@ def watch_schedule(client: SyncPrefectClient, suite: Suite) -> str:
     )
     secrets: Any = {"url": url}  # which Prefect stores encrypted, and masks
     block: Any = CustomWebhookNotificationBlock(
-        name=names.TAG, url="{{url}}", json_data={"text": "{{body}}"}, secrets=secrets
+        name=names.TAG,
+        url="{{url}}",
+        json_data={"text": "{{body}}"},
+        secrets=secrets,
+        headers=None,
+        cookies=None,
     )
     deployment = client.read_deployment_by_name(f"{names.FLEET_FLOW}/{suite.name}")
     ours: Any = {"prefect.resource.id": f"prefect.deployment.{deployment.id}"}

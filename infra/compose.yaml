@@ -22,6 +22,7 @@ x-client: &client
   PREFECT_API_AUTH_STRING: admin:${PREFECT_PASSWORD:?set it in infra/.env}
   MLFLOW_TRACKING_URI: http://mlflow:5000
   ONNX_PARITY_MLFLOW_URL: http://127.0.0.1:5000
+  ONNX_PARITY_WEBHOOK: ${ONNX_PARITY_WEBHOOK:-}
 
 x-ours: &ours
   build: { context: .., dockerfile: infra/cpu.Dockerfile }

@@ -1,7 +1,10 @@
 import ctypes.util
+import http.server
 import importlib.util
+import json
 import os
 import shutil
+import threading
 import uuid
 
 import pytest
@@ -104,6 +107,31 @@ def servers(prefect_server, mlflow_database, monkeypatch, tmp_path):
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{mlflow_database}")
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", uuid.uuid4().hex)
+
+
+@pytest.fixture(scope="session")
+def webhook_server():
+    """Return the address of a loopback webhook, and the texts that it has received."""
+    texts = []
+
+    class Receiver(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            texts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"])
+            self.send_response(200)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/hook", texts
+        server.shutdown()
+
+
+@pytest.fixture
+def webhook(webhook_server, monkeypatch):
+    address, texts = webhook_server
+    monkeypatch.setenv("ONNX_PARITY_WEBHOOK", address)
+    texts.clear()
+    return texts
 
 
 @pytest.fixture(scope="module")

@@ -110,9 +110,10 @@ def started(tmp_path_factory, needs, software_gpu):
             "deploy", "nightly", *(folder / f"{name}.toml" for name in SUITES), cwd=folder
         )
         assert (outcome.code, outcome.err) == (0, "")
-        night = nightly(fleet)  # it must not fire in the middle of the tests
-        schedule = f"/deployments/{night['id']}/schedules/{night['schedules'][0]['id']}"
-        fleet.api.patch(schedule, json={"active": False}).raise_for_status()
+        for night in fleet.ask("/deployments/filter"):  # none may fire in the middle of the tests
+            for schedule in night["schedules"]:
+                path = f"/deployments/{night['id']}/schedules/{schedule['id']}"
+                fleet.api.patch(path, json={"active": False}).raise_for_status()
         yield fleet
 
 
@@ -158,6 +159,8 @@ def test_deploying_again_changes_nothing(fleet):
     before = state()
     assert cli("deploy").code == 0
     assert state() == before
+    upgrades = fleet.api.get("/deployments/name/onnx-parity-fleet/upgrades").json()
+    assert upgrades["schedules"][0]["schedule"]["cron"] == "0 4 * * *"
     deployment = nightly(fleet)
     [schedule] = deployment["schedules"]
     assert (schedule["schedule"]["cron"], schedule["schedule"]["timezone"]) == ("0 2 * * *", "UTC")
@@ -237,9 +240,14 @@ def test_a_scheduled_and_a_triggered_run_reach_the_gpu(whole_fleet, software_gpu
     assert (fleet.cpu.folder / "worker-alive").exists()
 
 
-def test_killed_workers_and_parents(whole_fleet):
-    """One test, since each has to wait for the same missed heartbeats."""
+def test_killed_workers_and_parents_and_a_night_that_does_not_run(whole_fleet, webhook):
+    """One test, since each has to wait for minutes of silence."""
     fleet = whole_fleet
+    keys = 'cases = ["ops/Add/*"]\n[fleet]\ndeadline = 1\n[schedule]\ncron = "* * * * *"'
+    Path("silent.toml").write_text(keys)
+    assert "An alert goes out if silent" in cli("deploy", "silent.toml").out
+    silent = fleet.api.get("/deployments/name/onnx-parity-fleet/silent").json()["id"]
+    fleet.ask(f"/deployments/{silent}/pause_deployment")
     (retried, its_run, gpu_shard), (orphaned, parent, cpu_shard) = fleet.held_mid_shard(
         "gpu", "cpu"
     )
@@ -267,6 +275,7 @@ def test_killed_workers_and_parents(whole_fleet):
     assert Store().get_outcome(run_id_of(outcome)).counts == {"pass": 4}
     tries = [child["state_type"] for child in fleet.children(its_run) if "run-gpu" in child["name"]]
     assert sorted(tries) == ["COMPLETED", "CRASHED"]
+    assert wait_for(lambda: webhook)[0].startswith("onnx-parity silent: did not run.")
 
 
 def test_cancelling_the_parent_stops_its_children(fleet):

@@ -48,7 +48,9 @@ def alert_run(run_id: str) -> None:
             return
     last = next(nights_before(store, plan.run.suite, run_id), None)
     # A night that MLflow missed was called incomplete, whatever its checks said.
-    verdict = last and (last.verdict if store.is_published(last.run) else "incomplete")
+    verdict = (
+        None if last is None else last.verdict if store.is_published(last.run) else "incomplete"
+    )
     if (text := alert_for(store.get_outcome(run_id), verdict)) is not None:
         problem = None
         try:

@@ -48,7 +48,7 @@ def choose(store: Store, days: float) -> Pruning:
     has_whole_run: set[str] = set()
     for run in reversed(found.seen):
         plan, is_done = _plan(store, run), store.has_record(run, "report")
-        names[run] = plan and plan.suite.name
+        names[run] = plan.suite.name if plan else None
         if plan is None:
             continue
         if not is_done and now < _started(run) + plan.suite.fleet.deadline + _ABANDONED_AFTER:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 import boto3
 from botocore.config import Config
@@ -58,8 +59,13 @@ class Bucket:
             pages = self._client.get_paginator("list_objects_v2")
             found = pages.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}{folder}/")
             keys = [item["Key"] for page in found for item in page.get("Contents", [])]
-        for key in keys:
-            self.remove(key.removeprefix(self._prefix))
+        keys = [key.removeprefix(self._prefix) for key in keys]
+        # Some servers have real folders, and would go on listing the empty ones.
+        folders = {
+            f"{p}/" for key in keys for p in PurePosixPath(key).parents if p.is_relative_to(folder)
+        }
+        for key in (*keys, *sorted(folders, reverse=True)):
+            self.remove(key)
 
     @contextlib.contextmanager
     def _explained(self, verb: str, key: str) -> Iterator[None]:

@@ -1,48 +1,61 @@
-"""The shared chart view. MLflow does not document its format; a browser test guards it."""
+"""Each suite's shared chart view. MLflow does not document the format; a browser test guards it."""
 
 import json
+import re
 from collections.abc import Iterable
 
+from onnx_parity.files import safe_name
 from onnx_parity.tracking.connection import Connection
 
-_KEY = "onnx-parity"
-_TAG = f"mlflow.sharedViewState.{_KEY}"
 _LARGEST_TAG = 5000
 _SECTIONS = {
-    "Verdict": ["checks.failing", "changes.new", "checks.missing"],
-    "GPU coverage and duration": ["checks.on_device", "device.coverage", "seconds.total"],
+    "Failures": ["checks.failing", "changes.new"],
+    "Coverage": ["checks.missing", "device.coverage"],
+    "Duration": ["seconds.total"],
 }
 _ERRORS = "Worst error by family"
-_RUNS = "tags.level = 'run' and tags.narrowed = 'false'"
 
 
-def link(connection: Connection, base: str | None = None) -> str:
-    return f"{connection.link(base)}&viewStateShareKey={_KEY}&compareRunsMode=CHART"
+def as_key(name: str) -> str:
+    """Return a name that is safe in a metric's key, a tag's, a search and a link."""
+    return safe_name(re.sub(r"[^A-Za-z0-9_-]", "/", name))
 
 
-def provision(connection: Connection, error_metrics: Iterable[str]) -> None:
+def link(connection: Connection, series: str, base: str | None = None) -> str:
+    return f"{connection.link(base)}&viewStateShareKey={series}&compareRunsMode=CHART"
+
+
+def newest_series(connection: Connection) -> str:
+    runs = connection.client.search_runs(
+        [connection.experiment_id], "tags.series != ''", max_results=1
+    )
+    return str(runs[0].data.tags["series"]) if runs else "nightly"
+
+
+def provision(connection: Connection, series: str, error_metrics: Iterable[str]) -> None:
     """Write the view. It keeps the families that earlier runs brought, for as many as fit."""
-    stored = connection.client.get_experiment(connection.experiment_id).tags.get(_TAG)
+    tag = f"mlflow.sharedViewState.{series}"
+    stored = connection.client.get_experiment(connection.experiment_id).tags.get(tag)
     try:
         charts = json.loads(stored or "")["compareRunCharts"]
-        earlier = [chart["metricKey"] for chart in charts if chart["metricSectionId"] == "2"]
+        earlier = [c["metricKey"] for c in charts if c["metricSectionId"] == str(len(_SECTIONS))]
     except (ValueError, KeyError, TypeError):
         earlier = []
     errors = list(dict.fromkeys([*earlier, *error_metrics]))
-    while len(view := _view(sorted(errors))) > _LARGEST_TAG:
+    while len(view := _view(series, sorted(errors))) > _LARGEST_TAG:
         errors.pop()
     if view != stored:
-        connection.client.set_experiment_tag(connection.experiment_id, _TAG, view)
+        connection.client.set_experiment_tag(connection.experiment_id, tag, view)
 
 
-def _view(errors: list[str]) -> str:
+def _view(series: str, errors: list[str]) -> str:
     sections = list({**_SECTIONS, _ERRORS: errors}.items())
     state = {
-        "searchFilter": _RUNS,
-        "runsHiddenMode": "FIRST_20_RUNS",
+        "searchFilter": f"tags.series = '{series}'",
+        "runsHiddenMode": "FIRST_10_RUNS",
         "isAccordionReordered": True,
         "compareRunSections": [
-            {"uuid": str(n), "name": name, "display": True, "isReordered": True}
+            {"uuid": str(n), "name": name, "display": True, "isReordered": True, "columns": 2}
             for n, (name, _) in enumerate(sections)
         ],
         "compareRunCharts": [

@@ -1,13 +1,12 @@
 """The metrics, parameters and tables of a run. docs/mlflow.md lists their stable names."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from onnx_parity.files import safe_name
 from onnx_parity.results.check import FIELDS, REAL_INPUTS, STATUSES, Check
 from onnx_parity.results.report import CaseRecord, Report, RunInfo, counts_of
+from onnx_parity.tracking.charts import as_key
 
 ERROR_OF = "error."
 _CHANGES = ("new", "failing", "fixed", "drifted", "flaky", "added")
@@ -52,7 +51,10 @@ def run_metrics(report: Report) -> dict[str, float]:
         "device.coverage": len(on_device) / max(len(report.cases), 1),
         "seconds.total": report.run.seconds,
     }
-    families = {case.id: f"{ERROR_OF}{_key(case.family)}" for case in report.cases}
+    families = {
+        case.id: ERROR_OF + as_key(case.family.replace("models/", "models-", 1))
+        for case in report.cases
+    }
     for check in report.checks:
         if (
             check.inputs in REAL_INPUTS
@@ -62,11 +64,6 @@ def run_metrics(report: Report) -> dict[str, float]:
             key = families[check.case]
             values[key] = max(values.get(key, 0.0), check.max_scaled_error)
     return values
-
-
-def _key(family: str) -> str:
-    """MLflow refuses a whole batch for one key that has another character, or reads as a path."""
-    return safe_name(re.sub(r"[^A-Za-z0-9_-]", "/", family.replace("models/", "models-", 1)))
 
 
 def parameters(run: RunInfo) -> dict[str, str]:

@@ -50,6 +50,7 @@ class _Publisher:
     def __init__(self, connection: Connection, store: Store, report: Report, page: str) -> None:
         assert report.run is not None
         self._page = page
+        self._series = charts.as_key(report.run.suite)
         self._connection = connection
         self._client = connection.client
         self._store = store
@@ -75,7 +76,7 @@ class _Publisher:
         if self._connection.is_server:
             published["url"] = self._connection.link(run_id=run_id)
             published["report_url"] = self._connection.link(None, run_id, f"/artifacts/{PAGE}")
-        published["charts_url"] = charts.link(self._connection)
+        published["charts_url"] = charts.link(self._connection, self._series)
         return published
 
     def _search(self) -> list[Any]:
@@ -87,16 +88,17 @@ class _Publisher:
         run, report = self._run, self._report
         links = {"prefect.flow_run_id": run.prefect_run_id, "prefect.url": run.prefect_url}
         links["devices"] = ", ".join(sorted({c.device for c in report.checks if c.device}))
-        is_narrowed = run.patterns or run.narrowed
-        links |= {"level": "run", "narrowed": str(bool(is_narrowed)).lower()}
-        links["baseline"] = report.changes and report.changes.baseline
+        links |= {"level": "run", "series": None if run.patterns or run.narrowed else self._series}
+        links["baseline"] = report.changes.baseline if report.changes else None
         links["mlflow.note.content"] = markdown.summary(report, _LONGEST_DESCRIPTION)
         parent = self._open(None, f"{run.suite} {run.id}", {k: v for k, v in links.items() if v})
         measured = figures.metrics(report.checks, report.cases) | figures.run_metrics(report)
         self._log(None, parent, measured, figures.parameters(run))
 
         charts.provision(
-            self._connection, (key for key in measured if key.startswith(figures.ERROR_OF))
+            self._connection,
+            self._series,
+            (key for key in measured if key.startswith(figures.ERROR_OF)),
         )
         self._client.log_text(parent, self._page, PAGE)
         uris = log_models(self._connection, parent, self._store, report)

@@ -19,9 +19,10 @@ _START_SECONDS = 120
 def serve(port: int | None) -> None:
     """Send the link to the runs as an event, then serve until stopped."""
     connection = reach()
-    charts.provision(connection, ())
+    series = charts.newest_series(connection)
+    charts.provision(connection, series, ())
     if connection.is_server:
-        notify((connection.link(), charts.link(connection), False))
+        notify((connection.link(), charts.link(connection, series), False))
         return
     port = _free_port(port)
     base = f"http://{HOST}:{port}"
@@ -44,7 +45,7 @@ def serve(port: int | None) -> None:
         if server.poll() is not None or time.monotonic() > deadline:
             raise ParityError("MLflow's server did not start.")
         time.sleep(0.2)
-    notify((connection.link(base), charts.link(connection, base), True))
+    notify((connection.link(base), charts.link(connection, series, base), True))
     server.wait()
     raise ParityError("MLflow's server stopped.")
 

@@ -24,7 +24,7 @@ function detail(check) {
       said.length > 0 && el("ul", {}, said.map((sentence) => el("li", {}, sentence))),
       expectation && soft(`Known as: ${expectation}`),
       check.change === "failing" && soft(`It has failed since run ${since}.`),
-      passing_tolerance && soft(`It would pass with atol = ${passing_tolerance.atol}.`),
+      check.cause === "precision" && passing_tolerance && soft(`It would pass with atol = ${passing_tolerance.atol}.`),
       inner.length > 0 && table(["Node", "Operator", "Value", ...sides, "Finding"], inner),
       log && el("pre", { tabindex: 0 }, log),
       command && el("pre", { class: "command", "aria-label": "The command that reproduces it" }, command)),

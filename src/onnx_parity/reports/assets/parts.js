@@ -8,7 +8,7 @@ function filled(node, attributes, children) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else node.setAttribute(name, value);
   }
-  node.append(...children.flat(3).filter((child) => child !== null && child !== undefined && child !== false));
+  node.append(...children.flat(Infinity).filter((child) => ![null, undefined, false, ""].includes(child)));
   return node;
 }
 const el = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);

@@ -45,7 +45,7 @@ function failuresSection(id, title, members, opens) {
     const blame = detailsOf(first).blame;
     const summary = [badge(first.status), " ", el("span", { class: "id" }, first.case),
       el("span", { class: "soft" }, `  ${first.stage} · ${first.column} · ${first.inputs}${more}  `),
-      blame && blame !== "undetermined" && badge("skipped", blame), first.change === "flaky" && badge("flaky", "flaky")];
+      blame && blame !== "undetermined" && badge("skipped", `blame: ${blame}`), first.change === "flaky" && badge("flaky", "flaky")];
     return folded(summary, () => detail(first), { class: "failure", ...(opens && n === 0 ? { open: "" } : {}) });
   };
   const group = ([cause, found]) => {

@@ -1,0 +1,198 @@
+"""Night after night: what changed, who is alerted, and what may be pruned."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+from support import cli, plan, published, run_steps, suite_file
+
+from onnx_parity.errors import ParityError
+from onnx_parity.history.changes import with_changes
+from onnx_parity.history.nights import night_of
+from onnx_parity.isolation.pool import POOL
+from onnx_parity.pipeline import pruning
+from onnx_parity.pipeline.alerting import alert_run
+from onnx_parity.pipeline.judge import judge_run
+from onnx_parity.pipeline.shards import do_shard
+from onnx_parity.results.check import Link
+from onnx_parity.results.report import CaseRecord, Report, RunInfo
+from onnx_parity.storage.store import Store
+
+pytestmark = pytest.mark.usefixtures("workers")
+SUITE = """
+    name = "nights"
+    cases = ["sklearn/{Ridge,Lasso}/f32"]
+    reserializers = []
+    probes = []
+    targets = ["next", "gpu"]
+    [target.next]
+    engine = "%s"
+    [target.gpu]
+    engine = "onnxruntime"
+    pool = "gpu"
+"""
+HEALTHY, BROKEN = SUITE % "onnxruntime", SUITE % "planted:scales_outputs"
+
+
+def night(text, *patterns, without="no pool"):
+    with POOL:
+        run_id, shards = plan(suite_file(text), *patterns)
+        for shard in (shard for shard in shards if without not in shard):
+            do_shard(run_id, shard)
+    judge_run(
+        run_id, {shard: "The pool gpu has no worker." for shard in shards if without in shard}
+    )
+    report = published(Store().get_report(run_id))
+    alert_run(run_id)
+    return report
+
+
+def changes_on(report, target):
+    return {check.change for check in report.checks if check.target == target}
+
+
+def test_five_nights(webhook):
+    green = night(HEALTHY)
+    assert (green.verdict, green.changes, changes_on(green, "next"), webhook) == (
+        "pass",
+        None,
+        {None},
+        [],
+    )
+
+    broken = night(BROKEN)
+    assert (broken.verdict, changes_on(broken, "next"), changes_on(broken, "gpu")) == (
+        "fail",
+        {"new"},
+        {"unchanged"},
+    )
+    assert webhook.pop().startswith("onnx-parity nights: 2 new failures\n")
+    alert_run(broken.run.id)
+
+    again = night(BROKEN)
+    assert (again.verdict, changes_on(again, "next"), webhook) == ("fail", {"failing"}, [])
+    assert {check.since for check in again.checks if check.fails} == {broken.run.id}
+    assert (night(HEALTHY, "Ridge").changes.lost, webhook) == ({}, [])
+
+    fixed = night(HEALTHY)
+    assert (fixed.verdict, changes_on(fixed, "next"), fixed.changes.baseline) == (
+        "pass",
+        {"fixed"},
+        again.run.id,
+    )
+    assert webhook.pop().startswith("onnx-parity nights: recovered\n")
+
+    down = night(HEALTHY, without="gpu")
+    assert (down.verdict, set(down.changes.lost.values())) == (
+        "incomplete",
+        {"No result came back. The pool gpu has no worker."},
+    )
+    said = webhook.pop()
+    assert (said.startswith("onnx-parity nights: incomplete\n"), "has no worker" in said) == (
+        True,
+        True,
+    )
+
+    after = night(HEALTHY)
+    assert (after.changes.baseline, "recovered" in webhook.pop()) == (fixed.run.id, True)
+    fewer = night(HEALTHY.replace("{Ridge,Lasso}", "Ridge"))
+    assert (len(fewer.changes.lost), "3 checks no longer compared" in webhook.pop()) == (3, True)
+    assert webhook == []
+
+
+def test_a_webhook_that_is_down_is_a_note_without_its_address(monkeypatch):
+    monkeypatch.setenv("ONNX_PARITY_WEBHOOK", "http://127.0.0.1:9/secret-path")
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    outcome = Store().get_outcome(night(BROKEN).run.id)
+    assert outcome.notes == ("The alert was not delivered (no answer). Check ONNX_PARITY_WEBHOOK.",)
+
+
+def made(number, status="pass", error=1e-7, seconds=0.001, version="1", model="a"):
+    run = RunInfo(f"{number:02}", "s", 0, False, [], 0.0, {"onnxruntime": version}, {"cpu": "x"})
+    figures = {"rows": 1, "differing_rows": 0, "max_scaled_error": error, "seconds": seconds}
+    check = Link("c", "export").check("data", status, "", **figures)
+    return Report((check,), run, (CaseRecord("c", "f", model_hash=model),))
+
+
+def last_of(*reports):
+    return with_changes(reports[-1], reports[-2], [night_of(r) for r in reports[-2::-1]])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change"),
+    [
+        (1e-7, 5e-6, "drifted"),
+        (0, 3e-7, "unchanged"),
+        (1e-9, 1e-7, "unchanged"),
+        (1e-16, 1e-11, "drifted"),
+    ],
+)
+def test_an_error_drifts_only_beyond_rounding(before, after, change):
+    assert last_of(made(0, error=before), made(1, error=after)).checks[0].change == change
+
+
+def test_a_check_is_flaky_only_if_nothing_explains_its_turns():
+    statuses = list(enumerate(["pass", "fail", "pass", "fail"]))
+    flaky = last_of(*(made(n, status) for n, status in statuses))
+    assert (flaky.checks[0].change, flaky.verdict) == ("flaky", "fail")
+    explained = last_of(*(made(n, status, version=str(n), model=str(n)) for n, status in statuses))
+    assert explained.checks[0].change == "new"
+    assert (explained.changes.versions, explained.changes.models) == (
+        {"onnxruntime": ["2", "3"]},
+        ["c"],
+    )
+
+
+def test_only_a_large_and_repeated_slow_down_is_flagged():
+    def slower(*last):
+        report = last_of(*(made(n, seconds=s) for n, s in enumerate([0.01] * 4 + list(last))))
+        assert report.verdict == "pass"
+        return report.changes.slower
+
+    assert slower(0.1) == slower(0.02, 0.02) == []
+    assert slower(0.1, 0.1) == ["c on ort-cpu: 100 ms, usually 10 ms"]
+
+
+def test_a_run_that_is_not_published_is_no_baseline():
+    first = night(HEALTHY)
+    unpublished = run_steps(suite_file(HEALTHY))
+    assert night(HEALTHY).changes.baseline == first.run.id == unpublished.changes.baseline
+
+
+def test_timings_are_recorded():
+    report = night(HEALTHY)
+    export, runtime = report.checks[:2]
+    assert min(export.seconds, export.load_seconds, export.oracle_seconds, runtime.seconds) > 0
+    assert report.cases[0].model_bytes > 0
+
+
+@pytest.mark.parametrize("on_s3", [False, True], ids=["folder", "s3"])
+def test_pruning(on_s3, request):
+    if on_s3:
+        request.getfixturevalue("s3")
+    store = Store()
+    old, baseline = (night(f"seed = {seed}\n{HEALTHY}") for seed in (1, 2))
+    narrowed = night(f"seed = 3\n{HEALTHY}", "Ridge")
+    before = store.runs(), store.bundles()
+    assert "Removed 0 runs and 0 bundles" in cli("prune").out
+    assert "Would remove 2 runs and 3 bundles" in cli("prune", "--older-than", 0, "--dry-run").out
+    assert (store.runs(), store.bundles()) == before
+
+    chosen = pruning.choose(store, 0)
+    assert list(chosen.runs) == [old.run.id, narrowed.run.id]
+    with POOL:
+        running, shards = plan(suite_file(f"seed = 1\n{HEALTHY}"))
+    with pytest.raises(ParityError, match="A run has started"):
+        pruning.carry_out(store, chosen)
+    assert "in progress" in cli("prune", "--older-than", 0).out
+    assert (store.runs(), store.bundles()) == ([baseline.run.id, running], before[1])
+
+    with POOL:
+        for shard in shards:
+            do_shard(running, shard)
+    judge_run(running, {})
+    assert published(store.get_report(running)).changes.baseline == baseline.run.id
+    assert cli("prune", "--older-than", 0).code == 0
+    assert (store.runs(), store.bundles()) == ([running], sorted(case.bundle for case in old.cases))
+    assert (Path(os.environ["ONNX_PARITY_HOME"]) / "store").exists() != on_s3
