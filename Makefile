@@ -5,7 +5,7 @@ PRIVATE_UV := $(CURDIR)/.tools/uv/bin/uv
 UV := $(or $(shell command -v uv 2>/dev/null),$(PRIVATE_UV))
 RUN := "$(UV)" run --no-sync
 
-.PHONY: run nightly ui stack test lint docs install
+.PHONY: run nightly ui stack test lint docs benchmark install
 
 run: install ## Run the smoke suite; pass flags as ARGS="-k '*iris*'"
 	@$(RUN) onnx-parity run $(ARGS)
@@ -26,8 +26,11 @@ lint: install ## Style, types and the import rules
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
-	$(RUN) mypy infra examples
+	$(RUN) mypy benchmarks infra examples
 	$(RUN) lint-imports
+
+benchmark: install ## Run one of benchmarks/, as in: make benchmark NAME=detection
+	@PATH="$(CURDIR)/.tools/services/bin:$$PATH" "$(UV)" run --frozen --group benchmarks python benchmarks/$(NAME).py $(ARGS)
 
 docs: install ## Write the page of unsafe exports from the expectations
 	$(RUN) python infra/unsafe_exports.py

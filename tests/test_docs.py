@@ -2,10 +2,16 @@ import re
 import shlex
 from pathlib import Path
 
+import joblib
+import numpy as np
+import onnx
 import pytest
 import unsafe_exports
+from sklearn.linear_model import Ridge
 from support import ROOT, cli
 
+from onnx_parity.cases.conversion import export
+from onnx_parity.cli.parsers import parsers
 from onnx_parity.results.check import FIELDS
 from onnx_parity.suites.loading import load_suite
 from onnx_parity.suites.names import PROBES
@@ -39,9 +45,27 @@ def test_every_field_and_probe_is_described():
         assert [name for name in names if f"`{name}`" not in text] == []
 
 
-def test_the_commands_of_the_readme_work(servers):
-    lines = "".join(blocks(ROOT / "README.md", "sh")).splitlines()
-    commands = [
-        shlex.split(line, comments=True) for line in lines if line.startswith("onnx-parity")
-    ]
-    assert [cli(*command[1:]).code for command in commands] == [0, 0]
+def commands_of(page):
+    lines = (line.strip() for line in "".join(blocks(page, "sh")).splitlines())
+    return [shlex.split(line, comments=True) for line in lines if line.startswith("onnx-parity")]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands_of(page)], ids=lambda p: p.name
+)
+def test_the_commands_parse(page):
+    for command in commands_of(page):
+        assert parsers()[0].parse_args(command[1:]).command == command[1]
+
+
+def test_the_commands_that_need_no_fleet_work(servers):
+    """test_fleet.py runs those that do, and test_check.py the registered model's."""
+    rows = np.random.default_rng(0).normal(size=(30, 2)).astype("f")
+    ridge = Ridge().fit(rows, rows.sum(axis=1))
+    joblib.dump(ridge, "model.joblib")
+    np.savetxt("rows.csv", rows, delimiter=",")
+    for name in ("model", "before", "after"):
+        onnx.save(export(ridge, rows, "ridge", {}), f"{name}.onnx")
+    pages = [ROOT / name for name in ("README.md", "docs/outside-tools.md", "docs/history.md")]
+    commands = [command for page in pages for command in commands_of(page)]
+    assert [cli(*command[1:]).code for command in commands] == [0] * 6

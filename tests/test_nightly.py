@@ -1,15 +1,15 @@
-"""The catalogue, and the whole nightly suite."""
+"""The catalogue, and the nightly suite."""
 
-import os
-
-import pytest
 from sklearn.base import BaseEstimator
-from support import run, run_steps
+from support import run, run_steps, suite_file
 
 from onnx_parity.cases import estimators
 from onnx_parity.cases.case import GraphRules
 from onnx_parity.cases.catalogue import catalogue
 from onnx_parity.cases.conversion import convert
+from onnx_parity.pipeline.selection import select_cases
+from onnx_parity.results import globs
+from onnx_parity.suites.loading import load_suite
 
 
 def test_a_newly_registered_estimator_without_a_recipe_is_reported(monkeypatch):
@@ -46,11 +46,13 @@ def test_the_custom_converters_pass(workers):
     assert set(report.counts) <= {"pass", "skipped"}
 
 
-@pytest.mark.skipif(
-    not os.environ.get("CI"), reason="takes minutes; set CI=true, or `make nightly`"
-)
-def test_nightly_is_green_and_repeatable(servers, workers):
-    outcome = run("nightly", seconds=900)
+def test_a_sample_of_nightly_is_green_and_repeatable(servers, workers):
+    """Every estimator and operator, and every tenth case. `make nightly` runs them all."""
+    ids = [case.id for case in select_cases(load_suite("nightly"), [])[0]]
+    firsts = {case.rpartition("/")[0]: case for case in reversed(ids)}
+    repeated = ["*/train-f32", "sklearn/Pipeline/*"]
+    chosen = [*map(globs.escape, {*firsts.values(), *ids[::10]}), *repeated]
+    outcome = run(suite_file(f"extends = 'nightly'\ncases = {chosen}"), seconds=900)
     report = outcome.report
     assert outcome.code == 0, outcome.out
     assert report["stale_expectations"] == []
@@ -58,7 +60,7 @@ def test_nightly_is_green_and_repeatable(servers, workers):
     assert len(estimators.registered()) == 139
     assert names >= {cls.__name__ for cls in estimators.registered()}
 
-    again = run_steps("nightly", "*/{multiclass-f32,train-f32}", "sklearn/Pipeline/*")
+    again = run_steps(suite_file(f"extends = 'nightly'\ncases = {repeated}", "again.toml"))
     statuses = {check["id"]: check["status"] for check in report["checks"]}
     assert all(statuses[check.id] == check.status for check in again.checks)
     bundles = {case["id"]: case["bundle"] for case in report["cases"]}

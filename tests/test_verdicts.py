@@ -12,31 +12,28 @@ from onnx_parity.storage.backends import open_backend
 pytestmark = pytest.mark.usefixtures("servers")
 
 
-def planted(case, reserializer="json"):
+def planted(case, reserializers=("json",)):
     return suite_file(f"""
         catalogues = ["planted:cases"]
         cases = ["planted/healthy", "planted/{case}"]
-        reserializers = ["{reserializer}"]
+        reserializers = {list(reserializers)}
         probes = []
         timeout = 10
     """)
 
 
-@pytest.mark.parametrize(
-    ("case", "reserializer", "status", "stage"),
-    [
-        ("healthy", "planted:rename_output", "fail", "reserialize"),
-        ("healthy", "planted:round_floats", "fail", "reserialize"),
-        ("crash-in-conversion", "json", "error", "export"),
-        ("hang-in-conversion", "json", "error", "export"),
-    ],
-)
-def test_a_planted_fault_exits_1(case, reserializer, status, stage):
-    outcome = run(planted(case, reserializer))
+def test_each_planted_fault_has_its_status_and_the_run_exits_1():
+    faults = ["planted:rename_output", "planted:round_floats"]
+    outcome = run(planted("{crash,hang}-in-conversion", faults))
     assert (outcome.code, outcome.report["verdict"]) == (1, "fail")
-    assert [(c["status"], c["stage"]) for c in outcome.checks("fail", "error")] == [(status, stage)]
+    assert {c["id"]: c["status"] for c in outcome.checks("fail", "error")} == {
+        "planted/healthy:reserialize:planted:rename_output:signature": "fail",
+        "planted/healthy:reserialize:planted:round_floats:data": "fail",
+        "planted/crash-in-conversion:export:ort-cpu:model": "error",
+        "planted/hang-in-conversion:export:ort-cpu:model": "error",
+    }
     assert len(outcome.checks("pass")) >= 3
-    assert outcome.out.startswith(status.upper())
+    assert outcome.out.startswith("FAIL")
 
 
 def test_a_changed_weight_fails_is_logged_and_can_be_accepted():

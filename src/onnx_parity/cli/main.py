@@ -11,6 +11,7 @@ from onnx_parity.errors import ParityError, UsageError, describe, unknown_name
 from onnx_parity.settings import apply_quiet_defaults
 
 _INTERRUPTED = 130
+_JOBS = {"check": "onnx_parity.own.jobs", "compare": "onnx_parity.pairs.jobs"}
 
 
 def _dispatch(argv: Sequence[str] | None) -> int:
@@ -30,6 +31,10 @@ def _dispatch(argv: Sequence[str] | None) -> int:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)
+    if arguments.command in _JOBS:
+        from onnx_parity.isolation.pool import start_ahead
+
+        start_ahead(_JOBS[arguments.command])
     code: int = importlib.import_module(f"onnx_parity.cli.{arguments.command}").execute(arguments)
     sys.stdout.flush()
     return code

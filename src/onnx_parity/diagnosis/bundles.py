@@ -19,8 +19,7 @@ from onnx_parity.targets.session import proto_of
 def explain_bundle(
     suite: Suite, packed: bytes, checks: Sequence[Check], seconds: float, forms: Mapping[str, Form]
 ) -> list[Check]:
-    bundle = unpack(packed)
-    bundle = replace(bundle, forms={**bundle.forms, **forms})
+    bundle = unpack(packed, forms)
     return explain_all(checks, lambda check: _dispute(suite, bundle, check), seconds)
 
 

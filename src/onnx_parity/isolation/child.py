@@ -100,13 +100,15 @@ def _end_with_supervisor(lifeline: int) -> None:
 
 def serve() -> None:
     global _supervision
-    channel, board, lifeline = descriptors = [int(argument) for argument in sys.argv[1:]]
+    channel, board, lifeline = descriptors = [int(argument) for argument in sys.argv[1:4]]
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     _end_with_supervisor(lifeline)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     warnings.simplefilter("ignore")
     _supervision = _Supervision(Connection(channel), Board(board))
+    with contextlib.suppress(ParityError):  # a job that needs the module will say so
+        resolve(sys.argv[4] or __name__)
     with contextlib.suppress(EOFError, KeyboardInterrupt, ConnectionError):
         while True:
             reference, arguments, _supervision.faults = _supervision.channel.recv()

@@ -9,13 +9,23 @@ from onnx_parity.isolation.worker import StoppedError, Worker
 
 # Shards already use every core, and one thread makes sums repeatable.
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_ahead: list[Worker] = []
 
 
 def native_worker(settings: Mapping[str, str] | None = None) -> Worker:
     """Return a worker for training, conversion and inference."""
+    if _ahead and not settings:
+        return _ahead.pop()
     threads = {name: os.environ.get(name, "1") for name in _ONE_THREAD}
     # skl2onnx iterates over sets, so the bytes of an export depend on the hash seed.
     return Worker({**threads, "PYTHONHASHSEED": "0", **(settings or {})})
+
+
+def start_ahead(module: str) -> None:
+    """Start the next worker now, so that its imports and the caller's own run side by side."""
+    worker = native_worker()
+    worker.start(module)
+    _ahead.append(worker)
 
 
 class WorkerPool:

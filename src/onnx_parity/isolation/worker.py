@@ -16,8 +16,6 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import IO, Any
 
-import psutil
-
 from onnx_parity.errors import ParityError, redact
 from onnx_parity.isolation import board
 from onnx_parity.isolation.child import NativeFaultError
@@ -33,7 +31,7 @@ class StoppedError(ParityError):
 
 
 class _Process:
-    def __init__(self, environment: Mapping[str, str], log: IO[bytes]) -> None:
+    def __init__(self, environment: Mapping[str, str], log: IO[bytes], module: str = "") -> None:
         self.channel, theirs = Pipe()
         lifeline, self._lifeline = os.pipe()
         with tempfile.TemporaryFile() as page:
@@ -41,7 +39,7 @@ class _Process:
             self.board = board.Board(page.fileno())
             passed = (theirs.fileno(), page.fileno(), lifeline)
             self.popen = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, *map(str, passed)],
+                [sys.executable, "-P", "-c", _START, *map(str, passed), module],
                 pass_fds=passed,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -54,6 +52,8 @@ class _Process:
 
     def kill(self, grace: float = 0) -> None:
         """End the process and all that it started. With `grace`, let it clean up first."""
+        import psutil  # here, since it would delay the start of every command's worker
+
         family: list[psutil.Process] = []
         with contextlib.suppress(psutil.Error):
             family = psutil.Process(self.popen.pid).children(recursive=True)
@@ -86,6 +86,10 @@ class Worker:
         self._process: _Process | None = None
         self._closed = False
         self._lock = threading.Lock()
+
+    def start(self, module: str) -> None:
+        """Have the process import `module` now, while the caller does something else."""
+        self._process = _Process(self._environment, self._log, module)
 
     def call(
         self,

@@ -51,6 +51,11 @@ def list_cases(suite: Suite, with_builtin: bool) -> list[CaseRecord]:
 
 
 def build_case(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
+    bundle, checks = built(suite, case)
+    return pack(bundle) if bundle else None, checks
+
+
+def built(suite: Suite, case: str) -> tuple[Bundle | None, list[Check]]:
     link = Link(case, "export")
     try:
         recipe = (_builtin() if case.startswith(OPERATOR_CASES) else _own(suite)).get(case)
@@ -67,10 +72,10 @@ def build_case(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
         return None, [link.whole("error", f"Could not make the case: {describe(error)}")]
     if objection := objection_to(bundle.model, link.name("file")):
         message = f"The file is invalid: {objection}"
-        return pack(bundle), [link.whole("fail", message, "file", cause="wrong")]
+        return bundle, [link.whole("fail", message, "file", cause="wrong")]
     checks = list(check_conformance(link, suite, bundle))
     loads = all(check.inputs for check in checks)
-    return pack(with_forms(bundle, suite) if loads else bundle), checks
+    return with_forms(bundle, suite) if loads else bundle, checks
 
 
 def _answered(case: str, contents: Contents, suite: Suite) -> Bundle:

@@ -10,7 +10,7 @@ from onnx_parity.results.check import Check, Link, Status
 from onnx_parity.results.report import CaseRecord
 from onnx_parity.stages.export import Export, check_export
 from onnx_parity.stages.forms import with_forms
-from onnx_parity.storage.bundle import pack
+from onnx_parity.storage.bundle import Bundle, pack
 from onnx_parity.suites.schema import Suite
 
 
@@ -20,6 +20,11 @@ def list_cases(suite: Suite) -> list[CaseRecord]:
 
 
 def build_case(suite: Suite, case_id: str) -> tuple[bytes | None, list[Check]]:
+    bundle, checks = built(suite, case_id)
+    return pack(bundle) if bundle else None, checks
+
+
+def built(suite: Suite, case_id: str) -> tuple[Bundle | None, list[Check]]:
     """Return the bundle, unless there is no model, and the checks of the `export` stage."""
     case = catalogue(tuple(suite.catalogues), suite.folder).get(case_id)
     link = Link(case_id, "export")
@@ -56,4 +61,4 @@ def build_case(suite: Suite, case_id: str) -> tuple[bytes | None, list[Check]]:
             checks.append(link.whole("fail", " ".join(unmet), "graph", cause="wrong"))
         else:
             checks.append(link.whole("pass", "The graph is as the case asserts.", "graph"))
-    return pack(with_forms(bundle, suite)), checks
+    return with_forms(bundle, suite), checks

@@ -1,7 +1,6 @@
 """The job that takes one bundle through the `reserialize` and `runtime` stages."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from onnx_parity.errors import describe
 from onnx_parity.results.check import BASELINE, Check, Link
@@ -22,14 +21,16 @@ def run_bundle(
     exported: Sequence[Check],
     forms: Mapping[str, Form],
 ) -> list[Check]:
-    """One fault fails one link: what `export` has reported is not reported again.
+    """`forms` are those that were made per folder, after the bundle."""
+    return check_bundle(suite, unpack(packed, forms) if packed else None, links, exported)
 
-    `forms` are those that were made per folder, after the bundle.
-    """
-    if packed is None or any(check.id.endswith(":file") for check in exported):
+
+def check_bundle(
+    suite: Suite, bundle: Bundle | None, links: Sequence[Link], exported: Sequence[Check]
+) -> list[Check]:
+    """One fault fails one link: what `export` has reported is not reported again."""
+    if bundle is None or any(check.id.endswith(":file") for check in exported):
         return [link.whole("skipped", _NO_MODEL) for link in links]
-    bundle = unpack(packed)
-    bundle = replace(bundle, forms={**bundle.forms, **forms})
     direct = [link for link in links if link.stage == "runtime" and bundle.oracle != ESTIMATOR]
     rest = [link for link in links if link not in direct]
     return [

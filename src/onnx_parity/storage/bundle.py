@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -110,7 +111,7 @@ def pack(bundle: Bundle) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(data: bytes) -> Bundle:
+def unpack(data: bytes, more_forms: Mapping[str, Form] | None = None) -> Bundle:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         manifest = json.loads(archive.read("manifest.json"))
         check_format(manifest["format"], FORMAT, "The bundle")
@@ -143,4 +144,4 @@ def unpack(data: bytes) -> Bundle:
         }
         model = archive.read(MODEL_FILE)
     keys = {key: manifest[key] for key in _DESCRIBING if key in manifest}
-    return Bundle(model=model, batches=batches, forms=forms, **keys)
+    return Bundle(model=model, batches=batches, forms={**forms, **(more_forms or {})}, **keys)

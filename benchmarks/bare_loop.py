@@ -1,0 +1,42 @@
+"""A suite's builds and comparisons in one process: no Prefect, MLflow, store or isolation.
+
+Usage: bare_loop.py SUITE. It writes to compared.txt how many checks compared values.
+"""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in a worker
+
+from onnx_parity.cases.catalogue import catalogue
+from onnx_parity.operators import jobs as operators
+from onnx_parity.results import globs
+from onnx_parity.results.check import OPERATOR_CASES, Link
+from onnx_parity.stages.build import built
+from onnx_parity.stages.run import check_bundle
+from onnx_parity.suites.loading import load_suite
+
+
+def main(name: str) -> None:
+    warnings.simplefilter("ignore")
+    suite, compared = load_suite(name), 0
+    has_operators = any(globs.may_start_with(glob, OPERATOR_CASES) for glob in suite.cases)
+    for case in [*catalogue(), *(c.id for c in operators.list_cases(suite, has_operators))]:
+        chosen, excluded = (
+            any(globs.matches(g, case) for g in gs) for gs in (suite.cases, suite.exclude)
+        )
+        if chosen and not excluded:
+            bundle, checks = (operators.built if case.startswith(OPERATOR_CASES) else built)(
+                suite, case
+            )
+            links = [Link(case, "reserialize", reserializer=name) for name in suite.reserializers]
+            links += [Link(case, "runtime", target) for target in suite.targets]
+            checks += check_bundle(suite, bundle, links, checks)
+            compared += sum(check.rows is not None for check in checks)
+    Path("compared.txt").write_text(str(compared))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

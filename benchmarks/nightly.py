@@ -1,0 +1,75 @@
+"""The nightly suite against a bare loop, and its added cost per check against the naive way."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+from measuring import PRODUCT, measure, scratch, show
+
+from onnx_parity.suites.loading import builtin_expectations
+
+HERE = Path(__file__).absolute().parent
+_NAIVE_CHECKS = 200
+
+
+def write_suite(name: str = "bench") -> str:
+    """Leave out what a bare loop cannot do: the GPUs, and the conversions that never end."""
+    symptoms = [s for entry in builtin_expectations() for s in entry.symptom]
+    endless = [
+        g.partition(":")[0] for s in symptoms if "timed out" in (s.error or "") for g in s.checks
+    ]
+    keys = f"cases = ['*']\nexclude = {json.dumps(endless)}\ntimeout = 60\n"
+    Path(f"{name}.toml").write_text(f"targets = ['ort-cpu-unoptimized', 'reference']\n{keys}")
+    return f"{name}.toml"
+
+
+def naive_seconds() -> float:
+    """Return what one Prefect task and one MLflow run add to a check that does nothing."""
+    os.environ |= {"PREFECT_HOME": str(Path("naive").absolute()), "PREFECT_LOGGING_LEVEL": "ERROR"}
+    os.environ["PREFECT_SERVER_EPHEMERAL_ENABLED"] = "true"
+    import mlflow
+    from prefect import flow, task
+
+    mlflow.set_tracking_uri("sqlite:///naive.db")
+
+    @task
+    def check(number: int) -> None:
+        with mlflow.start_run():
+            mlflow.log_metrics({"error": number, "passed": 1})
+
+    @flow
+    def checks() -> float:
+        check(0)  # which creates the database
+        started = time.perf_counter()
+        for number in range(_NAIVE_CHECKS):
+            check(number)
+        return (time.perf_counter() - started) / _NAIVE_CHECKS
+
+    return checks()
+
+
+def main() -> None:
+    suite = write_suite()
+    measure([PRODUCT, "run", "-k", "StandardScaler"])  # creates the two databases, as on any night
+    ours = measure([PRODUCT, "run", suite, "--json", "report.json"], memory=True)
+    bare = measure([sys.executable, HERE / "bare_loop.py", suite])
+    report = json.loads(Path("report.json").read_text())
+    compared = sum(check["rows"] is not None for check in report["checks"])
+    assert compared == int(Path("compared.txt").read_text()), "the two did other work"
+    size = (
+        f"{len(report['cases']):,} cases, {len(report['checks']):,} checks, {compared:,} compared"
+    )
+    times = f"{ours.seconds:.0f} s against {bare.seconds:.0f} s"
+    show("nightly", ours.seconds / bare.seconds, "<= 0.8", times, size, f"{ours.megabytes:.0f} MB")
+    # Every core for the whole time, busy or not, is charged to the checks that compared values.
+    cores = len(os.sched_getaffinity(0))
+    added, naive = (ours.seconds * cores - bare.seconds) / compared, naive_seconds()
+    costs = f"{added * 1e3:.2f} ms against {naive * 1e3:.0f} ms"
+    show("added cost per check, cheaper by", naive / added, ">= 10", costs)
+
+
+if __name__ == "__main__":
+    with scratch():
+        main()
