@@ -23,6 +23,11 @@ def resolve(reference: str, folder: str | None = None) -> Any:
         imported = importlib.import_module(module)
         return getattr(imported, name) if name else imported
     except Exception as error:
+        if module.startswith("onnx_parity."):
+            raise UsageError(
+                f"The installed packages do not work together: {describe(error)}. "
+                "`pip check` may say which; `make install` gives releases that do."
+            ) from error
         raise UsageError(
             f"Cannot load {reference}: {describe(error)}. "
             "Install the module, or put it beside the suite file."

@@ -16,7 +16,7 @@ from onnx_parity.pipeline.devices import try_target
 from onnx_parity.reports.terminal import printable
 from onnx_parity.settings import home, store_location
 from onnx_parity.storage.store import Store
-from onnx_parity.suites.loading import builtin_targets
+from onnx_parity.suites.loading import builtin_targets, load_suite
 from onnx_parity.suites.names import EXTRAS
 
 Finding = tuple[str, bool | None, str]  # None: absent, and not needed on this machine
@@ -26,6 +26,7 @@ _MARKS = {True: ("ok", "green"), False: ("PROBLEM", "bold red"), None: ("absent"
 def execute(arguments: argparse.Namespace) -> int:
     out, sound = console(), True
     for part, examine in {
+        "converter": _converter,
         "store": _store,
         "MLflow": _mlflow,
         "Prefect": _prefect,
@@ -44,6 +45,12 @@ def _findings(part: str, examine: Callable[[], Iterator[Finding]]) -> Iterator[F
         yield from examine()
     except ParityError as error:
         yield part, False, str(error)
+
+
+def _converter() -> Iterator[Finding]:
+    with native_worker() as worker:
+        cases = worker.call("onnx_parity.stages.build:list_cases", load_suite("smoke"))
+    yield "converter", True, f"skl2onnx loads, and the catalogue has {len(cases):,} cases for it"
 
 
 def _store() -> Iterator[Finding]:
