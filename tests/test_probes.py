@@ -117,6 +117,21 @@ def test_numbers():
     assert np.isfinite(probe("far-values", ridge, X * np.float32(1e37))).all()
 
 
+def test_a_nan_reaches_splits_that_few_rows_do():
+    fitted = make_pipeline(StandardScaler(), DecisionTreeRegressor(random_state=0)).fit(X, Y)
+    rows, tree = probe("missing-values", fitted, X), fitted[-1]
+    inner = tree.tree_.children_left >= 0
+    visits = tree.decision_path(fitted[0].transform(rows)).toarray().astype(bool)
+    met = (visits & np.isnan(rows)[:, tree.tree_.feature]).any(axis=0) & inner
+    # A NaN cannot reach a split if an earlier one on the same column sends it the other way.
+    many = np.random.default_rng(0).uniform(1, 9, size=(9000, 3)).astype("f")
+    many[np.arange(9000), np.arange(9000) % 3] = np.nan
+    paths = tree.decision_path(fitted[0].transform(many)).toarray().astype(bool)
+    reachable = (paths & np.isnan(many)[:, tree.tree_.feature]).any(axis=0) & inner
+    assert reachable.sum() > 30
+    assert not (reachable & ~met).any()
+
+
 def test_categories_and_text_come_from_the_model_and_not_the_rows():
     rows = FRAME[FRAME.note == "big box"][1:]
     assert "rare" in set(probe("known-categories", MIXED, rows).colour)

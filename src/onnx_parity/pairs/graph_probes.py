@@ -33,7 +33,7 @@ def graph_probes(sides: list[Side], feeds: Feeds, suite: Suite) -> Iterator[tupl
     import pandas as pd
 
     from onnx_parity.oracles.table import Table
-    from onnx_parity.probes.boundaries import around_splits
+    from onnx_parity.probes.boundaries import boundaries
     from onnx_parity.probes.material import Material
     from onnx_parity.probes.numbers import missing_values
 
@@ -55,12 +55,11 @@ def graph_probes(sides: list[Side], feeds: Feeds, suite: Suite) -> Iterator[tupl
     def from_rows(adapt: Callable[[Feeds], Feeds]) -> Callable[[Any], Feeds]:
         return lambda rows: adapt(as_feeds(Table(rows).columns))
 
-    if "boundaries" in suite.probes:
-        splits = [
-            s for model, adapt in sides for s in _splits(model, from_rows(adapt), material, suite)
-        ]
-        if columns := around_splits(material, splits):
-            yield "boundaries", as_feeds(columns)
+    material.splits = [
+        s for model, adapt in sides for s in _splits(model, from_rows(adapt), material, suite)
+    ]
+    if "boundaries" in suite.probes and (columns := boundaries(material)):
+        yield "boundaries", as_feeds(columns)
     # Elsewhere what NaN gives is not defined, and engines may rightly differ.
     if (
         "missing-values" in suite.probes

@@ -1,33 +1,45 @@
-"""Rows on, just under and just over each split, placed so that they reach it."""
+"""Rows placed so that they reach a split: on it, just beside it, or with its value missing."""
+
+import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from onnx_parity.comparison.leaves import Array
 from onnx_parity.oracles.parts import View
 from onnx_parity.oracles.table import Columns, take
-from onnx_parity.probes.inversion import Goals, Inverter, stepped
-from onnx_parity.probes.material import Material, joined, sampled
-from onnx_parity.probes.splits import Box, Split, splits_of
+from onnx_parity.probes.inversion import Goals, Inverter, stepped, write
+from onnx_parity.probes.material import MOST_ROWS, Material, joined, sampled
+from onnx_parity.probes.splits import Box, Split
 
 MOST_SPLITS = 1000  # a larger model gets a seeded sample of its splits
+# Changes rows that reach one split each, and returns those that are to be checked.
+_Placing = Callable[[Inverter, Columns, list[Split]], Columns | None]
 
 
 def boundaries(material: Material) -> Columns | None:
-    return around_splits(material, [split for part in material.parts for split in splits_of(part)])
+    return _at(material, material.rng("boundaries"), MOST_SPLITS, _on_and_beside)
 
 
-def around_splits(material: Material, splits: list[Split]) -> Columns | None:
+def missing_at_splits(material: Material) -> Columns | None:
+    """Each split has its own way for a NaN, and few rows reach a deep one by chance."""
+    if not material.splits or not material.open_to_nan:
+        return None
+    rng = material.rng("missing-at-splits")
+    return _at(material, rng, MOST_ROWS, functools.partial(_with_nan, material))
+
+
+def _at(material: Material, rng: np.random.Generator, most: int, place: _Placing) -> Columns | None:
     if not material.indices("fiu"):
         return None
-    rng = material.rng("boundaries")
     by_view: dict[View, list[Split]] = {}
-    for index in sampled(rng, len(splits), MOST_SPLITS):
-        by_view.setdefault(splits[index].view, []).append(splits[index])
-    return joined(_around(material, view, group, rng) for view, group in by_view.items())
+    for split in (material.splits[n] for n in sampled(rng, len(material.splits), most)):
+        by_view.setdefault(split.view, []).append(split)
+    return joined(_reaching(material, view, group, rng, place) for view, group in by_view.items())
 
 
-def _around(
-    material: Material, view: View, splits: list[Split], rng: np.random.Generator
+def _reaching(
+    material: Material, view: View, splits: list[Split], rng: np.random.Generator, place: _Placing
 ) -> Columns | None:
     seen = material.seen_by(view)
     if seen is None or seen.dtype.kind == "O":
@@ -46,7 +58,19 @@ def _around(
     columns = take(material.columns, starts)
     if moves:
         inverter.solve(columns, Goals(*map(np.array, zip(*moves, strict=True))))
+    return place(inverter, columns, splits)
 
+
+def _with_nan(
+    material: Material, inverter: Inverter, columns: Columns, splits: list[Split]
+) -> Columns | None:
+    drivers = inverter.drivers[[split.feature for split in splits]]
+    rows = np.flatnonzero(np.isin(drivers, material.open_to_nan))
+    write(columns, rows, drivers[rows], np.full(len(rows), np.nan))
+    return take(columns, rows) if len(rows) else None
+
+
+def _on_and_beside(inverter: Inverter, columns: Columns, splits: list[Split]) -> Columns | None:
     features = np.array([split.feature for split in splits])
     thresholds = np.array([split.threshold for split in splits])
     met = inverter.solve(columns, Goals(np.arange(len(splits)), features, thresholds))

@@ -11,6 +11,7 @@ import numpy as np
 from onnx_parity.comparison.leaves import Array, as_array
 from onnx_parity.oracles.parts import Part, View, parts
 from onnx_parity.oracles.table import Columns, Table, is_numeric, stacked, take
+from onnx_parity.probes.splits import Split, splits_of
 
 MOST_ROWS = 400  # of any one probe but `boundaries`
 
@@ -31,6 +32,26 @@ class Material:
     @functools.cached_property
     def parts(self) -> list[Part]:
         return list(parts(self._estimator))
+
+    @functools.cached_property
+    def splits(self) -> list[Split]:
+        return [split for part in self.parts for split in splits_of(part)]
+
+    @functools.cached_property
+    def open_to_nan(self) -> list[int]:
+        """The columns in which the estimator, if there is one, takes a NaN."""
+        floats = self.indices("f")
+        return floats if self._takes_nan(floats) else [n for n in floats if self._takes_nan([n])]
+
+    def _takes_nan(self, indices: list[int]) -> bool:
+        row = take(self.columns, [0])
+        for index in indices:
+            row[index][0] = np.nan
+        methods = (getattr(self._estimator, name, None) for name in ("predict", "transform"))
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):
+            next(filter(None, methods), len)(self.table.build(row))
+            return True
+        return False
 
     def indices(self, kinds: str) -> list[int]:
         return [n for n, column in enumerate(self.columns) if column.dtype.kind in kinds]

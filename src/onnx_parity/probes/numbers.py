@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.oracles.table import Columns
+from onnx_parity.probes.boundaries import missing_at_splits
 from onnx_parity.probes.material import MOST_ROWS, Material, joined, sampled
 
 _ROWS_WANTED = (
@@ -40,7 +41,7 @@ def missing_values(material: Material) -> Columns | None:
     nans = _alone_and_together(material, "missing-values", "f", lambda index: [np.nan])
     marked = [{index: marker} for index, marker in _markers(material)]
     own = material.with_values(material.rng("missing-markers"), marked * _ROWS_PER_MARKER)
-    return joined([nans, own])
+    return joined([nans, own, missing_at_splits(material)])
 
 
 def _markers(material: Material) -> Iterator[tuple[int, Any]]:
