@@ -18,6 +18,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeRegressor
 from support import ROOT, cli, mlflow_runs, parents, run, run_steps, suite_file
 
 from onnx_parity.cases.custom.from_operators import Winsorizer
@@ -59,6 +60,13 @@ def test_a_converted_model_passes_and_its_changed_file_fails(home):
     assert (outcome.code, [c["inputs"] for c in outcome.checks("fail")]) == (1, ["missing-values"])
     assert "The 40 real rows agree" in outcome.out
     assert check("model.skops", "changed.onnx", "--skip-probe", "missing-values").code == 0
+
+
+def test_the_smallest_input_is_in_the_names_of_the_files_header():
+    rows = RNG.normal(size=(60, 2))
+    joblib.dump(DecisionTreeRegressor(random_state=0).fit(rows, rows[:, 1] ** 3), "tree.joblib")
+    pd.DataFrame(rows, columns=["age", "bmi"]).to_csv("rows.csv")
+    assert "bmi=NaN" in check("tree.joblib").out
 
 
 def test_a_plugin_and_another_version_of_scikit_learn(monkeypatch):

@@ -191,6 +191,9 @@ def test_a_run_explains_each_stage_and_explain_shows_it_again():
     assert len(onnx.load(folder / "smallest/model.onnx").graph.node) == 1
     (folder / "original.onnx").replace(folder / "model.onnx")
     assert reproduce(folder).stdout.endswith("The outputs agree.\n")
+    (folder / "onnxruntime.py").write_text("raise ImportError('No module named onnxruntime')")
+    lacking = subprocess.run([sys.executable, folder / "reproduce.py"], capture_output=True)
+    assert (lacking.returncode, b"requirements.txt" in lacking.stdout) == (2, True)
 
     outcome = cli(
         "explain", "slips", "--target", "ort-cpu-unoptimized", "--out", "o", "--json", "e.json"

@@ -10,11 +10,14 @@ from support import cli, plan, published, run_steps, suite_file
 from onnx_parity.errors import ParityError
 from onnx_parity.history.changes import with_changes
 from onnx_parity.history.nights import night_of
+from onnx_parity.history.upgrading import against_installed
 from onnx_parity.isolation.pool import POOL
 from onnx_parity.pipeline import pruning
 from onnx_parity.pipeline.alerting import alert_run
 from onnx_parity.pipeline.judge import judge_run
 from onnx_parity.pipeline.shards import do_shard
+from onnx_parity.reports.junit import as_junit
+from onnx_parity.reports.terminal import as_text
 from onnx_parity.results.check import Link
 from onnx_parity.results.report import CaseRecord, Report, RunInfo
 from onnx_parity.storage.store import Store
@@ -99,6 +102,29 @@ def test_five_nights(webhook):
     fewer = night(HEALTHY.replace("{Ridge,Lasso}", "Ridge"))
     assert (len(fewer.changes.lost), "3 checks no longer compared" in webhook.pop()) == (3, True)
     assert webhook == []
+
+
+def test_dropping_what_fails_is_no_recovery(webhook):
+    night(BROKEN)
+    dropped = night(BROKEN.replace('["next", "gpu"]', '["gpu"]'))
+    assert webhook[-1].startswith(
+        "onnx-parity nights: 2 checks no longer compared, 2 that failed did not run\n"
+    )
+    for text in (as_text(dropped), as_junit(dropped), webhook[-1]):
+        assert "sklearn/Lasso/f32" in text
+    assert as_junit(dropped).count('type="lost"') == 2
+
+
+def test_a_baseline_must_be_whole():
+    for run in (night(HEALTHY, without="gpu"), night(HEALTHY, "Ridge")):
+        outcome = cli("run", "--baseline", run.run.id)
+        assert (outcome.code, "cannot be the baseline" in outcome.err) == (2, True)
+
+
+def test_an_expectation_hides_no_change():
+    assert last_of(made(0), made(1, "known")).checks[0].change == "drifted"
+    assert against_installed(made(1, "known"), made(0)).verdict == "fail"
+    assert against_installed(made(1, "known"), made(0, "known")).verdict == "pass"
 
 
 def test_a_webhook_that_is_down_is_a_note_without_its_address(monkeypatch):

@@ -27,7 +27,7 @@ def bisect(
     trial: Trial,
     tell: Callable[[str, str], None],
 ) -> Outcome:
-    before, after = trial(good), trial(bad)
+    before, after = _at_an_end(trial, good, "--good"), _at_an_end(trial, bad, "--bad")
     followed = next((c for c in after if c.fails and _finding(c, before) == "good"), None)
     if followed is None:
         raise UsageError(_why_not(good, bad, before, after))
@@ -55,6 +55,17 @@ def bisect(
         else:
             skipped[releases.pop(position)] = why
     return Outcome(followed, good, bad, skipped)
+
+
+def _at_an_end(trial: Trial, release: str, flag: str) -> Sequence[Check]:
+    try:
+        return trial(release)
+    except UnmadeError as error:
+        if "No solution" not in str(error):  # the index may only be out of reach
+            raise
+        raise UsageError(
+            f"{flag} {release} cannot be installed here. Give another. {error}"
+        ) from None
 
 
 def _finding(followed: Check, checks: Sequence[Check]) -> Finding | None:

@@ -26,7 +26,8 @@ def execute(arguments: argparse.Namespace) -> int:
     if good >= bad:
         raise UsageError(f"--good {good} must be older than --bad {bad}.")
     check_writable(arguments)
-    found = {"format": 1, "package": package, "last_good": None, "first_bad": None}
+    found: dict[str, object] = {"format": 1, "package": package, "skipped": {}}
+    found |= dict.fromkeys(("last_good", "first_bad", "pin", "check"))
     data = Path(arguments.data) if arguments.data else None
     trial = trial_for(
         arguments.subject, package, str(good), arguments.settings, data, reading(arguments)

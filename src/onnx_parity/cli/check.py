@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from onnx_parity.cli.options import reading, suite_of
@@ -30,7 +30,9 @@ def execute(arguments: argparse.Namespace) -> int:
         data=arguments.data,
         trust=arguments.trust,
         plugins=arguments.plugins,
-        **asdict(reading(arguments)),
+        columns=reading(arguments).columns,
+        decimal=arguments.decimal,
+        encoding=arguments.encoding,
     )
     suite = suite.model_copy(update={"folder": str(Path.cwd())})
     with (

@@ -48,6 +48,8 @@ def _chosen(checks: tuple[Check, ...], patterns: list[str]) -> list[Check]:
     for pattern in patterns:
         found = {c.id for c in differing if pattern in (c.id, c.case)}
         found = found or {c.id for c in differing if globs.matches(f"*{pattern}*", c.id)}
+        if not found and any(globs.matches(f"*{pattern}*", check.id) for check in checks):
+            raise UsageError(f"No check of {pattern} differs in this run. Name one that does.")
         if not found:
             cases = {check.case for check in differing}
             raise UsageError(unknown_name("failing case or check of this run", pattern, cases))

@@ -11,10 +11,12 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from onnx_parity.cli.output import console, finish, unless_finished
 from onnx_parity.cli.writing import check_writable
 from onnx_parity.errors import ParityError, StoreError, UsageError
+from onnx_parity.history.nights import night_of
 from onnx_parity.isolation.pool import native_worker
 from onnx_parity.isolation.worker import Worker
 from onnx_parity.pipeline.alerting import webhook
 from onnx_parity.pipeline.plan import new_run_id
+from onnx_parity.results.report import Report
 from onnx_parity.settings import home
 from onnx_parity.storage.store import Store
 from onnx_parity.suites.loading import load_suite
@@ -36,6 +38,10 @@ def execute(arguments: argparse.Namespace) -> int:
         if not store.has_record(store.find_run(run), "report"):
             raise UsageError(f"Run {run} has no report. Name one that has finished.")
     suite = suite.model_copy(update={"baseline_run": arguments.baseline})
+    if arguments.baseline:
+        _require_comparable(
+            store.get_report(arguments.baseline), suite.narrowed or bool(arguments.patterns)
+        )
     log = home("logs") / f"{run_id}.log"
     with unless_finished(arguments):
         with Worker(log=log) as flow_process, _progress() as on_event:
@@ -54,6 +60,14 @@ def execute(arguments: argparse.Namespace) -> int:
                 job, data = "onnx_parity.stages.dumping:dump_bundle", store.get_bundle(bundle)
                 worker.call(job, suite, Path(arguments.dump), data, step_seconds=suite.timeout)
     return finish(report, arguments)
+
+
+def _require_comparable(baseline: Report, is_narrowed: bool) -> None:
+    """What a baseline lacks could never be reported as lost."""
+    night = night_of(baseline)
+    if not night.complete or (night.narrowed and not is_narrowed):
+        why = "checked only a part of its suite" if night.complete else "is incomplete"
+        raise UsageError(f"Run {night.run} {why}, so it cannot be the baseline. Name another.")
 
 
 @contextlib.contextmanager

@@ -6,11 +6,16 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 Run = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+def cannot_run(why: str) -> NoReturn:
+    print(why)
+    sys.exit(2)  # 1 means that the fault is there
 
 
 def on_onnxruntime(model: Path, target: dict[str, Any]) -> Run:
@@ -34,7 +39,7 @@ def on_onnxruntime(model: Path, target: dict[str, Any]) -> Run:
         disabled_optimizers=set(target["disabled_optimizers"]),
     )
     if provider not in session.get_providers():
-        sys.exit(f"{provider} did not start, so this machine cannot show the fault.")
+        cannot_run(f"{provider} did not start, so this machine cannot show the fault.")
     names = [output.name for output in session.get_outputs()]
     return lambda feeds: dict(zip(names, session.run(None, feeds), strict=True))
 
@@ -57,8 +62,7 @@ def on_another_engine(model: Path, target: dict[str, Any], names: list[str]) -> 
             for name, value in zip(names, plan.run(list(feeds.values())), strict=False)
         }
     if not target["backend"]:
-        print(f"This script cannot run the engine {engine}.")
-        sys.exit(2)
+        cannot_run(f"This script cannot run the engine {engine}.")
     module, _, name = target["backend"].partition(":")
     backend: Any = importlib.import_module(module)
     prepared = (getattr(backend, name) if name else backend).prepare(
@@ -117,8 +121,9 @@ def main(folder: Path) -> int:
         return stored and [value_of(item) for item in stored]
 
     if case["is_invalid"]:
+        checker = importlib.import_module("onnx.checker")
         try:
-            importlib.import_module("onnx.checker").check_model(str(model))
+            checker.check_model(str(model))
         except Exception as error:
             print(f"onnx.checker: {error}\nThe fault is there.")
             return 1
@@ -156,4 +161,7 @@ def main(folder: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(__file__).parent.joinpath(*sys.argv[1:])))
+    try:
+        sys.exit(main(Path(__file__).parent.joinpath(*sys.argv[1:])))
+    except ImportError as absent:
+        cannot_run(f"{absent}. Run: pip install -r requirements.txt")

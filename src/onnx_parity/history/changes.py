@@ -51,6 +51,8 @@ def _change(check: Check, old: Check | None, was_broken: bool) -> str:
         return "fixed" if agrees and was_broken else "added"
     if agrees and (old.fails or old.status == "known"):
         return "fixed"
+    if check.status == "known" and old.status in ("pass", "warn"):
+        return "drifted"
     return "drifted" if agrees and _has_grown(old, check) else "unchanged"
 
 

@@ -42,10 +42,12 @@ def night_of(report: Report) -> Night:
         if check.seconds is not None:
             latencies[check.target][check.case] = check.seconds
     replayed = {check.case for check in checks if check.stage == "replay" and check.fails}
+    started = {check.target for check in checks if check.status != "missing"}
     of_targets = {
         f"{package} of {target}": version
         for target, versions in run.target_versions.items()
         for package, version in versions.items()
+        if target in started
     }
     return Night(
         run.id,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from onnx_parity.history.changes import with_changes
 from onnx_parity.results.accepting import ceiling
-from onnx_parity.results.check import Check
+from onnx_parity.results.check import Check, Status
 from onnx_parity.results.report import INSTALLED, Report
 
 _AS_BEFORE = "fails alike on the installed releases"
@@ -13,12 +13,8 @@ _AS_BEFORE = "fails alike on the installed releases"
 def against_installed(report: Report, installed: Report) -> Report:
     """Only what the upgrade breaks fails. What the installed side lacks is missing here too."""
     before = {check.id: check for check in installed.checks}
-    checks = [
-        replace(check, status="known", expectation=_AS_BEFORE)
-        if check.fails and _is_no_worse(check, before.get(check.id))
-        else check
-        for check in report.checks
-    ]
+    sound = {check.link for check in installed.checks if check.status in ("pass", "warn")}
+    checks = [_judged(check, before.get(check.id), check.link in sound) for check in report.checks]
     had_failed = [replace(c, status="known") if c.fails else c for c in installed.checks]
     report = with_changes(
         replace(report, checks=tuple(checks)),
@@ -33,6 +29,18 @@ def against_installed(report: Report, installed: Report) -> Report:
     assert report.changes is not None
     changes = replace(report.changes, baseline=INSTALLED)
     return replace(report, checks=(*report.checks, *unknown), changes=changes)
+
+
+def _judged(new: Check, old: Check | None, link_agreed: bool) -> Check:
+    """No expectation excuses what the installed releases get right."""
+    agreed = old.status in ("pass", "warn") if old else link_agreed
+    if new.status == "known" and agreed:
+        message = f"{new.message} It matches the expectation {new.expectation}."
+        status: Status = "fail" if new.cause else "error"
+        return replace(new, status=status, expectation=None, message=message)
+    if new.fails and _is_no_worse(new, old):
+        return replace(new, status="known", expectation=_AS_BEFORE)
+    return new
 
 
 def _is_no_worse(new: Check, old: Check | None) -> bool:

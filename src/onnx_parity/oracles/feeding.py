@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,9 +90,9 @@ class Feeder:
                 columns[index] = np.array([known.get(text, text) for text in texts], dtype=object)
         return columns
 
-    @property
-    def column_names(self) -> dict[str, list[str]]:
-        names = self.table.names
+    def column_names(self, titles: Sequence[str]) -> dict[str, list[str]]:
+        """`titles` stand in where the rows themselves have no names."""
+        names = self.table.names or titles
         return {e.name: [str(names[i]) for i in e.columns] for e in self._inputs} if names else {}
 
     def as_fed(self, columns: Columns) -> Columns:

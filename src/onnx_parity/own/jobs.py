@@ -5,7 +5,7 @@ import itertools
 import pickle
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -48,6 +48,7 @@ def _examine(
     pieces: Iterable[Any],
     model: onnx.ModelProto | None,
     options: dict[str, Any] | None = None,
+    titles: Sequence[str] = (),
 ) -> Examined:
     """`options` made `model`; None means that they are unknown."""
     require_fitted(estimator)
@@ -65,7 +66,7 @@ def _examine(
         binding = guess_binding(estimator, first_rows(estimator, rows), model, suite)
     else:
         binding = bind(estimator, model, options)
-    export = Export(case, estimator, rows, model, binding, batches, is_users=True)
+    export = Export(case, estimator, rows, model, binding, batches, is_users=True, titles=titles)
     bundle, checks = check_export(export, suite)
     failing = [c for c in checks if c.fails or (suite.strict and c.status == "warn")]
     explained = {
@@ -122,6 +123,7 @@ def examine_pickled(search_path: list[str], pickled: bytes) -> Examined | None:
 
 def examine_entry(suite: Suite, entry: OwnModel) -> Examined:
     notes: list[str] = []
+    reading = ReadOptions(entry.columns, entry.decimal, entry.encoding)
     _import_plugins(entry.plugins, suite.folder)
     with tempfile.TemporaryDirectory(prefix="onnx-parity-") as name:
         scratch, rows = Path(name), None
@@ -140,7 +142,7 @@ def examine_entry(suite: Suite, entry: OwnModel) -> Examined:
             model = open_onnx(fetch(entry.onnx, folder, scratch / "onnx", "onnx")).whole()
         if entry.data is not None:
             pieces = _read(
-                fetch(entry.data, folder, scratch / "data"), estimator, model, entry, notes
+                fetch(entry.data, folder, scratch / "data"), estimator, model, reading, notes
             )
         elif rows is None:
             raise UsageError(f"The model {entry.name} has no rows. Set its `data`.")
@@ -148,17 +150,20 @@ def examine_entry(suite: Suite, entry: OwnModel) -> Examined:
             p for p in suite.probes if not any(globs.matches(g, p) for g in entry.skip_probes)
         ]
         suite = suite.model_copy(update={"probes": probes})
-        examined = _examine(suite, entry.case, estimator, pieces if entry.data else [rows], model)
+        given = pieces if entry.data else [rows]
+        examined = _examine(suite, entry.case, estimator, given, model, titles=reading.titles)
     return replace(examined, notes=notes + examined.notes)
 
 
 def _read(
-    path: Path, estimator: Any, model: onnx.ModelProto | None, entry: OwnModel, notes: list[str]
+    path: Path,
+    estimator: Any,
+    model: onnx.ModelProto | None,
+    reading: ReadOptions,
+    notes: list[str],
 ) -> Iterator[Any]:
     columns = columns_of(estimator, model)
-    batches = read_table(
-        path, columns, ReadOptions(entry.columns, entry.decimal, entry.encoding), notes
-    )
+    batches = read_table(path, columns, reading, notes)
     for number in itertools.count():
         with guarded(f"read {number}"):
             batch = next(batches, None)

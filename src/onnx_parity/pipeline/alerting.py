@@ -51,7 +51,8 @@ def alert_run(run_id: str) -> None:
     verdict = (
         None if last is None else last.verdict if store.is_published(last.run) else "incomplete"
     )
-    if (text := alert_for(store.get_outcome(run_id), verdict)) is not None:
+    text = alert_for(store.get_outcome(run_id), verdict, last.failing if last else ())
+    if text is not None:
         problem = None
         try:
             send(text)

@@ -26,6 +26,7 @@ class ReadOptions:
     columns: list[str] = field(default_factory=list)  # the file's, in the model's order
     decimal: str | None = None
     encoding: str | None = None
+    titles: list[str] = field(default_factory=list)  # filled in: the header over those columns
 
 
 def plain(name: object) -> str:
@@ -49,6 +50,7 @@ def locate(
     """Return where each wanted column is in the file. An unused one may be absent."""
     names = wanted_names(columns, options)
     if header is not None and names is not None:
+        options.titles[:] = names
         return [_find(name, header, column) for name, column in zip(names, columns, strict=True)]
     if options.columns:
         raise UsageError("it has no header, so --columns cannot choose among its columns.")
@@ -63,6 +65,7 @@ def locate(
             f"it has {len(kept)} columns of features, and the model takes {len(columns)}."
             + (f" {fix} the model's with --columns." if len(kept) > len(columns) else "")
         )
+    options.titles[:] = [header[index] for index in kept] if header else []
     return list(kept)
 
 

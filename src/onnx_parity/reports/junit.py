@@ -45,6 +45,14 @@ def as_junit(report: Report) -> str:
                 )
                 lines = map(_text, (said, *sentences_of(check)))
                 ElementTree.SubElement(test, tag, facts).text = "\n".join(lines)
+    present = {check.id for check in report.checks}
+    if gone := [c for c in (report.changes.lost if report.changes else ()) if c not in present]:
+        suite = ElementTree.SubElement(root, "testsuite", name="lost coverage")
+        for case, _, name in (check.partition(":") for check in gone):
+            test = ElementTree.SubElement(
+                suite, "testcase", classname=_text(case), name=_text(name)
+            )
+            ElementTree.SubElement(test, "skipped", type="lost", message="It ran in the baseline.")
     problems = list(report.problems)
     if report.verdict == "incomplete" and not problems and "missing" not in report.counts:
         problems.append("Nothing was compared.")

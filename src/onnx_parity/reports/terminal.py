@@ -161,8 +161,11 @@ def _age(check: Check) -> str | None:
 def _changes(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
     if (changes := report.changes) is None:
         return
-    if reasons := list(changes.lost.values()):
-        yield "lost", f"{_counted(len(reasons), 'check')} no longer compared", _commonest(reasons)
+    if changes.lost:
+        heading = f"{_counted(len(changes.lost), 'check')} no longer compared"
+        cases = _commonest([check.partition(":")[0] for check in changes.lost])
+        such_as = f"Such as {next(iter(changes.lost))}"
+        yield "lost", heading, [*_commonest(list(changes.lost.values())), *cases, such_as]
     for change in ("fixed", "drifted", "flaky"):
         if cases := [check.case for check in report.checks if check.change == change]:
             yield change, _counted(len(cases), "check"), _commonest(cases)

@@ -51,6 +51,7 @@ class Export:
     binding: Binding
     more_rows: Iterable[Any] = ()  # further batches, which only the `data` check sees
     is_users: bool = False  # then rows that the estimator refuses are bad input, and no result
+    titles: Sequence[str] = ()  # the header of the file that the rows came from
     differing: dict[str, Batch] = field(default_factory=dict)  # filled in: the first such batch
 
 
@@ -58,7 +59,7 @@ def check_export(export: Export, suite: Suite) -> tuple[Bundle, list[Check]]:
     stage = ExportStage(export, suite)
     checks = list(stage.checks())
     parts = (stage.file, stage.methods, stage.oracle.classes, stage.batches)
-    return Bundle(export.case, *parts, columns=stage.feeder.column_names), checks
+    return Bundle(export.case, *parts, columns=stage.feeder.column_names(export.titles)), checks
 
 
 class ExportStage:
