@@ -104,13 +104,15 @@ def test_the_search_follows_one_failure_and_steps_over_the_rest():
         search("6", "8")
 
 
-def wheel(version, tag="py3-none-any"):
+def wheel(version, tag="py3-none-any", name="sample", needs=None):
     Path("wheels").mkdir(exist_ok=True)
-    with zipfile.ZipFile(f"wheels/sample-{version}-{tag}.whl", "w") as archive:
-        info = f"sample-{version}.dist-info"
+    with zipfile.ZipFile(f"wheels/{name}-{version}-{tag}.whl", "w") as archive:
+        info = f"{name}-{version}.dist-info"
         archive.writestr("sample.py", "")
         archive.writestr(
-            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: sample\nVersion: {version}\n"
+            f"{info}/METADATA",
+            f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+            + f"Requires-Dist: {needs}\n" * bool(needs),
         )
         archive.writestr(
             f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n"
@@ -135,6 +137,18 @@ def test_the_users_index_settings_count(monkeypatch):
     folder = make(["sample"])
     Path("pip.conf").write_text("[global]\nno-index = true")
     assert make(["sample==2.0"]) == folder
+
+
+def test_other_packages_change_only_if_they_must(monkeypatch):
+    wheel("1", needs="numpy")
+    wheel("2", needs="numpy>=99")
+    for version in (np.__version__, "99"):
+        wheel(version, name="numpy")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("UV_FIND_LINKS", str(Path("wheels").absolute()))
+    monkeypatch.setenv("UV_INDEX_STRATEGY", "unsafe-best-match")
+    assert pinned(["sample==1"], False) == ["sample==1"]
+    assert pinned(["sample==2"], False) == ["numpy==99", "sample==2"]
 
 
 def test_an_environment_that_cannot_be_made_is_missing(monkeypatch):

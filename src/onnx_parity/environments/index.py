@@ -85,13 +85,22 @@ def _for_uv(settings: dict[str, str]) -> dict[str, str]:
 
 
 def resolve(requirements: Sequence[str], *flags: str, preferred: Sequence[str] = ()) -> list[str]:
-    """Return a pin for each package. Those in `preferred` stay unless they conflict."""
+    """Return a pin for each package. Those in `preferred` stay unless a conflict names them.
+
+    They are constraints, since uv can pass over mere preferences where there are several indexes.
+    """
     with tempfile.TemporaryDirectory(prefix="onnx-parity-") as scratch:
-        pins = Path(scratch, "pins.txt")
-        pins.write_text("\n".join(preferred))
-        plain = ("--no-header", "--no-annotate", "--output-file", pins)
-        uv("compile", "-", *plain, *flags, given="\n".join(requirements))
-        return re.findall(r"^[\w.-]+==\S+", pins.read_text(), re.MULTILINE)
+        kept = Path(scratch, "kept.txt")
+        kept.write_text("\n".join(preferred))
+        plain = ("--no-header", "--no-annotate", "--constraint", kept.as_uri())
+        try:
+            pins = uv("compile", "-", *plain, *flags, given="\n".join(requirements))
+        except UnmadeError as error:
+            named = set(re.findall(r"[\w.-]+==[\w.!+]*\w", str(error)))
+            if "No solution" not in str(error) or not named & set(preferred):
+                raise
+            return resolve(requirements, *flags, preferred=sorted(set(preferred) - named))
+        return re.findall(r"^[\w.-]+==\S+", pins, re.MULTILINE)
 
 
 def releases_between(package: str, low: Version, high: Version) -> tuple[list[str], list[str]]:
