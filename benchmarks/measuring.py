@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +34,7 @@ class Cost:
 def scratch() -> Iterator[None]:
     """Work in an empty folder, with nothing configured."""
     apply_quiet_defaults()
+    warnings.simplefilter("ignore")
     for name in [
         n for n in os.environ if n.startswith(("ONNX_PARITY_", "MLFLOW_TR", "PREFECT_API"))
     ]:

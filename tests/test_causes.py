@@ -9,6 +9,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -118,6 +119,14 @@ def test_one_wrong_row_among_lost_digits_is_wrong():
     assert export_checks(fitted, rows)["data"].cause == "precision"
     model = spoil_one_row(export(fitted, rows, "test", {}), rows[7], 0.5)
     assert export_checks(fitted, rows, model)["data"].cause == "wrong"
+
+
+def test_swapped_labels_of_one_target_among_several_are_wrong():
+    fitted = MultiOutputClassifier(linear_model.LogisticRegression()).fit(X, (X > 0).astype(int))
+    model = export(fitted, X, "test", TENSORS)
+    labels = next(a for n in model.graph.node for a in n.attribute if "classlabels" in a.name)
+    labels.ints.reverse()
+    assert worst(export_checks(fitted, X, model, **TENSORS)) == ("fail", {"wrong"})
 
 
 def test_weights_that_went_through_float16_are_wrong():

@@ -44,7 +44,7 @@ def explain_labels(
         level = 0.5 if methods[output_of(next(iter(scores)))] == "predict_proba" else 0.0
         within = _could_flip(label, classes, values - level, errors + _LAST_DIGITS * np.abs(values))
         if codes.size != label.bad.size:
-            codes = codes.max(axis=1)
+            codes = np.repeat(codes.max(axis=1), label.bad.size // rows[0])
         codes = np.maximum(codes, code_of("tie")).reshape(label.bad.shape)
         if margins is not None:
             margins = margins.reshape(*rows, -1)

@@ -53,6 +53,7 @@ class Export:
     is_users: bool = False  # then rows that the estimator refuses are bad input, and no result
     titles: Sequence[str] = ()  # the header of the file that the rows came from
     differing: dict[str, Batch] = field(default_factory=dict)  # filled in: the first such batch
+    loaded: list[tuple[Session, Rounding]] = field(default_factory=list)  # filled in, once
 
 
 def check_export(export: Export, suite: Suite) -> tuple[Bundle, list[Check]]:
@@ -85,9 +86,15 @@ class ExportStage:
             self._yardstick = yardstick_for(suite, self._link, earlier[0], expected, self.methods)
 
     def check_rows(self, rows: Any) -> Check | None:
-        session = open_timed(self._suite.baseline, self.file, self._suite.folder)
-        rounding = Rounding(self._model, self._suite.baseline, session)
-        return self._check_inputs("data", session, rounding, 1, Table(rows))
+        return self._check_inputs("data", *self._load(), 1, Table(rows))
+
+    def _load(self) -> tuple[Session, Rounding]:
+        """An explanation asks again, and a large forest's variants take seconds to load."""
+        if not self._export.loaded:
+            session = open_timed(self._suite.baseline, self.file, self._suite.folder)
+            rounding = Rounding(self._model, self._suite.baseline, session)
+            self._export.loaded.append((session, rounding))
+        return self._export.loaded[0]
 
     def checks(self) -> Iterator[Check]:
         link = self._link
@@ -96,11 +103,10 @@ class ExportStage:
             if objection := objection_to(self.file, link.name("file")):
                 yield link.whole("fail", f"The file is invalid: {objection}", "file", cause="wrong")
             with guarded(link.name("model")):
-                session = open_timed(self._suite.baseline, self.file, self._suite.folder)
+                session, rounding = self._load()
         except Exception as error:
             yield link.whole("error", f"Could not load the model: {describe(error)}")
             return
-        rounding = Rounding(self._model, self._suite.baseline, session)
         tables = itertools.chain([self.feeder.table], map(Table, self._export.more_rows))
         parts = [self._check_inputs("data", session, rounding, *part) for part in enumerate(tables)]
         data = merged([part for part in parts if part is not None])
