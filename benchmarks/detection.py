@@ -34,7 +34,7 @@ from onnx_parity.stages.export import Export, check_export
 from onnx_parity.suites.loading import builtin_expectations, load_suite
 
 _CASES = "sklearn/*/{f32,binary-f32,multiclass-f32,smoke-*}"
-_TRIES, _WITNESS_ROWS, _REAL = 2, 1000, 1e-4
+_TRIES, _WITNESS_ROWS, _REAL = 4, 1000, 1e-4
 _RANK = {"skipped": 0, "pass": 0, "warn": 1, "fail": 2, "error": 2}
 
 
@@ -124,6 +124,7 @@ def examine(case: str, seed: int, known: list[str]) -> list[tuple[str, str, bool
         for c, rank in subject.statuses(subject.model).items()
         if not any(globs.matches(g, c) for g in known)
     }
+    mishandles_nan = any(globs.matches(g, f"{case}:export:ort-cpu:missing-values") for g in known)
     is_close = subject.is_allclose(subject.model)
     trials = [("untouched", case, 2 in before.values(), not is_close)]
     for name, fault in FAULTS.items():
@@ -133,6 +134,8 @@ def examine(case: str, seed: int, known: list[str]) -> list[tuple[str, str, bool
             changed = copy_of(subject.model)
             hint = fault(changed, rng)
             file = changed.SerializeToString()
+            if hint and mishandles_nan and np.isnan(list(hint.values())).any():
+                continue
             if hint is not None and file not in seen and subject.is_real(changed, hint, rng):
                 seen.add(file)
                 after = subject.statuses(changed)

@@ -15,7 +15,7 @@ from sklearn.preprocessing import (
     PowerTransformer,
     StandardScaler,
 )
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support import export_checks
 
 from onnx_parity.oracles.table import Table, take
@@ -115,6 +115,12 @@ def test_numbers():
     assert (probe("negatives", ridge, X) < 0).any(axis=1).all()
     assert np.abs(probe("far-values", ridge, X)).max() == pytest.approx(1000 * X.max())
     assert np.isfinite(probe("far-values", ridge, X * np.float32(1e37))).all()
+
+
+def test_the_answer_steps_at_each_split_although_leaves_repeat():
+    tree = DecisionTreeClassifier(random_state=0).fit(X, Y > 0)
+    rows = probe("boundaries", tree, X)
+    assert (tree.predict(rows[::3]) != tree.predict(rows[2::3])).mean() > 0.95
 
 
 def test_a_nan_reaches_splits_that_few_rows_do():

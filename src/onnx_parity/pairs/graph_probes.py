@@ -89,6 +89,7 @@ def _splits(
     model: onnx.ModelProto, feed: Callable[[Any], Feeds], material: Any, suite: Suite
 ) -> Iterator[Any]:
     from onnx_parity.probes.splits import Split, tree_splits
+    from onnx_parity.probes.trees import Tree
 
     constants = {n: t for n, t in all_tensors(model) if np.prod(t.dims) <= _LARGEST_CONSTANT}
     views: dict[str, Any] = {}
@@ -103,7 +104,7 @@ def _splits(
         if (view := views.get(varying[0])) is None:
             continue
         if node.op_type in _TREES:
-            yield from tree_splits(view, *_tree_arrays(attributes_of(node)))
+            yield from tree_splits(view, Tree(*_tree_arrays(attributes_of(node))))
         elif (seen := material.seen_by(view)) is not None:
             other = next((constants[name] for name in node.input if name in constants), None)
             edges = np.ravel(

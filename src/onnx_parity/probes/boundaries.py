@@ -10,7 +10,9 @@ from onnx_parity.oracles.parts import View
 from onnx_parity.oracles.table import Columns, take
 from onnx_parity.probes.inversion import Goals, Inverter, stepped, write
 from onnx_parity.probes.material import MOST_ROWS, Material, joined, sampled
-from onnx_parity.probes.splits import Box, Split
+from onnx_parity.probes.neighbours import beside_swaps
+from onnx_parity.probes.splits import Split
+from onnx_parity.probes.trees import Box
 
 MOST_SPLITS = 1000  # a larger model gets a seeded sample of its splits
 # Changes rows that reach one split each, and returns those that are to be checked.
@@ -18,7 +20,8 @@ _Placing = Callable[[Inverter, Columns, list[Split]], Columns | None]
 
 
 def boundaries(material: Material) -> Columns | None:
-    return _at(material, material.rng("boundaries"), MOST_SPLITS, _on_and_beside)
+    splits = _at(material, material.rng("boundaries"), MOST_SPLITS, _on_and_beside)
+    return joined([splits, *beside_swaps(material)])
 
 
 def missing_at_splits(material: Material) -> Columns | None:

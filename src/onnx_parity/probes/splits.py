@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from onnx_parity.comparison.leaves import Array
 from onnx_parity.oracles.parts import Part, View
-
-Box = dict[int, tuple[float, float]]  # for each feature that matters: low < value <= high
+from onnx_parity.probes.trees import Box, Tree
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,8 @@ def splits_of(part: Part) -> Iterator[Split]:
         tree = estimator.tree_
         inner = tree.children_left >= 0
         children = (tree.children_left, tree.children_right)
-        yield from tree_splits(view, tree.feature, tree.threshold, children, inner, inner)
+        places = (tree.feature, tree.threshold)
+        yield from tree_splits(view, Tree(*places, children, inner, inner, tree.value))
     elif hasattr(estimator, "_predictors"):  # histogram gradient boosting
         if (encoder := estimator._preprocessor) is not None:  # it moves categories to the front
             view = functools.partial(_encoded, encoder, view)
@@ -35,9 +34,8 @@ def splits_of(part: Part) -> Iterator[Split]:
             inner = nodes["is_leaf"] == 0
             numeric = inner & (nodes["is_categorical"] == 0)
             children = (nodes["left"], nodes["right"])
-            yield from tree_splits(
-                view, nodes["feature_idx"], nodes["num_threshold"], children, inner, numeric
-            )
+            places = (nodes["feature_idx"], nodes["num_threshold"])
+            yield from tree_splits(view, Tree(*places, children, inner, numeric))
     else:
         for feature, thresholds in enumerate(_thresholds(estimator)):
             yield from (Split(view, feature, float(threshold)) for threshold in thresholds)
@@ -58,33 +56,9 @@ def _thresholds(estimator: Any) -> list[Any]:
     return [] if threshold is None else [[threshold]] * getattr(estimator, "n_features_in_", 0)
 
 
-def tree_splits(
-    view: View,
-    features: Array,
-    thresholds: Array,
-    children: tuple[Array, Array],
-    inner: Array,
-    numeric: Array,
-) -> Iterator[Split]:
-    parents = np.full(len(features), -1)
-    for side in children:
-        parents[side[inner]] = np.flatnonzero(inner)
-
-    def box(node: int) -> Box:
-        bounds: Box = {}
-        while (parent := int(parents[node])) >= 0:
-            if numeric[parent]:
-                feature, threshold = int(features[parent]), float(thresholds[parent])
-                low, high = bounds.get(feature, (-np.inf, np.inf))
-                went_left = children[0][parent] == node
-                bounds[feature] = (
-                    (low, min(high, threshold)) if went_left else (max(low, threshold), high)
-                )
-            node = parent
-        return bounds
-
-    nodes = np.flatnonzero(numeric & np.isfinite(thresholds))
+def tree_splits(view: View, tree: Tree) -> Iterator[Split]:
+    nodes = np.flatnonzero(tree.numeric & np.isfinite(tree.thresholds))
     for node, feature, threshold in zip(
-        nodes.tolist(), features[nodes].tolist(), thresholds[nodes].tolist(), strict=True
+        nodes.tolist(), tree.features[nodes].tolist(), tree.thresholds[nodes].tolist(), strict=True
     ):
-        yield Split(view, feature, threshold, functools.partial(box, node))
+        yield Split(view, feature, threshold, functools.partial(tree.box, node))
