@@ -14,6 +14,7 @@ from onnx_parity.cases.catalogue import catalogue
 from onnx_parity.operators import jobs as operators
 from onnx_parity.results import globs
 from onnx_parity.results.check import OPERATOR_CASES, Link
+from onnx_parity.settings import collect_garbage_seldom
 from onnx_parity.stages.build import built
 from onnx_parity.stages.run import check_bundle
 from onnx_parity.suites.loading import load_suite
@@ -21,6 +22,7 @@ from onnx_parity.suites.loading import load_suite
 
 def main(name: str) -> None:
     warnings.simplefilter("ignore")
+    collect_garbage_seldom()
     suite, compared = load_suite(name), 0
     has_operators = any(globs.may_start_with(glob, OPERATOR_CASES) for glob in suite.cases)
     for case in [*catalogue(), *(c.id for c in operators.list_cases(suite, has_operators))]:

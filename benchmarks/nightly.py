@@ -8,6 +8,7 @@ from pathlib import Path
 
 from measuring import PRODUCT, measure, scratch, show
 
+from onnx_parity.storage.store import Store
 from onnx_parity.suites.loading import builtin_expectations
 
 HERE = Path(__file__).absolute().parent
@@ -53,14 +54,13 @@ def naive_seconds() -> float:
 def main() -> None:
     suite = write_suite()
     measure([PRODUCT, "run", "-k", "StandardScaler"])  # creates the two databases, as on any night
-    ours = measure([PRODUCT, "run", suite, "--json", "report.json"], memory=True)
+    ours = measure([PRODUCT, "run", suite], memory=True)
     bare = measure([sys.executable, HERE / "bare_loop.py", suite])
-    report = json.loads(Path("report.json").read_text())
-    compared = sum(check["rows"] is not None for check in report["checks"])
+    report = Store().get_report(Store().find_run(None))
+    compared = sum(check.rows is not None for check in report.checks)
+    print(f"{ours}\n{bare}\n{report.counts}", flush=True)
     assert compared == int(Path("compared.txt").read_text()), "the two did other work"
-    size = (
-        f"{len(report['cases']):,} cases, {len(report['checks']):,} checks, {compared:,} compared"
-    )
+    size = f"{len(report.cases):,} cases, {len(report.checks):,} checks, {compared:,} compared"
     times = f"{ours.seconds:.0f} s against {bare.seconds:.0f} s"
     show("nightly", ours.seconds / bare.seconds, "<= 0.8", times, size, f"{ours.megabytes:.0f} MB")
     # Every core for the whole time, busy or not, is charged to the checks that compared values.

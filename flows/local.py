@@ -4,6 +4,9 @@ The command line calls this in a process of its own, whose output goes to a log 
 """
 
 import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
 
 from filelock import FileLock
@@ -20,12 +23,12 @@ def run_here(run_id: str, suite: Suite, patterns: list[str]) -> None:
     """Leave the run's report in the store, or raise."""
     with POOL:
         address = Store().put_suite(suite.model_dump())
-        select_cases(suite, patterns)  # a typo should not have to wait for the server
+        # Side by side, and in this order: a typo should not have to wait for the server.
+        is_configured = os.environ.get("PREFECT_API_URL")
+        server = _in_background(_greet_server if is_configured else _start_temporary_server)
+        select_cases(suite, patterns)
         notify(("phase", "Starting Prefect"))
-        if os.environ.get("PREFECT_API_URL"):
-            _greet_server()
-        else:
-            _start_temporary_server()
+        server.result()
 
         from onnx_parity.flows.parity import parity
 
@@ -33,6 +36,20 @@ def run_here(run_id: str, suite: Suite, patterns: list[str]) -> None:
     error = getattr(state.data, "result", state.data)
     if isinstance(error, BaseException):
         raise error
+
+
+def _in_background(work: Callable[[], None]) -> Future[None]:
+    """Unlike an executor's, this thread does not hold up the end of the process."""
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
 
 
 def _start_temporary_server() -> None:

@@ -10,13 +10,14 @@ import uuid
 import pytest
 from hypothesis import settings
 
-from onnx_parity.settings import apply_quiet_defaults
+from onnx_parity.settings import apply_quiet_defaults, collect_garbage_seldom
 
 # Nothing of the developer's own set-up may be reached, and nothing may phone home.
 for name in list(os.environ):
     if name.startswith(("AWS_", "MLFLOW_", "PREFECT_", "ONNX_PARITY_", "ORT_WEBGPU_")):
         del os.environ[name]
 apply_quiet_defaults()
+collect_garbage_seldom()
 os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     AWS_EC2_METADATA_DISABLED="true",

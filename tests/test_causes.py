@@ -146,14 +146,6 @@ def test_stored_neighbours_that_went_through_float16_are_wrong():
     assert (checks["data"].status, checks["boundaries"].status) == ("pass", "fail")
 
 
-def test_two_columns_of_scores_are_wrong_where_the_file_declares_one():
-    fitted = svm.LinearSVC().fit(X, AMOUNT > 0)
-    model = export(fitted, X, "test", {})
-    [node] = (n for n in model.graph.node if n.op_type == "ArrayFeatureExtractor")
-    node.CopyFrom(onnx.helper.make_node("Identity", node.input[:1], node.output))
-    assert worst(export_checks(fitted, X, model)) == ("fail", {"wrong"})
-
-
 def test_a_threshold_one_step_off_is_a_boundary_and_further_off_is_wrong():
     fitted = ensemble.GradientBoostingRegressor(n_estimators=3).fit(X, AMOUNT)
     assert worst(export_checks(fitted, X))[0] == "pass"

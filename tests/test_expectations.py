@@ -70,6 +70,7 @@ def test_passing_makes_an_expectation_stale():
     assert stale([PASSING], expectation(FAILING)) == [f"x: {FAILING.id}"]
     assert stale([LINK.check("data", "pass", "")], expectation(BROKEN)) == [f"x: {BROKEN.id}"]
     assert stale([FAILING], expectation(FAILING)) == []
+    assert stale([PASSING], expectation(FAILING, may_pass=True)) == []
     assert stale([replace(PASSING, status="skipped")], expectation(FAILING)) == []
 
 

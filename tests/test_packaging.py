@@ -40,10 +40,12 @@ def test_a_wheel_and_a_git_url_install_everything_and_run(needs, servers, tmp_pa
     )
     call(uv, "venv", "-q", "--no-project", "--python", sys.executable, "venv")
     install = (uv, "pip", "install", "-q", "--python", tmp_path / "venv", "-c", source / "pins")
-    for number, origin in enumerate([wheel, f"git+{source.as_uri()}"]):
+    for origin in (f"git+{source.as_uri()}", wheel):
         call(*install, "--reinstall-package", "onnx-parity", origin, cwd=tmp_path)
-        Path(tmp_path / f"empty-{number}").mkdir()
-        monkeypatch.chdir(tmp_path / f"empty-{number}")
-        outcome = run("-k", "iris", command=tmp_path / "venv/bin/onnx-parity")
-        assert (outcome.code, outcome.err) == (0, "")
-        assert outcome.report["counts"]["known"]  # so the expectations were installed too
+        [packages] = tmp_path.glob("venv/lib/*/site-packages")
+        assert [name for name in wanted if not (packages / name).exists()] == []
+    Path("empty").mkdir()
+    monkeypatch.chdir("empty")
+    outcome = run("-k", "iris", command=tmp_path / "venv/bin/onnx-parity")
+    assert (outcome.code, outcome.err) == (0, "")
+    assert outcome.report["counts"]["known"]  # so the expectations were installed too

@@ -131,3 +131,12 @@ def test_sparse_initializers_dropped(sparse):
     through_text = onnx.parser.parse_model(onnx.printer.to_text(sparse))
     through_ir = onnx_ir.to_proto(onnx_ir.from_proto(sparse))
     assert [len(m.graph.sparse_initializer) for m in (through_text, through_ir)] == [0, 0]
+
+
+def test_ort_saturating_products():
+    model = model_of("(uint8[2, 8] A, int8[8, 2] B) => (int32[2, 2] Y) { Y = MatMulInteger(A, B) }")
+    ours, theirs = on_both(model, A=np.full((2, 8), 255, "u1"), B=np.full((8, 2), 127, "i1"))
+    assert theirs[0][0] == 8 * 255 * 127
+    if ours == theirs:
+        pytest.skip("this processor does not saturate")
+    assert ours[0][0] == 4 * (2**15 - 1)

@@ -1,5 +1,6 @@
 """What the environment says: where state lives, and that nothing phones home."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -20,6 +21,11 @@ def apply_quiet_defaults() -> None:
     """Switch off the telemetry of dependencies, before they load. A user's own value stays."""
     for name, value in QUIET_DEFAULTS.items():
         os.environ.setdefault(name, value)
+
+
+def collect_garbage_seldom() -> None:
+    """For our own processes. By default a third of a large import or report goes to collecting."""
+    gc.set_threshold(30_000)
 
 
 def home_path() -> Path:

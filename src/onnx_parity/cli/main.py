@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from onnx_parity.cli.parsers import parsers
 from onnx_parity.errors import ParityError, UsageError, describe, unknown_name
-from onnx_parity.settings import apply_quiet_defaults
+from onnx_parity.settings import apply_quiet_defaults, collect_garbage_seldom
 
 _INTERRUPTED = 130
 _JOBS = {"check": "onnx_parity.own.jobs", "compare": "onnx_parity.pairs.jobs"}
@@ -28,6 +28,7 @@ def _dispatch(argv: Sequence[str] | None) -> int:
         parser.print_help(sys.stderr)
         return UsageError.exit_code
     apply_quiet_defaults()
+    collect_garbage_seldom()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)

@@ -20,6 +20,7 @@ from multiprocessing.connection import Connection
 from onnx_parity.errors import ParityError, describe, redact
 from onnx_parity.isolation.board import Board, fitted
 from onnx_parity.plugins import resolve
+from onnx_parity.settings import collect_garbage_seldom
 
 
 class NativeFaultError(ParityError):
@@ -106,6 +107,7 @@ def serve() -> None:
     _end_with_supervisor(lifeline)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     warnings.simplefilter("ignore")
+    collect_garbage_seldom()
     _supervision = _Supervision(Connection(channel), Board(board))
     with contextlib.suppress(ParityError):  # a job that needs the module will say so
         resolve(sys.argv[4] or __name__)

@@ -79,8 +79,8 @@ class Oracle:
                 return arrays
             answer = np.stack(arrays)
         array = as_array(answer)
+        # Not by the declared shape, which skl2onnx gets wrong in both directions.
         has_two_columns = got is not None and got.shape == (*array.shape, 2)
-        has_two_columns &= [dim.dim_value for dim in declared.tensor_type.shape.dim[1:]] != [1]
         if (
             role.method == "decision_function"
             and array.ndim == 1

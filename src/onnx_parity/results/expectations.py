@@ -70,6 +70,7 @@ class Expectation(Strict):
     workaround: str | None = None
     link: str | None = None
     versions: dict[str, str] = Field(default_factory=dict)
+    may_pass: bool = False  # it shows on some machines only, so a pass does not make it stale
     symptom: list[Symptom] = Field(min_length=1)
 
     @field_validator("versions")
@@ -129,7 +130,7 @@ def stale_expectations(
     """
     agreeing = [check for check in checks if check.status in ("pass", "warn")]
     stale = []
-    for expectation in expectations:
+    for expectation in (entry for entry in expectations if not entry.may_pass):
         for glob in (glob for symptom in expectation.symptom for glob in symptom.checks):
             if (expectation.name, glob) in used:
                 continue

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from onnx_parity.results.check import FIELDS, REAL_INPUTS, STATUSES, Check
@@ -78,10 +79,10 @@ def parameters(run: RunInfo) -> dict[str, str]:
 
 
 def results_table(checks: Sequence[Check]) -> dict[str, list[Any]]:
+    columns = {f: list(map(attrgetter(f), checks)) for f in FIELDS if f not in _TOO_DEEP}
     return {
-        field: [_cell(getattr(check, field)) for check in checks]
-        for field in FIELDS
-        if field not in _TOO_DEEP
+        field: list(map(_cell, column)) if {dict, list, tuple} & set(map(type, column)) else column
+        for field, column in columns.items()
     }
 
 
