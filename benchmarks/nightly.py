@@ -28,10 +28,12 @@ def write_suite(name: str = "bench") -> str:
 
 def naive_seconds() -> float:
     """Return what one Prefect task and one MLflow run add to a check that does nothing."""
-    os.environ |= {"PREFECT_HOME": str(Path("naive").absolute()), "PREFECT_LOGGING_LEVEL": "ERROR"}
+    os.environ["PREFECT_HOME"] = str(Path("naive").absolute())
+    os.environ["PREFECT_LOGGING_LEVEL"] = os.environ["PREFECT_SERVER_LOGGING_LEVEL"] = "CRITICAL"
     os.environ["PREFECT_SERVER_EPHEMERAL_ENABLED"] = "true"
     import mlflow
     from prefect import flow, task
+    from prefect.server.api.server import SubprocessASGIServer
 
     mlflow.set_tracking_uri("sqlite:///naive.db")
 
@@ -48,7 +50,10 @@ def naive_seconds() -> float:
             check(number)
         return (time.perf_counter() - started) / _NAIVE_CHECKS
 
-    return checks()
+    try:
+        return checks()
+    finally:
+        SubprocessASGIServer().stop()  # before its folder goes
 
 
 def main() -> None:
@@ -58,7 +63,7 @@ def main() -> None:
     bare = measure([sys.executable, HERE / "bare_loop.py", suite])
     report = Store().get_report(Store().find_run(None))
     compared = sum(check.rows is not None for check in report.checks)
-    print(f"{ours}\n{bare}\n{report.counts}", flush=True)
+    print(f"CPU time: {ours.cpu_seconds:.0f} s against {bare.cpu_seconds:.0f} s", flush=True)
     assert compared == int(Path("compared.txt").read_text()), "the two did other work"
     size = f"{len(report.cases):,} cases, {len(report.checks):,} checks, {compared:,} compared"
     times = f"{ours.seconds:.0f} s against {bare.seconds:.0f} s"

@@ -13,6 +13,18 @@ from measuring import PRODUCT, measure, scratch, show
 from nightly import write_suite
 from stack import Stack
 
+from onnx_parity.pipeline.plan import load_plan
+from onnx_parity.storage.store import Store
+
+
+def _show_parts(seconds: float) -> None:
+    report = Store().get_report(Store().find_run(None))
+    assert report.run is not None
+    work = sum(case.build_seconds + case.run_seconds for case in report.cases)
+    shards = len(load_plan(report.run.id).shards)
+    parts = f"{report.run.seconds:.0f} s from plan to verdict; {work:.0f} s in {shards} shards"
+    print(f"{seconds:.0f} s in all; {parts}", flush=True)
+
 
 def main() -> None:
     cores, seconds = sorted(os.sched_getaffinity(0)), []
@@ -24,6 +36,7 @@ def main() -> None:
             stack.start(stack.worker("cpu", f"worker-{core}"))
             os.sched_setaffinity(0, cores)
             seconds.append(measure([PRODUCT, "trigger", suite, "--wait"]).seconds)
+            _show_parts(seconds[-1])
     show(
         "two workers, faster by",
         seconds[0] / seconds[1],

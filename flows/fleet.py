@@ -16,7 +16,7 @@ from onnx_parity.tasks import steps
 from onnx_parity.tasks.dispatch import fan_out, online_workers
 from onnx_parity.tasks.names import FLEET_FLOW
 
-_SHARD_SECONDS = 40  # a child flow run costs several seconds before it does any work
+_SHARD_SECONDS = 120  # a child flow run costs some ten seconds before it does any work
 
 
 @flow(name=FLEET_FLOW, persist_result=False)
