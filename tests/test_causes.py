@@ -159,6 +159,22 @@ def test_a_threshold_one_step_off_is_a_boundary_and_further_off_is_wrong():
         assert (worst(checks), checks["data"].status) == (verdict, "pass")
 
 
+def test_rounded_splits_do_not_hide_one_that_moved():
+    fitted = ensemble.HistGradientBoostingRegressor(max_iter=2, max_depth=3)
+    fitted.fit(X[:200], AMOUNT[:200])  # so few that each split lies halfway between two of them
+    model = export(fitted, X, "test", {})
+    checks = export_checks(fitted, X, model)
+    assert (checks["boundaries"].status, checks["firm-boundaries"].status) == ("warn", "pass")
+    modes = next(a.strings for a in model.graph.node[0].attribute if a.name == "nodes_modes")
+    splits = [n for n, mode in enumerate(modes) if mode != b"LEAF"]
+    assert len(splits) > 8
+    for split in splits:
+        model = export(fitted, X, "test", {})
+        values = floats(model, "nodes_values")
+        values[split] = np.nextafter(np.float32(values[split]), np.float32(np.inf))
+        assert export_checks(fitted, X, model)["firm-boundaries"].cause == "boundary"
+
+
 def test_a_wrong_leaf_that_only_a_boundary_probe_reaches_is_wrong():
     fitted = DecisionTreeRegressor(max_depth=4, random_state=0).fit(X, AMOUNT)
     for leaf in range(fitted.get_n_leaves()):

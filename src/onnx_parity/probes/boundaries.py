@@ -20,8 +20,16 @@ _Placing = Callable[[Inverter, Columns, list[Split]], Columns | None]
 
 
 def boundaries(material: Material) -> Columns | None:
-    splits = _at(material, material.rng("boundaries"), MOST_SPLITS, _on_and_beside)
-    return joined([splits, *beside_swaps(material)])
+    rng = material.rng("boundaries")
+    rows = _at(material, material.splits, rng, MOST_SPLITS, _on_and_beside)
+    return joined([rows, *beside_swaps(material)])
+
+
+def firm_boundaries(material: Material) -> Columns | None:
+    """Rounded splits always flip some `boundaries`, which would hide one that really moved."""
+    rounded = [split for split in material.splits if split.is_rounded]
+    rng = material.rng("firm-boundaries")
+    return _at(material, rounded, rng, MOST_SPLITS, functools.partial(_firm, material))
 
 
 def missing_at_splits(material: Material) -> Columns | None:
@@ -29,14 +37,16 @@ def missing_at_splits(material: Material) -> Columns | None:
     if not material.splits or not material.open_to_nan:
         return None
     rng = material.rng("missing-at-splits")
-    return _at(material, rng, MOST_ROWS, functools.partial(_with_nan, material))
+    return _at(material, material.splits, rng, MOST_ROWS, functools.partial(_with_nan, material))
 
 
-def _at(material: Material, rng: np.random.Generator, most: int, place: _Placing) -> Columns | None:
-    if not material.indices("fiu"):
+def _at(
+    material: Material, splits: list[Split], rng: np.random.Generator, most: int, place: _Placing
+) -> Columns | None:
+    if not splits or not material.indices("fiu"):
         return None
     by_view: dict[View, list[Split]] = {}
-    for split in (material.splits[n] for n in sampled(rng, len(material.splits), most)):
+    for split in (splits[n] for n in sampled(rng, len(splits), most)):
         by_view.setdefault(split.view, []).append(split)
     return joined(_reaching(material, view, group, rng, place) for view, group in by_view.items())
 
@@ -71,6 +81,20 @@ def _with_nan(
     rows = np.flatnonzero(np.isin(drivers, material.open_to_nan))
     write(columns, rows, drivers[rows], np.full(len(rows), np.nan))
     return take(columns, rows) if len(rows) else None
+
+
+def _firm(
+    material: Material, inverter: Inverter, columns: Columns, splits: list[Split]
+) -> Columns | None:
+    """Keep the rows that lie on the same side of a threshold and of its nearest float32."""
+    rows, view = _on_and_beside(inverter, columns, splits), splits[0].view
+    if rows is None or (seen := material.seen_by(view, rows)) is None:
+        return None
+    firm = np.ones(len(seen), bool)
+    for feature, threshold in {(s.feature, s.threshold) for s in material.splits if s.view is view}:
+        values = seen[:, feature].astype(np.float64)
+        firm &= (values <= threshold) == (values <= float(np.float32(threshold)))
+    return take(rows, firm) if firm.any() else None
 
 
 def _on_and_beside(inverter: Inverter, columns: Columns, splits: list[Split]) -> Columns | None:

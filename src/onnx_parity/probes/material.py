@@ -13,7 +13,7 @@ from onnx_parity.oracles.parts import Part, View, parts
 from onnx_parity.oracles.table import Columns, Table, is_numeric, stacked, take
 from onnx_parity.probes.splits import Split, splits_of
 
-MOST_ROWS = 400  # of any one probe but `boundaries`
+MOST_ROWS = 400  # of any one probe but those at splits
 
 
 class Material:

@@ -12,6 +12,7 @@ PROBES: dict[str, Callable[[Material], Columns | None]] = {
     "negatives": numbers.negatives,
     "far-values": numbers.far_values,
     "boundaries": boundaries.boundaries,
+    "firm-boundaries": boundaries.firm_boundaries,
     "known-categories": categories.known_categories,
     "unseen-categories": categories.unseen_categories,
     "empty-categories": categories.empty_categories,

@@ -17,6 +17,7 @@ class Split:
     feature: int
     threshold: float
     box: Callable[[], Box] = dict  # where a row must lie to reach it; costly, so made on demand
+    is_rounded: bool = False  # every export moves it to the nearest float32
 
 
 def splits_of(part: Part) -> Iterator[Split]:
@@ -35,7 +36,7 @@ def splits_of(part: Part) -> Iterator[Split]:
             numeric = inner & (nodes["is_categorical"] == 0)
             children = (nodes["left"], nodes["right"])
             places = (nodes["feature_idx"], nodes["num_threshold"])
-            yield from tree_splits(view, Tree(*places, children, inner, numeric))
+            yield from tree_splits(view, Tree(*places, children, inner, numeric), is_rounded=True)
     else:
         for feature, thresholds in enumerate(_thresholds(estimator)):
             yield from (Split(view, feature, float(threshold)) for threshold in thresholds)
@@ -56,9 +57,9 @@ def _thresholds(estimator: Any) -> list[Any]:
     return [] if threshold is None else [[threshold]] * getattr(estimator, "n_features_in_", 0)
 
 
-def tree_splits(view: View, tree: Tree) -> Iterator[Split]:
+def tree_splits(view: View, tree: Tree, *, is_rounded: bool = False) -> Iterator[Split]:
     nodes = np.flatnonzero(tree.numeric & np.isfinite(tree.thresholds))
     for node, feature, threshold in zip(
         nodes.tolist(), tree.features[nodes].tolist(), tree.thresholds[nodes].tolist(), strict=True
     ):
-        yield Split(view, feature, threshold, functools.partial(tree.box, node))
+        yield Split(view, feature, threshold, functools.partial(tree.box, node), is_rounded)

@@ -44,6 +44,7 @@ PROBES = {
     "negatives": "negative values in one column at a time, and in whole rows",
     "far-values": "finite values up to 1000 times the data's range",
     "boundaries": "on, just under and just over each split, bin edge and threshold",
+    "firm-boundaries": "for histogram boosting, those that rounding a split to float32 cannot flip",
     "known-categories": "every category that the model learnt, rare ones too",
     "unseen-categories": "categories that the model never saw",
     "empty-categories": "the empty string as a category",
