@@ -4,6 +4,8 @@ UV_VERSION := 0.13.15
 PRIVATE_UV := $(CURDIR)/.tools/uv/bin/uv
 UV := $(or $(shell command -v uv 2>/dev/null),$(PRIVATE_UV))
 RUN := "$(UV)" run --no-sync
+# Many images set this, and then each of hundreds of processes compiles the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run nightly ui stack test lint docs benchmark install
 

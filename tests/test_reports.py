@@ -130,7 +130,7 @@ def test_users_text_stays_text_in_mlflow_and_everywhere_else(forest, page, home)
         ElementTree.fromstring(as_junit(report)).find("testsuite").get("name")
         == f"models/{HOSTILE}"
     )
-    assert "<" not in alert_for(report, None)
+    assert "<" not in alert_for(report, None, [])
 
     page.goto(Path(Store().page_url(report.run.id)).as_uri())
     expect(page.locator("#new")).to_contain_text(f"models/{HOSTILE}")

@@ -14,6 +14,7 @@ from pathlib import Path
 import mlflow
 import onnxruntime
 import pytest
+import sqlalchemy
 from support import (
     COMMAND,
     finish,
@@ -21,10 +22,13 @@ from support import (
     parents,
     processes_of,
     run,
+    run_steps,
     start,
     suite_file,
     wait_for,
 )
+
+from onnx_parity.tracking.publishing import publish_run
 
 FIELDS = (
     "id case stage target reserializer inputs status cause message max_abs_error rows "
@@ -129,6 +133,24 @@ def test_ctrl_c_while_publishing_leaves_no_run_open(servers, home):
     wait_for(lambda: mlflow_runs(uri), pause=0.02)
     interrupt(process, home)
     assert "RUNNING" not in {found.info.status for found in mlflow_runs(uri)}
+
+
+def test_ctrl_c_inside_a_transaction_of_mlflow_leaves_no_run_open(servers):
+    report = run_steps(suite_file('cases = ["ops/Add/*"]\ntargets = []\nreserializers = []'))
+
+    def after_writing(_connection, _cursor, statement, *_):
+        if statement.startswith("INSERT INTO metrics"):
+            signal.raise_signal(signal.SIGINT)
+
+    sqlalchemy.event.listen(sqlalchemy.Engine, "after_cursor_execute", after_writing)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            publish_run(report.run.id)
+    finally:
+        sqlalchemy.event.remove(sqlalchemy.Engine, "after_cursor_execute", after_writing)
+    [parent] = mlflow_runs()
+    assert parent.info.status == "KILLED"
+    assert parent.data.metrics  # the call that was under way got to its end
 
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")

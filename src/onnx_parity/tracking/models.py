@@ -2,13 +2,10 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
-
-import onnx
+from collections.abc import Callable, Iterator
 
 from onnx_parity.errors import CorruptObjectError
 from onnx_parity.results.report import Report
-from onnx_parity.storage.bundle import unpack
 from onnx_parity.storage.store import Store
 from onnx_parity.tracking.connection import Connection
 
@@ -27,9 +24,18 @@ def _resumed(connection: Connection, run_id: str) -> Iterator[None]:
         mlflow.end_run("KILLED")
 
 
-def log_models(connection: Connection, run_id: str, store: Store, report: Report) -> dict[str, str]:
+def log_models(
+    connection: Connection,
+    run_id: str,
+    store: Store,
+    report: Report,
+    stop_if_asked: Callable[[], None],
+) -> dict[str, str]:
     """Return the URI of each logged case. A model that an earlier try logged is kept."""
     import mlflow.onnx
+    import onnx  # here, since flows that only supervise have no other use for it
+
+    from onnx_parity.storage.bundle import unpack
 
     assert report.run is not None
     failing = {check.case for check in report.checks if check.status in ("fail", "error")}
@@ -49,6 +55,7 @@ def log_models(connection: Connection, run_id: str, store: Store, report: Report
     requirements = [f"{name}=={report.run.versions[name]}" for name in ("onnx", "onnxruntime")]
     with _resumed(connection, run_id):
         for case in chosen:
+            stop_if_asked()
             with contextlib.suppress(CorruptObjectError):  # the run has already reported it
                 if case.id in uris or case.bundle is None:
                     continue

@@ -3,12 +3,13 @@
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from onnx_parity.errors import ParityError, StoreError, describe
 from onnx_parity.history.nights import trend_of
 from onnx_parity.isolation.child import notify
+from onnx_parity.isolation.interrupts import held_back
 from onnx_parity.reports import markdown
 from onnx_parity.reports.page import as_html
 from onnx_parity.results.check import Check
@@ -64,14 +65,16 @@ class _Publisher:
                 self._client.delete_run(run.info.run_id)
 
     def publish(self) -> dict[str, str]:
-        try:
-            run_id = self._write()
-        except BaseException:  # Ctrl-C too: no run is left open, or looking like a pass
-            with contextlib.suppress(Exception):
-                for run in self._search():
-                    if "verdict" not in run.data.tags:
-                        self._client.set_terminated(run.info.run_id, "KILLED")
-            raise
+        # An interrupt inside one of MLflow's calls can leave its database locked.
+        with held_back() as stop_if_asked:
+            try:
+                run_id = self._write(stop_if_asked)
+            except BaseException:  # Ctrl-C too: no run is left open, or looking like a pass
+                with contextlib.suppress(Exception):
+                    for run in self._search():
+                        if "verdict" not in run.data.tags:
+                            self._client.set_terminated(run.info.run_id, "KILLED")
+                raise
         published = {"experiment_id": self._connection.experiment_id, "run_id": run_id}
         if self._connection.is_server:
             published["url"] = self._connection.link(run_id=run_id)
@@ -84,7 +87,7 @@ class _Publisher:
         query = f"tags.`parity.run` = '{self._run.id}'"
         return list(self._client.search_runs([self._connection.experiment_id], query))
 
-    def _write(self) -> str:
+    def _write(self, stop_if_asked: Callable[[], None]) -> str:
         run, report = self._run, self._report
         links = {"prefect.flow_run_id": run.prefect_run_id, "prefect.url": run.prefect_url}
         links["devices"] = ", ".join(sorted({c.device for c in report.checks if c.device}))
@@ -101,7 +104,8 @@ class _Publisher:
             (key for key in measured if key.startswith(figures.ERROR_OF)),
         )
         self._client.log_text(parent, self._page, PAGE)
-        uris = log_models(self._connection, parent, self._store, report)
+        stop_if_asked()
+        uris = log_models(self._connection, parent, self._store, report, stop_if_asked)
         models = {
             "case": [case.id for case in report.cases],
             "bundle": [
@@ -113,6 +117,7 @@ class _Publisher:
         logged = {artifact.path for artifact in self._client.list_artifacts(parent)}
         tables = {"results.json": figures.results_table(report.checks), "models.json": models}
         for name, table in tables.items():
+            stop_if_asked()
             if name not in logged:  # `log_table` appends
                 self._client.log_table(parent, table, name)
 
@@ -124,6 +129,7 @@ class _Publisher:
         for check in report.checks:
             checks[family_of[check.case]].append(check)
         for family in sorted(cases):
+            stop_if_asked()
             child = self._open(
                 family, family, {"mlflow.parentRunId": parent, "family": family, "level": "family"}
             )
