@@ -13,7 +13,7 @@ from prefect.utilities.urls import url_for
 
 from onnx_parity.errors import ParityError, UsageError, unknown_name
 from onnx_parity.suites.tools import CPU_POOL
-from onnx_parity.tasks.dispatch import cancel, no_worker, online_workers
+from onnx_parity.tasks.dispatch import cancel, no_worker, online_workers, pause
 from onnx_parity.tasks.names import FLEET_FLOW, ON_DEMAND
 
 _PATIENCE_SECONDS = 60  # with no worker for the parent, or no answer from the server
@@ -63,4 +63,4 @@ def wait_for_end(client: SyncPrefectClient, flow_run_id: UUID) -> State[Any]:
             why = no_worker(CPU_POOL)
             cancel(client, flow_run_id, why)
             raise ParityError(why)
-        time.sleep(1)
+        pause(began)

@@ -2,8 +2,10 @@
 
 import asyncio
 import socket
+import time
 import uuid
 
+from prefect.client.schemas.objects import FlowRun
 from prefect.workers.process import ProcessWorker
 
 from onnx_parity.flows.deploying import ensure_pool
@@ -14,6 +16,24 @@ from onnx_parity.tasks.names import PARENT_QUEUE, SHARD_QUEUE
 
 _PARENTS_AT_ONCE = 4  # they mostly wait
 _LIFE_SECONDS = 5
+_BUSY_POLL_SECONDS = 20  # after 60 s without a poll, Prefect shows a queue as not ready
+
+
+class _Worker(ProcessWorker):
+    """Prefect's own asks for work even when it is full, at a cost to the server for each run."""
+
+    _asked = 0.0
+
+    @classmethod
+    def __dispatch_key__(cls) -> None:
+        """Do not take the place of Prefect's own in its registry."""
+
+    async def get_and_submit_flow_runs(self) -> list[FlowRun]:
+        is_full = not self.limiter.available_tokens
+        if is_full and time.monotonic() - self._asked < _BUSY_POLL_SECONDS:
+            return []
+        self._asked = time.monotonic()
+        return await super().get_and_submit_flow_runs()
 
 
 def work(pool: str, shards_at_once: int) -> None:
@@ -26,7 +46,7 @@ def work(pool: str, shards_at_once: int) -> None:
 
     async def run_all() -> None:
         workers = [
-            ProcessWorker(
+            _Worker(
                 pool, work_queues=[queue], name=f"{name} {queue}", limit=limit, prefetch_seconds=0
             )
             for queue, limit in limits.items()
@@ -36,7 +56,7 @@ def work(pool: str, shards_at_once: int) -> None:
     asyncio.run(run_all())
 
 
-async def _show_life(workers: list[ProcessWorker]) -> None:
+async def _show_life(workers: list[_Worker]) -> None:
     """Keep a file fresh while the workers poll, for a container's health check."""
     while True:
         await asyncio.sleep(_LIFE_SECONDS)

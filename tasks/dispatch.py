@@ -23,7 +23,6 @@ from onnx_parity.pipeline.plan import load_plan
 from onnx_parity.pipeline.sharding import Shard
 from onnx_parity.tasks.names import SHARD_FLOW
 
-_POLL_SECONDS = 1.0
 _ATTEMPTS = 3
 _PAGE = 200  # the most that the API returns
 
@@ -33,6 +32,11 @@ def online_workers(client: SyncPrefectClient, pool: str) -> int:
         workers = client.read_workers_for_work_pool(pool)
         return sum(worker.status == WorkerStatus.ONLINE for worker in workers)
     return 0
+
+
+def pause(began: float) -> None:
+    """Wait for the next poll: a second at first, and up to four once a run proves long."""
+    time.sleep(min(max((time.monotonic() - began) / 40, 1), 4))
 
 
 def no_worker(pool: str) -> str:
@@ -76,8 +80,7 @@ class _Dispatch:
         self.failures: dict[str, str] = {}
 
     def run(self) -> None:
-        deadline = time.monotonic() + self._limits.deadline
-        answered = time.monotonic()
+        began = answered = time.monotonic()
         while self._waiting or self.active:
             try:
                 self._collect()
@@ -88,9 +91,10 @@ class _Dispatch:
                 get_run_logger().warning("Prefect did not answer: %s", describe(error))
                 if time.monotonic() - answered > self._limits.patience:
                     self._give_up(None, f"Prefect did not answer: {describe(error)}")
-            if time.monotonic() > deadline:
+            if time.monotonic() - began > self._limits.deadline:
                 self._give_up(None, f"The deadline of {self._limits.deadline:g} s passed.")
-            time.sleep(_POLL_SECONDS if self.active or self._waiting else 0)
+            if self.active or self._waiting:
+                pause(began)
 
     def _send(self) -> None:
         for shard in list(self._waiting):

@@ -136,7 +136,7 @@ def test_ctrl_c_while_publishing_leaves_no_run_open(servers, home):
 
 
 def test_ctrl_c_inside_a_transaction_of_mlflow_leaves_no_run_open(servers):
-    report = run_steps(suite_file('cases = ["ops/Add/*"]\ntargets = []\nreserializers = []'))
+    report = run_steps("smoke", "StandardScaler")
 
     def after_writing(_connection, _cursor, statement, *_):
         if statement.startswith("INSERT INTO metrics"):

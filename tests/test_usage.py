@@ -4,9 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import joblib
+import numpy as np
+import onnx
 import pytest
+from sklearn.linear_model import Ridge
 from support import cli
 
+from onnx_parity.cases.conversion import export
 from onnx_parity.cli.main import main
 from onnx_parity.errors import describe
 from onnx_parity.suites.loading import load_suite
@@ -93,12 +98,29 @@ def test_list_shows_cases_targets_and_reserializers():
         assert text in outcome.out
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "onnx_parity", "run", "--help"]
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "onnx_parity", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "--target" in done.stdout
+    assert "--target" in done.stdout or "Verdict: pass" in done.stdout
+    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_help_imports_nothing_heavy():
+    imported = imported_by("run", "--help")
     assert not imported & {"numpy", "onnx", "prefect", "mlflow", "pydantic", "rich"}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("check", "m.joblib", "m.onnx", "--data", "rows.npy"), ("compare", *["m.onnx"] * 2)],
+)
+def test_only_the_worker_imports_the_stack(arguments):
+    rows = np.random.default_rng(0).normal(size=(30, 2)).astype("f")
+    ridge = Ridge().fit(rows, rows.sum(axis=1))
+    joblib.dump(ridge, "m.joblib")
+    np.save("rows.npy", rows)
+    onnx.save(export(ridge, rows, "ridge", {}), "m.onnx")
+    assert not imported_by(*arguments) & {"onnx", "onnxruntime", "sklearn", "pandas"}
 
 
 def test_secrets_do_not_reach_messages(monkeypatch):

@@ -123,6 +123,8 @@ def _jitter_results(model: onnx.ModelProto, rng: np.random.Generator) -> None:
             nodes.append(
                 onnx.helper.make_node("Mul", [node.output[0], f"{result} (step)"], [result])
             )
+    if len(nodes) == len(graph.node):  # a forest is one node, and slow to copy
+        return
     ordered = onnx.GraphProto(node=nodes)
     del graph.node[:]
     graph.node.extend(ordered.node)

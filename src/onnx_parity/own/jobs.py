@@ -6,7 +6,7 @@ import pickle
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from onnx_parity.isolation.child import NativeFaultError, guarded
 from onnx_parity.oracles.binding import bind
 from onnx_parity.own.advice import with_advice
 from onnx_parity.own.columns import as_rows, columns_of
+from onnx_parity.own.examined import Examined
 from onnx_parity.own.guessing import guess_binding
 from onnx_parity.own.loading import fetch, load_estimator, require_fitted
 from onnx_parity.own.rows import first_rows, in_batches
@@ -32,13 +33,6 @@ from onnx_parity.stages.export import Export, check_export
 from onnx_parity.stages.forms import with_forms
 from onnx_parity.storage.bundle import pack
 from onnx_parity.suites.schema import OwnModel, Suite
-
-
-@dataclass(frozen=True)
-class Examined:
-    checks: list[Check]
-    bundle: bytes | None = None
-    notes: list[str] = field(default_factory=list)
 
 
 def _examine(
