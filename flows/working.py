@@ -25,8 +25,8 @@ class _Worker(ProcessWorker):
     _asked = 0.0
 
     @classmethod
-    def __dispatch_key__(cls) -> None:
-        """Do not take the place of Prefect's own in its registry."""
+    def __dispatch_key__(cls) -> str:
+        return "onnx-parity"  # else it takes the place of Prefect's own in the registry
 
     async def get_and_submit_flow_runs(self) -> list[FlowRun]:
         is_full = not self.limiter.available_tokens
