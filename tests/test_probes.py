@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
@@ -40,6 +40,7 @@ COLUMNS = make_column_transformer(
     (CountVectorizer(ngram_range=(1, 2)), "note"),
 )
 MIXED = make_pipeline(COLUMNS, DecisionTreeRegressor(max_depth=4, random_state=0)).fit(FRAME, Y)
+BOOSTED = make_pipeline(COLUMNS, HistGradientBoostingRegressor(max_iter=3)).fit(FRAME, Y)
 
 
 def probe(name, estimator, rows, seed=0):
@@ -67,11 +68,12 @@ def test_every_name_has_its_code():
 def test_every_probe_applies_to_a_mixed_pipeline_and_is_seeded(name):
     rows = FRAME[1:]
     before = rows.copy()
-    first = probe(name, MIXED, rows)
+    fitted = BOOSTED if name == "firm-boundaries" else MIXED
+    first = probe(name, fitted, rows)
     assert len(first)
     assert list(first.dtypes) == list(FRAME.dtypes)
-    assert first.equals(probe(name, MIXED, rows))
-    assert not first.equals(probe(name, MIXED, rows, seed=1))
+    assert first.equals(probe(name, fitted, rows))
+    assert not first.equals(probe(name, fitted, rows, seed=1))
     assert rows.equals(before)
 
 

@@ -5,6 +5,7 @@ import re
 import tomllib
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnx_ir
@@ -12,6 +13,7 @@ import onnxruntime
 import pytest
 from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
+from packaging.specifiers import SpecifierSet
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # as ONNX makes its cases
 FILE = Path(__file__).parents[1] / "configs/expectations/operators.toml"
@@ -63,12 +65,14 @@ def agrees(engine, case):
 def test_onnx_own_cases_fail(name):
     engine = on_ort if name.startswith("ort") else ReferenceEvaluator
     error = EXPECTATIONS[name]["symptom"][0].get("error")
+    wanted = EXPECTATIONS[name]["versions"].get("ml_dtypes", "")
+    is_expected = ml_dtypes.__version__ in SpecifierSet(wanted)
     for case in (onnx_cases()[f"test_{case}"] for case in node_cases(name)):
         if error:
             with pytest.raises(Exception, match=error):
                 agrees(engine, case)
         else:
-            assert not agrees(engine, case), case.name
+            assert agrees(engine, case) != is_expected, case.name
 
 
 def test_every_other_expectation_has_a_test_of_its_name():
