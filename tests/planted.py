@@ -104,12 +104,14 @@ class CrashesInTraining(StandardScaler):
 
 def cases():
     def case(name, estimator=None, data="regression", change=None, **more):
+        estimator = Ridge() if estimator is None else estimator
         if change:
             more["convert"] = lambda *arguments: change(convert(*arguments))
-        return Case(f"planted/{name}", "planted", estimator or Ridge(), data, **more)
+        return Case(f"planted/{name}", "planted", estimator, data, **more)
 
     classifier = {"estimator": LogisticRegression(), "data": "binary", "options": {"zipmap": False}}
     yield case("healthy")
+    yield case("long-sum", RandomForestRegressor(30, max_depth=3))  # inexact on any processor
     yield case("changed-weight", change=change_weight)
     yield case("renamed-output", change=rename_output, graph=GraphRules(outputs=("variable",)))
     yield case("dropped-output", change=drop_output, **classifier)

@@ -138,3 +138,12 @@ def test_the_example_guards_a_registered_model(servers):
         ("guard", "pass"),
         ("check", "pass"),
     }
+
+
+def test_a_suites_module_is_found_beside_it():
+    Path("other").mkdir()
+    Path("other/mine.py").write_text("def same(model):\n    return model")
+    Path("other/suite.toml").write_text("probes = []\n[reserializer.mine]\nfunction = 'mine:same'")
+    outcome = check("model.joblib", "--suite", "other/suite.toml")
+    assert outcome.code == 0, outcome
+    assert "mine" in {found["reserializer"] for found in outcome.checks("pass")}

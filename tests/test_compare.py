@@ -39,6 +39,22 @@ def test_tolerance_and_exactness():
     assert compare(A, FAR, np.array([[0, 1]])).verdict == "pass"  # the rows miss the weight
 
 
+@pytest.mark.parametrize(
+    ("keys", "code", "text"),
+    [
+        ("[target.mine]\nengine = 'command'\ncommand = ['false', '{folder}']", 1, "mine"),
+        ("targets = ['reference', 'ort-cpu', 'tract']", 2, "There are 3 targets"),
+        ("[tolerance]\noutput = 'Y'\nexact = true", 1, "differ"),
+        ("[tolerance]\noutput = 'y'\nexact = true", 3, "Did you mean 'Y'?"),
+        ("[tolerance]\ncase = 'models/x'\nexact = true", 0, "does not apply to models/a"),
+    ],
+)
+def test_what_a_suite_asks_for_is_done_or_reported(keys, code, text):
+    Path("suite.toml").write_text(keys)
+    outcome = cli("compare", saved(A, "a.onnx"), saved(NEAR, "b.onnx"), "--suite", "suite.toml")
+    assert (outcome.code, text in outcome.out + outcome.err) == (code, True), outcome
+
+
 def test_inputs_are_matched_by_type_and_shape_and_to_initializers():
     fed = graph(
         "(float[2] scale, float[M, 2] rows) => (float[M, 2] out) { out = Mul(rows, scale) }"

@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -125,6 +126,22 @@ def test_an_expectation_hides_no_change():
     assert last_of(made(0), made(1, "known")).checks[0].change == "drifted"
     assert against_installed(made(1, "known"), made(0)).verdict == "fail"
     assert against_installed(made(1, "known"), made(0, "known")).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("message", "verdict"),
+    [
+        ("Could not load the model: Fail: model.cc:2 no kernel", "pass"),
+        ("Could not load the model: crashed with SIGSEGV: no kernel", "fail"),
+        ("Could not convert the estimator: Fail: model.cc:1 no kernel", "fail"),
+    ],
+)
+def test_an_upgrade_fails_on_an_error_of_another_kind(message, verdict):
+    def erring(report, text):
+        return replace(report, checks=(*report.checks, Link("b", "export").whole("error", text)))
+
+    installed = erring(made(0), "Could not load the model: Fail: model.cc:1 no kernel")
+    assert against_installed(erring(made(1), message), installed).verdict == verdict
 
 
 def test_a_webhook_that_is_down_is_a_note_without_its_address(monkeypatch):

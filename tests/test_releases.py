@@ -184,4 +184,6 @@ def test_a_replay_tells_the_runtime_from_the_converter(index):
         replayed = night("requirements = ['onnxruntime==1.26.0']").checks[-1]
         assert (replayed.stage, replayed.status, replayed.blame) == ("replay", "fail", "runtime")
     assert replayed.change == "failing"
+    assert cli("accept", "-k", ":replay:", "--reason", "seen", "--to", "seen.toml").code == 0
+    assert 'onnxruntime = ">=1.26.0"' in Path("seen.toml").read_text()
     assert night().counts == {"pass": 2}  # a runtime that is fixed is not blamed

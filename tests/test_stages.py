@@ -122,9 +122,20 @@ def test_a_tolerance_applies_where_it_says(tolerance, verdict):
     assert with_engine("scales_outputs", more=f"[[tolerance]]\n{tolerance}").verdict == verdict
 
 
+def test_a_tolerance_for_a_mistyped_output_forbids_a_pass():
+    suite = planted(more='[tolerance]\noutput = "varaible"\nexact = true')
+    report = run_steps(suite)
+    assert (report.verdict, "Did you mean 'variable'?" in report.problems[0]) == (
+        "incomplete",
+        True,
+    )
+    assert run_steps(suite, "healthy").verdict == "pass"  # -k may have left its model out
+
+
 @pytest.mark.parametrize("tolerance", ["exact = true", "atol = 1e-12"])
 def test_rounding_does_not_excuse_a_tolerance_that_the_user_set(tolerance):
-    report = run_steps(planted(more=f"[tolerance]\n{tolerance}"))
+    assert run_steps(planted("long-sum")).verdict == "pass"
+    report = run_steps(planted("long-sum", more=f"[tolerance]\n{tolerance}"))
     assert unusual(report)["export:ort-cpu:data"] == "fail"
 
 

@@ -85,6 +85,37 @@ def test_a_suite_extends_another():
     assert (suite.cases, list(suite.targets)) == (load_suite("smoke").cases, ["reference"])
 
 
+def test_a_parents_paths_stay_its_own():
+    Path("base").mkdir()
+    Path("base/suite.toml").write_text(
+        "model = [{name = 'a', estimator = 'a.skops', data = 's3://b/c', plugins = ['p.py', 'q']},"
+        "{name = 'b', estimator = 'models:/b@c'}, {name = 'c', estimator = 'module:make'}]\n"
+        "test_folder = [{name = 'd', path = 'd'}]\n"
+        "cut = [{name = 'e', onnx = 'e.onnx', operator = 'Add'}]"
+    )
+    Path("suite.toml").write_text("extends = 'base/suite.toml'")
+    suite, base = load_suite("suite.toml"), Path("base").absolute()
+    assert [m.estimator for m in suite.models] == [f"{base}/a.skops", "models:/b@c", "module:make"]
+    assert (suite.models[0].data, suite.models[0].plugins) == ("s3://b/c", [f"{base}/p.py", "q"])
+    assert (suite.test_folders[0].path, suite.cuts[0].onnx) == (f"{base}/d", f"{base}/e.onnx")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("run", "smoek"),
+        ("compare", "absent.onnx", "absent.onnx"),
+        ("check", "m.joblib", "--data", "rows.csv", "--target", "ort-cpi"),
+    ],
+)
+def test_bad_input_leaves_no_earlier_pass(arguments):
+    Path("report.json").write_text('{"verdict": "pass"}')
+    outcome = cli(*arguments, "--json", "report.json", "--junit", "new.xml")
+    assert (outcome.code, outcome.report["verdict"]) == (2, "incomplete")
+    assert outcome.report["problems"][0] in outcome.err
+    assert not Path("new.xml").exists()
+
+
 def test_a_mistyped_filter_names_the_nearest_case():
     outcome = cli("run", "-k", "iris", "-k", "RandomForrestRegressor")
     assert outcome.code == 2

@@ -6,6 +6,8 @@ import uuid
 import zlib
 from pathlib import Path
 
+Source = bytes | Path  # of a model: a path, when tensors are in files beside it
+
 
 def safe_name(name: str) -> str:
     """Return one path component. A name that had to change gets a checksum, to stay its own."""

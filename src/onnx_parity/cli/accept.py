@@ -22,6 +22,7 @@ _PACKAGES = {
     "export": ("scikit-learn", "skl2onnx", "onnxruntime"),
     "reserialize": ("onnx",),
     "runtime": ("onnx", "onnxruntime"),
+    "replay": ("onnxruntime",),
 }
 
 

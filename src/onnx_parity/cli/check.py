@@ -8,7 +8,7 @@ from pathlib import Path
 
 from onnx_parity.cli.options import reading, suite_of
 from onnx_parity.cli.output import finish, unless_finished
-from onnx_parity.cli.writing import check_writable, keep_in
+from onnx_parity.cli.writing import keep_in
 from onnx_parity.environments.workers import started as started_with
 from onnx_parity.errors import ParityError
 from onnx_parity.isolation.worker import Worker
@@ -21,8 +21,12 @@ from onnx_parity.suites.schema import OwnModel, Suite
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    return finish(_report(arguments), arguments)
+
+
+@unless_finished
+def _report(arguments: argparse.Namespace) -> Report:
     suite, started = suite_of(arguments), time.time()
-    check_writable(arguments)
     entry = OwnModel(
         name=Path(arguments.model.removeprefix("models:/").partition("@")[0]).stem or "model",
         estimator=arguments.model,
@@ -34,13 +38,9 @@ def execute(arguments: argparse.Namespace) -> int:
         decimal=arguments.decimal,
         encoding=arguments.encoding,
     )
-    suite = suite.model_copy(update={"folder": str(Path.cwd())})
-    with (
-        unless_finished(arguments),
-        started_with(suite.requirements, suite.prereleases) as worker,
-    ):
+    with started_with(suite.requirements, suite.prereleases) as worker:
         job = "onnx_parity.own.jobs:examine_entry"
-        examined = worker.call(job, suite, entry, step_seconds=suite.timeout)
+        examined = worker.call(job, suite, entry, str(Path.cwd()), step_seconds=suite.timeout)
         checks = complete(worker, suite, examined.checks, examined.bundle)
         report = as_report(suite, checks, examined.notes, keep_in(home_path() / "reproductions"))
         if arguments.dump and examined.bundle:
@@ -48,7 +48,7 @@ def execute(arguments: argparse.Namespace) -> int:
             worker.call(job, suite, folder, examined.bundle, step_seconds=suite.timeout)
         if arguments.log:
             report = _logged(worker, suite, report, examined.bundle, started)
-    return finish(report, arguments)
+    return report
 
 
 def _logged(

@@ -6,29 +6,34 @@ from pathlib import Path
 
 from onnx_parity.cli.options import reading, suite_of
 from onnx_parity.cli.output import finish, unless_finished
-from onnx_parity.cli.writing import check_writable, keep_in
+from onnx_parity.cli.writing import keep_in
 from onnx_parity.environments.workers import started
 from onnx_parity.errors import UsageError
 from onnx_parity.own.checking import as_report
 from onnx_parity.pairs.comparing import compare_all, pairs_of
+from onnx_parity.results.report import Report
 from onnx_parity.settings import home_path
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    return finish(_report(arguments), arguments)
+
+
+@unless_finished
+def _report(arguments: argparse.Namespace) -> Report:
     suite, shapes = suite_of(arguments), dict(map(_shape, arguments.shapes))
     if shapes and arguments.data:
         raise UsageError("--shape is for generated inputs. Leave it or --data out.")
-    check_writable(arguments)
-    pairs = pairs_of(Path(arguments.a), Path(arguments.b), arguments.targets)
+    pairs = pairs_of(Path(arguments.a), Path(arguments.b), suite.chosen_targets)
     data = Path(arguments.data) if arguments.data else None
-    with unless_finished(arguments), started(suite.requirements, suite.prereleases) as worker:
+    with started(suite.requirements, suite.prereleases) as worker:
         found = compare_all(worker, suite, pairs, data, shapes, reading(arguments))
         report = as_report(suite, *found, keep_in(home_path() / "reproductions"))
         for pair in pairs if arguments.dump else ():
             for side in zip("AB", pair.sources, pair.targets, strict=True):
                 job, folder = "onnx_parity.stages.dumping:dump_file", Path(arguments.dump)
                 worker.call(job, suite, folder, pair.case, *side, step_seconds=suite.timeout)
-    return finish(report, arguments)
+    return report
 
 
 def _shape(text: str) -> tuple[str, list[int]]:

@@ -1,17 +1,20 @@
 """What the commands that give a verdict share: the summary, and the exit code."""
 
 import argparse
-import contextlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from rich.console import Console
 
-from onnx_parity.cli.writing import write_reports
+from onnx_parity.cli.writing import check_writable, write_reports
 from onnx_parity.errors import ParityError, UsageError
 from onnx_parity.reports.terminal import print_report, printable
 from onnx_parity.results.report import EXIT_CODES, Report
 from onnx_parity.storage.store import Store
+
+_Result = TypeVar("_Result")
+_Work = Callable[[argparse.Namespace], _Result]
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -36,16 +39,24 @@ def print_links(run: str, mlflow: Mapping[str, str] | None) -> None:
         print(f"Charts: {charts}" + ", while `onnx-parity ui` runs" * ("url" not in links))
 
 
-@contextlib.contextmanager
-def unless_finished(arguments: argparse.Namespace) -> Iterator[None]:
-    """The file of an earlier run must not be left to pass for one that could not finish."""
-    try:
-        yield
-    except UsageError:
-        raise
-    except (ParityError, KeyboardInterrupt) as error:
-        write_reports(arguments, Report((), problems=(str(error) or "Interrupted.",)))
-        raise
+def unless_finished(work: _Work[_Result]) -> _Work[_Result]:
+    """The files of an earlier run must not pass for this one's, however it ends."""
+
+    def guarded(arguments: argparse.Namespace) -> _Result:
+        check_writable(arguments)
+        write_reports(arguments, _unfinished("The run gave no report."), only_over_old=True)
+        try:
+            return work(arguments)
+        except (ParityError, KeyboardInterrupt) as error:
+            report = _unfinished(str(error) or "Interrupted.")
+            write_reports(arguments, report, only_over_old=isinstance(error, UsageError))
+            raise
+
+    return guarded
+
+
+def _unfinished(problem: str) -> Report:
+    return Report((), problems=(problem,))
 
 
 def print_section(title: str, entries: Mapping[str, str]) -> None:

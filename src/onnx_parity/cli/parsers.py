@@ -12,7 +12,7 @@ _MANY: dict[str, Any] = {"action": "append", "default": []}
 _SWITCH: dict[str, Any] = {"action": "store_true"}
 _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "suite": (
-        "smoke (the default), nightly, operators, or a file",
+        "smoke (the default), nightly, operators, upgrades, or a file",
         {"nargs": "?", "default": "smoke"},
     ),
     "suites": ("default: nightly and upgrades; or TOML files", {"nargs": "*", "metavar": "SUITE"}),

@@ -9,7 +9,6 @@ from typing import Any
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from onnx_parity.cli.output import console, finish, unless_finished
-from onnx_parity.cli.writing import check_writable
 from onnx_parity.errors import ParityError, StoreError, UsageError
 from onnx_parity.history.nights import night_of
 from onnx_parity.isolation.pool import native_worker
@@ -25,13 +24,17 @@ _GRACE_SECONDS = 15  # after Ctrl-C, for the flow to close its Prefect and MLflo
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    return finish(_report(arguments), arguments)
+
+
+@unless_finished
+def _report(arguments: argparse.Namespace) -> Report:
     suite = load_suite(
         arguments.suite,
         targets=arguments.targets,
         reserializers=arguments.reserializers,
         strict=arguments.strict,
     )
-    check_writable(arguments)
     webhook()  # a bad address should show now, and not when there is something to say
     store, run_id = Store(), new_run_id()
     for run in filter(None, (arguments.baseline, *suite.replay.runs)):
@@ -43,23 +46,22 @@ def execute(arguments: argparse.Namespace) -> int:
             store.get_report(arguments.baseline), suite.narrowed or bool(arguments.patterns)
         )
     log = home("logs") / f"{run_id}.log"
-    with unless_finished(arguments):
-        with Worker(log=log) as flow_process, _progress() as on_event:
-            try:
-                job = "onnx_parity.flows.local:run_here"
-                flow_process.call(job, run_id, suite, arguments.patterns, on_event=on_event)
-            except (UsageError, StoreError):
-                raise
-            except ParityError as error:
-                raise ParityError(f"The run did not finish. {error} The log is {log}") from error
-            finally:
-                flow_process.close(_GRACE_SECONDS)
-        report = store.get_outcome(run_id)
-        with native_worker() as worker:
-            for bundle in (case.bundle for case in report.cases if arguments.dump and case.bundle):
-                job, data = "onnx_parity.stages.dumping:dump_bundle", store.get_bundle(bundle)
-                worker.call(job, suite, Path(arguments.dump), data, step_seconds=suite.timeout)
-    return finish(report, arguments)
+    with Worker(log=log) as flow_process, _progress() as on_event:
+        try:
+            job = "onnx_parity.flows.local:run_here"
+            flow_process.call(job, run_id, suite, arguments.patterns, on_event=on_event)
+        except (UsageError, StoreError):
+            raise
+        except ParityError as error:
+            raise ParityError(f"The run did not finish. {error} The log is {log}") from error
+        finally:
+            flow_process.close(_GRACE_SECONDS)
+    report = store.get_outcome(run_id)
+    with native_worker() as worker:
+        for bundle in (case.bundle for case in report.cases if arguments.dump and case.bundle):
+            job, data = "onnx_parity.stages.dumping:dump_bundle", store.get_bundle(bundle)
+            worker.call(job, suite, Path(arguments.dump), data, step_seconds=suite.timeout)
+    return report
 
 
 def _require_comparable(baseline: Report, is_narrowed: bool) -> None:

@@ -38,8 +38,15 @@ def check_writable(arguments: argparse.Namespace) -> None:
             raise UsageError(f"Cannot write {file}. Give --{flag} a file in a writable folder.")
 
 
-def write_reports(arguments: argparse.Namespace, report: Report) -> None:
+def write_reports(
+    arguments: argparse.Namespace, report: Report, *, only_over_old: bool = False
+) -> None:
     for flag, file in asked_for(arguments).items():
+        # /dev/stdout looks like a file when it is redirected to one.
+        if only_over_old and (
+            file.startswith(("/dev/std", "/dev/fd/")) or not Path(file).is_file()
+        ):
+            continue
         if flag == "json":
             write_document(file, report.to_dict())
         elif flag == "html":

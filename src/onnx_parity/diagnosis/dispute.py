@@ -10,11 +10,11 @@ import onnx
 from onnx_parity.comparison.diff import Diff, compare
 from onnx_parity.comparison.leaves import Leaves, output_of
 from onnx_parity.comparison.tolerance import Yardstick
-from onnx_parity.explanation.findings import Feeds, Witness
+from onnx_parity.explanation.findings import Witness
 from onnx_parity.results.check import Check
 from onnx_parity.suites.schema import Suite
 from onnx_parity.suites.tools import TargetSpec
-from onnx_parity.targets.session import Session, open_session
+from onnx_parity.targets.session import Feeds, Session, open_session
 
 WITNESS = "reference"
 _WITH_ZIPMAP = TargetSpec(engine="onnx_parity.targets.reference:load_with_zipmap")

@@ -11,7 +11,7 @@ from onnx_parity.diagnosis import steps
 from onnx_parity.diagnosis.dispute import Dispute, Side
 from onnx_parity.diagnosis.explaining import explain_all
 from onnx_parity.diagnosis.tracing import trace
-from onnx_parity.explanation.findings import Feeds, consult
+from onnx_parity.explanation.findings import consult
 from onnx_parity.isolation.child import guarded, steps_of
 from onnx_parity.oracles.feeding import Feeder
 from onnx_parity.oracles.oracle import Oracle
@@ -21,6 +21,7 @@ from onnx_parity.stages.conclusion import yardstick_for
 from onnx_parity.stages.export import Export, ExportStage
 from onnx_parity.storage.bundle import ESTIMATOR, Batch, Bundle
 from onnx_parity.suites.schema import Suite
+from onnx_parity.targets.session import Feeds
 
 
 def explain_export(

@@ -19,8 +19,8 @@ from onnx_parity.comparison.leaves import Leaves, kind_of, output_of
 from onnx_parity.comparison.tolerance import BITWISE, Yardstick
 from onnx_parity.diagnosis import tracing
 from onnx_parity.diagnosis.dispute import Dispute, Side
-from onnx_parity.explanation.findings import Feeds
 from onnx_parity.graphs import real_inputs
+from onnx_parity.targets.session import Feeds
 
 _ROWS_AFTER = 4
 _MOST_ISOLATED = 40

@@ -18,11 +18,11 @@ from onnx_parity.comparison.leaves import Leaves, kind_of
 from onnx_parity.diagnosis.dispute import Dispute, Side
 from onnx_parity.diagnosis.nodes import Piece
 from onnx_parity.environments.making import versions_in
-from onnx_parity.explanation.findings import Feeds
 from onnx_parity.graphs import real_inputs
 from onnx_parity.storage.bundle import ESTIMATOR, MODEL_FILE
 from onnx_parity.suites.names import ENGINE_OF
 from onnx_parity.targets.ort import is_ort_format
+from onnx_parity.targets.session import Feeds
 
 Files = dict[str, bytes]
 _SETTINGS = {"engine", "optimization", "disabled_optimizers", "provider", "provider_options"}

@@ -9,7 +9,7 @@ import numpy as np
 from onnx_parity.comparison import measures
 from onnx_parity.comparison.diff import Diff
 from onnx_parity.diagnosis.dispute import Dispute
-from onnx_parity.explanation.findings import Feeds
+from onnx_parity.targets.session import Feeds
 
 Item = TypeVar("Item")
 Cell = tuple[str, int]  # an input, and a position in its one row

@@ -12,10 +12,9 @@ from onnx_parity.comparison.diff import Diff, compare
 from onnx_parity.comparison.leaves import Array, Leaves, kind_of, output_of
 from onnx_parity.comparison.tolerance import Yardstick, scales_of, widened
 from onnx_parity.diagnosis.dispute import Side
-from onnx_parity.explanation.findings import Feeds
 from onnx_parity.graphs import real_inputs
 from onnx_parity.stages.conclusion import pooled
-from onnx_parity.targets.session import open_session
+from onnx_parity.targets.session import Feeds, open_session
 
 
 def declared(

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx_parity.comparison.diff import LeafDiff
 from onnx_parity.comparison.leaves import Array, Leaves
-from onnx_parity.explanation.findings import Feeds, Findings, Witness, gap
+from onnx_parity.explanation.findings import Findings, Witness, gap
 from onnx_parity.explanation.labels import explain_labels
 from onnx_parity.explanation.neighbours import (
     Neighbourhood,
@@ -17,6 +17,7 @@ from onnx_parity.explanation.neighbours import (
 )
 from onnx_parity.explanation.rounding import Rounding, find_noise
 from onnx_parity.explanation.widths import find_by_float64
+from onnx_parity.targets.session import Feeds
 
 _PATIENCE = 6  # other tie-breaks to try before concluding that no tie touches what is left
 _CROWD = 5  # more different answers than this, for one element

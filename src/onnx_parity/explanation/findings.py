@@ -1,7 +1,6 @@
 """The cause of each differing element, filled in as evidence turns up."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -9,8 +8,8 @@ from onnx_parity.comparison.diff import Diff, LeafDiff, distance
 from onnx_parity.comparison.leaves import Array, Leaves
 from onnx_parity.comparison.tolerance import widened
 from onnx_parity.results.check import Cause
+from onnx_parity.targets.session import Feeds
 
-Feeds = Mapping[str, Any]
 Witness = Callable[[Feeds], Leaves]
 
 # From the most harmless. An element's code is its cause's place here plus one; 0 means it agrees.

@@ -4,7 +4,8 @@ import numpy as np
 
 from onnx_parity.comparison.leaves import Array, Leaves
 from onnx_parity.comparison.tolerance import scale_of, widened
-from onnx_parity.explanation.findings import Feeds, Findings, Witness, consult, gap
+from onnx_parity.explanation.findings import Findings, Witness, consult, gap
+from onnx_parity.targets.session import Feeds
 
 # Steps of float32, whatever the input's type: trees and `ai.onnx.ml` operators round to it.
 # Sixteen clear the rounding of a few preprocessing steps. A threshold that is further off is wrong.

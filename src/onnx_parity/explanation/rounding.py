@@ -11,10 +11,10 @@ from onnx_parity.comparison.diff import LeafDiff
 from onnx_parity.comparison.leaves import Array
 from onnx_parity.comparison.tolerance import FLOAT32_BOUND
 from onnx_parity.explanation import variants
-from onnx_parity.explanation.findings import Feeds, Findings, Witness, consult, error_size, gap
+from onnx_parity.explanation.findings import Findings, Witness, consult, error_size, gap
 from onnx_parity.explanation.neighbours import Neighbourhood
 from onnx_parity.suites.tools import TargetSpec
-from onnx_parity.targets.session import open_session
+from onnx_parity.targets.session import Feeds, open_session
 
 _ROUND = 6  # jittered runs between two looks at whether more of them still help
 _MOST_ROUNDS = 6

@@ -6,8 +6,9 @@ import numpy as np
 
 from onnx_parity.comparison.leaves import Leaves, kind_of
 from onnx_parity.comparison.tolerance import widened
-from onnx_parity.explanation.findings import Feeds, Findings, Witness, consult, error_size, gap
+from onnx_parity.explanation.findings import Findings, Witness, consult, error_size, gap
 from onnx_parity.explanation.rounding import MARGIN, Rounding, each_float
+from onnx_parity.targets.session import Feeds
 
 _TRIAL_ROWS = 6
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from onnx_parity.history.changes import with_changes
 from onnx_parity.results.accepting import ceiling
 from onnx_parity.results.check import Check, Status
+from onnx_parity.results.expectations import NOT_COVERED
 from onnx_parity.results.report import INSTALLED, Report
 
 _AS_BEFORE = "fails alike on the installed releases"
@@ -51,5 +52,10 @@ def _is_no_worse(new: Check, old: Check | None) -> bool:
         and set(new.differences) <= set(old.differences)
         and (new.max_abs_error or 0) <= ceiling(old.max_abs_error or 0)
         and (new.differing_rows or 0) <= ceiling(old.differing_rows or 0)
-        and ("crashed" in new.message) <= ("crashed" in old.message)
+        and (new.status != "error" or _kind_of_error(new) == _kind_of_error(old))
     )
+
+
+def _kind_of_error(check: Check) -> list[str]:
+    """Return what could not be done, and the exception or signal. The rest varies by release."""
+    return check.message.partition(NOT_COVERED)[0].split(": ")[:2]

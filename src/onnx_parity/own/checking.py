@@ -7,8 +7,10 @@ from onnx_parity.isolation.worker import Worker
 from onnx_parity.pipeline.casework import folder_forms, later_stages
 from onnx_parity.pipeline.devices import absent_targets
 from onnx_parity.pipeline.explaining import Explainer
-from onnx_parity.pipeline.judge import idle_tools, judged
+from onnx_parity.pipeline.idleness import idle_tolerances, idle_tools
+from onnx_parity.pipeline.judge import judged
 from onnx_parity.pipeline.plan import versions_for
+from onnx_parity.results import globs
 from onnx_parity.results.check import Check, Link
 from onnx_parity.results.explanations import Keep, with_reproductions
 from onnx_parity.results.report import Report
@@ -38,7 +40,19 @@ def as_report(
     """`keep` writes the reproductions. Without it there are none."""
     versions = versions_for(suite) if suite.expectations else {}
     checks, stale = judged(with_reproductions(checks, keep), suite, versions, [])
-    problems = (
-        idle_tools(suite, checks) if suite.name != "compare" else ()
-    )  # it has one tool a side
+    problems = idle_tolerances(suite, checks)
+    if suite.name != "compare":  # there each check needs both sides, so no tool can sit idle
+        problems += idle_tools(suite, checks)
+    notes = [*notes, *_unused_tolerances(suite, checks)]
     return Report(tuple(checks), None, (), tuple(stale), problems, notes=tuple(notes))
+
+
+def _unused_tolerances(suite: Suite, checks: Sequence[Check]) -> list[str]:
+    """One suite can serve several models, so a table for another case is only worth a note."""
+    cases = sorted({check.case for check in checks})
+    return [
+        f"The tolerance for the case {rule.case} does not apply to {cases[0]}"
+        + (" or the others." if cases[1:] else ".")
+        for rule in suite.tolerance
+        if not any(globs.matches(rule.case, case) for case in cases)
+    ]

@@ -62,7 +62,7 @@ def _examine(
         binding = bind(estimator, model, options)
     export = Export(case, estimator, rows, model, binding, batches, is_users=True, titles=titles)
     bundle, checks = check_export(export, suite)
-    failing = [c for c in checks if c.fails or (suite.strict and c.status == "warn")]
+    failing = [c for c in checks if c.fails_if(suite.strict)]
     explained = {
         c.id: c for c in explain_export(export, suite, bundle, failing, suite.explain_seconds)
     }
@@ -115,16 +115,17 @@ def examine_pickled(search_path: list[str], pickled: bytes) -> Examined | None:
     return examine_objects(*arguments)
 
 
-def examine_entry(suite: Suite, entry: OwnModel) -> Examined:
+def examine_entry(suite: Suite, entry: OwnModel, base: str) -> Examined:
+    """`base` is the folder of the entry's paths and modules."""
     notes: list[str] = []
     reading = ReadOptions(entry.columns, entry.decimal, entry.encoding)
-    _import_plugins(entry.plugins, suite.folder)
+    _import_plugins(entry.plugins, base)
     with tempfile.TemporaryDirectory(prefix="onnx-parity-") as name:
         scratch, rows = Path(name), None
-        folder = "" if Path(suite.folder) == Path.cwd() else suite.folder
+        folder = "" if Path(base) == Path.cwd() else base
         with guarded("load"):
             if is_reference(entry.estimator) and not Path(folder, entry.estimator).exists():
-                made = resolve(entry.estimator, suite.folder)()
+                made = resolve(entry.estimator, base)()
                 estimator, rows = made if isinstance(made, tuple) else (made, None)
             else:
                 estimator = load_estimator(
@@ -182,8 +183,9 @@ def _import_plugins(modules: list[str], folder: str) -> None:
 
 def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
     """The job of a suite's run, in which one model's bad files must not stop the others."""
+    entry = next(entry for entry in suite.models if entry.case == case)
     try:
-        examined = examine_entry(suite, next(entry for entry in suite.models if entry.case == case))
+        examined = examine_entry(suite, entry, suite.folder)
     except StoreError:
         raise
     except ParityError as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from onnx_parity.errors import UsageError
+from onnx_parity.files import Source
 from onnx_parity.isolation.child import NativeFaultError
 from onnx_parity.isolation.worker import Worker
 from onnx_parity.pairs.request import Pair
@@ -15,13 +16,14 @@ from onnx_parity.readers.layout import ReadOptions
 from onnx_parity.results.check import BASELINE, Check, case_id
 from onnx_parity.suites.schema import Suite
 
-Source = bytes | Path
-
 
 def pairs_of(a: Source, b: Source, targets: Sequence[str]) -> list[Pair]:
     """A file without a partner makes a pair whose other path does not exist."""
     if len(targets) > 2:
-        raise UsageError("Give --target once for both models, or twice: for A, then for B.")
+        raise UsageError(
+            f"There are {len(targets)} targets: {', '.join(targets)}. "
+            "Give --target once for both models, or twice: for A, then for B."
+        )
     both = (targets[0], targets[-1]) if targets else (BASELINE, BASELINE)
     folders = [side for side in (a, b) if isinstance(side, Path) and side.is_dir()]
     if not folders:

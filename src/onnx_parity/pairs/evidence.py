@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from onnx_parity.comparison.tolerance import Yardstick
-from onnx_parity.explanation.findings import Feeds
 from onnx_parity.pairs.request import Pair
 from onnx_parity.readers.onnx_files import OnnxFile
 from onnx_parity.suites.schema import Suite
+from onnx_parity.targets.session import Feeds
 
 
 @dataclass(frozen=True)

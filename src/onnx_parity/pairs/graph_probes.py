@@ -9,6 +9,7 @@ import onnx
 
 from onnx_parity.comparison.leaves import Array
 from onnx_parity.graphs import all_tensors, attributes_of, copy_of
+from onnx_parity.pairs.given import Feeds
 from onnx_parity.suites.schema import Suite
 from onnx_parity.targets.session import open_session
 
@@ -16,7 +17,6 @@ _TREES = ("TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor")
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 _LARGEST_CONSTANT = 10_000
 
-Feeds = dict[str, Any]
 Side = tuple[onnx.ModelProto, Callable[[Feeds], Feeds]]  # a model, and how it takes the feeds
 
 

@@ -43,7 +43,7 @@ def compare_pair(suite: Suite, pair: Pair) -> tuple[list[Check], list[str]]:
     """Return the checks, and notes on how the models were matched and fed."""
     comparison = _Comparison(suite, pair)
     checks = list(comparison.checks())
-    if failing := [c for c in checks if c.fails or (suite.strict and c.status == "warn")]:
+    if failing := [c for c in checks if c.fails_if(suite.strict)]:
         from onnx_parity.pairs.disputes import explain_pair  # a pair that agrees does not load it
 
         explained = {check.id: check for check in explain_pair(comparison.evidence, failing)}

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
+from onnx_parity.files import Source
 from onnx_parity.readers.layout import ReadOptions
 from onnx_parity.results.check import Link
 
@@ -12,7 +12,7 @@ from onnx_parity.results.check import Link
 @dataclass(frozen=True)
 class Pair:
     case: str
-    sources: tuple[bytes | Path, bytes | Path]
+    sources: tuple[Source, Source]
     targets: tuple[str, str]
     inputs: Any = None
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)

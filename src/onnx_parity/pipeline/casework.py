@@ -11,7 +11,7 @@ from onnx_parity.isolation.child import NativeFaultError
 from onnx_parity.isolation.worker import Worker
 from onnx_parity.pipeline.explaining import Explainer, is_operator_case
 from onnx_parity.reserializers.fixtures import lent
-from onnx_parity.results.check import Check, Link
+from onnx_parity.results.check import Check, Link, replayed_from
 from onnx_parity.suites.names import EXTRAS
 from onnx_parity.suites.schema import Suite
 
@@ -95,7 +95,7 @@ def replay(worker: Worker, explainer: Explainer, bundles: Mapping[str, bytes]) -
     job, suite = "onnx_parity.stages.replay:replay_bundles", explainer.suite
     checks: list[Check] = worker.call(job, suite, bundles, step_seconds=suite.timeout)
     for run, bundle in bundles.items():
-        own = [check for check in checks if check.message.startswith(f"The file of run {run}:")]
+        own = [check for check in checks if check.message.startswith(replayed_from(run))]
         found = {c.id: c for c in explainer.with_explanations(worker, bundle, own, {})}
         checks = [found.get(check.id, check) for check in checks]
     return checks

@@ -27,7 +27,7 @@ class Explainer:
         forms: Mapping[str, Any],
     ) -> list[Check]:
         """`checks` are of one case, and either all of its `export` stage or none."""
-        failing = [c for c in checks if c.fails or (self.suite.strict and c.status == "warn")]
+        failing = [c for c in checks if c.fails_if(self.suite.strict)]
         if self.seconds <= 0 or not failing:
             return list(checks)
         judged = apply_expectations(failing, self.expectations)[0]

@@ -11,6 +11,7 @@ from onnx_parity.errors import AbsentObjectError, CorruptObjectError
 from onnx_parity.history.changes import LOOK_BACK, with_changes
 from onnx_parity.history.nights import complete_nights, night_of, remember
 from onnx_parity.history.upgrading import against_installed
+from onnx_parity.pipeline.idleness import idle_tolerances, idle_tools
 from onnx_parity.pipeline.plan import Plan, load_plan, versions_for
 from onnx_parity.pipeline.sharding import remember_costs
 from onnx_parity.pipeline.shards import CaseResult, read_shard
@@ -18,7 +19,6 @@ from onnx_parity.results.check import Check
 from onnx_parity.results.expectations import apply_expectations, stale_expectations
 from onnx_parity.results.report import Report, RunInfo
 from onnx_parity.storage.store import Store
-from onnx_parity.suites.names import RESERIALIZERS, REWRITES
 from onnx_parity.suites.schema import Suite
 
 
@@ -34,20 +34,6 @@ def judged(
     expectations = [entry for entry in suite.expectations if entry.applies_to(versions)]
     checks, used = apply_expectations(checks, expectations)
     return checks, stale_expectations(checks, expectations, used, cases_left_out)
-
-
-def idle_tools(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
-    """A gate for someone's tool must not pass on the strength of the other checks."""
-    builtin = (RESERIALIZERS | REWRITES).keys() - suite.known_reserializers.keys()
-    tools = [("runtime", name) for name, spec in suite.targets.items() if spec.is_outside]
-    tools += [("reserialize", name) for name in suite.reserializers if name not in builtin]
-    spoke = (c for c in checks if c.differing_rows is not None or c.fails or c.status == "missing")
-    heard = {(check.stage, check.reserializer or check.target) for check in spoke}
-    return tuple(
-        f"{name} compared nothing. Choose cases that it takes, or see why it did not take these."
-        for stage, name in tools
-        if (stage, name) not in heard
-    )
 
 
 def judge_run(run_id: str, failures: Mapping[str, str]) -> None:
@@ -115,4 +101,7 @@ def _gathered(
         for case in plan.cases
     ]
     run = replace(run, seconds=round(time.time() - run.started, 2), workers=workers)
-    return Report(tuple(checks), run, tuple(cases), tuple(stale), idle_tools(plan.suite, checks))
+    problems = idle_tools(plan.suite, checks)
+    if not run.patterns:  # -k may have left out the models that have the output
+        problems += idle_tolerances(plan.suite, checks)
+    return Report(tuple(checks), run, tuple(cases), tuple(stale), problems)

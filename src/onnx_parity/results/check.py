@@ -50,6 +50,7 @@ class Check:
     explanation: dict[str, Any] | None = None
     since: str | None = None
     points: list[list[float]] | None = None
+    outputs: tuple[str, ...] | None = None
     # Timings are no part of what a check found.
     seconds: float | None = field(default=None, compare=False)
     load_seconds: float | None = field(default=None, compare=False)
@@ -58,6 +59,14 @@ class Check:
     @property
     def fails(self) -> bool:
         return self.status in ("fail", "error")
+
+    def fails_if(self, strict: bool) -> bool:
+        return self.fails or (strict and self.status == "warn")
+
+    @property
+    def has_compared(self) -> bool:
+        """Known errors, skips and assertions on a graph compare no values, and so prove nothing."""
+        return self.differing_rows is not None
 
     @property
     def link(self) -> "Link":
@@ -84,12 +93,17 @@ class Check:
 FIELDS = tuple(entry.name for entry in fields(Check))
 _KNOWN, _VALUES = frozenset(FIELDS), operator.attrgetter(*FIELDS)
 _NEEDED = ("reserializer", "inputs")
-_LISTS = ("differences", "lost_fields")
+_LISTS = ("differences", "lost_fields", "outputs")
 
 
 def case_id(name: str) -> str:
     """Return the id of a user's model. A colon would cut a check's id in the wrong place."""
     return f"{OWN_CASES}{name.replace(':', '_')}"
+
+
+def replayed_from(run: str) -> str:
+    """Return the words that open the message of a `replay` check, and say whose file it is."""
+    return f"The file of run {run}:"
 
 
 @dataclass(frozen=True)

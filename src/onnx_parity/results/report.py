@@ -82,9 +82,7 @@ def verdict_of(checks: Iterable[Check]) -> Verdict:
     statuses = {check.status for check in checks}
     if statuses & {"fail", "error"}:
         return "fail"
-    # Only a check that compared values has a count of differing rows. Known errors, skips and
-    # assertions on a graph do not add up to a pass.
-    compared = any(check.differing_rows is not None for check in checks)
+    compared = any(check.has_compared for check in checks)
     return "pass" if compared and "missing" not in statuses else "incomplete"
 
 
@@ -137,7 +135,7 @@ class Report:
     @property
     def is_complete(self) -> bool:
         """Unlike the verdict, this holds whether or not something failed."""
-        compared = any(check.differing_rows is not None for check in self.checks)
+        compared = any(check.has_compared for check in self.checks)
         return compared and "missing" not in self.counts and not self.problems
 
     @property

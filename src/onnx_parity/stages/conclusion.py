@@ -94,6 +94,8 @@ def conclude(
         "passing_tolerance": measures.passing_tolerance(diff),
         **more,
     }
+    if batch.name == "data":
+        figures["outputs"] = tuple(dict.fromkeys(map(output_of, [*diff.leaves, *diff.mismatches])))
     if diff.agrees:
         return link.check(batch.name, "pass", "", **figures)
 

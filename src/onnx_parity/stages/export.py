@@ -17,7 +17,6 @@ from onnx_parity.comparison.leaves import Leaves, flatten, output_of
 from onnx_parity.comparison.tolerance import Yardstick
 from onnx_parity.errors import UsageError, describe
 from onnx_parity.explanation.causes import Witnesses
-from onnx_parity.explanation.findings import Feeds
 from onnx_parity.explanation.rounding import Rounding
 from onnx_parity.isolation.child import NativeFaultError, guarded
 from onnx_parity.oracles.binding import Binding
@@ -35,7 +34,7 @@ from onnx_parity.stages.timing import timed
 from onnx_parity.stages.validity import objection_to
 from onnx_parity.storage.bundle import Batch, Bundle
 from onnx_parity.suites.schema import Suite
-from onnx_parity.targets.session import Session
+from onnx_parity.targets.session import Feeds, Session
 
 _PROBE_SAMPLE = 256  # rows that probes start from
 

@@ -10,7 +10,7 @@ from onnx_parity.comparison.leaves import Leaves, flatten, output_of
 from onnx_parity.explanation.causes import Witnesses
 from onnx_parity.explanation.rounding import Rounding
 from onnx_parity.isolation.child import steps_of
-from onnx_parity.results.check import BY_SEVERITY, Check, Link
+from onnx_parity.results.check import BY_SEVERITY, Check, Link, replayed_from
 from onnx_parity.stages.attempts import load_on, run_on
 from onnx_parity.stages.conclusion import conclude, pooled, yardstick_for
 from onnx_parity.storage.bundle import ESTIMATOR, Batch, Bundle, unpack
@@ -24,7 +24,7 @@ def replay_bundles(suite: Suite, bundles: Mapping[str, bytes]) -> list[Check]:
     for run, packed in bundles.items():
         with steps_of(run):
             for check in _replay(suite, unpack(packed), f"run {run}"):
-                said = check.message and f"The file of run {run}: {check.message}"
+                said = check.message and f"{replayed_from(run)} {check.message}"
                 found = (worst.get(check.id, check), replace(check, message=said))
                 worst[check.id] = max(found[::-1], key=_severity)
     return list(worst.values())

@@ -11,6 +11,7 @@ from onnx_parity.comparison.diff import compare
 from onnx_parity.comparison.leaves import Leaves
 from onnx_parity.comparison.tolerance import BITWISE
 from onnx_parity.errors import describe
+from onnx_parity.files import Source
 from onnx_parity.isolation.child import guarded
 from onnx_parity.isolation.commands import NOT_STARTED
 from onnx_parity.reserializers.changes import signature_changes, structure_changes
@@ -20,7 +21,7 @@ from onnx_parity.stages.conclusion import conclude
 from onnx_parity.stages.validity import objection_to
 from onnx_parity.storage.bundle import MODEL_FILE, Batch, Form
 from onnx_parity.targets.ort import is_ort_format
-from onnx_parity.targets.session import Source, open_session, proto_of
+from onnx_parity.targets.session import open_session, proto_of
 
 _SIDES = ("original", "rewritten")
 

@@ -3,8 +3,8 @@
 import onnx
 
 from onnx_parity.errors import describe
+from onnx_parity.files import Source
 from onnx_parity.isolation.child import guarded
-from onnx_parity.targets.session import Source
 
 
 def objection_to(source: Source, step: str) -> str | None:

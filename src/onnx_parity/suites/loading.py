@@ -172,6 +172,9 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> SuiteFile:
     keys["expectation"] = list(file.expectation)
     for key in ("target", "reserializer"):
         keys[key] = {name: spec.beside(path.parent) for name, spec in getattr(file, key).items()}
+    if children:  # its paths are relative to itself, and not to the file that extends it
+        for key in ("model", "test_folder", "cut"):
+            keys[key] = [_rebased(entry, path.parent.absolute()) for entry in getattr(file, key)]
     for other in file.expectation_files:
         keys["expectation"] += read_toml(path.parent / other, ExpectationFile).expectation
     if file.extends is None:
@@ -191,6 +194,18 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> SuiteFile:
             keys[f"{key}s"] = list(dict.fromkeys([*listed, *keys[key]]))
         keys[key] = getattr(parent, key) | keys[key]
     return parent.model_copy(update={**keys, "name": file.name})
+
+
+def _rebased(entry: OwnModel | OwnCases, folder: Path) -> OwnModel | OwnCases:
+    def located(text: str) -> str:
+        is_elsewhere = re.match(r"[\w-]+:/", text) or is_reference(text)
+        return text if is_elsewhere else str(folder / Path(text).expanduser())
+
+    keys = entry.model_dump(include={"estimator", "onnx", "data", "path"}, exclude_none=True)
+    keys = {key: located(text) for key, text in keys.items()}
+    if isinstance(entry, OwnModel):
+        keys["plugins"] = [located(p) if p.endswith(".py") else p for p in entry.plugins]
+    return entry.model_copy(update=keys)
 
 
 def _check_target(name: str, known: dict[str, TargetSpec]) -> None:

@@ -5,10 +5,11 @@ import unittest
 from collections.abc import Iterator
 
 from onnx_parity.errors import ParityError, describe
+from onnx_parity.files import Source
 from onnx_parity.graphs import real_inputs
 from onnx_parity.plugins import resolve
 from onnx_parity.suites.tools import TargetSpec
-from onnx_parity.targets.session import Feeds, Session, Source, UnsupportedError, proto_of
+from onnx_parity.targets.session import Feeds, Session, UnsupportedError, proto_of
 
 
 @contextlib.contextmanager

@@ -7,9 +7,10 @@ import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as native
 
 from onnx_parity.errors import describe
+from onnx_parity.files import Source
 from onnx_parity.suites.tools import TargetSpec
 from onnx_parity.targets import ort_values, providers
-from onnx_parity.targets.session import Feeds, Session, Source, UnsupportedError
+from onnx_parity.targets.session import Feeds, Session, UnsupportedError
 
 _LEVELS = {
     "none": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,

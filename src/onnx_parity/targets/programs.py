@@ -10,6 +10,7 @@ import onnx
 from onnx_parity import protos
 from onnx_parity.comparison.leaves import Array, kind_of
 from onnx_parity.errors import ParityError
+from onnx_parity.files import Source
 from onnx_parity.graphs import copy_of, real_inputs, spelled
 from onnx_parity.isolation.commands import CommandError, run_command
 from onnx_parity.suites.tools import TargetSpec
@@ -17,7 +18,6 @@ from onnx_parity.targets.session import (
     Exchange,
     Feeds,
     Session,
-    Source,
     UnsupportedError,
     proto_of,
 )

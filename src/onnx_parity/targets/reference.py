@@ -12,9 +12,10 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from onnx_parity.errors import describe
+from onnx_parity.files import Source
 from onnx_parity.graphs import all_nodes
 from onnx_parity.suites.tools import TargetSpec
-from onnx_parity.targets.session import Feeds, Session, Source, UnsupportedError, proto_of
+from onnx_parity.targets.session import Feeds, Session, UnsupportedError, proto_of
 
 _LACKS_OPERATOR = re.compile(r"(?:No registered implementation for operator|Node type) '(\w+)'")
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from onnx_parity.environments.making import make, settings_for
 from onnx_parity.environments.workers import prove
+from onnx_parity.files import Source
 from onnx_parity.isolation.pool import native_worker
 from onnx_parity.isolation.worker import Worker
 from onnx_parity.suites.tools import TargetSpec
-from onnx_parity.targets.session import Feeds, Session, Source, open_session
+from onnx_parity.targets.session import Feeds, Session, open_session
 
 _KEPT = 4
 _MODULES = {"onnxruntime": ["onnxruntime"], "reference": ["onnx.reference"]}

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ import onnx
 
 from onnx_parity.comparison.leaves import Leaves, flatten
 from onnx_parity.errors import ParityError
+from onnx_parity.files import Source
 from onnx_parity.plugins import resolve
 from onnx_parity.suites.names import ENGINES
 from onnx_parity.suites.tools import TargetSpec
 from onnx_parity.targets.support import declared_lack
 
 Feeds = Mapping[str, Any]
-Source = bytes | Path  # a path, when tensors are in files beside the model
 Run = Callable[[Feeds], Mapping[str, object]]
 
 

@@ -10,10 +10,11 @@ import numpy as np
 import onnx
 
 from onnx_parity.errors import ParityError
+from onnx_parity.files import Source
 from onnx_parity.graphs import real_inputs, spelled
 from onnx_parity.plugins import extra
 from onnx_parity.suites.tools import TargetSpec
-from onnx_parity.targets.session import Feeds, Session, Source, UnsupportedError, proto_of
+from onnx_parity.targets.session import Feeds, Session, UnsupportedError, proto_of
 
 _SAYS_SO = re.compile(
     r"Unimplemented\(\w+\)|(?i:(?:unsupported|not supported|not implemented)[^\n]{0,80})"
