@@ -174,4 +174,4 @@ def main(seed: int) -> None:
 
 if __name__ == "__main__":
     with scratch():
-        main(int(sys.argv[1]) if sys.argv[1:] else 2)  # the probes were tuned on seed 1
+        main(int(sys.argv[1]) if sys.argv[1:] else 3)  # the probes were tuned on seeds 1 and 2
