@@ -3,12 +3,15 @@
 It needs the programs of `make stack`. The servers and the parent flow share those cores.
 """
 
+import contextlib
 import os
 import sys
+from collections import Counter
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).absolute().parents[1] / "infra"))
 
+import psutil
 from measuring import PRODUCT, measure, scratch, show
 from nightly import write_suite
 from stack import Stack
@@ -26,6 +29,18 @@ def _show_parts(seconds: float) -> None:
     print(f"{seconds:.0f} s in all; {parts}", flush=True)
 
 
+def _cpu_seconds(stack: Stack) -> Counter[str]:
+    """Return what each service has used so far, with its children, living or ended."""
+    used: Counter[str] = Counter()
+    for service in stack.running:
+        assert service.process is not None
+        process = psutil.Process(service.process.pid)
+        for member in (process, *process.children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                used[service.folder.name] += round(sum(member.cpu_times()[:4]))
+    return used
+
+
 def main() -> None:
     cores, seconds = sorted(os.sched_getaffinity(0)), []
     with Stack(Path("stack")) as stack:
@@ -35,8 +50,10 @@ def main() -> None:
             os.sched_setaffinity(0, {core})  # which the worker inherits
             stack.start(stack.worker("cpu", f"worker-{core}"))
             os.sched_setaffinity(0, cores)
+            before = _cpu_seconds(stack)
             seconds.append(measure([PRODUCT, "trigger", suite, "--wait"]).seconds)
             _show_parts(seconds[-1])
+            print(f"CPU seconds: {dict(_cpu_seconds(stack) - before)}", flush=True)
     show(
         "two workers, faster by",
         seconds[0] / seconds[1],
