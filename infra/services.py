@@ -163,8 +163,14 @@ def seaweedfs(folder: Path, bucket: str, key: str, secret: str, port: int | None
 
 
 def prefect_server(
-    folder: Path, port: int | None = None, database: str | None = None, auth: str | None = None
+    folder: Path,
+    port: int | None = None,
+    database: str | None = None,
+    auth: str | None = None,
+    *,
+    api_only: bool = False,
 ) -> Service:
+    """`api_only` leaves out the UI, the scheduler and the other loops, which only a fleet needs."""
     api = f"http://{HOST}:{(port := port or free_ports(1)[0])}/api"
     settings = {"PREFECT_HOME": str(folder), "PREFECT_UI_STATIC_DIRECTORY": str(folder / "ui")}
     client = {"PREFECT_API_URL": api}
@@ -172,17 +178,8 @@ def prefect_server(
         settings["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = database
     if auth:
         settings["PREFECT_SERVER_API_AUTH_STRING"] = client["PREFECT_API_AUTH_STRING"] = auth
-    command = [
-        sys.executable,
-        "-m",
-        "prefect",
-        "server",
-        "start",
-        "--host",
-        HOST,
-        "--port",
-        str(port),
-    ]
+    command = [sys.executable, "-m", "prefect", "server", "start"]
+    command += ["--host", HOST, "--port", str(port), *["--no-ui", "--no-services"] * api_only]
     return Service(folder, command, lambda: answers(f"{api}/health"), settings | client, client)
 
 

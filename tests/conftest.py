@@ -64,8 +64,10 @@ def software_gpu(needs):
 
 
 def pytest_collection_modifyitems(items):
-    """Start the two longest files first, so that they run side by side."""
-    items.sort(key=lambda item: item.path.name not in ("test_fleet.py", "test_nightly.py"))
+    """Start the long files first, so that none is left to run alone at the end."""
+    long = "fleet nightly run verdicts check docs api releases outside_tools reports packaging"
+    place = {f"test_{name}.py": number for number, name in enumerate(long.split())}
+    items.sort(key=lambda item: place.get(item.path.name, len(place)))
 
 
 @pytest.fixture(scope="session")
@@ -92,7 +94,7 @@ def s3(s3_server, monkeypatch):
 def prefect_server(tmp_path_factory):
     import services
 
-    with services.prefect_server(tmp_path_factory.mktemp("prefect")) as server:
+    with services.prefect_server(tmp_path_factory.mktemp("prefect"), api_only=True) as server:
         yield server
 
 

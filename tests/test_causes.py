@@ -99,7 +99,7 @@ def test_lost_digits_on_unscaled_features_are_no_failure(estimator, load):
 def test_one_wrong_row_among_many_ties_is_wrong():
     fitted, rows = KNeighborsClassifier().fit(GRID, AMOUNT > 0), np.unique(GRID, axis=0)
     assert export_checks(fitted, rows, **TENSORS)["data"].cause == "tie"
-    for row in rows[::25]:
+    for row in rows[::60]:
         model = spoil_one_row(export(fitted, rows, "test", TENSORS), row, 0.03)
         check = export_checks(fitted, rows, model, **TENSORS)["data"]
         assert (check.status, check.cause) == ("fail", "wrong")

@@ -47,11 +47,11 @@ def test_the_custom_converters_pass(workers):
 
 
 def test_a_sample_of_nightly_is_green_and_repeatable(servers, workers):
-    """Every estimator and operator, and every 25th case. `make nightly` runs them all."""
+    """Every estimator and operator, and every 75th case. `make nightly` runs them all."""
     ids = [case.id for case in select_cases(load_suite("nightly"), [])[0]]
     firsts = {case.rpartition("/")[0]: case for case in reversed(ids)}
     repeated = ["*/train-f32", "sklearn/Pipeline/*"]
-    chosen = [*map(globs.escape, {*firsts.values(), *ids[::25]}), *repeated]
+    chosen = [*map(globs.escape, {*firsts.values(), *ids[::75]}), *repeated]
     outcome = run(suite_file(f"extends = 'nightly'\ncases = {chosen}"), seconds=900)
     report = outcome.report
     assert outcome.code == 0, outcome.out
