@@ -10,7 +10,7 @@ from measuring import PRODUCT, in_turns, measure, scratch, show
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.neural_network import MLPRegressor
 
-from onnx_parity.cases.conversion import export
+from onnx_parity.frameworks.sklearn.conversion import export
 
 _PAIRS = 100
 _BY_HAND = """

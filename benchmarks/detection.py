@@ -22,16 +22,15 @@ import onnxruntime
 from faults import FAULTS, Hint
 from measuring import scratch
 
-from onnx_parity.cases.catalogue import catalogue
-from onnx_parity.cases.conversion import convert
-from onnx_parity.comparison.leaves import flatten
-from onnx_parity.graphs import copy_of
-from onnx_parity.oracles.binding import bind
-from onnx_parity.oracles.oracle import Oracle
-from onnx_parity.oracles.table import Table
-from onnx_parity.results import globs
-from onnx_parity.stages.export import Export, check_export
-from onnx_parity.suites.loading import builtin_expectations, load_suite
+from onnx_parity.catalogue.case import convert
+from onnx_parity.catalogue.registry import catalogue
+from onnx_parity.core.comparator.leaves import flatten
+from onnx_parity.core.graphs import copy_of
+from onnx_parity.core.results import globs
+from onnx_parity.core.suites.loading import builtin_expectations, load_suite
+from onnx_parity.frameworks.registry import source_of
+from onnx_parity.frameworks.runner import SourceRunner
+from onnx_parity.verify.export import Export, on_baseline
 
 _CASES = "sklearn/*/{f32,binary-f32,multiclass-f32,smoke-*}"
 _TRIES, _WITNESS_ROWS, _REAL = 4, 1000, 1e-4
@@ -67,14 +66,13 @@ class Subject:
         self.case, self.suite = case, load_suite("smoke").model_copy(update={"seed": seed})
         self.estimator, self.rows = recipe.train(seed)
         self.model = convert(recipe, self.estimator, self.rows)
-        self.binding = bind(self.estimator, self.model, recipe.options)
+        self.source = source_of(self.estimator)
+        self.binding = self.source.bind(self.model, recipe.options)
 
     def truth(self, rows: Any) -> dict[str, Any]:
-        types = {output.name: output.type for output in self.model.graph.output}
-        oracle = Oracle(self.estimator, Table(rows), self.binding.roles, types)
-        return flatten(
-            oracle.laid_out(oracle.ask(oracle.table.columns), _outputs(self.model, rows))
-        )
+        runner = SourceRunner.of(self.source, rows, self.model, self.binding.roles)
+        runner.like = _outputs(self.model, rows)
+        return flatten(runner.outputs(runner.ask(runner.feeder.table.columns)))
 
     def is_real(self, changed: onnx.ModelProto, hint: Hint, rng: np.random.Generator) -> bool:
         """Each cell of a witness row comes from a held-out row of its own."""
@@ -91,8 +89,15 @@ class Subject:
         return False
 
     def statuses(self, model: onnx.ModelProto) -> dict[str, int]:
-        export = Export(self.case, self.estimator, self.rows, model, self.binding)
-        return {check.id: _RANK[check.status] for check in check_export(export, self.suite)[1]}
+        export = Export(
+            self.suite,
+            self.case,
+            self.source,
+            self.rows,
+            on_baseline(self.suite, model),
+            self.binding,
+        )
+        return {check.id: _RANK[check.status] for check in export.checks()}
 
     def is_allclose(self, model: onnx.ModelProto) -> bool:
         actual = _outputs(model, self.rows)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from measuring import PRODUCT, measure, scratch, show
 
-from onnx_parity.storage.store import Store
-from onnx_parity.suites.loading import builtin_expectations
+from onnx_parity.core.suites.loading import builtin_expectations
+from onnx_parity.runs.store import Store
 
 HERE = Path(__file__).absolute().parent
 _NAIVE_CHECKS = 200

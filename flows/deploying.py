@@ -10,12 +10,12 @@ from prefect.client.schemas.objects import ConcurrencyLimitStrategy, Concurrency
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 
-from onnx_parity.errors import UsageError
+from onnx_parity.core.errors import UsageError
+from onnx_parity.core.suites.schema import Suite
+from onnx_parity.core.suites.tools import CPU_POOL
 from onnx_parity.flows import watching
-from onnx_parity.pipeline.deployed import hand_over
-from onnx_parity.storage.store import Store
-from onnx_parity.suites.schema import Suite
-from onnx_parity.suites.tools import CPU_POOL
+from onnx_parity.runs.deployed import hand_over
+from onnx_parity.runs.store import Store
 from onnx_parity.tasks import names
 
 _POOL_DESCRIPTION = "Made by onnx-parity."

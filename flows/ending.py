@@ -8,10 +8,10 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import State
 from prefect.states import Completed, Failed
 
-from onnx_parity.errors import ParityError, UsageError, describe
-from onnx_parity.reports import markdown
-from onnx_parity.results.report import EXIT_CODES
-from onnx_parity.storage.store import Store
+from onnx_parity.core.errors import ParityError, UsageError, describe
+from onnx_parity.core.results.report import EXIT_CODES
+from onnx_parity.reporting import markdown
+from onnx_parity.runs.store import Store
 from onnx_parity.tasks import steps
 
 _VERDICT = re.compile(r"Run (\S+): (pass|fail|incomplete)\b")

@@ -6,12 +6,12 @@ from prefect import flow, get_client, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 
-from onnx_parity.errors import ParityError, describe
+from onnx_parity.core.errors import ParityError, describe
+from onnx_parity.core.suites.tools import CPU_POOL
 from onnx_parity.flows.ending import conclude, stopped_by
-from onnx_parity.pipeline.alerting import alert_stop
-from onnx_parity.pipeline.plan import new_run_id
-from onnx_parity.pipeline.sharding import Cutting
-from onnx_parity.suites.tools import CPU_POOL
+from onnx_parity.runs.alerting import alert_stop
+from onnx_parity.runs.plan import new_run_id
+from onnx_parity.runs.sharding import ShardPolicy
 from onnx_parity.tasks import steps
 from onnx_parity.tasks.dispatch import fan_out, online_workers
 from onnx_parity.tasks.names import FLEET_FLOW
@@ -27,10 +27,10 @@ def fleet(
     run_id = new_run_id()
     get_run_logger().info("This is the run %s.", run_id)
     with get_client(sync_client=True) as client:
-        cutting = Cutting(max(2, online_workers(client, CPU_POOL)), _SHARD_SECONDS)
+        policy = ShardPolicy(max(2, online_workers(client, CPU_POOL)), _SHARD_SECONDS)
     try:
         address = steps.choose_suite(suite, targets or [])
-        steps.plan(run_id, address, cases or [], cutting, flow_run.id, flow_run.ui_url)
+        steps.plan(run_id, address, cases or [], policy, flow_run.id, flow_run.ui_url)
         return conclude(run_id, fan_out(run_id, flow_run.id))
     except ParityError as error:
         if not (cases or targets):

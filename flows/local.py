@@ -11,12 +11,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from onnx_parity.isolation.child import notify
-from onnx_parity.isolation.pool import POOL
-from onnx_parity.pipeline.selection import select_cases
-from onnx_parity.settings import home
-from onnx_parity.storage.store import Store
-from onnx_parity.suites.schema import Suite
+from onnx_parity.core.settings import home
+from onnx_parity.core.suites.schema import Suite
+from onnx_parity.engines.processes.child import notify
+from onnx_parity.engines.processes.pool import POOL
+from onnx_parity.runs.selection import select_cases
+from onnx_parity.runs.store import Store
 
 
 def run_here(run_id: str, suite: Suite, patterns: list[str]) -> None:

@@ -8,23 +8,23 @@ from prefect.futures import PrefectFuture, wait
 from prefect.runtime import flow_run
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from onnx_parity.errors import describe
+from onnx_parity.core.errors import describe
+from onnx_parity.core.settings import usable_cores
+from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.flows.ending import conclude
-from onnx_parity.isolation.pool import POOL
-from onnx_parity.pipeline.sharding import Cutting
-from onnx_parity.settings import usable_cores
+from onnx_parity.runs.sharding import ShardPolicy
 from onnx_parity.tasks import steps
 
 # Threads only wait: each shard's work is done by a supervised process.
 _THREADS: Any = ThreadPoolTaskRunner(max_workers=usable_cores())
-_CUTTING = Cutting(least=3 * usable_cores(), most_seconds=15)  # no core idles long at the end
+_POLICY = ShardPolicy(least=3 * usable_cores(), most_seconds=15)  # no core idles long at the end
 
 
 @flow(name="onnx-parity", flow_run_name="{run_id}", task_runner=_THREADS, persist_result=False)
 def parity(run_id: str, suite: str, patterns: list[str]) -> State[Any]:
     """Check the cases of the stored `suite` that match `patterns`."""
     with POOL:
-        shards = steps.plan(run_id, suite, patterns, _CUTTING, flow_run.id, flow_run.ui_url)
+        shards = steps.plan(run_id, suite, patterns, _POLICY, flow_run.id, flow_run.ui_url)
         futures: dict[str, PrefectFuture[None]] = {}
         for shard in shards:
             earlier = [futures[name] for name in shard.builds]

@@ -8,7 +8,7 @@ from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.settings import get_current_settings
 
-from onnx_parity.errors import ParityError, UsageError, describe, redact
+from onnx_parity.core.errors import ParityError, UsageError, describe, redact
 
 
 @contextlib.contextmanager

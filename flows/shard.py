@@ -12,10 +12,10 @@ from prefect.client.schemas.objects import State
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Completed
 
-from onnx_parity.errors import ParityError
+from onnx_parity.core.errors import ParityError
+from onnx_parity.engines.processes.pool import POOL
+from onnx_parity.engines.processes.worker import StoppedError
 from onnx_parity.flows.ending import stopped_by
-from onnx_parity.isolation.pool import POOL
-from onnx_parity.isolation.worker import StoppedError
 from onnx_parity.tasks import steps
 from onnx_parity.tasks.names import SHARD_FLOW
 

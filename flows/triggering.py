@@ -11,8 +11,8 @@ from prefect.client.schemas.objects import State
 from prefect.exceptions import ObjectNotFound
 from prefect.utilities.urls import url_for
 
-from onnx_parity.errors import ParityError, UsageError, unknown_name
-from onnx_parity.suites.tools import CPU_POOL
+from onnx_parity.core.errors import ParityError, UsageError, unknown_name
+from onnx_parity.core.suites.tools import CPU_POOL
 from onnx_parity.tasks.dispatch import cancel, no_worker, online_workers, pause
 from onnx_parity.tasks.names import FLEET_FLOW, ON_DEMAND
 

@@ -12,8 +12,8 @@ from prefect.client.schemas.objects import StateType
 from prefect.events.actions import ChangeFlowRunState, SendNotification
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 
-from onnx_parity.pipeline.alerting import VARIABLE, webhook
-from onnx_parity.suites.schema import Suite
+from onnx_parity.core.suites.schema import Suite
+from onnx_parity.runs.alerting import VARIABLE, webhook
 from onnx_parity.tasks import names
 
 HEARTBEAT_SECONDS = 30  # the least that Prefect allows

@@ -8,10 +8,10 @@ import uuid
 from prefect.client.schemas.objects import FlowRun
 from prefect.workers.process import ProcessWorker
 
+from onnx_parity.core.settings import home
+from onnx_parity.core.suites.tools import CPU_POOL
 from onnx_parity.flows.deploying import ensure_pool
 from onnx_parity.flows.server import connected
-from onnx_parity.settings import home
-from onnx_parity.suites.tools import CPU_POOL
 from onnx_parity.tasks.names import PARENT_QUEUE, SHARD_QUEUE
 
 _PARENTS_AT_ONCE = 4  # they mostly wait

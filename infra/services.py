@@ -15,7 +15,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from onnx_parity.settings import QUIET_DEFAULTS
+from onnx_parity.core.settings import QUIET_DEFAULTS
 
 HOST = "127.0.0.1"
 _START_SECONDS = 180

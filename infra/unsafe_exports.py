@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from onnx_parity.suites.files import read_toml
-from onnx_parity.suites.loading import CONFIGS
-from onnx_parity.suites.schema import ExpectationFile
+from onnx_parity.core.suites.files import read_toml
+from onnx_parity.core.suites.loading import CONFIGS
+from onnx_parity.core.suites.schema import ExpectationFile
 
 PAGE = Path(__file__).parents[1] / "docs" / "unsafe-exports.md"
 _SECTIONS = {
@@ -17,7 +17,7 @@ _OPENING = """\
 # What is unsafe to export today
 
 The faults that the `nightly` suite finds in the locked versions, by root cause. `make docs`
-generates this page from `configs/expectations/`, and `tests/test_upstream*.py` reproduce each
+generates this page from `configs/expectations/`, and the tests in `tests/catalogue/` reproduce each
 fault without this project's code. "Seen in" is the range to which the expectation applies: only
 the locked versions were run.
 """

@@ -18,9 +18,9 @@ from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Cancelling
 
-from onnx_parity.errors import describe
-from onnx_parity.pipeline.plan import load_plan
-from onnx_parity.pipeline.sharding import Shard
+from onnx_parity.core.errors import describe
+from onnx_parity.runs.plan import load_plan
+from onnx_parity.runs.sharding import Shard
 from onnx_parity.tasks.names import SHARD_FLOW
 
 _ATTEMPTS = 3

@@ -8,13 +8,13 @@ from typing import Any
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from onnx_parity.errors import StoreError
-from onnx_parity.pipeline.alerting import alert_run
-from onnx_parity.pipeline.deployed import choose
-from onnx_parity.pipeline.judge import judge_run
-from onnx_parity.pipeline.plan import make_plan
-from onnx_parity.pipeline.shards import do_shard
-from onnx_parity.tracking.publishing import publish_run
+from onnx_parity.core.errors import StoreError
+from onnx_parity.runs.alerting import alert_run
+from onnx_parity.runs.deployed import choose
+from onnx_parity.runs.judge import judge_run
+from onnx_parity.runs.plan import make_plan
+from onnx_parity.runs.publishing import publish_run
+from onnx_parity.runs.shards import do_shard
 
 
 def _store_failed(_task: Any, _run: Any, state: Any) -> bool:

@@ -10,7 +10,7 @@ import uuid
 import pytest
 from hypothesis import settings
 
-from onnx_parity.settings import apply_quiet_defaults, collect_garbage_seldom
+from onnx_parity.core.settings import apply_quiet_defaults, collect_garbage_seldom
 
 # Nothing of the developer's own set-up may be reached, and nothing may phone home.
 for name in list(os.environ):
@@ -140,7 +140,7 @@ def webhook(webhook_server, monkeypatch):
 @pytest.fixture(scope="module")
 def workers():
     """Keep the pool's workers between a file's tests, so that skl2onnx is imported once."""
-    from onnx_parity.isolation.pool import POOL
+    from onnx_parity.engines.processes.pool import POOL
 
     with POOL:
         yield

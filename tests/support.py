@@ -10,13 +10,13 @@ from pathlib import Path
 
 import psutil
 
-from onnx_parity.isolation.pool import POOL
-from onnx_parity.pipeline.judge import judge_run
-from onnx_parity.pipeline.plan import make_plan, new_run_id
-from onnx_parity.pipeline.sharding import Cutting
-from onnx_parity.pipeline.shards import do_shard
-from onnx_parity.storage.store import Store
-from onnx_parity.suites.loading import load_suite
+from onnx_parity.core.suites.loading import load_suite
+from onnx_parity.engines.processes.pool import POOL
+from onnx_parity.runs.judge import judge_run
+from onnx_parity.runs.plan import make_plan, new_run_id
+from onnx_parity.runs.sharding import ShardPolicy
+from onnx_parity.runs.shards import do_shard
+from onnx_parity.runs.store import Store
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -75,7 +75,7 @@ def plan(suite, *patterns, shards=1):
     run_id = new_run_id()
     address = Store().put_suite(load_suite(suite).model_dump())
     return run_id, [
-        shard.name for shard in make_plan(run_id, address, patterns, Cutting(shards, 1e9))
+        shard.name for shard in make_plan(run_id, address, patterns, ShardPolicy(shards, 1e9))
     ]
 
 
@@ -141,9 +141,9 @@ def parents(runs):
 
 def export_checks(estimator, rows, model=None, **options):
     """Return the checks of the export stage, by inputs, from the rows alone."""
-    from onnx_parity.cases.conversion import export
-    from onnx_parity.oracles.binding import bind
-    from onnx_parity.stages.export import Export, check_export
+    from onnx_parity.frameworks.sklearn.conversion import export
+    from onnx_parity.frameworks.sklearn.outputs import bind
+    from onnx_parity.verify.export import Export, check_export
 
     model = model or export(estimator, rows, "test", options)
     subject = Export("test", estimator, rows, model, bind(estimator, model, options))

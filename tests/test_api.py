@@ -33,8 +33,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 import onnx_parity
-from onnx_parity.cases.conversion import export
-from onnx_parity.graphs import repack
+from onnx_parity.core.graphs import repack
+from onnx_parity.frameworks.sklearn.conversion import export
 
 WINE, KIND = (part.astype("f") for part in datasets.load_wine(return_X_y=True))
 KIND = KIND.astype(int)
@@ -280,7 +280,7 @@ import sys
 import onnx_parity
 assert not {"numpy", "onnx"} & set(sys.modules)
 import numpy as np
-from onnx_parity.cases.custom import from_operators as custom
+from onnx_parity.catalogue.custom import from_operators as custom
 from skl2onnx import update_registered_converter
 
 class Mine(custom.Winsorizer):

@@ -16,8 +16,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from support import export_checks, worst
 
-from onnx_parity.cases.conversion import export
-from onnx_parity.graphs import repack
+from onnx_parity.core.graphs import repack
+from onnx_parity.frameworks.sklearn.conversion import export
 
 TENSORS = {"zipmap": False}
 RNG = np.random.default_rng(3)

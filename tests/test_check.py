@@ -21,8 +21,8 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 from support import ROOT, cli, mlflow_runs, parents, run, run_steps, suite_file
 
-from onnx_parity.cases.custom.from_operators import Winsorizer
-from onnx_parity.storage.backends import open_backend
+from onnx_parity.catalogue.custom.from_operators import Winsorizer
+from onnx_parity.core.storage.backends import open_backend
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame({"Net weight": RNG.normal(size=40), "code": RNG.choice(["007", "NA"], 40)})
@@ -77,7 +77,7 @@ def test_a_plugin_and_another_version_of_scikit_learn(monkeypatch):
         Path("model.pkl").write_bytes(pickle.dumps(steps))
     outcome = check("model.pkl")
     assert (outcome.code, "--plugin" in outcome.out) == (1, True)
-    outcome = check("model.pkl", "--plugin", "onnx_parity.cases.custom.from_operators")
+    outcome = check("model.pkl", "--plugin", "onnx_parity.catalogue.custom.from_operators")
     assert (outcome.code, "saved by scikit-learn 1.2.3" in outcome.out) == (0, True)
 
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from onnx_parity.comparison import measures
-from onnx_parity.comparison.diff import compare, with_second_opinion
-from onnx_parity.comparison.leaves import flatten
-from onnx_parity.comparison.tolerance import BITWISE, Tolerance, Yardstick
+from onnx_parity.core.comparator import measures
+from onnx_parity.core.comparator.diff import compare, with_second_opinion
+from onnx_parity.core.comparator.leaves import flatten
+from onnx_parity.core.comparator.tolerance import BITWISE, ScaledTolerance, Tolerance
 
 SHAPES = arrays.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=4)
 ANY_TYPE = st.sampled_from(["?", "i1", "u1", "i4", "i8", "u8", "f2", "f4", "f8", "c8", "U3"])
@@ -17,7 +17,7 @@ ROWS = np.random.default_rng(0).normal(size=(50, 3)).astype("f")
 
 
 def diff(expected, actual, yardstick=None, **tolerance):
-    yardstick = yardstick or Yardstick(lambda output: Tolerance(**tolerance))
+    yardstick = yardstick or ScaledTolerance(lambda output: Tolerance(**tolerance))
     return compare(flatten({"y": expected}), flatten({"y": actual}), yardstick)
 
 
@@ -123,7 +123,7 @@ def test_sequences_optionals_and_sparse_results():
 
 
 def test_an_output_without_a_counterpart_is_a_difference():
-    found = compare({"a": ROWS}, {"b": ROWS}, Yardstick())
+    found = compare({"a": ROWS}, {"b": ROWS}, ScaledTolerance())
     assert measures.differences(found) == ("a:absent", "b:extra")
 
 

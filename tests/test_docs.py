@@ -10,11 +10,11 @@ import unsafe_exports
 from sklearn.linear_model import Ridge
 from support import ROOT, cli
 
-from onnx_parity.cases.conversion import export
 from onnx_parity.cli.parsers import parsers
-from onnx_parity.results.check import FIELDS
-from onnx_parity.suites.loading import load_suite
-from onnx_parity.suites.names import PROBES
+from onnx_parity.core.results.check import FIELDS
+from onnx_parity.core.suites.loading import load_suite
+from onnx_parity.core.suites.names import PROBES
+from onnx_parity.frameworks.sklearn.conversion import export
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -2,11 +2,15 @@ from dataclasses import replace
 
 import pytest
 
-from onnx_parity.results import globs
-from onnx_parity.results.accepting import symptoms_of
-from onnx_parity.results.check import Link
-from onnx_parity.results.expectations import Expectation, apply_expectations, stale_expectations
-from onnx_parity.results.report import Report
+from onnx_parity.core.results import globs
+from onnx_parity.core.results.accepting import symptoms_of
+from onnx_parity.core.results.check import Link
+from onnx_parity.core.results.expectations import (
+    Expectation,
+    apply_expectations,
+    stale_expectations,
+)
+from onnx_parity.core.results.report import Report
 
 LINK = Link("sklearn/Tree/f32", "export")
 FIGURES = {"rows": 100, "differing_rows": 10, "max_abs_error": 2.0}

@@ -14,9 +14,9 @@ import services
 from stack import BUCKET, Stack
 from support import TESTS, cli, finish, mlflow_runs, parents, run_steps, start, wait_for
 
-from onnx_parity.pipeline.shards import read_shard
-from onnx_parity.storage.backends import open_backend
-from onnx_parity.storage.store import Store
+from onnx_parity.core.storage.backends import open_backend
+from onnx_parity.runs.shards import read_shard
+from onnx_parity.runs.store import Store
 
 SUITES = {
     "mine": """

@@ -5,11 +5,11 @@ import shutil
 import pytest
 from support import TESTS, cli, mlflow_runs, parents
 
-from onnx_parity.pipeline.judge import judge_run
-from onnx_parity.pipeline.plan import load_plan
-from onnx_parity.pipeline.shards import do_shard
-from onnx_parity.storage.bundle import unpack
-from onnx_parity.storage.store import Store
+from onnx_parity.core.storage.bundle import unpack
+from onnx_parity.runs.judge import judge_run
+from onnx_parity.runs.plan import load_plan
+from onnx_parity.runs.shards import do_shard
+from onnx_parity.runs.store import Store
 
 
 @pytest.fixture

@@ -8,20 +8,20 @@ from pathlib import Path
 import pytest
 from support import cli, plan, published, run_steps, suite_file
 
-from onnx_parity.errors import ParityError
-from onnx_parity.history.changes import with_changes
-from onnx_parity.history.nights import night_of
-from onnx_parity.history.upgrading import against_installed
-from onnx_parity.isolation.pool import POOL
-from onnx_parity.pipeline import pruning
-from onnx_parity.pipeline.alerting import alert_run
-from onnx_parity.pipeline.judge import judge_run
-from onnx_parity.pipeline.shards import do_shard
-from onnx_parity.reports.junit import as_junit
-from onnx_parity.reports.terminal import as_text
-from onnx_parity.results.check import Link
-from onnx_parity.results.report import CaseRecord, Report, RunInfo
-from onnx_parity.storage.store import Store
+from onnx_parity.core.errors import ParityError
+from onnx_parity.core.results.check import Link
+from onnx_parity.core.results.report import CaseRecord, Report, RunInfo
+from onnx_parity.engines.processes.pool import POOL
+from onnx_parity.reporting.junit import as_junit
+from onnx_parity.reporting.terminal import as_text
+from onnx_parity.runs import pruning
+from onnx_parity.runs.alerting import alert_run
+from onnx_parity.runs.history.changes import with_changes
+from onnx_parity.runs.history.nights import night_of
+from onnx_parity.runs.history.upgrading import against_installed
+from onnx_parity.runs.judge import judge_run
+from onnx_parity.runs.shards import do_shard
+from onnx_parity.runs.store import Store
 
 pytestmark = pytest.mark.usefixtures("workers")
 SUITE = """

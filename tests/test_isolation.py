@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 from support import processes_of, wait_for
 
-from onnx_parity.errors import ParityError
-from onnx_parity.isolation.child import NativeFaultError
-from onnx_parity.isolation.worker import Worker
+from onnx_parity.core.errors import ParityError
+from onnx_parity.engines.processes.child import NativeFaultError
+from onnx_parity.engines.processes.worker import Worker
 
 JOBS = """
 import ctypes, os, resource, subprocess
 from pathlib import Path
-from onnx_parity.isolation.child import NativeFaultError, guarded
+from onnx_parity.engines.processes.child import NativeFaultError, guarded
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
@@ -74,7 +74,7 @@ def test_a_fault_outside_any_step_ends_the_job_and_not_the_worker(worker):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can end a process that hangs")
 def test_a_hung_worker_does_not_outlive_a_killed_supervisor(worker, home):
-    script = "from onnx_parity.isolation.worker import Worker; Worker().call('jobs:steps', 'hang')"
+    script = "from onnx_parity.engines.processes.worker import Worker; Worker().call('jobs:steps', 'hang')"
     supervisor = subprocess.Popen([sys.executable, "-c", script])
     wait_for(Path("hanging").exists)
     assert len(processes_of(home)) == 3

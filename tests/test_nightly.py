@@ -3,13 +3,13 @@
 from sklearn.base import BaseEstimator
 from support import run, run_steps, suite_file
 
-from onnx_parity.cases import estimators
-from onnx_parity.cases.case import GraphRules
-from onnx_parity.cases.catalogue import catalogue
-from onnx_parity.cases.conversion import convert
-from onnx_parity.pipeline.selection import select_cases
-from onnx_parity.results import globs
-from onnx_parity.suites.loading import load_suite
+from onnx_parity.catalogue import estimators
+from onnx_parity.catalogue.case import GraphRules
+from onnx_parity.catalogue.registry import catalogue
+from onnx_parity.core.results import globs
+from onnx_parity.core.suites.loading import load_suite
+from onnx_parity.frameworks.sklearn.conversion import convert
+from onnx_parity.runs.selection import select_cases
 
 
 def test_a_newly_registered_estimator_without_a_recipe_is_reported(monkeypatch):

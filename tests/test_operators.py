@@ -9,8 +9,8 @@ import pytest
 from huggingface_hub import hf_hub_download
 from support import ROOT, run_steps, suite_file
 
-from onnx_parity.errors import UsageError
-from onnx_parity.isolation.pool import POOL
+from onnx_parity.core.errors import UsageError
+from onnx_parity.engines.processes.pool import POOL
 
 pytestmark = pytest.mark.usefixtures("workers")
 TARGETS = {"ort-cpu", "reference", "ort-webgpu", "openvino", "tract"}

@@ -9,10 +9,10 @@ import onnx
 import pytest
 from support import ROOT, run, run_steps, suite_file, unusual
 
-from onnx_parity.errors import UsageError
-from onnx_parity.reserializers.fixtures import lent
-from onnx_parity.suites.loading import load_suite
-from onnx_parity.suites.tools import ReserializerSpec
+from onnx_parity.core.errors import UsageError
+from onnx_parity.core.suites.loading import load_suite
+from onnx_parity.core.suites.tools import ReserializerSpec
+from onnx_parity.transforms.fixtures import lent
 
 EXAMPLES = ROOT / "examples/outside-tools"
 pytestmark = pytest.mark.usefixtures("workers")

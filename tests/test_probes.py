@@ -18,11 +18,11 @@ from sklearn.preprocessing import (
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support import export_checks
 
-from onnx_parity.oracles.table import Table, take
-from onnx_parity.probes.boundaries import MOST_SPLITS
-from onnx_parity.probes.material import MOST_ROWS, Material
-from onnx_parity.probes.registry import PROBES
-from onnx_parity.suites import names
+from onnx_parity.core.suites import names
+from onnx_parity.inputs.probes.boundaries import MOST_SPLITS
+from onnx_parity.inputs.probes.context import MOST_ROWS, ProbeContext
+from onnx_parity.inputs.probes.registry import PROBES
+from onnx_parity.inputs.table import Table, take
 
 RNG = np.random.default_rng(1)
 X = RNG.uniform(1, 9, size=(200, 3)).astype("f")
@@ -45,7 +45,7 @@ BOOSTED = make_pipeline(COLUMNS, HistGradientBoostingRegressor(max_iter=3)).fit(
 
 def probe(name, estimator, rows, seed=0):
     table = Table(rows)
-    columns = PROBES[name](Material(estimator, table, take(table.columns, slice(None)), seed))
+    columns = PROBES[name](ProbeContext(estimator, table, take(table.columns, slice(None)), seed))
     return None if columns is None else table.build(columns)
 
 

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnx_parity.errors import UsageError
-from onnx_parity.readers import arrays
-from onnx_parity.readers.layout import Column, ReadOptions
-from onnx_parity.readers.tables import read_table
+from onnx_parity.core.errors import UsageError
+from onnx_parity.inputs.readers import arrays
+from onnx_parity.inputs.readers.layout import Column, ReadOptions
+from onnx_parity.inputs.readers.tables import read_table
 
 COLUMNS = [
     Column("Unit price"),

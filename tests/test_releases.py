@@ -10,12 +10,12 @@ from packaging.version import Version
 from sklearn.ensemble import RandomForestClassifier
 from support import cli, published, run_steps, suite_file
 
-from onnx_parity.bisection.search import bisect
-from onnx_parity.cases.conversion import export
-from onnx_parity.environments.index import UnmadeError, releases_between
-from onnx_parity.environments.making import make, pinned
-from onnx_parity.errors import UsageError
-from onnx_parity.results.check import Link
+from onnx_parity.core.errors import UsageError
+from onnx_parity.core.results.check import Link
+from onnx_parity.engines.environments.index import UnmadeError, releases_between
+from onnx_parity.engines.environments.install import make, pinned
+from onnx_parity.frameworks.sklearn.conversion import export
+from onnx_parity.runs.bisect.search import bisect
 
 pytestmark = pytest.mark.usefixtures("workers")
 FOREST = "sklearn/RandomForestClassifier/binary-f32"

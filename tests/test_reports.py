@@ -15,12 +15,12 @@ from playwright.sync_api import expect, sync_playwright
 from sklearn.ensemble import RandomForestRegressor
 from support import cli, finish, mlflow_runs, parents, run_steps, start, suite_file
 
-from onnx_parity.reports.alerts import alert_for
-from onnx_parity.reports.junit import as_junit
-from onnx_parity.reports.page import as_html
-from onnx_parity.results.check import Link
-from onnx_parity.results.report import CaseRecord, Report
-from onnx_parity.storage.store import Store
+from onnx_parity.core.results.check import Link
+from onnx_parity.core.results.report import CaseRecord, Report
+from onnx_parity.reporting.alerts import alert_for
+from onnx_parity.reporting.junit import as_junit
+from onnx_parity.reporting.page import as_html
+from onnx_parity.runs.store import Store
 
 pytestmark = pytest.mark.usefixtures("workers")
 HOSTILE = '../</script><script>window.ran=1</script><img src=x onerror="window.ran=1">\'{{data}}'

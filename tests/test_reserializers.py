@@ -1,12 +1,12 @@
 import onnx
 import pytest
 
-from onnx_parity.reserializers.builtin import BUILTIN
-from onnx_parity.reserializers.changes import signature_changes, structure_changes
-from onnx_parity.reserializers.rewrites import REWRITES
-from onnx_parity.reserializers.running import reserialize
-from onnx_parity.suites import names
-from onnx_parity.suites.loading import load_suite
+from onnx_parity.core.suites import names
+from onnx_parity.core.suites.loading import load_suite
+from onnx_parity.transforms.changes import signature_changes, structure_changes
+from onnx_parity.transforms.rewrites import REWRITES
+from onnx_parity.transforms.round_trips import BUILTIN
+from onnx_parity.transforms.transform import reserialize
 
 
 @pytest.fixture

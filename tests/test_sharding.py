@@ -1,13 +1,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnx_parity.pipeline.sharding import Cutting, cut
+from onnx_parity.runs.sharding import ShardPolicy, cut
 
 
 @given(st.lists(st.floats(0.01, 30), min_size=1, max_size=60), st.integers(1, 8))
 def test_every_case_is_in_one_shard_of_each_kind_and_costs_are_even(seconds, least):
     costs = {f"case-{number}": cost for number, cost in enumerate(seconds)}
-    shards = cut(list(costs), costs, ["cpu", "gpu"], Cutting(least, 40))
+    shards = cut(list(costs), costs, ["cpu", "gpu"], ShardPolicy(least, 40))
     builds = {shard.name: shard for shard in shards if shard.after is None}
     assert sorted(case for shard in builds.values() for case in shard.cases) == sorted(costs)
     assert len({(shard.after, shard.pool) for shard in shards if shard.after}) == 2 * len(builds)

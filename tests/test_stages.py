@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from support import plan, run_steps, suite_file, unusual
 
-from onnx_parity.pipeline.judge import judge_run
-from onnx_parity.pipeline.shards import do_shard, read_shard
-from onnx_parity.storage.bundle import unpack
-from onnx_parity.storage.store import Store
+from onnx_parity.core.storage.bundle import unpack
+from onnx_parity.runs.judge import judge_run
+from onnx_parity.runs.shards import do_shard, read_shard
+from onnx_parity.runs.store import Store
 
 pytestmark = pytest.mark.usefixtures("workers")
 

@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import run_steps
 
-from onnx_parity import protos
-from onnx_parity.errors import CorruptObjectError, StoreError, UsageError
-from onnx_parity.isolation.pool import native_worker
-from onnx_parity.settings import store_location
-from onnx_parity.storage.backends import open_backend
-from onnx_parity.storage.store import Store, digest
-from onnx_parity.suites.loading import load_suite
+from onnx_parity.core import protos
+from onnx_parity.core.errors import CorruptObjectError, StoreError, UsageError
+from onnx_parity.core.settings import store_location
+from onnx_parity.core.storage.backends import open_backend
+from onnx_parity.core.suites.loading import load_suite
+from onnx_parity.engines.processes.pool import native_worker
+from onnx_parity.runs.store import Store, digest
 
 
 @pytest.fixture(params=["folder", "s3"])
@@ -105,7 +105,9 @@ def test_rebuilding_in_another_process_gives_the_same_hash():
     cases += ["kernels/rbf/self-f32"]
     for order in (cases, cases[::-1]):
         with native_worker() as worker:
-            built = {c: worker.call("onnx_parity.stages.build:build_case", suite, c) for c in order}
+            built = {
+                c: worker.call("onnx_parity.catalogue.build:build_case", suite, c) for c in order
+            }
         assert {check.status for _, checks in built.values() for check in checks} <= {
             "pass",
             "warn",

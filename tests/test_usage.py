@@ -11,10 +11,10 @@ import pytest
 from sklearn.linear_model import Ridge
 from support import cli
 
-from onnx_parity.cases.conversion import export
 from onnx_parity.cli.main import main
-from onnx_parity.errors import describe
-from onnx_parity.suites.loading import load_suite
+from onnx_parity.core.errors import describe
+from onnx_parity.core.suites.loading import load_suite
+from onnx_parity.frameworks.sklearn.conversion import export
 
 
 @pytest.fixture

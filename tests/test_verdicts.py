@@ -7,7 +7,7 @@ import mlflow
 import pytest
 from support import cli, mlflow_runs, parents, run, suite_file
 
-from onnx_parity.storage.backends import open_backend
+from onnx_parity.core.storage.backends import open_backend
 
 pytestmark = pytest.mark.usefixtures("servers")
 

@@ -10,18 +10,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
-from onnx_parity.errors import UsageError
-from onnx_parity.isolation.pool import native_worker
-from onnx_parity.isolation.worker import Worker
-from onnx_parity.own.checking import as_report, complete
-from onnx_parity.pairs.comparing import compare_all, pairs_of
-from onnx_parity.readers.layout import ReadOptions
-from onnx_parity.reports.terminal import as_text
-from onnx_parity.results.check import Check, case_id
-from onnx_parity.results.report import Report
-from onnx_parity.settings import apply_quiet_defaults
-from onnx_parity.suites.adhoc import adhoc_suite
-from onnx_parity.suites.schema import Suite
+from onnx_parity.core.errors import UsageError
+from onnx_parity.core.results.check import Check, case_id
+from onnx_parity.core.results.report import Report
+from onnx_parity.core.settings import apply_quiet_defaults
+from onnx_parity.core.suites.adhoc import adhoc_suite
+from onnx_parity.core.suites.schema import Suite
+from onnx_parity.engines.processes.pool import native_worker
+from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.inputs.readers.layout import ReadOptions
+from onnx_parity.reporting.terminal import as_text
+from onnx_parity.runs.adhoc import as_report, complete
+from onnx_parity.runs.pairs import compare_all, pairs_of
 
 if TYPE_CHECKING:
     import onnx
@@ -53,35 +53,32 @@ def check(
     suite = _suite("check", settings)
     import cloudpickle
 
-    from onnx_parity.own import jobs
-    from onnx_parity.own.loading import require_fitted
-    from onnx_parity.own.rows import first_rows
+    from onnx_parity.frameworks.registry import source_of
+    from onnx_parity.frameworks.rows import first_rows
+    from onnx_parity.verify import own_model
 
     case, options = case_id(type(estimator).__name__), None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        require_fitted(estimator)
-        sample = first_rows(estimator, X)
+        source = source_of(estimator)
+        sample = first_rows(source, X)
         if model is None:
-            from onnx_parity.own.exporting import convert_own
-
             try:
-                model, options = convert_own(estimator, sample, case)
+                model, options = source.convert(sample, case)
             except Exception as error:
-                return as_report(suite, jobs.not_converted(case, estimator, sample, error), [])
+                return as_report(suite, own_model.not_converted(case, source, sample, error), [])
         arguments = (suite, case, estimator, X, _source(model), options)
         with _worker() as worker:
             examined = pickled = None
             with contextlib.suppress(Exception):
                 pickled = cloudpickle.dumps(arguments)
             if pickled is not None:
-                job, folders = (
-                    "onnx_parity.own.jobs:examine_pickled",
-                    list(map(os.path.abspath, sys.path)),
+                folders = list(map(os.path.abspath, sys.path))
+                examined = worker.call(
+                    own_model.examine_pickled, folders, pickled, step_seconds=suite.timeout
                 )
-                examined = worker.call(job, folders, pickled, step_seconds=suite.timeout)
             # An estimator that cannot leave this process is checked in it, unsupervised.
-            examined = examined or jobs.examine_objects(*arguments)
+            examined = examined or own_model.examine_objects(*arguments)
             checks = complete(worker, suite, examined.checks, examined.bundle)
             return as_report(suite, checks, examined.notes)
 

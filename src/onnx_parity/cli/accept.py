@@ -7,16 +7,16 @@ from pathlib import Path
 
 import tomli_w
 
-from onnx_parity.errors import UsageError
-from onnx_parity.files import write_atomically
-from onnx_parity.pipeline.plan import load_plan
-from onnx_parity.results import globs
-from onnx_parity.results.accepting import symptoms_of
-from onnx_parity.results.check import Check
-from onnx_parity.results.expectations import Expectation, apply_expectations
-from onnx_parity.storage.store import Store
-from onnx_parity.suites.files import read_text, read_toml
-from onnx_parity.suites.schema import SuiteFile
+from onnx_parity.core.errors import UsageError
+from onnx_parity.core.files import write_atomically
+from onnx_parity.core.results import globs
+from onnx_parity.core.results.accepting import symptoms_of
+from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.expectations import Expectation, apply_expectations
+from onnx_parity.core.suites.files import read_text, read_toml
+from onnx_parity.core.suites.schema import SuiteFile
+from onnx_parity.runs.plan import load_plan
+from onnx_parity.runs.store import Store
 
 _PACKAGES = {
     "export": ("scikit-learn", "skl2onnx", "onnxruntime"),

@@ -6,13 +6,13 @@ from pathlib import Path
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from onnx_parity.bisection.search import bisect
-from onnx_parity.bisection.subjects import trial_for
 from onnx_parity.cli.options import reading
-from onnx_parity.cli.writing import check_writable, write_document
-from onnx_parity.environments.index import releases_between
-from onnx_parity.errors import UsageError
-from onnx_parity.reports.terminal import printable
+from onnx_parity.cli.report_files import check_writable, write_document
+from onnx_parity.core.errors import UsageError
+from onnx_parity.engines.environments.index import releases_between
+from onnx_parity.reporting.terminal import printable
+from onnx_parity.runs.bisect.search import bisect
+from onnx_parity.runs.bisect.subjects import trial_for
 
 
 def execute(arguments: argparse.Namespace) -> int:

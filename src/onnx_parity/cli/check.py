@@ -8,16 +8,18 @@ from pathlib import Path
 
 from onnx_parity.cli.options import reading, suite_of
 from onnx_parity.cli.output import finish, unless_finished
-from onnx_parity.cli.writing import keep_in
-from onnx_parity.environments.workers import started as started_with
-from onnx_parity.errors import ParityError
-from onnx_parity.isolation.worker import Worker
-from onnx_parity.own.checking import as_report, complete
-from onnx_parity.pipeline.plan import new_run_id, run_info
-from onnx_parity.results.report import CaseRecord, Report
-from onnx_parity.settings import home_path
-from onnx_parity.storage.store import Store, digest
-from onnx_parity.suites.schema import OwnModel, Suite
+from onnx_parity.cli.report_files import keep_in
+from onnx_parity.core.errors import ParityError
+from onnx_parity.core.results.report import CaseRecord, Report
+from onnx_parity.core.settings import home_path
+from onnx_parity.core.suites.schema import OwnModel, Suite
+from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.runs import jobs
+from onnx_parity.runs.adhoc import as_report, complete
+from onnx_parity.runs.plan import new_run_id, run_info
+from onnx_parity.runs.publishing import publish_run
+from onnx_parity.runs.store import Store, digest
+from onnx_parity.runs.workers import started as started_with
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -39,13 +41,16 @@ def _report(arguments: argparse.Namespace) -> Report:
         encoding=arguments.encoding,
     )
     with started_with(suite.requirements, suite.prereleases) as worker:
-        job = "onnx_parity.own.jobs:examine_entry"
-        examined = worker.call(job, suite, entry, str(Path.cwd()), step_seconds=suite.timeout)
+        examined = worker.call(
+            jobs.own_model.examine_entry, suite, entry, str(Path.cwd()), step_seconds=suite.timeout
+        )
         checks = complete(worker, suite, examined.checks, examined.bundle)
         report = as_report(suite, checks, examined.notes, keep_in(home_path() / "reproductions"))
         if arguments.dump and examined.bundle:
-            job, folder = "onnx_parity.stages.dumping:dump_bundle", Path(arguments.dump)
-            worker.call(job, suite, folder, examined.bundle, step_seconds=suite.timeout)
+            folder = Path(arguments.dump)
+            worker.call(
+                jobs.dump.dump_bundle, suite, folder, examined.bundle, step_seconds=suite.timeout
+            )
         if arguments.log:
             report = _logged(worker, suite, report, examined.bundle, started)
     return report
@@ -66,5 +71,5 @@ def _logged(
     if bundle:  # after the report, so that `prune` never sees it unclaimed
         store.put_bundle(bundle)
     with contextlib.suppress(ParityError):  # the outcome has it as a problem
-        worker.call("onnx_parity.tracking.publishing:publish_run", run.id)
+        worker.call(publish_run, run.id)
     return store.get_outcome(run.id)

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from onnx_parity.cli.options import reading, suite_of
 from onnx_parity.cli.output import finish, unless_finished
-from onnx_parity.cli.writing import keep_in
-from onnx_parity.environments.workers import started
-from onnx_parity.errors import UsageError
-from onnx_parity.own.checking import as_report
-from onnx_parity.pairs.comparing import compare_all, pairs_of
-from onnx_parity.results.report import Report
-from onnx_parity.settings import home_path
+from onnx_parity.cli.report_files import keep_in
+from onnx_parity.core.errors import UsageError
+from onnx_parity.core.results.report import Report
+from onnx_parity.core.settings import home_path
+from onnx_parity.runs import jobs
+from onnx_parity.runs.adhoc import as_report
+from onnx_parity.runs.pairs import compare_all, pairs_of
+from onnx_parity.runs.workers import started
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -31,8 +32,10 @@ def _report(arguments: argparse.Namespace) -> Report:
         report = as_report(suite, *found, keep_in(home_path() / "reproductions"))
         for pair in pairs if arguments.dump else ():
             for side in zip("AB", pair.sources, pair.targets, strict=True):
-                job, folder = "onnx_parity.stages.dumping:dump_file", Path(arguments.dump)
-                worker.call(job, suite, folder, pair.case, *side, step_seconds=suite.timeout)
+                folder = Path(arguments.dump)
+                worker.call(
+                    jobs.dump.dump_file, suite, folder, pair.case, *side, step_seconds=suite.timeout
+                )
     return report
 
 

@@ -2,13 +2,13 @@
 
 import argparse
 
+from onnx_parity.core.settings import store_location
+from onnx_parity.core.suites.loading import builtin_suites, load_suite
+from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.flows.deploying import deploy
 from onnx_parity.flows.server import connected
-from onnx_parity.isolation.pool import POOL
-from onnx_parity.pipeline.selection import select_cases
-from onnx_parity.reports.terminal import printable
-from onnx_parity.settings import store_location
-from onnx_parity.suites.loading import builtin_suites, load_suite
+from onnx_parity.reporting.terminal import printable
+from onnx_parity.runs.selection import select_cases
 
 
 def execute(arguments: argparse.Namespace) -> int:

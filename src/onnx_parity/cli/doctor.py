@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterator
 from rich.text import Text
 
 from onnx_parity.cli.output import console
-from onnx_parity.errors import ParityError, redact
-from onnx_parity.isolation.pool import native_worker
-from onnx_parity.isolation.worker import Worker
-from onnx_parity.pipeline.deployed import all_deployed
-from onnx_parity.pipeline.devices import try_target
-from onnx_parity.reports.terminal import printable
-from onnx_parity.settings import home, store_location
-from onnx_parity.storage.store import Store
-from onnx_parity.suites.loading import builtin_targets, load_suite
-from onnx_parity.suites.names import EXTRAS
+from onnx_parity.core.errors import ParityError, redact
+from onnx_parity.core.settings import home, store_location
+from onnx_parity.core.suites.loading import builtin_targets, load_suite
+from onnx_parity.core.suites.names import EXTRAS
+from onnx_parity.core.tracking import examine
+from onnx_parity.engines.processes.pool import native_worker
+from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.reporting.terminal import printable
+from onnx_parity.runs import jobs
+from onnx_parity.runs.deployed import all_deployed
+from onnx_parity.runs.devices import try_target
+from onnx_parity.runs.store import Store
 
 Finding = tuple[str, bool | None, str]  # None: absent, and not needed on this machine
 _MARKS = {True: ("ok", "green"), False: ("PROBLEM", "bold red"), None: ("absent", "dim")}
@@ -25,14 +27,14 @@ _MARKS = {True: ("ok", "green"), False: ("PROBLEM", "bold red"), None: ("absent"
 
 def execute(arguments: argparse.Namespace) -> int:
     out, sound = console(), True
-    for part, examine in {
+    for part, test in {
         "converter": _converter,
         "store": _store,
         "MLflow": _mlflow,
         "Prefect": _prefect,
         "targets": _targets,
     }.items():
-        for name, state, text in _findings(part, examine):
+        for name, state, text in _findings(part, test):
             sound &= state is not False
             word, style = _MARKS[state]
             line = Text.assemble((word.ljust(9), style), printable(f"{name}: {redact(text)}"))
@@ -49,7 +51,7 @@ def _findings(part: str, examine: Callable[[], Iterator[Finding]]) -> Iterator[F
 
 def _converter() -> Iterator[Finding]:
     with native_worker() as worker:
-        cases = worker.call("onnx_parity.stages.build:list_cases", load_suite("smoke"))
+        cases = worker.call(jobs.catalogue.list_cases, load_suite("smoke"))
     yield "converter", True, f"skl2onnx loads, and the catalogue has {len(cases):,} cases for it"
 
 
@@ -67,7 +69,7 @@ def _mlflow() -> Iterator[Finding]:
         yield (
             "MLflow",
             True,
-            worker.call("onnx_parity.tracking.connection:examine", step_seconds=120),
+            worker.call(examine, step_seconds=120),
         )
 
 
@@ -75,12 +77,12 @@ def _prefect() -> Iterator[Finding]:
     if not os.environ.get("PREFECT_API_URL"):
         yield "Prefect", None, "PREFECT_API_URL is not set, so runs use a temporary server"
         return
-    from onnx_parity.flows.health import examine
+    from onnx_parity.flows import health
     from onnx_parity.flows.server import connected
 
     with connected() as client:
         yield "Prefect", True, os.environ["PREFECT_API_URL"]
-        yield from examine(client)
+        yield from health.examine(client)
     names = ", ".join(all_deployed(Store()))
     fix = "The store has none. Run `onnx-parity deploy` with this ONNX_PARITY_STORE."
     yield "deployed suites", bool(names), names or fix

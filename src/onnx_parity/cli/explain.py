@@ -5,16 +5,16 @@ import re
 from pathlib import Path
 from typing import Any
 
-from onnx_parity.cli.writing import check_writable, keep_in, write_reports
-from onnx_parity.errors import UsageError, unknown_name
-from onnx_parity.pipeline.revisiting import explain_stored
-from onnx_parity.reports.terminal import printable
-from onnx_parity.results import globs
-from onnx_parity.results.check import Check
-from onnx_parity.results.explanations import sentences_of, with_reproductions
-from onnx_parity.results.report import Report
-from onnx_parity.settings import home_path
-from onnx_parity.storage.store import Store
+from onnx_parity.cli.report_files import check_writable, keep_in, write_reports
+from onnx_parity.core.errors import UsageError, unknown_name
+from onnx_parity.core.results import globs
+from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.explanations import sentences_of, with_reproductions
+from onnx_parity.core.results.report import Report
+from onnx_parity.core.settings import home_path
+from onnx_parity.reporting.terminal import printable
+from onnx_parity.runs.explain_stored import explain_stored
+from onnx_parity.runs.store import Store
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-\w+")
 _MOST = 20

@@ -3,10 +3,10 @@
 import argparse
 
 from onnx_parity.cli.output import print_section
-from onnx_parity.pipeline.selection import select_cases
-from onnx_parity.results.check import BASELINE
-from onnx_parity.suites.loading import load_suite
-from onnx_parity.suites.names import PROBES, RESERIALIZERS, REWRITES
+from onnx_parity.core.results.check import BASELINE
+from onnx_parity.core.suites.loading import load_suite
+from onnx_parity.core.suites.names import PROBES, RESERIALIZERS, REWRITES
+from onnx_parity.runs.selection import select_cases
 
 
 def execute(arguments: argparse.Namespace) -> int:

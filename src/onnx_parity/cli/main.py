@@ -4,14 +4,18 @@ import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from onnx_parity.cli.parsers import parsers
-from onnx_parity.errors import ParityError, UsageError, describe, unknown_name
-from onnx_parity.settings import apply_quiet_defaults, collect_garbage_seldom
+from onnx_parity.core.errors import ParityError, UsageError, describe, unknown_name
+from onnx_parity.core.settings import apply_quiet_defaults, collect_garbage_seldom
+from onnx_parity.runs import jobs
 
 _INTERRUPTED = 130
-_JOBS = {"check": "onnx_parity.own.jobs", "compare": "onnx_parity.pairs.jobs"}
+_JOBS: dict[str, Callable[..., object]] = {
+    "check": jobs.own_model.examine_entry,
+    "compare": jobs.pair.compare_pair,
+}
 
 
 def _dispatch(argv: Sequence[str] | None) -> int:
@@ -33,7 +37,7 @@ def _dispatch(argv: Sequence[str] | None) -> int:
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)
     if arguments.command in _JOBS:
-        from onnx_parity.isolation.pool import start_ahead
+        from onnx_parity.engines.processes.pool import start_ahead
 
         start_ahead(_JOBS[arguments.command])
     code: int = importlib.import_module(f"onnx_parity.cli.{arguments.command}").execute(arguments)

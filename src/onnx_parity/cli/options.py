@@ -2,9 +2,9 @@
 
 import argparse
 
-from onnx_parity.readers.layout import ReadOptions
-from onnx_parity.suites.adhoc import adhoc_suite
-from onnx_parity.suites.schema import Suite
+from onnx_parity.core.suites.adhoc import adhoc_suite
+from onnx_parity.core.suites.schema import Suite
+from onnx_parity.inputs.readers.layout import ReadOptions
 
 
 def reading(arguments: argparse.Namespace) -> ReadOptions:

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any, NoReturn
 
-from onnx_parity.errors import UsageError, unknown_name
+from onnx_parity.core.errors import UsageError, unknown_name
 
 _EXIT_CODES = "exit codes: 0 pass, 1 fail, 2 bad usage or input, 3 incomplete"
 

@@ -2,10 +2,10 @@
 
 import argparse
 
-from onnx_parity.errors import UsageError
-from onnx_parity.pipeline.pruning import carry_out, choose
-from onnx_parity.reports.terminal import printable
-from onnx_parity.storage.store import Store
+from onnx_parity.core.errors import UsageError
+from onnx_parity.reporting.terminal import printable
+from onnx_parity.runs.pruning import carry_out, choose
+from onnx_parity.runs.store import Store
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -3,10 +3,11 @@
 import argparse
 
 from onnx_parity.cli.output import print_links
-from onnx_parity.isolation.worker import Worker
-from onnx_parity.pipeline.judge import judge_run
-from onnx_parity.settings import home
-from onnx_parity.storage.store import Store
+from onnx_parity.core.settings import home
+from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.runs.judge import judge_run
+from onnx_parity.runs.publishing import publish_run
+from onnx_parity.runs.store import Store
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -16,7 +17,7 @@ def execute(arguments: argparse.Namespace) -> int:
         judge_run(run_id, {})
     with Worker(log=home("logs") / f"{run_id}.log") as worker:
         try:
-            worker.call("onnx_parity.tracking.publishing:publish_run", run_id)
+            worker.call(publish_run, run_id)
         finally:
             worker.close(grace=15)
     print_links(run_id, store.get_record(run_id, "publication")["mlflow"])

@@ -9,16 +9,18 @@ from typing import Any
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from onnx_parity.cli.output import console, finish, unless_finished
-from onnx_parity.errors import ParityError, StoreError, UsageError
-from onnx_parity.history.nights import night_of
-from onnx_parity.isolation.pool import native_worker
-from onnx_parity.isolation.worker import Worker
-from onnx_parity.pipeline.alerting import webhook
-from onnx_parity.pipeline.plan import new_run_id
-from onnx_parity.results.report import Report
-from onnx_parity.settings import home
-from onnx_parity.storage.store import Store
-from onnx_parity.suites.loading import load_suite
+from onnx_parity.core.errors import ParityError, StoreError, UsageError
+from onnx_parity.core.results.report import Report
+from onnx_parity.core.settings import home
+from onnx_parity.core.suites.loading import load_suite
+from onnx_parity.engines.processes.pool import native_worker
+from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.flows.local import run_here
+from onnx_parity.runs import jobs
+from onnx_parity.runs.alerting import webhook
+from onnx_parity.runs.history.nights import night_of
+from onnx_parity.runs.plan import new_run_id
+from onnx_parity.runs.store import Store
 
 _GRACE_SECONDS = 15  # after Ctrl-C, for the flow to close its Prefect and MLflow runs
 
@@ -48,8 +50,7 @@ def _report(arguments: argparse.Namespace) -> Report:
     log = home("logs") / f"{run_id}.log"
     with Worker(log=log) as flow_process, _progress() as on_event:
         try:
-            job = "onnx_parity.flows.local:run_here"
-            flow_process.call(job, run_id, suite, arguments.patterns, on_event=on_event)
+            flow_process.call(run_here, run_id, suite, arguments.patterns, on_event=on_event)
         except (UsageError, StoreError):
             raise
         except ParityError as error:
@@ -59,8 +60,10 @@ def _report(arguments: argparse.Namespace) -> Report:
     report = store.get_outcome(run_id)
     with native_worker() as worker:
         for bundle in (case.bundle for case in report.cases if arguments.dump and case.bundle):
-            job, data = "onnx_parity.stages.dumping:dump_bundle", store.get_bundle(bundle)
-            worker.call(job, suite, Path(arguments.dump), data, step_seconds=suite.timeout)
+            data = store.get_bundle(bundle)
+            worker.call(
+                jobs.dump.dump_bundle, suite, Path(arguments.dump), data, step_seconds=suite.timeout
+            )
     return report
 
 

@@ -3,14 +3,14 @@
 import argparse
 
 from onnx_parity.cli.output import finish, unless_finished
-from onnx_parity.cli.writing import asked_for
-from onnx_parity.errors import ParityError, UsageError
+from onnx_parity.cli.report_files import asked_for
+from onnx_parity.core.errors import ParityError, UsageError
+from onnx_parity.core.results.report import Report
 from onnx_parity.flows.ending import read_ending
 from onnx_parity.flows.server import connected
 from onnx_parity.flows.triggering import start, wait_for_end
-from onnx_parity.reports.terminal import printable
-from onnx_parity.results.report import Report
-from onnx_parity.storage.store import Store
+from onnx_parity.reporting.terminal import printable
+from onnx_parity.runs.store import Store
 from onnx_parity.tasks.dispatch import cancel
 
 

@@ -3,9 +3,10 @@
 import argparse
 import contextlib
 
-from onnx_parity.errors import ParityError, UsageError
-from onnx_parity.isolation.worker import Worker
-from onnx_parity.settings import home
+from onnx_parity.core.errors import ParityError, UsageError
+from onnx_parity.core.settings import home
+from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.reporting.mlflow.ui import serve
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -18,7 +19,7 @@ def execute(arguments: argparse.Namespace) -> int:
     log = home("logs") / "ui.log"
     with contextlib.suppress(KeyboardInterrupt), Worker(log=log) as server:
         try:
-            server.call("onnx_parity.tracking.ui:serve", arguments.port, on_event=announce)
+            server.call(serve, arguments.port, on_event=announce)
         except UsageError:
             raise
         except ParityError as error:

@@ -6,14 +6,14 @@ import os
 import sys
 from pathlib import Path
 
-from onnx_parity.errors import UsageError, unknown_name
-from onnx_parity.isolation.pool import native_worker
-from onnx_parity.pipeline.deployed import all_deployed
-from onnx_parity.pipeline.devices import try_target
-from onnx_parity.settings import home, store_location, usable_cores
-from onnx_parity.storage.store import Store
-from onnx_parity.suites.loading import builtin_targets
-from onnx_parity.suites.tools import CPU_POOL, TargetSpec
+from onnx_parity.core.errors import UsageError, unknown_name
+from onnx_parity.core.settings import home, store_location, usable_cores
+from onnx_parity.core.suites.loading import builtin_targets
+from onnx_parity.core.suites.tools import CPU_POOL, TargetSpec
+from onnx_parity.engines.processes.pool import native_worker
+from onnx_parity.runs.deployed import all_deployed
+from onnx_parity.runs.devices import try_target
+from onnx_parity.runs.store import Store
 
 _PREFECT_DEFAULTS = {
     "PREFECT_WORKER_QUERY_SECONDS": "1",  # each shard waits this long to be noticed

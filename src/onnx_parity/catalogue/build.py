@@ -1,0 +1,106 @@
+"""The job that builds one case: train, convert, check the export, reserialize, pack."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+
+from onnx_parity.catalogue.case import Case, convert
+from onnx_parity.catalogue.registry import catalogue
+from onnx_parity.core.errors import describe
+from onnx_parity.core.results.check import Check, Link, Status
+from onnx_parity.core.results.failure import Failure
+from onnx_parity.core.results.report import CaseRecord
+from onnx_parity.core.storage.bundle import Bundle, pack, unpack
+from onnx_parity.core.suites.schema import Suite
+from onnx_parity.engines.processes.child import NativeFaultError, guarded
+from onnx_parity.frameworks.base import Binding, Role
+from onnx_parity.frameworks.sklearn.conversion import export as convert_step
+from onnx_parity.frameworks.sklearn.framework import Sklearn
+from onnx_parity.transforms.transform import with_rewritten
+from onnx_parity.verify.diagnosis.exports import explain_conversion, explain_export
+from onnx_parity.verify.export import Export, on_baseline
+
+
+def list_cases(suite: Suite) -> list[CaseRecord]:
+    cases = catalogue(tuple(suite.catalogues), suite.folder).values()
+    return [CaseRecord(case.id, case.family, showcase=case.showcase) for case in cases]
+
+
+def build_case(suite: Suite, case_id: str) -> tuple[bytes | None, list[Check]]:
+    bundle, checks = built(suite, case_id)
+    return pack(bundle) if bundle else None, checks
+
+
+def built(suite: Suite, case_id: str) -> tuple[Bundle | None, list[Check]]:
+    """Return the bundle, unless there is no model, and the checks of the `export` stage."""
+    case = catalogue(tuple(suite.catalogues), suite.folder).get(case_id)
+    link = Link(case_id, "export")
+    if case is None:  # on the installed side of an upgrade that brings it
+        status: Status = "skipped" if suite.against_installed else "missing"
+        return None, [link.whole(status, "The releases of this worker have no such case.")]
+    if case.estimator is None:
+        message = "skl2onnx converts this estimator, but the catalogue has no case for it."
+        return None, [link.whole("missing", message)]
+    try:
+        with guarded("train"):
+            estimator, rows = case.train(suite.seed)
+            if case.derived:
+                for role in Sklearn(estimator).main_roles(case.options):
+                    Sklearn(estimator).call(role.method, rows.copy())
+    except Exception as error:
+        if case.derived and not isinstance(error, NativeFaultError):
+            return None, [
+                link.whole("skipped", f"scikit-learn refuses this variant: {describe(error)}")
+            ]
+        return None, [link.failed("train", Failure.of(error), "Could not train the estimator")]
+    try:
+        with guarded("convert"):
+            model = (case.convert or convert)(case, estimator, rows)
+    except Exception as error:
+        return None, [link.failed("convert", Failure.of(error), "Could not convert the estimator")]
+
+    export = export_of(suite, case, estimator, rows, model)
+    checks = export.checks()
+    if case.graph is not None:
+        if unmet := case.graph.unmet_by(model):
+            checks.append(link.whole("fail", " ".join(unmet), "graph", cause="wrong"))
+        else:
+            checks.append(link.whole("pass", "The graph is as the case asserts.", "graph"))
+    return with_rewritten(export.bundle(), suite), checks
+
+
+def export_of(
+    suite: Suite, case: Case, estimator: Any, rows: Any, model: onnx.ModelProto
+) -> Export:
+    source, names = Sklearn(estimator), [output.name for output in model.graph.output]
+    if case.methods is None:
+        binding = source.bind(model, case.options)
+    else:
+        roles = {name: Role(case.methods[name]) for name in names if name in case.methods}
+        lacking = [method for name, method in case.methods.items() if name not in names]
+        binding = Binding(roles, [name for name in names if name not in roles], lacking)
+    return Export(suite, case.id, source, rows, on_baseline(suite, model), binding)
+
+
+def explain_case(
+    suite: Suite, packed: bytes | None, checks: Sequence[Check], seconds: float
+) -> list[Check]:
+    """Explain failures of the `export` stage. The estimator is trained again for that."""
+    case = catalogue(tuple(suite.catalogues), suite.folder)[checks[0].case]
+    if packed is None and checks[0].action != "convert":
+        return list(checks)
+    with guarded("train"):
+        estimator, rows = case.train(suite.seed)
+    if packed is None:
+        return [
+            explain_conversion(
+                checks[0],
+                Sklearn(estimator),
+                rows,
+                lambda step, given: convert_step(step.model, given, "step", {}, case.opset),
+            )
+        ]
+    bundle = unpack(packed)
+    export = export_of(suite, case, estimator, rows, onnx.load_from_string(bundle.model))
+    return explain_export(export, bundle, checks, seconds)

@@ -1,0 +1,76 @@
+"""A recipe for one model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import onnx
+from sklearn.base import clone
+
+from onnx_parity.catalogue.datasets import load
+from onnx_parity.core.graphs import all_nodes
+from onnx_parity.frameworks.sklearn.conversion import DEFAULT_OPSET, export
+
+
+@dataclass(frozen=True)
+class GraphRules:
+    """What a case asserts of its graph."""
+
+    has: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()
+    outputs: tuple[str, ...] | None = None
+    initializers: int | None = None
+
+    def unmet_by(self, model: onnx.ModelProto) -> list[str]:
+        operators = {node.op_type for node in all_nodes(model)}
+        outputs = tuple(output.name for output in model.graph.output)
+        initializers = len(model.graph.initializer)
+        unmet = [f"The graph lacks the operator {op}." for op in self.has if op not in operators]
+        unmet += [f"The graph has the operator {op}." for op in self.lacks if op in operators]
+        if self.outputs not in (None, outputs):
+            unmet.append(f"The outputs are {outputs}, expected {self.outputs}.")
+        if self.initializers not in (None, initializers):
+            unmet.append(
+                f"The graph has {initializers} initializers, expected {self.initializers}."
+            )
+        return unmet
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    family: str
+    estimator: Any  # unfitted; None marks an estimator that has no recipe yet
+    data: str = ""
+    dtype: str = "float32"
+    options: Mapping[str, Any] = field(default_factory=dict)  # for the last step's converter
+    opset: int = DEFAULT_OPSET
+    black_op: tuple[str, ...] = ()
+    graph: GraphRules | None = None
+    convert: Callable[["Case", Any, Any], onnx.ModelProto] | None = None  # (case, fitted, rows)
+    methods: Mapping[str, str] | None = None  # by output, where skl2onnx's conventions do not hold
+    derived: bool = False  # made from declared choices, so scikit-learn may refuse the combination
+    showcase: bool = False
+
+    def train(self, seed: int) -> tuple[Any, Any]:
+        """Return the fitted estimator and its held-out rows."""
+        data = load(self.data, self.dtype, seed)
+        estimator = clone(self.estimator)
+        seeds = [
+            name
+            for name, value in estimator.get_params().items()
+            if name.split("__")[-1] == "random_state" and value is None
+        ]
+        estimator.set_params(**dict.fromkeys(seeds, seed))
+        estimator.fit(*([data.train] if data.target is None else [data.train, data.target]))
+        return estimator, data.rows
+
+
+def family_of(cls: type) -> str:
+    """Return the scikit-learn module that an estimator comes from, such as `linear_model`."""
+    return cls.__module__.split(".")[1]
+
+
+def convert(case: Case, estimator: Any, rows: Any) -> onnx.ModelProto:
+    """Return the stock export of a case, with its options."""
+    return export(estimator, rows, case.id, case.options, case.opset, case.black_op)

@@ -1,0 +1,24 @@
+"""Every case by id."""
+
+import functools
+
+from onnx_parity.catalogue import bundled, compositions, estimators, examples, kernels
+from onnx_parity.catalogue.case import Case
+from onnx_parity.core.errors import UsageError
+from onnx_parity.core.plugins import resolve
+
+_BUILTIN = (bundled.cases, estimators.cases, compositions.cases, kernels.cases, examples.cases)
+
+
+@functools.cache
+def catalogue(extra: tuple[str, ...] = (), folder: str | None = None) -> dict[str, Case]:
+    """Return the built-in cases, and those that each `module:function` in `extra` yields."""
+    found: dict[str, Case] = {}
+    for source in (*_BUILTIN, *(resolve(reference, folder) for reference in extra)):
+        for case in source():
+            if case.id in found or ":" in case.id:
+                raise UsageError(
+                    f"The case id {case.id!r} is used twice or holds a colon. Rename it."
+                )
+            found[case.id] = case
+    return found

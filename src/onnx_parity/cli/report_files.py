@@ -1,0 +1,95 @@
+"""Writes the files that a command's flags ask for."""
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from onnx_parity.core.errors import UsageError, redact
+from onnx_parity.core.files import write_atomically
+from onnx_parity.core.results.explanations import Keep
+from onnx_parity.core.results.report import Report
+from onnx_parity.core.storage.backends import Folder
+from onnx_parity.reporting.junit import as_junit
+from onnx_parity.reporting.markdown import summary
+from onnx_parity.runs.store import Store
+
+_FLAGS = ("json", "html", "junit", "markdown")
+
+
+def asked_for(arguments: argparse.Namespace) -> dict[str, str]:
+    return {flag: file for flag in _FLAGS if (file := getattr(arguments, flag, None)) is not None}
+
+
+def check_writable(arguments: argparse.Namespace) -> None:
+    """Refuse a bad file before the work, not after it."""
+    for flag, file in asked_for(arguments).items():
+        path = Path(file)
+        nearest = next(parent for parent in (path, *path.absolute().parents) if parent.exists())
+        if (
+            path.is_dir()
+            or not os.access(nearest, os.W_OK)
+            or (nearest != path and nearest.is_file())
+        ):
+            raise UsageError(f"Cannot write {file}. Give --{flag} a file in a writable folder.")
+
+
+def write_reports(
+    arguments: argparse.Namespace, report: Report, *, only_over_old: bool = False
+) -> None:
+    for flag, file in asked_for(arguments).items():
+        # /dev/stdout looks like a file when it is redirected to one.
+        if only_over_old and (
+            file.startswith(("/dev/std", "/dev/fd/")) or not Path(file).is_file()
+        ):
+            continue
+        if flag == "json":
+            write_document(file, report.to_dict())
+        elif flag == "html":
+            _write(file, _page(arguments, report))
+        else:
+            _write(file, as_junit(report) if flag == "junit" else summary(report))
+
+
+def _page(arguments: argparse.Namespace, report: Report) -> str:
+    from onnx_parity.reporting.page import as_html
+    from onnx_parity.runs.history.nights import trend_of
+
+    if arguments.command in ("check", "compare"):
+        return as_html(report, command=redact(shlex.join(["onnx-parity", *sys.argv[1:]])))
+    return as_html(report, trend_of(Store(), report) if report.run else ())
+
+
+def write_document(file: str | None, document: object) -> None:
+    if file is not None:
+        _write(file, json.dumps(document, allow_nan=False) + "\n")
+
+
+def _write(file: str, text: str) -> None:
+    path, data = Path(file), text.encode(errors="backslashreplace")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+            path.write_bytes(data)
+        else:
+            write_atomically(path, data)
+    except OSError as error:
+        raise UsageError(f"Cannot write {file}: {error.strerror}.") from error
+
+
+def keep_in(root: Path) -> Keep:
+    """Return a way to write reproductions, each to a folder under `root` that is its alone."""
+
+    def keep(name: str, files: Mapping[str, bytes]) -> str:
+        folder = Folder(root / name)
+        if (root / name / "README.txt").exists():  # an older one's files must not mix with these
+            shutil.rmtree(root / name, ignore_errors=True)
+        for file, data in files.items():
+            folder.write(file, data)
+        return str(root / name)
+
+    return keep

@@ -1,0 +1,1 @@
+"""What every other package builds on: the comparator, results, suites and graph helpers."""

@@ -1,0 +1,79 @@
+"""Errors that are meant for users, and the wording of other people's."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+FailureType = Literal["unsupported", "unavailable", "rejected", "error", "crash", "timeout"]
+
+_SECRET_NAME = re.compile(
+    r"SECRET|PASSWORD|TOKEN|API_KEY|ACCESS_KEY|AUTH_STRING|WEBHOOK", re.IGNORECASE
+)
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
+_SHORTEST_SECRET = 6  # masking "1" or "true" would garble every message
+
+
+class ParityError(Exception):
+    """A problem whose message names the cause and the fix. Shown without a traceback."""
+
+    exit_code = 3
+    failure_type: FailureType = "error"
+    error_type: str | None = None  # the signal or exit code, where a process ended badly
+    log: str | None = None  # what an outside program printed
+
+
+class UsageError(ParityError):
+    """Bad usage or bad input."""
+
+    exit_code = 2
+
+
+class StoreError(ParityError):
+    """The store cannot be read or written. Worth another try."""
+
+
+class AbsentObjectError(ParityError):
+    """The store answers, and has no such object."""
+
+
+class CorruptObjectError(ParityError):
+    """A stored object does not match its hash."""
+
+
+def unknown_name(kind: str, name: str, valid: Iterable[str]) -> str:
+    """Word a mistyped name, with the nearest valid one."""
+
+    def likeness(candidate: str) -> float:
+        matcher = difflib.SequenceMatcher(None, name.lower(), candidate.lower())
+        return matcher.ratio() + matcher.quick_ratio()  # the second forgives swapped letters
+
+    nearest = max(sorted(valid), key=likeness, default=None)
+    return f"Unknown {kind} {name!r}." + (f" Did you mean {nearest!r}?" if nearest else "")
+
+
+def redact(text: str) -> str:
+    """Mask credentials in URLs, and the values of environment variables that hold secrets."""
+    for name, value in os.environ.items():
+        if len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name):
+            text = text.replace(value, "***")
+    return _URL_CREDENTIALS.sub("***@", text)
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """Follow the chain of causes, and stop at an error that we have already worded."""
+    while error.__cause__ is not None and not isinstance(error, ParityError):
+        error = error.__cause__
+    return error
+
+
+def describe(error: BaseException, limit: int = 600) -> str:
+    """Put an exception's root cause on one line, without secrets or memory addresses."""
+    error = root_cause(error)
+    text = " ".join(redact(str(error)).split())
+    if not isinstance(error, ParityError):
+        text = f"{type(error).__name__}: {text}"
+    # Messages are stored in bundles, whose hash must not depend on where an object lived.
+    text = re.sub(r" at 0x[0-9A-Fa-f]+", "", text)
+    return text if len(text) <= limit else text[: limit - 3] + "..."

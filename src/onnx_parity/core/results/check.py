@@ -1,0 +1,164 @@
+"""One comparison and what came of it."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, get_args
+
+from onnx_parity.core.errors import FailureType
+from onnx_parity.core.results.failure import Action, Failure
+from onnx_parity.core.results.migration import added_fields
+
+Stage = Literal["export", "reserialize", "runtime", "replay"]
+Status = Literal["pass", "warn", "fail", "error", "known", "skipped", "missing"]
+Kind = Literal[
+    "inputs", "model", "file", "signature", "outputs", "unmatched-outputs", "graph", "installed"
+]
+Cause = Literal["tie", "precision", "boundary", "wrong"]
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+BY_SEVERITY: tuple[Status, ...] = ("pass", "warn", "skipped", "known", "missing", "fail", "error")
+BASELINE = "ort-cpu"
+OWN_CASES, OPERATOR_CASES = "models/", "ops/"
+# Inputs that are not probes: a flip or a large loss of precision on them is a failure.
+REAL_INPUTS = ("data", "single-row")
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """The fields are the JSON report's, in its order; docs/results.md describes them."""
+
+    id: str
+    case: str
+    stage: Stage
+    target: str
+    reserializer: str | None
+    inputs: str | None
+    status: Status
+    cause: Cause | None = None
+    message: str = ""
+    max_abs_error: float | None = None
+    rows: int | None = None
+    differing_rows: int | None = None
+    device_nodes: int | None = None
+    step: str | None = None
+    node: str | None = None
+    change: str | None = None
+    device: str | None = None
+    max_scaled_error: float | None = None
+    passing_tolerance: dict[str, float | None] | None = None
+    differences: tuple[str, ...] = ()
+    expectation: str | None = None
+    bytes_changed: bool | None = None
+    structure_changed: bool | None = None
+    lost_fields: tuple[str, ...] | None = None
+    log: str | None = None
+    blame: str | None = None
+    explanation: dict[str, Any] | None = None
+    since: str | None = None
+    points: list[list[float]] | None = None
+    outputs: tuple[str, ...] | None = None
+    kind: Kind = "inputs"
+    failure: FailureType | None = None
+    action: Action | None = None
+    error_type: str | None = None
+    replayed_run: str | None = None
+    # Timings are ignored when two checks are compared.
+    seconds: float | None = field(default=None, compare=False)
+    load_seconds: float | None = field(default=None, compare=False)
+    oracle_seconds: float | None = field(default=None, compare=False)
+
+    @property
+    def fails(self) -> bool:
+        return self.status in ("fail", "error")
+
+    def fails_if(self, strict: bool) -> bool:
+        return self.fails or (strict and self.status == "warn")
+
+    @property
+    def has_compared(self) -> bool:
+        """Known errors, skips and assertions on a graph compare no values, and so prove nothing."""
+        return self.differing_rows is not None
+
+    @property
+    def link(self) -> "Link":
+        return Link(self.case, self.stage, self.target, self.reserializer)
+
+    def to_dict(self, *, brief: bool = False) -> dict[str, Any]:
+        """`brief` leaves out the fields that have defaults and are null, as the store does."""
+        values = dict(zip(FIELDS, _VALUES(self), strict=True))
+        for name in _LISTS:
+            values[name] = None if values[name] is None else list(values[name])
+        return (
+            {k: v for k, v in values.items() if v is not None or k in _NEEDED} if brief else values
+        )
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Check":
+        known = {name: value for name, value in values.items() if name in _KNOWN}
+        if "kind" not in known:
+            known |= added_fields(known)
+        for name in _LISTS:
+            if known.get(name) is not None:
+                known[name] = tuple(known[name])
+        return cls(**known)
+
+
+FIELDS = tuple(entry.name for entry in fields(Check))
+_KNOWN, _VALUES = frozenset(FIELDS), operator.attrgetter(*FIELDS)
+_NEEDED = ("reserializer", "inputs")
+_LISTS = ("differences", "lost_fields", "outputs")
+
+
+def case_id(name: str) -> str:
+    """Return the id of a user's model. A colon would cut a check's id in the wrong place."""
+    return f"{OWN_CASES}{name.replace(':', '_')}"
+
+
+@dataclass(frozen=True)
+class Link:
+    """A case at one stage, with one target or reserializer: the unit that a run plans."""
+
+    case: str
+    stage: Stage
+    target: str = BASELINE
+    reserializer: str | None = None
+
+    @property
+    def subject(self) -> str:
+        return self.reserializer or self.target
+
+    def name(self, part: str) -> str:
+        return f"{self.case}:{self.stage}:{self.subject}:{part}"
+
+    def check(self, inputs: str, status: Status, message: str, **figures: Any) -> Check:
+        """Return the result for one batch of inputs."""
+        return self._check(inputs, inputs, status, message, figures)
+
+    def whole(self, status: Status, message: str, kind: Kind = "model", **figures: Any) -> Check:
+        """Return a result that is about the model itself, and so has no inputs."""
+        return self._check(kind, None, status, message, {"kind": kind, **figures})
+
+    def failed(
+        self,
+        action: Action,
+        failure: Failure,
+        what: str,
+        inputs: str | None = None,
+        status: Status = "error",
+    ) -> Check:
+        """Return the result of a step that failed. The message reads "WHAT: REASON"."""
+        fields = {
+            "failure": failure.type,
+            "action": action,
+            "error_type": failure.error_type,
+            "log": failure.log,
+            "kind": "model" if inputs is None else "inputs",
+        }
+        return self._check(inputs or "model", inputs, status, f"{what}: {failure.reason}", fields)
+
+    def _check(
+        self, part: str, inputs: str | None, status: Status, message: str, figures: dict[str, Any]
+    ) -> Check:
+        where = (self.case, self.stage, self.target, self.reserializer, inputs)
+        return Check(self.name(part), *where, status, message=message, **figures)

@@ -1,0 +1,144 @@
+"""Known failures, as data, and how they turn a `fail` or an `error` into `known`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Literal, Self
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from onnx_parity.core.results import globs
+from onnx_parity.core.results.check import Cause, Check
+
+NOT_COVERED = " This is not covered by the expectation "
+
+
+class Strict(BaseModel):
+    """The base of what is read from a user's file: an unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Symptom(Strict):
+    """Some checks, and exactly how they fail."""
+
+    checks: list[str] = Field(min_length=1)
+    status: Literal["fail", "error"]
+    cause: Cause | None = None
+    error: str | None = Field(default=None, min_length=1)
+    differences: list[str] | None = None
+    max_abs_error: float | None = Field(default=None, ge=0)
+    max_differing_share: float = Field(default=1.0, gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _is_exact(self) -> Self:
+        if self.status == "error" and self.error is None:
+            raise ValueError("an expected error needs `error`, a part of its message")
+        if self.status == "fail" and (self.cause is None or self.max_abs_error is None):
+            raise ValueError("an expected failure needs its `cause` and a ceiling, `max_abs_error`")
+        return self
+
+    def objection(self, check: Check) -> str | None:
+        """Say how `check` fails differently or worse, or return None if it fails as expected."""
+        if check.status != self.status:
+            return f"expects the status {self.status}"
+        if self.cause is not None and check.cause != self.cause:
+            return f"expects the cause {self.cause}"
+        if self.error is not None and self.error not in check.message:
+            return f"expects the text {self.error!r}"
+        for difference in check.differences:
+            if not any(globs.matches(glob, difference) for glob in self._allowed_differences):
+                return f"does not expect {difference}"
+        if self.max_abs_error is not None and (check.max_abs_error or 0) > self.max_abs_error:
+            return f"allows an error of at most {self.max_abs_error:g}"
+        if (check.differing_rows or 0) > self.max_differing_share * (check.rows or 0):
+            return f"allows at most {self.max_differing_share:.0%} of the rows to differ"
+        return None
+
+    @property
+    def _allowed_differences(self) -> list[str]:
+        # A ceiling says nothing of a NaN or a wrong shape, so those have to be named.
+        return ["*:values"] if self.differences is None else self.differences
+
+
+class Expectation(Strict):
+    """One root cause, with every way in which it shows."""
+
+    name: str = Field(min_length=1)
+    reason: str = Field(min_length=1)
+    title: str | None = None
+    workaround: str | None = None
+    link: str | None = None
+    versions: dict[str, str] = Field(default_factory=dict)
+    may_pass: bool = False  # it shows on some machines only, so a pass does not make it stale
+    symptom: list[Symptom] = Field(min_length=1)
+
+    @field_validator("versions")
+    @classmethod
+    def _are_specifiers(cls, versions: dict[str, str]) -> dict[str, str]:
+        for package, specifier in versions.items():
+            try:
+                SpecifierSet(specifier)
+            except InvalidSpecifier:
+                raise ValueError(f"write the versions of {package} like '>=1.20,<1.22'") from None
+        return versions
+
+    def applies_to(self, installed: Mapping[str, str]) -> bool:
+        return all(
+            package in installed
+            and SpecifierSet(specifier).contains(installed[package], prereleases=True)
+            for package, specifier in self.versions.items()
+        )
+
+
+def apply_expectations(
+    checks: Iterable[Check], expectations: Sequence[Expectation]
+) -> tuple[list[Check], set[tuple[str, str]]]:
+    """Return the checks with `known` applied, and each (expectation, glob) that names a failure."""
+    entries = [
+        (expectation.name, symptom, glob, globs.compiled(glob))
+        for expectation in expectations
+        for symptom in expectation.symptom
+        for glob in symptom.checks
+    ]
+    judged, used = [], set()
+    for check in checks:
+        if check.status in ("fail", "error"):
+            naming = [entry for entry in entries if entry[3].fullmatch(check.id)]
+            used |= {(name, glob) for name, _, glob, _ in naming}
+            objections = [(name, symptom.objection(check)) for name, symptom, _, _ in naming]
+            if covering := [name for name, objection in objections if objection is None]:
+                check = replace(check, status="known", expectation=covering[0])
+            elif objections:
+                name, objection = objections[0]
+                check = replace(
+                    check, message=f"{check.message}{NOT_COVERED}{name!r}, which {objection}."
+                )
+        judged.append(check)
+    return judged, used
+
+
+def stale_expectations(
+    checks: Sequence[Check],
+    expectations: Sequence[Expectation],
+    used: set[tuple[str, str]],
+    cases_left_out: Sequence[str],
+) -> list[str]:
+    """Name each glob whose checks ran and no longer fail.
+
+    A glob that also names cases outside this run proves nothing: its fault may be among those.
+    """
+    agreeing = [check for check in checks if check.status in ("pass", "warn")]
+    stale = []
+    for expectation in (entry for entry in expectations if not entry.may_pass):
+        for glob in (glob for symptom in expectation.symptom for glob in symptom.checks):
+            if (expectation.name, glob) in used:
+                continue
+            case_glob, *rest = glob.split(":")
+            if any(map(globs.compiled(case_glob).fullmatch, cases_left_out)):
+                continue
+            # A model that could not be converted or loaded had one check, and now has many.
+            now = ":".join([case_glob, *rest[:-1], "data"]) if rest[-1:] == ["model"] else glob
+            if any(globs.compiled(now).fullmatch(check.id) for check in agreeing):
+                stale.append(f"{expectation.name}: {glob}")
+    return stale

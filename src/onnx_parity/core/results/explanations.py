@@ -1,0 +1,51 @@
+"""A check's explanation, as it is stored. docs/results.md describes its fields."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from onnx_parity.core.errors import ParityError, describe
+from onnx_parity.core.files import safe_name
+from onnx_parity.core.results.check import Check
+
+Keep = Callable[[str, Mapping[str, bytes]], str]  # a folder's name and files, to its address
+_EMPTY: dict[str, Any] = {
+    "smallest_input": None,
+    "values": [],
+    "reproduction": None,
+    "holds_users_rows": False,
+}
+
+
+def explained_as(
+    check: Check, said: Sequence[str], ruling: tuple[str, str], **details: Any
+) -> Check:
+    """`details` may hold a reproduction's `files`, until `with_reproductions` has kept them."""
+    blame, reason = ruling
+    whose = "Whose fault is undetermined" if blame == "undetermined" else f"The {blame} is at fault"
+    explanation = {"text": [*said, f"{whose}: {reason}."], **_EMPTY, **details}
+    return replace(check, blame=blame, explanation=explanation)
+
+
+def with_reproductions(checks: Iterable[Check], keep: Keep | None) -> list[Check]:
+    kept = []
+    for check in checks:
+        if check.explanation and "files" in check.explanation:
+            explanation = dict(check.explanation)
+            files = explanation.pop("files")
+            try:
+                explanation["reproduction"] = keep and keep(safe_name(check.id), files)
+            except ParityError as error:  # the verdict does not depend on it
+                explanation["text"] = [*explanation["text"], describe(error)]
+            check = replace(check, explanation=explanation)
+        kept.append(check)
+    return kept
+
+
+def sentences_of(check: Check) -> list[str]:
+    explanation = check.explanation or {}
+    said = list(explanation.get("text", []))
+    if folder := explanation.get("reproduction"):
+        private = ", which holds your model and rows" * explanation["holds_users_rows"]
+        said.append(f"Reproduction{private}: {folder}")
+    return said

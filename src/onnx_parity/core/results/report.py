@@ -1,0 +1,187 @@
+"""All the checks of a run, and its verdict."""
+
+import html
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from onnx_parity.core.results.check import BY_SEVERITY, STATUSES, Check, Status
+
+FORMAT = 1
+PAGE = "report.html"  # the name of the HTML report, in the store and in MLflow
+INSTALLED = "the installed releases"
+_MOST_ROWS_SHOWN = 200
+Verdict = Literal["pass", "fail", "incomplete"]
+GRADES = ("whole", "in part", "faulty", "not run")
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "incomplete": 3}
+
+
+@dataclass(frozen=True)
+class CaseRecord:
+    """What is kept of a case, beside its checks."""
+
+    id: str
+    family: str
+    bundle: str | None = None  # its hash; None if the case was not built
+    showcase: bool = False  # its model is logged to MLflow even when it passes
+    build_seconds: float = 0.0
+    run_seconds: float = 0.0
+    operator: str | None = None  # the one that it is about, in the support table
+    model_hash: str | None = None
+    model_bytes: int | None = None
+    replays: dict[str, str] = field(default_factory=dict)  # earlier bundles, and each one's run
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    id: str
+    suite: str
+    seed: int
+    strict: bool
+    patterns: list[str]
+    started: float  # seconds since the epoch
+    versions: dict[str, str]
+    hardware: dict[str, str]
+    seconds: float = 0.0
+    prefect_run_id: str | None = None
+    prefect_url: str | None = None
+    workers: list[dict[str, Any]] = field(default_factory=list)  # each kind that did a shard
+    narrowed: bool = False  # by a flag other than -k
+    source: str = ""  # the suite as `onnx-parity run` takes it
+    target_versions: dict[str, dict[str, str]] = field(default_factory=dict)  # where they differ
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What is different since the baseline, beside each check's own `change`."""
+
+    baseline: str  # a run's id, or INSTALLED
+    versions: dict[str, list[str | None]] = field(default_factory=dict)  # before and after
+    hardware: dict[str, list[str | None]] = field(default_factory=dict)
+    models: list[str] = field(default_factory=list)  # the cases whose file has other bytes
+    lost: dict[str, str] = field(default_factory=dict)  # checks that no longer run, and why
+    slower: list[str] = field(default_factory=list)
+
+
+def counts_of(checks: Iterable[Check]) -> dict[str, int]:
+    counted = Counter(check.status for check in checks)
+    return {status: counted[status] for status in STATUSES if counted[status]}
+
+
+def grade_of(counts: Mapping[str, int]) -> str:
+    """Sum up a cell of the support table."""
+    if counts.keys() & {"fail", "error", "known"}:
+        return "faulty"
+    if not counts.keys() & {"pass", "warn"}:
+        return "not run"
+    return "in part" if counts.keys() - {"pass", "warn"} else "whole"
+
+
+def verdict_of(checks: Iterable[Check]) -> Verdict:
+    checks = list(checks)
+    statuses = {check.status for check in checks}
+    if statuses & {"fail", "error"}:
+        return "fail"
+    compared = any(check.has_compared for check in checks)
+    return "pass" if compared and "missing" not in statuses else "incomplete"
+
+
+@dataclass(frozen=True)
+class Report:
+    checks: tuple[Check, ...]
+    run: RunInfo | None = None
+    cases: tuple[CaseRecord, ...] = ()
+    stale_expectations: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()  # faults of the run itself, such as an MLflow that is down
+    mlflow: dict[str, str] | None = None
+    notes: tuple[str, ...] = ()  # how the models and the data were read
+    changes: Changes | None = None
+
+    def __repr__(self) -> str:
+        return f"<Report: {self.verdict}, {self.counts}>"
+
+    def _repr_html_(self) -> str:
+        """A table for notebooks, with what is not a pass first."""
+        fields = (
+            "status",
+            "case",
+            "stage",
+            "target",
+            "inputs",
+            "cause",
+            "max_abs_error",
+            "message",
+        )
+        checks = sorted(self.checks, key=lambda check: check.status == "pass")[:_MOST_ROWS_SHOWN]
+
+        def row(tag: str, cells: Iterable[object]) -> str:
+            texts = (
+                "" if c is None else f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells
+            )
+            return "<tr>" + "".join(f"<{tag}>{html.escape(t)}</{tag}>" for t in texts) + "</tr>"
+
+        rows = [row("th", fields), *(row("td", (getattr(c, f) for f in fields)) for c in checks)]
+        said = (f"Verdict: {self.verdict}, {self.counts}", *self.problems, *self.notes)
+        return (
+            "".join(f"<p>{html.escape(text)}</p>" for text in said)
+            + f"<table>{''.join(rows)}</table>"
+        )
+
+    @property
+    def verdict(self) -> Verdict:
+        verdict = verdict_of(self.checks)
+        return "incomplete" if verdict == "pass" and self.problems else verdict
+
+    @property
+    def is_complete(self) -> bool:
+        """Unlike the verdict, this holds whether or not something failed."""
+        compared = any(check.has_compared for check in self.checks)
+        return compared and "missing" not in self.counts and not self.problems
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return counts_of(self.checks)
+
+    @property
+    def support(self) -> dict[str, dict[str, dict[str, int]]]:
+        """For each operator and target, how many cases have each status as their worst."""
+        operators = {case.id: case.operator for case in self.cases if case.operator}
+        worst: dict[tuple[str, str], Status] = {}
+        for c in (c for c in self.checks if c.case in operators and c.reserializer is None):
+            earlier = worst.get((c.case, c.target), c.status)
+            worst[c.case, c.target] = max(earlier, c.status, key=BY_SEVERITY.index)
+        table: dict[str, dict[str, dict[str, int]]] = {op: {} for op in sorted(operators.values())}
+        for (case, target), status in worst.items():
+            cell = table[operators[case]].setdefault(target, {})
+            cell[status] = cell.get(status, 0) + 1
+        return table
+
+    def to_dict(self, *, brief: bool = False) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "verdict": self.verdict,
+            "counts": self.counts,
+            "problems": list(self.problems),
+            "notes": list(self.notes),
+            "stale_expectations": list(self.stale_expectations),
+            "run": asdict(self.run) if self.run else None,
+            "mlflow": self.mlflow,
+            "changes": asdict(self.changes) if self.changes else None,
+            "support": self.support,
+            "cases": [asdict(case) for case in self.cases],
+            "checks": [check.to_dict(brief=brief) for check in self.checks],
+        }
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Report":
+        return cls(
+            checks=tuple(Check.from_dict(check) for check in values["checks"]),
+            run=RunInfo(**values["run"]) if values["run"] else None,
+            cases=tuple(CaseRecord(**case) for case in values["cases"]),
+            stale_expectations=tuple(values["stale_expectations"]),
+            problems=tuple(values["problems"]),
+            mlflow=values["mlflow"],
+            notes=tuple(values["notes"]),
+            changes=Changes(**values["changes"]) if values.get("changes") else None,
+        )

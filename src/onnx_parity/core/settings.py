@@ -1,0 +1,54 @@
+"""What the environment says: where state lives, and that nothing phones home."""
+
+import gc
+import os
+from pathlib import Path
+
+from onnx_parity.core.errors import UsageError
+
+QUIET_DEFAULTS = {
+    "DO_NOT_TRACK": "true",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+}
+
+
+def apply_quiet_defaults() -> None:
+    """Switch off the telemetry of dependencies, before they load. A user's own value stays."""
+    for name, value in QUIET_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+
+
+def collect_garbage_seldom() -> None:
+    """For our own processes. By default a third of a large import or report goes to collecting."""
+    gc.set_threshold(30_000)
+
+
+def home_path() -> Path:
+    return Path(os.environ.get("ONNX_PARITY_HOME") or ".onnx-parity").expanduser().absolute()
+
+
+def home(*folders: str) -> Path:
+    """Return a folder under the home, made if need be."""
+    path = home_path().joinpath(*folders)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot make {path}: {error.strerror}. Set ONNX_PARITY_HOME to a writable folder."
+        ) from error
+    return path
+
+
+def store_location() -> str:
+    return os.environ.get("ONNX_PARITY_STORE") or str(home() / "store")
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

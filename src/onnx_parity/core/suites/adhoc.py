@@ -1,0 +1,52 @@
+"""The suite behind `check`, `compare` and `inspect`: the export alone, unless more is asked for."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from onnx_parity.core.errors import UsageError, unknown_name
+from onnx_parity.core.results import globs
+from onnx_parity.core.suites.files import validated
+from onnx_parity.core.suites.loading import read_suite, resolve_suite
+from onnx_parity.core.suites.names import PROBES
+from onnx_parity.core.suites.schema import Suite, SuiteFile, ToleranceRule
+
+_TIMEOUT = 600.0  # users' models can be far larger than the catalogue's
+
+
+def adhoc_suite(
+    name: str,
+    *,
+    settings: str | None = None,
+    targets: Sequence[str] = (),
+    reserializers: Sequence[str] = (),
+    skip_probes: Sequence[str] = (),
+    strict: bool = False,
+    **tolerance: Any,
+) -> Suite:
+    """`settings` is a suite file, of which the targets, tolerances and expectations count."""
+    path, file = read_suite(settings) if settings else (Path(name), SuiteFile())
+    keys = {
+        key: value for key, value in tolerance.items() if value is not None and value is not False
+    }
+    update: dict[str, Any] = {
+        "name": name,
+        "targets": list(file.target) if file.targets is None else file.targets,
+        "reserializers": list(file.reserializer)
+        if file.reserializers is None
+        else file.reserializers,
+        "tolerance": [*file.tolerance, validated(ToleranceRule, keys, "The tolerance")],
+        "builtin_expectations": False,
+        "schedule": None,
+        "timeout": file.timeout if "timeout" in file.model_fields_set else _TIMEOUT,
+    }
+    suite = resolve_suite(path, file.model_copy(update=update), targets, reserializers, strict)
+    for pattern in skip_probes:
+        if not any(globs.matches(pattern, probe) for probe in PROBES):
+            raise UsageError(
+                f"{unknown_name('probe', pattern, PROBES)} `onnx-parity list` shows all."
+            )
+    kept = [
+        probe for probe in suite.probes if not any(globs.matches(p, probe) for p in skip_probes)
+    ]
+    return suite.model_copy(update={"probes": kept})

@@ -1,0 +1,228 @@
+"""The keys of a suite file. docs/configuration.md describes them."""
+
+import shlex
+import zoneinfo
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+from cronsim import CronSim, CronSimError
+from pydantic import Field, field_validator
+
+from onnx_parity.core.comparator.tolerance import Tolerance
+from onnx_parity.core.errors import UsageError, unknown_name
+from onnx_parity.core.plugins import is_reference
+from onnx_parity.core.results import globs
+from onnx_parity.core.results.check import BASELINE, case_id
+from onnx_parity.core.results.expectations import Expectation, Strict
+from onnx_parity.core.suites.names import RESERIALIZERS, REWRITES
+from onnx_parity.core.suites.tools import Releases, ReserializerSpec, TargetSpec
+
+
+class ToleranceRule(Strict):
+    case: str = "*"
+    output: str = "*"
+    target: str = "*"
+    atol: float | None = Field(default=None, ge=0)
+    rtol: float | None = Field(default=None, ge=0)
+    quantile: float | None = Field(default=None, gt=0, le=1)
+    exact: bool | None = None
+
+
+class Schedule(Strict):
+    cron: str
+    timezone: str = "UTC"
+    required: list[str] = Field(default_factory=list)  # beside the suite's own, once deployed
+
+    @field_validator("cron")
+    @classmethod
+    def _is_cron(cls, cron: str) -> str:
+        try:
+            CronSim(cron, datetime.now())
+        except CronSimError as error:
+            raise ValueError(f"{error}; write five fields, as in '0 2 * * *'") from None
+        return cron
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_zone(cls, zone: str) -> str:
+        try:
+            zoneinfo.ZoneInfo(zone)
+        except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(
+                unknown_name("time zone", zone, zoneinfo.available_timezones()).rstrip(".")
+            ) from None
+        return zone
+
+
+class FleetLimits(Strict):
+    deadline: float = Field(default=4 * 3600.0, gt=0)  # seconds, for all the shards of a run
+    patience: float = Field(default=300.0, gt=0)  # seconds, for a pool that has no worker
+
+
+class OwnModel(Strict):
+    name: str = Field(min_length=1)
+    estimator: str
+    onnx: str | None = None
+    data: str | None = None
+    trust: bool = False
+    plugins: list[str] = Field(default_factory=list)
+    skip_probes: list[str] = Field(default_factory=list)
+    columns: list[str] = Field(default_factory=list)
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+
+    @property
+    def case(self) -> str:
+        return case_id(self.name)
+
+
+class OwnCases(Strict):
+    """A user's source of several cases, whose ids are `models/NAME/...`."""
+
+    name: str = Field(min_length=1)
+
+    @property
+    def case(self) -> str:
+        return case_id(self.name)
+
+
+class TestFolder(OwnCases):
+    path: str
+
+
+class Cut(OwnCases):
+    onnx: str
+    operator: str
+    data: str | None = None
+    shapes: dict[str, list[int]] = Field(default_factory=dict)
+    oracle: Literal["ort-cpu-unoptimized", "reference"] = "ort-cpu-unoptimized"
+
+
+class ExpectationFile(Strict):
+    expectation: list[Expectation] = Field(default_factory=list)
+
+
+class Replay(Strict):
+    nights: int = Field(default=0, ge=0, le=100)
+    runs: list[str] = Field(default_factory=list)
+
+
+class SuiteFile(ExpectationFile, Releases):
+    """What a user writes. A key that is left out means everything built in."""
+
+    name: str | None = Field(default=None, min_length=1, max_length=100)
+    extends: str | None = None
+    cases: list[str] = Field(default=["*"], min_length=1)
+    exclude: list[str] = Field(default_factory=list)
+    catalogues: list[str] = Field(default_factory=list)
+    model: list[OwnModel] = Field(default_factory=list)
+    test_folder: list[TestFolder] = Field(default_factory=list)
+    cut: list[Cut] = Field(default_factory=list)
+    targets: list[str] | None = None
+    required: list[str] = Field(default_factory=list)
+    reserializers: list[str] | None = None
+    probes: list[str] | None = None
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    strict: bool = False
+    timeout: float = Field(default=120.0, gt=0)
+    tolerance: list[ToleranceRule] = Field(default_factory=list)
+    target: dict[str, TargetSpec] = Field(default_factory=dict)
+    reserializer: dict[str, ReserializerSpec] = Field(default_factory=dict)
+    expectation_files: list[str] = Field(default_factory=list)
+    builtin_expectations: bool = True
+    schedule: Schedule | None = None
+    fleet: FleetLimits = FleetLimits()
+    against_installed: bool = False
+    replay: Replay = Replay()
+    explain_seconds: float = Field(default=60.0, ge=0)
+
+    @field_validator("tolerance", mode="before")
+    @classmethod
+    def _one_table_is_a_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, dict) else value
+
+
+class Suite(Releases):
+    """A suite with nothing left to look up, as it is stored and handed to workers."""
+
+    name: str
+    folder: str  # where `module:function` references are looked for
+    accepted: str  # the file that `onnx-parity accept` writes to
+    cases: list[str]
+    exclude: list[str]
+    catalogues: list[str]
+    models: list[OwnModel]
+    known_targets: dict[str, TargetSpec]
+    chosen_targets: list[str]
+    required: list[str]  # globs: for each, a target that matches must be able to start
+    reserializers: list[str]
+    probes: list[str]
+    seed: int
+    strict: bool
+    timeout: float
+    tolerance: list[ToleranceRule]
+    expectations: list[Expectation]
+    schedule: Schedule | None
+    fleet: FleetLimits
+    known_reserializers: dict[str, ReserializerSpec] = Field(default_factory=dict)
+    test_folders: list[TestFolder] = Field(default_factory=list)
+    cuts: list[Cut] = Field(default_factory=list)
+    against_installed: bool = False
+    replay: Replay = Replay()
+    explain_seconds: float = 0.0
+    witnesses: list[str] = Field(default_factory=list)  # more targets, for explanations to show
+    source: str = ""  # what to give `onnx-parity run` for it
+    baseline_run: str | None = None  # to compare with, in place of the last complete one
+    narrowed: bool = False  # flags have changed what it checks, so its runs are no baseline
+
+    @property
+    def baseline(self) -> TargetSpec:
+        return self.known_targets[BASELINE]
+
+    @property
+    def targets(self) -> dict[str, TargetSpec]:
+        """The targets of the runtime stage."""
+        return {name: self.known_targets[name] for name in self.chosen_targets if name != BASELINE}
+
+    def reserializer(self, name: str) -> ReserializerSpec:
+        """`name` is a table's, a built-in one's, a `module:function` or a command line."""
+        if name in self.known_reserializers:
+            return self.known_reserializers[name]
+        if name in RESERIALIZERS or name in REWRITES:  # they have neither command nor function
+            return ReserializerSpec.model_construct(
+                kind="rewrite" if name in REWRITES else "lossless",
+                description=(RESERIALIZERS | REWRITES)[name],
+            )
+        if is_reference(name):
+            return ReserializerSpec(function=name)
+        return ReserializerSpec(command=shlex.split(name), timeout=self.timeout)
+
+    def reserializers_per(self, unit: Literal["file", "folder"]) -> list[str]:
+        folders = [name for name, spec in self.known_reserializers.items() if spec.per == "folder"]
+        return [name for name in self.reserializers if (name in folders) == (unit == "folder")]
+
+    def with_targets(self, names: Sequence[str]) -> "Suite":
+        """Replace the targets with `names`, if there are any. Each of those is required."""
+        for name in names:
+            if name not in self.known_targets:
+                raise UsageError(unknown_name("target", name, self.known_targets))
+        chosen: dict[str, Any] = {
+            "chosen_targets": list(names),
+            "required": list(map(globs.escape, names)),
+        }
+        chosen["narrowed"] = True
+        return self.model_copy(update=chosen) if names else self
+
+    def tolerance_for(self, case: str, target: str, output: str) -> Tolerance:
+        """Merge the rules that match. A later rule's keys replace an earlier one's."""
+        merged: dict[str, Any] = {}
+        for rule in self.tolerance:
+            if all(
+                map(globs.matches, (rule.case, rule.target, rule.output), (case, target, output))
+            ):
+                keys = rule.model_dump(exclude={"case", "output", "target"}, exclude_none=True)
+                if "atol" in keys or "rtol" in keys:
+                    merged.pop("exact", None)
+                merged |= keys
+        return Tolerance(**merged)

@@ -1,0 +1,112 @@
+"""Finds MLflow: the user's, or one embedded in the home."""
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
+
+from onnx_parity.core.errors import ParityError, describe, redact
+from onnx_parity.core.settings import apply_quiet_defaults, home, store_location
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+# On its own defaults, one call to a server that is down blocks for four minutes.
+_BOUNDED = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_UV_AUTO_DETECT": "false",  # else it attaches the lock file of the working folder
+}
+HOST, USUAL_PORT = "127.0.0.1", 5000
+_RUNS_PAGE = "?workflowType=machine_learning"  # without it the UI opens on its GenAI page
+
+
+@dataclass(frozen=True)
+class Connection:
+    client: "MlflowClient"
+    uri: str
+    experiment_id: str
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http://", "https://"))
+
+    def link(self, base: str | None = None, run_id: str | None = None, page: str = "") -> str:
+        """Without a server, the link is to where `onnx-parity ui` usually listens."""
+        own = self.uri if self.is_server else f"http://{HOST}:{USUAL_PORT}"
+        base = (
+            redact(base or os.environ.get("ONNX_PARITY_MLFLOW_URL") or own)
+            .replace("***@", "")
+            .rstrip("/")
+        )
+        run = f"/{run_id}" if run_id else ""
+        return f"{base}/#/experiments/{self.experiment_id}/runs{run}{page}{_RUNS_PAGE}"
+
+
+def artifact_root() -> str:
+    """Without a server to decide, artifacts go where the store is."""
+    store = store_location()
+    return (
+        f"{store.rstrip('/')}/mlflow" if store.startswith("s3://") else home("mlartifacts").as_uri()
+    )
+
+
+def connect() -> Connection:
+    apply_quiet_defaults()
+    for key, value in _BOUNDED.items():
+        os.environ.setdefault(key, value)
+    import mlflow
+    from mlflow.exceptions import MlflowException
+
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "onnx-parity"
+    with FileLock(home() / "mlflow.lock"):  # two processes that create one database collide
+        uri = os.environ.get("MLFLOW_TRACKING_URI") or _embedded_database()
+        mlflow.set_tracking_uri(uri)
+        client = mlflow.MlflowClient(uri)
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
+            location = None if uri.startswith(("http", "databricks")) else artifact_root()
+            try:
+                return Connection(client, uri, client.create_experiment(name, location))
+            except MlflowException:  # another machine may have been quicker
+                if (experiment := client.get_experiment_by_name(name)) is None:
+                    raise
+    if experiment.lifecycle_stage != "active":
+        client.restore_experiment(experiment.experiment_id)
+    return Connection(client, uri, experiment.experiment_id)
+
+
+def _embedded_database() -> str:
+    """Create the database under another name, so that an interruption leaves no half-made one."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    path = home() / "mlflow.db"
+    if not path.exists():
+        draft = path.with_name("mlflow.db.partial")
+        for leftover in path.parent.glob(f"{draft.name}*"):
+            leftover.unlink()
+        SqlAlchemyStore(f"sqlite:///{draft}", home("mlartifacts").as_uri()).engine.dispose()
+        draft.rename(path)
+    return f"sqlite:///{path}"
+
+
+def reach() -> Connection:
+    """Connect, or say what to check."""
+    try:
+        return connect()
+    except ParityError:
+        raise
+    except Exception as error:
+        fix = "Check MLFLOW_TRACKING_URI, and that the server is up."
+        if "403" in str(error):
+            fix = "Add this host name to the server's --allowed-hosts."
+        raise ParityError(f"Cannot reach MLflow: {describe(error, 300)}. {fix}") from error
+
+
+def examine() -> str:
+    return reach().uri

@@ -1,0 +1,1 @@
+"""Runs ONNX models: targets, supervised processes, and environments with other releases."""

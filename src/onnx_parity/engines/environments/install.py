@@ -1,0 +1,134 @@
+"""An environment is a folder of the packages that differ, which a worker puts first on its path.
+
+So one that names a runtime holds that runtime, and NumPy only if it needs another.
+"""
+
+import functools
+import hashlib
+import importlib
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+from filelock import FileLock
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from onnx_parity.core.errors import describe
+from onnx_parity.core.settings import home
+from onnx_parity.engines.environments.index import UnmadeError, resolve, uv
+from onnx_parity.engines.processes.child import NativeFaultError
+from onnx_parity.engines.processes.worker import Worker
+
+# What must still work beside a package that changes, if the two are used together.
+BUILD_STACK = ("scikit-learn", "skl2onnx", "onnx", "onnxruntime")
+_MODULES = {
+    "scikit-learn": "sklearn",
+    "protobuf": "google.protobuf",
+    "onnxruntime-gpu": "onnxruntime",
+}
+
+
+def _name(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)
+
+
+def versions_in(pins: Sequence[str]) -> dict[str, str]:
+    return {_name(pin): pin.partition("==")[2] for pin in pins if _is_pin(pin)}
+
+
+def _is_pin(requirement: str) -> bool:
+    parsed = Requirement(requirement)
+    operators = [(s.operator, s.version.endswith("*")) for s in parsed.specifier]
+    return operators == [("==", False)] and not parsed.extras and not parsed.marker
+
+
+@functools.cache
+def _installed() -> list[str]:
+    found = {canonicalize_name(d.name): d.version for d in metadata.distributions() if d.name}
+    return sorted(f"{name}=={version}" for name, version in found.items())
+
+
+def pinned(requirements: Sequence[str], prereleases: bool, beside: Sequence[str] = ()) -> list[str]:
+    """Return the newest releases that meet `requirements`, and whatever else they need changed."""
+    named, installed = set(map(_name, requirements)), _installed()
+    flags = ["--prerelease=allow"] * prereleases
+    flags += [f"--refresh-package={_name(r)}" for r in requirements if not _is_pin(r)]
+    if "onnxruntime-gpu" in named:  # it stands in for the plain build
+        beside = [name for name in beside if name != "onnxruntime"]
+    kept = [pin for pin in installed if _name(pin) not in named]
+    try:
+        pins = resolve([*requirements, *beside], *flags, preferred=kept)
+    except UnmadeError as error:
+        raise _unmade(requirements, error) from None
+    return [pin for pin in pins if _name(pin) in named or pin not in installed]
+
+
+def settled(requirements: Sequence[str], prereleases: bool, beside: Sequence[str]) -> list[str]:
+    is_exact = all(map(_is_pin, requirements))
+    return list(requirements) if is_exact else pinned(requirements, prereleases, beside)
+
+
+def make(
+    requirements: Sequence[str], prereleases: bool = False, beside: Sequence[str] = ()
+) -> Path:
+    """Return the folder. Once made for exact versions, it is found without asking the index."""
+    requirements, installed = settled(requirements, prereleases, beside), _installed()
+    key = repr((sorted(requirements), list(beside), sys.version_info[:2], installed))
+    name = f"{min(map(_name, requirements))}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    folder, draft = home("environments") / name, home("environments") / f"{name}.partial"
+    with FileLock(folder.with_name(f"{name}.lock")):
+        if not folder.is_dir():
+            wanted = [p for p in pinned(requirements, prereleases, beside) if p not in installed]
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            try:
+                if wanted:
+                    uv("install", "--no-deps", "--compile-bytecode", "--target", draft, *wanted)
+            except UnmadeError as error:
+                raise _unmade(requirements, error) from None
+            draft.rename(folder)
+    return folder
+
+
+def _unmade(requirements: Sequence[str], error: Exception) -> UnmadeError:
+    return UnmadeError(
+        f"The environment for {' '.join(requirements)} cannot be made: {describe(error, 400)}"
+    )
+
+
+def settings_for(folder: Path) -> dict[str, str]:
+    """Return the variables that put a process in the environment."""
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")]))}
+
+
+def verify(folder: Path, requirements: Sequence[str], modules: Sequence[str]) -> None:
+    """The job that proves, in such a process, that these releases are the ones that load."""
+    for requirement in map(Requirement, requirements):
+        name = canonicalize_name(requirement.name)
+        version = metadata.version(name)
+        if not requirement.specifier.contains(version, prereleases=True):
+            raise UnmadeError(f"{name} {version} is what loads, and not {requirement}.")
+    try:
+        for module in modules:
+            importlib.import_module(module)
+    except Exception as error:
+        raise _unmade(requirements, error) from None
+    for name in (canonicalize_name(d.name) for d in metadata.distributions(path=[str(folder)])):
+        file = getattr(
+            sys.modules.get(_MODULES.get(name, name.replace("-", "_"))), "__file__", None
+        )
+        if file and not Path(file).is_relative_to(folder):
+            raise UnmadeError(f"{name} loads from {file}, and not from its environment.")
+
+
+def prove(
+    worker: Worker, folder: Path, requirements: Sequence[str], modules: Sequence[str]
+) -> None:
+    try:
+        worker.call(verify, folder, requirements, modules)
+    except NativeFaultError as fault:
+        raise UnmadeError(f"The environment for {' '.join(requirements)} {fault}") from None

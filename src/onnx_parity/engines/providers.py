@@ -1,0 +1,99 @@
+"""Puts an onnxruntime session on an execution provider, and proves what ran there.
+
+One path serves every provider. Asking for one proves nothing: onnxruntime falls back to the CPU
+with no more than a line in its log.
+"""
+
+import contextlib
+import functools
+import importlib
+import os
+import subprocess
+from typing import Any
+
+import onnxruntime
+
+from onnx_parity.core.suites.tools import TargetSpec
+from onnx_parity.engines.session import UnavailableError
+
+_CUDA = "CUDAExecutionProvider"
+_GPU_BUILD = "Install the GPU build: uv sync --group gpu --no-install-package onnxruntime"
+_NO_ADAPTER = "Install a GPU driver; docs/gpu.md also shows how to use a software one"
+_SOFTWARE_DRIVERS = ("lvp_icd", "swiftshader")
+
+
+@functools.cache
+def _register(plugin: str) -> None:
+    try:
+        library = importlib.import_module(plugin).get_library_path()
+    except ImportError as error:
+        package = plugin.replace("_", "-")
+        raise UnavailableError(f"{package} is not installed. Install that package.") from error
+    onnxruntime.register_execution_provider_library(plugin, library)
+
+
+@functools.cache
+def _preload() -> None:
+    onnxruntime.preload_dlls()  # the CUDA libraries that pip installed
+
+
+def _devices(spec: TargetSpec) -> list[Any]:
+    """Return the devices that a plugin offers, hardware first."""
+    if spec.plugin is None:
+        return []
+    _register(spec.plugin)
+    offered = [device for device in onnxruntime.get_ep_devices() if device.ep_name == spec.provider]
+    if not offered:
+        raise UnavailableError(f"{spec.provider} found no device. {_NO_ADAPTER}.")
+    return sorted(offered, key=_is_cpu)
+
+
+def _is_cpu(offer: Any) -> bool:
+    return bool(offer.device.type == onnxruntime.OrtHardwareDeviceType.CPU)
+
+
+def attach(options: Any, spec: TargetSpec) -> list[Any] | None:
+    """Set up `options`, and return the `providers` argument of the session."""
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    if devices := _devices(spec):
+        options.add_provider_for_devices(devices[:1], spec.provider_options)
+        return None
+    if spec.provider not in onnxruntime.get_available_providers():
+        fix = _GPU_BUILD if spec.provider == _CUDA else "Install a build that has it"
+        raise UnavailableError(f"this onnxruntime has no {spec.provider}. {fix}")
+    _preload()
+    return [(spec.provider, spec.provider_options), "CPUExecutionProvider"]
+
+
+def nodes_placed(session: Any, provider: str) -> int | None:
+    """Count the nodes on `provider`, copies to and from it aside. None means unknown."""
+    if provider not in session.get_providers():
+        raise UnavailableError(
+            f"onnxruntime fell back to the CPU, as {provider} did not start. Check its driver."
+        )
+    groups: Any = getattr(session, "get_provider_graph_assignment_info", list)()
+    if not groups:
+        return None
+    placed = [node for group in groups if group.ep_name == provider for node in group.get_nodes()]
+    return sum(not node.op_type.startswith("Memcpy") for node in placed)
+
+
+def device_of(spec: TargetSpec) -> str:
+    if spec.provider == "CPUExecutionProvider":
+        return "cpu"
+    if not (devices := _devices(spec)):
+        return (spec.provider == _CUDA and _nvidia_name()) or str(spec.provider)
+    drivers = " ".join(os.environ.get(name, "") for name in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES"))
+    if _is_cpu(devices[0]) or any(name in drivers for name in _SOFTWARE_DRIVERS):
+        return "software GPU"
+    device = devices[0].device
+    return str(device.metadata.get("Description") or f"{device.vendor} GPU {device.device_id:#06x}")
+
+
+@functools.cache
+def _nvidia_name() -> str | None:
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+    command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader", f"--id={first}"]
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        return subprocess.check_output(command, text=True, timeout=10).strip()
+    return None

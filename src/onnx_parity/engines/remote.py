@@ -1,0 +1,58 @@
+"""A target that names requirements: its engine runs in a process of that environment."""
+
+import collections
+import itertools
+from dataclasses import replace
+
+from onnx_parity.core.files import Source
+from onnx_parity.core.suites.tools import TargetSpec
+from onnx_parity.engines.environments.install import make, prove, settings_for
+from onnx_parity.engines.processes.pool import native_worker
+from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.engines.session import Feeds, Session, open_session
+
+_KEPT = 4
+_MODULES = {"onnxruntime": ["onnxruntime"], "reference": ["onnx.reference"]}
+_numbers = itertools.count()
+_workers: dict[tuple[str, ...], Worker] = {}  # they end with this process
+_sessions: collections.OrderedDict[int, Session] = collections.OrderedDict()  # in such a worker
+
+
+def _worker(spec: TargetSpec) -> Worker:
+    key = tuple(spec.requirements)
+    if key not in _workers:
+        folder = make(spec.requirements, spec.prereleases, ["onnx"])
+        worker = native_worker(settings_for(folder))
+        try:
+            prove(worker, folder, key, ["onnx", *_MODULES.get(spec.engine, [])])
+        except Exception:
+            worker.__exit__()
+            raise
+        _workers[key] = worker
+    return _workers[key]
+
+
+def load(source: Source, spec: TargetSpec, folder: str | None) -> Session:
+    worker, number = _worker(spec), next(_numbers)
+    opening = (number, source, spec.model_copy(update={"requirements": []}), folder)
+
+    def run(feeds: Feeds) -> dict[str, object]:
+        outputs = worker.call(run_there, number, feeds)
+        if outputs is None:  # that process has crashed since, or has had to make room
+            worker.call(open_there, *opening)
+            outputs = worker.call(run_there, number, feeds)
+        return outputs or {}
+
+    facts = worker.call(open_there, *opening)
+    return replace(facts, run=run)
+
+
+def open_there(number: int, source: Source, spec: TargetSpec, folder: str | None) -> Session:
+    _sessions[number] = open_session(spec, source, folder)
+    if len(_sessions) > _KEPT:
+        _sessions.popitem(last=False)
+    return replace(_sessions[number], run=dict)  # all but what cannot leave this process
+
+
+def run_there(number: int, feeds: Feeds) -> dict[str, object] | None:
+    return dict(_sessions[number].run(feeds)) if number in _sessions else None

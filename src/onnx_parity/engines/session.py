@@ -1,0 +1,107 @@
+"""Loads a model on a target, whatever its engine. A new engine is one `load` function."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx_parity.core.comparator.leaves import Leaves, flatten
+from onnx_parity.core.errors import ParityError
+from onnx_parity.core.files import Source
+from onnx_parity.core.plugins import is_reference, resolve
+from onnx_parity.core.suites.tools import TargetSpec
+from onnx_parity.engines import targets
+from onnx_parity.engines.declared_support import declared_lack
+
+Feeds = Mapping[str, Any]
+Run = Callable[[Feeds], Mapping[str, object]]
+
+
+class UnsupportedError(ParityError):
+    """The engine says that it lacks an operator or a type. Nothing else may become a skip."""
+
+    failure_type = "unsupported"
+
+
+class UnavailableError(ParityError):
+    """The target cannot start on this machine, whatever the model."""
+
+    failure_type = "unavailable"
+
+
+@dataclass
+class Exchange:
+    """What passes beside the values of one call, for engines that are programs."""
+
+    like: Leaves | None = None  # in: the outputs that are expected, for their types and shapes
+    device_work: int | None = None  # out: how much of that call is shown to have run on the device
+
+
+@dataclass(frozen=True)
+class Session:
+    """What an engine's `load(source, spec)` returns."""
+
+    run: Run
+    device: str = "cpu"
+    device_nodes: int | None = None  # on a device: how many nodes are shown to be placed on it
+    takes_one_row: bool = False  # the first axis of its inputs is fixed at one
+    exchange: Exchange = field(default_factory=Exchange)
+
+    def __call__(self, feeds: Feeds, like: Leaves | None = None) -> Leaves:
+        """`like` holds for later calls too, until another is given."""
+        self.exchange.like = self.exchange.like if like is None else like
+        self.exchange.device_work = None
+        rows: Iterable[Sequence[Any]]
+        if any(map(_is_maps, feeds.values())):  # maps come one at a time
+            rows = zip(*feeds.values(), strict=True)
+        elif self.takes_one_row and all(len(value) > 1 for value in feeds.values()):
+            rows = zip(*(np.copy(value)[:, None] for value in feeds.values()), strict=True)
+        else:
+            # Copies, so that an engine which writes to its inputs cannot affect the next one.
+            return flatten(self.run({name: _copied(value) for name, value in feeds.items()}))
+        answers = [flatten(self.run(dict(zip(feeds, row, strict=True)))) for row in rows]
+        return {
+            name: first
+            if name.endswith("{keys}")
+            else np.concatenate([np.atleast_1d(answer[name]) for answer in answers])
+            for name, first in answers[0].items()
+        }
+
+    @property
+    def placed(self) -> int | None:
+        """The proof of the device's work in the last call."""
+        work = self.exchange.device_work
+        return self.device_nodes if work is None else work
+
+
+def _is_maps(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict) for item in value[:1])
+
+
+def _copied(value: Any) -> Any:
+    return copy.deepcopy(value) if value is None or isinstance(value, list) else np.copy(value)
+
+
+def proto_of(source: Source, *, with_data: bool = True) -> onnx.ModelProto:
+    if isinstance(source, bytes):
+        return onnx.load_from_string(source)
+    return onnx.load(source, "protobuf", load_external_data=with_data)
+
+
+def open_session(spec: TargetSpec, source: Source, folder: str | None = None) -> Session:
+    declares = spec.lacks or spec.lacks_types or spec.supports != ["*"]
+    if declares and (lack := declared_lack(spec, proto_of(source, with_data=False))):
+        raise UnsupportedError(lack)
+    if spec.requirements:
+        from onnx_parity.engines import remote  # which imports this module
+
+        return remote.load(source, spec, folder)
+    if spec.backend:
+        resolve(spec.backend, folder)  # the module may lie beside the suite file
+    is_builtin = not is_reference(spec.engine)
+    load = resolve(f"{targets.__name__}.{spec.engine}:load" if is_builtin else spec.engine, folder)
+    session: Session = load(source, spec)
+    return session

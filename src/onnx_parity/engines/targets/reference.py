@@ -1,0 +1,61 @@
+"""ONNX's reference evaluator: a witness, not the truth."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from graphlib import TopologicalSorter
+
+import numpy as np
+import onnx
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
+
+from onnx_parity.core.errors import describe
+from onnx_parity.core.files import Source
+from onnx_parity.core.graphs import all_nodes
+from onnx_parity.core.suites.tools import TargetSpec
+from onnx_parity.engines.session import Feeds, Session, UnsupportedError, proto_of
+
+_LACKS_OPERATOR = re.compile(r"(?:No registered implementation for operator|Node type) '(\w+)'")
+
+
+@contextlib.contextmanager
+def _declining() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # NotImplementedError is one
+        if lacking := _LACKS_OPERATOR.search(str(error)):
+            raise UnsupportedError(f"it has no operator {lacking[1]}") from error
+        if " not implemented" in str(error):
+            raise UnsupportedError(describe(error, 200)) from error
+        raise
+
+
+def load(source: Source, spec: TargetSpec, extra: list[type[OpRun]] | None = None) -> Session:
+    model = proto_of(source)
+    _sort_functions(model)
+    with _declining():
+        evaluator = ReferenceEvaluator(model, new_ops=extra)
+
+    def run(feeds: Feeds) -> dict[str, object]:
+        with _declining(), np.errstate(all="ignore"):
+            outputs = evaluator.run(None, dict(feeds))
+        return dict(zip(evaluator.output_names, outputs, strict=True))
+
+    return Session(run)
+
+
+def _sort_functions(model: onnx.ModelProto) -> None:
+    """The evaluator needs each local function after those that it calls."""
+    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+    calls = {}
+    for key, function in functions.items():
+        nodes = all_nodes(onnx.ModelProto(functions=[function]))
+        calls[key] = {
+            (node.domain, node.op_type, node.overload) for node in nodes
+        } & functions.keys()
+    ordered = onnx.ModelProto(
+        functions=[functions[key] for key in TopologicalSorter(calls).static_order()]
+    )
+    del model.functions[:]
+    model.functions.extend(ordered.functions)

@@ -1,0 +1,144 @@
+"""`Framework`: all that is particular to one training library."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import onnx
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.inputs.readers.layout import Column
+from onnx_parity.inputs.structure import Structure
+
+
+@dataclass(frozen=True)
+class Role:
+    """What one output of an export stands for."""
+
+    method: str
+    column: int | None = None  # it holds one class's column of the scores
+    # Two classes have one margin d, exported as (-d, d); an SVC without `raw_scores` has (d, -d).
+    opposed: bool = False
+    indexed: bool = False  # it has each class's index in place of its label
+    total: float = 0.0  # one-vs-one counts a vote into d, and has (1 - d, d)
+
+
+@dataclass(frozen=True)
+class Binding:
+    """The roles of all outputs of an export."""
+
+    roles: dict[str, Role]
+    unmatched: list[str]  # outputs that stand for nothing
+    lacking: list[str]  # methods that no output stands for
+    may_lack: bool = False  # a user may have pruned an output on purpose
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    source: "Framework"
+    rows: Any  # its right input
+
+
+@dataclass(frozen=True, eq=False)
+class Framework(ABC):
+    """Each library has a subclass, and an instance wraps one fitted model of that library."""
+
+    model: Any
+
+    library: ClassVar[str]  # its name in messages, and on the package index
+    mlflow_flavor: ClassVar[str]
+
+    # Finding and loading a model
+
+    @classmethod
+    @abstractmethod
+    def recognises(cls, model: Any) -> bool: ...
+
+    @classmethod
+    @abstractmethod
+    def load(cls, path: Path, location: str, trusted: bool, notes: list[str]) -> Any:
+        """Return the model in a file, or None if the file is not of this library."""
+
+    @abstractmethod
+    def require_fitted(self) -> None:
+        """Raise a `UsageError` unless the model can answer."""
+
+    # Its inputs
+
+    @property
+    @abstractmethod
+    def column_names(self) -> list[Any] | None: ...
+
+    @abstractmethod
+    def columns(self, exported: onnx.ModelProto | None = None) -> list[Column]:
+        """Say how to read a data file for it."""
+
+    @abstractmethod
+    def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
+        """Put a batch of columns into the container that the model takes."""
+
+    # Its outputs
+
+    @abstractmethod
+    def call(self, method: str, rows: Any) -> Any: ...
+
+    @abstractmethod
+    def main_roles(self, options: Mapping[str, Any]) -> list[Role]:
+        """Return the outputs that the converter writes under these options, in order."""
+
+    @abstractmethod
+    def bind(self, exported: onnx.ModelProto, options: Mapping[str, Any]) -> Binding:
+        """Return the roles in a file that the converter made with these options."""
+
+    @abstractmethod
+    def possible_bindings(self, exported: onnx.ModelProto) -> Iterable[Binding]:
+        """Return the roles that a file may have under any options, the most usual first."""
+
+    @property
+    @abstractmethod
+    def is_classifier(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def classes(self) -> list[Any] | None:
+        """The label of each column of scores, where there is one label per row."""
+
+    def tie_breaks(self) -> Iterator["Framework"]:
+        """Yield copies that choose otherwise where several answers are equally right."""
+        return iter(())
+
+    def tied_rows(self, rows: Any) -> list[int]:
+        """Return the rows that have several equally right answers."""
+        return []
+
+    # Its parts
+
+    @abstractmethod
+    def structure(self) -> Structure:
+        """Return its trees, categories and words, from which every probe is made."""
+
+    def steps(self, rows: Any) -> Iterator[Step]:
+        """Yield the steps or branches that it consists of."""
+        return iter(())
+
+    @property
+    def is_chain(self) -> bool:
+        """Whether each of its steps feeds the next."""
+        return False
+
+    # Converting it
+
+    @abstractmethod
+    def convert(self, rows: Any, name: str) -> tuple[onnx.ModelProto, dict[str, Any]]:
+        """Return the stock export, and the converter options that made it."""
+
+    def conversion_advice(self, message: str, error: Exception) -> str:
+        """Return the message of a failed conversion, with what to do about it."""
+        return message
+
+    def similar_cases(self, traits: Sequence[str]) -> Iterable[str]:
+        """Return the ids that the catalogue would give to its parts, the most specific first."""
+        return ()

@@ -1,0 +1,173 @@
+"""The `Runner` for a fitted model. It lays the model's answers out as an export's outputs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx_parity.core.comparator.leaves import Array, Leaves, as_array, flatten, kind_of
+from onnx_parity.core.errors import UsageError, describe
+from onnx_parity.core.results.check import REAL_INPUTS
+from onnx_parity.core.storage.bundle import Batch
+from onnx_parity.engines.runner import Function, Result, Runner
+from onnx_parity.engines.session import Feeds
+from onnx_parity.frameworks.base import Framework, Role
+from onnx_parity.inputs.columns import Columns, take
+from onnx_parity.inputs.feeding import Feeder
+from onnx_parity.inputs.table import Table
+
+Answers = dict[str, Any]  # by method
+_MOST_REPEATS = 8  # tie-breaks in a row that give nothing new
+
+
+@dataclass(eq=False)
+class SourceRunner(Runner):
+    source: Framework
+    feeder: Feeder
+    roles: Mapping[str, Role]
+    types: Mapping[str, onnx.TypeProto]
+    is_users: bool = False  # then real rows that it refuses are bad input, and no result
+
+    must_accept = REAL_INPUTS
+    is_source = True
+
+    @classmethod
+    def of(
+        cls, source: Framework, rows: Any, exported: onnx.ModelProto, roles: Mapping[str, Role]
+    ) -> "SourceRunner":
+        types = {output.name: output.type for output in exported.graph.output}
+        feeder = Feeder(exported, Table(rows))
+        running = "get the expected outputs"
+        return cls(source.library, source, feeder, roles, types, running=running, may_reject=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.like: Leaves = {}  # outputs of the export, whose shapes choose among valid layouts
+
+    def batch(self, name: str, columns: Columns, part: int = 0) -> Batch:
+        return Batch(name, len(columns[0]), self.feeder.feeds(columns), part=part, columns=columns)
+
+    def ask(self, columns: Columns) -> Answers:
+        # Rows are built anew for each method, since `copy=False` lets one overwrite them.
+        with np.errstate(all="ignore"):
+            return {
+                method: self.source.call(method, self.feeder.table.build(columns))
+                for method in dict.fromkeys(role.method for role in self.roles.values())
+            }
+
+    def _compute(self, batch: Batch, like: Leaves | None) -> Result:
+        try:
+            return Result({}, raw=self.ask(self._columns(batch)))
+        except Exception as error:
+            if self.is_users and batch.name == "data":
+                message = f"The estimator itself refuses the rows: {describe(error, 300)}"
+                raise UsageError(message) from error
+            raise
+
+    def _columns(self, batch: Batch) -> Columns:
+        return self.feeder.columns_of(batch.feeds) if batch.columns is None else batch.columns
+
+    def laid_out_like(self, result: Result, actual: Leaves) -> Leaves:
+        self.like = actual or self.like
+        return flatten(self.outputs(result.raw))
+
+    def near(self, batch: Batch) -> Function:
+        def answer(feeds: Feeds) -> Leaves:
+            if batch.columns is None:
+                return flatten(self.outputs(self.ask(self.feeder.columns_of(feeds))))
+            return flatten(self.outputs(self.ask(self.feeder.columns(dict(feeds), batch.columns))))
+
+        return answer
+
+    def margins(self, batch: Batch) -> Array | None:
+        if not any(role.method == "predict_proba" for role in self.roles.values()):
+            return None
+        try:
+            rows = self.feeder.table.build(self._columns(batch))
+            return as_array(self.source.call("decision_function", rows))
+        except Exception:
+            return None
+
+    def tie_breaks(self, batch: Batch) -> Iterator[Leaves]:
+        for other in self.source.tie_breaks():
+            yield flatten(self.outputs(replace(self, source=other).ask(self._columns(batch))))
+
+    def recorded(self, batch: Batch, result: Result) -> Batch:
+        """Return the batch with all that later stages need, since they cannot ask the model."""
+        outputs, columns = self.outputs(result.raw), self._columns(batch)
+        expected = {name: _as_type(value, self.types[name]) for name, value in outputs.items()}
+        tied = self.source.tied_rows(self.feeder.table.build(columns))
+        others = self._tie_breaks_in(batch, tied, flatten(outputs)) if tied else {}
+        return Batch(batch.name, batch.rows, batch.feeds, expected, tied, tie_breaks=others)
+
+    def _tie_breaks_in(self, batch: Batch, rows: list[int], expected: Leaves) -> Leaves:
+        """Return the distinct outputs of some rows under other tie-breaks, stacked."""
+        axes = {  # multi-output models put the targets before the rows
+            name: leaf.shape.index(batch.rows)
+            for name, leaf in expected.items()
+            if batch.rows in leaf.shape[:2]
+        }
+        found: dict[str, Leaves] = {}
+        repeats = 0
+        for leaves in self.tie_breaks(replace(batch, columns=take(self._columns(batch), rows))):
+            moved = {name: np.moveaxis(leaves[name], axis, 0) for name, axis in axes.items()}
+            by_row = {name: leaf for name, leaf in moved.items() if len(leaf) == len(rows)}
+            key = repr([leaf.tolist() for leaf in by_row.values()])
+            repeats = repeats + 1 if key in found else 0
+            found[key] = by_row
+            if repeats >= _MOST_REPEATS:
+                break
+        names = next(iter(found.values()), {})
+        return {name: np.stack([leaves[name] for leaves in found.values()]) for name in names}
+
+    def outputs(self, answers: Answers) -> dict[str, Any]:
+        """Apply the converter's conventions. Any other difference of shape stays, and fails."""
+        return {
+            name: self._output(role, answers[role.method], self.types[name], self.like.get(name))
+            for name, role in self.roles.items()
+        }
+
+    def _output(self, role: Role, answer: Any, declared: onnx.TypeProto, got: Array | None) -> Any:
+        is_zipmap = declared.sequence_type.elem_type.HasField("map_type")
+        if isinstance(answer, list):  # an array per target, of a multi-output classifier
+            arrays = [as_array(item) for item in answer]
+            if declared.HasField("sequence_type") or len({a.shape for a in arrays}) > 1:
+                return arrays
+            answer = np.stack(arrays)
+        array = as_array(answer)
+        # Not the declared shape, which skl2onnx gets wrong in both directions.
+        row_shape = got.shape[1:] if got is not None and got.ndim else None
+        if (
+            role.method == "decision_function"
+            and array.ndim == 1
+            and self.source.is_classifier
+            and (is_zipmap or row_shape == (2,) or role.column is not None)
+        ):
+            pair = [array, -array] if role.opposed else [role.total - array, array]
+            array = np.stack(pair, axis=1)
+        labels = self.source.classes or []
+        classes = list(range(len(labels))) if role.indexed else labels
+        if role.method == "predict" and self.source.is_classifier:
+            if role.indexed:
+                array = np.searchsorted(as_array(labels), array)
+            array = _as_type(array, declared)  # labels such as 1.0 are exported as integers
+        if is_zipmap and array.shape[1:] == (len(classes),):
+            return [dict(zip(classes, row, strict=True)) for row in array.tolist()]
+        if role.column is not None:
+            array = array[:, role.column]
+        if array.ndim and row_shape is not None and {array.shape[1:], row_shape} == {(), (1,)}:
+            return array.reshape(-1, *row_shape)
+        return array
+
+
+def _as_type(value: Any, declared: onnx.TypeProto) -> Any:
+    if isinstance(value, list):
+        return [_as_type(item, declared.sequence_type.elem_type) for item in value]
+    if isinstance(value, dict) or kind_of(value) == "string" or not declared.tensor_type.elem_type:
+        return value
+    with np.errstate(all="ignore"):
+        cast = value.astype(onnx.helper.tensor_dtype_to_np_dtype(declared.tensor_type.elem_type))
+    only_rounds = kind_of(value) == kind_of(cast) == "float"
+    return cast if only_rounds or (kind_of(cast) != "string" and (cast == value).all()) else value

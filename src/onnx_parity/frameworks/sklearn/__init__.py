@@ -1,0 +1,1 @@
+"""Everything that is particular to scikit-learn and its converter, skl2onnx."""

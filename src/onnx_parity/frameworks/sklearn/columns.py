@@ -1,0 +1,124 @@
+"""What an estimator says of its input: the names and types of its columns, and their container."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.errors import UsageError
+from onnx_parity.core.graphs import real_inputs
+from onnx_parity.frameworks.sklearn.parts import members, parts
+from onnx_parity.inputs.readers.layout import Column, plain
+
+_MOST_MEMBERS = 10
+
+
+def takes_one_list(estimator: Any) -> bool:
+    """Tell whether it takes documents or labels, on one axis, and not a table."""
+    return getattr(estimator, "n_features_in_", None) is None and any(
+        hasattr(part.estimator, "build_analyzer")
+        or type(part.estimator).__name__.startswith("Label")
+        for part in parts(estimator)
+    )
+
+
+def columns_of(estimator: Any, model: onnx.ModelProto | None = None) -> list[Column]:
+    counts = (getattr(part.estimator, "n_features_in_", None) for part in parts(estimator))
+    count = 1 if takes_one_list(estimator) else next(filter(None, counts), None)
+    if count is None:
+        raise UsageError(
+            f"The {type(estimator).__name__} does not say which columns it takes, so a file cannot "
+            "be read for it. Give the rows to onnx_parity.check in Python."
+        )
+    names = getattr(estimator, "feature_names_in_", [None] * count)
+    found: dict[int, Column] = {}
+    _trace(estimator, list(range(count)), found)
+    columns = [
+        replace(found.get(n, Column(kind="unused")), name=name) for n, name in enumerate(names)
+    ]
+    inputs = real_inputs(model) if model else []
+    types = {plain(value.name): value.type.tensor_type.elem_type for value in inputs}
+    only = next(iter(types.values())) if len(types) == 1 else None
+    return [_typed(column, types.get(plain(column.name), only)) for column in columns]
+
+
+def _typed(column: Column, element: int | None) -> Column:
+    if element is None or column.kind == "text":
+        return column
+    kind = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element or onnx.TensorProto.FLOAT)).kind
+    if kind == "f":
+        return column if column.kind == "integer" else replace(column, kind="number")
+    return replace(column, kind="text" if kind == "O" else "integer")
+
+
+def _trace(estimator: Any, indices: list[int], found: dict[int, Column]) -> None:
+    """Record what the first step that reads each of the columns `indices` takes it for."""
+    if isinstance(estimator, Pipeline):
+        steps = [step for _, step in estimator.steps if hasattr(step, "fit")]
+        markers = []
+        while len(steps) > 1 and hasattr(steps[0], "statistics_"):  # an imputer keeps its columns
+            markers.append(steps.pop(0))
+        _trace(steps[0] if steps else "passthrough", indices, found)
+        for imputer in markers:
+            marker = imputer.missing_values
+            for index in (index for index in indices if index in found):
+                known = found[index].known | ({marker} if isinstance(marker, str) else set())
+                found[index] = replace(
+                    found[index], known=known, takes_nan=not isinstance(marker, str)
+                )
+    elif isinstance(estimator, ColumnTransformer):
+        for name, transformer, _ in estimator.transformers_:
+            chosen = [indices[n] for n in estimator._transformer_to_input_indices[name]]
+            if chosen and transformer != "drop":
+                _trace(transformer, chosen, found)
+    elif isinstance(estimator, FeatureUnion):
+        for _, transformer in estimator.transformer_list:
+            _trace(transformer, indices, found)
+    elif len(described := _described(estimator, len(indices))) == len(indices):
+        found |= dict(zip(indices, described, strict=True))
+    else:
+        if hasattr(estimator, "fit") and not hasattr(estimator, "estimators_features_"):
+            for member in members(estimator)[:_MOST_MEMBERS]:  # each gets the same columns
+                _trace(member, indices, found)
+            if any(index in found for index in indices) and members(estimator):
+                return
+        found |= {index: Column() for index in indices if index not in found}
+
+
+def takes_columns(estimator: Any) -> bool:
+    """Tell whether it picks columns out of its input, and so needs them apart."""
+    return any(isinstance(part.estimator, ColumnTransformer) for part in parts(estimator))
+
+
+def _described(estimator: Any, count: int) -> list[Column]:
+    if hasattr(estimator, "build_analyzer"):
+        return [Column(kind="text")] * count
+    if getattr(estimator, "statistics_", np.zeros(0)).dtype == object:
+        return [replace(_categorical([value]), takes_nan=True) for value in estimator.statistics_]
+    if type(estimator).__name__ in ("LabelEncoder", "LabelBinarizer"):
+        return [_categorical(estimator.classes_.tolist())]
+    return [_categorical(values.tolist()) for values in getattr(estimator, "categories_", [])]
+
+
+def _categorical(values: Sequence[Any]) -> Column:
+    present = [value for value in values if value is not None and value == value]
+    if any(isinstance(value, str) for value in present):
+        return Column(None, "text", frozenset(map(str, present)), len(present) < len(values))
+    return Column(kind="integer" if all(isinstance(v, int) for v in present) else "number")
+
+
+def as_rows(estimator: Any, columns: Sequence[Column], batch: Sequence[Array]) -> Any:
+    """Put a batch of columns into the container that the estimator was fitted on."""
+    if takes_one_list(estimator):
+        return batch[0]
+    if columns[0].name is not None:
+        return pd.DataFrame(
+            {column.name: part for column, part in zip(columns, batch, strict=True)}
+        )
+    return np.stack(batch, axis=1)

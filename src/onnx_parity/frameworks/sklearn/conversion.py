@@ -1,0 +1,137 @@
+"""Converts a fitted estimator with skl2onnx, to the same bytes every time."""
+
+import contextlib
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+import pandas as pd
+from skl2onnx import convert_sklearn
+from skl2onnx._supported_operators import sklearn_operator_name_map
+from skl2onnx.common import data_types, utils
+from skl2onnx.common._registration import get_converter
+from skl2onnx.common._topology import Variable
+from sklearn.base import is_classifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.pipeline import Pipeline
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.errors import UsageError
+from onnx_parity.frameworks.sklearn.columns import columns_of, takes_columns
+from onnx_parity.frameworks.sklearn.parts import parts
+from onnx_parity.inputs.columns import is_numeric
+from onnx_parity.inputs.table import Table
+
+# Pinned, since onnx, onnxruntime and skl2onnx each stop at another one.
+DEFAULT_OPSET = 21
+_ML_OPSET = 3  # the newest that IsolationForest converts to
+_TENSOR_TYPES = {
+    "float32": data_types.FloatTensorType,
+    "float64": data_types.DoubleTensorType,
+    "int32": data_types.Int32TensorType,
+    "int64": data_types.Int64TensorType,
+    "bool": data_types.BooleanTensorType,
+    "object": data_types.StringTensorType,
+}
+
+
+def export(
+    estimator: Any,
+    rows: Any,
+    name: str,
+    options: Mapping[str, Any],
+    opset: int = DEFAULT_OPSET,
+    black_op: Collection[str] = (),
+) -> onnx.ModelProto:
+    last = estimator
+    while isinstance(last, Pipeline):
+        last = last.steps[-1][1]
+    # The default locale, en_US.UTF-8, is absent from most containers.
+    by_id: dict[int, dict[str, Any]] = {
+        id(part.estimator): {"locale": "C.UTF-8"}
+        for part in parts(estimator)
+        if isinstance(part.estimator, CountVectorizer)
+    }
+    if options:
+        by_id[id(last)] = {**by_id.get(id(last), {}), **options}
+    restart_naming()
+    model: onnx.ModelProto = convert_sklearn(
+        estimator,
+        name,  # without one the graph gets a random name
+        initial_types=initial_types(rows),
+        target_opset={"": opset, "ai.onnx.ml": _ML_OPSET},
+        options=by_id or None,
+        black_op=set(black_op) or None,
+    )
+    return model
+
+
+def restart_naming() -> None:
+    """skl2onnx numbers some names with counters that run for as long as its process."""
+    Variable._UNIQUE_NUMBER_ = 0
+    utils._unique_index["subgraph"] = 0
+
+
+def initial_types(rows: Any) -> list[tuple[str, Any]]:
+    """A DataFrame gets an input per column; anything else gets one input, `X`."""
+    table = Table(rows)
+    if isinstance(rows, list):
+        key, value = data_types.StringTensorType([1]), data_types.FloatTensorType([1])
+        return [("X", data_types.DictionaryType(key, value))]
+    if table.names is not None:
+        named = zip(table.names, table.columns, strict=True)
+        return [(str(name), _tensor_type(column)([None, 1])) for name, column in named]
+    return [("X", _tensor_type(table.columns[0])([None, *np.shape(rows)[1:]]))]
+
+
+def _tensor_type(column: Array) -> Any:
+    fallback = "int64" if column.dtype.kind in "iu" else "float32"
+    return _TENSOR_TYPES.get(column.dtype.name) or _TENSOR_TYPES[fallback]
+
+
+def allowed_options(cls: type) -> dict[str, Any]:
+    with contextlib.suppress(KeyError, ValueError):  # a composition has a parser and no converter
+        allowed = get_converter(sklearn_operator_name_map[cls]).get_allowed_options()
+        # A search passes its options on to the estimator that it found.
+        return {"zipmap": [True, False]} if allowed == "passthrough" else dict(allowed or {})
+    return {}
+
+
+def convert_own(estimator: Any, rows: Any, name: str) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    """Return the model and the options that made it."""
+    last = estimator
+    while isinstance(last, Pipeline):
+        last = last.steps[-1][1]
+    options: dict[str, Any] = {}
+    if is_classifier(last):
+        allowed = allowed_options(type(getattr(last, "best_estimator_", last)))
+        # Without some option of its own, the last step of a pipeline is given `zipmap` regardless.
+        options = {key: False for key in ("zipmap", "raw_scores") if key in allowed}
+        options = dict(list(options.items())[:1])
+    return export(estimator, _as_inputs(estimator, rows), name, options), options
+
+
+def _as_inputs(estimator: Any, rows: Any) -> Any:
+    """Return rows whose container and types are those that the model's inputs should have."""
+    if isinstance(rows, list):
+        return rows
+    table = Table(rows)
+    try:
+        kinds = [column.kind for column in columns_of(estimator)]
+    except UsageError:
+        kinds = ["number"] * len(table.columns)
+    dtypes: list[Any] = []
+    for column, kind in zip(table.columns, kinds, strict=True):
+        is_text = kind == "text" or (kind == "unused" and not is_numeric(column))
+        is_text |= column.dtype == object and isinstance(column[0], str)
+        is_code = kind == "integer" and (column == column).all()
+        dtypes.append(object if is_text else np.int64 if is_code else np.float32)
+    if len(set(dtypes)) > 1 and not takes_columns(estimator) and object not in dtypes:
+        dtypes = [np.float32] * len(dtypes)
+    if len(set(dtypes)) > 1 or (table.names is not None and takes_columns(estimator)):
+        names = table.names or [f"column{number}" for number in range(len(dtypes))]
+        return pd.DataFrame(
+            {n: pd.Series([0], dtype=t) for n, t in zip(names, dtypes, strict=True)}
+        )
+    return np.zeros((1, *rows.shape[1:]), dtypes[0])

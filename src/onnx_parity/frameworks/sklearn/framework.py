@@ -1,0 +1,111 @@
+"""The `Framework` of scikit-learn."""
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from sklearn.base import is_classifier, is_clusterer
+from sklearn.pipeline import Pipeline
+
+from onnx_parity.core.comparator.leaves import Array, as_array
+from onnx_parity.frameworks.base import Binding, Framework, Role, Step
+from onnx_parity.frameworks.sklearn import columns, loading, methods, outputs, parts, tie_breaks
+from onnx_parity.frameworks.sklearn.similar_cases import similar_cases
+from onnx_parity.frameworks.sklearn.structure import structure_of
+from onnx_parity.inputs.readers.layout import Column
+from onnx_parity.inputs.structure import Structure
+
+
+class Sklearn(Framework):
+    library = "scikit-learn"
+    mlflow_flavor = "sklearn"
+
+    @classmethod
+    def recognises(cls, model: Any) -> bool:
+        return hasattr(model, "fit") and not isinstance(model, type)
+
+    @classmethod
+    def load(cls, path: Path, location: str, trusted: bool, notes: list[str]) -> Any:
+        return loading.load_estimator(path, location, trusted, notes)
+
+    def require_fitted(self) -> None:
+        loading.require_fitted(self.model)
+
+    @property
+    def column_names(self) -> list[Any] | None:
+        return list(getattr(self.model, "feature_names_in_", ())) or None
+
+    def columns(self, exported: onnx.ModelProto | None = None) -> list[Column]:
+        return columns.columns_of(self.model, exported)
+
+    def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
+        return columns.as_rows(self.model, wanted, batch)
+
+    def call(self, method: str, rows: Any) -> Any:
+        return methods.call(method, self.model, rows)
+
+    def main_roles(self, options: Mapping[str, Any]) -> list[Role]:
+        return outputs.main_roles(self.model, options)
+
+    def bind(self, exported: onnx.ModelProto, options: Mapping[str, Any]) -> Binding:
+        return outputs.bind(self.model, exported, options)
+
+    def possible_bindings(self, exported: onnx.ModelProto) -> Iterable[Binding]:
+        return outputs.possible_bindings(self.model, exported)
+
+    @functools.cached_property
+    def is_classifier(self) -> bool:
+        return bool(is_classifier(self.model))
+
+    @functools.cached_property
+    def classes(self) -> list[Any] | None:
+        last = parts.last_part(self.model).estimator
+        classes = getattr(last, "classes_", None)
+        if isinstance(classes, np.ndarray) and classes.ndim == 1:
+            return list(as_array(classes).tolist())
+        groups = getattr(last, "n_clusters" if is_clusterer(last) else "n_components", None)
+        return list(range(groups)) if isinstance(groups, int) else None
+
+    @functools.cached_property
+    def _tie_breaks(self) -> tie_breaks.TieBreaks:
+        return tie_breaks.TieBreaks(self.model)
+
+    def tie_breaks(self) -> Iterator[Framework]:
+        return map(Sklearn, self._tie_breaks)
+
+    def tied_rows(self, rows: Any) -> list[int]:
+        return tie_breaks.tied_rows(self.model, rows) if self._tie_breaks.are_possible else []
+
+    def structure(self) -> Structure:
+        return structure_of(self.model)
+
+    def steps(self, rows: Any) -> Iterator[Step]:
+        for name, step, given in parts.children(self._unwrapped, rows):
+            yield Step(name, Sklearn(step), given)
+
+    @property
+    def is_chain(self) -> bool:
+        return isinstance(self._unwrapped, Pipeline)
+
+    @property
+    def _unwrapped(self) -> Any:
+        return getattr(self.model, "best_estimator_", self.model)
+
+    def convert(self, rows: Any, name: str) -> tuple[onnx.ModelProto, dict[str, Any]]:
+        from onnx_parity.frameworks.sklearn.conversion import (
+            convert_own,
+        )  # skl2onnx takes seconds to import
+
+        return convert_own(self.model, rows, name)
+
+    def conversion_advice(self, message: str, error: Exception) -> str:
+        if type(error).__name__ not in ("MissingShapeCalculator", "MissingConverter"):
+            return message
+        fix = "Register a converter for it; on the command line, with --plugin."
+        return f"{message.partition(' It usually')[0]} {fix}"
+
+    def similar_cases(self, traits: Sequence[str]) -> Iterable[str]:
+        return similar_cases(self.model, traits)

@@ -1,0 +1,112 @@
+"""Works out which method each output of an export stands for."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+from sklearn.base import is_classifier, is_clusterer, is_outlier_detector
+from sklearn.feature_selection import SelectorMixin
+from sklearn.multiclass import OneVsOneClassifier
+from sklearn.svm import SVC, NuSVC
+
+from onnx_parity.frameworks.base import Binding, Role
+from onnx_parity.frameworks.sklearn.parts import last_part
+
+# Outputs that a converter option adds under a name of their own. The others go by position,
+# which is all that `final_types` keeps.
+_BY_NAME = {
+    "class_labels": "classes_",
+    "decision_leaf": "apply",
+    "decision_path": "decision_path",
+    "score_samples": "score_samples",
+}
+_BY_OPTION = {**_BY_NAME, "output_class_labels": "classes_"}
+
+
+def bind(estimator: Any, model: onnx.ModelProto, options: Mapping[str, Any]) -> Binding:
+    """Return the roles that the outputs have under the converter's `options`."""
+    names = [output.name for output in model.graph.output]
+    roles = {name: Role(_BY_NAME[stem]) for name in names if (stem := _stem(name)) in _BY_NAME}
+    asked = [method for option, method in _BY_OPTION.items() if options.get(option)]
+    lacking = [method for method in asked if Role(method) not in roles.values()]
+    rest = [name for name in names if name not in roles]
+    expected = [
+        replace(role, indexed=bool(options.get("nocl"))) for role in main_roles(estimator, options)
+    ]
+    if options.get("zipmap") == "columns" and len(expected) == 2 and len(rest) > 2:
+        expected[1:] = [replace(expected[1], column=n) for n in range(len(estimator.classes_))]
+    if (
+        len(expected) > 1
+        and rest
+        and hasattr(estimator, "classes_")
+        and _holds_scores(model, rest[0])
+    ):  # it is the labels that lack
+        lacking.append(expected.pop(0).method)
+    roles |= dict(zip(rest, expected, strict=False))
+    lacking += [role.method for role in expected[len(rest) :]]
+    return Binding(roles, rest[len(expected) :], lacking)
+
+
+def _holds_scores(model: onnx.ModelProto, name: str) -> bool:
+    declared = next(output.type for output in model.graph.output if output.name == name)
+    floats = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
+    return declared.HasField("sequence_type") or declared.tensor_type.elem_type in floats
+
+
+def _stem(name: str) -> str:
+    return name.rstrip("0123456789")  # skl2onnx numbers a name that is taken
+
+
+def main_roles(estimator: Any, options: Mapping[str, Any]) -> list[Role]:
+    last = last_part(estimator).estimator
+    if isinstance(last, SelectorMixin):  # RFE can predict too, but only its transform is exported
+        return [Role("transform")]
+    if not hasattr(estimator, "predict"):
+        if hasattr(estimator, "transform"):
+            return [Role("transform with NaN for zero" if options.get("nan") else "transform")]
+        return [Role("kneighbors indices"), Role("kneighbors distances")]
+    if is_classifier(last):
+        return [Role("predict"), *_scores(estimator, last, bool(options.get("raw_scores")))]
+    if is_outlier_detector(last):
+        return [Role("predict"), Role("decision_function")]
+    if is_clusterer(last):
+        return [Role("predict"), Role("transform")]
+    if hasattr(estimator, "predict_proba"):
+        return [Role("predict"), Role("predict_proba")]
+    return [
+        Role("predict"),
+        *(Role(key) for key in ("return_std", "return_cov") if options.get(key)),
+    ]
+
+
+def _scores(estimator: Any, last: Any, raw: bool) -> list[Role]:
+    """Without probabilities, the output named "probabilities" holds margins."""
+    has_margins = hasattr(estimator, "decision_function")
+    if hasattr(estimator, "predict_proba") and not (raw and has_margins):
+        return [Role("predict_proba")]
+    opposed = isinstance(last, SVC | NuSVC) and not raw
+    total = float(isinstance(last, OneVsOneClassifier))
+    return [Role("decision_function", opposed=opposed, total=total)] if has_margins else []
+
+
+def possible_bindings(estimator: Any, model: onnx.ModelProto) -> Iterator[Binding]:
+    usual = bind(estimator, model, {})
+    spare = len(usual.unmatched)
+    has_columns = spare and spare == len(getattr(estimator, "classes_", ())) - 1
+    layouts: list[dict[str, Any]] = [{}, *([{"zipmap": "columns"}] if has_columns else [])]
+    switches = ["raw_scores", "nan"]
+    if spare and hasattr(estimator, "predict") and not hasattr(estimator, "classes_"):
+        is_matrix = len(model.graph.output[-1].type.tensor_type.shape.dim) == 2
+        switches += ["return_std", *(["return_cov"] if is_matrix else [])]
+    # Only a change of type tells `nocl` from a converter that mistakes indices for labels.
+    if np.asarray(getattr(estimator, "classes_", [0])[:1]).dtype.kind in "OU":
+        switches.append("nocl")
+    seen = []
+    for layout, switch in itertools.product(layouts, [None, *switches]):
+        binding = bind(estimator, model, layout | ({switch: True} if switch else {}))
+        if binding not in seen:
+            seen.append(binding)
+            yield binding

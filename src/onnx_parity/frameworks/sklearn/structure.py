@@ -1,0 +1,94 @@
+"""Reads from a fitted estimator what probes need: trees, thresholds, categories and words."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.frameworks.sklearn.parts import Part, parts
+from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
+from onnx_parity.inputs.trees import Tree
+
+
+def structure_of(estimator: Any) -> Structure:
+    methods = (getattr(estimator, name, None) for name in ("predict", "transform"))
+    found = Structure(predict=next(filter(None, methods), len))
+    for part in parts(estimator):
+        inner, view = part.estimator, part.view
+        found.splits += _splits(part)
+        if categories := _categories(inner):
+            found.categories.append(Categories(view, categories))
+        if hasattr(inner, "build_analyzer"):
+            terms = getattr(inner, "vocabulary_", ())
+            found.vocabularies.append(Vocabulary(view, terms, inner.analyzer == "word"))
+        marker = getattr(inner, "missing_values", None)
+        if isinstance(marker, str | int | float | np.number) and marker == marker:
+            found.missing_markers.append((view, marker))
+        if hasattr(inner, "kneighbors"):
+            found.neighbours.append(functools.partial(_nearest, part))
+    return found
+
+
+def _nearest(part: Part, rows: Any) -> Any:
+    return part.estimator.kneighbors(part.view(rows), return_distance=False)
+
+
+def _splits(part: Part) -> Iterator[Splits]:
+    estimator, view = part.estimator, part.view
+    if hasattr(estimator, "tree_"):
+        tree = estimator.tree_
+        shape = (tree.feature, tree.threshold, tree.children_left, tree.children_right)
+        values = tree.value.reshape(tree.node_count, -1)
+        yield Splits.of_tree(view, Tree(*shape, tree.missing_go_to_left != 0, values))
+    elif hasattr(estimator, "_predictors"):  # histogram gradient boosting
+        if (encoder := estimator._preprocessor) is not None:  # it moves categories to the front
+            view = functools.partial(_encoded, encoder, view)
+        for predictor in (tree for trees in estimator._predictors for tree in trees):
+            yield Splits.of_tree(view, _histogram_tree(predictor), is_rounded=True)
+    elif thresholds := _thresholds(estimator):
+        yield Splits.by_feature(view, thresholds)
+
+
+def _encoded(encoder: Any, view: View, rows: Any) -> Any:
+    return encoder.transform(view(rows))
+
+
+def _histogram_tree(predictor: Any) -> Tree:
+    nodes = predictor.nodes
+    inner = nodes["is_leaf"] == 0
+    bitsets = predictor.raw_left_cat_bitsets.view(np.uint8)
+    return Tree(
+        nodes["feature_idx"],
+        nodes["num_threshold"],
+        np.where(inner, nodes["left"].astype(np.int64), -1),
+        np.where(inner, nodes["right"].astype(np.int64), -1),
+        nodes["missing_go_to_left"] != 0,
+        nodes["value"][:, None],
+        {
+            int(n): np.flatnonzero(
+                np.unpackbits(bitsets[nodes["bitset_idx"][n]], bitorder="little")
+            )
+            for n in np.flatnonzero(inner & (nodes["is_categorical"] != 0))
+        },
+    )
+
+
+def _thresholds(estimator: Any) -> list[Any]:
+    """Return, for each feature, the values at which the estimator changes its rule."""
+    if hasattr(estimator, "bin_edges_"):
+        return list(estimator.bin_edges_)
+    if getattr(estimator, "clip", False) and hasattr(estimator, "data_min_"):
+        return list(zip(estimator.data_min_, estimator.data_max_, strict=True))
+    name = {"Binarizer": "threshold", "BernoulliNB": "binarize"}.get(type(estimator).__name__)
+    threshold = getattr(estimator, name) if name else None
+    return [] if threshold is None else [[threshold]] * getattr(estimator, "n_features_in_", 0)
+
+
+def _categories(estimator: Any) -> list[list[Any] | None]:
+    if type(estimator).__name__ in ("LabelEncoder", "LabelBinarizer"):
+        return [estimator.classes_.tolist()]
+    if getattr(estimator, "is_categorical_", None) is not None:
+        learnt = iter(estimator._preprocessor.named_transformers_["encoder"].categories_)
+        return [next(learnt).tolist() if flag else None for flag in estimator.is_categorical_]
+    return [values.tolist() for values in getattr(estimator, "categories_", [])]

@@ -1,0 +1,22 @@
+"""Rows as a list of columns, whatever container a model takes them in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.core.comparator.leaves import Array
+
+Columns = list[Array]
+
+
+def is_numeric(column: Array) -> bool:
+    return column.dtype.kind in "fiub"
+
+
+def take(columns: Columns, rows: Any) -> Columns:
+    return [column[rows] for column in columns]
+
+
+def stacked(blocks: Sequence[Columns]) -> Columns:
+    return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]

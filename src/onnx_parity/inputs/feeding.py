@@ -1,0 +1,142 @@
+"""Which columns of the estimator's rows go to which input of the ONNX model."""
+
+import contextlib
+import itertools
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.errors import UsageError
+from onnx_parity.core.graphs import real_inputs
+from onnx_parity.inputs.columns import Columns, is_numeric, take
+from onnx_parity.inputs.table import Table
+
+
+@dataclass(frozen=True)
+class _Input:
+    name: str
+    columns: list[int]
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...] | None  # without the rows; None for a map
+
+
+class Feeder:
+    def __init__(self, model: onnx.ModelProto, table: Table) -> None:
+        self.table = table
+        values = real_inputs(model)
+        by_name = _columns_by_input_name(table)
+        if all(value.name in by_name for value in values) and not _is_map(values[0]):
+            self._inputs = [_input(value, [by_name[value.name]]) for value in values]
+        elif len(values) == 1:
+            self._inputs = [_input(values[0], list(range(len(table.columns))))]
+            if _width(values[0]) not in (0, len(table.columns)):
+                raise UsageError(
+                    f"The ONNX model takes {_width(values[0])} columns, and the estimator "
+                    f"{len(table.columns)}. Check that the file is this estimator's export."
+                )
+        elif sum(map(_width, values)) == len(table.columns) and not any(
+            v.name in by_name for v in values
+        ):
+            # skl2onnx, too, counts the columns of such inputs off in order.
+            indices = iter(range(len(table.columns)))
+            self._inputs = [_input(v, list(itertools.islice(indices, _width(v)))) for v in values]
+        else:
+            lacking = [value.name for value in values if value.name not in by_name]
+            raise UsageError(f"The rows have no column for the model's inputs {lacking}.")
+
+    def feeds(self, columns: Columns) -> dict[str, Any]:
+        feeds: dict[str, Any] = {}
+        for entry in self._inputs:
+            if entry.shape is None:
+                feeds[entry.name] = self.table.build(columns)
+                continue
+            chosen = [columns[index] for index in entry.columns]
+            if entry.dtype == object:
+                chosen = [np.array([str(item) for item in part], dtype=object) for part in chosen]
+            array = np.stack([_cast(part, entry) for part in chosen], axis=1)
+            feeds[entry.name] = array.reshape(len(array), *entry.shape)
+        return feeds
+
+    def columns(self, feeds: dict[str, Any], like: Columns) -> Columns:
+        """Return `like` with its numbers replaced by those in `feeds`, in their type."""
+        columns = list(like)
+        for entry in self._inputs:
+            if entry.shape is not None and entry.dtype != object:
+                array = feeds[entry.name].reshape(len(like[0]), -1)
+                for position, index in enumerate(entry.columns):
+                    columns[index] = array[:, position]
+        return columns
+
+    def columns_of(self, feeds: Mapping[str, Any]) -> Columns:
+        """Return the rows that `feeds` stand for. A column that is not fed repeats a real value."""
+        rows = len(next(iter(feeds.values())))
+        columns = self.columns(dict(feeds), take(self.table.columns, [0] * rows))
+        for entry in self._inputs:
+            value = feeds[entry.name]
+            if entry.shape is None:
+                names = self.table.names or []
+                return [np.array([row.get(name, 0.0) for row in value]) for name in names]
+            for position, index in enumerate(entry.columns if entry.dtype == object else ()):
+                # Text was fed as `str`, so a missing value or a number has to be looked up.
+                known = {str(item): item for item in self.table.columns[index]}
+                texts = value.reshape(rows, -1)[:, position]
+                columns[index] = np.array([known.get(text, text) for text in texts], dtype=object)
+        return columns
+
+    def column_names(self, titles: Sequence[str]) -> dict[str, list[str]]:
+        """`titles` stand in where the rows themselves have no names."""
+        names = self.table.names or titles
+        return {e.name: [str(names[i]) for i in e.columns] for e in self._inputs} if names else {}
+
+    def as_fed(self, columns: Columns) -> Columns:
+        """Round numbers to the model's input types, so that both sides see the same probe."""
+        fed = self.columns(self.feeds(columns), columns)
+        maps = any(entry.shape is None for entry in self._inputs)
+        return [part.astype(np.float32) if maps and is_numeric(part) else part for part in fed]
+
+
+def _cast(column: Array, entry: _Input) -> Array:
+    """Floats may be rounded. Anything else that the input's type cannot hold is refused."""
+    with contextlib.suppress(ValueError, TypeError), np.errstate(all="ignore"):
+        cast = column.astype(entry.dtype)
+        if entry.dtype.kind in "fO" or (cast == column).all():
+            return cast
+    raise UsageError(
+        f"The ONNX model takes {entry.name} as {entry.dtype}, which cannot hold all of the rows' "
+        "values. Export it with another input type, or correct the rows."
+    )
+
+
+def _width(value: onnx.ValueInfoProto) -> int:
+    """Return the number of columns that an input takes, or 0 if it does not say."""
+    dims = value.type.tensor_type.shape.dim
+    return math.prod(max(dim.dim_value, 0) for dim in dims[1:]) if dims else 0
+
+
+def _is_map(value: onnx.ValueInfoProto) -> bool:
+    return value.type.HasField("map_type")
+
+
+def _columns_by_input_name(table: Table) -> dict[str, int]:
+    """Name the columns as skl2onnx does: it makes C identifiers, and numbers those that collide."""
+    renamed: dict[str, int] = {}
+    for index, name in enumerate(table.names or []):
+        stem = re.sub(r"^(?=\d)", "_", re.sub(r"[^\w+]", "_", str(name)))
+        candidates = (f"{stem}{number or ''}" for number in range(len(renamed) + 1))
+        renamed[next(candidate for candidate in candidates if candidate not in renamed)] = index
+    return {str(name): index for index, name in enumerate(table.names or [])} | renamed
+
+
+def _input(value: onnx.ValueInfoProto, columns: list[int]) -> _Input:
+    if _is_map(value):
+        return _Input(value.name, columns, np.dtype(object), None)
+    tensor = value.type.tensor_type
+    is_flat = len(tensor.shape.dim) == 1 and len(columns) == 1
+    dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+    return _Input(value.name, columns, dtype, () if is_flat else (len(columns),))

@@ -1,0 +1,125 @@
+"""Reads from an ONNX graph what probes need: trees, thresholds, categories and words."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx_parity.core.graphs import all_tensors, attributes_of
+from onnx_parity.engines.session import Feeds
+from onnx_parity.inputs.columns import Columns
+from onnx_parity.inputs.graph_trees import TREE_OPERATORS, trees_of
+from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
+
+CATEGORY_KEYS = ("cats_strings", "keys_strings", "cats_int64s", "keys_int64s", "keys_floats")
+_ENCODERS = ("CategoryMapper", "LabelEncoder", "OneHotEncoder")
+_COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+_TOKENIZERS = ("StringNormalizer", "StringSplit", "Tokenizer")
+_LARGEST_CONSTANT = 10_000
+
+
+def has_structure(model: onnx.ModelProto, has_columns: bool) -> bool:
+    """Tell whether it is a classical model, or compares the values of a table with constants."""
+    read = ("TfIdfVectorizer", *(_COMPARISONS if has_columns else ()))
+    return any(node.domain == "ai.onnx.ml" or node.op_type in read for node in model.graph.node)
+
+
+def structure_of(model: onnx.ModelProto, view_of: Callable[[str], View], rows: Any) -> Structure:
+    """`view_of` gives the view of a value in the graph, and `rows` are some that it takes."""
+    found, view_of = Structure(), functools.cache(view_of)
+    constants = {n: t for n, t in all_tensors(model) if np.prod(t.dims) <= _LARGEST_CONSTANT}
+    for node in model.graph.node:
+        varying = [name for name in node.input if name not in constants]
+        if len(varying) != 1:
+            continue
+        with contextlib.suppress(Exception):  # an invalid node, or a part that cannot run alone
+            if node.op_type in TREE_OPERATORS:
+                view = view_of(varying[0])
+                found.splits += [Splits.of_tree(view, tree) for tree in trees_of(node)]
+            elif node.op_type in (*_COMPARISONS, "Binarizer"):
+                other = next((constants[name] for name in node.input if name in constants), None)
+                found.splits += _edges(node, other, view_of(varying[0]), rows)
+            elif node.op_type in _ENCODERS:
+                found.categories += _categories(node, view_of(varying[0]), rows)
+            elif node.op_type == "TfIdfVectorizer":
+                found.vocabularies.append(_vocabulary(model, node, view_of))
+            elif node.op_type == "Imputer":
+                attributes = attributes_of(node)
+                key = "int64" if "imputed_value_int64s" in attributes else "float"
+                if (marker := attributes.get(f"replaced_value_{key}", 0)) == marker:
+                    found.missing_markers.append((view_of(varying[0]), marker))
+    return found
+
+
+def _width(view: View, rows: Any) -> int:
+    return int(np.prod(view(rows).shape[1:]))
+
+
+def _edges(
+    node: onnx.NodeProto, constant: onnx.TensorProto | None, view: View, rows: Any
+) -> Iterator[Splits]:
+    given = (
+        onnx.numpy_helper.to_array(constant)
+        if constant
+        else attributes_of(node).get("threshold", 0)
+    )
+    edges, width = np.ravel(given), _width(view, rows)
+    if width == 1:
+        yield Splits.by_feature(view, [edges])
+    elif len(edges) in (1, width):
+        yield Splits.by_feature(view, list(np.broadcast_to(edges, width)[:, None]))
+
+
+def _categories(node: onnx.NodeProto, view: View, rows: Any) -> Iterator[Categories]:
+    attributes, is_text = attributes_of(node), view(rows).dtype == object
+    for key in (*CATEGORY_KEYS, "keys_tensor"):
+        values = np.asarray(attributes.get(key, ()), dtype=object).tolist()
+        if values and isinstance(values[0], str) == is_text:
+            yield Categories(view, [values] * _width(view, rows))
+
+
+def _vocabulary(
+    model: onnx.ModelProto, node: onnx.NodeProto, view_of: Callable[[str], View]
+) -> Vocabulary:
+    """Join the tokens of each n-gram, and find the value that holds the whole documents."""
+    makers = {name: maker for maker in model.graph.node for name in maker.output}
+    value = documents = node.input[0]
+    are_words = True
+    while value in makers and makers[value].input:
+        maker = makers[value]
+        value = maker.input[0]
+        if maker.op_type in _TOKENIZERS:
+            documents = value
+            are_words &= attributes_of(maker).get("tokenexp") != "."
+    attributes = attributes_of(node)
+    pool, starts = attributes["pool_strings"], attributes["ngram_counts"]
+    terms = [
+        (" " if are_words else "").join(pool[at : at + size])
+        for size, (start, end) in enumerate(zip(starts, [*starts[1:], len(pool)], strict=True), 1)
+        for at in range(start, end, size)
+    ]
+    return Vocabulary(view_of(documents), terms, are_words)
+
+
+class FeedTable:
+    """Feeds that have a row for each sample, seen as a list of columns."""
+
+    def __init__(self, feeds: Feeds) -> None:
+        self._like = feeds
+        self.columns = [c for value in feeds.values() for c in value.reshape(len(value), -1).T]
+
+    @staticmethod
+    def fits(feeds: Feeds) -> bool:
+        shapes = [value.shape if isinstance(value, np.ndarray) else () for value in feeds.values()]
+        same_rows = len({shape[:1] for shape in shapes}) == 1
+        return same_rows and all(len(shape) in (1, 2) and all(shape) for shape in shapes)
+
+    def build(self, columns: Columns) -> dict[str, Any]:
+        feeds, start = {}, 0
+        for name, like in self._like.items():
+            own = np.stack(columns[start : (start := start + like[:1].size)], axis=1)
+            feeds[name] = own.reshape(-1, *like.shape[1:]).astype(like.dtype)
+        return feeds

@@ -1,0 +1,62 @@
+"""Categories: those that the model knows, those that it does not, and the empty one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.inputs.columns import Columns
+from onnx_parity.inputs.probes import probe
+from onnx_parity.inputs.probes.context import ProbeContext
+from onnx_parity.inputs.probes.text import text_columns
+
+_ROWS_EACH = 4
+
+
+def _learnt(context: ProbeContext) -> Iterator[tuple[int, list[Any]]]:
+    """Yield each column that reaches an encoder, with the categories that it learnt for it."""
+    for encoder in context.structure.categories:
+        if (seen := context.seen_by(encoder.view)) is None:
+            continue
+        for values, categories in zip(seen.T, encoder.by_feature, strict=False):
+            if categories is not None and (index := context.source_of(values)) is not None:
+                yield index, [value for value in categories if value is not None and value == value]
+
+
+def _categories(context: ProbeContext) -> dict[int, list[Any]]:
+    """Any column of strings that is not text counts, even where no encoder was found for it."""
+    found = {
+        index: sorted({value for value in context.columns[index] if isinstance(value, str)})
+        for index in context.indices("O")
+        if index not in text_columns(context)
+    }
+    return found | dict(_learnt(context))
+
+
+@probe("known-categories")
+def known_categories(context: ProbeContext) -> Columns | None:
+    changes = [{index: value} for index, values in _learnt(context) for value in values]
+    return context.with_values(context.rng("known-categories"), changes * 2)
+
+
+@probe("unseen-categories")
+def unseen_categories(context: ProbeContext) -> Columns | None:
+    changes = []
+    for index, known in _categories(context).items():
+        kind = context.columns[index].dtype.kind
+        unseen: list[Any] = []
+        if kind == "O":
+            first = str(known[0]) if known else "x"
+            unseen = ["never seen", "größe 大", first.swapcase(), f"{first} ", first[:-1] or "?"]
+        elif known and kind != "b":
+            unseen = [max(known) + 1, max(known) + 100, min(known) - 1]
+            unseen += [float(np.median(known)) + 0.25] if kind == "f" else []
+        changes += [{index: value} for value in unseen if value not in known]
+    return context.with_values(context.rng("unseen-categories"), changes * _ROWS_EACH)
+
+
+@probe("empty-categories")
+def empty_categories(context: ProbeContext) -> Columns | None:
+    indices = [index for index in _categories(context) if index in context.indices("O")]
+    changes = [{index: ""} for index in indices] + [dict.fromkeys(indices, "")] * bool(indices)
+    return context.with_values(context.rng("empty-categories"), changes * _ROWS_EACH)

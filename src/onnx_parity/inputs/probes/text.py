@@ -1,0 +1,111 @@
+"""Documents built from the model's own vocabulary.
+
+Each kind is a probe of its own, so that a known fault with one does not hide a new one in another.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from onnx_parity.inputs.columns import Columns
+from onnx_parity.inputs.probes import Probe, probe
+from onnx_parity.inputs.probes.context import ProbeContext, sampled
+
+_TERMS = 24  # drawn for each kind of document
+_VOCABULARY_TERMS = 150
+_ACCENTED = str.maketrans("aeiouc", "àéïöüç")
+
+Writer = Callable[[list[str]], Iterator[str]]
+
+
+def text_columns(context: ProbeContext) -> dict[int, list[str]]:
+    """Return the columns that reach a text vectorizer, each with the terms that it knows."""
+    found: dict[int, set[str]] = {}
+    strings = context.indices("O")
+    for vocabulary in context.structure.vocabularies if strings else ():
+        seen = context.seen_by(vocabulary.view)
+        index = None if seen is None else context.source_of(seen[:, 0])
+        if index is None and len(strings) == 1:  # a step before it rewrites the text
+            index = strings[0]
+        if index is not None:
+            terms = found.setdefault(index, set())
+            terms.update(vocabulary.terms)
+            if not vocabulary.are_words or not terms:
+                terms.update(word for text in context.columns[index] for word in str(text).split())
+    return {index: sorted(terms) for index, terms in found.items()}
+
+
+def _draw(rng: np.random.Generator, terms: list[str], most: int) -> list[str]:
+    return [terms[index] for index in rng.permutation(sampled(rng, len(terms), most))]
+
+
+def _text_probe(name: str) -> Callable[[Writer], Probe]:
+    """Register a probe whose documents are written from a seeded draw of the model's terms."""
+
+    def rows(writer: Writer, context: ProbeContext) -> Columns | None:
+        rng, changes = context.rng(name), []
+        for index, terms in text_columns(context).items():
+            plain = [term for term in terms if term.isascii()]
+            chosen = _draw(rng, plain, _VOCABULARY_TERMS if name == "text-vocabulary" else _TERMS)
+            if name == "text-non-ascii":
+                chosen += _draw(rng, [term for term in terms if not term.isascii()], _TERMS)
+            changes += [{index: document} for document in writer(chosen)]
+        return context.with_values(rng, changes)
+
+    return lambda writer: probe(name)(functools.partial(rows, writer))
+
+
+def _pairs(terms: list[str]) -> Iterator[tuple[str, str]]:
+    """Split each n-gram, so that what is put between its words matters; pair up the rest."""
+    for term, following in zip(terms, terms[1:] + terms[:1], strict=True):
+        first, _, rest = term.strip().partition(" ")
+        yield first, rest or following
+
+
+@_text_probe("text-vocabulary")
+def _vocabulary(terms: list[str]) -> Iterator[str]:
+    yield from terms
+    for first, second in _pairs(terms[:_TERMS]):
+        yield from (f"{second} {first}", f"{first} {first} {first} {second}")
+        yield from (
+            f"{first} the {second}",
+            f"{first} unheardof {second}",
+        )  # a stop word, a stranger
+    yield " ".join(terms)
+
+
+@_text_probe("text-non-ascii")
+def _non_ascii(terms: list[str]) -> Iterator[str]:
+    for first, second in _pairs(terms):
+        yield from (f"{first} {second}", f"{first}é {second}", f"{first} чай {second}")
+        yield from (f"{first.translate(_ACCENTED)} {second}", f"{first}茶 {second} ☕")
+        yield f"{first} {second} é".upper()
+
+
+@_text_probe("text-case")
+def _case(terms: list[str]) -> Iterator[str]:
+    for first, second in _pairs(terms):
+        yield from (
+            f"{first} {second}".upper(),
+            f"{first} {second}".title(),
+            f"{first.upper()} {second}",
+        )
+
+
+@_text_probe("text-punctuation")
+def _punctuation(terms: list[str]) -> Iterator[str]:
+    for first, second in _pairs(terms):
+        yield from (f"{first}, {second}!", f"({first})-{second}...", f"{first}_{second} {second}")
+        yield from (f"  {first}\t{second}\n", f'"{first}"/{second}42')
+
+
+@_text_probe("text-short-words")
+def _short_words(terms: list[str]) -> Iterator[str]:
+    for first, second in _pairs(terms):
+        yield from (f"{first} a {second}", f"i {first} x 7 {second} b", f"{first}'s {second}")
+
+
+@_text_probe("text-empty")
+def _empty(terms: list[str]) -> Iterator[str]:
+    yield from ("", " ", "\n", "?!", *terms[:1], "")

@@ -1,0 +1,135 @@
+"""Turns a column's cells into the model's type. Nothing ambiguous is guessed."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.errors import UsageError
+from onnx_parity.inputs.readers.layout import Column
+
+_MISSING = {
+    "",
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "<na>",
+    "nan",
+    "-nan",
+    "null",
+    "none",
+    "nil",
+    "missing",
+}
+_MISSING |= {"?", "-", "--", "–", "—", ".", "\\n"}
+_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "∞": "inf", "-∞": "-inf"}
+_GROUPING = {".": "[, '’]", ",": "[. '’]"}
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d+)(?:\{mark}\d*)?|\{mark}\d+)(?:e[+-]?\d+)?"
+        r"|[+-]?inf(?:inity)?",
+        re.ASCII,
+    )
+    for mark, group in _GROUPING.items()
+}
+
+Place = Callable[[int], str]  # from a cell's position to words such as "line 7"
+
+
+def _tidy(cell: str) -> str:
+    text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")
+    text = text.strip().lower()
+    return _WORDS.get(text, text)
+
+
+def looks_numeric(cell: str) -> bool:
+    return any(pattern.fullmatch(_tidy(cell)) for pattern in _NUMBER.values())
+
+
+def looks_missing(cell: str) -> bool:
+    return _tidy(cell) in _MISSING
+
+
+def decimal_mark(cells: Iterable[tuple[int, str]], point_is_usual: bool) -> str:
+    """Tell from (line, cell) pairs whether numbers have a decimal point or a decimal comma."""
+    proof: dict[str, tuple[int, str]] = {}
+    unsure: list[tuple[int, str]] = []
+    for line, cell in cells:
+        if "." in cell or "," in cell:
+            fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(_tidy(cell))]
+            if len(fits) == 1:
+                proof.setdefault(fits[0], (line, cell))
+            elif fits and ("," in cell or not point_is_usual):
+                unsure.append((line, cell))
+    if len(proof) == 2:
+        shown = " and ".join(f"line {line} has {cell!r}" for line, cell in proof.values())
+        raise UsageError(f"it mixes decimal points and commas: {shown}. Use one of them.")
+    if not proof and unsure:
+        raise UsageError(
+            "line {} has {!r}, in which the mark may be decimal or may group thousands. "
+            "Say which is decimal, with --decimal . or --decimal ,".format(*unsure[0])
+        )
+    return next(iter(proof), ".")
+
+
+def converted(cells: Array, column: Column, title: str, mark: str, place: Place) -> Array:
+    if column.kind in ("text", "unused"):
+        return _texts(cells.tolist(), column)
+    if cells.dtype.kind not in "fiub":
+        numbers = []
+        for position, cell in enumerate(cells.tolist()):
+            if (number := _number(cell, mark, column.kind == "integer")) is None:
+                raise UsageError(
+                    f"{place(position)} has {str(cell)[:40]!r} in the column {title}, where the "
+                    "model takes a number. Correct the cell, or remove the row."
+                )
+            numbers.append(number)
+        whole = all(isinstance(number, int) and abs(number) < 2**63 for number in numbers)
+        return np.array(numbers, np.int64 if whole else np.float64)
+    if column.kind == "integer" and cells.dtype.kind == "f" and (cells == np.round(cells)).all():
+        return cells.astype(np.int64)
+    return cells
+
+
+def _number(cell: Any, mark: str, prefer_whole: bool) -> float | int | None:
+    if isinstance(cell, str):
+        text = _tidy(cell)
+        if text in _MISSING:
+            return np.nan
+        if not _NUMBER[mark].fullmatch(text):
+            return None
+        cell = Decimal(re.sub(_GROUPING[mark], "", text).replace(",", "."))
+    elif cell is None or cell is pd.NA:
+        return np.nan
+    elif not isinstance(cell, int | float | Decimal | np.number | np.bool_):
+        return None
+    number = float(Decimal(cell) if isinstance(cell, int) else cell)
+    # From the cell and not from the float, so that integers beyond 2**53 stay exact.
+    return int(cell) if prefer_whole and number.is_integer() else number
+
+
+def _texts(cells: Sequence[Any], column: Column) -> Array:
+    """A cell stays as it is, unless the model's own categories say how to read it."""
+    composed = {unicodedata.normalize("NFKC", known).strip(): known for known in column.known}
+    truths = {known.upper(): known for known in column.known if known.lower() in ("true", "false")}
+    composed = truths | {upper.lower(): known for upper, known in truths.items()} | composed
+
+    def text(cell: Any) -> Any:
+        if cell is None or cell is pd.NA or cell != cell:
+            return np.nan if column.takes_nan else ""
+        if isinstance(cell, float) and cell.is_integer() and str(int(cell)) in column.known:
+            cell = int(cell)  # one gap makes pandas store a column of codes as floats
+        cell = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+        if cell in column.known:
+            return cell
+        if column.takes_nan and looks_missing(cell):
+            return np.nan
+        return composed.get(unicodedata.normalize("NFKC", cell).strip(), cell) if composed else cell
+
+    return np.fromiter(map(text, cells), dtype=object, count=len(cells))

@@ -1,0 +1,156 @@
+"""CSV and its kin: finds the delimiter and the header, and streams the rows."""
+
+import contextlib
+import csv
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO
+
+import numpy as np
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.errors import UsageError
+from onnx_parity.inputs.readers.cells import converted, decimal_mark, looks_missing, looks_numeric
+from onnx_parity.inputs.readers.layout import Column, ReadOptions, locate, plain, wanted_names
+
+_DELIMITERS = (",", ";", "\t", "|")
+_HEAD_ROWS = 200  # in which the header is looked for
+_LONGEST_CELL = 1 << 24
+
+Row = tuple[int, list[str]]  # with the line on which it ends
+
+
+def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    csv.field_size_limit(_LONGEST_CELL)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        yield from ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
+    except csv.Error as error:
+        raise UsageError(
+            f"line {reader.line_num} cannot be read: {error}. Check its quotes."
+        ) from error
+
+
+def _head(file: TextIO, delimiter: str) -> list[Row]:
+    file.seek(0)
+    rows: list[Row] = []
+    with contextlib.suppress(UsageError):  # under the wrong delimiter, quotes seem out of place
+        rows.extend(itertools.islice(_rows(file, delimiter), _HEAD_ROWS))
+    return rows
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    counts = Counter(len(cells) for _, cells in rows)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _is_data(cells: Sequence[str], columns: Sequence[Column]) -> bool:
+    """Without names to look for, a header is a row that has no number and no known category."""
+    known = frozenset().union(*(column.known for column in columns))
+    if [cell for cell in cells if cell] == [str(n) for n in range(sum(map(bool, cells)))] != ["0"]:
+        return False  # pandas writes 0, 1, 2 for columns without names
+    return any(looks_numeric(cell) or cell.strip() in known for cell in cells)
+
+
+def _start(
+    rows: Sequence[Row], columns: Sequence[Column], names: list[str] | None
+) -> tuple[int, int, bool]:
+    """Return how many names the table's first row has, its position, and whether it is a header."""
+    wanted = {plain(name) for name in names or ()}
+    overlaps = [len(wanted & {plain(cell) for cell in cells}) for _, cells in rows]
+    if any(overlaps) and not all(map(looks_numeric, wanted)):
+        return max(overlaps), overlaps.index(max(overlaps)), True
+    width = _usual_width(rows)
+    for position, (_, cells) in enumerate(rows):
+        is_title = width > 1 and all(map(looks_missing, cells[1:])) and not _is_data(cells, columns)
+        if len(cells) == width and not is_title:
+            return 0, position, not _is_data(cells, columns)
+    return 0, 0, False
+
+
+def _delimiter(file: TextIO, columns: Sequence[Column], names: list[str] | None) -> str:
+    def merit(delimiter: str) -> tuple[int, bool, float, bool]:
+        rows = _head(file, delimiter)
+        named, start, _ = _start(rows, columns, names)
+        width = len(rows[start][1]) if rows else 0
+        even = sum(len(cells) == width for _, cells in rows[start:]) / max(len(rows) - start, 1)
+        # Commas also stand inside numbers and sentences, so any other delimiter that fits wins.
+        return (
+            named,
+            width >= max(len(columns), 2) and even > 0.9,
+            even,
+            (delimiter != ",") == (width > 1),
+        )
+
+    return max(_DELIMITERS, key=merit)
+
+
+def read_delimited(
+    file: TextIO, columns: Sequence[Column], options: ReadOptions, size: int, notes: list[str]
+) -> Iterator[list[Array]]:
+    names = wanted_names(columns, options)
+    delimiter = _delimiter(file, columns, names)
+    _, start, has_header = _start(_head(file, delimiter), columns, names)
+    file.seek(0)
+    rows = itertools.islice(_rows(file, delimiter), start, None)
+    if (first := next(rows, None)) is None:
+        return
+    header = first[1] if has_header else None
+    batch = [] if has_header else [first]
+    batch += itertools.islice(rows, size - len(batch))
+    width = len(first[1])
+    while width > len(columns) and not any(
+        "".join(c[width - 1 : width]).strip() for _, c in (first, *batch)
+    ):
+        width -= 1  # spreadsheets leave empty columns at the end
+    places = locate(header and header[:width], width, columns, options)
+    if header and names is None:
+        taken = ", ".join(header[at] for at in places[:20] if at is not None)
+        notes.append(
+            f"The model's columns have no names, so the file's are taken in order: {taken}."
+        )
+    numeric = [
+        at
+        for at, c in zip(places, columns, strict=True)
+        if at is not None and c.kind in ("number", "integer")
+    ]
+    mark, known = options.decimal, frozenset().union(*(column.known for column in columns))
+    while batch:
+        batch = [row for row in batch if row[1] != header and not _says_nothing(row[1], known)]
+        _check_widths(batch, width)
+        cells = ((line, row[at]) for line, row in batch for at in numeric)
+        if mark is None and any(
+            "." in row[at] or "," in row[at] for _, row in batch for at in numeric
+        ):
+            mark = decimal_mark(cells, point_is_usual=delimiter != ";")
+        if batch:
+            yield [
+                _column(batch, at, column, header, mark or ".")
+                for at, column in zip(places, columns, strict=True)
+            ]
+        batch = list(itertools.islice(rows, size))
+
+
+def _says_nothing(cells: Sequence[str], known: frozenset[str]) -> bool:
+    """A rule of dashes under the header is as blank as an empty row."""
+    return len(cells) > 1 and all(
+        not cell.strip(" -–—=") and cell not in known - {""} for cell in cells
+    )
+
+
+def _check_widths(batch: Sequence[Row], width: int) -> None:
+    for line, cells in batch:
+        if len(cells) < width or any(map(str.strip, cells[width:])):
+            raise UsageError(
+                f"line {line} has {len(cells)} cells, where the table has {width} columns. "
+                "Correct or remove it; a cell that holds the delimiter needs quotes."
+            )
+
+
+def _column(
+    batch: Sequence[Row], at: int | None, column: Column, header: list[str] | None, mark: str
+) -> Array:
+    cells = np.array(["" if at is None else row[at] for _, row in batch], dtype=object)
+    title = repr(header[at]) if header and at is not None else str((at or 0) + 1)
+    return converted(cells, column, title, mark, lambda position: f"line {batch[position][0]}")

@@ -1,0 +1,82 @@
+"""The columns that a model wants, and which of a file's columns they are."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from onnx_parity.core.errors import UsageError, unknown_name
+
+# Left out without asking, where the model does not know its columns by name.
+_NEVER_FEATURES = {"", "unnamed_0", "target"}
+_SELDOM_FEATURES = {"index", "y", "label", "class"}  # only from a file that has too many
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str | None = None
+    kind: Literal["number", "integer", "text", "unused"] = "number"
+    known: frozenset[str] = frozenset()  # categories, which are never taken for missing
+    takes_nan: bool = False  # for text: the model has a meaning for a missing value
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: list[str] = field(default_factory=list)  # the file's, in the model's order
+    decimal: str | None = None
+    encoding: str | None = None
+    titles: list[str] = field(default_factory=list)  # filled in: the header over those columns
+
+
+def plain(name: object) -> str:
+    """Return a name without what people and skl2onnx change: case, spacing, punctuation."""
+    text = unicodedata.normalize("NFKC", str(name)).casefold()
+    return re.sub(r"[\W_]+", "_", text).strip("_")
+
+
+def wanted_names(columns: Sequence[Column], options: ReadOptions) -> list[str] | None:
+    if options.columns and len(options.columns) != len(columns):
+        raise UsageError(
+            f"--columns names {len(options.columns)} columns, and the model takes {len(columns)}."
+        )
+    names = [column.name for column in columns if column.name is not None]
+    return options.columns or (names if len(names) == len(columns) else None)
+
+
+def locate(
+    header: Sequence[str] | None, width: int, columns: Sequence[Column], options: ReadOptions
+) -> list[int | None]:
+    """Return where each wanted column is in the file. An unused one may be absent."""
+    names = wanted_names(columns, options)
+    if header is not None and names is not None:
+        options.titles[:] = names
+        return [_find(name, header, column) for name, column in zip(names, columns, strict=True)]
+    if options.columns:
+        raise UsageError("it has no header, so --columns cannot choose among its columns.")
+    kept = list(range(width))
+    if header is not None:
+        kept = [index for index in kept if plain(header[index]) not in _NEVER_FEATURES]
+        if len(kept) > len(columns):
+            kept = [index for index in kept if plain(header[index]) not in _SELDOM_FEATURES]
+    if len(kept) != len(columns):
+        fix = "Add a header, and name" if header is None else "Name"
+        raise UsageError(
+            f"it has {len(kept)} columns of features, and the model takes {len(columns)}."
+            + (f" {fix} the model's with --columns." if len(kept) > len(columns) else "")
+        )
+    options.titles[:] = [header[index] for index in kept] if header else []
+    return list(kept)
+
+
+def _find(name: str, header: Sequence[str], column: Column) -> int | None:
+    found = [index for index, title in enumerate(header) if title == name]
+    found = found or [index for index, title in enumerate(header) if plain(title) == plain(name)]
+    if len(found) > 1:
+        raise UsageError(f"{len(found)} columns could be {name!r}. Rename or remove all but one.")
+    if not found and column.kind != "unused":
+        nearest = unknown_name("column", name, header).partition("Did you mean ")[2].rstrip("?")
+        raise UsageError(
+            f"it has no column {name!r}, which the model needs. The nearest is {nearest}."
+        )
+    return found[0] if found else None

@@ -1,0 +1,182 @@
+"""Reads any supported file as batches of the model's columns."""
+
+import contextlib
+import itertools
+import json
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.errors import UsageError, describe
+from onnx_parity.inputs.readers.arrays import holds_tensors, read_tensors
+from onnx_parity.inputs.readers.cells import converted
+from onnx_parity.inputs.readers.delimited import read_delimited
+from onnx_parity.inputs.readers.layout import Column, ReadOptions, locate, plain
+from onnx_parity.inputs.readers.text import open_text
+
+_BATCH_CELLS = 1_000_000
+_BATCH_ROWS = 10_000
+_UNSUPPORTED = (".xlsx", ".xls", ".ods", ".zip", ".gz", ".pkl", ".pickle", ".joblib", ".onnx")
+
+Raw = tuple[list[str] | None, list[Array]]  # a header if there is one, and the file's columns
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Say which file a problem is in."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"Cannot use {path}: {error}") from error
+    except UnicodeError as error:
+        raise UsageError(f"Cannot decode {path}. Name its encoding with --encoding.") from error
+    except (OSError, zlib.error) as error:
+        why = getattr(error, "strerror", None) or describe(error)
+        raise UsageError(f"Cannot read {path}: {why}.") from error
+
+
+def read_table(
+    path: Path, columns: Sequence[Column], options: ReadOptions, notes: list[str]
+) -> Iterator[list[Array]]:
+    size = max(1, min(_BATCH_ROWS, _BATCH_CELLS // max(len(columns), 1)))
+    with reading(path):
+        batches = (
+            batch for batch in _batches(path, columns, options, size, notes) if len(batch[0])
+        )
+        if (first := next(batches, None)) is None:
+            raise UsageError("it has no rows. Give it at least one.")
+        yield first
+        yield from batches
+
+
+def _batches(
+    path: Path, columns: Sequence[Column], options: ReadOptions, size: int, notes: list[str]
+) -> Iterator[list[Array]]:
+    suffix = path.suffix.lower()
+    if suffix in _UNSUPPORTED:
+        raise UsageError(f"{suffix} files are not read. Save the rows as CSV or Parquet.")
+    if holds_tensors(path):
+        yield from _typed(_tensors(path, columns, size), columns, options)
+    elif suffix in (".parquet", ".pq"):
+        yield from _typed(_parquet(path, size), columns, options)
+    else:
+        with open_text(path, columns, options.encoding, notes) as file:
+            if suffix in (".jsonl", ".ndjson", ".json"):
+                yield from _typed(_json_lines(file, size), columns, options)
+            elif suffix == ".txt" and [column.kind for column in columns] == ["text"]:
+                lines = (line.rstrip("\r\n") for line in file if line.strip())
+                yield from ([np.array(part, dtype=object)] for part in _parts(lines, size))
+            else:
+                yield from read_delimited(file, columns, options, size, notes)
+
+
+def _parts(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
+    while part := list(itertools.islice(items, size)):
+        yield part
+
+
+def _typed(
+    raws: Iterator[Raw], columns: Sequence[Column], options: ReadOptions
+) -> Iterator[list[Array]]:
+    done = 0
+    for header, found in raws:
+        rows = len(found[0]) if found else 0
+
+        def place(position: int, before: int = done) -> str:
+            return f"row {before + position + 1}"
+
+        yield [
+            np.full(rows, "", dtype=object)
+            if at is None
+            else converted(
+                found[at],
+                column,
+                repr(header[at]) if header else str(at + 1),
+                options.decimal or ".",
+                place,
+            )
+            for at, column in zip(
+                locate(header, len(found), columns, options), columns, strict=True
+            )
+        ]
+        done += rows
+
+
+def _parquet(path: Path, size: int) -> Iterator[Raw]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        for batch in pyarrow.parquet.ParquetFile(path).iter_batches(size):
+            kept = [name for name in batch.schema.names if not name.startswith("__index_level_")]
+            yield kept, [np.asarray(batch[name].to_pandas()) for name in kept]
+    except pyarrow.ArrowInvalid as error:
+        raise UsageError("it is cut short, or is not Parquet. Save it again.") from error
+
+
+def _json_lines(file: TextIO, size: int) -> Iterator[Raw]:
+    def record(number: int, line: str) -> Any:
+        try:
+            return json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise UsageError(
+                f"line {number} is not JSON. Write one record on each line."
+            ) from error
+
+    keys: dict[str, None] = {}  # a key can be absent from a whole batch
+    records = (record(number, line) for number, line in enumerate(file, 1) if line.strip())
+    for part in _parts(records, size):
+        if (
+            len(part) == 1
+            and isinstance(part[0], list)
+            and all(isinstance(r, dict) for r in part[0])
+        ):
+            part = part[0]  # an ordinary JSON array, on one line
+        if all(isinstance(row, dict) for row in part):
+            keys |= dict.fromkeys(key for row in part for key in row)
+            cells = [[row.get(key) for row in part] for key in keys]
+            yield list(keys), [np.fromiter(column, object, len(part)) for column in cells]
+            continue
+        rows = [row if isinstance(row, list) else [row] for row in part]
+        if len({len(row) for row in rows}) > 1:
+            raise UsageError("its lines are not all objects, or all arrays of one length.")
+        yield None, [np.fromiter(column, object, len(part)) for column in zip(*rows, strict=True)]
+
+
+def _tensors(path: Path, columns: Sequence[Column], size: int) -> Iterator[Raw]:
+    for tensors in read_tensors(path):
+        header, found = _as_columns(tensors, columns)
+        if len({len(column) for column in found}) != 1:
+            raise UsageError("its arrays do not have the same number of rows.")
+        for start in range(0, len(found[0]), size):
+            yield header, [np.array(column[start : start + size]) for column in found]
+
+
+def _as_columns(tensors: dict[str, Array], columns: Sequence[Column]) -> Raw:
+    """The tensors are a column each, or one of them is the whole table."""
+    named = {plain(column.name) for column in columns if column.name} & set(map(plain, tensors))
+    is_column = {name: array.ndim and array.size == len(array) for name, array in tensors.items()}
+    if named and len(columns) > 1:
+        kept = [name for name in tensors if is_column[name]]
+        return kept, [tensors[name].reshape(-1) for name in kept]
+    fitting = [
+        n for n, a in tensors.items() if a.ndim and a[:1].size == len(columns) and plain(n) != "y"
+    ]
+    if len(tensors) > 1 and len(fitting) != 1:
+        raise UsageError(
+            f"it is not clear which of {list(tensors)} holds the rows. Save that one alone."
+        )
+    table: Any = tensors[fitting[0]] if fitting else next(iter(tensors.values()), np.zeros(0))
+    if table.dtype.names:
+        return list(table.dtype.names), [table[name] for name in table.dtype.names]
+    if not table.size:
+        raise UsageError("it has no rows. Give it at least one.")
+    if table.ndim not in (1, 2):
+        raise UsageError(
+            f"it has the shape {table.shape}, and the model takes rows of {len(columns)}."
+        )
+    return None, list(table.reshape(len(table), -1).T)

@@ -1,0 +1,81 @@
+"""What probes need to know of a model, whether it is a fitted one or an ONNX graph."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.inputs.trees import Box, Tree
+
+# From the model's own rows to the input of one of its parts. Parts with one input share one view.
+View = Callable[[Any], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """Values at which the output of one part steps: a tree's splits, or bin edges."""
+
+    view: View
+    features: Array
+    thresholds: Array
+    tree: Tree | None = None
+    nodes: Array | None = None  # of the tree, one for each threshold
+    is_rounded: bool = False  # every export moves them to the nearest float32
+
+    @classmethod
+    def of_tree(cls, view: View, tree: Tree, *, is_rounded: bool = False) -> "Splits":
+        nodes = np.flatnonzero(tree.numeric & np.isfinite(tree.thresholds))
+        return cls(view, tree.features[nodes], tree.thresholds[nodes], tree, nodes, is_rounded)
+
+    @classmethod
+    def by_feature(cls, view: View, thresholds: Sequence[Any]) -> "Splits":
+        features = np.repeat(np.arange(len(thresholds)), [len(own) for own in thresholds])
+        values = np.concatenate([np.zeros(0), *thresholds]).astype(np.float64)
+        return cls(view, features[np.isfinite(values)], values[np.isfinite(values)])
+
+
+@dataclass(frozen=True)
+class Split:
+    among: Splits
+    index: int
+
+    @property
+    def feature(self) -> int:
+        return int(self.among.features[self.index])
+
+    @property
+    def threshold(self) -> float:
+        return float(self.among.thresholds[self.index])
+
+    def box(self) -> Box:
+        tree, nodes = self.among.tree, self.among.nodes
+        return {} if tree is None or nodes is None else tree.box(int(nodes[self.index]))
+
+
+@dataclass(frozen=True)
+class Categories:
+    view: View
+    by_feature: Sequence[Sequence[Any] | None]  # None for a feature that is not categorical
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    view: View
+    terms: Collection[str]
+    are_words: bool = True  # otherwise they are runs of characters
+
+
+@dataclass
+class Structure:
+    splits: list[Splits] = field(default_factory=list)
+    categories: list[Categories] = field(default_factory=list)
+    vocabularies: list[Vocabulary] = field(default_factory=list)
+    missing_markers: list[tuple[View, Any]] = field(default_factory=list)  # such as -999
+    neighbours: list[View] = field(default_factory=list)  # each gives the indices of the nearest
+    predict: View = len  # raises for rows that the model refuses
+
+    def __add__(self, other: "Structure") -> "Structure":
+        lists = {k: v + getattr(other, k) for k, v in vars(self).items() if isinstance(v, list)}
+        return Structure(**lists, predict=self.predict)

@@ -1,0 +1,93 @@
+"""The one table of a decision tree, which a fitted model or an ONNX graph can fill."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from onnx_parity.core.comparator.leaves import Array
+
+Box = dict[int, tuple[float, float]]  # for each feature that matters: low < value <= high
+_OPEN = (-np.inf, np.inf)
+_MOST_STEPS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Arrays with an entry for each node. Node 0 is the root.
+
+    A row goes left if its value is at most the threshold. A library that tests `<` gives the
+    float64 just below its threshold.
+    """
+
+    features: Array
+    thresholds: Array
+    left: Array  # -1 at a leaf
+    right: Array
+    nan_left: Array  # whether a missing value goes left
+    values: Array  # a row for each node, of which those of the leaves count
+    category_sets: Mapping[int, Array] = field(default_factory=dict)  # the values that go left
+
+    @functools.cached_property
+    def inner(self) -> Array:
+        return np.asarray(self.left >= 0)
+
+    @functools.cached_property
+    def numeric(self) -> Array:
+        """Which nodes compare with a threshold."""
+        numeric = self.inner.copy()
+        numeric[list(self.category_sets)] = False
+        return numeric
+
+    @functools.cached_property
+    def parents(self) -> Array:
+        parents = np.full(len(self.features), -1)
+        for side in (self.left, self.right):
+            parents[side[self.inner]] = np.flatnonzero(self.inner)
+        return parents
+
+    def box(self, split: int) -> Box:
+        """Return where a row must lie for one split to decide the tree's output."""
+        bounds, node = Box(), split
+        while (parent := int(self.parents[node])) >= 0:
+            if self.numeric[parent]:
+                bounds = self._narrowed(bounds, parent, int(self.right[parent] == node))
+            node = parent
+        return self._deciding(split, bounds) if self._has_equal_leaves else bounds
+
+    @functools.cached_property
+    def _has_equal_leaves(self) -> bool:
+        leaves = self.values[~self.inner]
+        fingerprints = (leaves * np.random.default_rng(0).random(leaves.shape[1])).sum(axis=1)
+        return len(np.unique(fingerprints)) < len(leaves)
+
+    def _narrowed(self, box: Box, node: int, side: int) -> Box:
+        feature, threshold = int(self.features[node]), float(self.thresholds[node])
+        low, high = box.get(feature, _OPEN)
+        return box | {feature: (max(low, threshold), high) if side else (low, min(high, threshold))}
+
+    def _deciding(self, split: int, box: Box) -> Box:
+        """Narrow `box` until the two sides end in leaves that differ: a wrong turn then shows."""
+        children = (self.left, self.right)
+        pending = [(box, [int(side[split]) for side in children])]
+        for _ in range(_MOST_STEPS):
+            if not pending:
+                break
+            within, ends = pending.pop()
+            which = next((n for n in (0, 1) if self.inner[ends[n]]), None)
+            if which is None:
+                if (self.values[ends[0]] != self.values[ends[1]]).any():
+                    return within
+                continue
+            node = ends[which]
+            if self.features[node] == self.features[split]:  # the row is at the split's threshold
+                ways = [(within, 1 - which)]
+            else:
+                ways = [(self._narrowed(within, node, side), side) for side in (0, 1)]
+            for narrowed, side in ways:
+                low, high = narrowed.get(int(self.features[node]), _OPEN)
+                if low < high:
+                    child = int(children[side][node])
+                    pending.append((narrowed, [ends[0], child] if which else [child, ends[1]]))
+        return box

@@ -1,1 +1,0 @@
-"""Users' own estimators: loading, converting and checking them."""

@@ -1,1 +1,0 @@
-"""Any two ONNX models, with no estimator: matching, feeding and comparing them."""

@@ -1,0 +1,92 @@
+"""The metrics, parameters and tables of a run. docs/mlflow.md lists their stable names."""
+
+from collections import Counter
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+from onnx_parity.core.results.check import FIELDS, REAL_INPUTS, STATUSES, Check
+from onnx_parity.core.results.report import CaseRecord, Report, RunInfo, counts_of
+from onnx_parity.reporting.mlflow.charts import as_key
+
+ERROR_OF = "error."
+_CHANGES = ("new", "failing", "fixed", "drifted", "flaky", "added")
+_TOO_DEEP = ("explanation", "points")  # the report shows them
+
+
+def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, float]:
+    counts = counts_of(checks)
+    values: dict[str, float] = {f"checks.{status}": counts.get(status, 0) for status in STATUSES}
+    values |= {
+        "checks.total": len(checks),
+        "checks.failing": sum(check.fails for check in checks),
+        "checks.on_device": sum(bool(c.device_nodes) and c.rows is not None for c in checks),
+        "cases": len(cases),
+        "seconds.build": round(sum(case.build_seconds for case in cases), 3),
+        "seconds.run": round(sum(case.run_seconds for case in cases), 3),
+    }
+    # By status, or one known failure would hide every other error for good. On the real rows,
+    # or the far probes would.
+    for status in counts:
+        members = [
+            check for check in checks if check.status == status and check.inputs in REAL_INPUTS
+        ]
+        for field in ("max_abs_error", "max_scaled_error"):
+            errors = [error for check in members if (error := getattr(check, field)) is not None]
+            if errors:
+                values[f"{field}.{status}"] = max(errors)
+    return values
+
+
+def run_metrics(report: Report) -> dict[str, float]:
+    """What only the parent run has."""
+    assert report.run is not None
+    changes = Counter(check.change for check in report.checks)
+    on_device = {
+        check.case for check in report.checks if check.device_nodes and check.rows is not None
+    }
+    values: dict[str, float] = {f"changes.{change}": changes[change] for change in _CHANGES}
+    values |= {
+        "changes.lost": len(report.changes.lost) if report.changes else 0,
+        "changes.slower": len(report.changes.slower) if report.changes else 0,
+        "device.coverage": len(on_device) / max(len(report.cases), 1),
+        "seconds.total": report.run.seconds,
+    }
+    families = {
+        case.id: ERROR_OF + as_key(case.family.replace("models/", "models-", 1))
+        for case in report.cases
+    }
+    for check in report.checks:
+        if (
+            check.inputs in REAL_INPUTS
+            and check.status != "known"
+            and check.max_scaled_error is not None
+        ):
+            key = families[check.case]
+            values[key] = max(values.get(key, 0.0), check.max_scaled_error)
+    return values
+
+
+def parameters(run: RunInfo) -> dict[str, str]:
+    return {
+        "suite": run.suite,
+        "seed": str(run.seed),
+        "strict": str(run.strict).lower(),
+        "filter": " ".join(run.patterns)[:6000],
+        **{f"version.{package}": version for package, version in run.versions.items()},
+        **{f"hardware.{part}": value for part, value in run.hardware.items()},
+    }
+
+
+def results_table(checks: Sequence[Check]) -> dict[str, list[Any]]:
+    columns = {f: list(map(attrgetter(f), checks)) for f in FIELDS if f not in _TOO_DEEP}
+    return {
+        field: list(map(_cell, column)) if {dict, list, tuple} & set(map(type, column)) else column
+        for field, column in columns.items()
+    }
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, dict):
+        value = [f"{key}={item}" for key, item in value.items() if item is not None]
+    return ", ".join(value) if isinstance(value, list | tuple) else value

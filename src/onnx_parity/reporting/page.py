@@ -1,0 +1,105 @@
+"""A report as one HTML file that makes no request. The script beside this builds it from data."""
+
+import html
+import json
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from importlib import resources
+from typing import Any
+
+from onnx_parity.core.results import globs
+from onnx_parity.core.results.check import BASELINE, Check
+from onnx_parity.core.results.explanations import sentences_of
+from onnx_parity.core.results.report import Report, grade_of
+
+_DETAILS = ("points", "log", "expectation", "since", "blame", "passing_tolerance")
+
+
+def as_html(report: Report, trend: Sequence[Mapping[str, Any]] = (), command: str = "") -> str:
+    """`trend` has a row for each recent run. `command` repeats a report that has no run."""
+    name = report.run.suite if report.run else "onnx-parity"
+    assets = resources.files(__package__) / "assets"
+    data = json.dumps(_data(report, trend, command), separators=(",", ":"), allow_nan=False)
+    parts = {
+        "title": html.escape(f"{report.verdict}: {name}"),
+        "style": (assets / "report.css").read_text("utf-8"),
+        "script": "".join(
+            (assets / f"{part}.js").read_text("utf-8") for part in ("parts", "checks", "report")
+        ),
+        "data": data.replace("<", "\\u003c"),  # so that no text can end the script that holds it
+    }
+    return re.sub(
+        r"\{\{(\w+)\}\}", lambda m: parts[m[1]], (assets / "report.html").read_text("utf-8")
+    )
+
+
+def _data(report: Report, trend: Sequence[Mapping[str, Any]], command: str) -> dict[str, Any]:
+    """A check is a row of places in one table of texts, which keeps 100,000 of them small."""
+    texts: dict[str | None, int] = {None: 0}
+    families = {case.id: case.family for case in report.cases}
+    rows, details = [], {}
+    for position, check in enumerate(report.checks):
+        column = "replay" if check.stage == "replay" else check.link.subject
+        family = families.get(check.case) or check.case
+        words: tuple[str | None, ...] = (
+            check.case,
+            family,
+            check.stage,
+            column,
+            check.id.rpartition(":")[2],
+            check.status,
+        )
+        words += (
+            check.cause,
+            check.change,
+            check.message,
+            check.device if check.device_nodes else None,
+        )
+        error = check.max_abs_error and float(f"{check.max_abs_error:.3g}")
+        rows.append([*(texts.setdefault(word, len(texts)) for word in words), error])
+        if check.status not in ("pass", "skipped"):
+            details[position] = _details(report, check, command)
+    return {
+        "verdict": report.verdict,
+        "counts": report.counts,
+        "problems": report.problems,
+        "notes": report.notes,
+        "stale": report.stale_expectations,
+        "run": report.run and asdict(report.run),
+        "changes": report.changes and asdict(report.changes),
+        "trend": trend,
+        "support": {
+            operator: {target: [grade_of(counts), counts] for target, counts in cells.items()}
+            for operator, cells in report.support.items()
+        },
+        "timings": _timings(report),
+        "texts": list(texts),
+        "rows": rows,
+        "details": details,
+    }
+
+
+def _details(report: Report, check: Check, command: str) -> dict[str, Any]:
+    found = {name: value for name in _DETAILS if (value := getattr(check, name))}
+    if check.explanation:
+        found |= {"said": sentences_of(check), "values": check.explanation["values"]}
+    if not command and report.run and report.run.source:
+        words = ["onnx-parity", "run", report.run.source, "-k", globs.escape(check.case)]
+        words += ["--target", check.target] * (check.target != BASELINE)
+        command = shlex.join(
+            words + (["--reserializer", check.reserializer] if check.reserializer else [])
+        )
+    return {**found, "command": command}
+
+
+def _timings(report: Report) -> list[list[Any]]:
+    """Return case, bytes, target, load, latency and scikit-learn's latency."""
+    sizes = {case.id: case.model_bytes for case in report.cases}
+    oracle = {check.case: check.oracle_seconds for check in report.checks if check.oracle_seconds}
+    return [
+        [c.case, sizes.get(c.case), c.target, c.load_seconds, c.seconds, oracle.get(c.case)]
+        for c in report.checks
+        if c.seconds is not None
+    ]

@@ -1,0 +1,203 @@
+"""The summary at the end of a run: failures first, and short."""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.explanations import sentences_of
+from onnx_parity.core.results.report import GRADES, INSTALLED, Report, grade_of
+
+_MOST_FAILURES = 15
+_MOST_GROUPS = 6
+_INDENT = 8
+_STYLES = {
+    "pass": "bold green",
+    "warn": "yellow",
+    "fail": "bold red",
+    "error": "bold red",
+    "known": "cyan",
+    "skipped": "dim",
+    "missing": "bold magenta",
+    "incomplete": "bold magenta",
+    "stale": "yellow",
+    "device": "blue",
+    "note": "blue",
+    "support": "blue",
+    "changed": "blue",
+    "fixed": "green",
+    "drifted": "yellow",
+    "flaky": "yellow",
+    "lost": "bold magenta",
+    "slower": "yellow",
+    "problem": "bold magenta",
+}
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text from a model or a tool stays text: it cannot move the cursor or set a colour."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def print_report(console: Console, report: Report) -> None:
+    for label, heading, details in entries(report):
+        tag = Text(label.upper().ljust(_INDENT), _STYLES[label])
+        console.print(Text.assemble(tag, printable(heading)), soft_wrap=True)
+        for detail in map(printable, details):
+            if console.is_terminal:
+                console.print(Padding(Text(detail), (0, 0, 0, _INDENT), expand=False))
+            else:
+                console.print(Text(" " * _INDENT + detail), soft_wrap=True)
+    counts = ", ".join(f"{count:,} {status}" for status, count in report.counts.items())
+    totals = f"  {len(report.checks):,} checks"
+    if report.run is not None:
+        totals += f" of {_counted(len(report.cases), 'case')} in {report.run.seconds:.0f} s"
+    verdict = Text(f"\nVerdict: {report.verdict}", _STYLES[report.verdict])
+    console.print(Text.assemble(verdict, f"{totals}: {counts or 'none'}"), soft_wrap=True)
+    if report.verdict == "incomplete" and not report.problems and "missing" not in report.counts:
+        console.print("Nothing was compared.")
+
+
+def as_text(report: Report) -> str:
+    text = io.StringIO()
+    print_report(
+        Console(file=text, highlight=False, force_terminal=False, force_jupyter=False), report
+    )
+    return text.getvalue()
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
+    def having(*statuses: str) -> list[Check]:
+        return [check for check in report.checks if check.status in statuses]
+
+    # One entry per link, so that a fault which every probe shows leaves room for the next.
+    failing: dict[object, list[Check]] = {}
+    for check in having("fail", "error"):
+        failing.setdefault(check.link, []).append(check)
+    newest_first = sorted(failing.values(), key=lambda checks: checks[0].change == "failing")
+    for first, *others in newest_first[:_MOST_FAILURES]:
+        place = [
+            first.case,
+            first.stage,
+            first.link.subject,
+            first.inputs,
+            first.cause,
+            _age(first),
+        ]
+        also = ", ".join(check.id.rpartition(":")[2] for check in others)
+        details = [
+            first.message,
+            *sentences_of(first),
+            *([f"Also fails on {also}."] if others else []),
+        ]
+        yield first.status, "  ".join(filter(None, place)), details
+    if unlisted := sum(map(len, newest_first[_MOST_FAILURES:])):
+        yield (
+            "fail",
+            f"... and {_counted(unlisted, 'more failing check')}; --json FILE lists all.",
+            [],
+        )
+
+    yield from _changes(report)
+    for note in report.notes[:_MOST_FAILURES]:
+        yield "note", note, []
+    if len(report.notes) > _MOST_FAILURES:
+        yield (
+            "note",
+            f"... and {len(report.notes) - _MOST_FAILURES} more; --json FILE lists all.",
+            [],
+        )
+    for problem in report.problems:
+        yield "problem", problem, []
+    on_device = [c for c in report.checks if c.device_nodes and c.rows is not None]
+    if on_device:
+        places = [f"{check.target} on {check.device}" for check in on_device]
+        yield (
+            "device",
+            f"{_counted(len(places), 'check')} had nodes on a device",
+            _commonest(places),
+        )
+    if support := report.support:
+        yield "support", f"{_counted(len(support), 'operator')}, by target", _support(support)
+    is_one_model = len({check.case for check in report.checks}) == 1
+    reasons = {
+        "missing": [f"{c.link.subject}: {c.message}" for c in having("missing")],
+        "warn": [
+            f"{c.cause} on {c.inputs}: {c.message}" if is_one_model else f"{c.cause} at {c.stage}"
+            for c in having("warn")
+        ],
+        "known": [str(c.expectation) for c in having("known")],
+        "skipped": [c.message for c in having("skipped")],
+    }
+    is_upgrade = report.changes is not None and report.changes.baseline == INSTALLED
+    for status, texts in reasons.items():
+        if texts and (status == "missing" or not is_upgrade):
+            yield status, _counted(len(texts), "check"), _commonest(texts)
+    if stale := report.stale_expectations:
+        more = [f"... and {len(stale) - _MOST_GROUPS} more"] if len(stale) > _MOST_GROUPS else []
+        yield (
+            "stale",
+            "These expectations no longer fail; remove them.",
+            [*stale[:_MOST_GROUPS], *more],
+        )
+
+
+def _age(check: Check) -> str | None:
+    if check.change == "failing":
+        return f"(since run {check.since})"
+    return check.change and f"({check.change})"
+
+
+def _changes(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
+    if (changes := report.changes) is None:
+        return
+    if changes.lost:
+        heading = f"{_counted(len(changes.lost), 'check')} no longer compared"
+        cases = _commonest([check.partition(":")[0] for check in changes.lost])
+        such_as = f"Such as {next(iter(changes.lost))}"
+        yield "lost", heading, [*_commonest(list(changes.lost.values())), *cases, such_as]
+    for change in ("fixed", "drifted", "flaky"):
+        if cases := [check.case for check in report.checks if check.change == change]:
+            yield change, _counted(len(cases), "check"), _commonest(cases)
+    if changes.slower:
+        yield "slower", _counted(len(changes.slower), "model"), changes.slower[:_MOST_GROUPS]
+    facts = [
+        f"{name}: {old or 'none'} to {new or 'none'}"
+        for name, (old, new) in (changes.versions | changes.hardware).items()
+    ]
+    facts += [f"{_counted(len(changes.models), 'model file')}"] * bool(changes.models)
+    if facts or changes.baseline == INSTALLED:
+        against = "against" if changes.baseline == INSTALLED else "since run"
+        yield "changed", f"{against} {changes.baseline}", facts or ["No release is newer."]
+
+
+def _support(support: Mapping[str, Mapping[str, Mapping[str, int]]]) -> list[str]:
+    """Sum the table up. The JSON and the HTML report have it whole."""
+    grades: dict[str, Counter[str]] = {}
+    for cells in support.values():
+        for target, counts in cells.items():
+            grades.setdefault(target, Counter())[grade_of(counts)] += 1
+    width = max(map(len, grades), default=0)
+    return [
+        f"{target:{width}}  " + ", ".join(f"{found[g]} {g}" for g in GRADES if found[g])
+        for target, found in grades.items()
+    ]
+
+
+def _commonest(texts: list[str]) -> list[str]:
+    groups = Counter(texts).most_common()
+    width = len(f"{groups[0][1]:,}")
+    lines = [f"{count:>{width},}  {text}" for text, count in groups[:_MOST_GROUPS]]
+    if rest := sum(count for _, count in groups[_MOST_GROUPS:]):
+        lines.append(f"... and {rest:,} more")
+    return lines

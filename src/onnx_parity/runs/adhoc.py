@@ -1,0 +1,60 @@
+"""The caller's side of `check`: one worker, no server, and a report."""
+
+from collections.abc import Sequence
+
+from onnx_parity.core.results import globs
+from onnx_parity.core.results.check import Check, Link
+from onnx_parity.core.results.explanations import Keep, with_reproductions
+from onnx_parity.core.results.report import Report
+from onnx_parity.core.suites.schema import Suite
+from onnx_parity.engines.processes.pool import POOL
+from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.runs.case_jobs import later_stages, rewrite_folder
+from onnx_parity.runs.devices import absent_targets
+from onnx_parity.runs.explaining import Explainer
+from onnx_parity.runs.judge import judged
+from onnx_parity.runs.plan import versions_for
+from onnx_parity.runs.unused_settings import idle_tolerances, idle_tools
+
+
+def complete(
+    worker: Worker, suite: Suite, checks: Sequence[Check], bundle: bytes | None
+) -> list[Check]:
+    """Add the stages after `export`, if the suite has any."""
+    case, absent = checks[0].case, absent_targets(worker, suite, suite.targets)
+    names = [name for name in suite.reserializers if suite.reserializer(name).takes(case)]
+    links = [Link(case, "reserialize", reserializer=name) for name in names]
+    links += [Link(case, "runtime", target) for target in suite.targets if target not in absent]
+    rewritten: dict[str, object] = {}
+    for name in (name for name in suite.reserializers_per("folder") if name in names):
+        rewritten |= rewrite_folder(worker, suite, name, [(case, bundle)] if bundle else []).get(
+            case, {}
+        )
+    explainer = Explainer(suite, suite.expectations, suite.explain_seconds)
+    with POOL:
+        later = later_stages(worker, explainer, checks, bundle, links, rewritten)
+    return [*checks, *later, *(Link(case, "runtime", t).whole(*why) for t, why in absent.items())]
+
+
+def as_report(
+    suite: Suite, checks: Sequence[Check], notes: Sequence[str], keep: Keep | None = None
+) -> Report:
+    """`keep` writes the reproductions. Without it there are none."""
+    versions = versions_for(suite) if suite.expectations else {}
+    checks, stale = judged(with_reproductions(checks, keep), suite, versions, [])
+    problems = idle_tolerances(suite, checks)
+    if suite.name != "compare":  # there each check needs both sides, so no tool can sit idle
+        problems += idle_tools(suite, checks)
+    notes = [*notes, *_unused_tolerances(suite, checks)]
+    return Report(tuple(checks), None, (), tuple(stale), problems, notes=tuple(notes))
+
+
+def _unused_tolerances(suite: Suite, checks: Sequence[Check]) -> list[str]:
+    """One suite can serve several models, so a table for another case is only worth a note."""
+    cases = sorted({check.case for check in checks})
+    return [
+        f"The tolerance for the case {rule.case} does not apply to {cases[0]}"
+        + (" or the others." if cases[1:] else ".")
+        for rule in suite.tolerance
+        if not any(globs.matches(rule.case, case) for case in cases)
+    ]

@@ -1,0 +1,110 @@
+"""Hands one case's links to supervised workers."""
+
+import contextlib
+import io
+import zipfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from onnx_parity.core.results.check import Check, Link
+from onnx_parity.core.results.failure import Failure
+from onnx_parity.core.suites.names import EXTRAS
+from onnx_parity.core.suites.schema import Suite
+from onnx_parity.engines.processes.child import NativeFaultError
+from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.runs import jobs
+from onnx_parity.runs.explaining import Explainer, is_operator_case
+from onnx_parity.runs.workers import borrowed
+from onnx_parity.transforms.fixtures import lent
+
+Rewritten = Mapping[str, Any]  # by reserializer
+
+
+def build(worker: Worker, suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
+    job: Callable[[Suite, str], tuple[bytes | None, list[Check]]] = jobs.catalogue.build_case
+    if any(entry.case == case for entry in suite.models):
+        job = jobs.own_model.build_model
+    elif is_operator_case(suite, case):
+        job = jobs.operators.build_case
+    return worker.call(job, suite, case, step_seconds=suite.timeout)
+
+
+def not_checked(link: Link, error: Exception) -> Check:
+    return link.failed("run", Failure.of(error), "Could not check the case")
+
+
+def model_of(bundle: bytes) -> bytes:
+    """Take the model alone out of a bundle, without loading onnx into a supervisor."""
+    with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
+        return archive.read("model.onnx")
+
+
+def rewrite_folder(
+    worker: Worker, suite: Suite, name: str, bundles: Iterable[tuple[str, bytes]]
+) -> dict[str, dict[str, Any]]:
+    """Call a reserializer once for all `bundles`. Return each case's result, under `name`."""
+    models = {case: model_of(bundle) for case, bundle in bundles}
+    job = jobs.transforms.rewrite_folder
+    with lent(suite.reserializer(name), models):
+        rewritten = (
+            worker.call(job, suite, name, models, step_seconds=suite.timeout) if models else {}
+        )
+    return {case: {name: form} for case, form in rewritten.items()}
+
+
+def later_stages(
+    worker: Worker,
+    explainer: Explainer,
+    exported: Sequence[Check],
+    bundle: bytes | None,
+    links: Sequence[Link],
+    rewritten: Rewritten,
+) -> list[Check]:
+    """Other people's native engines get a process each: one that damages memory harms no other."""
+    suite, checks = explainer.suite, []
+    groups: dict[str, list[Link]] = {}
+    for link in links:
+        spec = suite.known_targets[link.target]
+        groups.setdefault(spec.backend or spec.engine * (spec.engine in EXTRAS), []).append(link)
+    for engine, group in groups.items():
+        with (
+            borrowed(suite.requirements, suite.prereleases, engine)
+            if engine
+            else contextlib.nullcontext(worker) as own
+        ):
+            found = _run(own, suite, exported, bundle, group, rewritten)
+            checks += explainer.with_explanations(own, bundle, found, rewritten)
+    return checks
+
+
+def _run(
+    worker: Worker,
+    suite: Suite,
+    exported: Sequence[Check],
+    bundle: bytes | None,
+    links: Sequence[Link],
+    rewritten: Rewritten,
+) -> list[Check]:
+    job, arguments = jobs.stages.run_bundle, (suite, bundle, links, exported, rewritten)
+    try:
+        checks = worker.call(job, *arguments, step_seconds=suite.timeout)
+    except NativeFaultError as fault:  # between two steps, as when damaged memory is freed
+        if len(links) == 1:
+            return [not_checked(links[0], fault)]
+        checks = [
+            c for link in links for c in _run(worker, suite, exported, bundle, [link], rewritten)
+        ]
+        if not any(check.status == "error" for check in checks):
+            raise
+    return checks
+
+
+def replay(worker: Worker, explainer: Explainer, bundles: Mapping[str, bytes]) -> list[Check]:
+    """`bundles` are one case's, by the run that stored each."""
+    suite = explainer.suite
+    checks = worker.call(jobs.stages.replay_bundles, suite, bundles, step_seconds=suite.timeout)
+    for run, bundle in bundles.items():
+        own = [check for check in checks if check.replayed_run == run]
+        found = {c.id: c for c in explainer.with_explanations(worker, bundle, own, {})}
+        checks = [found.get(check.id, check) for check in checks]
+    return checks

@@ -1,0 +1,113 @@
+"""Compares a run with its baseline. It changes no status: an old failure is a failure."""
+
+import itertools
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.report import Changes, Report
+from onnx_parity.runs.history.nights import Night, night_of
+
+LOOK_BACK = 10  # complete runs
+_FLIPS = 3  # breaking once and being fixed is two
+_DRIFT = 10
+_FLOAT32_STEP, _FLOAT64_STEP = 1.2e-7, 2.3e-16
+_SLOWER, _NOTICEABLE_SECONDS, _NIGHTS_FOR_A_NORM = 3, 0.002, 3
+
+
+def with_changes(report: Report, baseline: Report, nights: Sequence[Night]) -> Report:
+    """`nights` are the earlier complete runs, the newest first."""
+    tonight, then = night_of(report), night_of(baseline)
+    before = {check.id: check for check in baseline.checks}
+    # A model that did not load had one check, and now has many.
+    broken = {c.link for c in baseline.checks if c.inputs is None and (c.fails or c.expectation)}
+    broken -= {check.link for check in report.checks if check.id in before and check.inputs is None}
+    flaky = set(_flaky([tonight, *nights]))
+    checks = []
+    for check in report.checks:
+        old = before.get(check.id)
+        change = "flaky" if check.id in flaky else _change(check, old, check.link in broken)
+        since = (
+            (old.since or then.run if old and old.fails else tonight.run) if check.fails else None
+        )
+        checks.append(replace(check, change=change, since=since))
+    changes = Changes(
+        then.run,
+        _differences(then.versions, tonight.versions),
+        _differences(then.hardware, tonight.hardware),
+        [case for case, model in tonight.models.items() if then.models.get(case, model) != model],
+        dict(_lost(report, baseline, tonight.narrowed)),
+        list(_slower(tonight, nights)),
+    )
+    return replace(report, checks=tuple(checks), changes=changes)
+
+
+def _change(check: Check, old: Check | None, was_broken: bool) -> str:
+    agrees = check.status in ("pass", "warn")
+    if check.fails:
+        return "failing" if old and old.fails else "new"
+    if old is None or (agrees and old.status in ("skipped", "missing")):
+        return "fixed" if agrees and was_broken else "added"
+    if agrees and (old.fails or old.status == "known"):
+        return "fixed"
+    if check.status == "known" and old.status in ("pass", "warn"):
+        return "drifted"
+    return "drifted" if agrees and _has_grown(old, check) else "unchanged"
+
+
+def _has_grown(old: Check, new: Check) -> bool:
+    """An error within one rounding step can grow by any factor and mean nothing."""
+    if (old.status, new.status) == ("pass", "warn"):
+        return True
+    was, now = old.max_scaled_error or 0.0, new.max_scaled_error or 0.0
+    step = 10 * _FLOAT64_STEP if 0 < was < _FLOAT32_STEP**2 else _FLOAT32_STEP
+    return now > _DRIFT * max(was, step)
+
+
+def _flaky(nights: Sequence[Night]) -> Iterator[str]:
+    """Yield the checks that keep turning, with no new version, hardware or model to explain it."""
+    flips: dict[str, int] = {}
+    for later, earlier in itertools.pairwise(nights):
+        if (later.versions, later.hardware) != (earlier.versions, earlier.hardware):
+            continue
+        for check in set(later.failing) ^ set(earlier.failing):
+            case = check.partition(":")[0]
+            is_same = later.models.get(case) == earlier.models.get(case)
+            flips[check] = flips.get(check, 0) + (is_same and later.complete)
+    return (check for check, count in flips.items() if count >= _FLIPS)
+
+
+def _differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, list[str | None]]:
+    return {k: [old.get(k), new.get(k)] for k in {**old, **new} if old.get(k) != new.get(k)}
+
+
+def _lost(report: Report, baseline: Report, narrowed: bool) -> Iterator[tuple[str, str]]:
+    """Yield each check that compared values in the baseline and does not now, with the reason."""
+    now = {check.id: check for check in report.checks}
+    links = {check.link for check in report.checks}
+    whole = {check.link: check for check in report.checks if check.kind == "model"}
+    replayed = {case.id for case in report.cases if case.replays}
+    for old in baseline.checks:
+        new = now.get(old.id) or whole.get(old.link)
+        if old.rows is None or (narrowed and old.link not in links):
+            continue
+        if new is None and (old.stage != "replay" or old.case in replayed):
+            yield old.id, "It is no longer planned."
+        elif new is not None and new.status in ("skipped", "missing"):
+            yield old.id, new.message
+        elif new is not None and new.status == "known" and new.rows is None:
+            yield old.id, f"It no longer runs, as {new.expectation} expects."
+
+
+def _slower(tonight: Night, nights: Sequence[Night]) -> Iterator[str]:
+    """Only a slow-down that the run before showed too counts, on the same hardware."""
+    alike = [night for night in nights if night.hardware == tonight.hardware]
+    for target, latencies in tonight.latencies.items():
+        for case, seconds in latencies.items():
+            past = [s for night in alike if (s := night.latencies.get(target, {}).get(case))]
+            if len(past) > _NIGHTS_FOR_A_NORM:
+                usual = statistics.median(past[1:])
+                if min(seconds, past[0]) > max(_SLOWER * usual, usual + _NOTICEABLE_SECONDS):
+                    times = f"{seconds * 1e3:.3g} ms, usually {usual * 1e3:.3g} ms"
+                    yield f"{case} on {target}: {times}"

@@ -1,0 +1,114 @@
+"""A short record of each run, by suite, so that looking back reads no whole report."""
+
+import contextlib
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError
+from onnx_parity.core.results.report import Report
+from onnx_parity.runs.store import Store, key_part
+
+HISTORY = "history"
+
+
+@dataclass(frozen=True)
+class Night:
+    run: str
+    started: float
+    seconds: float
+    verdict: str
+    counts: dict[str, int]
+    narrowed: bool  # by -k, or by a flag that changes what is checked
+    complete: bool  # nothing was missing
+    on_device: int
+    worst_error: float
+    versions: dict[str, str]
+    hardware: dict[str, str]
+    failing: list[str]
+    bundles: dict[str, str] = field(default_factory=dict)  # these three by case
+    models: dict[str, str] = field(default_factory=dict)
+    failed_replays: dict[str, dict[str, str]] = field(default_factory=dict)
+    latencies: dict[str, dict[str, float]] = field(default_factory=dict)  # by target, then case
+
+
+def night_of(report: Report) -> Night:
+    run, checks = report.run, report.checks
+    assert run is not None
+    latencies: dict[str, dict[str, float]] = defaultdict(dict)
+    for check in checks:
+        if check.seconds is not None:
+            latencies[check.target][check.case] = check.seconds
+    replayed = {check.case for check in checks if check.stage == "replay" and check.fails}
+    started = {check.target for check in checks if check.status != "missing"}
+    of_targets = {
+        f"{package} of {target}": version
+        for target, versions in run.target_versions.items()
+        for package, version in versions.items()
+        if target in started
+    }
+    return Night(
+        run.id,
+        run.started,
+        run.seconds,
+        report.verdict,
+        report.counts,
+        narrowed=run.narrowed or bool(run.patterns),
+        complete=report.is_complete,
+        on_device=sum(bool(c.device_nodes) and c.rows is not None for c in checks),
+        worst_error=max((c.max_scaled_error or 0 for c in checks if c.status == "pass"), default=0),
+        versions=run.versions | of_targets,
+        hardware=run.hardware | _workers(report),
+        failing=[check.id for check in checks if check.fails],
+        bundles={case.id: case.bundle for case in report.cases if case.bundle},
+        models={case.id: case.model_hash for case in report.cases if case.model_hash},
+        failed_replays={case.id: case.replays for case in report.cases if case.id in replayed},
+        latencies=dict(latencies),
+    )
+
+
+def _workers(report: Report) -> dict[str, str]:
+    assert report.run is not None
+    processors = {worker["hardware"]["cpu"] for worker in report.run.workers}
+    devices = {check.device for check in report.checks if check.device and check.device_nodes}
+    found = {"workers' processors": processors - {report.run.hardware["cpu"]}, "devices": devices}
+    return {part: ", ".join(sorted(names)) for part, names in found.items() if names}
+
+
+def folder_of(suite: str) -> str:
+    return f"{HISTORY}/{key_part(suite)}"
+
+
+def remember(store: Store, suite: str, night: Night) -> None:
+    store.put_note(folder_of(suite), night.run, asdict(night))
+
+
+def nights_before(store: Store, suite: str, run: str) -> Iterator[Night]:
+    """Yield the earlier runs that checked the whole suite, the newest first."""
+    for name in reversed(store.note_names(folder_of(suite))):
+        with contextlib.suppress(AbsentObjectError, CorruptObjectError):
+            if (
+                name < run
+                and not (night := Night(**store.get_note(folder_of(suite), name))).narrowed
+            ):
+                yield night
+
+
+def trend_of(store: Store, report: Report, most: int = 20) -> list[dict[str, Any]]:
+    """Return the headline figures of recent runs, the oldest first and this one last."""
+    assert report.run is not None
+    earlier = itertools.islice(nights_before(store, report.run.suite, report.run.id), most - 1)
+    keys = ("run", "verdict", "counts", "seconds", "on_device", "worst_error")
+    return [{key: getattr(night, key) for key in keys} for night in (night_of(report), *earlier)][
+        ::-1
+    ]
+
+
+def complete_nights(store: Store, suite: str, run: str, most: int) -> list[Night]:
+    """Those of them that can be a baseline. One that is still unpublished is incomplete too."""
+    whole = (
+        n for n in nights_before(store, suite, run) if n.complete and store.is_published(n.run)
+    )
+    return list(itertools.islice(whole, most))

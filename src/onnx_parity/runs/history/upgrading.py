@@ -1,0 +1,55 @@
+"""Compares a run on other releases with the same checks on the installed ones."""
+
+from dataclasses import replace
+
+from onnx_parity.core.results.accepting import ceiling
+from onnx_parity.core.results.check import Check, Status
+from onnx_parity.core.results.report import INSTALLED, Report
+from onnx_parity.runs.history.changes import with_changes
+
+_AS_BEFORE = "fails alike on the installed releases"
+
+
+def against_installed(report: Report, installed: Report) -> Report:
+    """Only what the upgrade breaks fails. What the installed side lacks is missing here too."""
+    before = {check.id: check for check in installed.checks}
+    sound = {check.link for check in installed.checks if check.status in ("pass", "warn")}
+    checks = [_judged(check, before.get(check.id), check.link in sound) for check in report.checks]
+    had_failed = [replace(c, status="known") if c.fails else c for c in installed.checks]
+    report = with_changes(
+        replace(report, checks=tuple(checks)),
+        replace(installed, checks=tuple(had_failed)),
+        [],
+    )
+    unknown = [
+        check.link.whole("missing", f"On the installed releases: {check.message}", "installed")
+        for check in installed.checks
+        if check.status == "missing"
+    ]
+    assert report.changes is not None
+    changes = replace(report.changes, baseline=INSTALLED)
+    return replace(report, checks=(*report.checks, *unknown), changes=changes)
+
+
+def _judged(new: Check, old: Check | None, link_agreed: bool) -> Check:
+    """No expectation excuses what the installed releases get right."""
+    agreed = old.status in ("pass", "warn") if old else link_agreed
+    if new.status == "known" and agreed:
+        message = f"{new.message} It matches the expectation {new.expectation}."
+        status: Status = "fail" if new.cause else "error"
+        return replace(new, status=status, expectation=None, message=message)
+    if new.fails and _is_no_worse(new, old):
+        return replace(new, status="known", expectation=_AS_BEFORE)
+    return new
+
+
+def _is_no_worse(new: Check, old: Check | None) -> bool:
+    return (
+        old is not None
+        and old.status in (new.status, "known")
+        and (new.cause, new.rows is None) == (old.cause, old.rows is None)
+        and set(new.differences) <= set(old.differences)
+        and (new.max_abs_error or 0) <= ceiling(old.max_abs_error or 0)
+        and (new.differing_rows or 0) <= ceiling(old.differing_rows or 0)
+        and (new.action, new.failure, new.error_type) == (old.action, old.failure, old.error_type)
+    )

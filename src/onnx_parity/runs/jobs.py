@@ -1,0 +1,46 @@
+"""The modules whose functions run in workers, and which a supervisor must not import.
+
+They load onnx or a training library, which takes seconds. Type checkers and the import rules see
+the real modules. At run time `jobs.pair.compare_pair` is only a name to hand to `Worker.call`.
+"""
+
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+__all__ = [
+    "catalogue",
+    "dump",
+    "inspection",
+    "operators",
+    "own_model",
+    "pair",
+    "stages",
+    "transforms",
+    "trial",
+]
+
+
+class _NotImported:
+    def __init__(self, module: str) -> None:
+        self._module = f"onnx_parity.{module}"
+
+    def __getattr__(self, function: str) -> Any:
+        return SimpleNamespace(__module__=self._module, __name__=function)
+
+
+if TYPE_CHECKING:
+    from onnx_parity.catalogue import build as catalogue
+    from onnx_parity.catalogue.operators import build as operators
+    from onnx_parity.engines import trial
+    from onnx_parity.transforms import transform as transforms
+    from onnx_parity.verify import dump, inspection, own_model, pair, stages
+else:
+    catalogue = _NotImported("catalogue.build")
+    operators = _NotImported("catalogue.operators.build")
+    trial = _NotImported("engines.trial")
+    transforms = _NotImported("transforms.transform")
+    dump = _NotImported("verify.dump")
+    inspection = _NotImported("verify.inspection")
+    own_model = _NotImported("verify.own_model")
+    pair = _NotImported("verify.pair")
+    stages = _NotImported("verify.stages")

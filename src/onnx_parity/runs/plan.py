@@ -1,0 +1,167 @@
+"""What a run is to do, cut into shards. Stored first, so that nothing goes missing unseen."""
+
+import contextlib
+import functools
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from onnx_parity.core.results.check import Link
+from onnx_parity.core.results.report import CaseRecord, RunInfo
+from onnx_parity.core.suites.names import EXTRAS
+from onnx_parity.core.suites.schema import Suite
+from onnx_parity.core.suites.tools import CPU_POOL, Releases, TargetSpec
+from onnx_parity.engines.environments.index import UnmadeError
+from onnx_parity.engines.environments.install import BUILD_STACK, settled, versions_in
+from onnx_parity.engines.processes.child import notify
+from onnx_parity.runs import machine
+from onnx_parity.runs.history.replays import bundles_to_replay
+from onnx_parity.runs.selection import select_cases
+from onnx_parity.runs.sharding import Shard, ShardPolicy, cut, known_costs
+from onnx_parity.runs.store import Store
+
+
+@dataclass(frozen=True)
+class Plan:
+    run: RunInfo
+    suite: Suite
+    cases: list[CaseRecord]
+    cases_left_out: list[str]
+    shards: dict[str, Shard]
+
+    @functools.cached_property
+    def replays(self) -> dict[str, dict[str, str]]:
+        return {case.id: case.replays for case in self.cases if case.replays}
+
+    def links(self, shard: Shard, case: str) -> list[Link]:
+        """Return the links of a case for which `shard` owes at least one check each."""
+        if not shard.builds:
+            return [Link(case, "export")]
+        if shard.reserializer is not None:
+            return [Link(case, "reserialize", reserializer=shard.reserializer)]
+        reserializers = self.suite.reserializers_per("file") if shard.pool == CPU_POOL else []
+        return [
+            *(Link(case, "reserialize", reserializer=name) for name in reserializers),
+            *(Link(case, "runtime", target) for target in self.targets(shard)),
+            *[Link(case, "replay")] * (shard.pool == CPU_POOL and case in self.replays),
+        ]
+
+    def targets(self, shard: Shard) -> dict[str, TargetSpec]:
+        chosen = self.suite.targets if shard.after else {}
+        return {name: spec for name, spec in chosen.items() if spec.work_pool == shard.pool}
+
+
+def new_run_id() -> str:
+    """Ids sort by their start, in UTC."""
+    now = time.time()
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
+    return f"{stamp}-{int(now % 1 * 256):02x}{secrets.token_hex(2)}"
+
+
+def run_info(run_id: str, suite: Suite, patterns: Sequence[str], started: float) -> RunInfo:
+    facts = (suite.seed, suite.strict, list(patterns), started, versions_for(suite))
+    of_targets = {
+        n: versions_in(t.requirements) for n, t in suite.targets.items() if t.requirements
+    }
+    return RunInfo(
+        run_id,
+        suite.name,
+        *facts,
+        machine.hardware(),
+        narrowed=suite.narrowed,
+        source=suite.source,
+        target_versions=of_targets,
+    )
+
+
+def versions_for(suite: Suite) -> dict[str, str]:
+    named = sorted({name for entry in suite.expectations for name in entry.versions})
+    engines = [spec.engine for spec in suite.targets.values()]
+    named += [name for name in EXTRAS if name in (*engines, *suite.reserializers)]
+    return machine.versions(named) | versions_in(suite.requirements)
+
+
+def with_pins(suite: Suite) -> Suite:
+    """Settle what "newest" means, once for all shards. Where that fails, they report it."""
+
+    def pinning(spec: Releases, beside: Sequence[str]) -> dict[str, Any]:
+        with contextlib.suppress(UnmadeError):
+            if spec.requirements:
+                return {"requirements": settled(spec.requirements, spec.prereleases, beside)}
+        return {}
+
+    targets = {n: t.model_copy(update=pinning(t, ["onnx"])) for n, t in suite.targets.items()}
+    changes = {"known_targets": suite.known_targets | targets, **pinning(suite, BUILD_STACK)}
+    return suite.model_copy(update=changes)
+
+
+def make_plan(
+    run_id: str,
+    suite_address: str,
+    patterns: Sequence[str],
+    policy: ShardPolicy,
+    prefect_run_id: str | None = None,
+    prefect_url: str | None = None,
+) -> list[Shard]:
+    """Store the plan, and return its shards each after those that it waits for."""
+    started = time.time()
+    store = Store()
+    suite = with_pins(Suite.model_validate(store.get_suite(suite_address)))
+    suite_address = store.put_suite(suite.model_dump())
+    cases, left_out = select_cases(suite, patterns)
+    replays = bundles_to_replay(store, suite, run_id)
+    cases = [replace(case, replays=replays.get(case.id, {})) for case in cases]
+    pools = sorted({CPU_POOL, *(spec.work_pool for spec in suite.targets.values())})
+    shards = cut([case.id for case in cases], known_costs(store, suite.name), pools, policy)
+    shards += _folder_shards(suite, shards)
+    shards += [_on_installed(shard) for shard in shards if suite.against_installed]
+    run = run_info(run_id, suite, patterns, started)
+    run = replace(run, prefect_run_id=prefect_run_id, prefect_url=prefect_url)
+    record: dict[str, Any] = {
+        "run": asdict(run),
+        "suite": suite_address,
+        "cases": [asdict(case) for case in cases],
+        "cases_left_out": left_out,
+        "shards": [asdict(shard) for shard in shards],
+    }
+    store.put_record(run_id, "plan", record)
+    notify(("total", sum(len(shard.cases) for shard in shards)))
+    return shards
+
+
+def _on_installed(shard: Shard) -> Shard:
+    name, after, *after_all = (
+        n and f"installed-{n}" for n in (shard.name, shard.after, *shard.after_all)
+    )
+    return replace(
+        shard, name=str(name), after=after, after_all=list(map(str, after_all)), installed=True
+    )
+
+
+def _folder_shards(suite: Suite, others: Sequence[Shard]) -> list[Shard]:
+    builds = [shard for shard in others if not shard.builds]
+    shards = []
+    for number, name in enumerate(suite.reserializers_per("folder")):
+        cases = sorted(
+            c for shard in builds for c in shard.cases if suite.reserializer(name).takes(c)
+        )
+        after = [shard.name for shard in builds if set(shard.cases) & set(cases)]
+        shards += [Shard(f"folder-{number:03}", cases, reserializer=name, after_all=after)] * bool(
+            cases
+        )
+    return shards
+
+
+@functools.lru_cache(maxsize=2)
+def load_plan(run_id: str) -> Plan:
+    store = Store()
+    record = store.get_record(run_id, "plan")
+    return Plan(
+        RunInfo(**record["run"]),
+        Suite.model_validate(store.get_suite(record["suite"])),
+        [CaseRecord(**case) for case in record["cases"]],
+        record["cases_left_out"],
+        {shard["name"]: Shard(**shard) for shard in record["shards"]},
+    )

@@ -1,0 +1,82 @@
+"""Which cases of the catalogue a suite and `-k` choose."""
+
+import contextlib
+from collections.abc import Sequence
+
+from onnx_parity.core.errors import UsageError, unknown_name
+from onnx_parity.core.plugins import extra, is_reference, resolve
+from onnx_parity.core.results import globs
+from onnx_parity.core.results.check import OPERATOR_CASES, OWN_CASES
+from onnx_parity.core.results.report import CaseRecord
+from onnx_parity.core.suites.names import EXTRAS
+from onnx_parity.core.suites.schema import Suite
+from onnx_parity.engines.environments.index import UnmadeError
+from onnx_parity.engines.processes.pool import POOL
+from onnx_parity.runs import jobs
+from onnx_parity.runs.workers import borrowed
+
+_LIST_SECONDS = 300
+
+
+def select_cases(suite: Suite, patterns: Sequence[str]) -> tuple[list[CaseRecord], list[str]]:
+    """Return the chosen cases, and the ids of the rest of the catalogue."""
+    listed = _listed(suite)
+    every = [case.id for case in listed]
+    for rule in suite.tolerance:
+        _matching([rule.case], every, "case in tolerance")
+    chosen = _matching(suite.cases, every) - _matching(suite.exclude, every)
+    if not chosen:
+        raise UsageError("The suite excludes every case that it chooses.")
+    for name in suite.reserializers_per("folder"):
+        for case in set(suite.reserializer(name).files.values()) - chosen:
+            problem = unknown_name("case of this suite", case, chosen)
+            raise UsageError(f"In reserializer.{name}.files: {problem}")
+    if patterns:
+        chosen = _matching(patterns, sorted(chosen), anywhere=True)
+    return [c for c in listed if c.id in chosen], [name for name in every if name not in chosen]
+
+
+def _listed(suite: Suite) -> list[CaseRecord]:
+    """Each catalogue takes seconds to load, so one that the suite cannot name is left alone."""
+    named = [*suite.cases, *suite.exclude, *(r.case for r in suite.tolerance if r.case != "*")]
+    listed = [CaseRecord(entry.case, entry.case) for entry in suite.models]  # each is a family
+    with POOL, contextlib.ExitStack() as stack:
+        try:
+            worker = stack.enter_context(borrowed(suite.requirements, suite.prereleases))
+        except UnmadeError:  # the shards will report it, for the cases as they are installed
+            worker = stack.enter_context(POOL.borrow())
+        worker.call(require_tools, suite, step_seconds=_LIST_SECONDS)
+        if not all(glob.startswith((OPERATOR_CASES, OWN_CASES)) for glob in named):
+            listed += worker.call(jobs.catalogue.list_cases, suite, step_seconds=_LIST_SECONDS)
+        builtin = any(globs.may_start_with(glob, OPERATOR_CASES) for glob in named)
+        if builtin or suite.cuts or suite.test_folders:
+            listed += worker.call(
+                jobs.operators.list_cases, suite, builtin, step_seconds=_LIST_SECONDS
+            )
+    return listed
+
+
+def require_tools(suite: Suite) -> None:
+    """A typo or an absent package is bad usage, and not a result for each case."""
+    engines = [spec.engine for spec in (suite.baseline, *suite.targets.values())]
+    functions = [suite.reserializer(name).function or "" for name in suite.reserializers]
+    for reference in filter(is_reference, (*functions, *engines)):
+        resolve(reference, suite.folder)
+    for name in set(suite.reserializers) & set(EXTRAS) - set(suite.known_reserializers):
+        extra(name)
+
+
+def _matching(
+    patterns: Sequence[str], ids: list[str], kind: str = "case", *, anywhere: bool = False
+) -> set[str]:
+    """Every pattern must match: one that does not is a typo, and would quietly check less."""
+    found: set[str] = set()
+    for pattern in patterns:
+        matched = {case_id for case_id in ids if globs.matches(pattern, case_id)}
+        if anywhere and pattern and not matched:
+            matched = {case_id for case_id in ids if globs.matches(f"*{pattern}*", case_id)}
+        if not matched:
+            words = {word for case_id in ids for word in case_id.replace("-", "/").split("/")}
+            raise UsageError(unknown_name(kind, pattern, ids if "/" in pattern else words))
+        found |= matched
+    return found

@@ -1,0 +1,69 @@
+"""Cuts a run's cases into shards of about equal cost."""
+
+import contextlib
+import heapq
+import math
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError
+from onnx_parity.core.results.report import CaseRecord
+from onnx_parity.core.suites.tools import CPU_POOL
+from onnx_parity.runs.store import Store
+
+_USUAL_SECONDS = 0.15  # of a case, until a run has measured it
+
+
+@dataclass(frozen=True)
+class Shard:
+    name: str
+    cases: list[str]
+    after: str | None = None  # for a run shard, the build shard whose bundles it loads
+    pool: str = CPU_POOL
+    reserializer: str | None = None  # one that takes all models at once, and so has its own shard
+    after_all: list[str] = field(default_factory=list)  # for that, every build shard
+    installed: bool = False  # it is of the side of an upgrade that has the installed releases
+
+    @property
+    def builds(self) -> list[str]:
+        """The shards that must be done first."""
+        return [self.after] if self.after else self.after_all
+
+
+@dataclass(frozen=True)
+class ShardPolicy:
+    least: int  # build shards, so that every worker has something to do
+    most_seconds: float  # of work in one, which is what a lost shard costs
+
+
+def known_costs(store: Store, suite: str) -> dict[str, float]:
+    with contextlib.suppress(AbsentObjectError, CorruptObjectError):
+        return dict(store.get_note("costs", suite))
+    return {}
+
+
+def remember_costs(store: Store, suite: str, cases: Iterable[CaseRecord]) -> None:
+    measured = {c.id: round(c.build_seconds + c.run_seconds, 3) for c in cases if c.build_seconds}
+    store.put_note("costs", suite, known_costs(store, suite) | measured)
+
+
+def cut(
+    cases: Sequence[str], costs: Mapping[str, float], pools: Sequence[str], policy: ShardPolicy
+) -> list[Shard]:
+    """Return the build shards, then for each pool a run shard after each of them."""
+    usual = statistics.median(costs.values()) if costs else _USUAL_SECONDS
+    seconds = {case: max(costs.get(case, usual), 1e-3) for case in cases}
+    count = max(policy.least, math.ceil(sum(seconds.values()) / policy.most_seconds))
+    hands: list[list[str]] = [[] for _ in range(min(count, len(cases)))]
+    loads = [(0.0, number) for number in range(len(hands))]
+    for case in sorted(cases, key=lambda case: -seconds[case]):  # the dearest, to the lightest hand
+        load, number = heapq.heappop(loads)
+        hands[number].append(case)
+        heapq.heappush(loads, (load + seconds[case], number))
+    builds = [Shard(f"build-{number:03}", hand) for number, hand in enumerate(hands)]
+    return builds + [
+        Shard(f"run-{pool}-{number:03}", build.cases, build.name, pool)
+        for number, build in enumerate(builds)
+        for pool in pools
+    ]

@@ -1,0 +1,181 @@
+"""What the store holds, and the hashes that guard it. docs/storage.md gives the layout."""
+
+import gzip
+import hashlib
+import json
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote, unquote
+
+from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError, UsageError, unknown_name
+from onnx_parity.core.results.report import PAGE, Report
+from onnx_parity.core.settings import store_location
+from onnx_parity.core.storage.backends import check_format, open_backend
+
+FORMAT = 1
+_ENVELOPE = re.compile(rb'\{"format":(\d+),"sha256":"([0-9a-f]{64})","body":(.*)\}', re.DOTALL)
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+class Store:
+    def __init__(self, location: str | None = None) -> None:
+        self._backend = open_backend(location or store_location())
+
+    def bundle_url(self, bundle: str) -> str:
+        return self._backend.url(f"bundles/{bundle}.zip")
+
+    def put_bundle(self, data: bytes) -> str:
+        """Store a bundle under its hash. An intact copy is left alone, a damaged one replaced."""
+        bundle = digest(data)
+        self._write_unless_there(f"bundles/{bundle}.zip", data)
+        return bundle
+
+    def get_bundle(self, bundle: str) -> bytes:
+        key = f"bundles/{bundle}.zip"
+        data = self._read(key)
+        if digest(data) != bundle:
+            raise self._corrupt(key)
+        return data
+
+    def put_suite(self, suite: dict[str, Any]) -> str:
+        data = _seal(suite)
+        self._write_unless_there(f"suites/{digest(data)}.json.gz", data)
+        return digest(data)
+
+    def get_suite(self, suite: str) -> Any:
+        return self._unseal(f"suites/{suite}.json.gz")
+
+    def put_note(self, folder: str, name: str, body: object) -> None:
+        """Keep a small document under a suite's name, which can hold any character."""
+        self._backend.write(_note_key(folder, name), _seal(body))
+
+    def get_note(self, folder: str, name: str) -> Any:
+        return self._unseal(_note_key(folder, name))
+
+    def note_names(self, folder: str) -> list[str]:
+        return [unquote(key.removesuffix(".json.gz")) for key in self._backend.children(folder)]
+
+    def put_record(self, run: str, name: str, body: object) -> None:
+        self._backend.write(f"runs/{run}/{name}.json.gz", _seal(body))
+
+    def get_record(self, run: str, name: str) -> Any:
+        return self._unseal(f"runs/{run}/{name}.json.gz")
+
+    def put_files(self, run: str, folder: str, files: Mapping[str, bytes]) -> str:
+        """Keep plain files with a run, for people to open. Return their folder's address."""
+        for name, data in files.items():
+            self._backend.write(f"runs/{run}/{folder}/{name}", data)
+        return self._backend.url(f"runs/{run}/{folder}")
+
+    def put_report(self, run: str, report: Report) -> None:
+        self.put_record(run, "report", report.to_dict(brief=True))
+
+    def get_report(self, run: str) -> Report:
+        """Return the report as it was judged, before it was published."""
+        return Report.from_dict(self.get_record(run, "report"))
+
+    def put_publication(self, run: str, mlflow: dict[str, str] | None, problem: str | None) -> None:
+        self.put_record(run, "publication", {"mlflow": mlflow, "problem": problem})
+
+    def get_outcome(self, run: str) -> Report:
+        """Return the report with what became of publishing it, which bears on the verdict."""
+        report = self.get_report(run)
+        publication: Any = {
+            "mlflow": None,
+            "problem": f"Not published. Run `onnx-parity publish {run}`.",
+        }
+        if self.has_record(run, "publication"):
+            publication = self.get_record(run, "publication")
+        problems = (*report.problems, *filter(None, [publication["problem"]]))
+        alert = self.get_record(run, "alert") if self.has_record(run, "alert") else {}
+        notes = (*report.notes, *filter(None, [alert.get("problem")]))
+        return replace(report, mlflow=publication["mlflow"], problems=problems, notes=notes)
+
+    def is_published(self, run: str) -> bool:
+        return (
+            self.has_record(run, "publication")
+            and not self.get_record(run, "publication")["problem"]
+        )
+
+    def has_record(self, run: str, name: str) -> bool:
+        return f"{name}.json.gz" in self._backend.children(f"runs/{run}")
+
+    def runs(self) -> list[str]:
+        return self._backend.children("runs")
+
+    def bundles(self) -> list[str]:
+        return [name.removesuffix(".zip") for name in self._backend.children("bundles")]
+
+    def remove_run(self, run: str) -> None:
+        self._backend.remove_folder(f"runs/{run}")
+
+    def remove_bundle(self, bundle: str) -> None:
+        self._backend.remove(f"bundles/{bundle}.zip")
+
+    def remove_note(self, folder: str, name: str) -> None:
+        self._backend.remove(_note_key(folder, name))
+
+    def page_url(self, run: str) -> str:
+        return self._backend.url(f"runs/{run}/{PAGE}")
+
+    def put_page(self, run: str, page: str) -> None:
+        self._backend.write(f"runs/{run}/{PAGE}", page.encode(errors="backslashreplace"))
+
+    def find_run(self, run: str | None) -> str:
+        """Return `run` if it exists or, without one, the newest run that has a report."""
+        runs = self.runs()
+        if run is not None and run not in runs:
+            raise UsageError(unknown_name("run", run, runs))
+        found = run or next((r for r in reversed(runs) if self.has_record(r, "report")), None)
+        if found is None:
+            raise UsageError("The store has no finished run. Start one with `onnx-parity run`.")
+        return found
+
+    def _write_unless_there(self, key: str, data: bytes) -> None:
+        if self._backend.read(key) != data:
+            self._backend.write(key, data)
+
+    def _read(self, key: str) -> bytes:
+        data = self._backend.read(key)
+        if data is None:
+            raise AbsentObjectError(
+                f"{self._backend.url(key)} is not in the store. Check ONNX_PARITY_STORE."
+            )
+        return data
+
+    def _unseal(self, key: str) -> Any:
+        try:
+            envelope = _ENVELOPE.fullmatch(gzip.decompress(self._read(key)))
+        except (OSError, EOFError, zlib.error) as error:
+            raise self._corrupt(key) from error
+        if envelope is None or digest(envelope[3]) != envelope[2].decode():
+            raise self._corrupt(key)
+        check_format(int(envelope[1]), FORMAT, self._backend.url(key))
+        return json.loads(envelope[3])
+
+    def _corrupt(self, key: str) -> CorruptObjectError:
+        return CorruptObjectError(
+            f"{self._backend.url(key)} does not match its hash, so it was not used. "
+            "Run the suite again to rebuild it."
+        )
+
+
+def key_part(name: str) -> str:
+    return quote(name, safe="").replace(".", "%2E")
+
+
+def _note_key(folder: str, name: str) -> str:
+    return f"{folder}/{key_part(name)}.json.gz"
+
+
+def _seal(body: object) -> bytes:
+    """Wrap a document with its format and hash. The result is gzipped, ordinary JSON."""
+    text = json.dumps(body, allow_nan=False, separators=(",", ":")).encode()
+    envelope = b'{"format":%d,"sha256":"%s","body":%s}' % (FORMAT, digest(text).encode(), text)
+    return gzip.compress(envelope, compresslevel=3, mtime=0)

@@ -1,0 +1,37 @@
+"""Finds what a suite asks for that had no effect. Each is a problem, and so forbids a pass."""
+
+from collections.abc import Sequence
+
+from onnx_parity.core.errors import unknown_name
+from onnx_parity.core.results import globs
+from onnx_parity.core.results.check import Check
+from onnx_parity.core.suites.names import RESERIALIZERS, REWRITES
+from onnx_parity.core.suites.schema import Suite
+
+
+def idle_tools(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
+    """A gate for someone's tool must not pass on the strength of the other checks."""
+    builtin = (RESERIALIZERS | REWRITES).keys() - suite.known_reserializers.keys()
+    tools = [("runtime", name) for name, spec in suite.targets.items() if spec.is_outside]
+    tools += [("reserialize", name) for name in suite.reserializers if name not in builtin]
+    spoke = (c for c in checks if c.has_compared or c.fails or c.status == "missing")
+    heard = {(check.stage, check.reserializer or check.target) for check in spoke}
+    return tuple(
+        f"{name} compared nothing. Choose cases that it takes, or see why it did not take these."
+        for stage, name in tools
+        if (stage, name) not in heard
+    )
+
+
+def idle_tolerances(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
+    """A mistyped `output` would quietly leave the default tolerance in force."""
+    problems = []
+    for rule in (rule for rule in suite.tolerance if rule.output != "*"):
+        meant = (c for c in checks if c.outputs and globs.matches(rule.case, c.case))
+        outputs = {output for check in meant for output in check.outputs or ()}
+        if outputs and not any(globs.matches(rule.output, output) for output in outputs):
+            problems.append(
+                f"In tolerance: {unknown_name('output', rule.output, outputs)} "
+                "If the table is for another model, set its `case`."
+            )
+    return tuple(problems)

@@ -1,0 +1,34 @@
+"""Workers that run in an environment."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from onnx_parity.engines.environments.install import BUILD_STACK, make, prove, settings_for
+from onnx_parity.engines.processes.pool import POOL, native_worker
+from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.runs import jobs
+
+_STACK_MODULES = ("onnx", "onnxruntime", jobs.catalogue.build_case.__module__)
+
+
+@contextlib.contextmanager
+def borrowed(requirements: Sequence[str], prereleases: bool, kind: str = "") -> Iterator[Worker]:
+    """Borrow from the pool a worker that has a suite's releases of the whole stack."""
+    if not requirements:
+        with POOL.borrow(kind) as worker:
+            yield worker
+        return
+    folder = make(requirements, prereleases, BUILD_STACK)
+    with POOL.borrow(f"{folder} {kind}", settings_for(folder)) as worker:
+        prove(worker, folder, requirements, _STACK_MODULES)
+        yield worker
+
+
+@contextlib.contextmanager
+def started(requirements: Sequence[str], prereleases: bool = False) -> Iterator[Worker]:
+    """As `borrowed`, for a worker that ends with the block."""
+    folder = make(requirements, prereleases, BUILD_STACK) if requirements else None
+    with native_worker(settings_for(folder) if folder else None) as worker:
+        if folder:
+            prove(worker, folder, requirements, _STACK_MODULES)
+        yield worker

@@ -1,0 +1,43 @@
+"""Adds a known fault's advice to a failure of a user's model. It never excuses the failure."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from onnx_parity.core.results import globs
+from onnx_parity.core.results.check import REAL_INPUTS, Check
+from onnx_parity.core.results.expectations import Expectation
+from onnx_parity.core.suites.loading import builtin_expectations
+from onnx_parity.frameworks.base import Framework
+
+
+def with_advice(checks: Sequence[Check], source: Framework, traits: Sequence[str]) -> list[Check]:
+    """`traits` are further variants that the model is like, such as `f64` or `return_std`."""
+    if not any(check.status in ("fail", "error") for check in checks):
+        return list(checks)
+    cases, expectations = list(dict.fromkeys(source.similar_cases(traits))), builtin_expectations()
+    return [_advised(check, cases, expectations) for check in checks]
+
+
+def _advised(check: Check, cases: Sequence[str], expectations: Sequence[Expectation]) -> Check:
+    if check.status not in ("fail", "error"):
+        return check
+    place = check.id.removeprefix(check.case)
+    symptoms = [
+        (expectation, glob)
+        for expectation in expectations
+        for symptom in expectation.symptom
+        if (symptom.status, symptom.cause) == (check.status, check.cause)
+        and (symptom.error or "") in check.message
+        for glob in symptom.checks
+    ]
+    for case, (expectation, glob) in itertools.product(cases, symptoms):
+        if globs.matches(glob, case + place):
+            said = [check.message, "This looks like a known fault.", expectation.reason]
+            said += filter(None, [expectation.workaround, expectation.link])
+            check = replace(check, message=" ".join(said))
+            break
+    if check.inputs is not None and check.inputs not in REAL_INPUTS:
+        hint = f"If such inputs never reach the model, skip the probe {check.inputs}."
+        return replace(check, message=f"{check.message} {hint}")
+    return check

@@ -1,0 +1,82 @@
+"""Gathers the evidence for each cause in turn, the cheapest and surest first."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.core.comparator.diff import LeafDiff
+from onnx_parity.core.comparator.leaves import Array, Leaves
+from onnx_parity.engines.runner import Function
+from onnx_parity.engines.session import Feeds
+from onnx_parity.verify.causes.findings import Findings, gap
+from onnx_parity.verify.causes.labels import explain_labels
+from onnx_parity.verify.causes.neighbours import (
+    Neighbourhood,
+    find_boundaries,
+    find_boundaries_from_one_side,
+)
+from onnx_parity.verify.causes.rounding import Rounding, find_noise
+from onnx_parity.verify.causes.widths import find_by_float64
+
+_PATIENCE = 6  # other tie-breaks to try before concluding that no tie touches what is left
+_CROWD = 5  # more different answers than this, for one element
+
+
+@dataclass(frozen=True)
+class Evidence:
+    reference: Function  # what gave the expected outputs
+    candidate: Function  # what gave the actual ones
+    rounding: Rounding
+    real: Feeds  # the real rows
+    methods: Mapping[str, str]
+    classes: Sequence[Any] | None
+    reference_is_source: bool = False  # it takes float64 in place of any numeric input
+    tie_breaks: Iterable[Leaves] = ()  # the oracle's answers under other tie-breaks
+    margins: Array | None = None  # the oracle's `decision_function`
+
+
+def gather_evidence(findings: Findings, feeds: Feeds, evidence: Evidence) -> None:
+    _find_ties(findings, evidence)
+    explain_labels(findings, evidence.methods, evidence.classes, evidence.margins)
+    if not findings.open_count:
+        return
+    reference, oracle = evidence.reference, evidence.reference_is_source
+    if oracle:
+        integers = Neighbourhood(feeds, evidence.real, reference, findings, kinds="iu")
+        find_boundaries_from_one_side(findings, integers, reference)
+    around = Neighbourhood(feeds, evidence.real, reference, findings, kinds="f")
+    # Noise comes before boundaries: a noisy output can look as if it stepped.
+    find_noise(findings, around, evidence.rounding)
+    if findings.open_count:
+        find_boundaries(findings, around, reference, evidence.candidate)
+    if findings.open_count:
+        find_by_float64(findings, feeds, evidence.rounding, reference if oracle else None)
+    explain_labels(findings, evidence.methods, evidence.classes, evidence.margins)
+
+
+def _find_ties(findings: Findings, evidence: Evidence) -> None:
+    answers, hopeful = [], False
+    for answer in evidence.tie_breaks:
+        answers.append(answer)
+        findings.explain_where_equal(answer, "tie")
+        for name, leaf in findings.unexplained():
+            findings.tied[name] |= gap(leaf, leaf.expected, answer.get(name)) > leaf.bound
+            hopeful |= bool((findings.tied[name] & findings.elements(name, "wrong")).any())
+        if not findings.open_count or (len(answers) >= _PATIENCE and not hopeful):
+            return
+    for name, leaf in findings.unexplained() if len(answers) > _CROWD else ():
+        findings.explain(name, _in_a_crowd(leaf, np.array([a[name] for a in answers])), "tie")
+
+
+def _in_a_crowd(leaf: LeafDiff, answers: Array) -> Array:
+    """Where too many answers are right for the tries to meet them all, accept one among them."""
+    if leaf.is_float:
+        among = (answers.min(axis=0) <= leaf.actual) & (leaf.actual <= answers.max(axis=0))
+    elif leaf.actual.ndim == 2:  # a neighbour's index: it is among its row's, at some rank
+        among = (answers[..., None] == leaf.actual[:, None, :]).any(axis=(0, 2))
+    else:
+        return np.zeros_like(leaf.bad)
+    ordered = np.sort(answers, axis=0)
+    return np.asarray(among & ((ordered[1:] != ordered[:-1]).sum(axis=0) >= _CROWD))

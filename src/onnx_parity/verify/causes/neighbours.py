@@ -1,0 +1,165 @@
+"""Inputs a few rounding steps away from the real ones, and the `boundary` flips that they show."""
+
+import numpy as np
+
+from onnx_parity.core.comparator.leaves import Array, Leaves
+from onnx_parity.core.comparator.tolerance import scale_of, widened
+from onnx_parity.engines.runner import Function
+from onnx_parity.engines.session import Feeds
+from onnx_parity.verify.causes.findings import Findings, consult, gap
+
+# Steps of float32, whatever the input's type: trees and `ai.onnx.ml` operators round to it.
+# Sixteen clear the rounding of a few preprocessing steps. A threshold that is further off is wrong.
+_STEP = 16 * float(np.finfo(np.float32).eps)
+_SHARE_OF_RANGE = 1e-3
+_PAIRS = 12
+
+_Column = tuple[str, int]
+
+
+class Neighbourhood:
+    """Pairs of inputs on opposite sides of `feeds`, each pair in another seeded direction."""
+
+    def __init__(
+        self, feeds: Feeds, real: Feeds, reference: Function, findings: Findings, kinds: str
+    ) -> None:
+        """`kinds` names the NumPy kinds of input that move. Integers move by becoming floats."""
+        self._feeds = feeds
+        self._reference = reference
+        self._leaves = findings.diff.leaves
+        self._steps = {
+            name: _steps(value, real[name])
+            for name, value in feeds.items()
+            if isinstance(value, np.ndarray) and value.dtype.kind in kinds and value.size
+        }
+        every = [(name, n) for name, steps in self._steps.items() for n in range(steps.shape[1])]
+        self.movable = self._without_categories(every)
+
+    def pair(
+        self, index: int, columns: list[_Column] | None = None, reach: float = 1
+    ) -> tuple[Feeds, Feeds]:
+        rng = np.random.default_rng(index)
+        above, below = dict(self._feeds), dict(self._feeds)
+        for name, steps in self._steps.items():
+            moving = [
+                n for feed, n in (self.movable if columns is None else columns) if feed == name
+            ]
+            if not moving:
+                continue
+            shift = np.zeros_like(steps)
+            shift[:, moving] = steps[:, moving]
+            shift *= rng.choice([-1, 1], steps.shape) * rng.uniform(1, 2, steps.shape) * reach
+            value = self._feeds[name]
+            dtype = value.dtype if value.dtype.kind == "f" else np.float64
+            with np.errstate(over="ignore"):
+                above[name] = (value + shift.reshape(value.shape)).astype(dtype)
+                below[name] = (value - shift.reshape(value.shape)).astype(dtype)
+        return above, below
+
+    def _without_categories(self, columns: list[_Column]) -> list[_Column]:
+        """Leave out columns of codes: a code that moves is refused, or unknown on both sides."""
+        if not columns:
+            return []
+        above, below = (consult(self._reference, side) for side in self.pair(0, columns))
+        if above is not None and below is not None and not self._is_isolated(above, below):
+            return columns
+        if len(columns) == 1:
+            return []
+        half = len(columns) // 2
+        return self._without_categories(columns[:half]) + self._without_categories(columns[half:])
+
+    def _is_isolated(self, above: Leaves, below: Leaves) -> bool:
+        for name, leaf in self._leaves.items():
+            away = gap(leaf, leaf.expected, above.get(name))
+            same_both_sides = gap(leaf, above.get(name), below.get(name)) <= leaf.bound
+            # Rounding noise makes a few elements look isolated, but only by a little.
+            if (same_both_sides & (away > 100 * np.asarray(leaf.bound))).mean() > 0.1:
+                return True
+        return False
+
+
+def _steps(value: Array, real: Array) -> Array:
+    """A step follows the column's scale too, since centring rounds a small value by its mean."""
+    rows = widened(value).reshape(len(value) if value.ndim else 1, -1)
+    step = max(_STEP, 2 * float(np.finfo(value.dtype).eps)) if value.dtype.kind == "f" else _STEP
+    scale = scale_of(rows).columns
+    sizes = np.fmax(np.abs(rows), np.where(scale > 0, scale, 1.0))
+    steps = np.where(np.isfinite(sizes), step * sizes, 0.0)
+    if real.shape[1:] != value.shape[1:] or not real.ndim:
+        return steps
+    # Timestamps span few steps. Across a step that is large for them, any slope looks like a jump.
+    seen = widened(real).reshape(len(real), -1)
+    spread = np.fmax.reduce(seen, axis=0) - np.fmin.reduce(seen, axis=0)
+    is_typical = np.abs(rows) <= 2 * np.fmax.reduce(np.abs(seen), axis=0)
+    return np.where(is_typical & (spread > 0), np.fmin(steps, _SHARE_OF_RANGE * spread), steps)
+
+
+def _jumps(findings: Findings, name: str, above: Leaves, below: Leaves, beyond: Leaves) -> Array:
+    """Tell whether the reference steps here: it is flat `beyond` the side `above`, unlike a slope.
+
+    A point on its own is no step. And a step can be smaller than the difference, since the trees
+    that share a threshold may cancel.
+    """
+    leaf, up, down = findings.diff.leaves[name], above.get(name), below.get(name)
+    across = gap(leaf, up, down)
+    if not leaf.is_float:
+        return np.asarray(across > 0)
+    apart = np.fmin(gap(leaf, leaf.expected, up), gap(leaf, leaf.expected, down))
+    is_flat = gap(leaf, up, beyond.get(name)) <= across / 8
+    is_step = is_flat & (across > np.fmax(apart, findings.allowance(name)))
+    return np.asarray(is_step & np.isfinite(leaf.error))
+
+
+def find_boundaries(
+    findings: Findings, around: Neighbourhood, reference: Function, candidate: Function
+) -> None:
+    """An element is a flip if the reference steps there, and both agree on either side of it."""
+    if not around.movable:
+        return
+    jumps = {name: np.zeros_like(leaf.bad) for name, leaf in findings.unexplained()}
+    agrees = {name: mask.copy() for name, mask in jumps.items()}
+    for index in range(_PAIRS):
+        sides = around.pair(index)
+        theirs = [consult(reference, side) or {} for side in sides]
+        beyond = consult(reference, around.pair(index, reach=2)[0]) or {}
+        ours = [consult(candidate, side) or {} for side in sides]
+        for name, leaf in findings.unexplained():
+            limit = np.minimum(findings.allowance(name), leaf.error / 4)
+            close = [
+                gap(leaf, a.get(name), b.get(name)) <= limit
+                for a, b in zip(theirs, ours, strict=True)
+            ]
+            agrees[name] |= close[0] & close[1]
+            jumps[name] |= _jumps(findings, name, theirs[0], theirs[1], beyond)
+            # At a tie every right answer is known, so a step nearby excuses no other one.
+            given = [gap(leaf, leaf.actual, side.get(name)) <= limit for side in theirs]
+            possible = ~findings.tied[name] | given[0] | given[1]
+            findings.explain(name, agrees[name] & jumps[name] & possible, "boundary")
+        hopeful = any(
+            (findings.elements(name, "wrong") & (agrees[name] | jumps[name])).any()
+            for name in agrees
+        )
+        if not findings.open_count or (index and not hopeful):
+            return
+
+
+def find_boundaries_from_one_side(
+    findings: Findings, around: Neighbourhood, reference: Function
+) -> None:
+    """For integer inputs, which only the oracle can take moved: the model gave a side's answer."""
+    if not around.movable:
+        return
+    for index in range(_PAIRS):
+        above, below = (consult(reference, side) or {} for side in around.pair(index))
+        beyond = consult(reference, around.pair(index, reach=2)[0]) or {}
+        hopeful = False
+        for name, leaf in findings.unexplained():
+            jumps = _jumps(findings, name, above, below, beyond)
+            for side in (above, below):
+                same = gap(leaf, leaf.actual, side.get(name)) <= np.minimum(
+                    findings.allowance(name), leaf.error / 4
+                )
+                findings.explain(name, jumps & same, "boundary")
+            hopeful |= bool((jumps & findings.elements(name, "wrong")).any())
+        if not findings.open_count or (index > 1 and not hopeful):
+            return

@@ -1,0 +1,107 @@
+"""Evidence of lost `precision` from noise: rounding otherwise moves the output as much."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from onnx_parity.core.comparator.diff import LeafDiff
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.comparator.tolerance import FLOAT32_BOUND
+from onnx_parity.core.suites.tools import TargetSpec
+from onnx_parity.engines.onnx_runner import REFERENCE_ENGINE, OnnxRunner
+from onnx_parity.engines.runner import Function
+from onnx_parity.engines.session import Feeds
+from onnx_parity.verify.causes import variants
+from onnx_parity.verify.causes.findings import Findings, consult, error_size, gap
+from onnx_parity.verify.causes.neighbours import Neighbourhood
+
+_ROUND = 6  # jittered runs between two looks at whether more of them still help
+_MOST_ROUNDS = 6
+_FEW = 0.02
+MARGIN = 4  # the largest of a few draws falls short of the tail that thousands of elements reach
+
+
+class Rounding:
+    """Copies of one file that round in other ways. Its runner keeps them for later batches."""
+
+    def __init__(self, plain: OnnxRunner, baseline: TargetSpec) -> None:
+        self.plain, self._baseline = plain, baseline
+
+    def jittered(self, seed: int) -> Function | None:
+        return self.plain.variant(
+            seed, lambda model: variants.with_jitter(model, seed), self._baseline
+        )
+
+    @functools.cached_property
+    def passes_through_float32(self) -> bool:
+        return variants.passes_through_float32(self.plain.model)
+
+    @property
+    def both_widths(self) -> tuple[Function | None, Function | None]:
+        """The graph as it is and in float64, on one engine, so that only the width differs."""
+        return (
+            self.plain.variant("float32", lambda model: model, REFERENCE_ENGINE),
+            self.plain.variant("float64", variants.in_float64, REFERENCE_ENGINE),
+        )
+
+
+def each_float(feeds: Feeds, change: Callable[[Array], Array]) -> Feeds:
+    return {
+        name: change(value)
+        if isinstance(value, np.ndarray) and value.dtype in (np.float32, np.float64)
+        else value
+        for name, value in feeds.items()
+    }
+
+
+def _float32_floor(leaf: LeafDiff, rounding: Rounding) -> Array:
+    """Return what a float64 output may lose by being only as precise as float32.
+
+    That is float32's own bound if the graph passes through float32, else its last digit.
+    """
+    if not leaf.expected.dtype == leaf.actual.dtype == np.float64:
+        return np.zeros(leaf.bad.shape)
+    size = np.fmax(np.abs(leaf.expected), leaf.scale.like(leaf.bad))
+    share = FLOAT32_BOUND if rounding.passes_through_float32 else np.finfo(np.float32).eps
+    return np.asarray(share * np.where(np.isfinite(size), size, 0.0))
+
+
+def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) -> None:
+    """Explain errors no larger than what one rounding step in each weight and input causes.
+
+    The noise is measured beside the input and not on it, where a jump would pass for noise.
+    """
+    noise = findings.noise
+    for name, leaf in findings.unexplained():
+        noise[name] = _float32_floor(leaf, rounding)
+        findings.explain(name, leaf.error <= noise[name], "precision")
+    for round_ in range(_MOST_ROUNDS):
+        if not (before := findings.open_count):
+            return
+        sides = [(side, consult(rounding.plain, side) or {}) for side in around.pair(round_)]
+        for seed in range(round_ * _ROUND, (round_ + 1) * _ROUND):
+            side, plain = sides[seed % 2]
+            # Not the stream of the weights: an input that moves with its offset does not move.
+            shake = functools.partial(variants.jittered, rng=np.random.default_rng([seed, 1]))
+            shaken = consult(rounding.jittered(seed), each_float(side, shake)) or {}
+            for name, leaf in findings.unexplained():
+                moved = gap(leaf, plain.get(name), shaken.get(name))
+                # At a tie the jitter swaps neighbours: that excuses only the answers that it gives.
+                tied = findings.tied[name]
+                noise[name] = np.fmax(noise[name], np.where(tied, 0.0, MARGIN * moved))
+                given = np.fmin(*(gap(leaf, leaf.actual, run.get(name)) for run in (plain, shaken)))
+                swapped = tied & (moved > leaf.bound) & (given <= findings.allowance(name))
+                findings.explain(
+                    name, swapped | (error_size(leaf) <= leaf.bound + noise[name]), "precision"
+                )
+            if not findings.open_count:
+                return
+        # Rounding flips a near tie in some runs only, so a few stubborn elements get every try.
+        hopeful = any(
+            findings.elements(name, "wrong").mean() < _FEW
+            or (findings.elements(name, "wrong") & (leaf.error <= 10 * noise[name])).any()
+            for name, leaf in findings.unexplained()
+        )
+        if findings.open_count == before and not hopeful:
+            return

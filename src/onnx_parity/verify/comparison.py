@@ -1,0 +1,208 @@
+"""`Comparison`: runs a reference and a candidate on the same inputs, and judges the difference.
+
+Every stage and command builds one. A failed run, the second opinion, the proof that a device did
+the work, and timing are all handled here.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import onnx
+
+from onnx_parity.core.comparator.diff import Diff, compare, with_second_opinion
+from onnx_parity.core.comparator.leaves import Leaves, output_of
+from onnx_parity.core.comparator.tolerance import ScaledTolerance
+from onnx_parity.core.errors import describe
+from onnx_parity.core.files import Source
+from onnx_parity.core.results.check import Check, Link
+from onnx_parity.core.results.failure import Action, Failure
+from onnx_parity.core.storage.bundle import Batch
+from onnx_parity.core.suites.schema import Suite
+from onnx_parity.engines.onnx_runner import OnnxRunner
+from onnx_parity.engines.processes.child import NativeFaultError, guarded
+from onnx_parity.engines.runner import Result, Runner
+from onnx_parity.verify.causes.evidence import Evidence
+from onnx_parity.verify.causes.rounding import Rounding
+from onnx_parity.verify.conclusion import conclude
+from onnx_parity.verify.merging import merged
+from onnx_parity.verify.tolerances import Strictness, measure_tolerance
+
+_ROUNDING = "That is beyond the case's own tolerance, and within rounding at the output's scale."
+
+
+@dataclass(eq=False)
+class Comparison:
+    suite: Suite
+    link: Link
+    reference: Runner
+    candidate: OnnxRunner
+    strictness: Strictness = field(default_factory=Strictness)
+    oracle: Runner | None = None  # the candidate is not blamed where it agrees with this
+    methods: Mapping[str, str] = field(default_factory=dict)  # what each output stands for
+    classes: Sequence[Any] | None = None
+    sides: tuple[str, str] | None = None  # their names in messages, if not their labels
+    ignores_extra_outputs: bool = False  # a check of their own reports them
+    is_specified: bool = False  # an empty or all-NaN output is the very answer that is asked for
+    seeks_causes: bool = True
+    hint: str = ""  # what to do when a run fails
+
+    def __post_init__(self) -> None:
+        self.real: Batch | None = None  # the first batch, which sets the tolerance
+        self.tolerance = ScaledTolerance()
+        self.first: dict[str, Batch] = {}  # by the name of the inputs
+        self.first_differing: dict[str, Batch] = {}
+
+    def load(self) -> Check | None:
+        """Load both sides. Return the check that ends the comparison, if one cannot take part."""
+        for number, side in enumerate((self.reference, self.candidate)):
+            if failure := side.load(f"{self.link.name('model')} {number}"):
+                return self._failed(side, "load", failure, None)
+            if (
+                isinstance(side, OnnxRunner)
+                and side.spec.provider
+                and not side.session.device_nodes
+            ):
+                nodes = side.session.device_nodes
+                proof = "No node ran" if nodes == 0 else "No node could be shown to run"
+                message = f"{proof} on the device of {side.target or side.label}."
+                return self.link.whole("skipped", message, device=side.device, device_nodes=nodes)
+        return None
+
+    def check_all(self, batches: Iterable[Batch]) -> Check:
+        """Return one check for inputs that come in several batches."""
+        return merged([self.check(batch) for batch in batches])
+
+    def check(self, batch: Batch) -> Check:
+        check = self.judge(batch)
+        self.first.setdefault(batch.name, batch)
+        if check.fails or check.status == "warn":
+            self.first_differing.setdefault(batch.name, batch)
+        return check
+
+    def run_reference(self, batch: Batch) -> Result | Failure:
+        return self.reference.run(batch, f"{self.link.name(batch.name)} {batch.part} reference")
+
+    def outputs(self, batch: Batch) -> tuple[Leaves | Failure, Leaves | Failure]:
+        """Return the expected and the actual outputs. A failure of the first stands for both."""
+        theirs = ours = self.run_reference(batch)
+        expected: Leaves = {}
+        if isinstance(theirs, Result):
+            step, is_timed = f"{self.link.name(batch.name)} {batch.part}", self._is_timed(batch)
+            ours = self.candidate.run(batch, step, theirs.leaves or None, best_of_two=is_timed)
+            expected = self.reference.laid_out_like(
+                theirs, ours.leaves if isinstance(ours, Result) else {}
+            )
+        if self.real is None:
+            self.real, self.tolerance = batch, self._measure(self.strictness, batch, expected)
+        if isinstance(ours, Failure):
+            return theirs if isinstance(theirs, Failure) else expected, ours
+        return expected, only_outputs_of(
+            expected, ours.leaves
+        ) if self.ignores_extra_outputs else ours.leaves
+
+    def _measure(self, strictness: Strictness, batch: Batch, expected: Leaves) -> ScaledTolerance:
+        return measure_tolerance(self.suite, self.link, strictness, batch, expected, self.methods)
+
+    def _is_timed(self, batch: Batch) -> bool:
+        return (batch.name, batch.part) == ("data", 0) and self.link.stage in ("export", "runtime")
+
+    def judge(self, batch: Batch) -> Check:
+        """As `check`, without keeping the batch."""
+        expected, actual = self.outputs(batch)
+        if isinstance(expected, Failure):
+            return self._failed(self.reference, "run", expected, batch)
+        if isinstance(actual, Failure):
+            return self._failed(self.candidate, "run", actual, batch)
+        check = self._compared(batch, expected, actual)
+        theirs, ours = self.reference.result_for(batch), self.candidate.result_for(batch)
+        assert theirs and ours
+        figures: dict[str, Any] = {
+            "device": self.candidate.device,
+            "device_nodes": ours.device_nodes,
+        }
+        if 0 in (theirs.device_nodes, ours.device_nodes):  # a program that shows no device work
+            figures = {"device": "cpu", "device_nodes": 0}
+            if check.status in ("pass", "warn"):
+                message = f"The output of {self.link.target} shows no work on its device."
+                return self.link.check(batch.name, "skipped", message, **figures)
+        if self._is_timed(batch) and check.has_compared:
+            figures |= {"seconds": ours.seconds, "load_seconds": self.candidate.load_seconds}
+            figures["oracle_seconds"] = theirs.seconds if self.reference.is_source else None
+        return replace(check, **figures)
+
+    def _compared(self, batch: Batch, expected: Leaves, actual: Leaves) -> Check:
+        sides = self.sides or (self.reference.label, self.candidate.label)
+        first = diff = compare(expected, actual, self.tolerance)
+        if not first.agrees and self.oracle is not None:
+            third = self.oracle.run(batch, f"{self.link.name(batch.name)} oracle")
+            if isinstance(third, Result):
+                diff = with_second_opinion(first, compare(third.leaves, actual, self.tolerance))
+        evidence = self._evidence(batch, diff)
+        check = conclude(self.link, batch, diff, sides, evidence, is_specified=self.is_specified)
+        if diff.agrees and not first.agrees:
+            return replace(
+                check, message=f"Where it differs from {sides[0]}, it agrees with the oracle."
+            )
+        if check.status == "fail" and self.strictness.of_case:
+            usual = self._measure(replace(self.strictness, of_case={}), batch, expected)
+            if compare(expected, actual, usual).agrees:
+                message = f"{check.message} {_ROUNDING}"
+                return replace(check, status="warn", cause="precision", message=message)
+        return check
+
+    def _evidence(self, batch: Batch, diff: Diff) -> Evidence | None:
+        if diff.agrees or diff.mismatches or self.tolerance.bitwise or not self.seeks_causes:
+            return None
+        if (reference := self.reference.near(batch)) is None or self.real is None:
+            return None
+        graph = reference if isinstance(reference, OnnxRunner) else self.candidate
+        return Evidence(
+            reference,
+            self.candidate,
+            Rounding(graph, self.suite.baseline),
+            self.real.feeds,
+            self.methods,
+            self.classes,
+            reference_is_source=self.reference.is_source,
+            tie_breaks=(self.oracle or self.reference).tie_breaks(batch),
+            margins=self.reference.margins(batch),
+        )
+
+    def _failed(self, side: Runner, action: Action, failure: Failure, batch: Batch | None) -> Check:
+        """Only a missing operator or a rejected probe is a skip. A crash never is."""
+        inputs = batch.name if batch else None
+        if failure.type == "unsupported" and side.may_decline:
+            name = side.target if isinstance(side, OnnxRunner) else None
+            said = replace(failure, reason=f"{failure.reason.rstrip('.')}.")
+            what = f"{name or side.label} cannot run this model"
+            return self.link.failed(action, said, what, inputs, "skipped")
+        if failure.type == "rejected":
+            return self.link.failed(
+                action, failure, f"{side.label} refuses this probe", inputs, "skipped"
+            )
+        what = f"Could not {side.running if batch else side.loading}"
+        check = self.link.failed(action, failure, what, inputs)
+        return (
+            replace(check, message=f"{check.message} {self.hint}") if batch and self.hint else check
+        )
+
+
+def only_outputs_of(expected: Leaves, actual: Leaves) -> Leaves:
+    outputs = set(map(output_of, expected))
+    return {name: leaf for name, leaf in actual.items() if output_of(name) in outputs}
+
+
+def check_file(
+    link: Link, source: Source, name: str = "The file", suffix: str = ""
+) -> Check | None:
+    """Return the failure of a file that `onnx.checker` refuses, or None."""
+    try:
+        with guarded(link.name(f"file{suffix}")):
+            onnx.checker.check_model(source)
+    except NativeFaultError as fault:
+        return link.failed("load", Failure.of(fault), "Could not load the model")
+    except Exception as error:
+        check = link.whole("fail", f"{name} is invalid: {describe(error)}", "file", cause="wrong")
+        return replace(check, id=check.id + suffix)
+    return None

@@ -1,0 +1,145 @@
+"""From a diff and its causes to a check: the status, the figures and the message."""
+
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.core.comparator import measures
+from onnx_parity.core.comparator.diff import Diff, LeafDiff
+from onnx_parity.core.comparator.leaves import Array, output_of
+from onnx_parity.core.comparator.tolerance import (
+    widened,
+)
+from onnx_parity.core.results.check import REAL_INPUTS, Cause, Check, Link, Status
+from onnx_parity.core.storage.bundle import Batch
+from onnx_parity.engines.processes.child import NativeFaultError, guarded
+from onnx_parity.verify.causes.evidence import Evidence, gather_evidence
+from onnx_parity.verify.causes.findings import CAUSES, Findings
+
+_LARGE_LOSS = 1e-3  # of the output's scale
+_RUIN = 0.1  # of a column's own scale, however small it is beside the others
+
+_REASONS: dict[Cause, str] = {
+    "tie": "Both answers are equally right: the scores or distances that decide them are equal.",
+    "precision": "Rounding alone moves the output this much.",
+    "boundary": "The input lies on a threshold, and both sides agree a few rounding steps from it.",
+    "wrong": "",
+}
+
+
+def conclude(
+    link: Link,
+    batch: Batch,
+    diff: Diff,
+    sides: tuple[str, str],
+    evidence: Evidence | None = None,
+    *,
+    is_specified: bool = False,
+) -> Check:
+    """Return the check for a diff. Without `evidence`, every difference is classified as `wrong`.
+
+    `sides` names who gave the expected and the actual outputs. `is_specified` says that an empty
+    or all-NaN output is the very answer that is asked for.
+    """
+    if diff.agrees and not (is_specified and diff.leaves):
+        if not diff.compared:
+            return link.check(batch.name, "skipped", "No output has an element to compare.")
+        if batch.name == "data" and all(map(_is_all_nan, diff.leaves.values())):
+            return link.check(batch.name, "skipped", "Both sides give nothing but NaN.")
+    differing = measures.differing_rows(diff, batch.rows)
+    error = measures.max_abs_error(diff)
+    figures: dict[str, Any] = {
+        "device": "cpu",
+        "rows": batch.rows,
+        "differing_rows": differing,
+        "max_abs_error": error,
+        "max_scaled_error": measures.max_scaled_error(diff),
+        "passing_tolerance": measures.passing_tolerance(diff),
+    }
+    if batch.name == "data":
+        figures["outputs"] = tuple(dict.fromkeys(map(output_of, [*diff.leaves, *diff.mismatches])))
+    if diff.agrees:
+        return link.check(batch.name, "pass", "", **figures)
+
+    figures["differences"] = measures.differences(diff)
+    figures["points"] = measures.points(diff)
+    if diff.mismatches:
+        said = [f"The output {name} {m.text}." for name, m in diff.mismatches.items()]
+        said += [measures.example(n, leaf, leaf.bad, sides) for n, leaf in diff.differing.items()]
+        text = " ".join(said[:4])
+        return link.check(batch.name, "fail", text, cause="wrong", **figures)
+
+    findings = Findings(diff)
+    cut_short = ""
+    try:
+        if evidence is not None:
+            with guarded(f"{link.name(batch.name)} {batch.part} evidence"):
+                gather_evidence(findings, batch.feeds, evidence)
+    except NativeFaultError as fault:
+        cut_short = f"The search for a harmless cause {fault}."
+    status, cause, name = max(
+        (
+            (_status(findings, name, cause, batch.name in REAL_INPUTS), cause, name)
+            for name in findings.codes
+            for cause in CAUSES
+            if findings.elements(name, cause).any()
+        ),
+        key=lambda found: (found[0] == "fail", CAUSES.index(found[1])),
+    )
+    size = (
+        f", by up to {error:.3g}"
+        if any(leaf.is_float for leaf in diff.differing.values()) and error
+        else ""
+    )
+    values = sum(int(leaf.bad.sum()) for leaf in diff.leaves.values())
+    share = (
+        f"{values} of {diff.compared} values"
+        if batch.rows == 1
+        else f"{differing} of {batch.rows} rows"
+    )
+    sentences = [
+        f"{share} differ{size}.",
+        _shares(findings, batch.rows),
+        measures.example(name, diff.leaves[name], findings.elements(name, cause), sides),
+        _REASONS[cause] or cut_short,
+    ]
+    return link.check(batch.name, status, " ".join(filter(None, sentences)), cause=cause, **figures)
+
+
+def _is_all_nan(leaf: LeafDiff) -> bool:
+    return leaf.is_float and bool(np.isnan(widened(leaf.expected)).all())
+
+
+def _status(findings: Findings, name: str, cause: Cause, on_real_rows: bool) -> Status:
+    leaf = findings.diff.leaves[name]
+    if cause == "wrong" or leaf.tolerance.exact:
+        return "fail"
+    if cause == "tie" or not on_real_rows:
+        return "warn"
+    if cause == "boundary" or not leaf.is_float:
+        return "fail"
+    large = (measures.scaled_error(leaf) >= _LARGE_LOSS) | _ruins_its_column(leaf)
+    return (
+        "fail"
+        if leaf.tolerance.is_explicit or large[findings.elements(name, cause)].any()
+        else "warn"
+    )
+
+
+def _ruins_its_column(leaf: LeafDiff) -> Array:
+    """A column of the oracle's own rounding, such as a null PCA axis, has nothing to lose."""
+    column = np.asarray(leaf.scale.like(leaf.bad))
+    residue = leaf.scale.whole * (1e-12 if leaf.expected.dtype == np.float64 else 1e-6)
+    size = np.fmax(column, np.abs(widened(leaf.expected)))
+    return np.asarray((column > residue) & (leaf.error >= _RUIN * size))
+
+
+def _shares(findings: Findings, rows: int) -> str:
+    """Count the rows by their worst cause, where there is more than one."""
+    worst = np.zeros(rows, int)
+    for name in findings.codes:
+        for code, cause in enumerate(CAUSES, start=1):
+            worst = np.maximum(worst, code * measures.rows_of(findings.elements(name, cause), rows))
+    counts = np.bincount(worst, minlength=len(CAUSES) + 1)[1:]
+    shares = [f"{cause} {count}" for cause, count in zip(CAUSES, counts, strict=True) if count]
+    return f"By cause: {', '.join(reversed(shares))}." if len(shares) > 1 else ""

@@ -1,0 +1,54 @@
+"""Whose fault a failure is. Only witnesses decide: the oracle, and engines that share no code."""
+
+from typing import Literal
+
+from onnx_parity.core.comparator.leaves import Leaves
+from onnx_parity.engines.onnx_runner import OnnxRunner
+from onnx_parity.verify.causes.findings import consult
+from onnx_parity.verify.diagnosis.failed_check import WITNESS, FailedCheck, on_witness
+
+Blame = Literal["converter", "reserializer", "runtime", "device", "undetermined"]
+Ruling = tuple[Blame, str]
+_NO_WITNESS: Ruling = ("undetermined", "no other engine runs this file")
+_THREE_WAYS: Ruling = ("undetermined", f"{WITNESS} gives a third answer")
+
+
+def rule_on(failed: FailedCheck, *, can_run: bool) -> Ruling:
+    """`can_run` is False where the candidate side crashed or raised."""
+    candidate, other, expected = failed.candidate, failed.reference_file, failed.expected
+    is_two_files = other is not None and other.file != candidate.file
+    if failed.check.stage == "replay":
+        return "runtime", "the file and its inputs are the same as then"
+    if is_two_files and failed.tolerance.bitwise and other and other.spec == candidate.spec:
+        return "reserializer", "one engine gives other results for the two files"
+
+    def answer(side: OnnxRunner) -> Leaves | None:
+        return consult(side, failed.feeds)
+
+    def same(a: Leaves | None, b: Leaves | None) -> bool:
+        return bool(a and b and failed.between(a, b).agrees)
+
+    on_device = candidate.spec.provider is not None
+    if other is not None and not is_two_files and same(failed.oracle, expected):
+        said = f"{other.label} and the oracle agree on this file"
+        return "device" if on_device else "runtime", said
+    if candidate.spec.engine == WITNESS:
+        return "undetermined", "nothing shows which of the two is right"
+    witness, actual = answer(on_witness(candidate)), answer(candidate) if can_run else None
+    if same(expected, witness):
+        if failed.check.cause in ("precision", "boundary") and failed.against_source:
+            return "undetermined", f"{WITNESS} rounds otherwise and agrees, which may be luck"
+        said = f"on the same file {WITNESS} agrees with {failed.reference_name}"
+        return "device" if on_device else "runtime", said
+    if witness is None:
+        return _NO_WITNESS
+    if is_two_files or failed.against_source:
+        if same(witness, actual) or (actual and failed.check.cause in ("precision", "boundary")):
+            said = f"on two engines the file differs from {failed.reference_name}"
+            return "reserializer" if is_two_files else "converter", said
+    elif other is not None and same(witness, actual) and other.spec.engine != WITNESS:
+        return (
+            "runtime",
+            f"{WITNESS} agrees with {candidate.label}, so it is {other.label} that is off",
+        )
+    return _THREE_WAYS if actual else ("undetermined", f"{WITNESS} does not get it right either")

@@ -1,0 +1,113 @@
+"""Explains failures one by one, until the time is used up. An explanation changes no status."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from onnx_parity.core.results.check import BASELINE, OWN_CASES, Check
+from onnx_parity.core.results.explanations import explained_as
+from onnx_parity.engines.onnx_runner import OnnxRunner
+from onnx_parity.engines.processes.child import guarded
+from onnx_parity.verify.diagnosis.blame import Ruling, rule_on
+from onnx_parity.verify.diagnosis.failed_check import WITNESS, FailedCheck, on_witness
+from onnx_parity.verify.diagnosis.nodes import Location, locate
+from onnx_parity.verify.diagnosis.optimizers import blame_optimizer
+from onnx_parity.verify.diagnosis.reproduction import reproduction
+from onnx_parity.verify.diagnosis.shrinking import shrink
+
+_BLAME_OF_A_FILE = {"export": "converter", "reserialize": "reserializer"}
+
+
+def explain_all(
+    checks: Sequence[Check], failed_check_of: Callable[[Check], FailedCheck | None], seconds: float
+) -> list[Check]:
+    """Return `checks`, with those explained that `seconds` allow: the first of each link first."""
+    deadline, done = time.monotonic() + seconds, {}
+    firsts = {check.link: check.id for check in reversed(checks)}.values()
+    for check in sorted(checks, key=lambda check: check.id not in firsts):
+        if time.monotonic() >= deadline:
+            break
+        with _attempt(check, "failed"):
+            failed = failed_check_of(check)
+            done[check.id] = _explain(failed) if failed else _without_a_model(check)
+    return [done.get(check.id, check) for check in checks]
+
+
+@contextlib.contextmanager
+def _attempt(check: Check, part: str) -> Iterator[None]:
+    """A part that raises, crashes or hangs finds nothing, and costs no other part."""
+    with contextlib.suppress(Exception), guarded(f"explain {check.id} {part}"):
+        yield
+
+
+def _without_a_model(check: Check) -> Check:
+    if check.action in ("convert", "reserialize"):
+        return explained_as(check, [], (_BLAME_OF_A_FILE[check.stage], "it gave no file"))
+    if check.kind in ("signature", "outputs", "graph") and check.stage in _BLAME_OF_A_FILE:
+        return explained_as(check, [], (_BLAME_OF_A_FILE[check.stage], "the file itself shows it"))
+    return check
+
+
+def _explain(whole: FailedCheck) -> Check:
+    check, failed, said = whole.check, whole, []
+    can_run = check.rows is not None
+    diff = step = smallest = optimizer = None
+    location = Location("")
+    if can_run:
+        with _attempt(check, "shrink"):
+            failed, smallest = shrink(whole) or (whole, None)
+        with _attempt(check, "again"):
+            diff = failed.diff()
+        if diff is not None and diff.agrees:
+            text = "It did not fail when it was run again."
+            return explained_as(check, [text], ("undetermined", "the failure does not repeat"))
+        with _attempt(check, "optimizer"):
+            optimizer = blame_optimizer(failed)
+    ruling: Ruling = ("undetermined", "the search for a witness did not finish")
+    if check.kind == "file":
+        ruling = ("converter" if check.stage == "export" else "reserializer", "the file is invalid")
+    elif optimizer:
+        ruling = ("runtime", "with its optimizer off, the two agree")
+    else:
+        with _attempt(check, "blame"):
+            # The oracle's word is on the rows as they were; the other witnesses are slow on many.
+            ruling = rule_on(whole if whole.oracle else failed, can_run=can_run)
+    if diff is not None:
+        with _attempt(check, "step"):
+            step = failed.find_step(failed.feeds) if failed.find_step else None
+        with _attempt(check, "node"):
+            if other := _counterpart(failed, ruling, optimizer):
+                location = locate(failed, other, _witnesses(failed, other))
+    said += [f'First differs at step "{step}".'] * bool(step)
+    said += [location.text, optimizer or ("That points to an optimizer." * location.vanished)]
+    said += [f"Smallest input: {smallest}."] * bool(smallest)
+    said = list(filter(None, said))
+    is_users = check.case.startswith(OWN_CASES)
+    details: dict[str, Any] = {"smallest_input": smallest, "values": list(location.table)}
+    with _attempt(check, "reproduction"):
+        details["files"] = reproduction(failed, diff, location.piece, said, is_users)
+    check = replace(check, step=step, node=location.node)
+    return explained_as(check, said, ruling, holds_users_rows=is_users, **details)
+
+
+def _counterpart(failed: FailedCheck, ruling: Ruling, optimizer: str | None) -> OnnxRunner | None:
+    """To find the faulty node, compare with an engine that matches the source model."""
+    if failed.reference_file is not None:
+        return failed.reference_file
+    if optimizer:
+        return replace(failed.candidate.with_settings(optimization="none"), label="unoptimized")
+    is_sided = ruling[0] in ("runtime", "device") or not failed.against_source
+    witness = on_witness(failed.candidate)
+    return witness if is_sided and failed.diff(witness).agrees else None
+
+
+def _witnesses(failed: FailedCheck, other: OnnxRunner) -> list[OnnxRunner]:
+    suite, candidate = failed.comparison.suite, failed.candidate
+    names = [name for name in (BASELINE, *suite.witnesses) if name != WITNESS]
+    sides = [candidate.on(name, suite.known_targets[name]) for name in names]
+    sides.append(on_witness(candidate))
+    taken = [(side.file, side.spec) for side in (candidate, other)]
+    labels = {candidate.label, other.label}
+    return [s for s in sides if (s.file, s.spec) not in taken and s.label not in labels]

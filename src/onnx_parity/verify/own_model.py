@@ -1,0 +1,196 @@
+"""The worker's side of checking a user's estimator: from files, from Python, or from a suite."""
+
+import importlib
+import itertools
+import pickle
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from onnx_parity.core.errors import ParityError, StoreError, UsageError, describe
+from onnx_parity.core.graphs import real_inputs
+from onnx_parity.core.plugins import is_reference, resolve
+from onnx_parity.core.results import globs
+from onnx_parity.core.results.check import Check, Link
+from onnx_parity.core.results.failure import Failure
+from onnx_parity.core.storage.bundle import pack
+from onnx_parity.core.suites.schema import OwnModel, Suite
+from onnx_parity.engines.processes.child import NativeFaultError, guarded
+from onnx_parity.frameworks.base import Framework
+from onnx_parity.frameworks.binding import guess_binding
+from onnx_parity.frameworks.registry import load_model, source_of
+from onnx_parity.frameworks.rows import first_rows, in_batches
+from onnx_parity.inputs.locations import fetch
+from onnx_parity.inputs.readers.layout import ReadOptions
+from onnx_parity.inputs.readers.onnx_files import open_onnx
+from onnx_parity.inputs.readers.tables import read_table
+from onnx_parity.transforms.transform import with_rewritten
+from onnx_parity.verify.advice import with_advice
+from onnx_parity.verify.diagnosis.exports import explain_conversion, explain_export
+from onnx_parity.verify.export import Export, on_baseline
+from onnx_parity.verify.messages import Outcome
+
+
+def _examine(
+    suite: Suite,
+    case: str,
+    source: Framework,
+    pieces: Iterable[Any],
+    model: onnx.ModelProto | None,
+    options: dict[str, Any] | None = None,
+    titles: Sequence[str] = (),
+) -> Outcome:
+    """`options` made `model`; None means that they are unknown."""
+    batches = in_batches(source, pieces)
+    rows = next(batches)
+    if model is None:
+        try:
+            with guarded("convert"):
+                model, options = source.convert(first_rows(source, rows), case)
+        except Exception as error:
+            return Outcome(not_converted(case, source, rows, error))
+    file = on_baseline(suite, model)
+    if options is None:
+        binding = guess_binding(source, first_rows(source, rows), file)
+    else:
+        binding = source.bind(model, options)
+    export = Export(suite, case, source, rows, file, binding)
+    export.runner.is_users = True
+    checks = export.checks(batches)
+    bundle = export.bundle(titles)
+    failing = [c for c in checks if c.fails_if(suite.strict)]
+    explained = {c.id: c for c in explain_export(export, bundle, failing, suite.explain_seconds)}
+    checks = [explained.get(check.id, check) for check in checks]
+
+    notes = [
+        "Outputs: " + ", ".join(f"{name} is {method}" for name, method in bundle.methods.items())
+    ]
+    total = next((check.rows for check in checks if check.inputs == "data"), None) or 0
+    if bundle.batches and total > bundle.batches[0].rows:
+        notes.append(
+            f"The export stage checked all {total:,} rows. Probes, other targets and "
+            f"reserializers start from the first {bundle.batches[0].rows:,}."
+        )
+    is_wide = any(
+        v.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE for v in real_inputs(model)
+    )
+    traits = [*bundle.methods.values(), "f64" if is_wide else "f32"]
+    return Outcome(with_advice(checks, source, traits), pack(with_rewritten(bundle, suite)), notes)
+
+
+def not_converted(case: str, source: Framework, rows: Any, error: Exception) -> list[Check]:
+    check = Link(case, "export").failed(
+        "convert", Failure.of(error), "Could not convert the estimator"
+    )
+    check = replace(check, message=source.conversion_advice(check.message, error))
+    if not isinstance(error, NativeFaultError):
+        check = explain_conversion(
+            check, source, rows, lambda step, given: step.convert(first_rows(step, given), case)
+        )
+    return with_advice([check], source, ["f32"])
+
+
+def examine_objects(
+    suite: Suite, case: str, estimator: Any, rows: Any, model: Any, options: Any
+) -> Outcome:
+    return _examine(suite, case, source_of(estimator), [rows], open_onnx(model).whole(), options)
+
+
+def examine_pickled(search_path: list[str], pickled: bytes) -> Outcome | None:
+    """Check what the calling process itself pickled. None means that it does not load here."""
+    sys.path += [folder for folder in search_path if folder not in sys.path]
+    try:
+        arguments = pickle.loads(pickled)
+    except Exception:
+        return None
+    return examine_objects(*arguments)
+
+
+def examine_entry(suite: Suite, entry: OwnModel, base: str) -> Outcome:
+    """`base` is the folder of the entry's paths and modules."""
+    notes: list[str] = []
+    reading = ReadOptions(entry.columns, entry.decimal, entry.encoding)
+    _import_plugins(entry.plugins, base)
+    with tempfile.TemporaryDirectory(prefix="onnx-parity-") as name:
+        scratch, rows = Path(name), None
+        folder = "" if Path(base) == Path.cwd() else base
+        with guarded("load"):
+            if is_reference(entry.estimator) and not Path(folder, entry.estimator).exists():
+                made = resolve(entry.estimator, base)()
+                estimator, rows = made if isinstance(made, tuple) else (made, None)
+            else:
+                estimator = load_model(
+                    entry.estimator, folder, scratch / "model", entry.trust, notes
+                )
+        source = source_of(estimator)
+        model = None
+        if entry.onnx is not None:
+            model = open_onnx(fetch(entry.onnx, folder, scratch / "onnx", ["onnx"])).whole()
+        if entry.data is not None:
+            pieces = _read(
+                fetch(entry.data, folder, scratch / "data"), source, model, reading, notes
+            )
+        elif rows is None:
+            raise UsageError(f"The model {entry.name} has no rows. Set its `data`.")
+        probes = [
+            p for p in suite.probes if not any(globs.matches(g, p) for g in entry.skip_probes)
+        ]
+        suite = suite.model_copy(update={"probes": probes})
+        given = pieces if entry.data else [rows]
+        examined = _examine(suite, entry.case, source, given, model, titles=reading.titles)
+    return replace(examined, notes=notes + examined.notes)
+
+
+def _read(
+    path: Path,
+    source: Framework,
+    model: onnx.ModelProto | None,
+    reading: ReadOptions,
+    notes: list[str],
+) -> Iterator[Any]:
+    columns = source.columns(model)
+    batches = read_table(path, columns, reading, notes)
+    for number in itertools.count():
+        with guarded(f"read {number}"):
+            batch = next(batches, None)
+        if batch is None:
+            return
+        yield source.as_rows(columns, batch)
+
+
+def _import_plugins(modules: list[str], folder: str) -> None:
+    if folder not in sys.path:
+        sys.path.append(folder)
+    for module in modules:
+        if module.endswith(".py"):
+            sys.path.append(str(Path(folder, module).parent))
+        try:
+            imported = importlib.import_module(
+                Path(module).stem if module.endswith(".py") else module
+            )
+            getattr(imported, "register", lambda: None)()
+        except Exception as error:
+            raise UsageError(f"Cannot load the plugin {module}: {describe(error)}.") from error
+
+
+def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
+    """The job of a suite's run, in which one model's bad files must not stop the others."""
+    entry = next(entry for entry in suite.models if entry.case == case)
+    try:
+        examined = examine_entry(suite, entry, suite.folder)
+    except StoreError:
+        raise
+    except ParityError as error:
+        return None, [Link(case, "export").whole("error", str(error))]
+    said = " ".join(examined.notes)
+    return examined.bundle, [
+        replace(check, message=f"{check.message} {said}".strip())
+        if check.inputs == "data"
+        else check
+        for check in examined.checks
+    ]
