@@ -4,10 +4,11 @@ UV_VERSION := 0.13.15
 PRIVATE_UV := $(CURDIR)/.tools/uv/bin/uv
 UV := $(or $(shell command -v uv 2>/dev/null),$(PRIVATE_UV))
 RUN := "$(UV)" run --no-sync
+PYTEST := UV="$(UV)" PATH="$(CURDIR)/.tools/services/bin:$$PATH" $(RUN) pytest -n 3 --dist loadfile --no-loadscope-reorder
 # Many images set this, and then each of hundreds of processes compiles the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run nightly ui stack test lint docs benchmark install
+.PHONY: run nightly ui stack test test-e2e lint docs benchmark install
 
 run: install ## Run the smoke suite; pass flags as ARGS="-k '*iris*'"
 	@$(RUN) onnx-parity run $(ARGS)
@@ -21,8 +22,11 @@ ui: install ## Browse the runs in MLflow
 stack: install ## Start the fleet's services and workers as plain processes
 	@PATH="$(CURDIR)/.tools/services/bin:$$PATH" $(RUN) python infra/stack.py .onnx-parity/stack $(ARGS)
 
-test: install ## Run the tests
-	@UV="$(UV)" PATH="$(CURDIR)/.tools/services/bin:$$PATH" $(RUN) pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+test: install ## Run the tests that need no outside program
+	@$(PYTEST) -m "not e2e" $(ARGS)
+
+test-e2e: install ## Run the rest: the fleet, the browser, other releases and outside tools
+	@$(PYTEST) -m e2e $(ARGS)
 
 lint: install ## Style, types and the import rules
 	$(RUN) ruff check .

@@ -63,8 +63,12 @@ def software_gpu(needs):
     return needs("lavapipe", lambda _: services.software_gpu())
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Start the long files first, so that none is left to run alone at the end."""
+    """Mark what needs an outside program, and start the long files first."""
+    for item in items:
+        if "needs" in item.fixturenames:
+            item.add_marker("e2e")
     long = "fleet nightly run verdicts check docs api releases outside_tools reports packaging"
     place = {f"test_{name}.py": number for number, name in enumerate(long.split())}
     items.sort(key=lambda item: place.get(item.path.name, len(place)))

@@ -16,10 +16,9 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 
-from onnx_parity.catalogue.case import Case, GraphRules
+from onnx_parity.catalogue.case import Case, GraphRules, convert
 from onnx_parity.engines.session import Session
 from onnx_parity.engines.targets import onnxruntime as ort
-from onnx_parity.frameworks.sklearn.conversion import convert
 
 
 def segfault(*_):

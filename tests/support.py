@@ -141,13 +141,18 @@ def parents(runs):
 
 def export_checks(estimator, rows, model=None, **options):
     """Return the checks of the export stage, by inputs, from the rows alone."""
+    from onnx_parity.frameworks.registry import source_of
     from onnx_parity.frameworks.sklearn.conversion import export
-    from onnx_parity.frameworks.sklearn.outputs import bind
-    from onnx_parity.verify.export import Export, check_export
+    from onnx_parity.verify.export import Export, on_baseline
 
-    model = model or export(estimator, rows, "test", options)
-    subject = Export("test", estimator, rows, model, bind(estimator, model, options))
-    _, checks = check_export(subject, load_suite("smoke"))
+    model, source, suite = (
+        model or export(estimator, rows, "test", options),
+        source_of(estimator),
+        load_suite("smoke"),
+    )
+    checks = Export(
+        suite, "test", source, rows, on_baseline(suite, model), source.bind(model, options)
+    ).checks()
     return {check.id.rpartition(":")[2]: check for check in checks}
 
 

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
+import real_faults
 import scipy.sparse
-import test_faults
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import FloatTensorType, Int64TensorType
 from sklearn import (
@@ -51,9 +51,9 @@ def data_check(report):
     return next(check for check in report.checks if check.inputs == "data")
 
 
-@pytest.mark.parametrize(("fault", "status", "cause", "seen_on"), test_faults.FAULTS)
+@pytest.mark.parametrize(("fault", "status", "cause", "seen_on"), real_faults.FAULTS)
 def test_a_real_fault_in_a_given_file(fault, status, cause, seen_on):
-    estimator, rows, options = fault(test_faults.World(3))
+    estimator, rows, options = fault(real_faults.World(3))
     report = onnx_parity.check(estimator, rows, model=export(estimator, rows, "test", options))
     found = next(check for check in report.checks if check.inputs == seen_on)
     assert (found.status, found.cause) == (status, cause)

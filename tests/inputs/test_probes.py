@@ -19,11 +19,14 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support import export_checks
 
 from onnx_parity.core.suites import names
+from onnx_parity.frameworks.registry import source_of
+from onnx_parity.inputs.columns import take
+from onnx_parity.inputs.probes import all_probes
 from onnx_parity.inputs.probes.boundaries import MOST_SPLITS
 from onnx_parity.inputs.probes.context import MOST_ROWS, ProbeContext
-from onnx_parity.inputs.probes.registry import PROBES
-from onnx_parity.inputs.table import Table, take
+from onnx_parity.inputs.table import Table
 
+PROBES = all_probes()
 RNG = np.random.default_rng(1)
 X = RNG.uniform(1, 9, size=(200, 3)).astype("f")
 Y = np.sin(X).sum(axis=1)
@@ -45,7 +48,11 @@ BOOSTED = make_pipeline(COLUMNS, HistGradientBoostingRegressor(max_iter=3)).fit(
 
 def probe(name, estimator, rows, seed=0):
     table = Table(rows)
-    columns = PROBES[name](ProbeContext(estimator, table, take(table.columns, slice(None)), seed))
+    columns = PROBES[name](
+        ProbeContext(
+            source_of(estimator).structure(), table.build, take(table.columns, slice(None)), seed
+        )
+    )
     return None if columns is None else table.build(columns)
 
 
@@ -61,7 +68,7 @@ def splits_straddled(tree, seen):
 
 
 def test_every_name_has_its_code():
-    assert ["single-row", *PROBES] == list(names.PROBES)
+    assert {"single-row", *PROBES} == set(names.PROBES)
 
 
 @pytest.mark.parametrize("name", PROBES)

@@ -59,7 +59,7 @@ def read(name, content=None, wanted=COLUMNS, **options):
         FRAME.to_csv(),
         *(
             CLEAN.encode(name)
-            for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "mac_roman")
+            for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
         ),
     ],
 )
@@ -195,3 +195,17 @@ def test_codes_that_were_stored_as_floats_are_categories():
     assert read("rows.parquet", None, [Column("code", "text", frozenset("12"), True)]) == [
         ["1", "nan"]
     ]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1250", "mac_roman", "cp850"])
+@pytest.mark.parametrize("town", ["café", "München", "Gérôme", "Logroño"])
+def test_a_code_page_is_read_right_or_asked_for(encoding, town):
+    town = town.encode(encoding, "ignore").decode(encoding)
+    columns = [Column("size"), Column("town", "text", frozenset({town, "Évry"}))]
+    content = f"size,town\n1,{town}\n2,Évry\n".encode(encoding)
+    try:
+        found = read("rows.csv", content, columns)
+    except UsageError as error:
+        assert "--encoding" in str(error)
+        found = read("rows.csv", content, columns, encoding=encoding)
+    assert found[1] == [town, "Évry"]

@@ -10,7 +10,9 @@ from support import cli, plan, published, run_steps, suite_file
 
 from onnx_parity.core.errors import ParityError
 from onnx_parity.core.results.check import Link
+from onnx_parity.core.results.failure import Failure
 from onnx_parity.core.results.report import CaseRecord, Report, RunInfo
+from onnx_parity.engines.processes.child import NativeFaultError
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.reporting.junit import as_junit
 from onnx_parity.reporting.terminal import as_text
@@ -129,19 +131,21 @@ def test_an_expectation_hides_no_change():
 
 
 @pytest.mark.parametrize(
-    ("message", "verdict"),
+    ("action", "error", "verdict"),
     [
-        ("Could not load the model: Fail: model.cc:2 no kernel", "pass"),
-        ("Could not load the model: crashed with SIGSEGV: no kernel", "fail"),
-        ("Could not convert the estimator: Fail: model.cc:1 no kernel", "fail"),
+        ("load", ValueError("model.cc:2 no kernel"), "pass"),
+        ("load", TypeError("model.cc:1 no kernel"), "fail"),
+        ("load", NativeFaultError("crashed with SIGSEGV: no kernel"), "fail"),
+        ("convert", ValueError("model.cc:1 no kernel"), "fail"),
     ],
 )
-def test_an_upgrade_fails_on_an_error_of_another_kind(message, verdict):
-    def erring(report, text):
-        return replace(report, checks=(*report.checks, Link("b", "export").whole("error", text)))
+def test_an_upgrade_fails_on_an_error_of_another_kind(action, error, verdict):
+    def erring(report, action, error):
+        failed = Link("b", "export").failed(action, Failure.of(error), "Could not do it")
+        return replace(report, checks=(*report.checks, failed))
 
-    installed = erring(made(0), "Could not load the model: Fail: model.cc:1 no kernel")
-    assert against_installed(erring(made(1), message), installed).verdict == verdict
+    installed = erring(made(0), "load", ValueError("model.cc:1 no kernel"))
+    assert against_installed(erring(made(1), action, error), installed).verdict == verdict
 
 
 def test_a_webhook_that_is_down_is_a_note_without_its_address(monkeypatch):

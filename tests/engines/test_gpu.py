@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import planted
 import pytest
 from support import cli, run, run_steps, suite_file
 
+from onnx_parity.core.plugins import resolve
 from onnx_parity.core.storage.bundle import unpack
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.runs.store import Store
@@ -81,10 +83,8 @@ def test_only_nodes_on_the_device_make_a_pass(webgpu):
     Path("model.onnx").write_bytes(bundle.model)
     np.save("rows.npy", bundle.batches[0].feeds["X"])
     with POOL.borrow() as worker:
-        worker.call(
-            "onnx_parity.core.plugins:resolve", "planted:profile_on_webgpu", str(Path.cwd())
-        )
-        events = json.loads(Path(worker.call("planted:profile_on_webgpu")).read_text())
+        worker.call(resolve, "planted:profile_on_webgpu", str(Path.cwd()))
+        events = json.loads(Path(worker.call(planted.profile_on_webgpu)).read_text())
     ran = [
         e["args"] for e in events if e.get("args", {}).get("provider") == "WebGpuExecutionProvider"
     ]

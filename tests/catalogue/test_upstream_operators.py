@@ -16,7 +16,7 @@ from onnx.reference import ReferenceEvaluator
 from packaging.specifiers import SpecifierSet
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # as ONNX makes its cases
-FILE = Path(__file__).parents[1] / "configs/expectations/operators.toml"
+FILE = Path(__file__).parents[2] / "configs/expectations/operators.toml"
 EXPECTATIONS = {entry["name"]: entry for entry in tomllib.loads(FILE.read_text())["expectation"]}
 
 

@@ -205,7 +205,7 @@ def test_a_corrupt_bundle_is_never_used_and_the_next_run_mends_it():
 
 def test_external_data_really_writes_a_data_file():
     report = run_steps("smoke", "MLPRegressor")
-    form = unpack(Store().get_bundle(report.cases[0].bundle)).forms["external-data"]
+    form = unpack(Store().get_bundle(report.cases[0].bundle)).rewritten["external-data"]
     assert len(form.files["model.data"]) > 4 * 10 * 16
     by_name = {check.reserializer: check for check in report.checks}
     assert (by_name["external-data"].bytes_changed, by_name["json"].bytes_changed) == (True, False)

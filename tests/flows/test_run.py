@@ -28,7 +28,7 @@ from support import (
     wait_for,
 )
 
-from onnx_parity.reporting.mlflow.publishing import publish_run
+from onnx_parity.runs.publishing import publish_run
 
 FIELDS = (
     "id case stage target reserializer inputs status cause message max_abs_error rows "

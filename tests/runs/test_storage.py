@@ -16,6 +16,7 @@ from onnx_parity.core.settings import store_location
 from onnx_parity.core.storage.backends import open_backend
 from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.engines.processes.pool import native_worker
+from onnx_parity.runs import jobs
 from onnx_parity.runs.store import Store, digest
 
 
@@ -105,9 +106,7 @@ def test_rebuilding_in_another_process_gives_the_same_hash():
     cases += ["kernels/rbf/self-f32"]
     for order in (cases, cases[::-1]):
         with native_worker() as worker:
-            built = {
-                c: worker.call("onnx_parity.catalogue.build:build_case", suite, c) for c in order
-            }
+            built = {c: worker.call(jobs.catalogue.build_case, suite, c) for c in order}
         assert {check.status for _, checks in built.values() for check in checks} <= {
             "pass",
             "warn",

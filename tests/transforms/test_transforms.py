@@ -1,12 +1,12 @@
 import onnx
 import pytest
 
+from onnx_parity.core.plugins import import_all
 from onnx_parity.core.suites import names
 from onnx_parity.core.suites.loading import load_suite
+from onnx_parity.transforms import builtin
 from onnx_parity.transforms.changes import signature_changes, structure_changes
-from onnx_parity.transforms.rewrites import REWRITES
-from onnx_parity.transforms.round_trips import BUILTIN
-from onnx_parity.transforms.transform import reserialize
+from onnx_parity.transforms.transform import Transform
 
 
 @pytest.fixture
@@ -21,13 +21,15 @@ def model():
 
 def through(name, model):
     return onnx.load_from_string(
-        reserialize(name, model.SerializeToString(), load_suite("smoke"))["model.onnx"]
+        Transform.named(name, load_suite("smoke"))
+        .apply(model.SerializeToString())
+        .files["model.onnx"]
     )
 
 
 def test_every_name_has_its_code():
-    assert list(BUILTIN) == list(names.RESERIALIZERS)
-    assert list(REWRITES) == list(names.REWRITES)
+    import_all(builtin.__name__)
+    assert set(builtin.REGISTERED) == {*names.RESERIALIZERS, *names.REWRITES}
 
 
 @pytest.mark.parametrize("name", ["protobuf", "textproto", "json"])

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-import test_faults
+import real_faults
 from sklearn import compose, decomposition, ensemble, impute, linear_model, pipeline, preprocessing
 from support import cli, run_steps, suite_file
 
@@ -152,12 +152,12 @@ def test_the_optimizer_is_named_with_its_level_and_pass():
     assert "level `basic` on, in the pass DoubleQDQPairsRemover." in said
 
 
-FAILING = [fault for fault, status, *_ in test_faults.FAULTS if status == "fail"]
+FAILING = [fault for fault, status, *_ in real_faults.FAULTS if status == "fail"]
 
 
 @pytest.mark.parametrize("fault", FAILING)
 def test_a_real_fault_reproduces_without_this_package(fault):
-    estimator, rows, options = fault(test_faults.World(0))
+    estimator, rows, options = fault(real_faults.World(0))
     *_, check = failures(estimator, rows, export(estimator, rows, "m", options), options).values()
     for name, data in check.explanation["files"].items():
         Path(name).parent.mkdir(exist_ok=True)

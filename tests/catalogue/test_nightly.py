@@ -4,11 +4,10 @@ from sklearn.base import BaseEstimator
 from support import run, run_steps, suite_file
 
 from onnx_parity.catalogue import estimators
-from onnx_parity.catalogue.case import GraphRules
+from onnx_parity.catalogue.case import GraphRules, convert
 from onnx_parity.catalogue.registry import catalogue
 from onnx_parity.core.results import globs
 from onnx_parity.core.suites.loading import load_suite
-from onnx_parity.frameworks.sklearn.conversion import convert
 from onnx_parity.runs.selection import select_cases
 
 

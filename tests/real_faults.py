@@ -1,7 +1,6 @@
-"""Real faults of the stack get the right status and cause, from ordinary rows alone."""
+"""Real faults of the stack, each with its right status and cause."""
 
 import numpy as np
-import pytest
 from sklearn import calibration, ensemble, gaussian_process, linear_model, model_selection
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -9,7 +8,6 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
-from support import export_checks, worst
 
 TENSORS = {"zipmap": False}
 LOGISTIC = linear_model.LogisticRegression
@@ -101,17 +99,3 @@ FAULTS = [
     (tuned_threshold, "fail", "wrong", "data"),
     (second_output, "fail", "wrong", "data"),
 ]
-
-
-@pytest.mark.parametrize("seed", [0, 1, 2])
-@pytest.mark.parametrize(("fault", "status", "cause", "seen_on"), FAULTS)
-def test_a_real_fault(fault, status, cause, seen_on, seed):
-    estimator, rows, options = fault(World(seed))
-    checks = export_checks(estimator, rows, **options)
-    if fault is scaled_integers_on_splits:  # its tree has the fault with NaN as well
-        assert checks.pop("missing-values").cause == "wrong"
-    assert worst(checks) == (status, {cause})
-    assert checks[seen_on].status == status
-    if seen_on != "data":
-        assert checks["data"].status == "pass"
-        assert "real rows agree" in checks[seen_on].message
