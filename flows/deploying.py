@@ -64,7 +64,7 @@ def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str
             form,
             suite.name,
             schedules=[DeploymentScheduleCreate(schedule=cron)],
-            # A night that finds the last one still going is dropped, as is a backlog of nights.
+            # Cancel a scheduled run if the previous one is still going. This drops a backlog too.
             concurrency_limit=1,
             concurrency_options=ConcurrencyOptions(
                 collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
@@ -75,7 +75,7 @@ def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str
 
 
 def ensure_pool(client: SyncPrefectClient, pool: str) -> None:
-    """A pool that someone else made keeps its settings."""
+    """Create or update the work pool. One that someone else created keeps its settings."""
     settings: dict[str, Any] = {
         "description": _POOL_DESCRIPTION,
         "base_job_template": _JOB_TEMPLATE,

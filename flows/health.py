@@ -1,4 +1,4 @@
-"""What `doctor` asks of Prefect."""
+"""The Prefect health checks of `doctor`."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from onnx_parity.tasks.dispatch import no_worker, online_workers
 
 
 def examine(client: SyncPrefectClient) -> Iterator[tuple[str, bool, str]]:
-    """Yield each part's name, whether it is sound, and what there is to say."""
+    """Yield each component's name, whether it is healthy, and a message."""
     ours = DeploymentFilter(tags=DeploymentFilterTags(all_=[names.TAG]))
     deployments = client.read_deployments(deployment_filter=ours)
     watches = [found for name in WATCHES for found in client.read_automations_by_name(name)]

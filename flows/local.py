@@ -23,7 +23,7 @@ def run_here(run_id: str, suite: Suite, patterns: list[str]) -> None:
     """Leave the run's report in the store, or raise."""
     with POOL:
         address = Store().put_suite(suite.model_dump())
-        # Side by side, and in this order: a typo should not have to wait for the server.
+        # Select the cases while the server starts, so that a typo is reported without waiting.
         is_configured = os.environ.get("PREFECT_API_URL")
         server = _in_background(_greet_server if is_configured else _start_temporary_server)
         select_cases(suite, patterns)
@@ -39,7 +39,7 @@ def run_here(run_id: str, suite: Suite, patterns: list[str]) -> None:
 
 
 def _in_background(work: Callable[[], None]) -> Future[None]:
-    """Unlike an executor's, this thread does not hold up the end of the process."""
+    """Run `work` in a daemon thread, which unlike an executor's does not delay exit."""
     outcome: Future[None] = Future()
 
     def run() -> None:
@@ -71,7 +71,7 @@ def _start_temporary_server() -> None:
 
 
 def _discard_half_made_database(folder: Path) -> None:
-    """A first start that was interrupted leaves tables that no later start can migrate."""
+    """Delete a database whose creation was interrupted, since it can never be migrated."""
     if (folder / "creating").exists() or not (folder / "prefect.db").exists():
         (folder / "creating").touch()
         for leftover in (*folder.glob("prefect.db*"), *folder.glob("memo_store.toml")):

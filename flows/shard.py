@@ -24,7 +24,7 @@ _WATCH_SECONDS = 3
 
 @flow(name=SHARD_FLOW, persist_result=False)
 def shard(run_id: str, name: str, parent: UUID) -> State[Any]:
-    """Do a shard that the plan in the store describes. The parent flow starts this."""
+    """Run one shard of the stored plan. The parent flow starts this."""
     try:
         with _while_running(parent):
             steps.shard(run_id, name)
@@ -37,7 +37,7 @@ def shard(run_id: str, name: str, parent: UUID) -> State[Any]:
 
 @contextlib.contextmanager
 def _while_running(parent: UUID) -> Iterator[None]:
-    """Stop the work when the parent ends. One that was killed cannot cancel its children."""
+    """Stop the work when the parent flow ends, since a killed parent cannot cancel children."""
     finished = threading.Event()
 
     def watch() -> None:
@@ -60,6 +60,6 @@ def _has_ended(parent: UUID) -> bool:
             state = client.read_flow_run(parent).state
     except ObjectNotFound:
         return True
-    except Exception:  # an API that is down says nothing of the parent
+    except Exception:  # the API is down, so the parent's state is unknown
         return False
     return state is not None and (state.is_final() or state.is_cancelling())

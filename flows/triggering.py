@@ -41,7 +41,7 @@ def start(
 
 
 def wait_for_end(client: SyncPrefectClient, flow_run_id: UUID) -> State[Any]:
-    """The suite's deadline bounds a living run, and the heartbeat automation ends a dead one."""
+    """Poll for the final state. The suite's deadline or the heartbeat automation ensures one."""
     began = hopeful = time.monotonic()
     while True:
         try:

@@ -17,7 +17,7 @@ from onnx_parity.runs.alerting import VARIABLE, webhook
 from onnx_parity.tasks import names
 
 HEARTBEAT_SECONDS = 30  # the least that Prefect allows
-_TICKS = 400  # enough to meet the longest gap of a schedule
+_TICKS = 400  # scheduled times to sample, enough to find a schedule's longest gap
 # For each automation: the event after which silence means that a run is dead, and for how long.
 WATCHES = {
     "onnx-parity: end runs without a heartbeat": ("heartbeat", 3 * HEARTBEAT_SECONDS),
@@ -32,7 +32,7 @@ def watch_runs(client: SyncPrefectClient) -> None:
 
 
 def _watch(client: SyncPrefectClient, name: str, event: str, seconds: float) -> None:
-    """A run whose worker is killed with it would stay Running for ever."""
+    """End runs that are silent for `seconds` after `event`: a killed one would stay Running."""
     ours: Any = {"prefect.resource.role": "tag", "prefect.resource.id": f"prefect.tag.{names.TAG}"}
     trigger = EventTrigger(
         match={"prefect.resource.id": "prefect.flow-run.*"},

@@ -20,7 +20,7 @@ _BUSY_POLL_SECONDS = 20  # after 60 s without a poll, Prefect shows a queue as n
 
 
 class _Worker(ProcessWorker):
-    """Prefect's own asks for work even when it is full, at a cost to the server for each run."""
+    """Polls rarely while full. Prefect's own keeps polling, which loads the server for each run."""
 
     _asked = 0.0
 

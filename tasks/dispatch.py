@@ -1,4 +1,4 @@
-"""Sends shards to the work pools as child flow runs, and sees each one to an end.
+"""Sends shards to the work pools as child flow runs, and waits for each one to end.
 
 `run_deployment` is no use for waiting: it neither raises when a child crashes nor gives up on a
 pool that has no worker.
@@ -44,7 +44,7 @@ def no_worker(pool: str) -> str:
 
 
 def cancel(client: SyncPrefectClient, flow_run_id: UUID, why: str) -> None:
-    """A run that has not started has no process to stop, and so goes straight to Cancelled."""
+    """Cancel a flow run. One not yet started has no process, so it goes straight to Cancelled."""
     with contextlib.suppress(Exception):
         state = client.read_flow_run(flow_run_id).state
         if state is not None and not state.is_final():
@@ -54,7 +54,7 @@ def cancel(client: SyncPrefectClient, flow_run_id: UUID, why: str) -> None:
 
 
 def fan_out(run_id: str, parent: str) -> dict[str, str]:
-    """Return, for each shard that could not be done, why."""
+    """Run all shards as child flow runs. Return the reason for each one that did not finish."""
     with get_client(sync_client=True) as client:
         dispatch = _Dispatch(client, run_id, parent)
         try:
@@ -156,7 +156,7 @@ class _Dispatch:
                 self._give_up(pool, no_worker(pool))
 
     def _give_up(self, pool: str | None, why: str) -> None:
-        """End what is left in a pool, or in all."""
+        """Cancel and fail the remaining shards of `pool`, or of all pools if it is None."""
         for child, shard in list(self.active.items()):
             if pool in (None, shard.pool):
                 cancel(self._client, child, why)

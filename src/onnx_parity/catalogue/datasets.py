@@ -33,7 +33,7 @@ def _bundled(name: str) -> Pair:
 
 
 def _few(name: str, columns: list[int]) -> Pair:
-    """Unit scale keeps probabilities off 0 and 1; unequal offsets keep centring from being free."""
+    """Return five columns, rescaled to keep probabilities off 0 and 1, offset to test centring."""
     rows, target = _bundled(name)
     return scale(rows[:, columns]) * [1, 2, 0.5, 1, 1.5] + [0.5, -1, 2, 0, 1], target
 
@@ -43,7 +43,7 @@ def _binary() -> Pair:
 
 
 def _multiclass() -> Pair:
-    """The labels are not 0, 1, 2, so that an export which gives a column's index is caught."""
+    """Return three classes labelled 2, 5 and 9, to catch an export that outputs class indices."""
     rows, target = _few("wine", [0, 1, 2, 4, 5])
     return rows, np.array([2, 5, 9])[target]
 
@@ -53,7 +53,7 @@ def _regression() -> Pair:
 
 
 def _counts() -> Pair:
-    """Whole numbers from 0 to 16, in four classes: three would have as many pairs as classes."""
+    """Return integers 0 to 16 in four classes: three would have as many pairs as classes."""
     rows, target = datasets.load_digits(n_class=4, return_X_y=True)
     return rows[:, [20, 26, 28, 36, 43]], target
 
@@ -141,7 +141,7 @@ _WHOLE_SETS = ("iris", "wine", "breast_cancer", "diabetes", "digits")
 
 @functools.cache
 def _source(name: str) -> Pair:
-    """A problem's name can end in `+positive` or `+codes`, for estimators that need those."""
+    """Return a problem's rows and target. A `+positive` or `+codes` suffix transforms the rows."""
     problem, _, form = name.partition("+")
     rows, target = _bundled(problem) if problem in _WHOLE_SETS else _PROBLEMS[problem]()
     if form == "positive":

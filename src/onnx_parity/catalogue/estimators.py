@@ -101,7 +101,7 @@ class _Estimator:
         yield from (problem for problem, suits in wanted.items() if suits)
 
     def _case(self, problem: str, variant: str, **more: Any) -> Case:
-        """The usual problem of a regressor or a transformer goes without saying in the id."""
+        """Return one case. Its id omits a regressor's or transformer's default problem."""
         is_usual = problem == self._problems[0] and problem != "binary"
         inputs = self._tags.input_tags
         form = "+codes" if inputs.categorical else "+positive" if inputs.positive_only else ""

@@ -33,7 +33,7 @@ _KERNELS = {
 
 
 class KernelMatrix(BaseEstimator):  # type: ignore[misc]
-    """Gives a kernel the shape of an estimator, so that it is probed like any other."""
+    """Wraps a kernel as an estimator, so that it is probed like any other."""
 
     def __init__(self, covariance: Any, against_training_rows: bool) -> None:
         self.covariance = covariance

@@ -133,7 +133,7 @@ INERT = {
     "warm_start",
 }
 
-# What a choice needs beside it to be valid, or to matter: (classes, choice) -> other parameters.
+# Other parameters that a choice needs to be valid or have an effect, by (classes, choice).
 COMPANIONS: dict[tuple[str, str], Parameters] = {
     ("LogisticRegression*", "dual=True"): {"solver": "liblinear"},
     ("LogisticRegression*", "penalty=l1"): {"solver": "saga"},

@@ -66,7 +66,7 @@ def _chosen(checks: tuple[Check, ...], patterns: list[str]) -> list[Check]:
 
 
 def _append(path: Path, expectation: Expectation) -> None:
-    """Add text at the end, so that the file's own comments and layout stay."""
+    """Append the expectation as text, to preserve the file's comments and layout."""
     keys = expectation.model_dump(exclude_defaults=True)
     text = read_text(path).rstrip() + "\n\n" if path.exists() else ""
     text += tomli_w.dumps({"expectation": [keys]})

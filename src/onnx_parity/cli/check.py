@@ -68,8 +68,8 @@ def _logged(
     )
     record = CaseRecord(case, case, digest(bundle) if bundle else None, showcase=True)
     store.put_report(run.id, replace(report, run=run, cases=(record,)))
-    if bundle:  # after the report, so that `prune` never sees it unclaimed
+    if bundle:  # after the report, so that `prune` never sees it unreferenced
         store.put_bundle(bundle)
-    with contextlib.suppress(ParityError):  # the outcome has it as a problem
+    with contextlib.suppress(ParityError):  # `get_outcome` reports it as a problem
         worker.call(publish_run, run.id)
     return store.get_outcome(run.id)

@@ -19,7 +19,7 @@ def execute(arguments: argparse.Namespace) -> int:
     with connected() as client:
         with POOL:
             for suite in own:
-                select_cases(suite, [])  # a typo should show now, and not at night
+                select_cases(suite, [])  # report a typo now, not in the scheduled run
         for line in deploy(client, list(suites.values()), [suite.name for suite in own]):
             print(printable(line))
     if not store_location().startswith("s3://"):

@@ -41,7 +41,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _chosen(checks: tuple[Check, ...], patterns: list[str]) -> list[Check]:
-    """A known failure or a warning is explained when it is asked for."""
+    """Return the failures or, given `patterns`, the matching failed, known or warning checks."""
     if not patterns:
         return [check for check in checks if check.fails]
     differing, chosen = [c for c in checks if c.fails or c.status in ("known", "warn")], set()

@@ -1,4 +1,4 @@
-"""From the flags that `check`, `compare` and `inspect` share to what the library takes."""
+"""Converts the flags shared by `check`, `compare` and `inspect` into library options."""
 
 import argparse
 

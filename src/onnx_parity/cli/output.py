@@ -40,7 +40,7 @@ def print_links(run: str, mlflow: Mapping[str, str] | None) -> None:
 
 
 def unless_finished(work: _Work[_Result]) -> _Work[_Result]:
-    """The files of an earlier run must not pass for this one's, however it ends."""
+    """Decorate `work` to overwrite old report files, so they are never taken for this run's."""
 
     def guarded(arguments: argparse.Namespace) -> _Result:
         check_writable(arguments)

@@ -26,7 +26,7 @@ def asked_for(arguments: argparse.Namespace) -> dict[str, str]:
 
 
 def check_writable(arguments: argparse.Namespace) -> None:
-    """Refuse a bad file before the work, not after it."""
+    """Raise if a requested report file cannot be written, before any work is done."""
     for flag, file in asked_for(arguments).items():
         path = Path(file)
         nearest = next(parent for parent in (path, *path.absolute().parents) if parent.exists())
@@ -82,7 +82,7 @@ def _write(file: str, text: str) -> None:
 
 
 def keep_in(root: Path) -> Keep:
-    """Return a way to write reproductions, each to a folder under `root` that is its alone."""
+    """Return a function that writes each reproduction to its own folder under `root`."""
 
     def keep(name: str, files: Mapping[str, bytes]) -> str:
         folder = Folder(root / name)

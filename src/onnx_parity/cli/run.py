@@ -37,7 +37,7 @@ def _report(arguments: argparse.Namespace) -> Report:
         reserializers=arguments.reserializers,
         strict=arguments.strict,
     )
-    webhook()  # a bad address should show now, and not when there is something to say
+    webhook()  # validate the address now, not when the first alert is sent
     store, run_id = Store(), new_run_id()
     for run in filter(None, (arguments.baseline, *suite.replay.runs)):
         if not store.has_record(store.find_run(run), "report"):
@@ -68,7 +68,7 @@ def _report(arguments: argparse.Namespace) -> Report:
 
 
 def _require_comparable(baseline: Report, is_narrowed: bool) -> None:
-    """What a baseline lacks could never be reported as lost."""
+    """Raise if the baseline is partial: checks that it lacks could never be reported as lost."""
     night = night_of(baseline)
     if not night.complete or (night.narrowed and not is_narrowed):
         why = "checked only a part of its suite" if night.complete else "is incomplete"

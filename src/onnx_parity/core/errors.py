@@ -1,4 +1,4 @@
-"""Errors that are meant for users, and the wording of other people's."""
+"""User-facing errors, and helpers that format third-party exceptions."""
 
 import difflib
 import os
@@ -35,7 +35,7 @@ class StoreError(ParityError):
 
 
 class AbsentObjectError(ParityError):
-    """The store answers, and has no such object."""
+    """The store is reachable, but has no such object."""
 
 
 class CorruptObjectError(ParityError):
@@ -43,7 +43,7 @@ class CorruptObjectError(ParityError):
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> str:
-    """Word a mistyped name, with the nearest valid one."""
+    """Return an "Unknown ..." message that suggests the nearest valid name."""
 
     def likeness(candidate: str) -> float:
         matcher = difflib.SequenceMatcher(None, name.lower(), candidate.lower())
@@ -62,7 +62,7 @@ def redact(text: str) -> str:
 
 
 def root_cause(error: BaseException) -> BaseException:
-    """Follow the chain of causes, and stop at an error that we have already worded."""
+    """Follow `__cause__` to its end, or to the first `ParityError`."""
     while error.__cause__ is not None and not isinstance(error, ParityError):
         error = error.__cause__
     return error

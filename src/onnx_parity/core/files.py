@@ -1,4 +1,4 @@
-"""File names and writes that are safe, whatever a user's text holds and whenever a run ends."""
+"""Safe file names for arbitrary text, and atomic writes."""
 
 import os
 import re
@@ -6,11 +6,11 @@ import uuid
 import zlib
 from pathlib import Path
 
-Source = bytes | Path  # of a model: a path, when tensors are in files beside it
+Source = bytes | Path  # a model's bytes, or its path if it has external data
 
 
 def safe_name(name: str) -> str:
-    """Return one path component. A name that had to change gets a checksum, to stay its own."""
+    """Return `name` as one safe path component, with a checksum for uniqueness if it changed."""
     safe = re.sub(r"[^\w=+.-]+|^[.-]+", "_", name)[:80]
     return safe if safe == name != "" else f"{safe}-{zlib.crc32(name.encode(errors='replace')):08x}"
 

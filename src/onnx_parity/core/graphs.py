@@ -41,7 +41,7 @@ def all_tensors(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]
 
 
 def repack(tensor: onnx.TensorProto, values: object = None) -> None:
-    """Store a tensor's values, or new ones, as `raw_data`. Its name and notes stay."""
+    """Store a tensor's values, or new ones, as `raw_data`, keeping its name and metadata."""
     array = onnx.numpy_helper.to_array(tensor) if values is None else values
     packed = onnx.numpy_helper.from_array(array)  # type: ignore[arg-type]
     for field in ("float_data", "double_data", "int32_data", "int64_data", "uint64_data"):
@@ -64,6 +64,7 @@ def copy_of(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def spelled(proto: onnx.TypeProto, with_shape: bool = True) -> str:
+    """Return a type as text, such as `tensor(float)[N, 3]`."""
     kind = proto.WhichOneof("value")
     if kind is None:
         return "untyped"

@@ -1,4 +1,4 @@
-"""Values as the protobuf files of ONNX's test layout."""
+"""Encodes and decodes values as the protobuf files of ONNX's test layout."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from onnx_parity.core.comparator.leaves import Array, as_array
 
 
 def kind_of_file(declared: onnx.TypeProto) -> str:
-    """Return which message the file of such a value holds. Maps come as a sequence of them."""
+    """Return the kind of protobuf message that stores this type. Maps are stored as sequences."""
     kinds = {"optional_type": "optional", "sequence_type": "sequence", "map_type": "sequence"}
     return kinds.get(declared.WhichOneof("value") or "", "tensor")
 
@@ -114,7 +114,7 @@ def _items(sequence: onnx.SequenceProto) -> list[Any]:
 
 
 def _map(items: dict[Any, Any]) -> onnx.MapProto:
-    """Build it by hand: `numpy_helper.from_dict` refuses an empty map."""
+    """Build a MapProto by hand, since `numpy_helper.from_dict` rejects an empty map."""
     entry = onnx.MapProto(key_type=onnx.TensorProto.INT64)
     if all(isinstance(key, str) for key in items):
         entry.key_type = onnx.TensorProto.STRING

@@ -1,4 +1,4 @@
-"""What the environment says: where state lives, and that nothing phones home."""
+"""Settings from environment variables: where state is kept, and telemetry opt-outs."""
 
 import gc
 import os
@@ -24,7 +24,7 @@ def apply_quiet_defaults() -> None:
 
 
 def collect_garbage_seldom() -> None:
-    """For our own processes. By default a third of a large import or report goes to collecting."""
+    """Raise our processes' GC threshold: GC takes a third of a large import or report otherwise."""
     gc.set_threshold(30_000)
 
 

@@ -1,4 +1,4 @@
-"""Cuts pieces out of a graph, and makes its inner values outputs."""
+"""Extracts subgraphs, and exposes intermediate values as outputs."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -22,7 +22,7 @@ def reads(node: onnx.NodeProto) -> list[str]:
 def needed_for(
     model: onnx.ModelProto, values: Iterable[str], given: Collection[str] = ()
 ) -> list[onnx.NodeProto]:
-    """Return, in order, the nodes that `values` depend on, short of the values that are `given`."""
+    """Return, in order, the nodes that `values` depend on, stopping at the `given` values."""
     wanted, nodes = set(values), []
     for node in reversed(model.graph.node):
         if any(name in wanted and name not in given for name in node.output):
@@ -81,6 +81,6 @@ def piece(
 def exposing(
     model: onnx.ModelProto, inputs: Iterable[onnx.ValueInfoProto], values: Sequence[str]
 ) -> onnx.ModelProto:
-    """Return the part of a model that gives `values`. Their types are left to the engine."""
+    """Return the subgraph that outputs `values`. The engine must infer their types."""
     outputs = [onnx.ValueInfoProto(name=name) for name in values]
     return piece(model, needed_for(model, values), inputs, outputs)

@@ -1,4 +1,4 @@
-"""Finds MLflow: the user's, or one embedded in the home."""
+"""Connects to the user's MLflow, or to an embedded database in the home folder."""
 
 import os
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Connection:
         return self.uri.startswith(("http://", "https://"))
 
     def link(self, base: str | None = None, run_id: str | None = None, page: str = "") -> str:
-        """Without a server, the link is to where `onnx-parity ui` usually listens."""
+        """Return a URL in MLflow's UI. Without a server, use the default of `onnx-parity ui`."""
         own = self.uri if self.is_server else f"http://{HOST}:{USUAL_PORT}"
         base = (
             redact(base or os.environ.get("ONNX_PARITY_MLFLOW_URL") or own)
@@ -49,7 +49,7 @@ class Connection:
 
 
 def artifact_root() -> str:
-    """Without a server to decide, artifacts go where the store is."""
+    """Return where artifacts go when there is no server: the S3 store, or the home folder."""
     store = store_location()
     return (
         f"{store.rstrip('/')}/mlflow" if store.startswith("s3://") else home("mlartifacts").as_uri()
@@ -82,7 +82,7 @@ def connect() -> Connection:
 
 
 def _embedded_database() -> str:
-    """Create the database under another name, so that an interruption leaves no half-made one."""
+    """Return the SQLite URI. A new database gets its name only once it is complete."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     path = home() / "mlflow.db"
@@ -96,7 +96,7 @@ def _embedded_database() -> str:
 
 
 def reach() -> Connection:
-    """Connect, or say what to check."""
+    """Connect, or raise a `ParityError` that says what to check."""
     try:
         return connect()
     except ParityError:

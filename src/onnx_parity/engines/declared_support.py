@@ -1,4 +1,4 @@
-"""What a target's own table says that it cannot run."""
+"""Checks a model against a target's `supports`, `lacks` and `lacks_types` settings."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from onnx_parity.core.suites.tools import TargetSpec
 
 
 def declared_lack(spec: TargetSpec, model: onnx.ModelProto) -> str | None:
+    """Return why the target's settings rule out this model, or None if they do not."""
     local = {(function.domain, function.name) for function in model.functions}
     for node in all_nodes(model):
         names = (node.op_type, f"{node.domain or 'ai.onnx'}.{node.op_type}")

@@ -25,7 +25,7 @@ REFERENCE_ENGINE = TargetSpec(engine="reference_with_zipmap")
 
 @dataclass(eq=False)
 class OnnxRunner(Runner):
-    """Its feeds and outputs have the names that the comparison uses, which may not be its own."""
+    """Runs an ONNX file, mapping between the comparison's names and the file's own."""
 
     source: Source
     spec: TargetSpec
@@ -99,9 +99,9 @@ class OnnxRunner(Runner):
     def variant(
         self, key: Hashable, change: Callable[[onnx.ModelProto], onnx.ModelProto], spec: TargetSpec
     ) -> Function | None:
-        """Return a changed copy of the model, loaded once for each `key`, or None if it fails to.
+        """Return a runner for the model after `change`, cached by `key`, or None if that fails.
 
-        It gets its feeds as they are given, since the change may be to their types.
+        Its feeds are not adapted, since the change may alter the input types.
         """
         if key not in self._variants:
             try:

@@ -1,4 +1,4 @@
-"""The values that onnxruntime's `run` cannot pass: sparse ones, and types beyond NumPy."""
+"""Passes the values that onnxruntime's `run` cannot: sparse tensors and non-NumPy types."""
 
 import ctypes
 import re

@@ -1,4 +1,4 @@
-"""What the engines that are outside programs share."""
+"""Shared code for engines that are external programs."""
 
 import re
 import tempfile

@@ -1,6 +1,6 @@
 """Puts an onnxruntime session on an execution provider, and proves what ran there.
 
-One path serves every provider. Asking for one proves nothing: onnxruntime falls back to the CPU
+All providers share this code. Requesting one is not enough: onnxruntime falls back to the CPU
 with no more than a line in its log.
 """
 
@@ -66,7 +66,7 @@ def attach(options: Any, spec: TargetSpec) -> list[Any] | None:
 
 
 def nodes_placed(session: Any, provider: str) -> int | None:
-    """Count the nodes on `provider`, copies to and from it aside. None means unknown."""
+    """Count the nodes on `provider`, excluding Memcpy nodes. None means unknown."""
     if provider not in session.get_providers():
         raise UnavailableError(
             f"onnxruntime fell back to the CPU, as {provider} did not start. Check its driver."

@@ -1,4 +1,4 @@
-"""A target that names requirements: its engine runs in a process of that environment."""
+"""Runs a target that has `requirements` in a worker process with those releases."""
 
 import collections
 import itertools
@@ -38,7 +38,7 @@ def load(source: Source, spec: TargetSpec, folder: str | None) -> Session:
 
     def run(feeds: Feeds) -> dict[str, object]:
         outputs = worker.call(run_there, number, feeds)
-        if outputs is None:  # that process has crashed since, or has had to make room
+        if outputs is None:  # that process has since crashed, or evicted the session
             worker.call(open_there, *opening)
             outputs = worker.call(run_there, number, feeds)
         return outputs or {}
@@ -51,7 +51,7 @@ def open_there(number: int, source: Source, spec: TargetSpec, folder: str | None
     _sessions[number] = open_session(spec, source, folder)
     if len(_sessions) > _KEPT:
         _sessions.popitem(last=False)
-    return replace(_sessions[number], run=dict)  # all but what cannot leave this process
+    return replace(_sessions[number], run=dict)  # `run` cannot be pickled, so replace it
 
 
 def run_there(number: int, feeds: Feeds) -> dict[str, object] | None:

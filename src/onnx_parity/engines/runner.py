@@ -24,7 +24,7 @@ _BRIEF = 0.002  # seconds: a first call this short is mostly warming up
 @dataclass(frozen=True)
 class Result:
     leaves: Leaves
-    raw: Any = None  # what `Runner.laid_out_like` needs
+    raw: Any = None  # the unflattened outputs, for `Runner.laid_out_like`
     seconds: float | None = None
     device_nodes: int | None = None  # how much of this call is shown to have run on a device
 
@@ -36,8 +36,8 @@ class Runner(ABC):
     loading: str = field(default="load the model", kw_only=True)
     running: str = field(default="run the model", kw_only=True)
 
-    may_decline: bool = field(default=False, kw_only=True)  # lacking an operator is no fault
-    may_reject: bool = field(default=False, kw_only=True)  # an error on a probe is no fault
+    may_decline: bool = field(default=False, kw_only=True)  # an unsupported model is a skip
+    may_reject: bool = field(default=False, kw_only=True)  # may raise on a probe's inputs
 
     must_accept: ClassVar[tuple[str, ...]] = ("data",)
     is_source = False  # it is the model that was exported, and takes float64 for any number
@@ -50,7 +50,7 @@ class Runner(ABC):
         )
 
     def load(self, step: str) -> Failure | None:
-        """Get ready to run. `step` names the call to the supervisor."""
+        """Prepare to run, and return any failure. `step` names the call for the supervisor."""
         return None
 
     def run(
@@ -95,7 +95,7 @@ class Runner(ABC):
 
     @abstractmethod
     def near(self, batch: Batch) -> Function | None:
-        """Return what gives the outputs for inputs near `batch`, if anything can."""
+        """Return a function that computes outputs for inputs near `batch`, or None."""
 
     def laid_out_like(self, result: Result, actual: Leaves) -> Leaves:
         """Return a result's leaves, in the other side's layout where several are valid."""
@@ -112,10 +112,10 @@ class Runner(ABC):
 
 @dataclass(eq=False)
 class RecordedRunner(Runner):
-    """The outputs that a bundle holds: the oracle's, or those of the baseline at that time."""
+    """Returns a bundle's recorded outputs: the oracle's, or the baseline's at that time."""
 
     of_baseline: bool = False
-    stand_in: Function | None = None  # answers inputs that were not recorded
+    stand_in: Function | None = None  # computes outputs for inputs that were not recorded
 
     def outputs(self, batch: Batch) -> Leaves:
         return batch.answers if self.of_baseline else flatten(batch.expected)

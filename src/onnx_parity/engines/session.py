@@ -34,7 +34,7 @@ class UnavailableError(ParityError):
 
 @dataclass
 class Exchange:
-    """What passes beside the values of one call, for engines that are programs."""
+    """Extra data passed to and from one call of an engine that is an external program."""
 
     like: Leaves | None = None  # in: the outputs that are expected, for their types and shapes
     device_work: int | None = None  # out: how much of that call is shown to have run on the device
@@ -51,7 +51,7 @@ class Session:
     exchange: Exchange = field(default_factory=Exchange)
 
     def __call__(self, feeds: Feeds, like: Leaves | None = None) -> Leaves:
-        """`like` holds for later calls too, until another is given."""
+        """Run the model and flatten its outputs. `like` is kept until another is given."""
         self.exchange.like = self.exchange.like if like is None else like
         self.exchange.device_work = None
         rows: Iterable[Sequence[Any]]
@@ -72,7 +72,7 @@ class Session:
 
     @property
     def placed(self) -> int | None:
-        """The proof of the device's work in the last call."""
+        """How many nodes or dispatches of the last call ran on the device, if known."""
         work = self.exchange.device_work
         return self.device_nodes if work is None else work
 

@@ -1,4 +1,4 @@
-"""Tells whether a target works here, by running a model that any device can take."""
+"""Tests whether a target works on this machine, by running a trivial model."""
 
 import numpy as np
 import onnx
@@ -20,7 +20,7 @@ def try_out(spec: TargetSpec, folder: str | None) -> str:
         raise UnavailableError(problem)
     if spec.backend and not spec.requirements:
         resolve(spec.backend, folder)
-    if spec.is_outside and not spec.requirements:  # it need not have a matrix product
+    if spec.is_outside and not spec.requirements:  # it may not support MatMul
         return "its own device" if spec.on_device else "cpu"
     session = open_session(spec, onnx.parser.parse_model(_MODEL).SerializeToString(), folder)
     if spec.provider is not None and not session.device_nodes:

@@ -1,1 +1,1 @@
-"""A report, written out for people."""
+"""Writes reports: terminal, HTML, JUnit, Markdown, alerts and MLflow."""

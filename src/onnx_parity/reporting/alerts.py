@@ -1,4 +1,4 @@
-"""Whether a run is worth an alert, and in which words. Delivery is the pipeline's."""
+"""Decides whether a run needs an alert, and writes its text. `runs.alerting` sends it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ _MOST = 5
 
 
 def for_slack(text: str) -> str:
-    """Without these three, no text can make a link or call a channel."""
+    """Escape `&`, `<` and `>`, so that text cannot create a Slack link or mention a channel."""
     return printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
 def alert_for(report: Report, last_verdict: str | None, failed: Sequence[str]) -> str | None:
-    """A green run after a green one is no news, and nor is a failure that was there yesterday.
+    """Return the alert's text, or None for a repeated pass or only already reported failures.
 
     `failed` are the checks that failed in the last run.
     """
@@ -53,7 +53,8 @@ def alert_for(report: Report, last_verdict: str | None, failed: Sequence[str]) -
 
 
 def _not_repeated(report: Report, failed: Sequence[str]) -> int:
-    """A check of the model itself is there only when it fails, so its link speaks for it."""
+    """Count the `failed` checks that did not run again."""
+    # A model-level check exists only when it fails, so it has run if any check of its link has.
     ran = {check.id for check in report.checks if check.rows is not None or check.expectation}
     links = {check.rpartition(":")[0] for check in ran}
     places = (check.rpartition(":") for check in failed if check not in ran)

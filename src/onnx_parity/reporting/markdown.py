@@ -9,7 +9,7 @@ _LONGEST = 60_000  # a comment on GitHub takes 65,536 characters
 
 
 def _plain(text: str) -> str:
-    """Users' text stays text: every mark that Markdown or HTML would read is escaped."""
+    """Escape every character that Markdown or HTML would interpret."""
     escaped = re.sub(r"[\\`*_\[\]<>&|~!#$]|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text))
     return escaped.replace("@", "@\u200b")  # or it could mention someone
 

@@ -1,4 +1,4 @@
-"""A report as one HTML file that makes no request. The script beside this builds it from data."""
+"""Renders a report as one self-contained HTML file. A script builds the page from JSON."""
 
 import html
 import json
@@ -18,7 +18,7 @@ _DETAILS = ("points", "log", "expectation", "since", "blame", "passing_tolerance
 
 
 def as_html(report: Report, trend: Sequence[Mapping[str, Any]] = (), command: str = "") -> str:
-    """`trend` has a row for each recent run. `command` repeats a report that has no run."""
+    """Render the page. `trend` has a row per recent run; `command` reruns a report with no run."""
     name = report.run.suite if report.run else "onnx-parity"
     assets = resources.files(__package__) / "assets"
     data = json.dumps(_data(report, trend, command), separators=(",", ":"), allow_nan=False)
@@ -36,7 +36,7 @@ def as_html(report: Report, trend: Sequence[Mapping[str, Any]] = (), command: st
 
 
 def _data(report: Report, trend: Sequence[Mapping[str, Any]], command: str) -> dict[str, Any]:
-    """A check is a row of places in one table of texts, which keeps 100,000 of them small."""
+    """Return the page's data. Checks index into one string table, to keep 100,000 of them small."""
     texts: dict[str | None, int] = {None: 0}
     families = {case.id: case.family for case in report.cases}
     rows, details = [], {}

@@ -41,7 +41,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Text from a model or a tool stays text: it cannot move the cursor or set a colour."""
+    """Escape control characters, so that untrusted text cannot move the cursor or set colours."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -182,7 +182,7 @@ def _changes(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
 
 
 def _support(support: Mapping[str, Mapping[str, Mapping[str, int]]]) -> list[str]:
-    """Sum the table up. The JSON and the HTML report have it whole."""
+    """Summarize the support table per target. The JSON and HTML reports have it in full."""
     grades: dict[str, Counter[str]] = {}
     for cells in support.values():
         for target, counts in cells.items():

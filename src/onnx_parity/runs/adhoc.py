@@ -1,4 +1,4 @@
-"""The caller's side of `check`: one worker, no server, and a report."""
+"""Runs the later stages of `check` with one worker and no server, and builds the report."""
 
 from collections.abc import Sequence
 
@@ -39,18 +39,18 @@ def complete(
 def as_report(
     suite: Suite, checks: Sequence[Check], notes: Sequence[str], keep: Keep | None = None
 ) -> Report:
-    """`keep` writes the reproductions. Without it there are none."""
+    """Judge the checks and return a report. Reproductions are saved only if `keep` is given."""
     versions = versions_for(suite) if suite.expectations else {}
     checks, stale = judged(with_reproductions(checks, keep), suite, versions, [])
     problems = idle_tolerances(suite, checks)
-    if suite.name != "compare":  # there each check needs both sides, so no tool can sit idle
+    if suite.name != "compare":  # there each check runs both sides, so no tool is unused
         problems += idle_tools(suite, checks)
     notes = [*notes, *_unused_tolerances(suite, checks)]
     return Report(tuple(checks), None, (), tuple(stale), problems, notes=tuple(notes))
 
 
 def _unused_tolerances(suite: Suite, checks: Sequence[Check]) -> list[str]:
-    """One suite can serve several models, so a table for another case is only worth a note."""
+    """Return notes, not problems, on tolerances for other cases: models can share a suite."""
     cases = sorted({check.case for check in checks})
     return [
         f"The tolerance for the case {rule.case} does not apply to {cases[0]}"

@@ -26,7 +26,7 @@ def webhook() -> str | None:
 def send(text: str) -> None:
     if (url := webhook()) is None:
         return
-    import httpx  # only a run that has something to say pays for these imports
+    import httpx  # slow to import, and most runs send no alert
     from httpx_retries import Retry, RetryTransport
 
     for name in ("httpx", "httpx_retries"):  # they log the address
@@ -49,7 +49,7 @@ def send(text: str) -> None:
 
 
 def alert_run(run_id: str) -> None:
-    """Alert at most once. A run that -k or a flag has narrowed has someone watching it."""
+    """Send a run's alert, at most once. Skip runs narrowed by flags: someone is watching those."""
     store, plan = Store(), load_plan(run_id)
     if not webhook() or plan.run.patterns or plan.suite.narrowed:
         return
@@ -57,7 +57,7 @@ def alert_run(run_id: str) -> None:
         if store.get_record(run_id, "alert")["problem"] is None:
             return
     last = next(nights_before(store, plan.run.suite, run_id), None)
-    # A night that MLflow missed was called incomplete, whatever its checks said.
+    # A run that was not published to MLflow was reported as incomplete, whatever its checks.
     verdict = (
         None if last is None else last.verdict if store.is_published(last.run) else "incomplete"
     )
@@ -72,6 +72,6 @@ def alert_run(run_id: str) -> None:
 
 
 def alert_stop(suite: str, why: str) -> None:
-    """For a run that ended before it had a report."""
+    """Send an alert for a run that ended before it had a report."""
     with contextlib.suppress(ParityError):
         send(for_slack(f"onnx-parity {suite}: incomplete. The run did not finish. {why}"))

@@ -1,4 +1,4 @@
-"""Hands one case's links to supervised workers."""
+"""Runs the stages of one case in supervised workers."""
 
 import contextlib
 import io
@@ -34,7 +34,7 @@ def not_checked(link: Link, error: Exception) -> Check:
 
 
 def model_of(bundle: bytes) -> bytes:
-    """Take the model alone out of a bundle, without loading onnx into a supervisor."""
+    """Return a bundle's model file, without importing onnx into the supervisor."""
     with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
         return archive.read("model.onnx")
 
@@ -60,7 +60,7 @@ def later_stages(
     links: Sequence[Link],
     rewritten: Rewritten,
 ) -> list[Check]:
-    """Other people's native engines get a process each: one that damages memory harms no other."""
+    """Run the stages after `export`. Third-party engines, which may corrupt memory, run apart."""
     suite, checks = explainer.suite, []
     groups: dict[str, list[Link]] = {}
     for link in links:
@@ -100,7 +100,7 @@ def _run(
 
 
 def replay(worker: Worker, explainer: Explainer, bundles: Mapping[str, bytes]) -> list[Check]:
-    """`bundles` are one case's, by the run that stored each."""
+    """Replay one case's `bundles`, which are keyed by the run that stored each."""
     suite = explainer.suite
     checks = worker.call(jobs.stages.replay_bundles, suite, bundles, step_seconds=suite.timeout)
     for run, bundle in bundles.items():

@@ -1,4 +1,4 @@
-"""The suites that `deploy` has handed to the workers. A run can choose among them by name only."""
+"""The suites that `deploy` has stored for the workers. A run can select one only by name."""
 
 from collections.abc import Sequence
 

@@ -33,7 +33,7 @@ class Trial:
 
 def try_target(worker: Worker, spec: TargetSpec, folder: str | None = None) -> Trial:
     try:
-        if spec.requirements:  # here, since downloading is no step with a time limit
+        if spec.requirements:  # outside the worker, so that downloading has no step timeout
             make(spec.requirements, spec.prereleases, ["onnx"])
         return Trial(
             device=worker.call(jobs.trial.try_out, spec, folder, step_seconds=_START_SECONDS)
@@ -45,7 +45,7 @@ def try_target(worker: Worker, spec: TargetSpec, folder: str | None = None) -> T
 
 
 def _is_owed(spec: TargetSpec) -> bool:
-    """A user's own engine, or a release that was asked for, is required without saying so."""
+    """Whether a target is implicitly required: a user's own engine, or a requested release."""
     return spec.is_outside or bool(spec.requirements)
 
 
@@ -75,7 +75,7 @@ def absent_targets(
 
 
 def device_lock(pool: str) -> contextlib.AbstractContextManager[object]:
-    """One shard at a time on a device, however many of a user's workers and runs share it."""
+    """Return a lock that allows one shard per device, across a user's workers and runs."""
     if pool == CPU_POOL:
         return contextlib.nullcontext()
     device = quote(os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0], safe="")

@@ -21,7 +21,7 @@ def explain_stored(
     store, suite = Store(), load_plan(run_id).suite
     known = release_targets(witnesses) | suite.known_targets
     suite = suite.model_copy(update={"known_targets": known, "expectations": []})
-    suite.with_targets(witnesses)  # which refuses a name that it does not know
+    suite.with_targets(witnesses)  # only to raise on an unknown name
     suite = suite.model_copy(update={"witnesses": list(witnesses), "explain_seconds": math.inf})
     cases = {case.id: case for case in store.get_report(run_id).cases}
     explainer = Explainer(suite, [], math.inf)

@@ -1,4 +1,4 @@
-"""Chooses the failures to explain, and keeps to the time that they may take."""
+"""Chooses which failures to explain, within a time budget."""
 
 import contextlib
 import time
@@ -18,7 +18,7 @@ from onnx_parity.runs import jobs
 class Explainer:
     suite: Suite
     expectations: Sequence[Expectation]
-    seconds: float  # what is left
+    seconds: float  # the remaining time budget
 
     def with_explanations(
         self,
@@ -27,7 +27,7 @@ class Explainer:
         checks: Sequence[Check],
         rewritten: Mapping[str, Any],
     ) -> list[Check]:
-        """`checks` are of one case, and either all of its `export` stage or none."""
+        """Explain unexpected failures. `checks` are of one case, and all or none are `export`."""
         failing = [c for c in checks if c.fails_if(self.suite.strict)]
         if self.seconds <= 0 or not failing:
             return list(checks)

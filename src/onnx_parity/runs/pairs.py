@@ -1,4 +1,4 @@
-"""The caller's side of `compare`: which pairs there are, and on which targets."""
+"""Pairs up the files given to `compare`, and runs each pair in a worker."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ from onnx_parity.verify.messages import Pair
 
 
 def pairs_of(a: Source, b: Source, targets: Sequence[str]) -> list[Pair]:
-    """A file without a partner makes a pair whose other path does not exist."""
+    """Pair two files, or two folders' files by name. An unmatched file gets an absent path."""
     if len(targets) > 2:
         raise UsageError(
             f"There are {len(targets)} targets: {', '.join(targets)}. "

@@ -1,4 +1,4 @@
-"""What a run is to do, cut into shards. Stored first, so that nothing goes missing unseen."""
+"""A run's plan of shards. It is stored first, so that missing results can be detected."""
 
 import contextlib
 import functools
@@ -36,7 +36,7 @@ class Plan:
         return {case.id: case.replays for case in self.cases if case.replays}
 
     def links(self, shard: Shard, case: str) -> list[Link]:
-        """Return the links of a case for which `shard` owes at least one check each."""
+        """Return the links of a case for which `shard` must produce at least one check each."""
         if not shard.builds:
             return [Link(case, "export")]
         if shard.reserializer is not None:
@@ -54,7 +54,7 @@ class Plan:
 
 
 def new_run_id() -> str:
-    """Ids sort by their start, in UTC."""
+    """Return a new run id. Ids sort by start time, in UTC."""
     now = time.time()
     stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
     return f"{stamp}-{int(now % 1 * 256):02x}{secrets.token_hex(2)}"
@@ -84,7 +84,7 @@ def versions_for(suite: Suite) -> dict[str, str]:
 
 
 def with_pins(suite: Suite) -> Suite:
-    """Settle what "newest" means, once for all shards. Where that fails, they report it."""
+    """Resolve requirements to exact pins once for all shards. Shards report any failure."""
 
     def pinning(spec: Releases, beside: Sequence[str]) -> dict[str, Any]:
         with contextlib.suppress(UnmadeError):
@@ -105,7 +105,7 @@ def make_plan(
     prefect_run_id: str | None = None,
     prefect_url: str | None = None,
 ) -> list[Shard]:
-    """Store the plan, and return its shards each after those that it waits for."""
+    """Store the plan, and return its shards in dependency order."""
     started = time.time()
     store = Store()
     suite = with_pins(Suite.model_validate(store.get_suite(suite_address)))

@@ -17,7 +17,7 @@ from onnx_parity.runs.store import Store
 
 DAY = 86400.0
 _ABANDONED_AFTER = 2 * DAY  # past its deadline, with no report
-_BETWEEN_LOOKS = 20  # bundles
+_BETWEEN_LOOKS = 20  # bundles removed between checks for a new run
 _NEWEST = "~"  # it sorts after every id
 
 
@@ -27,7 +27,7 @@ class Pruning:
     bundles: list[str] = field(default_factory=list)
     spared: dict[str, str] = field(default_factory=dict)  # old runs that stay, and why
     in_progress: list[str] = field(default_factory=list)
-    seen: list[str] = field(default_factory=list)  # every run that there was
+    seen: list[str] = field(default_factory=list)  # every run in the store when this was chosen
 
 
 def _started(run: str) -> float:
@@ -41,9 +41,9 @@ def _plan(store: Store, run: str) -> Plan | None:
 
 
 def choose(store: Store, days: float) -> Pruning:
-    """A record that cannot be read raises, since what it refers to is then unknown."""
+    """Choose what to remove. Raises on an unreadable record, whose references are unknown."""
     found, now = Pruning(seen=store.runs()), time.time()
-    suites: dict[str, list[Suite]] = defaultdict(list)  # those whose wishes count, by name
+    suites: dict[str, list[Suite]] = defaultdict(list)  # by name; these decide which runs stay
     names: dict[str, str | None] = {}
     has_whole_run: set[str] = set()
     for run in reversed(found.seen):

@@ -37,7 +37,7 @@ def select_cases(suite: Suite, patterns: Sequence[str]) -> tuple[list[CaseRecord
 
 
 def _listed(suite: Suite) -> list[CaseRecord]:
-    """Each catalogue takes seconds to load, so one that the suite cannot name is left alone."""
+    """List the cases, loading only the catalogues that the suite can match: each takes seconds."""
     named = [*suite.cases, *suite.exclude, *(r.case for r in suite.tolerance if r.case != "*")]
     listed = [CaseRecord(entry.case, entry.case) for entry in suite.models]  # each is a family
     with POOL, contextlib.ExitStack() as stack:
@@ -57,7 +57,7 @@ def _listed(suite: Suite) -> list[CaseRecord]:
 
 
 def require_tools(suite: Suite) -> None:
-    """A typo or an absent package is bad usage, and not a result for each case."""
+    """Import the suite's tools now, so a bad one is one usage error, not a failure per case."""
     engines = [spec.engine for spec in (suite.baseline, *suite.targets.values())]
     functions = [suite.reserializer(name).function or "" for name in suite.reserializers]
     for reference in filter(is_reference, (*functions, *engines)):
@@ -69,7 +69,7 @@ def require_tools(suite: Suite) -> None:
 def _matching(
     patterns: Sequence[str], ids: list[str], kind: str = "case", *, anywhere: bool = False
 ) -> set[str]:
-    """Every pattern must match: one that does not is a typo, and would quietly check less."""
+    """Return the ids that match. Raise if a pattern matches none: a typo would check less."""
     found: set[str] = set()
     for pattern in patterns:
         matched = {case_id for case_id in ids if globs.matches(pattern, case_id)}

@@ -1,4 +1,4 @@
-"""Cuts a run's cases into shards of about equal cost."""
+"""Splits a run's cases into shards of about equal cost."""
 
 import contextlib
 import heapq
@@ -12,7 +12,7 @@ from onnx_parity.core.results.report import CaseRecord
 from onnx_parity.core.suites.tools import CPU_POOL
 from onnx_parity.runs.store import Store
 
-_USUAL_SECONDS = 0.15  # of a case, until a run has measured it
+_USUAL_SECONDS = 0.15  # a case's assumed cost, until a run has measured it
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Shard:
     pool: str = CPU_POOL
     reserializer: str | None = None  # one that takes all models at once, and so has its own shard
     after_all: list[str] = field(default_factory=list)  # for that, every build shard
-    installed: bool = False  # it is of the side of an upgrade that has the installed releases
+    installed: bool = False  # in an upgrade run, it uses the installed releases
 
     @property
     def builds(self) -> list[str]:
@@ -33,8 +33,8 @@ class Shard:
 
 @dataclass(frozen=True)
 class ShardPolicy:
-    least: int  # build shards, so that every worker has something to do
-    most_seconds: float  # of work in one, which is what a lost shard costs
+    least: int  # the minimum number of build shards, so that every worker has work
+    most_seconds: float  # the most work per shard, which bounds the cost of losing one
 
 
 def known_costs(store: Store, suite: str) -> dict[str, float]:
@@ -57,7 +57,8 @@ def cut(
     count = max(policy.least, math.ceil(sum(seconds.values()) / policy.most_seconds))
     hands: list[list[str]] = [[] for _ in range(min(count, len(cases)))]
     loads = [(0.0, number) for number in range(len(hands))]
-    for case in sorted(cases, key=lambda case: -seconds[case]):  # the dearest, to the lightest hand
+    # Assign cases, slowest first, to the shard with the least work.
+    for case in sorted(cases, key=lambda case: -seconds[case]):
         load, number = heapq.heappop(loads)
         hands[number].append(case)
         heapq.heappush(loads, (load + seconds[case], number))

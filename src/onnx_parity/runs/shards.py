@@ -1,6 +1,6 @@
-"""Does one shard, case by case, and stores the results as one record.
+"""Runs one shard, case by case, and stores the results as one record.
 
-The record is named after the shard, so doing a shard twice counts nothing twice.
+The record is named after the shard, so a retry overwrites it and nothing is counted twice.
 """
 
 import contextlib
@@ -81,7 +81,7 @@ def do_shard(run_id: str, name: str) -> None:
 class _Work:
     def __init__(self, store: Store, plan: Plan, shard: Shard) -> None:
         self._store, self._plan, self._shard = store, plan, shard
-        # The installed side of an upgrade is there to be compared with, and not to be explained.
+        # The installed side of an upgrade is only a baseline, so its failures are not explained.
         seconds = 0 if shard.installed else plan.suite.explain_seconds / len(plan.shards)
         changes: dict[str, Any] = {
             "expectations": [],
@@ -126,7 +126,7 @@ class _Work:
         for case in self._shard.cases:
             built = self._built[case]
             if built.bundle and not any(c.kind in ("model", "file") for c in built.checks):
-                with contextlib.suppress(CorruptObjectError, AbsentObjectError):  # `_do` says so
+                with contextlib.suppress(CorruptObjectError, AbsentObjectError):  # `_do` reports it
                     yield case, self._store.get_bundle(built.bundle)
 
     @staticmethod

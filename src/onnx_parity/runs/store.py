@@ -1,4 +1,4 @@
-"""What the store holds, and the hashes that guard it. docs/storage.md gives the layout."""
+"""Reads and writes the store's objects, and verifies their hashes. See docs/storage.md."""
 
 import gzip
 import hashlib
@@ -52,7 +52,7 @@ class Store:
         return self._unseal(f"suites/{suite}.json.gz")
 
     def put_note(self, folder: str, name: str, body: object) -> None:
-        """Keep a small document under a suite's name, which can hold any character."""
+        """Store a small JSON document under `name`, which can contain any character."""
         self._backend.write(_note_key(folder, name), _seal(body))
 
     def get_note(self, folder: str, name: str) -> Any:
@@ -84,7 +84,7 @@ class Store:
         self.put_record(run, "publication", {"mlflow": mlflow, "problem": problem})
 
     def get_outcome(self, run: str) -> Report:
-        """Return the report with what became of publishing it, which bears on the verdict."""
+        """Return the report with the result of publishing it, which affects the verdict."""
         report = self.get_report(run)
         publication: Any = {
             "mlflow": None,

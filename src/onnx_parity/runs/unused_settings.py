@@ -1,4 +1,4 @@
-"""Finds what a suite asks for that had no effect. Each is a problem, and so forbids a pass."""
+"""Finds suite settings that had no effect. Each is reported as a problem, which blocks a pass."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from onnx_parity.core.suites.schema import Suite
 
 
 def idle_tools(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
-    """A gate for someone's tool must not pass on the strength of the other checks."""
+    """Report each user's tool that compared nothing, so other checks cannot pass in its place."""
     builtin = (RESERIALIZERS | REWRITES).keys() - suite.known_reserializers.keys()
     tools = [("runtime", name) for name, spec in suite.targets.items() if spec.is_outside]
     tools += [("reserialize", name) for name in suite.reserializers if name not in builtin]
@@ -24,7 +24,7 @@ def idle_tools(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
 
 
 def idle_tolerances(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
-    """A mistyped `output` would quietly leave the default tolerance in force."""
+    """Report each tolerance whose `output` matches nothing: a typo would leave the default."""
     problems = []
     for rule in (rule for rule in suite.tolerance if rule.output != "*"):
         meant = (c for c in checks if c.outputs and globs.matches(rule.case, c.case))

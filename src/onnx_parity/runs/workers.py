@@ -1,4 +1,4 @@
-"""Workers that run in an environment."""
+"""Provides workers that use a suite's package releases."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ _STACK_MODULES = ("onnx", "onnxruntime", jobs.catalogue.build_case.__module__)
 
 @contextlib.contextmanager
 def borrowed(requirements: Sequence[str], prereleases: bool, kind: str = "") -> Iterator[Worker]:
-    """Borrow from the pool a worker that has a suite's releases of the whole stack."""
+    """Borrow a pool worker whose environment meets `requirements`."""
     if not requirements:
         with POOL.borrow(kind) as worker:
             yield worker
@@ -26,7 +26,7 @@ def borrowed(requirements: Sequence[str], prereleases: bool, kind: str = "") -> 
 
 @contextlib.contextmanager
 def started(requirements: Sequence[str], prereleases: bool = False) -> Iterator[Worker]:
-    """As `borrowed`, for a worker that ends with the block."""
+    """Start a worker whose environment meets `requirements`, and stop it after the block."""
     folder = make(requirements, prereleases, BUILD_STACK) if requirements else None
     with native_worker(settings_for(folder) if folder else None) as worker:
         if folder:

@@ -1,1 +1,1 @@
-"""Model in, model out: the round trips that a file must survive."""
+"""Transforms from one ONNX model to another: round trips, optimizers and external tools."""

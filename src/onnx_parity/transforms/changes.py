@@ -1,4 +1,4 @@
-"""What a round trip did to a file, apart from its outputs."""
+"""Finds how a transform changed a model's signature and structure."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,7 +14,7 @@ def signature_changes(
 ) -> list[str]:
     """Describe each change to the names, order, types or shapes of the inputs and outputs.
 
-    An optimizer may work out sizes and name them, so for it the shapes are left to the runs.
+    Optimizers may infer and name dimensions, so they are compared with `with_shapes=False`.
     """
     changes = []
     for side, old_values, new_values in (

@@ -1,4 +1,4 @@
-"""Lends a tool's own fixtures folder our models, and gives back what it held.
+"""Temporarily puts our models in a tool's fixtures folder, then restores its files.
 
 The supervisor does this, since a worker is killed when a run is interrupted.
 """
@@ -26,7 +26,7 @@ def file_names(spec: ReserializerSpec, cases: Iterable[str]) -> dict[str, str]:
 
 @contextlib.contextmanager
 def lent(spec: ReserializerSpec, models: Mapping[str, bytes]) -> Iterator[None]:
-    """Runs that share a fixed folder take turns."""
+    """Place `models` in the tool's fixed input folder, and lock its folders against other runs."""
     folders = {Path(spec.cwd, f).resolve() for f in (spec.input_folder, spec.output_folder) if f}
     with contextlib.ExitStack() as held:
         for folder in sorted(folders):
@@ -44,7 +44,7 @@ def _key(folder: Path) -> str:
 
 @contextlib.contextmanager
 def _placed(folder: Path, files: Mapping[str, bytes]) -> Iterator[None]:
-    """What had the files' names waits in the home, out of the tool's reach."""
+    """Write `files` to `folder`, keeping any that they replace in the home until the end."""
     theirs, ours = (home("fixtures", _key(folder), side) for side in ("theirs", "ours"))
     try:
         _recover(folder, theirs, ours)
@@ -75,7 +75,7 @@ def _give_back(name: str, folder: Path, theirs: Path, ours: Path) -> None:
 
 
 def _recover(folder: Path, theirs: Path, ours: Path) -> None:
-    """Undo what a run that was killed left, but only where the file is still the one it placed."""
+    """Restore the files that a killed run replaced, unless they have been edited since."""
     for name in {path.name for side in (ours, theirs) for path in side.iterdir()}:
         there, placed = folder / name, ours / name
         if not there.exists() or (placed.exists() and there.read_bytes() == placed.read_bytes()):

@@ -20,7 +20,7 @@ Outcome = dict[str, bytes] | ParityError  # a rewritten model's files by name, o
 
 
 def reserialize_all(spec: ReserializerSpec, models: Mapping[str, bytes]) -> dict[str, Outcome]:
-    """`models` and the result are by case. A fixed input folder must have the models already."""
+    """Run the tool once; return results by case. A fixed input folder must be filled already."""
     names = file_names(spec, models)
     with tempfile.TemporaryDirectory(prefix="onnx-parity-") as scratch:
         source, target = (
@@ -51,7 +51,7 @@ def _output_name(spec: ReserializerSpec, name: str) -> str:
 
 @contextlib.contextmanager
 def _dated_back(paths: Iterable[Path]) -> Iterator[Callable[[Path], bool]]:
-    """Date old outputs back for a while, so that writing one again shows, however soon."""
+    """Backdate old outputs, so that even an instant rewrite shows. Yield a test for staleness."""
     before = {path: path.stat() for path in paths if path.is_file()}
     marks = {}
     for path, old in before.items():

@@ -81,7 +81,7 @@ def built(suite: Suite, case: str) -> tuple[Bundle | None, list[Check]]:
 
 
 def _answered(case: str, contents: Contents, suite: Suite) -> Bundle:
-    """Ask the oracle where no outputs are stored."""
+    """Return the case's bundle, running the oracle for any outputs that are not stored."""
     model, batches = copy_of(contents.model), []
     for number, (feeds, outputs) in enumerate(contents.sets):
         if outputs is None:

@@ -1,4 +1,4 @@
-"""A model with its inputs, and who says what its outputs must be."""
+"""An operator test case: a model, its inputs, and the source of its expected outputs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -29,4 +29,4 @@ class OperatorCase:
 
 
 class NothingToCheckError(Exception):
-    """The case exists, and the message says why it cannot be made."""
+    """The case cannot be built and is skipped. The message says why."""

@@ -19,7 +19,7 @@ _SETS = "test_data_set_*"
 
 
 def cases(entry: TestFolder, base: str) -> Iterator[OperatorCase]:
-    """A folder that has a model or data is a case, so that one which lacks either is reported."""
+    """Yield a case per folder with a model or data, so that one lacking either is reported."""
     root = Path(base, Path(entry.path).expanduser())
     folders = sorted({path.parent for glob in (MODEL_FILE, _SETS) for path in root.rglob(glob)})
     if not folders:

@@ -19,7 +19,7 @@ from onnx_parity.core.comparator.tolerance import (
 
 @dataclass(frozen=True)
 class LeafDiff:
-    """Two arrays of one shape. `error` is infinite where no tolerance could bridge them."""
+    """The diff of two arrays of one shape. `error` is infinite where no tolerance could pass."""
 
     expected: Array
     actual: Array

@@ -1,6 +1,6 @@
 """Flattens outputs of any ONNX type into named arrays, the leaves.
 
-A leaf's name spells the structure above it, so two values have the same structure exactly when
+A leaf's name encodes its nesting, so two values have the same structure exactly when
 they have the same leaf names:
 
     tensor             `out`
@@ -80,7 +80,7 @@ def _add(leaves: Leaves, name: str, value: Any) -> None:
 
 
 def _narrowed(array: Array) -> Array:
-    """ZipMap holds float32, which engines hand over as Python floats: give them their type back."""
+    """Cast to float32 if lossless: engines return ZipMap's float32 values as Python floats."""
     if array.dtype != np.float64:
         return array
     with np.errstate(over="ignore"):

@@ -1,4 +1,4 @@
-"""The figures and sentences that sum up a diff."""
+"""Summary statistics and messages for a diff."""
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def _rounded_up(value: float) -> float:
 
 
 def rows_of(mask: Array, rows: int) -> Array:
-    """Reduce an element mask to rows. An output that has no rows of its own taints them all."""
+    """Reduce an element mask to a row mask. Without a row axis, any element marks all rows."""
     if rows in mask.shape[:2] and mask.size:  # multi-output forests put the targets first
         by_row = np.moveaxis(mask, mask.shape.index(rows), 0)
         return np.asarray(by_row.reshape(rows, -1).any(axis=1))
@@ -84,7 +84,7 @@ def differences(diff: Diff) -> tuple[str, ...]:
 
 
 def points(diff: Diff, most: int = 60) -> list[list[float]] | None:
-    """Return [expected, actual, differs] for a spread of the elements of the worst numeric leaf."""
+    """Return [expected, actual, differs] for a sample of the worst numeric leaf's elements."""
     numeric = [leaf for leaf in diff.differing.values() if kind_of(leaf.actual) != "string"]
     if not numeric:
         return None
@@ -101,7 +101,7 @@ def points(diff: Diff, most: int = 60) -> list[list[float]] | None:
 
 
 def example(name: str, leaf: LeafDiff, among: Array, sides: tuple[str, str]) -> str:
-    """Show the worst element `among` a leaf's, with the value that each side gave."""
+    """Describe the worst element in the mask `among`, with the value from each side."""
     at = np.unravel_index(np.argmax(np.where(among, leaf.error, -1.0)), among.shape)
     want, got = (np.asarray(array[at]).item() for array in (leaf.expected, leaf.actual))
     shown = [repr(want), repr(got)]

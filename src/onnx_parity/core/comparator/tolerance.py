@@ -9,7 +9,7 @@ from onnx_parity.core.comparator.leaves import Array, Leaves, kind_of, output_of
 
 # The default bound, as a share of the output's scale. For float32 it is some 170 rounding steps:
 # room for sums in another order, yet a tenth of what passing a weight through float16 costs.
-# What exceeds it is not yet a failure: it goes on to be explained.
+# A larger error is not yet a failure: the search for its cause decides.
 _RELATIVE_BOUND = {
     "float64": 1e-9,
     "complex128": 1e-9,
@@ -28,7 +28,7 @@ _TYPICAL = 0.9  # a quantile and not the maximum, so that one outlier cannot exc
 
 @dataclass(frozen=True)
 class Tolerance:
-    """With `atol` or `rtol`, the bound is `atol + rtol * |expected|`. Else it follows the scale."""
+    """The bound `atol + rtol * |expected|` or, with neither, one relative to the output scale."""
 
     atol: float | None = None
     rtol: float | None = None
@@ -51,12 +51,13 @@ class Scale:
     spreads: Array | None = None
 
     def room(self, array: Array) -> Array | float:
-        """Return how much each value's column varies, or how far the value is from its middle."""
+        """Return the larger of each value's column range and its distance from the centre."""
         if self.centres is None or self.spreads is None or len(self.centres) != _width(array):
             return np.inf
         return np.asarray(np.fmax(self.spreads, np.abs(widened(array) - self.centres)))
 
     def like(self, array: Array) -> Array | float:
+        """Return the column scales if `array` has the same columns, else the overall scale."""
         fits = array.ndim > 1 and array.shape[-1] == len(self.columns)
         return self.columns if fits else self.whole
 
@@ -65,7 +66,7 @@ NO_SCALE = Scale(np.zeros(0), 0.0)
 
 
 def scale_of(array: Array) -> Scale:
-    """Measure columns apart, so that one in the millions cannot hide a fault in its neighbour."""
+    """Return the scale per column, so that a large column cannot hide a fault in a small one."""
     if not array.size:
         return NO_SCALE
     values = widened(array).reshape(-1, _width(array))
@@ -87,7 +88,7 @@ def _width(array: Array) -> int:
 
 
 def scales_of(leaves: Leaves, probabilities: Collection[str] = ()) -> dict[str, Scale]:
-    """Measure every float leaf. `probabilities` names the outputs that are some."""
+    """Return the scale of each float leaf. `probabilities` names the probability outputs."""
     scales = {name: scale_of(array) for name, array in leaves.items() if kind_of(array) == "float"}
     for name in (name for name in scales if output_of(name) in probabilities):
         scales[name] = Scale(np.fmax(scales[name].columns, _LEAST_PROBABILITY), 1.0)
@@ -109,7 +110,7 @@ def _type_name(array: Array) -> str:
 
 @dataclass(frozen=True)
 class ScaledTolerance:
-    """All that decides whether two sets of outputs agree."""
+    """The tolerances, scales and flags that decide whether two sets of outputs agree."""
 
     tolerance_for: Callable[[str], Tolerance] = lambda output: Tolerance()
     # From the real rows, so that a probe of zeros or a single row is held to the same scale.

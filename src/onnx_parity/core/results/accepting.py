@@ -41,4 +41,5 @@ def _symptom(checks: list[Check], text: str | None) -> Symptom:
 
 
 def ceiling(value: float) -> float:
+    """Return `value` plus headroom, rounded to two digits, for use as an upper limit."""
     return min(float(f"{value * _HEADROOM:.2g}"), 1.7e308)

@@ -1,4 +1,4 @@
-"""One comparison and what came of it."""
+"""`Check`, the result of one comparison, and `Link`, which creates checks."""
 
 import operator
 from collections.abc import Mapping
@@ -77,7 +77,7 @@ class Check:
 
     @property
     def has_compared(self) -> bool:
-        """Known errors, skips and assertions on a graph compare no values, and so prove nothing."""
+        """Whether values were compared. False for known errors, skips and graph assertions."""
         return self.differing_rows is not None
 
     @property
@@ -85,7 +85,7 @@ class Check:
         return Link(self.case, self.stage, self.target, self.reserializer)
 
     def to_dict(self, *, brief: bool = False) -> dict[str, Any]:
-        """`brief` leaves out the fields that have defaults and are null, as the store does."""
+        """Return the JSON fields. `brief`, used by the store, omits optional null fields."""
         values = dict(zip(FIELDS, _VALUES(self), strict=True))
         for name in _LISTS:
             values[name] = None if values[name] is None else list(values[name])
@@ -111,7 +111,7 @@ _LISTS = ("differences", "lost_fields", "outputs")
 
 
 def case_id(name: str) -> str:
-    """Return the id of a user's model. A colon would cut a check's id in the wrong place."""
+    """Return the id of a user's model. Colons are replaced: they separate a check id's parts."""
     return f"{OWN_CASES}{name.replace(':', '_')}"
 
 

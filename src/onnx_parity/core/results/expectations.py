@@ -20,7 +20,7 @@ class Strict(BaseModel):
 
 
 class Symptom(Strict):
-    """Some checks, and exactly how they fail."""
+    """Globs over check ids, and exactly how those checks are expected to fail."""
 
     checks: list[str] = Field(min_length=1)
     status: Literal["fail", "error"]
@@ -57,12 +57,12 @@ class Symptom(Strict):
 
     @property
     def _allowed_differences(self) -> list[str]:
-        # A ceiling says nothing of a NaN or a wrong shape, so those have to be named.
+        # `max_abs_error` does not bound a NaN or a wrong shape, so those must be listed.
         return ["*:values"] if self.differences is None else self.differences
 
 
 class Expectation(Strict):
-    """One root cause, with every way in which it shows."""
+    """A known failure: one root cause and all of its symptoms."""
 
     name: str = Field(min_length=1)
     reason: str = Field(min_length=1)
@@ -94,7 +94,7 @@ class Expectation(Strict):
 def apply_expectations(
     checks: Iterable[Check], expectations: Sequence[Expectation]
 ) -> tuple[list[Check], set[tuple[str, str]]]:
-    """Return the checks with `known` applied, and each (expectation, glob) that names a failure."""
+    """Mark expected failures `known`. Also return each (expectation, glob) that matched one."""
     entries = [
         (expectation.name, symptom, glob, globs.compiled(glob))
         for expectation in expectations
@@ -126,7 +126,7 @@ def stale_expectations(
 ) -> list[str]:
     """Name each glob whose checks ran and no longer fail.
 
-    A glob that also names cases outside this run proves nothing: its fault may be among those.
+    A glob that also matches cases outside this run is skipped: those cases may still fail.
     """
     agreeing = [check for check in checks if check.status in ("pass", "warn")]
     stale = []

@@ -8,7 +8,7 @@ from onnx_parity.core.errors import ParityError, describe
 from onnx_parity.core.files import safe_name
 from onnx_parity.core.results.check import Check
 
-Keep = Callable[[str, Mapping[str, bytes]], str]  # a folder's name and files, to its address
+Keep = Callable[[str, Mapping[str, bytes]], str]  # saves a named folder; returns its address
 _EMPTY: dict[str, Any] = {
     "smallest_input": None,
     "values": [],
@@ -20,7 +20,7 @@ _EMPTY: dict[str, Any] = {
 def explained_as(
     check: Check, said: Sequence[str], ruling: tuple[str, str], **details: Any
 ) -> Check:
-    """`details` may hold a reproduction's `files`, until `with_reproductions` has kept them."""
+    """Attach blame and an explanation. `with_reproductions` later saves any `files` detail."""
     blame, reason = ruling
     whose = "Whose fault is undetermined" if blame == "undetermined" else f"The {blame} is at fault"
     explanation = {"text": [*said, f"{whose}: {reason}."], **_EMPTY, **details}
@@ -28,6 +28,7 @@ def explained_as(
 
 
 def with_reproductions(checks: Iterable[Check], keep: Keep | None) -> list[Check]:
+    """Save each check's reproduction files with `keep`, and record their address instead."""
     kept = []
     for check in checks:
         if check.explanation and "files" in check.explanation:

@@ -19,7 +19,7 @@ EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "incomplete": 3}
 
 @dataclass(frozen=True)
 class CaseRecord:
-    """What is kept of a case, beside its checks."""
+    """A case's metadata, stored with its checks."""
 
     id: str
     family: str
@@ -27,7 +27,7 @@ class CaseRecord:
     showcase: bool = False  # its model is logged to MLflow even when it passes
     build_seconds: float = 0.0
     run_seconds: float = 0.0
-    operator: str | None = None  # the one that it is about, in the support table
+    operator: str | None = None  # the operator tested, for the support table
     model_hash: str | None = None
     model_bytes: int | None = None
     replays: dict[str, str] = field(default_factory=dict)  # earlier bundles, and each one's run
@@ -46,7 +46,7 @@ class RunInfo:
     seconds: float = 0.0
     prefect_run_id: str | None = None
     prefect_url: str | None = None
-    workers: list[dict[str, Any]] = field(default_factory=list)  # each kind that did a shard
+    workers: list[dict[str, Any]] = field(default_factory=list)  # distinct machines that ran shards
     narrowed: bool = False  # by a flag other than -k
     source: str = ""  # the suite as `onnx-parity run` takes it
     target_versions: dict[str, dict[str, str]] = field(default_factory=dict)  # where they differ
@@ -70,7 +70,7 @@ def counts_of(checks: Iterable[Check]) -> dict[str, int]:
 
 
 def grade_of(counts: Mapping[str, int]) -> str:
-    """Sum up a cell of the support table."""
+    """Return the grade of a support-table cell, from its counts by status."""
     if counts.keys() & {"fail", "error", "known"}:
         return "faulty"
     if not counts.keys() & {"pass", "warn"}:
@@ -135,7 +135,7 @@ class Report:
 
     @property
     def is_complete(self) -> bool:
-        """Unlike the verdict, this holds whether or not something failed."""
+        """Whether values were compared, with no missing check or problem. Failures may exist."""
         compared = any(check.has_compared for check in self.checks)
         return compared and "missing" not in self.counts and not self.problems
 

@@ -1,4 +1,4 @@
-"""Where bytes are kept. A write is atomic: a reader sees the whole object or none of it."""
+"""Storage backends. A write is atomic: a reader sees the whole object or none of it."""
 
 import shutil
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A built case as one zip file, the same bytes for the same content. It holds no pickle."""
+"""Packs a built case as a reproducible zip file that contains no pickle."""
 
 import io
 import json
@@ -39,7 +39,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class RewrittenModel:
-    """What a reserializer made of the model: its files, or why there are none."""
+    """A reserializer's result: the files that it wrote, or why there are none."""
 
     files: dict[str, bytes] = field(default_factory=dict)
     error: str | None = None

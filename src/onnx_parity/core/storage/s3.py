@@ -1,4 +1,4 @@
-"""A store on S3, or on any server that speaks it. Credentials and endpoint are boto3's own."""
+"""A store on S3 or a compatible server. boto3 finds the credentials and the endpoint."""
 
 import contextlib
 from collections.abc import Iterator

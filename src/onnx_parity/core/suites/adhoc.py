@@ -1,4 +1,4 @@
-"""The suite behind `check`, `compare` and `inspect`: the export alone, unless more is asked for."""
+"""The suite for `check`, `compare` and `inspect`: only the export stage, by default."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +24,7 @@ def adhoc_suite(
     strict: bool = False,
     **tolerance: Any,
 ) -> Suite:
-    """`settings` is a suite file, of which the targets, tolerances and expectations count."""
+    """Build a suite from flags and the targets, tolerances and expectations in `settings`."""
     path, file = read_suite(settings) if settings else (Path(name), SuiteFile())
     keys = {
         key: value for key, value in tolerance.items() if value is not None and value is not False

@@ -1,4 +1,4 @@
-"""From a suite's name or file, and the command line's choices, to a resolved suite."""
+"""Resolves a suite's name or file, plus command-line options, into a `Suite`."""
 
 import re
 import shlex
@@ -134,7 +134,7 @@ def resolve_suite(
 
 
 def release_targets(names: Sequence[str]) -> dict[str, TargetSpec]:
-    """A name such as `onnxruntime==1.26.0` is a target: that release of the engine, on the CPU."""
+    """Return a CPU target for each name that pins an engine, such as `onnxruntime==1.26.0`."""
     found = (re.fullmatch(r"([a-z]+)==\d[\w.+]*", name) for name in names)
     return {
         m[0]: validated(TargetSpec, {"engine": ENGINE_OF[m[1]], "requirements": [m[0]]}, m[0])
@@ -144,7 +144,7 @@ def release_targets(names: Sequence[str]) -> dict[str, TargetSpec]:
 
 
 def _chosen_cases(file: SuiteFile) -> list[str]:
-    """A suite's own models are always chosen; the catalogue beside them only if it is asked for."""
+    """Return globs for the suite's own models, plus `cases` if it is set or there are none."""
     entries: list[OwnModel | OwnCases] = [*file.model, *file.test_folder, *file.cut]
     own = [entry.case for entry in entries]
     for entry in entries:
@@ -190,14 +190,14 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> SuiteFile:
     for key in _ADDED_UP:
         keys[key] = getattr(parent, key) + keys.get(key, [])
     if parent.schedule and "targets" in keys and "schedule" not in keys:
-        # What the parent required was among its own targets.
+        # Keep only the parent's required globs that match one of this file's targets.
         kept = [
             g for g in parent.schedule.required if any(globs.matches(g, t) for t in keys["targets"])
         ]
         keys["schedule"] = parent.schedule.model_copy(update={"required": kept})
     for key in ("target", "reserializer"):
         listed = getattr(parent, f"{key}s")
-        if listed is not None and f"{key}s" not in keys:  # a tool that the file defines is meant
+        if listed is not None and f"{key}s" not in keys:  # also use the tools this file defines
             keys[f"{key}s"] = list(dict.fromkeys([*listed, *keys[key]]))
         keys[key] = getattr(parent, key) | keys[key]
     return parent.model_copy(update={**keys, "name": file.name})

@@ -1,9 +1,9 @@
-"""The names that a suite can use, kept apart from their code so that checking them is quick."""
+"""The names that a suite can use, kept apart from their code so that validation is fast."""
 
 # Each is a module of `engines/targets/`.
 ENGINES = ("onnxruntime", "reference", "openvino", "tract", "backend", "command", "probe")
 
-# The engine that each package holds.
+# The engine that each package provides.
 ENGINE_OF = {
     "onnxruntime": "onnxruntime",
     "onnx": "reference",

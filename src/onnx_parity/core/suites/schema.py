@@ -32,7 +32,7 @@ class ToleranceRule(Strict):
 class Schedule(Strict):
     cron: str
     timezone: str = "UTC"
-    required: list[str] = Field(default_factory=list)  # beside the suite's own, once deployed
+    required: list[str] = Field(default_factory=list)  # added to the suite's own when deployed
 
     @field_validator("cron")
     @classmethod
@@ -109,7 +109,7 @@ class Replay(Strict):
 
 
 class SuiteFile(ExpectationFile, Releases):
-    """What a user writes. A key that is left out means everything built in."""
+    """A suite file as a user writes it. An omitted list defaults to all built-in entries."""
 
     name: str | None = Field(default=None, min_length=1, max_length=100)
     extends: str | None = None
@@ -144,7 +144,7 @@ class SuiteFile(ExpectationFile, Releases):
 
 
 class Suite(Releases):
-    """A suite with nothing left to look up, as it is stored and handed to workers."""
+    """A fully resolved suite, as it is stored and passed to workers."""
 
     name: str
     folder: str  # where `module:function` references are looked for
@@ -171,8 +171,8 @@ class Suite(Releases):
     against_installed: bool = False
     replay: Replay = Replay()
     explain_seconds: float = 0.0
-    witnesses: list[str] = Field(default_factory=list)  # more targets, for explanations to show
-    source: str = ""  # what to give `onnx-parity run` for it
+    witnesses: list[str] = Field(default_factory=list)  # extra targets shown in explanations
+    source: str = ""  # the argument that `onnx-parity run` takes for it
     baseline_run: str | None = None  # to compare with, in place of the last complete one
     narrowed: bool = False  # flags have changed what it checks, so its runs are no baseline
 
@@ -186,7 +186,7 @@ class Suite(Releases):
         return {name: self.known_targets[name] for name in self.chosen_targets if name != BASELINE}
 
     def reserializer(self, name: str) -> ReserializerSpec:
-        """`name` is a table's, a built-in one's, a `module:function` or a command line."""
+        """Return the spec for a table name, built-in name, `module:function` or command line."""
         if name in self.known_reserializers:
             return self.known_reserializers[name]
         if name in RESERIALIZERS or name in REWRITES:  # they have neither command nor function

@@ -32,7 +32,7 @@ class Command(Strict):
         return command
 
     def beside(self, folder: Path) -> Self:
-        """Make the working folder absolute: it is relative to the file that names it."""
+        """Return a copy with `cwd` made absolute, relative to the suite file's `folder`."""
         if not self.command:
             return self
         return self.model_copy(update={"cwd": str(folder.absolute() / Path(self.cwd).expanduser())})
@@ -45,7 +45,7 @@ class Command(Strict):
 
 
 class Releases(Strict):
-    """Other releases of packages than the installed ones."""
+    """Package versions to use in place of the installed ones."""
 
     requirements: list[str] = Field(default_factory=list)
     prereleases: bool = False
@@ -109,11 +109,12 @@ class TargetSpec(Command, Releases):
 
     @property
     def on_device(self) -> bool:
-        """Its checks count only with proof that the device did some of the work."""
+        """Whether its checks count only with proof that a device did some of the work."""
         return self.provider is not None or self.device_pattern is not None
 
     @property
     def is_outside(self) -> bool:
+        """Whether the engine is a user's own program or Python backend."""
         return bool(self.command or self.backend)
 
     @property

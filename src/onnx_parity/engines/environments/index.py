@@ -1,4 +1,4 @@
-"""Asks uv about the package index, under the user's own settings for uv or pip."""
+"""Queries the package index through uv, with the user's own uv or pip settings."""
 
 import configparser
 import os
@@ -15,7 +15,7 @@ from packaging.version import InvalidVersion, Version
 from onnx_parity.core.errors import ParityError, redact
 
 _SECONDS = 900
-# For each of pip's settings, the variables of uv's that say the same. The first is set.
+# The uv environment variables equivalent to each pip setting. We set the first.
 _FROM_PIP = {
     "index-url": ("UV_DEFAULT_INDEX", "UV_INDEX_URL"),
     "extra-index-url": ("UV_EXTRA_INDEX_URL", "UV_INDEX"),
@@ -52,7 +52,7 @@ def uv(*arguments: object, given: str = "") -> str:
 
 
 def _pip_settings() -> dict[str, str]:
-    """uv does not read pip's configuration, which is where many keep their mirror."""
+    """Read pip's configuration, which uv ignores but where many users set their mirror."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     files: list[str | Path] = [
         "/etc/xdg/pip/pip.conf",
@@ -126,7 +126,7 @@ def releases_between(package: str, low: Version, high: Version) -> tuple[list[st
 
 
 def _refused_between(package: str, low: Version, high: Version) -> set[Version]:
-    """Return the releases that uv names as it refuses a gap."""
+    """Return the releases in this range that uv's error message lists as unusable."""
     try:
         resolve([f"{package}>{low},<{high}"], "--no-deps")
     except UnmadeError as error:

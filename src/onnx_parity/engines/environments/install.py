@@ -1,6 +1,6 @@
-"""An environment is a folder of the packages that differ, which a worker puts first on its path.
+"""Builds environments: folders that a worker puts first on its path to override packages.
 
-So one that names a runtime holds that runtime, and NumPy only if it needs another.
+Each holds only the packages that differ: a runtime, say, and NumPy only if that must change too.
 """
 
 import functools
@@ -23,7 +23,7 @@ from onnx_parity.engines.environments.index import UnmadeError, resolve, uv
 from onnx_parity.engines.processes.child import NativeFaultError
 from onnx_parity.engines.processes.worker import Worker
 
-# What must still work beside a package that changes, if the two are used together.
+# Packages that must stay compatible with one whose version changes, when used together.
 BUILD_STACK = ("scikit-learn", "skl2onnx", "onnx", "onnxruntime")
 _MODULES = {
     "scikit-learn": "sklearn",
@@ -53,7 +53,7 @@ def _installed() -> list[str]:
 
 
 def pinned(requirements: Sequence[str], prereleases: bool, beside: Sequence[str] = ()) -> list[str]:
-    """Return the newest releases that meet `requirements`, and whatever else they need changed."""
+    """Pin the newest releases that meet `requirements`, and any dependency that must change."""
     named, installed = set(map(_name, requirements)), _installed()
     flags = ["--prerelease=allow"] * prereleases
     flags += [f"--refresh-package={_name(r)}" for r in requirements if not _is_pin(r)]
@@ -68,6 +68,7 @@ def pinned(requirements: Sequence[str], prereleases: bool, beside: Sequence[str]
 
 
 def settled(requirements: Sequence[str], prereleases: bool, beside: Sequence[str]) -> list[str]:
+    """Return `requirements` if all are exact pins, else resolve them to pins."""
     is_exact = all(map(_is_pin, requirements))
     return list(requirements) if is_exact else pinned(requirements, prereleases, beside)
 
@@ -75,7 +76,7 @@ def settled(requirements: Sequence[str], prereleases: bool, beside: Sequence[str
 def make(
     requirements: Sequence[str], prereleases: bool = False, beside: Sequence[str] = ()
 ) -> Path:
-    """Return the folder. Once made for exact versions, it is found without asking the index."""
+    """Create or find the environment's folder. A cached one with exact pins needs no index."""
     requirements, installed = settled(requirements, prereleases, beside), _installed()
     key = repr((sorted(requirements), list(beside), sys.version_info[:2], installed))
     name = f"{min(map(_name, requirements))}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
@@ -106,7 +107,7 @@ def settings_for(folder: Path) -> dict[str, str]:
 
 
 def verify(folder: Path, requirements: Sequence[str], modules: Sequence[str]) -> None:
-    """The job that proves, in such a process, that these releases are the ones that load."""
+    """Check, inside a worker, that the required releases are the ones that get imported."""
     for requirement in map(Requirement, requirements):
         name = canonicalize_name(requirement.name)
         version = metadata.version(name)
@@ -128,6 +129,7 @@ def verify(folder: Path, requirements: Sequence[str], modules: Sequence[str]) ->
 def prove(
     worker: Worker, folder: Path, requirements: Sequence[str], modules: Sequence[str]
 ) -> None:
+    """Run `verify` in `worker`. A crash or timeout there raises `UnmadeError`."""
     try:
         worker.call(verify, folder, requirements, modules)
     except NativeFaultError as fault:

@@ -1,1 +1,1 @@
-"""Supervised, reused subprocesses: a crash or a hang in native code costs one step."""
+"""Supervised, reused subprocesses, so that a native crash or hang fails only one step."""

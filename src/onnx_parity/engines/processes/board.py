@@ -1,4 +1,4 @@
-"""A page of shared memory on which a worker shows the step it is in, and since when.
+"""Shared memory in which a worker records its current step and when that began.
 
 It outlives a crash, and costs no system call per step.
 """
@@ -33,5 +33,5 @@ class Board:
 
 
 def fitted(step: str) -> str:
-    """Return the end of a step's name that the board has room for."""
+    """Truncate a step's name from the left to fit in the shared memory."""
     return step[-(SIZE - _HEADER.size) // 4 + 1 :]

@@ -1,4 +1,4 @@
-"""The inside of a worker process.
+"""The code that runs inside a worker process.
 
 A job is plain code that wraps native calls in `guarded(step)`. If the process dies or hangs in
 one, the supervisor runs the job again in a new process, where that step raises `NativeFaultError`
@@ -70,7 +70,7 @@ def guarded(step: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def steps_of(part: str) -> Iterator[None]:
-    """Tell apart the steps of a job that does the same ones several times."""
+    """Prefix step names with `part`, to keep them unique when a job repeats the same steps."""
     if _supervision is None:
         yield
         return
@@ -86,19 +86,19 @@ def is_supervised() -> bool:
 
 
 def restart_clock() -> None:
-    """Say that the step is alive, while it waits for something that has a limit of its own."""
+    """Reset the current step's timeout, while it waits for something with its own limit."""
     if _supervision is not None:
         _supervision.board.show(_supervision.steps[-1])
 
 
 def notify(event: object) -> None:
-    """Tell the supervisor, if there is one, how the job is getting on."""
+    """Send a progress event to the supervisor, if there is one."""
     if _supervision is not None:
         _supervision.send("event", event)
 
 
 def _end_with_supervisor(lifeline: int) -> None:
-    """Have the kernel end this process group when the lifeline closes, even mid-hang."""
+    """Have the kernel kill this process group, even if hung, when the supervisor's pipe closes."""
     if sys.platform == "linux":
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())

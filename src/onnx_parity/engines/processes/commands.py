@@ -52,7 +52,7 @@ class CommandError(ParityError):
 
 
 def _filled(program: Program, values: Mapping[str, object]) -> tuple[list[str], dict[str, str]]:
-    """Fill the templates in one pass, so that what a value holds is never read as a placeholder."""
+    """Return the command and environment, filled in one pass so values are never re-expanded."""
     known = {"cwd": Path(program.cwd).absolute(), **values}
 
     def fill(text: str) -> str:
@@ -65,7 +65,7 @@ def _filled(program: Program, values: Mapping[str, object]) -> tuple[list[str], 
 
 
 def why_absent(program: Program) -> str | None:
-    """Say why the program cannot be started on this machine, if it cannot."""
+    """Return why the program cannot start on this machine, or None if it can."""
     if not Path(program.cwd).is_dir():
         return f"its working folder {program.cwd} does not exist. Correct `cwd`."
     (name, *_), environment = _filled(program, {})
@@ -75,7 +75,7 @@ def why_absent(program: Program) -> str | None:
 
 
 def run_command(program: Program, scratch: Path, **values: object) -> str:
-    """Return what it printed. `scratch`, whose name changes on every run, is left out of that."""
+    """Run the program and return its output, with the random `scratch` path masked."""
     words, environment = _filled(program, values)
     # A file and not a pipe, which a daemon that the command leaves behind would hold open.
     with tempfile.TemporaryFile() as log:
@@ -128,7 +128,7 @@ def _wait(process: "subprocess.Popen[bytes]", seconds: float) -> int | None:
 
 
 def _orphans() -> Iterator[psutil.Process]:
-    """A worker leads a process group, in which there is nothing else but what commands started."""
+    """Yield the other processes in this worker's group. Only commands can have started them."""
     for pid in psutil.pids() if is_supervised() else ():
         with contextlib.suppress(OSError, psutil.Error):
             if pid != os.getpid() == os.getpgid(pid):

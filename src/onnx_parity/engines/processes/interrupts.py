@@ -1,4 +1,4 @@
-"""Holds Ctrl-C back until the work is at a place where it can stop."""
+"""Defers Ctrl-C until the work reaches a safe point."""
 
 import contextlib
 import signal
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 @contextlib.contextmanager
 def held_back() -> Iterator[Callable[[], None]]:
-    """Yield a function that raises `KeyboardInterrupt` if one came. So does leaving the block."""
+    """Defer SIGINT until the yielded function is called or the block ends, then raise it."""
     came = threading.Event()
 
     def stop_if_asked() -> None:

@@ -22,14 +22,14 @@ def native_worker(settings: Mapping[str, str] | None = None) -> Worker:
 
 
 def start_ahead(job: Callable[..., object]) -> None:
-    """Start the next worker now, so that its imports and the caller's own run side by side."""
+    """Start the next worker now, so that its imports overlap with the caller's."""
     worker = native_worker()
     worker.start(job.__module__)
     _ahead.append(worker)
 
 
 class WorkerPool:
-    """Lends workers to threads, between entering and leaving the pool."""
+    """Reusable workers that threads can borrow while the pool is entered as a context."""
 
     def __init__(self) -> None:
         self._all: list[Worker] = []
@@ -62,7 +62,7 @@ class WorkerPool:
 
     @contextlib.contextmanager
     def borrow(self, kind: str = "", settings: Mapping[str, str] | None = None) -> Iterator[Worker]:
-        """A worker is only ever lent for one `kind` of work, which decides its `settings`."""
+        """Yield a worker. It is reused only for the same `kind`, which must imply `settings`."""
         with self._lock:
             if self._stopped or not self._users:
                 raise StoppedError("The run was stopped.")

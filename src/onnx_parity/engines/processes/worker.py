@@ -1,4 +1,4 @@
-"""The outside of a worker process: starts it, times its steps, and replaces it when it dies.
+"""Supervises a worker process: starts it, times its steps, and replaces it when it dies.
 
 `multiprocessing` pools are no use here. They re-import the caller's `__main__`, and they time
 whole jobs, so they could not say which check of a case crashed.
@@ -22,7 +22,7 @@ from onnx_parity.engines.processes import board
 from onnx_parity.engines.processes.child import NativeFaultError
 
 _START = "from onnx_parity.engines.processes.child import serve; serve()"
-_IMPORT_SECONDS = 300.0  # a cold import on a busy machine is no step, and has its own limit
+_IMPORT_SECONDS = 300.0  # imports have their own limit: a cold one on a busy machine is slow
 _POLL_SECONDS = 0.2
 
 Arguments = TypeVarTuple("Arguments")
@@ -152,7 +152,7 @@ class Worker:
             if self._closed:
                 raise StoppedError("The run was stopped.")
             if self._process is not None and self._process.popen.poll() is not None:
-                self._process.release()  # it died while idle, which is no job's fault
+                self._process.release()  # it died while idle, so no job is blamed
                 self._process = None
             self._process = self._process or _Process(self._environment, self._log)
             return self._process

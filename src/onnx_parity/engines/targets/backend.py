@@ -14,7 +14,7 @@ from onnx_parity.engines.session import Feeds, Session, UnsupportedError, proto_
 
 @contextlib.contextmanager
 def _declining() -> Iterator[None]:
-    """ONNX's BackendIsNotSupposedToImplementIt is a SkipTest."""
+    """Raise `UnsupportedError` on a skip. ONNX's BackendIsNotSupposedToImplementIt is one."""
     try:
         yield
     except (unittest.SkipTest, NotImplementedError) as error:

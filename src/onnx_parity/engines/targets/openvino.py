@@ -65,7 +65,7 @@ def _tensor(openvino: Any, array: Any, element_type: Any) -> Any:
 
 
 def _array(tensor: Any, value: onnx.ValueInfoProto) -> Any:
-    """Types that NumPy lacks, such as bfloat16 and int4, come as their bytes in another type."""
+    """Convert to NumPy. Types such as bfloat16 and int4 are decoded from their raw bytes."""
     name = tensor.element_type.get_type_name()
     if name == "string":
         return tensor.str_data

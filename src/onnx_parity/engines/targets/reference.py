@@ -1,4 +1,4 @@
-"""ONNX's reference evaluator: a witness, not the truth."""
+"""ONNX's reference evaluator. It serves as a second opinion, not as ground truth."""
 
 import contextlib
 import re
@@ -46,7 +46,7 @@ def load(source: Source, spec: TargetSpec, extra: list[type[OpRun]] | None = Non
 
 
 def _sort_functions(model: onnx.ModelProto) -> None:
-    """The evaluator needs each local function after those that it calls."""
+    """Sort local functions in place so that callees come first, as the evaluator requires."""
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     calls = {}
     for key, function in functions.items():

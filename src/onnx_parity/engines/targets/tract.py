@@ -33,7 +33,7 @@ def load(source: Source, spec: TargetSpec) -> Session:
 
     @functools.cache
     def runnable(facts: tuple[str, ...]) -> Any:
-        """tract plans for fixed shapes, and so is given those of each batch."""
+        """Build a plan for these input shapes and types, since tract needs fixed shapes."""
         with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
             Path(file.name).write_bytes(model.SerializeToString())
             loaded = tract.onnx().load(file.name)

@@ -1,1 +1,1 @@
-"""Reads users' data files as they really save them, by what the model says of its columns."""
+"""Reads users' data files in their many real formats, guided by the model's columns."""

@@ -18,7 +18,7 @@ def holds_tensors(path: Path) -> bool:
 
 
 def read_tensors(path: Path) -> list[dict[str, Array]]:
-    """Return each set of tensors, by name. One that has none is named by its position."""
+    """Return each set of tensors by name. An unnamed tensor is named by its position."""
     if path.is_dir():
         sets = sorted(path.glob("test_data_set_*"), key=_number) or [path]
         return [_test_data(folder) for folder in sets]

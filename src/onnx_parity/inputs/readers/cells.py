@@ -115,7 +115,7 @@ def _number(cell: Any, mark: str, prefer_whole: bool) -> float | int | None:
 
 
 def _texts(cells: Sequence[Any], column: Column) -> Array:
-    """A cell stays as it is, unless the model's own categories say how to read it."""
+    """Return the cells as text, normalized only where that matches a model's category."""
     composed = {unicodedata.normalize("NFKC", known).strip(): known for known in column.known}
     truths = {known.upper(): known for known in column.known if known.lower() in ("true", "false")}
     composed = truths | {upper.lower(): known for upper, known in truths.items()} | composed

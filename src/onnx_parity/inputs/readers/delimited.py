@@ -1,4 +1,4 @@
-"""CSV and its kin: finds the delimiter and the header, and streams the rows."""
+"""Reads CSV and similar files: detects the delimiter and the header, and streams the rows."""
 
 import contextlib
 import csv
@@ -46,7 +46,7 @@ def _usual_width(rows: Sequence[Row]) -> int:
 
 
 def _is_data(cells: Sequence[str], columns: Sequence[Column]) -> bool:
-    """Without names to look for, a header is a row that has no number and no known category."""
+    """Whether a row is data and not a header: it has a number or a known category."""
     known = frozenset().union(*(column.known for column in columns))
     if [cell for cell in cells if cell] == [str(n) for n in range(sum(map(bool, cells)))] != ["0"]:
         return False  # pandas writes 0, 1, 2 for columns without names
@@ -56,7 +56,7 @@ def _is_data(cells: Sequence[str], columns: Sequence[Column]) -> bool:
 def _start(
     rows: Sequence[Row], columns: Sequence[Column], names: list[str] | None
 ) -> tuple[int, int, bool]:
-    """Return how many names the table's first row has, its position, and whether it is a header."""
+    """Find the table's first row. Return (names matched, its position, whether it is a header)."""
     wanted = {plain(name) for name in names or ()}
     overlaps = [len(wanted & {plain(cell) for cell in cells}) for _, cells in rows]
     if any(overlaps) and not all(map(looks_numeric, wanted)):
@@ -133,7 +133,7 @@ def read_delimited(
 
 
 def _says_nothing(cells: Sequence[str], known: frozenset[str]) -> bool:
-    """A rule of dashes under the header is as blank as an empty row."""
+    """Whether a row is blank, or only a separator such as dashes under the header."""
     return len(cells) > 1 and all(
         not cell.strip(" -–—=") and cell not in known - {""} for cell in cells
     )

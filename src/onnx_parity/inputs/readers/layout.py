@@ -1,4 +1,4 @@
-"""The columns that a model wants, and which of a file's columns they are."""
+"""Matches the columns that a model needs to the columns of a file."""
 
 import re
 import unicodedata
@@ -18,7 +18,7 @@ class Column:
     name: str | None = None
     kind: Literal["number", "integer", "text", "unused"] = "number"
     known: frozenset[str] = frozenset()  # categories, which are never taken for missing
-    takes_nan: bool = False  # for text: the model has a meaning for a missing value
+    takes_nan: bool = False  # for text: the model accepts a missing value
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,11 @@ class ReadOptions:
     columns: list[str] = field(default_factory=list)  # the file's, in the model's order
     decimal: str | None = None
     encoding: str | None = None
-    titles: list[str] = field(default_factory=list)  # filled in: the header over those columns
+    titles: list[str] = field(default_factory=list)  # set by `locate`: those columns' headers
 
 
 def plain(name: object) -> str:
-    """Return a name without what people and skl2onnx change: case, spacing, punctuation."""
+    """Normalize a name's case, spacing and punctuation, which people and skl2onnx change."""
     text = unicodedata.normalize("NFKC", str(name)).casefold()
     return re.sub(r"[\W_]+", "_", text).strip("_")
 

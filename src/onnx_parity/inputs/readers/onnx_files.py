@@ -1,4 +1,4 @@
-"""Opens a user's ONNX model, without loading tensors that lie beside it."""
+"""Opens a user's ONNX model without loading its external data."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,12 +24,12 @@ class OnnxFile:
         return own + sum(file.stat().st_size for file in self.data_files)
 
     def whole(self) -> onnx.ModelProto:
-        """Return the model with its tensors inside."""
+        """Return the model with its external data loaded."""
         if not self.data_files or isinstance(self.source, bytes):
             return self.proto
         if self.size > _LARGEST_FILE:
             raise UsageError(
-                f"{self.source} is over the limit of 2 GB, which only `compare` has not."
+                f"{self.source} is over the limit of 2 GB. Only `compare` accepts larger models."
             )
         return onnx.load(self.source, format="protobuf")
 

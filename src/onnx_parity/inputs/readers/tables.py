@@ -27,7 +27,7 @@ Raw = tuple[list[str] | None, list[Array]]  # a header if there is one, and the 
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Say which file a problem is in."""
+    """Turn errors from reading into a `UsageError` that names the file."""
     try:
         yield
     except UsageError as error:
@@ -157,7 +157,7 @@ def _tensors(path: Path, columns: Sequence[Column], size: int) -> Iterator[Raw]:
 
 
 def _as_columns(tensors: dict[str, Array], columns: Sequence[Column]) -> Raw:
-    """The tensors are a column each, or one of them is the whole table."""
+    """Return a header and columns, from one tensor per column or one tensor for the table."""
     named = {plain(column.name) for column in columns if column.name} & set(map(plain, tensors))
     is_column = {name: array.ndim and array.size == len(array) for name, array in tensors.items()}
     if named and len(columns) > 1:

@@ -33,7 +33,7 @@ def newest_series(connection: Connection) -> str:
 
 
 def provision(connection: Connection, series: str, error_metrics: Iterable[str]) -> None:
-    """Write the view. It keeps the families that earlier runs brought, for as many as fit."""
+    """Save the chart view, keeping the charts of earlier runs as far as the size limit allows."""
     tag = f"mlflow.sharedViewState.{series}"
     stored = connection.client.get_experiment(connection.experiment_id).tags.get(tag)
     try:

@@ -11,7 +11,7 @@ from onnx_parity.reporting.mlflow.charts import as_key
 
 ERROR_OF = "error."
 _CHANGES = ("new", "failing", "fixed", "drifted", "flaky", "added")
-_TOO_DEEP = ("explanation", "points")  # the report shows them
+_TOO_DEEP = ("explanation", "points")  # too nested for a table; the report shows them
 
 
 def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, float]:
@@ -25,8 +25,8 @@ def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, f
         "seconds.build": round(sum(case.build_seconds for case in cases), 3),
         "seconds.run": round(sum(case.run_seconds for case in cases), 3),
     }
-    # By status, or one known failure would hide every other error for good. On the real rows,
-    # or the far probes would.
+    # Split by status, so that one known failure does not hide every other error. Use only the
+    # real rows, since the far-values probes would hide them too.
     for status in counts:
         members = [
             check for check in checks if check.status == status and check.inputs in REAL_INPUTS
@@ -39,7 +39,7 @@ def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, f
 
 
 def run_metrics(report: Report) -> dict[str, float]:
-    """What only the parent run has."""
+    """Return the metrics that only the parent run has."""
     assert report.run is not None
     changes = Counter(check.change for check in report.checks)
     on_device = {

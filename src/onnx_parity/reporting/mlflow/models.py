@@ -9,7 +9,7 @@ from onnx_parity.core.errors import CorruptObjectError
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.tracking import Connection
 
-MOST_FAILING = 10  # every model is in its bundle; these are the ones a click away
+MOST_FAILING = 10  # failing models to log; the rest are still in their bundles
 
 
 class Bundles(Protocol):
@@ -22,7 +22,7 @@ class Bundles(Protocol):
 
 @contextlib.contextmanager
 def _resumed(connection: Connection, run_id: str) -> Iterator[None]:
-    """`log_model` needs an active run. Leave it as KILLED: only its verdict may finish it."""
+    """Reopen the run for `log_model`. Leave it KILLED: only the verdict may mark it finished."""
     import mlflow
 
     mlflow.start_run(run_id=run_id, experiment_id=connection.experiment_id)

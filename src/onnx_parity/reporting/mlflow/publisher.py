@@ -139,7 +139,7 @@ class Publisher:
         )
 
     def _close(self, run_id: str, verdict: str) -> None:
-        """The verdict is written last, so a run that has one is whole."""
+        """End an MLflow run. The verdict tag is written last, so it marks a complete run."""
         ended = int((self._run.started + self._run.seconds) * 1000)
         self._client.set_terminated(run_id, "FINISHED" if verdict == "pass" else "FAILED", ended)
         self._client.set_tag(run_id, "verdict", verdict)

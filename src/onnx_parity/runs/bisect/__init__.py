@@ -1,1 +1,1 @@
-"""Finds the release of a package that brought a failure."""
+"""Finds the release of a package that introduced a failure."""

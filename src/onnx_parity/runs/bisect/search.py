@@ -1,4 +1,4 @@
-"""The search itself: both ends first, then one failure followed through the releases between."""
+"""Tests both end releases, then bisects on one failure through the releases between."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from onnx_parity.core.errors import UsageError
 from onnx_parity.core.results.check import Check
 from onnx_parity.engines.environments.index import UnmadeError
 
-Trial = Callable[[str], Sequence[Check]]  # from a release; raises UnmadeError
+Trial = Callable[[str], Sequence[Check]]  # tests one release; may raise `UnmadeError`
 Finding = Literal["good", "bad"]
 
 
@@ -17,7 +17,7 @@ class Outcome:
     check: Check  # as it fails in the first bad release
     last_good: str
     first_bad: str
-    skipped: dict[str, str]  # the releases that could not be told, and why
+    skipped: dict[str, str]  # the releases found neither good nor bad, and why
 
 
 def bisect(
@@ -70,7 +70,7 @@ def _at_an_end(trial: Trial, release: str, flag: str) -> Sequence[Check]:
 
 def _finding(followed: Check, checks: Sequence[Check]) -> Finding | None:
     same = next((check for check in checks if check.id == followed.id), None)
-    if same is None:  # a check of the model itself is there only when it fails
+    if same is None:  # a model-level check exists only when it fails
         ran = any(c.link == followed.link and c.rows is not None for c in checks)
         return "good" if ran and followed.inputs is None else None
     if same.status in ("pass", "warn"):

@@ -1,4 +1,4 @@
-"""What can be bisected: a case, a bundle or a bare file. Each gives a trial for one release."""
+"""Builds the function that tests one release, for a case, a bundle or an ONNX file."""
 
 import re
 import zipfile
@@ -62,7 +62,7 @@ def trial_for(
 
 
 def _of_case(suite: Suite, name: str, package: str) -> Trial:
-    """A check's id narrows the search to that link."""
+    """Return a trial that builds and checks a case. `name` may be a check's id, to narrow it."""
     case, _, rest = name.partition(":")
     cases = [found.id for found in select_cases(suite, [globs.escape(case)])[0]]
     if len(cases) > 1:
@@ -109,7 +109,7 @@ def _of_bundle(suite: Suite, bundle: bytes, package: str) -> Trial:
 def _of_file(
     suite: Suite, path: Path, package: str, good: str, data: Path | None, reading: ReadOptions
 ) -> Trial:
-    """The good release's outputs are the truth."""
+    """Return a trial that compares a release's outputs with those of the good release."""
     engine = ENGINE_OF.get(package, "onnxruntime")
     pair = Pair(case_id(path.stem), (path.absolute(), path.absolute()), ("good", "tried"))
 
@@ -123,7 +123,7 @@ def _of_file(
             if problem := try_target(worker, targets["tried"]).problem:
                 raise UnmadeError(problem)
             checks = compare_all(worker, both, [pair], data, {}, reading)[0]
-        # The good release runs it, so lacking an operator is no excuse.
+        # The good release runs the file, so an unsupported operator is an error and not a skip.
         return [replace(c, status="error") if c.failure == "unsupported" else c for c in checks]
 
     return trial

@@ -1,4 +1,4 @@
-"""Compares a run with its baseline. It changes no status: an old failure is a failure."""
+"""Compares a run with its baseline. Statuses are not changed: an old failure still fails."""
 
 import itertools
 import statistics
@@ -17,7 +17,7 @@ _SLOWER, _NOTICEABLE_SECONDS, _NIGHTS_FOR_A_NORM = 3, 0.002, 3
 
 
 def with_changes(report: Report, baseline: Report, nights: Sequence[Night]) -> Report:
-    """`nights` are the earlier complete runs, the newest first."""
+    """Add the changes since `baseline`. `nights` are earlier complete runs, newest first."""
     tonight, then = night_of(report), night_of(baseline)
     before = {check.id: check for check in baseline.checks}
     # A model that did not load had one check, and now has many.
@@ -57,7 +57,7 @@ def _change(check: Check, old: Check | None, was_broken: bool) -> str:
 
 
 def _has_grown(old: Check, new: Check) -> bool:
-    """An error within one rounding step can grow by any factor and mean nothing."""
+    """Whether the error grew notably. Errors below one rounding step count as one step."""
     if (old.status, new.status) == ("pass", "warn"):
         return True
     was, now = old.max_scaled_error or 0.0, new.max_scaled_error or 0.0
@@ -66,7 +66,7 @@ def _has_grown(old: Check, new: Check) -> bool:
 
 
 def _flaky(nights: Sequence[Night]) -> Iterator[str]:
-    """Yield the checks that keep turning, with no new version, hardware or model to explain it."""
+    """Yield the checks that keep flipping with no change of version, hardware or model."""
     flips: dict[str, int] = {}
     for later, earlier in itertools.pairwise(nights):
         if (later.versions, later.hardware) != (earlier.versions, earlier.hardware):
@@ -101,7 +101,7 @@ def _lost(report: Report, baseline: Report, narrowed: bool) -> Iterator[tuple[st
 
 
 def _slower(tonight: Night, nights: Sequence[Night]) -> Iterator[str]:
-    """Only a slow-down that the run before showed too counts, on the same hardware."""
+    """Yield the cases that were slow in both this run and the last, on the same hardware."""
     alike = [night for night in nights if night.hardware == tonight.hardware]
     for target, latencies in tonight.latencies.items():
         for case, seconds in latencies.items():

@@ -1,4 +1,4 @@
-"""A short record of each run, by suite, so that looking back reads no whole report."""
+"""A summary of each run, stored by suite, so that history queries need not read reports."""
 
 import contextlib
 import itertools
@@ -107,7 +107,7 @@ def trend_of(store: Store, report: Report, most: int = 20) -> list[dict[str, Any
 
 
 def complete_nights(store: Store, suite: str, run: str, most: int) -> list[Night]:
-    """Those of them that can be a baseline. One that is still unpublished is incomplete too."""
+    """Return up to `most` earlier runs that can be a baseline: complete and published."""
     whole = (
         n for n in nights_before(store, suite, run) if n.complete and store.is_published(n.run)
     )

@@ -14,7 +14,7 @@ def bundles_to_replay(store: Store, suite: Suite, run: str) -> dict[str, dict[st
     for night in nights:
         for case, bundle in night.bundles.items():
             found[case][bundle] = night.run
-    for night in nights[:1]:  # a replay that fails does not turn green by growing old
+    for night in nights[:1]:  # keep failing replays, or they would age out and look fixed
         for case, bundles in night.failed_replays.items():
             found[case] |= bundles
     for kept in suite.replay.runs:

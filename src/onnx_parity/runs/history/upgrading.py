@@ -11,7 +11,7 @@ _AS_BEFORE = "fails alike on the installed releases"
 
 
 def against_installed(report: Report, installed: Report) -> Report:
-    """Only what the upgrade breaks fails. What the installed side lacks is missing here too."""
+    """Fail only what the upgrade breaks. Checks missing from `installed` are missing here too."""
     before = {check.id: check for check in installed.checks}
     sound = {check.link for check in installed.checks if check.status in ("pass", "warn")}
     checks = [_judged(check, before.get(check.id), check.link in sound) for check in report.checks]
@@ -32,7 +32,7 @@ def against_installed(report: Report, installed: Report) -> Report:
 
 
 def _judged(new: Check, old: Check | None, link_agreed: bool) -> Check:
-    """No expectation excuses what the installed releases get right."""
+    """Mark an old failure `known`, and fail a `known` check that passed before the upgrade."""
     agreed = old.status in ("pass", "warn") if old else link_agreed
     if new.status == "known" and agreed:
         message = f"{new.message} It matches the expectation {new.expectation}."

@@ -10,7 +10,7 @@ REGISTERED: dict[str, Write] = {}
 
 
 class NothingToDoError(ParityError):
-    """The transform would not touch this model, so it would show nothing."""
+    """The transform would not change this model, so its check is skipped."""
 
 
 def register(name: str) -> Callable[[Write], Write]:

@@ -26,7 +26,7 @@ def _through(form: str) -> Callable[[Path, Path], None]:
 
 
 def _is_movable(tensor: onnx.TensorProto) -> bool:
-    """Strings have no raw form, and shape inference must find shapes and axes in the model."""
+    """Whether a tensor can be external. Strings cannot, nor what shape inference may read."""
     if tensor.data_type == onnx.TensorProto.STRING or 0 in tensor.dims:
         return False
     could_be_shape = len(tensor.dims) <= 1 and sum(tensor.dims) <= _LARGEST_SHAPE

@@ -1,1 +1,1 @@
-"""Gives a difference its cause, on evidence."""
+"""Classifies each difference as a tie, lost precision, a boundary flip or wrong."""

@@ -20,8 +20,8 @@ from onnx_parity.verify.causes.neighbours import (
 from onnx_parity.verify.causes.rounding import Rounding, find_noise
 from onnx_parity.verify.causes.widths import find_by_float64
 
-_PATIENCE = 6  # other tie-breaks to try before concluding that no tie touches what is left
-_CROWD = 5  # more different answers than this, for one element
+_PATIENCE = 6  # tie-breaks to try before concluding that no remaining difference is a tie
+_CROWD = 5  # with more distinct tied outputs than this, accept any within their range
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def _find_ties(findings: Findings, evidence: Evidence) -> None:
 
 
 def _in_a_crowd(leaf: LeafDiff, answers: Array) -> Array:
-    """Where too many answers are right for the tries to meet them all, accept one among them."""
+    """Return where tied outputs are too many to enumerate, and the actual one is among them."""
     if leaf.is_float:
         among = (answers.min(axis=0) <= leaf.actual) & (leaf.actual <= answers.max(axis=0))
     elif leaf.actual.ndim == 2:  # a neighbour's index: it is among its row's, at some rank

@@ -11,7 +11,7 @@ from onnx_parity.core.results.check import Cause
 from onnx_parity.engines.runner import Function
 from onnx_parity.engines.session import Feeds
 
-# From the most harmless. An element's code is its cause's place here plus one; 0 means it agrees.
+# Least severe first. An element's code is its cause's index plus one; 0 means that it agrees.
 CAUSES: tuple[Cause, ...] = ("tie", "precision", "boundary", "wrong")
 
 
@@ -20,7 +20,7 @@ def code_of(cause: Cause) -> int:
 
 
 class Findings:
-    """Every differing element is `wrong` until evidence says otherwise."""
+    """The cause of each differing element. It is `wrong` until evidence shows another."""
 
     def __init__(self, diff: Diff) -> None:
         self.diff = diff
@@ -59,14 +59,14 @@ class Findings:
         self.codes[name][self.elements(name, "wrong") & elements] = code_of(cause)
 
     def explain_where_equal(self, answer: Leaves, cause: Cause) -> None:
-        """Give `cause` to the elements at which `answer` is what the model gave."""
+        """Assign `cause` to the unexplained elements where `answer` equals the actual output."""
         for name, leaf in self.unexplained():
             apart = gap(leaf, leaf.actual, answer.get(name))
             self.explain(name, apart <= self.allowance(name), cause)
 
 
 def consult(witness: Function | None, feeds: Feeds) -> Leaves | None:
-    """A witness that refuses or fails gives no evidence."""
+    """Return the outputs, or None if there is no function or the call fails."""
     try:
         return None if witness is None else witness(feeds)
     except Exception:
@@ -84,5 +84,5 @@ def gap(leaf: LeafDiff, a: Array | None, b: Array | None) -> Array:
 
 
 def error_size(leaf: LeafDiff) -> Array:
-    """Return a leaf's error in the measure of `gap`."""
+    """Return a leaf's error in the same units as `gap`."""
     return leaf.error if leaf.is_float else leaf.bad

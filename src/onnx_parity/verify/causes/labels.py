@@ -1,4 +1,4 @@
-"""A label that differs because of its scores: they tie, or differ for a known cause."""
+"""Explains a differing label by its scores, which tie or differ for a known cause."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -56,7 +56,7 @@ def explain_labels(
             saturated &= not ((values == 0) & (np.abs(margins) < 3 * _SATURATED)).any()
             findings.explain(name, (seeming.T & saturated).T, "precision")
             within &= ~seeming
-        # Scores that lost precision answer for it themselves: to the label they are tied.
+        # Lost precision is reported on the scores themselves, so for the label it is a tie.
         tied = within & label.bad & (codes <= code_of("precision"))
         findings.codes[name][tied] = code_of("tie")
         findings.explain(name, within & (codes == code_of("boundary")), "boundary")

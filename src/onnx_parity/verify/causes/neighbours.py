@@ -1,4 +1,4 @@
-"""Inputs a few rounding steps away from the real ones, and the `boundary` flips that they show."""
+"""Finds `boundary` flips, by running inputs a few rounding steps away from the real ones."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from onnx_parity.engines.session import Feeds
 from onnx_parity.verify.causes.findings import Findings, consult, gap
 
 # Steps of float32, whatever the input's type: trees and `ai.onnx.ml` operators round to it.
-# Sixteen clear the rounding of a few preprocessing steps. A threshold that is further off is wrong.
+# Sixteen steps exceed the rounding of some preprocessing. A threshold further off is wrong.
 _STEP = 16 * float(np.finfo(np.float32).eps)
 _SHARE_OF_RANGE = 1e-3
 _PAIRS = 12
@@ -18,12 +18,12 @@ _Column = tuple[str, int]
 
 
 class Neighbourhood:
-    """Pairs of inputs on opposite sides of `feeds`, each pair in another seeded direction."""
+    """Perturbs `feeds` in opposite directions, with a seeded random direction for each pair."""
 
     def __init__(
         self, feeds: Feeds, real: Feeds, reference: Function, findings: Findings, kinds: str
     ) -> None:
-        """`kinds` names the NumPy kinds of input that move. Integers move by becoming floats."""
+        """Perturb only inputs whose dtype kind is in `kinds`. Integers become floats."""
         self._feeds = feeds
         self._reference = reference
         self._leaves = findings.diff.leaves
@@ -57,7 +57,7 @@ class Neighbourhood:
         return above, below
 
     def _without_categories(self, columns: list[_Column]) -> list[_Column]:
-        """Leave out columns of codes: a code that moves is refused, or unknown on both sides."""
+        """Drop categorical columns: a perturbed code is rejected, or unknown on both sides."""
         if not columns:
             return []
         above, below = (consult(self._reference, side) for side in self.pair(0, columns))
@@ -69,6 +69,7 @@ class Neighbourhood:
         return self._without_categories(columns[:half]) + self._without_categories(columns[half:])
 
     def _is_isolated(self, above: Leaves, below: Leaves) -> bool:
+        """Whether both perturbed outputs agree with each other but not with the original."""
         for name, leaf in self._leaves.items():
             away = gap(leaf, leaf.expected, above.get(name))
             same_both_sides = gap(leaf, above.get(name), below.get(name)) <= leaf.bound
@@ -79,7 +80,7 @@ class Neighbourhood:
 
 
 def _steps(value: Array, real: Array) -> Array:
-    """A step follows the column's scale too, since centring rounds a small value by its mean."""
+    """Return each value's step. It scales with the column: centring rounds by the column's mean."""
     rows = widened(value).reshape(len(value) if value.ndim else 1, -1)
     step = max(_STEP, 2 * float(np.finfo(value.dtype).eps)) if value.dtype.kind == "f" else _STEP
     scale = scale_of(rows).columns
@@ -95,9 +96,9 @@ def _steps(value: Array, real: Array) -> Array:
 
 
 def _jumps(findings: Findings, name: str, above: Leaves, below: Leaves, beyond: Leaves) -> Array:
-    """Tell whether the reference steps here: it is flat `beyond` the side `above`, unlike a slope.
+    """Return where the reference is discontinuous: it changes, then is flat out to `beyond`.
 
-    A point on its own is no step. And a step can be smaller than the difference, since the trees
+    An isolated point is not a jump. A jump can be smaller than the difference, since the trees
     that share a threshold may cancel.
     """
     leaf, up, down = findings.diff.leaves[name], above.get(name), below.get(name)
@@ -113,7 +114,7 @@ def _jumps(findings: Findings, name: str, above: Leaves, below: Leaves, beyond: 
 def find_boundaries(
     findings: Findings, around: Neighbourhood, reference: Function, candidate: Function
 ) -> None:
-    """An element is a flip if the reference steps there, and both agree on either side of it."""
+    """Mark `boundary` where the reference jumps, and the two models agree on either side."""
     if not around.movable:
         return
     jumps = {name: np.zeros_like(leaf.bad) for name, leaf in findings.unexplained()}
@@ -131,7 +132,7 @@ def find_boundaries(
             ]
             agrees[name] |= close[0] & close[1]
             jumps[name] |= _jumps(findings, name, theirs[0], theirs[1], beyond)
-            # At a tie every right answer is known, so a step nearby excuses no other one.
+            # At a tie all valid outputs are known, so a nearby jump explains only those.
             given = [gap(leaf, leaf.actual, side.get(name)) <= limit for side in theirs]
             possible = ~findings.tied[name] | given[0] | given[1]
             findings.explain(name, agrees[name] & jumps[name] & possible, "boundary")
@@ -146,7 +147,8 @@ def find_boundaries(
 def find_boundaries_from_one_side(
     findings: Findings, around: Neighbourhood, reference: Function
 ) -> None:
-    """For integer inputs, which only the oracle can take moved: the model gave a side's answer."""
+    """Mark `boundary` where the output equals the oracle's on one side of a jump."""
+    # This is for integer inputs, which only the oracle accepts once they are perturbed.
     if not around.movable:
         return
     for index in range(_PAIRS):

@@ -1,4 +1,4 @@
-"""Evidence of lost `precision` from noise: rounding otherwise moves the output as much."""
+"""Finds lost `precision` by checking whether rounding noise changes the output as much."""
 
 import functools
 from collections.abc import Callable
@@ -16,14 +16,14 @@ from onnx_parity.verify.causes import variants
 from onnx_parity.verify.causes.findings import Findings, consult, error_size, gap
 from onnx_parity.verify.causes.neighbours import Neighbourhood
 
-_ROUND = 6  # jittered runs between two looks at whether more of them still help
+_ROUND = 6  # jittered runs per round; after each round, check whether more would help
 _MOST_ROUNDS = 6
 _FEW = 0.02
-MARGIN = 4  # the largest of a few draws falls short of the tail that thousands of elements reach
+MARGIN = 4  # a few samples underestimate the worst noise among thousands of elements
 
 
 class Rounding:
-    """Copies of one file that round in other ways. Its runner keeps them for later batches."""
+    """Variants of one file that round differently. Its runner caches them for later batches."""
 
     def __init__(self, plain: OnnxRunner, baseline: TargetSpec) -> None:
         self.plain, self._baseline = plain, baseline
@@ -56,7 +56,7 @@ def each_float(feeds: Feeds, change: Callable[[Array], Array]) -> Feeds:
 
 
 def _float32_floor(leaf: LeafDiff, rounding: Rounding) -> Array:
-    """Return what a float64 output may lose by being only as precise as float32.
+    """Return the error allowed in a float64 output that has only float32 precision.
 
     That is float32's own bound if the graph passes through float32, else its last digit.
     """
@@ -70,7 +70,7 @@ def _float32_floor(leaf: LeafDiff, rounding: Rounding) -> Array:
 def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) -> None:
     """Explain errors no larger than what one rounding step in each weight and input causes.
 
-    The noise is measured beside the input and not on it, where a jump would pass for noise.
+    The noise is measured near the input and not at it, where a jump would look like noise.
     """
     noise = findings.noise
     for name, leaf in findings.unexplained():
@@ -82,12 +82,12 @@ def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) ->
         sides = [(side, consult(rounding.plain, side) or {}) for side in around.pair(round_)]
         for seed in range(round_ * _ROUND, (round_ + 1) * _ROUND):
             side, plain = sides[seed % 2]
-            # Not the stream of the weights: an input that moves with its offset does not move.
+            # Use another seed than the weights: equal jitter in an input and its offset cancels.
             shake = functools.partial(variants.jittered, rng=np.random.default_rng([seed, 1]))
             shaken = consult(rounding.jittered(seed), each_float(side, shake)) or {}
             for name, leaf in findings.unexplained():
                 moved = gap(leaf, plain.get(name), shaken.get(name))
-                # At a tie the jitter swaps neighbours: that excuses only the answers that it gives.
+                # At a tie, jitter swaps neighbours, which explains only the outputs it produces.
                 tied = findings.tied[name]
                 noise[name] = np.fmax(noise[name], np.where(tied, 0.0, MARGIN * moved))
                 given = np.fmin(*(gap(leaf, leaf.actual, run.get(name)) for run in (plain, shaken)))
@@ -97,7 +97,7 @@ def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) ->
                 )
             if not findings.open_count:
                 return
-        # Rounding flips a near tie in some runs only, so a few stubborn elements get every try.
+        # A near tie flips in only some runs, so use every round if few elements remain.
         hopeful = any(
             findings.elements(name, "wrong").mean() < _FEW
             or (findings.elements(name, "wrong") & (leaf.error <= 10 * noise[name])).any()

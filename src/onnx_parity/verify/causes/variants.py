@@ -1,4 +1,4 @@
-"""The same graph with other rounding: its constants jittered, or all of it in float64.
+"""Builds variants of a graph that round differently: with jittered constants, or in float64.
 
 Both are made from the file under test, never from a new export, which would not share its faults.
 """
@@ -59,7 +59,7 @@ _FLOAT32_OPERATORS = {
 
 
 def _was_rounded(values: Array) -> Array:
-    """A number whose last twelve bits are zero, such as 2 or 0.5, is taken to be exact."""
+    """Return which values look rounded. One whose last 12 bits are zero, like 0.5, is exact."""
     bits: Array = values.view(np.uint32 if values.dtype == np.float32 else np.uint64)
     return np.asarray(np.isfinite(values) & (bits & 0xFFF != 0))
 
@@ -70,7 +70,7 @@ def _fits_float32(values: Array) -> bool:
 
 
 def jittered(values: Array, rng: np.random.Generator) -> Array:
-    """Move each rounded number one step, up or down, of the type that it was rounded to."""
+    """Move each rounded value one ulp up or down, in the float type that it was rounded to."""
     narrow = values.astype(np.float32) if _fits_float32(values) else values
     moved = np.nextafter(narrow, rng.choice([-np.inf, np.inf], narrow.shape).astype(narrow.dtype))
     return np.where(_was_rounded(narrow), moved, narrow).astype(values.dtype)
@@ -96,7 +96,7 @@ def with_jitter(model: onnx.ModelProto, seed: int) -> onnx.ModelProto:
 
 
 def _jitter_results(model: onnx.ModelProto, rng: np.random.Generator) -> None:
-    """Move by a step each sum that involves a rounded weight.
+    """Perturb by one rounding step each sum that involves a rounded weight.
 
     Jittered weights alone miss a small term that is rounded into a large one the same way every
     time, as in the log-likelihoods of naive Bayes. Counts, votes and indices stay exact.
@@ -131,7 +131,7 @@ def _jitter_results(model: onnx.ModelProto, rng: np.random.Generator) -> None:
 
 
 def passes_through_float32(model: onnx.ModelProto) -> bool:
-    """Tell whether any of the arithmetic or any weight has only the digits of float32."""
+    """Whether any operation or weight is limited to float32 precision."""
     for node in all_nodes(model):
         casts = node.op_type == "Cast" and any(
             attribute.name == "to" and attribute.i == TensorProto.FLOAT

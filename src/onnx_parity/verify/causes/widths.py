@@ -1,4 +1,4 @@
-"""Evidence of lost `precision` from another width: the difference goes away in float64."""
+"""Finds lost `precision` by checking whether a difference disappears in float64."""
 
 import functools
 
@@ -17,7 +17,7 @@ _TRIAL_ROWS = 6
 def find_by_float64(
     findings: Findings, feeds: Feeds, rounding: Rounding, oracle: Function | None
 ) -> None:
-    """Explain what a wider type cures, on the oracle's side or on the graph's."""
+    """Mark `precision` where running the oracle or the graph in float64 removes the difference."""
     for name, leaf in findings.unexplained():
         if kind_of(leaf.actual) == "float":  # the right answer is beyond the output type's range
             with np.errstate(over="ignore"):
@@ -28,7 +28,7 @@ def find_by_float64(
     findings.explain_where_equal(wide_oracle, "precision")
     if not findings.open_count:
         return
-    # The evaluator is slow on trees. A few rows tell whether it is worth asking about all.
+    # The reference evaluator is slow on trees, so try a few rows before running them all.
     cures = functools.partial(_wider_cures, findings, feeds, rounding, wide_oracle, oracle is None)
     rows = _some_open_rows(findings, feeds)
     if (not rows or cures(rows)) and findings.open_count:
@@ -76,10 +76,10 @@ def _wider_cures(
         truth = wide_oracle.get(name, leaf.expected)
         off = gap(leaf, truth, wide.get(name))
         cured = off <= findings.allowance(name)
-        if against_baseline:  # unlike an oracle it is in float32 too, and may be as far off
+        if against_baseline:  # the baseline also uses float32, so it may be just as far off
             cured |= off >= error_size(leaf) / MARGIN
         if (cured & findings.elements(name, "wrong")).any():
-            # The control: another engine could also agree in float64 because it lacks a bug.
+            # The float type must explain it: this engine could agree just because it lacks a bug.
             by_width = gap(leaf, wide.get(name), narrow().get(name))
             by_width = np.fmax(by_width, gap(leaf, truth, leaf.expected))
             findings.explain(name, cured & (by_width >= error_size(leaf) / MARGIN), "precision")

@@ -1,4 +1,4 @@
-"""Whose fault a failure is. Only witnesses decide: the oracle, and engines that share no code."""
+"""Assigns blame for a failure, using only the oracle and independent engines as evidence."""
 
 from typing import Literal
 
@@ -14,7 +14,7 @@ _THREE_WAYS: Ruling = ("undetermined", f"{WITNESS} gives a third answer")
 
 
 def rule_on(failed: FailedCheck, *, can_run: bool) -> Ruling:
-    """`can_run` is False where the candidate side crashed or raised."""
+    """Return who is at fault, and why. `can_run` is False if the candidate crashed or raised."""
     candidate, other, expected = failed.candidate, failed.reference_file, failed.expected
     is_two_files = other is not None and other.file != candidate.file
     if failed.check.stage == "replay":

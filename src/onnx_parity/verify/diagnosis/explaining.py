@@ -23,7 +23,7 @@ _BLAME_OF_A_FILE = {"export": "converter", "reserialize": "reserializer"}
 def explain_all(
     checks: Sequence[Check], failed_check_of: Callable[[Check], FailedCheck | None], seconds: float
 ) -> list[Check]:
-    """Return `checks`, with those explained that `seconds` allow: the first of each link first."""
+    """Return `checks`, explaining as many as `seconds` allow, starting with one per link."""
     deadline, done = time.monotonic() + seconds, {}
     firsts = {check.link: check.id for check in reversed(checks)}.values()
     for check in sorted(checks, key=lambda check: check.id not in firsts):
@@ -37,7 +37,7 @@ def explain_all(
 
 @contextlib.contextmanager
 def _attempt(check: Check, part: str) -> Iterator[None]:
-    """A part that raises, crashes or hangs finds nothing, and costs no other part."""
+    """Run one part of an explanation, ignoring any error, crash or hang so the rest go on."""
     with contextlib.suppress(Exception), guarded(f"explain {check.id} {part}"):
         yield
 
@@ -72,7 +72,7 @@ def _explain(whole: FailedCheck) -> Check:
         ruling = ("runtime", "with its optimizer off, the two agree")
     else:
         with _attempt(check, "blame"):
-            # The oracle's word is on the rows as they were; the other witnesses are slow on many.
+            # The oracle's outputs are for the original rows. Otherwise use the faster shrunk input.
             ruling = rule_on(whole if whole.oracle else failed, can_run=can_run)
     if diff is not None:
         with _attempt(check, "step"):
@@ -93,7 +93,7 @@ def _explain(whole: FailedCheck) -> Check:
 
 
 def _counterpart(failed: FailedCheck, ruling: Ruling, optimizer: str | None) -> OnnxRunner | None:
-    """To find the faulty node, compare with an engine that matches the source model."""
+    """Return a runner with the expected outputs, to compare with node by node, or None."""
     if failed.reference_file is not None:
         return failed.reference_file
     if optimizer:

@@ -1,4 +1,4 @@
-"""Explains failures of the `export` stage, in which the source model itself can be asked."""
+"""Explains failures of the `export` stage, where the source model is available to run."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -32,7 +32,7 @@ def _failed_check(export: Export, bundle: Bundle, check: Check) -> FailedCheck |
     failed = FailedCheck.of(check, comparison, real, batches.get(check.inputs or "data", real))
 
     def same_cause(feeds: Feeds) -> bool:
-        """Judge the rows as the stage does, so that a tie cannot stand in for a wrong answer."""
+        """Whether `feeds` fail with the same cause, so a tie cannot replace a wrong answer."""
         batch = runner.batch("data", runner.feeder.columns_of(feeds), part=1)
         with steps_of(f"{check.id} again"):
             return comparison.judge(batch).cause == check.cause

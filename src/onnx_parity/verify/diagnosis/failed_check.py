@@ -1,4 +1,4 @@
-"""A failed check with the comparison behind it, which is what every diagnosis starts from."""
+"""`FailedCheck`: a failed check and its comparison, the input to every diagnosis."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -27,7 +27,7 @@ class FailedCheck:
     comparison: Comparison
     feeds: Feeds
     expected: Leaves
-    expect: Function | None = None  # the expected outputs for other inputs, where they can be had
+    expect: Function | None = None  # computes the expected outputs for other inputs, if possible
     columns: Mapping[str, list[str]] = field(default_factory=dict)  # the user's names, by input
     oracle: Leaves | None = None  # its outputs for `feeds`, where the reference is not the oracle
     same_cause: Callable[[Feeds], bool] = lambda feeds: True

@@ -1,7 +1,7 @@
 """Finds the first node that diverges between two targets or two files.
 
-A node diverges if it differs when it is given the other side's inputs. One that differs only in
-place has merely carried an earlier difference forward.
+A node diverges if its output differs even when it is given the other side's inputs. Otherwise
+it only propagates an earlier difference.
 """
 
 import contextlib
@@ -58,7 +58,7 @@ def locate(failed: FailedCheck, other: OnnxRunner, witnesses: Sequence[OnnxRunne
         dict.fromkeys((*diff.differing, *diff.mismatches), np.zeros(0))
     )
     nodes = subgraphs.needed_for(failed.candidate.model, finals & set(map(output_of, differing)))
-    # One engine gives the same bits for the same nodes, so on it even a small change is a trail.
+    # One engine gives identical bits for identical nodes, so there any change is a clue.
     for tolerance in [failed.tolerance, *[BITWISE] * (other.spec == failed.candidate.spec)]:
         if location := traces.search(nodes, tolerance, witnesses):
             return location
@@ -140,7 +140,7 @@ class _Traces:
     def _isolated(
         self, node: onnx.NodeProto, name: str, tolerance: ScaledTolerance
     ) -> Piece | None:
-        """Run what makes a value from the other side's inputs. Return it if it still differs."""
+        """Run the subgraph for `name` on the other side's inputs. Return it if it still differs."""
         model, feeds = self._side.model, dict(self._side.own_feeds(self._failed.feeds))
         varying = subgraphs.varying(model, feeds)
         given = {n: t[""] for n, t in self._twins.items() if "" in t and n not in node.output}
@@ -194,6 +194,6 @@ class _Traces:
 
 
 def _error(diff: Diff) -> float | None:
-    """None stands for a difference that has no size: another shape, a NaN, another string."""
+    """Return the largest error, or None if it has no size: a shape, a NaN or a string differs."""
     endless = diff.mismatches or any(np.isinf(leaf.error).any() for leaf in diff.leaves.values())
     return None if endless else measures.max_abs_error(diff) or 0.0

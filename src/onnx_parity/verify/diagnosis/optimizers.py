@@ -1,4 +1,4 @@
-"""Tells whether onnxruntime's graph optimizer makes a difference: at which level, in which pass."""
+"""Finds whether onnxruntime's optimizer causes a difference, and at which level and pass."""
 
 from collections.abc import Callable, Sequence
 
@@ -26,7 +26,7 @@ _PASSES = """
 
 
 def blame_optimizer(failed: FailedCheck) -> str | None:
-    """Either side may be the one that is optimized into something else."""
+    """Describe the optimization that causes the difference, on either side, or return None."""
     candidate, other, feeds = failed.candidate, failed.reference_file, failed.feeds
     said = _examine(candidate, lambda side: failed.diff(side).agrees)
     if said is None and other is not None:

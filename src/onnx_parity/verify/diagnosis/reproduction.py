@@ -1,4 +1,4 @@
-"""The files that one attaches to a bug report. Nothing in them imports this package."""
+"""Builds the files to attach to a bug report. None of them imports this package."""
 
 import contextlib
 import io

@@ -16,11 +16,11 @@ Cell = tuple[str, int]  # an input, and a position in its one row
 _ROWS_TRIED = 8
 _MOST_TRIALS = 300
 _MOST_SHOWN = 8
-_STILL_PLAIN = 0.05  # of the row's error: a fault must not be shrunk into what looks like rounding
+_STILL_PLAIN = 0.05  # of the row's error must remain, or the fault would look like rounding
 
 
 def fewest(items: Sequence[Item], fails: Callable[[Sequence[Item]], bool]) -> list[Item]:
-    """Drop ever smaller runs of `items`, for as long as what is left fails."""
+    """Return a small subset of `items` that still fails, by dropping ever smaller chunks."""
     kept, size, trials = list(items), len(items), 0
     while size and trials < _MOST_TRIALS:
         start = 0
@@ -101,7 +101,7 @@ def _cells(row: Feeds) -> list[Cell]:
 
 
 def _typical(values: Any) -> Any:
-    """Return for each column a value that is really in it: its median, or its commonest text."""
+    """Return a typical value that occurs in each column: the median, or the commonest text."""
     columns = values.reshape(len(values), -1).T
     if values.dtype == object:
         return np.array([Counter(column).most_common(1)[0][0] for column in columns], dtype=object)

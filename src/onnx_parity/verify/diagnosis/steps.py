@@ -15,7 +15,7 @@ from onnx_parity.core.comparator.tolerance import ScaledTolerance
 from onnx_parity.frameworks.base import Framework, Step
 from onnx_parity.verify.diagnosis.tracing import equals_of
 
-Test = Callable[[Framework, Any], bool]  # about a part of a model, given these rows
+Test = Callable[[Framework, Any], bool]  # a predicate on a model's step and its input rows
 
 
 def own_name(source: Framework) -> str:
@@ -36,7 +36,7 @@ class StepSearch:
         self._traced, self._tolerance = traced, tolerance
 
     def find(self, source: Framework, rows: Any, gives_outputs: Test) -> str:
-        """`gives_outputs` tells whether a last step gives what the file gives."""
+        """Return the faulty step's path. `gives_outputs` tests a last step against the file."""
         return "__".join(self._inside(source, rows, gives_outputs)) or own_name(source)
 
     def _inside(self, source: Framework, rows: Any, agrees: Test | None) -> list[str]:
@@ -54,11 +54,11 @@ class StepSearch:
         return []
 
     def _in_chain(self, steps: Sequence[Step], last_agrees: Test) -> int:
-        # A step whose output the file does not hold was only fused, if it holds a later one's.
+        # If the file has a later step's output, an earlier one that it lacks was merely fused.
         position = max((n for n in range(1, len(steps)) if self._holds(steps[n].rows)), default=0)
         step = steps[position]
         agrees = last_agrees if step is steps[-1] else self._is_in_file
-        # If the step does with some other value what the file does, it got the wrong input.
+        # If the step matches the file on another traced value, the step before it is at fault.
         for other in self._others_like(step.rows) if position else ():
             with contextlib.suppress(Exception):
                 if agrees(step.source, other):

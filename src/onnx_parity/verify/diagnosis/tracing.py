@@ -19,7 +19,7 @@ from onnx_parity.engines.session import Feeds, open_session
 def declared(
     model: onnx.ModelProto, names: Iterable[str], like: Leaves
 ) -> list[onnx.ValueInfoProto]:
-    """Return outputs for `names`, typed where that is known: some engines cannot work it out."""
+    """Return output declarations for `names`, typed if possible: some engines cannot infer it."""
     own = {value.name: value for value in model.graph.output}
     return [
         own.get(name)
@@ -48,7 +48,7 @@ def trace(side: OnnxRunner, feeds: Feeds, like: Leaves | None = None) -> Leaves:
 
 
 def by_value(leaves: Leaves) -> dict[str, Leaves]:
-    """Group leaves by the graph's value, each under what follows that value's name."""
+    """Group leaves by the graph value that they belong to, keyed by their name's suffix."""
     grouped: dict[str, Leaves] = defaultdict(dict)
     for name, leaf in leaves.items():
         grouped[output_of(name)][name.removeprefix(output_of(name))] = leaf
@@ -56,7 +56,7 @@ def by_value(leaves: Leaves) -> dict[str, Leaves]:
 
 
 def inner_diff(expected: Leaves, actual: Leaves, outer: ScaledTolerance) -> Diff:
-    """Judge inner values as strictly as the outputs were, each at its own scale."""
+    """Compare intermediate values as strictly as the outputs, each at its own scale."""
     if outer.bitwise:
         return compare(expected, actual, outer)
     plain = ScaledTolerance(

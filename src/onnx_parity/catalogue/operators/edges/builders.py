@@ -54,7 +54,8 @@ def node(
     tolerance: dict[str, float] | None = None,
     **attributes: Any,
 ) -> OperatorCase:
-    """Without stored outputs, `gives`, the `oracle` answers. `weights` become initializers."""
+    """Return a one-node case. `weights` are the positions of inputs that become initializers."""
+    # `gives` holds the expected outputs. Without it, the `oracle` target computes them.
     domain, _, operator = operator.rpartition(":")
     names = ["" if value is None else f"input{n}" for n, value in enumerate(inputs)]
     values = {n: np.asarray(value) for n, value in zip(names, inputs, strict=True) if n}
