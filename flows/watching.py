@@ -46,10 +46,7 @@ def _watch(client: SyncPrefectClient, name: str, event: str, seconds: float) -> 
     )
     ending = StateType.CANCELLED if event == "Cancelling" else StateType.CRASHED
     end = ChangeFlowRunState(
-        name=None,
-        force=False,
-        state=ending,
-        message=f"Nothing was heard of it for {seconds} s.",
+        name=None, force=False, state=ending, message=f"Nothing was heard of it for {seconds} s."
     )
     _put(client, AutomationCore(name=name, trigger=trigger, actions=[end]))
 

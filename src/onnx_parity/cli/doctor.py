@@ -66,11 +66,7 @@ def _store() -> Iterator[Finding]:
 
 def _mlflow() -> Iterator[Finding]:
     with Worker() as worker:
-        yield (
-            "MLflow",
-            True,
-            worker.call(examine, step_seconds=120),
-        )
+        yield ("MLflow", True, worker.call(examine, step_seconds=120))
 
 
 def _prefect() -> Iterator[Finding]:

@@ -75,7 +75,7 @@ def _table(values: list[dict[str, Any]]) -> list[str]:
         note = " (differs)" if error is None else f" (off by {error:.2g})" if error else ""
         return str(row["values"].get(side, "")) + note
 
-    rows = [["node", "operator", "type", "shape", *sides, ""]] * bool(values)
+    rows = [["node", "operator", "type", "shape", *sides, ""]] if values else []
     for row in values:
         facts = [row["node"], row["operator"], row["type"], str(row["shape"])]
         rows.append([*facts, *(cell(row, side) for side in sides), row["finding"]])

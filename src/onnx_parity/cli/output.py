@@ -33,10 +33,10 @@ def finish(report: Report, arguments: argparse.Namespace) -> int:
 def print_links(run: str, mlflow: Mapping[str, str] | None) -> None:
     links = mlflow or {}
     where = links.get("url", "`onnx-parity ui` opens it")
-    print(f"Run {run}" + f" is in MLflow: {where}" * bool(links))
+    print(f"Run {run} is in MLflow: {where}" if links else f"Run {run}")
     print(printable(f"Report: {links.get('report_url') or Store().page_url(run)}"))
     if charts := links.get("charts_url"):
-        print(f"Charts: {charts}" + ", while `onnx-parity ui` runs" * ("url" not in links))
+        print(f"Charts: {charts}" + ("" if "url" in links else ", while `onnx-parity ui` runs"))
 
 
 def unless_finished(work: _Work[_Result]) -> _Work[_Result]:

@@ -134,7 +134,7 @@ def parsers() -> tuple[_Parser, dict[str, _Parser]]:
             text, more = _ARGUMENTS[spellings[flag]]
             if more.get("action") != "store_true":
                 more = {"metavar": spellings[flag].split()[-1].upper(), **more}
-            repeatable = " (repeatable)" * (more.get("action") == "append")
+            repeatable = " (repeatable)" if more.get("action") == "append" else ""
             required: Any = {"required": True} if (name, flag) == ("check", "--data") else {}
             command.add_argument(flag, help=text + repeatable, **more, **required)
     return parser, commands.choices

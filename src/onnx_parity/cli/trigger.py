@@ -15,8 +15,8 @@ from onnx_parity.tasks.dispatch import cancel
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    for flag in asked_for(arguments) if not arguments.wait else ():
-        raise UsageError(f"--{flag} needs --wait.")
+    if not arguments.wait and (flags := list(asked_for(arguments))):
+        raise UsageError(f"--{flags[0]} needs --wait.")
     code, report = _outcome(arguments)
     if report is not None:
         finish(report, arguments)

@@ -7,12 +7,7 @@ from pathlib import Path
 
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.processes.commands import CommandError, run_command
-from onnx_parity.engines.session import (
-    Exchange,
-    Feeds,
-    Session,
-    UnsupportedError,
-)
+from onnx_parity.engines.session import Exchange, Feeds, Session, UnsupportedError
 
 
 def program_session(
@@ -37,7 +32,6 @@ def call_program(spec: TargetSpec, exchange: Exchange, scratch: Path, **values: 
         raise
     if spec.device_pattern is not None:
         counts = re.findall(spec.device_pattern, said)
-        exchange.device_work = sum(int(n) for n in counts if n.isdecimal()) + (
-            exchange.device_work or 0
-        )
+        work = sum(int(n) for n in counts if n.isdecimal())
+        exchange.device_work = (exchange.device_work or 0) + work
     return said

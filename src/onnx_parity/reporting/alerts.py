@@ -25,7 +25,7 @@ def alert_for(report: Report, last_verdict: str | None, failed: Sequence[str]) -
     assert report.run is not None
     new = [check for check in report.checks if check.fails and check.change != "failing"]
     lost = report.changes.lost if report.changes else {}
-    news = [f"{len(new):,} new failure{'s' * (len(new) > 1)}"] * bool(new)
+    news = [f"{len(new):,} new failure{'s' if len(new) > 1 else ''}"] if new else []
     if not report.is_complete:
         news.append("incomplete")
     elif lost:

@@ -87,10 +87,11 @@ def _details(report: Report, check: Check, command: str) -> dict[str, Any]:
         found |= {"said": sentences_of(check), "values": check.explanation["values"]}
     if not command and report.run and report.run.source:
         words = ["onnx-parity", "run", report.run.source, "-k", globs.escape(check.case)]
-        words += ["--target", check.target] * (check.target != BASELINE)
-        command = shlex.join(
-            words + (["--reserializer", check.reserializer] if check.reserializer else [])
-        )
+        if check.target != BASELINE:
+            words += ["--target", check.target]
+        if check.reserializer:
+            words += ["--reserializer", check.reserializer]
+        command = shlex.join(words)
     return {**found, "command": command}
 
 

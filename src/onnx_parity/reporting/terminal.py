@@ -175,7 +175,8 @@ def _changes(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
         f"{name}: {old or 'none'} to {new or 'none'}"
         for name, (old, new) in (changes.versions | changes.hardware).items()
     ]
-    facts += [f"{_counted(len(changes.models), 'model file')}"] * bool(changes.models)
+    if changes.models:
+        facts.append(_counted(len(changes.models), "model file"))
     if facts or changes.baseline == INSTALLED:
         against = "against" if changes.baseline == INSTALLED else "since run"
         yield "changed", f"{against} {changes.baseline}", facts or ["No release is newer."]

@@ -27,9 +27,8 @@ def complete(
     links += [Link(case, "runtime", target) for target in suite.targets if target not in absent]
     rewritten: dict[str, object] = {}
     for name in (name for name in suite.reserializers_per("folder") if name in names):
-        rewritten |= rewrite_folder(worker, suite, name, [(case, bundle)] if bundle else []).get(
-            case, {}
-        )
+        by_case = rewrite_folder(worker, suite, name, [(case, bundle)] if bundle else [])
+        rewritten |= by_case.get(case, {})
     explainer = Explainer(suite, suite.expectations, suite.explain_seconds)
     with POOL:
         later = later_stages(worker, explainer, checks, bundle, links, rewritten)

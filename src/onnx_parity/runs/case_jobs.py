@@ -65,7 +65,8 @@ def later_stages(
     groups: dict[str, list[Link]] = {}
     for link in links:
         spec = suite.known_targets[link.target]
-        groups.setdefault(spec.backend or spec.engine * (spec.engine in EXTRAS), []).append(link)
+        third_party = spec.backend or (spec.engine if spec.engine in EXTRAS else "")
+        groups.setdefault(third_party, []).append(link)
     for engine, group in groups.items():
         with (
             borrowed(suite.requirements, suite.prereleases, engine)

@@ -36,12 +36,10 @@ def explain_stored(
             else:
                 bundle = store.get_bundle(case.bundle) if case.bundle else None
                 rewritten: dict[str, object] = {}
-                for tool in {c.reserializer for c in stored} & set(
-                    suite.reserializers_per("folder")
-                ):
-                    rewritten |= case_jobs.rewrite_folder(
-                        worker, suite, str(tool), [(name, bundle or b"")]
-                    )[name]
+                per_folder = set(suite.reserializers_per("folder"))
+                for tool in {c.reserializer for c in stored} & per_folder:
+                    models = [(name, bundle or b"")]
+                    rewritten |= case_jobs.rewrite_folder(worker, suite, str(tool), models)[name]
                 found = explainer.explain(worker, bundle, stored, rewritten)
             fresh = {check.id: check for check in found}
             for check in stored:

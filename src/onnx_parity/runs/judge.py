@@ -72,7 +72,8 @@ def _gathered(
         try:
             record = read_shard(store, run.id, shard.name)
             results = record.cases
-            workers += [record.worker] * (record.worker not in workers)
+            if record.worker not in workers:
+                workers.append(record.worker)
         except AbsentObjectError:
             results = {}
         except CorruptObjectError as error:

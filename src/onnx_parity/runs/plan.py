@@ -45,7 +45,7 @@ class Plan:
         return [
             *(Link(case, "reserialize", reserializer=name) for name in reserializers),
             *(Link(case, "runtime", target) for target in self.targets(shard)),
-            *[Link(case, "replay")] * (shard.pool == CPU_POOL and case in self.replays),
+            *([Link(case, "replay")] if shard.pool == CPU_POOL and case in self.replays else []),
         ]
 
     def targets(self, shard: Shard) -> dict[str, TargetSpec]:
@@ -148,9 +148,8 @@ def _folder_shards(suite: Suite, others: Sequence[Shard]) -> list[Shard]:
             c for shard in builds for c in shard.cases if suite.reserializer(name).takes(c)
         )
         after = [shard.name for shard in builds if set(shard.cases) & set(cases)]
-        shards += [Shard(f"folder-{number:03}", cases, reserializer=name, after_all=after)] * bool(
-            cases
-        )
+        if cases:
+            shards.append(Shard(f"folder-{number:03}", cases, reserializer=name, after_all=after))
     return shards
 
 

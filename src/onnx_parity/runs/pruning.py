@@ -62,7 +62,7 @@ def choose(store: Store, days: float) -> Pruning:
     reasons = dict(_needed(store, suites, found.in_progress))
     for run in (run for run in found.seen if _started(run) < now - days * DAY):
         is_unpublished = store.has_record(run, "report") and not store.is_published(run)
-        if reason := reasons.get(run) or "it is not published yet" * is_unpublished:
+        if reason := reasons.get(run) or ("it is not published yet" if is_unpublished else ""):
             found.spared[run] = reason
         else:
             found.runs[run] = names[run]

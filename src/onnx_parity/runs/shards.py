@@ -83,13 +83,11 @@ class _Work:
         self._store, self._plan, self._shard = store, plan, shard
         # The installed side of an upgrade is only a baseline, so its failures are not explained.
         seconds = 0 if shard.installed else plan.suite.explain_seconds / len(plan.shards)
-        changes: dict[str, Any] = {
-            "expectations": [],
-            "explain_seconds": seconds,
-        }  # workers do not judge
-        self.suite = plan.suite.model_copy(
-            update=changes | ({"requirements": []} if shard.installed else {})
-        )
+        # Workers get no expectations: only the judge applies them.
+        changes: dict[str, Any] = {"expectations": [], "explain_seconds": seconds}
+        if shard.installed:
+            changes["requirements"] = []
+        self.suite = plan.suite.model_copy(update=changes)
         applying = [e for e in plan.suite.expectations if e.applies_to(plan.run.versions)]
         self._explainer = Explainer(self.suite, applying, seconds)
         self._built: dict[str, CaseResult] = {}
@@ -113,10 +111,8 @@ class _Work:
             )
             replayed = self._attempt(replays, functools.partial(self._replay, worker))
             checks = with_reproductions([*result.checks, *replayed.checks, *lacking], self._keep)
-            yield (
-                case,
-                replace(result, checks=checks, seconds=round(time.perf_counter() - started, 4)),
-            )
+            seconds = round(time.perf_counter() - started, 4)
+            yield case, replace(result, checks=checks, seconds=seconds)
             notify(("advance", 1))
 
     def _keep(self, name: str, files: Mapping[str, bytes]) -> str:

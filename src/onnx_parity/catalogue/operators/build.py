@@ -39,10 +39,7 @@ def _own(suite: Suite, *, afresh: bool = False) -> dict[str, OperatorCase]:
 
 def _read_own(suite: Suite) -> Iterator[OperatorCase]:
     if suite.cuts or suite.test_folders:
-        from onnx_parity.catalogue.operators import (
-            cuts,
-            folders,  # slow to import
-        )
+        from onnx_parity.catalogue.operators import cuts, folders  # slow to import
 
         yield from (case for cut in suite.cuts for case in cuts.cases(cut, suite))
         yield from (case for f in suite.test_folders for case in folders.cases(f, suite.folder))

@@ -41,7 +41,7 @@ def cases(entry: Cut, suite: Suite) -> Iterator[OperatorCase]:
 
     names = [(node.name or node.output[0]).strip("/").replace(":", "_") for node in nodes]
     for number, name in enumerate(names):
-        case = f"{entry.case}/{name}" + f"-{number}" * (names.count(name) > 1 or not name)
+        case = f"{entry.case}/{name}" + (f"-{number}" if names.count(name) > 1 or not name else "")
         yield OperatorCase(case, entry.case, entry.operator, functools.partial(contents, number))
 
 

@@ -47,6 +47,6 @@ def sentences_of(check: Check) -> list[str]:
     explanation = check.explanation or {}
     said = list(explanation.get("text", []))
     if folder := explanation.get("reproduction"):
-        private = ", which holds your model and rows" * explanation["holds_users_rows"]
+        private = ", which holds your model and rows" if explanation["holds_users_rows"] else ""
         said.append(f"Reproduction{private}: {folder}")
     return said

@@ -129,7 +129,7 @@ def resolve_suite(
         against_installed=file.against_installed,
         replay=file.replay,
         explain_seconds=file.explain_seconds,
-        narrowed=bool(reserializers) or strict > file.strict,
+        narrowed=bool(reserializers) or (strict and not file.strict),
     ).with_targets(targets)
 
 
@@ -152,10 +152,9 @@ def _chosen_cases(file: SuiteFile) -> list[str]:
             raise UsageError(f"Two models are named {entry.name!r}. Rename one.")
     for model in file.model:
         _chosen_probes(model.skip_probes)
-    return [
-        *(file.cases if "cases" in file.model_fields_set or not own else []),
-        *(globs.escape(entry.case) + "/*" * isinstance(entry, OwnCases) for entry in entries),
-    ]
+    cases = file.cases if "cases" in file.model_fields_set or not own else []
+    own_globs = [globs.escape(e.case) + ("/*" if isinstance(e, OwnCases) else "") for e in entries]
+    return [*cases, *own_globs]
 
 
 def _locate(name: str, folder: Path) -> Path:

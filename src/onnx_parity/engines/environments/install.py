@@ -55,7 +55,7 @@ def _installed() -> list[str]:
 def pinned(requirements: Sequence[str], prereleases: bool, beside: Sequence[str] = ()) -> list[str]:
     """Pin the newest releases that meet `requirements`, and any dependency that must change."""
     named, installed = set(map(_name, requirements)), _installed()
-    flags = ["--prerelease=allow"] * prereleases
+    flags = ["--prerelease=allow"] if prereleases else []
     flags += [f"--refresh-package={_name(r)}" for r in requirements if not _is_pin(r)]
     if "onnxruntime-gpu" in named:  # it stands in for the plain build
         beside = [name for name in beside if name != "onnxruntime"]
@@ -119,9 +119,8 @@ def verify(folder: Path, requirements: Sequence[str], modules: Sequence[str]) ->
     except Exception as error:
         raise _unmade(requirements, error) from None
     for name in (canonicalize_name(d.name) for d in metadata.distributions(path=[str(folder)])):
-        file = getattr(
-            sys.modules.get(_MODULES.get(name, name.replace("-", "_"))), "__file__", None
-        )
+        module = _MODULES.get(name, name.replace("-", "_"))
+        file = getattr(sys.modules.get(module), "__file__", None)
         if file and not Path(file).is_relative_to(folder):
             raise UnmadeError(f"{name} loads from {file}, and not from its environment.")
 

@@ -12,13 +12,7 @@ from onnx_parity.core.graphs import copy_of, real_inputs, spelled
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.processes.commands import CommandError
 from onnx_parity.engines.programs import call_program, program_session
-from onnx_parity.engines.session import (
-    Exchange,
-    Feeds,
-    Session,
-    UnsupportedError,
-    proto_of,
-)
+from onnx_parity.engines.session import Exchange, Feeds, Session, UnsupportedError, proto_of
 
 _INITIALIZERS_NEED_NO_INPUT = 4  # since this IR version
 

@@ -51,9 +51,8 @@ def _sort_functions(model: onnx.ModelProto) -> None:
     calls = {}
     for key, function in functions.items():
         nodes = all_nodes(onnx.ModelProto(functions=[function]))
-        calls[key] = {
-            (node.domain, node.op_type, node.overload) for node in nodes
-        } & functions.keys()
+        called = {(node.domain, node.op_type, node.overload) for node in nodes}
+        calls[key] = called & functions.keys()
     ordered = onnx.ModelProto(
         functions=[functions[key] for key in TopologicalSorter(calls).static_order()]
     )

@@ -40,10 +40,8 @@ def bisect(
         position = releases.index(release)
         try:
             checks = trial(release)
-            finding, why = (
-                _finding(followed, checks),
-                "It fails in another way, or does not get that far.",
-            )
+            finding = _finding(followed, checks)
+            why = "It fails in another way, or does not get that far."
         except UnmadeError as error:
             finding, why = None, str(error)
         tell(release, finding or f"skipped. {why}")

@@ -74,7 +74,7 @@ def _flaky(nights: Sequence[Night]) -> Iterator[str]:
         for check in set(later.failing) ^ set(earlier.failing):
             case = check.partition(":")[0]
             is_same = later.models.get(case) == earlier.models.get(case)
-            flips[check] = flips.get(check, 0) + (is_same and later.complete)
+            flips[check] = flips.get(check, 0) + (1 if is_same and later.complete else 0)
     return (check for check, count in flips.items() if count >= _FLIPS)
 
 

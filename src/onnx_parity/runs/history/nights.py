@@ -89,11 +89,10 @@ def nights_before(store: Store, suite: str, run: str) -> Iterator[Night]:
     """Yield the earlier runs that checked the whole suite, the newest first."""
     for name in reversed(store.note_names(folder_of(suite))):
         with contextlib.suppress(AbsentObjectError, CorruptObjectError):
-            if (
-                name < run
-                and not (night := Night(**store.get_note(folder_of(suite), name))).narrowed
-            ):
-                yield night
+            if name < run:
+                night = Night(**store.get_note(folder_of(suite), name))
+                if not night.narrowed:
+                    yield night
 
 
 def trend_of(store: Store, report: Report, most: int = 20) -> list[dict[str, Any]]:
@@ -101,9 +100,8 @@ def trend_of(store: Store, report: Report, most: int = 20) -> list[dict[str, Any
     assert report.run is not None
     earlier = itertools.islice(nights_before(store, report.run.suite, report.run.id), most - 1)
     keys = ("run", "verdict", "counts", "seconds", "on_device", "worst_error")
-    return [{key: getattr(night, key) for key in keys} for night in (night_of(report), *earlier)][
-        ::-1
-    ]
+    nights = [night_of(report), *earlier]
+    return [{key: getattr(night, key) for key in keys} for night in reversed(nights)]
 
 
 def complete_nights(store: Store, suite: str, run: str, most: int) -> list[Night]:

@@ -17,9 +17,7 @@ def against_installed(report: Report, installed: Report) -> Report:
     checks = [_judged(check, before.get(check.id), check.link in sound) for check in report.checks]
     had_failed = [replace(c, status="known") if c.fails else c for c in installed.checks]
     report = with_changes(
-        replace(report, checks=tuple(checks)),
-        replace(installed, checks=tuple(had_failed)),
-        [],
+        replace(report, checks=tuple(checks)), replace(installed, checks=tuple(had_failed)), []
     )
     unknown = [
         check.link.whole("missing", f"On the installed releases: {check.message}", "installed")

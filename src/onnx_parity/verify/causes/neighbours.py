@@ -158,9 +158,8 @@ def find_boundaries_from_one_side(
         for name, leaf in findings.unexplained():
             jumps = _jumps(findings, name, above, below, beyond)
             for side in (above, below):
-                same = gap(leaf, leaf.actual, side.get(name)) <= np.minimum(
-                    findings.allowance(name), leaf.error / 4
-                )
+                limit = np.minimum(findings.allowance(name), leaf.error / 4)
+                same = gap(leaf, leaf.actual, side.get(name)) <= limit
                 findings.explain(name, jumps & same, "boundary")
             hopeful |= bool((jumps & findings.elements(name, "wrong")).any())
         if not findings.open_count or (index > 1 and not hopeful):

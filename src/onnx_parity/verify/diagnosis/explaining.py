@@ -80,10 +80,14 @@ def _explain(whole: FailedCheck) -> Check:
         with _attempt(check, "node"):
             if other := _counterpart(failed, ruling, optimizer):
                 location = locate(failed, other, _witnesses(failed, other))
-    said += [f'First differs at step "{step}".'] * bool(step)
-    said += [location.text, optimizer or ("That points to an optimizer." * location.vanished)]
-    said += [f"Smallest input: {smallest}."] * bool(smallest)
-    said = list(filter(None, said))
+    if step:
+        said.append(f'First differs at step "{step}".')
+    if location.text:
+        said.append(location.text)
+    if optimizer or location.vanished:
+        said.append(optimizer or "That points to an optimizer.")
+    if smallest:
+        said.append(f"Smallest input: {smallest}.")
     is_users = check.case.startswith(OWN_CASES)
     details: dict[str, Any] = {"smallest_input": smallest, "values": list(location.table)}
     with _attempt(check, "reproduction"):

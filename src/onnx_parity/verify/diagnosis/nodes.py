@@ -59,7 +59,8 @@ def locate(failed: FailedCheck, other: OnnxRunner, witnesses: Sequence[OnnxRunne
     )
     nodes = subgraphs.needed_for(failed.candidate.model, finals & set(map(output_of, differing)))
     # One engine gives identical bits for identical nodes, so there any change is a clue.
-    for tolerance in [failed.tolerance, *[BITWISE] * (other.spec == failed.candidate.spec)]:
+    same_target = other.spec == failed.candidate.spec
+    for tolerance in [failed.tolerance, BITWISE] if same_target else [failed.tolerance]:
         if location := traces.search(nodes, tolerance, witnesses):
             return location
     return Location("No node diverges alone: small differences add up along the graph.")

@@ -49,7 +49,8 @@ def reproduction(
         files["original.onnx"] = failed.reference_file.file
     needed = ["numpy", *(p for p, engine in ENGINE_OF.items() if engine == side.spec.engine)]
     needed += [side.spec.plugin.replace("_", "-")] if side.spec.plugin else []
-    needed += ["onnx"] * bool(check.kind == "file" or side.spec.backend)
+    if check.kind == "file" or side.spec.backend:
+        needed.append("onnx")
     versions = _versions(side, [*needed, "onnx", "onnxruntime", "scikit-learn", "skl2onnx"])
     pins = [f"{name}=={versions[name]}" for name in dict.fromkeys(needed) if name in versions]
     if side.spec.command:
@@ -58,26 +59,15 @@ def reproduction(
     else:
         how = ["    pip install -r requirements.txt", "    python reproduce.py", ""]
         how += ["It exits with 1 while the fault is there."]
-        how += ["`python reproduce.py smallest` runs the smallest subgraph."] * (
-            "smallest/case.json" in files
-        )
+        if "smallest/case.json" in files:
+            how.append("`python reproduce.py smallest` runs the smallest subgraph.")
         files["reproduce.py"] = resources.files(__package__).joinpath("reproduce.py").read_bytes()
         files["requirements.txt"] = "\n".join([*pins, ""]).encode()
-    lines = [
-        check.id,
-        "",
-        check.message,
-        *said,
-        "",
-        f"The expected outputs are those of {failed.reference_name}.",
-    ]
-    lines += [
-        *[_HOLDS_ROWS] * is_users,
-        "",
-        *how,
-        "",
-        f"Seen on {platform.system()} {platform.machine()} with:",
-    ]
+    lines = [check.id, "", check.message, *said, ""]
+    lines.append(f"The expected outputs are those of {failed.reference_name}.")
+    if is_users:
+        lines.append(_HOLDS_ROWS)
+    lines += ["", *how, "", f"Seen on {platform.system()} {platform.machine()} with:"]
     lines += [f"    {name} {version}" for name, version in versions.items()]
     return files | {"README.txt": "\n".join([*lines, ""]).encode(errors="backslashreplace")}
 
@@ -107,13 +97,10 @@ def _case(
             return None
         array = np.asarray(value)
         is_text, key = kind_of(array) == "string", f"array{len(arrays)}"
-        arrays[key] = (
-            array.astype(str)
-            if is_text
-            else array
-            if array.dtype.isbuiltin == 1
-            else array.astype(float)
-        )
+        if is_text:
+            arrays[key] = array.astype(str)
+        else:
+            arrays[key] = array if array.dtype.isbuiltin == 1 else array.astype(float)
         return key
 
     bounds = (

@@ -76,7 +76,7 @@ def shrink(failed: FailedCheck) -> tuple[FailedCheck, str] | None:
         feeds = _taken(failed.feeds, rows)
         if len(rows) == 1 or not failed.same_cause(feeds):
             return None
-        shown = ", ".join(map(str, rows[:_MOST_SHOWN])) + ", ..." * (len(rows) > _MOST_SHOWN)
+        shown = ", ".join(map(str, rows[:_MOST_SHOWN])) + (", ..." if rows[_MOST_SHOWN:] else "")
         return failed.with_feeds(feeds), f"{len(rows)} rows together ({shown}), and no row alone"
     least = _STILL_PLAIN * _size(failed.with_feeds(row).diff())
     if not all(isinstance(value, np.ndarray) and value.ndim <= 2 for value in row.values()):
@@ -153,6 +153,6 @@ def _in_words(feeds: Feeds, cells: Sequence[Cell], failed: FailedCheck) -> str:
             repr(value[:80]) if isinstance(value, str) else "NaN" if value != value else str(value)
         )
         said.append(f"{column}={text}")
-    more = len(cells) - _MOST_SHOWN
-    said += [f"and {more} more"] * (more > 0)
-    return ", ".join(said) + ", the rest typical" * (len(cells) < len(_cells(feeds)))
+    if len(cells) > _MOST_SHOWN:
+        said.append(f"and {len(cells) - _MOST_SHOWN} more")
+    return ", ".join(said) + (", the rest typical" if len(cells) < len(_cells(feeds)) else "")

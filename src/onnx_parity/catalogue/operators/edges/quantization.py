@@ -87,7 +87,7 @@ def _lstms() -> Iterator[OperatorCase]:
         scale, zero = np.full(ways, 0.01, np.float32), np.zeros(ways, np.int8)
         yield node(
             "com.microsoft:DynamicQuantizeLSTM",
-            direction + "-lengths" * has_lengths + "-state" * has_state,
+            direction + ("-lengths" if has_lengths else "") + ("-state" if has_state else ""),
             *(normal(steps, batch, width), w, r, normal(ways, 8 * hidden), lengths, *states),
             *(None, scale, zero, scale, zero),
             outputs=3,
