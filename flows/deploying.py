@@ -47,8 +47,8 @@ def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str
     yield f"Work pools: {', '.join(pools)}"
     watching.watch_runs(client)
 
-    form = _form(deployed)
-    _parent(client, names.ON_DEMAND, form, "smoke")
+    parameter_schema = _parameter_schema(deployed)
+    _parent(client, names.ON_DEMAND, parameter_schema, "smoke")
     yield f"Deployment {names.FLEET_FLOW}/{names.ON_DEMAND}: start it with `onnx-parity trigger`"
     for suite in suites or [deployed["nightly"], deployed["upgrades"]]:
         if suite.schedule is None:
@@ -61,7 +61,7 @@ def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str
         _parent(
             client,
             suite.name,
-            form,
+            parameter_schema,
             suite.name,
             schedules=[DeploymentScheduleCreate(schedule=cron)],
             # Cancel a scheduled run if the previous one is still going. This drops a backlog too.
@@ -119,7 +119,7 @@ def _deployment(
 
 
 def _parent(
-    client: SyncPrefectClient, name: str, form: dict[str, Any], suite: str, **more: Any
+    client: SyncPrefectClient, name: str, parameter_schema: dict[str, Any], suite: str, **more: Any
 ) -> None:
     _deployment(
         client,
@@ -129,13 +129,13 @@ def _parent(
         CPU_POOL,
         names.PARENT_QUEUE,
         parameters={"suite": suite},
-        parameter_openapi_schema=form,
+        parameter_openapi_schema=parameter_schema,
         enforce_parameter_schema=True,
         **more,
     )
 
 
-def _form(deployed: Mapping[str, Suite]) -> dict[str, Any]:
+def _parameter_schema(deployed: Mapping[str, Suite]) -> dict[str, Any]:
     """Return the parameters' schema, with the deployed names as choices for Prefect's form."""
     targets = sorted({target for suite in deployed.values() for target in suite.known_targets})
     properties: dict[str, dict[str, Any]] = {

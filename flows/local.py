@@ -25,7 +25,7 @@ def run_here(run_id: str, suite: Suite, patterns: list[str]) -> None:
         address = Store().put_suite(suite.model_dump())
         # Select the cases while the server starts, so that a typo is reported without waiting.
         is_configured = os.environ.get("PREFECT_API_URL")
-        server = _in_background(_greet_server if is_configured else _start_temporary_server)
+        server = _in_background(_ping_server if is_configured else _start_temporary_server)
         select_cases(suite, patterns)
         notify(("phase", "Starting Prefect"))
         server.result()
@@ -66,7 +66,7 @@ def _start_temporary_server() -> None:
         os.environ.setdefault(name, value)
     with FileLock(folder / "start.lock"):  # two servers that migrate one database collide
         _discard_half_made_database(folder)
-        _greet_server()
+        _ping_server()
         (folder / "creating").unlink(missing_ok=True)
 
 
@@ -78,7 +78,7 @@ def _discard_half_made_database(folder: Path) -> None:
             leftover.unlink()
 
 
-def _greet_server() -> None:
+def _ping_server() -> None:
     from onnx_parity.flows.server import connected  # Prefect reads its settings on import
 
     with connected(temporary=True):

@@ -28,13 +28,13 @@ def start(
         deployment = client.read_deployment_by_name(f"{FLEET_FLOW}/{ON_DEMAND}")
     except ObjectNotFound:
         raise UsageError("Nothing is deployed. Run `onnx-parity deploy` first.") from None
-    form = (deployment.parameter_openapi_schema or {})["properties"]
-    if suite not in form["suite"]["enum"]:
-        problem = unknown_name("deployed suite", suite, form["suite"]["enum"])
+    schema = (deployment.parameter_openapi_schema or {})["properties"]
+    if suite not in schema["suite"]["enum"]:
+        problem = unknown_name("deployed suite", suite, schema["suite"]["enum"])
         raise UsageError(f"{problem} A file has to be deployed first, and is then run by its name.")
     for target in targets:
-        if target not in form["targets"]["items"]["enum"]:
-            raise UsageError(unknown_name("target", target, form["targets"]["items"]["enum"]))
+        if target not in schema["targets"]["items"]["enum"]:
+            raise UsageError(unknown_name("target", target, schema["targets"]["items"]["enum"]))
     parameters = {"suite": suite, "cases": list(cases), "targets": list(targets)}
     run = client.create_flow_run_from_deployment(deployment.id, parameters=parameters)
     return run.id, url_for("flow-run", obj_id=run.id)
@@ -42,7 +42,7 @@ def start(
 
 def wait_for_end(client: SyncPrefectClient, flow_run_id: UUID) -> State[Any]:
     """Poll for the final state. The suite's deadline or the heartbeat automation ensures one."""
-    began = hopeful = time.monotonic()
+    began = last_alive = time.monotonic()
     while True:
         try:
             state = client.read_flow_run(flow_run_id).state
@@ -53,13 +53,13 @@ def wait_for_end(client: SyncPrefectClient, flow_run_id: UUID) -> State[Any]:
                 cancel(client, flow_run_id, why)
                 raise ParityError(why)
             if (state and not state.is_scheduled()) or online_workers(client, CPU_POOL):
-                hopeful = time.monotonic()
+                last_alive = time.monotonic()
         except ObjectNotFound:
             raise ParityError("The flow run was deleted.") from None
         except httpx.HTTPError:
-            if time.monotonic() - hopeful > _PATIENCE_SECONDS:
+            if time.monotonic() - last_alive > _PATIENCE_SECONDS:
                 raise
-        if time.monotonic() - hopeful > _PATIENCE_SECONDS:
+        if time.monotonic() - last_alive > _PATIENCE_SECONDS:
             why = no_worker(CPU_POOL)
             cancel(client, flow_run_id, why)
             raise ParityError(why)

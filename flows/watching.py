@@ -58,12 +58,12 @@ def _put(client: SyncPrefectClient, automation: AutomationCore) -> None:
         client.create_automation(automation)
 
 
-def _silence_of(suite: Suite) -> str:
+def _missed_run_alert_name(suite: Suite) -> str:
     return f"onnx-parity: alert when {suite.name} does not run"
 
 
 def stop_watching(client: SyncPrefectClient, suite: Suite) -> None:
-    for automation in client.read_automations_by_name(_silence_of(suite)):
+    for automation in client.read_automations_by_name(_missed_run_alert_name(suite)):
         client.delete_automation(automation.id)
 
 
@@ -71,7 +71,7 @@ def watch_schedule(client: SyncPrefectClient, suite: Suite) -> str:
     """Alert when no run has reached a verdict for the schedule's longest gap, plus the deadline."""
     assert suite.schedule is not None
     if (url := webhook()) is None:
-        if client.read_automations_by_name(_silence_of(suite)):
+        if client.read_automations_by_name(_missed_run_alert_name(suite)):
             return f"The alert for a {suite.name} that does not run stays as it was"
         return f"No alert if {suite.name} does not run: set {VARIABLE}, and deploy again"
     ticks = CronSim(suite.schedule.cron, datetime.now(ZoneInfo(suite.schedule.timezone)))
@@ -105,5 +105,8 @@ def watch_schedule(client: SyncPrefectClient, suite: Suite) -> str:
         subject="onnx-parity",
         body=f"onnx-parity {name}: did not run. No verdict for {hours}; try `onnx-parity doctor`.",
     )
-    _put(client, AutomationCore(name=_silence_of(suite), trigger=trigger, actions=[notify]))
+    _put(
+        client,
+        AutomationCore(name=_missed_run_alert_name(suite), trigger=trigger, actions=[notify]),
+    )
     return f"An alert goes out if {suite.name} gives no verdict for {hours}"

@@ -15,14 +15,14 @@ from onnx_parity.flows.server import connected
 from onnx_parity.tasks.names import PARENT_QUEUE, SHARD_QUEUE
 
 _PARENTS_AT_ONCE = 4  # they mostly wait
-_LIFE_SECONDS = 5
+_LIVENESS_SECONDS = 5
 _BUSY_POLL_SECONDS = 20  # after 60 s without a poll, Prefect shows a queue as not ready
 
 
 class _Worker(ProcessWorker):
     """Polls rarely while full. Prefect's own keeps polling, which loads the server for each run."""
 
-    _asked = 0.0
+    _last_poll = 0.0
 
     @classmethod
     def __dispatch_key__(cls) -> str:
@@ -30,9 +30,9 @@ class _Worker(ProcessWorker):
 
     async def get_and_submit_flow_runs(self) -> list[FlowRun]:
         is_full = not self.limiter.available_tokens
-        if is_full and time.monotonic() - self._asked < _BUSY_POLL_SECONDS:
+        if is_full and time.monotonic() - self._last_poll < _BUSY_POLL_SECONDS:
             return []
-        self._asked = time.monotonic()
+        self._last_poll = time.monotonic()
         return await super().get_and_submit_flow_runs()
 
 
@@ -51,14 +51,14 @@ def work(pool: str, shards_at_once: int) -> None:
             )
             for queue, limit in limits.items()
         ]
-        await asyncio.gather(_show_life(workers), *(worker.start() for worker in workers))
+        await asyncio.gather(_touch_liveness_file(workers), *(worker.start() for worker in workers))
 
     asyncio.run(run_all())
 
 
-async def _show_life(workers: list[_Worker]) -> None:
+async def _touch_liveness_file(workers: list[_Worker]) -> None:
     """Keep a file fresh while the workers poll, for a container's health check."""
     while True:
-        await asyncio.sleep(_LIFE_SECONDS)
+        await asyncio.sleep(_LIVENESS_SECONDS)
         if all(worker.is_worker_still_polling(query_interval_seconds=2) for worker in workers):
             (home() / "worker-alive").touch()

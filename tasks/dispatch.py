@@ -75,7 +75,7 @@ class _Dispatch:
         self._waiting = list(plan.shards.values())
         self._done: set[str] = set()
         self._attempts: Counter[str] = Counter()
-        self._attended = {shard.pool: time.monotonic() for shard in self._waiting}
+        self._last_served = {shard.pool: time.monotonic() for shard in self._waiting}
         self.active: dict[UUID, Shard] = {}
         self.failures: dict[str, str] = {}
 
@@ -149,10 +149,10 @@ class _Dispatch:
 
     def _give_up_on_empty_pools(self) -> None:
         busy = {shard.pool for shard in self.active.values()}
-        for pool in self._attended:
+        for pool in self._last_served:
             if pool not in busy or online_workers(self._client, pool):
-                self._attended[pool] = time.monotonic()
-            elif time.monotonic() - self._attended[pool] > self._limits.patience:
+                self._last_served[pool] = time.monotonic()
+            elif time.monotonic() - self._last_served[pool] > self._limits.patience:
                 self._give_up(pool, no_worker(pool))
 
     def _give_up(self, pool: str | None, why: str) -> None:

@@ -32,24 +32,24 @@ def _bundled(name: str) -> Pair:
     return rows, target
 
 
-def _few(name: str, columns: list[int]) -> Pair:
+def _five_columns(name: str, columns: list[int]) -> Pair:
     """Return five columns, rescaled to keep probabilities off 0 and 1, offset to test centring."""
     rows, target = _bundled(name)
     return scale(rows[:, columns]) * [1, 2, 0.5, 1, 1.5] + [0.5, -1, 2, 0, 1], target
 
 
 def _binary() -> Pair:
-    return _few("breast_cancer", [0, 1, 4, 8, 9])
+    return _five_columns("breast_cancer", [0, 1, 4, 8, 9])
 
 
 def _multiclass() -> Pair:
     """Return three classes labelled 2, 5 and 9, to catch an export that outputs class indices."""
-    rows, target = _few("wine", [0, 1, 2, 4, 5])
+    rows, target = _five_columns("wine", [0, 1, 2, 4, 5])
     return rows, np.array([2, 5, 9])[target]
 
 
 def _regression() -> Pair:
-    return _few("diabetes", [0, 2, 3, 6, 8])
+    return _five_columns("diabetes", [0, 2, 3, 6, 8])
 
 
 def _counts() -> Pair:
@@ -142,11 +142,11 @@ _WHOLE_SETS = ("iris", "wine", "breast_cancer", "diabetes", "digits")
 @functools.cache
 def _source(name: str) -> Pair:
     """Return a problem's rows and target. A `+positive` or `+codes` suffix transforms the rows."""
-    problem, _, form = name.partition("+")
+    problem, _, suffix = name.partition("+")
     rows, target = _bundled(problem) if problem in _WHOLE_SETS else _PROBLEMS[problem]()
-    if form == "positive":
+    if suffix == "positive":
         rows = rows - rows.min(axis=0) + 1
-    elif form == "codes":
+    elif suffix == "codes":
         rows = _tertiles(rows).astype(float)
     return rows, target
 
@@ -161,11 +161,11 @@ def load(name: str, dtype: str, seed: int) -> Data:
         train, held_out = order[:_TRAIN], order[_TRAIN : _TRAIN + _HELD_OUT]
     if name == "kernel":
         rows = rows @ rows[train].T
-    train_rows, held_out_rows = (_taken(rows, part, dtype) for part in (train, held_out))
+    train_rows, held_out_rows = (_take_rows(rows, part, dtype) for part in (train, held_out))
     return Data(train_rows, None if target is None else target[train], held_out_rows)
 
 
-def _taken(rows: Any, indices: Array, dtype: str) -> Any:
+def _take_rows(rows: Any, indices: Array, dtype: str) -> Any:
     if isinstance(rows, pd.DataFrame):
         numeric = dict.fromkeys(rows.select_dtypes("number").columns, dtype)
         return rows.iloc[indices].reset_index(drop=True).astype(numeric)

@@ -104,11 +104,11 @@ class _Estimator:
         """Return one case. Its id omits a regressor's or transformer's default problem."""
         is_usual = problem == self._problems[0] and problem != "binary"
         inputs = self._tags.input_tags
-        form = "+codes" if inputs.categorical else "+positive" if inputs.positive_only else ""
+        suffix = "+codes" if inputs.categorical else "+positive" if inputs.positive_only else ""
         plain = {"zipmap": False} if "zipmap" in self._allowed else {}
         keys = {
             "estimator": self._estimator,
-            "data": problem if self._listed else problem + form,
+            "data": problem if self._listed else problem + suffix,
             **more,
             "options": plain | more.get("options", {}),
         }

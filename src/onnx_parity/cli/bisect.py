@@ -34,10 +34,12 @@ def execute(arguments: argparse.Namespace) -> int:
     )
     write_document(arguments.json, found)  # an older file must not stand in for a search that fails
 
-    def tell(release: str, finding: str) -> None:
+    def print_result(release: str, finding: str) -> None:
         print(printable(f"{package} {release}: {finding}"), flush=True)
 
-    outcome = bisect(str(good), str(bad), lambda: releases_between(package, good, bad), trial, tell)
+    outcome = bisect(
+        str(good), str(bad), lambda: releases_between(package, good, bad), trial, print_result
+    )
     ends = Version(outcome.last_good), Version(outcome.first_bad)
     unclear = [release for release in outcome.skipped if ends[0] < Version(release) < ends[1]]
     pin = f"{package}<={outcome.last_good}"

@@ -26,7 +26,7 @@ _MARKS = {True: ("ok", "green"), False: ("PROBLEM", "bold red"), None: ("absent"
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    out, sound = console(), True
+    out, healthy = console(), True
     for part, test in {
         "converter": _converter,
         "store": _store,
@@ -35,11 +35,11 @@ def execute(arguments: argparse.Namespace) -> int:
         "targets": _targets,
     }.items():
         for name, state, text in _findings(part, test):
-            sound &= state is not False
+            healthy &= state is not False
             word, style = _MARKS[state]
             line = Text.assemble((word.ljust(9), style), printable(f"{name}: {redact(text)}"))
             out.print(line, soft_wrap=True)
-    return 0 if sound else 1
+    return 0 if healthy else 1
 
 
 def _findings(part: str, examine: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
@@ -66,7 +66,7 @@ def _store() -> Iterator[Finding]:
 
 def _mlflow() -> Iterator[Finding]:
     with Worker() as worker:
-        yield ("MLflow", True, worker.call(examine, step_seconds=120))
+        yield "MLflow", True, worker.call(examine, step_seconds=120)
 
 
 def _prefect() -> Iterator[Finding]:

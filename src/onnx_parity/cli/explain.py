@@ -58,11 +58,11 @@ def _chosen(checks: tuple[Check, ...], patterns: list[str]) -> list[Check]:
 
 
 def _show(check: Check) -> None:
-    said = sentences_of(check) or ["Nothing more could be found out."]
+    sentences = sentences_of(check) or ["Nothing more could be found out."]
     table = _table((check.explanation or {}).get("values", []))
     print(printable(f"{check.status.upper():8}{check.id}"))
     print(
-        "".join(f"        {printable(line)}\n" for line in (check.message, *said, *table)),
+        "".join(f"        {printable(line)}\n" for line in (check.message, *sentences, *table)),
         flush=True,
     )
 

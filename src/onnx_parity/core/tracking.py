@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 # On its own defaults, one call to a server that is down blocks for four minutes.
-_BOUNDED = {
+_CLIENT_DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
@@ -58,7 +58,7 @@ def artifact_root() -> str:
 
 def connect() -> Connection:
     apply_quiet_defaults()
-    for key, value in _BOUNDED.items():
+    for key, value in _CLIENT_DEFAULTS.items():
         os.environ.setdefault(key, value)
     import mlflow
     from mlflow.exceptions import MlflowException

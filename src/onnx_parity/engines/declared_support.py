@@ -21,18 +21,20 @@ def declared_lack(spec: TargetSpec, model: onnx.ModelProto) -> str | None:
         if (node.domain, node.op_type) not in local and (lacking or not supported):
             return f"it is declared to lack the operator {node.op_type}"
     types = [element_name(tensor.data_type) for _, tensor in all_tensors(model)]
-    types += [name for v in (*model.graph.input, *model.graph.output) for name in _words(v.type)]
+    types += [
+        name for v in (*model.graph.input, *model.graph.output) for name in _type_names(v.type)
+    ]
     for name in types:
         if any(globs.matches(glob, name) for glob in spec.lacks_types):
             return f"it is declared to lack the type {name}"
     return None
 
 
-def _words(declared: onnx.TypeProto) -> Iterator[str]:
+def _type_names(declared: onnx.TypeProto) -> Iterator[str]:
     kind = declared.WhichOneof("value")
     if kind in ("tensor_type", "sparse_tensor_type"):
         yield element_name(getattr(declared, kind).elem_type)
     elif kind is not None:
         yield kind.removesuffix("_type")
         if kind in ("sequence_type", "optional_type"):
-            yield from _words(getattr(declared, kind).elem_type)
+            yield from _type_names(getattr(declared, kind).elem_type)

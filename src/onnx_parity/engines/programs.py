@@ -22,7 +22,7 @@ def program_session(
 
 def call_program(spec: TargetSpec, exchange: Exchange, scratch: Path, **values: object) -> str:
     try:
-        said = run_command(spec, scratch, **values)
+        printed = run_command(spec, scratch, **values)
     except CommandError as error:
         if error.code is None:  # a crash is never a skip, whatever it printed first
             raise
@@ -31,7 +31,7 @@ def call_program(spec: TargetSpec, exchange: Exchange, scratch: Path, **values: 
             raise UnsupportedError(f"it says so: {found[0] if found else error}") from None
         raise
     if spec.device_pattern is not None:
-        counts = re.findall(spec.device_pattern, said)
+        counts = re.findall(spec.device_pattern, printed)
         work = sum(int(n) for n in counts if n.isdecimal())
         exchange.device_work = (exchange.device_work or 0) + work
-    return said
+    return printed

@@ -11,7 +11,7 @@ from onnx_parity.engines.processes.pool import native_worker
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.engines.session import Feeds, Session, open_session
 
-_KEPT = 4
+_MAX_SESSIONS = 4
 _MODULES = {"onnxruntime": ["onnxruntime"], "reference": ["onnx.reference"]}
 _numbers = itertools.count()
 _workers: dict[tuple[str, ...], Worker] = {}  # they end with this process
@@ -37,22 +37,22 @@ def load(source: Source, spec: TargetSpec, folder: str | None) -> Session:
     opening = (number, source, spec.model_copy(update={"requirements": []}), folder)
 
     def run(feeds: Feeds) -> dict[str, object]:
-        outputs = worker.call(run_there, number, feeds)
+        outputs = worker.call(run_in_worker, number, feeds)
         if outputs is None:  # that process has since crashed, or evicted the session
-            worker.call(open_there, *opening)
-            outputs = worker.call(run_there, number, feeds)
+            worker.call(open_in_worker, *opening)
+            outputs = worker.call(run_in_worker, number, feeds)
         return outputs or {}
 
-    facts = worker.call(open_there, *opening)
+    facts = worker.call(open_in_worker, *opening)
     return replace(facts, run=run)
 
 
-def open_there(number: int, source: Source, spec: TargetSpec, folder: str | None) -> Session:
+def open_in_worker(number: int, source: Source, spec: TargetSpec, folder: str | None) -> Session:
     _sessions[number] = open_session(spec, source, folder)
-    if len(_sessions) > _KEPT:
+    if len(_sessions) > _MAX_SESSIONS:
         _sessions.popitem(last=False)
     return replace(_sessions[number], run=dict)  # `run` cannot be pickled, so replace it
 
 
-def run_there(number: int, feeds: Feeds) -> dict[str, object] | None:
+def run_in_worker(number: int, feeds: Feeds) -> dict[str, object] | None:
     return dict(_sessions[number].run(feeds)) if number in _sessions else None

@@ -36,14 +36,14 @@ def as_junit(report: Report) -> str:
                 suite, "testcase", classname=_text(case), name=_text(name)
             )
             if check.status != "pass":
-                said = (
+                message = (
                     f"{check.expectation}: {check.message}" if check.expectation else check.message
                 )
                 tag = _TAGS.get(check.status, "system-out")
                 facts = (
-                    {"type": check.status, "message": _text(said)} if tag != "system-out" else {}
+                    {"type": check.status, "message": _text(message)} if tag != "system-out" else {}
                 )
-                lines = map(_text, (said, *sentences_of(check)))
+                lines = map(_text, (message, *sentences_of(check)))
                 ElementTree.SubElement(test, tag, facts).text = "\n".join(lines)
     present = {check.id for check in report.checks}
     if gone := [c for c in (report.changes.lost if report.changes else ()) if c not in present]:

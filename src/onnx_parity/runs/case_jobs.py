@@ -49,7 +49,7 @@ def rewrite_folder(
         rewritten = (
             worker.call(job, suite, name, models, step_seconds=suite.timeout) if models else {}
         )
-    return {case: {name: form} for case, form in rewritten.items()}
+    return {case: {name: result} for case, result in rewritten.items()}
 
 
 def later_stages(

@@ -44,13 +44,13 @@ def try_target(worker: Worker, spec: TargetSpec, folder: str | None = None) -> T
         return Trial(problem=describe(error), crashed=isinstance(error, NativeFaultError))
 
 
-def _is_owed(spec: TargetSpec) -> bool:
+def _is_always_required(spec: TargetSpec) -> bool:
     """Whether a target is implicitly required: a user's own engine, or a requested release."""
     return spec.is_outside or bool(spec.requirements)
 
 
 def _may_be_absent(spec: TargetSpec) -> bool:
-    return spec.on_device or _is_owed(spec) or spec.engine in EXTRAS
+    return spec.on_device or _is_always_required(spec) or spec.engine in EXTRAS
 
 
 def absent_targets(
@@ -62,7 +62,10 @@ def absent_targets(
         for name, spec in targets.items()
     }
     working = [name for name, trial in trials.items() if trial.problem is None]
-    required = [*suite.required, *(globs.escape(n) for n, t in targets.items() if _is_owed(t))]
+    required = [
+        *suite.required,
+        *(globs.escape(n) for n, t in targets.items() if _is_always_required(t)),
+    ]
     unmet = [g for g in required if not any(globs.matches(g, name) for name in working)]
     return {
         name: (

@@ -78,11 +78,11 @@ def compare_all(
         else:
             if checks and time.monotonic() > deadline:
                 suite = suite.model_copy(update={"explain_seconds": 0})
-            found, said = _compare(
+            found, new_notes = _compare(
                 worker, suite, replace(pair, inputs=inputs, shapes=shapes, reading=reading)
             )
             checks += found
-            notes += [f"{pair.case}: {note}" for note in said] if pair.in_folder else said
+            notes += [f"{pair.case}: {note}" for note in new_notes] if pair.in_folder else new_notes
     return checks, notes
 
 

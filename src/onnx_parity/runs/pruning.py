@@ -17,7 +17,7 @@ from onnx_parity.runs.store import Store
 
 DAY = 86400.0
 _ABANDONED_AFTER = 2 * DAY  # past its deadline, with no report
-_BETWEEN_LOOKS = 20  # bundles removed between checks for a new run
+_RECHECK_EVERY = 20  # bundles removed between checks for a new run
 _NEWEST = "~"  # it sorts after every id
 
 
@@ -103,16 +103,16 @@ def _bundles_of(store: Store, run: str) -> Iterator[str]:
 
 
 def carry_out(store: Store, pruning: Pruning) -> None:
-    def make_sure_of_no_new_run() -> None:
+    def raise_if_new_run() -> None:
         if set(store.runs()) - set(pruning.seen):
             raise ParityError("A run has started, so pruning stopped. Prune again after it.")
 
     for run, suite in pruning.runs.items():
-        make_sure_of_no_new_run()
+        raise_if_new_run()
         if suite is not None:  # first, so that no later run looks for it
             store.remove_note(folder_of(suite), run)
         store.remove_run(run)
     for number, bundle in enumerate(pruning.bundles):
-        if number % _BETWEEN_LOOKS == 0:
-            make_sure_of_no_new_run()
+        if number % _RECHECK_EVERY == 0:
+            raise_if_new_run()
         store.remove_bundle(bundle)

@@ -55,14 +55,14 @@ def cut(
     usual = statistics.median(costs.values()) if costs else _USUAL_SECONDS
     seconds = {case: max(costs.get(case, usual), 1e-3) for case in cases}
     count = max(policy.least, math.ceil(sum(seconds.values()) / policy.most_seconds))
-    hands: list[list[str]] = [[] for _ in range(min(count, len(cases)))]
-    loads = [(0.0, number) for number in range(len(hands))]
+    groups: list[list[str]] = [[] for _ in range(min(count, len(cases)))]
+    loads = [(0.0, number) for number in range(len(groups))]
     # Assign cases, slowest first, to the shard with the least work.
     for case in sorted(cases, key=lambda case: -seconds[case]):
         load, number = heapq.heappop(loads)
-        hands[number].append(case)
+        groups[number].append(case)
         heapq.heappush(loads, (load + seconds[case], number))
-    builds = [Shard(f"build-{number:03}", hand) for number, hand in enumerate(hands)]
+    builds = [Shard(f"build-{number:03}", group) for number, group in enumerate(groups)]
     return builds + [
         Shard(f"run-{pool}-{number:03}", build.cases, build.name, pool)
         for number, build in enumerate(builds)

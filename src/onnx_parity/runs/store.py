@@ -33,7 +33,7 @@ class Store:
     def put_bundle(self, data: bytes) -> str:
         """Store a bundle under its hash. An intact copy is left alone, a damaged one replaced."""
         bundle = digest(data)
-        self._write_unless_there(f"bundles/{bundle}.zip", data)
+        self._write_if_changed(f"bundles/{bundle}.zip", data)
         return bundle
 
     def get_bundle(self, bundle: str) -> bytes:
@@ -45,7 +45,7 @@ class Store:
 
     def put_suite(self, suite: dict[str, Any]) -> str:
         data = _seal(suite)
-        self._write_unless_there(f"suites/{digest(data)}.json.gz", data)
+        self._write_if_changed(f"suites/{digest(data)}.json.gz", data)
         return digest(data)
 
     def get_suite(self, suite: str) -> Any:
@@ -137,7 +137,7 @@ class Store:
             raise UsageError("The store has no finished run. Start one with `onnx-parity run`.")
         return found
 
-    def _write_unless_there(self, key: str, data: bytes) -> None:
+    def _write_if_changed(self, key: str, data: bytes) -> None:
         if self._backend.read(key) != data:
             self._backend.write(key, data)
 

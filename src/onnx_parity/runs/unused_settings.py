@@ -14,12 +14,12 @@ def idle_tools(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
     builtin = (RESERIALIZERS | REWRITES).keys() - suite.known_reserializers.keys()
     tools = [("runtime", name) for name, spec in suite.targets.items() if spec.is_outside]
     tools += [("reserialize", name) for name in suite.reserializers if name not in builtin]
-    spoke = (c for c in checks if c.has_compared or c.fails or c.status == "missing")
-    heard = {(check.stage, check.reserializer or check.target) for check in spoke}
+    effective = (c for c in checks if c.has_compared or c.fails or c.status == "missing")
+    used = {(check.stage, check.reserializer or check.target) for check in effective}
     return tuple(
         f"{name} compared nothing. Choose cases that it takes, or see why it did not take these."
         for stage, name in tools
-        if (stage, name) not in heard
+        if (stage, name) not in used
     )
 
 
@@ -27,8 +27,8 @@ def idle_tolerances(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
     """Report each tolerance whose `output` matches nothing: a typo would leave the default."""
     problems = []
     for rule in (rule for rule in suite.tolerance if rule.output != "*"):
-        meant = (c for c in checks if c.outputs and globs.matches(rule.case, c.case))
-        outputs = {output for check in meant for output in check.outputs or ()}
+        matching = (c for c in checks if c.outputs and globs.matches(rule.case, c.case))
+        outputs = {output for check in matching for output in check.outputs or ()}
         if outputs and not any(globs.matches(rule.output, output) for output in outputs):
             problems.append(
                 f"In tolerance: {unknown_name('output', rule.output, outputs)} "

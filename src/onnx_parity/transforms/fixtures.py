@@ -58,7 +58,7 @@ def _placed(folder: Path, files: Mapping[str, bytes]) -> Iterator[None]:
             yield
         finally:
             for name in {path.name for side in (ours, theirs) for path in side.iterdir()}:
-                _give_back(name, folder, theirs, ours)
+                _restore(name, folder, theirs, ours)
     except OSError as error:
         raise UsageError(
             f"Cannot use {folder} as `input_folder`: {describe(error)}. "
@@ -66,7 +66,7 @@ def _placed(folder: Path, files: Mapping[str, bytes]) -> Iterator[None]:
         ) from error
 
 
-def _give_back(name: str, folder: Path, theirs: Path, ours: Path) -> None:
+def _restore(name: str, folder: Path, theirs: Path, ours: Path) -> None:
     (folder / name).unlink(missing_ok=True)
     if os.path.lexists(theirs / name):
         folder.mkdir(parents=True, exist_ok=True)
@@ -79,7 +79,7 @@ def _recover(folder: Path, theirs: Path, ours: Path) -> None:
     for name in {path.name for side in (ours, theirs) for path in side.iterdir()}:
         there, placed = folder / name, ours / name
         if not there.exists() or (placed.exists() and there.read_bytes() == placed.read_bytes()):
-            _give_back(name, folder, theirs, ours)
+            _restore(name, folder, theirs, ours)
         elif os.path.lexists(theirs / name):
             raise UsageError(
                 f"A run that was killed left your {name} in {theirs}, and {there} has changed "

@@ -14,7 +14,7 @@ from onnx_parity.engines.processes.commands import CommandError, run_command
 from onnx_parity.inputs.readers.onnx_files import open_onnx
 from onnx_parity.transforms.fixtures import file_names
 
-_BACK = 2 * 10**9  # nanoseconds: more than the step of the coarsest file system's clock
+_BACKDATE_NS = 2 * 10**9  # nanoseconds: more than the step of the coarsest file system's clock
 
 Outcome = dict[str, bytes] | ParityError  # a rewritten model's files by name, or why it has none
 
@@ -33,9 +33,9 @@ def reserialize_all(spec: ReserializerSpec, models: Mapping[str, bytes]) -> dict
                 folder.mkdir(parents=True, exist_ok=True)
             for case, model in models.items() if spec.input_folder is None else ():
                 (source / names[case]).write_bytes(model)
-            with _dated_back(outputs.values()) as is_stale:
-                said = run_command(spec, Path(scratch), input=source, output=target)
-                return {case: _collect(p, is_stale(p), said) for case, p in outputs.items()}
+            with _backdated(outputs.values()) as is_stale:
+                printed = run_command(spec, Path(scratch), input=source, output=target)
+                return {case: _collect(p, is_stale(p), printed) for case, p in outputs.items()}
         except CommandError as error:
             return dict.fromkeys(models, error)
         except OSError as error:
@@ -50,12 +50,12 @@ def _output_name(spec: ReserializerSpec, name: str) -> str:
 
 
 @contextlib.contextmanager
-def _dated_back(paths: Iterable[Path]) -> Iterator[Callable[[Path], bool]]:
+def _backdated(paths: Iterable[Path]) -> Iterator[Callable[[Path], bool]]:
     """Backdate old outputs, so that even an instant rewrite shows. Yield a test for staleness."""
     before = {path: path.stat() for path in paths if path.is_file()}
     marks = {}
     for path, old in before.items():
-        os.utime(path, ns=(old.st_atime_ns, old.st_mtime_ns - _BACK))
+        os.utime(path, ns=(old.st_atime_ns, old.st_mtime_ns - _BACKDATE_NS))
         marks[path] = path.stat().st_mtime_ns
 
     def is_stale(path: Path) -> bool:
@@ -68,12 +68,12 @@ def _dated_back(paths: Iterable[Path]) -> Iterator[Callable[[Path], bool]]:
             os.utime(path, ns=(before[path].st_atime_ns, before[path].st_mtime_ns))
 
 
-def _collect(path: Path, is_stale: bool, said: str) -> Outcome:
+def _collect(path: Path, is_stale: bool, printed: str) -> Outcome:
     restart_clock()
     if not path.is_file():
-        return CommandError(f"it ended without writing the output file {path.name}", said)
+        return CommandError(f"it ended without writing the output file {path.name}", printed)
     if is_stale:
-        return CommandError(f"the output {path.name} is stale: this call did not write it", said)
+        return CommandError(f"the output {path.name} is stale: this call did not write it", printed)
     files = {MODEL_FILE: path.read_bytes()}
     with contextlib.suppress(UsageError):  # the stage reports an invalid file
         for file in open_onnx(path).data_files:

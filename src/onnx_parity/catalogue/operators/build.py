@@ -63,7 +63,7 @@ def built(suite: Suite, case: str) -> tuple[Bundle | None, list[Check]]:
             return None, [link.whole("missing", "This worker does not find the case.")]
         restart_clock()
         with guarded("make"):
-            bundle = _answered(case, recipe.make(), suite)
+            bundle = _bundle_with_outputs(case, recipe.make(), suite)
     except NothingToCheckError as reason:
         return None, [link.whole("skipped", str(reason))]
     except StoreError:
@@ -77,7 +77,7 @@ def built(suite: Suite, case: str) -> tuple[Bundle | None, list[Check]]:
     return with_rewritten(bundle, suite) if loads else bundle, checks
 
 
-def _answered(case: str, contents: Contents, suite: Suite) -> Bundle:
+def _bundle_with_outputs(case: str, contents: Contents, suite: Suite) -> Bundle:
     """Return the case's bundle, running the oracle for any outputs that are not stored."""
     model, batches = copy_of(contents.model), []
     for number, (feeds, outputs) in enumerate(contents.sets):

@@ -138,12 +138,12 @@ def _compare_floats(name: str, want: Array, got: Array, scaled: ScaledTolerance)
         # Values such as 1e5 ± 5 would otherwise hide most of their signal inside the bound.
         bound = np.fmin(bound, bound / 10 + 100 * relative * scale.room(want)).reshape(want.shape)
     bad = np.asarray(error > bound)
-    if tolerance.quantile < 1 and bad.sum() <= spared(bad.size, tolerance):
+    if tolerance.quantile < 1 and bad.sum() <= allowed_outliers(bad.size, tolerance):
         bad = np.asarray(np.isinf(error))  # a quantile never excuses a NaN or an infinity
     return LeafDiff(want, got, bad, error, bound, True, scale, tolerance, relative)
 
 
-def spared(elements: int, tolerance: Tolerance) -> int:
+def allowed_outliers(elements: int, tolerance: Tolerance) -> int:
     """Return how many elements may exceed the bound under the tolerance's quantile."""
     return elements - max(1, math.ceil(round(tolerance.quantile * elements, 6)))
 

@@ -104,13 +104,13 @@ def apply_expectations(
     judged, used = [], set()
     for check in checks:
         if check.status in ("fail", "error"):
-            naming = [entry for entry in entries if entry[3].fullmatch(check.id)]
-            used |= {(name, glob) for name, _, glob, _ in naming}
-            objections = [(name, symptom.objection(check)) for name, symptom, _, _ in naming]
-            if covering := [name for name, objection in objections if objection is None]:
+            matching = [entry for entry in entries if entry[3].fullmatch(check.id)]
+            used |= {(name, glob) for name, _, glob, _ in matching}
+            mismatches = [(name, symptom.objection(check)) for name, symptom, _, _ in matching]
+            if covering := [name for name, objection in mismatches if objection is None]:
                 check = replace(check, status="known", expectation=covering[0])
-            elif objections:
-                name, objection = objections[0]
+            elif mismatches:
+                name, objection = mismatches[0]
                 check = replace(
                     check, message=f"{check.message}{NOT_COVERED}{name!r}, which {objection}."
                 )

@@ -18,12 +18,12 @@ _EMPTY: dict[str, Any] = {
 
 
 def explained_as(
-    check: Check, said: Sequence[str], ruling: tuple[str, str], **details: Any
+    check: Check, sentences: Sequence[str], attribution: tuple[str, str], **details: Any
 ) -> Check:
     """Attach blame and an explanation. `with_reproductions` later saves any `files` detail."""
-    blame, reason = ruling
+    blame, reason = attribution
     whose = "Whose fault is undetermined" if blame == "undetermined" else f"The {blame} is at fault"
-    explanation = {"text": [*said, f"{whose}: {reason}."], **_EMPTY, **details}
+    explanation = {"text": [*sentences, f"{whose}: {reason}."], **_EMPTY, **details}
     return replace(check, blame=blame, explanation=explanation)
 
 
@@ -45,8 +45,8 @@ def with_reproductions(checks: Iterable[Check], keep: Keep | None) -> list[Check
 
 def sentences_of(check: Check) -> list[str]:
     explanation = check.explanation or {}
-    said = list(explanation.get("text", []))
+    sentences = list(explanation.get("text", []))
     if folder := explanation.get("reproduction"):
         private = ", which holds your model and rows" if explanation["holds_users_rows"] else ""
-        said.append(f"Reproduction{private}: {folder}")
-    return said
+        sentences.append(f"Reproduction{private}: {folder}")
+    return sentences

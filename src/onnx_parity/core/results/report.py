@@ -122,9 +122,9 @@ class Report:
             return "<tr>" + "".join(f"<{tag}>{html.escape(t)}</{tag}>" for t in texts) + "</tr>"
 
         rows = [row("th", fields), *(row("td", (getattr(c, f) for f in fields)) for c in checks)]
-        said = (f"Verdict: {self.verdict}, {self.counts}", *self.problems, *self.notes)
+        paragraphs = (f"Verdict: {self.verdict}, {self.counts}", *self.problems, *self.notes)
         return (
-            "".join(f"<p>{html.escape(text)}</p>" for text in said)
+            "".join(f"<p>{html.escape(text)}</p>" for text in paragraphs)
             + f"<table>{''.join(rows)}</table>"
         )
 

@@ -97,17 +97,17 @@ def pack(bundle: Bundle) -> bytes:
     ]
     rewritten = {
         reserializer: {
-            "error": form.error,
-            "skipped": form.skipped,
-            "log": form.log,
-            "failure": form.failure,
-            "error_type": form.error_type,
+            "error": result.error,
+            "skipped": result.skipped,
+            "log": result.log,
+            "failure": result.failure,
+            "error_type": result.error_type,
             "files": {
                 name: add_file(f"reserialized/{n}/{name}", data)
-                for name, data in form.files.items()
+                for name, data in result.files.items()
             },
         }
-        for n, (reserializer, form) in enumerate(bundle.rewritten.items())
+        for n, (reserializer, result) in enumerate(bundle.rewritten.items())
     }
     manifest = {
         "format": FORMAT,
@@ -149,14 +149,14 @@ def unpack(data: bytes, more_rewritten: Mapping[str, RewrittenModel] | None = No
         ]
         rewritten = {
             reserializer: RewrittenModel(
-                {name: archive.read(path) for name, path in form["files"].items()},
-                form["error"],
-                form["skipped"],
-                form.get("log"),
-                form.get("failure", form["error"] and failure_type_in(form["error"])),
-                form.get("error_type"),
+                {name: archive.read(path) for name, path in result["files"].items()},
+                result["error"],
+                result["skipped"],
+                result.get("log"),
+                result.get("failure", result["error"] and failure_type_in(result["error"])),
+                result.get("error_type"),
             )
-            for reserializer, form in manifest["reserialized"].items()
+            for reserializer, result in manifest["reserialized"].items()
         }
         model = archive.read(MODEL_FILE)
     keys = {key: manifest[key] for key in _DESCRIBING if key in manifest}

@@ -10,10 +10,10 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, 
 
 from onnx_parity.core.errors import StoreError, UsageError, describe, redact
 
-_BOUNDED = Config(
+_TIMEOUTS = Config(
     connect_timeout=5, read_timeout=30, retries={"mode": "standard", "max_attempts": 3}
 )
-_REFUSALS = ("AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch")
+_AUTH_ERRORS = ("AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch")
 
 
 class Bucket:
@@ -21,7 +21,7 @@ class Bucket:
         self._bucket, _, prefix = location.removeprefix("s3://").partition("/")
         self._prefix = prefix.strip("/") + "/" if prefix.strip("/") else ""
         try:
-            self._client = boto3.Session().client("s3", config=_BOUNDED)
+            self._client = boto3.Session().client("s3", config=_TIMEOUTS)
         except (BotoCoreError, ValueError) as error:
             raise UsageError(f"Check the AWS_* settings: {describe(error)}") from error
 
@@ -29,21 +29,21 @@ class Bucket:
         return f"s3://{self._bucket}/{self._prefix}{key}"
 
     def read(self, key: str) -> bytes | None:
-        with self._explained("read", key):
+        with self._translating_errors("read", key):
             try:
-                answer = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)
+                response = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)
             except self._client.exceptions.NoSuchKey:
                 return None
-            return bytes(answer["Body"].read())
+            return bytes(response["Body"].read())
 
     def write(self, key: str, data: bytes) -> None:
-        with self._explained("write", key):
+        with self._translating_errors("write", key):
             self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
 
     def children(self, folder: str) -> list[str]:
         prefix = f"{self._prefix}{folder}/"
         keys = []
-        with self._explained("list", folder):
+        with self._translating_errors("list", folder):
             pages = self._client.get_paginator("list_objects_v2")
             for page in pages.paginate(Bucket=self._bucket, Prefix=prefix, Delimiter="/"):
                 keys += [item["Key"] for item in page.get("Contents", [])]
@@ -51,11 +51,11 @@ class Bucket:
         return sorted(key.removeprefix(prefix).rstrip("/") for key in keys)
 
     def remove(self, key: str) -> None:
-        with self._explained("remove", key):
+        with self._translating_errors("remove", key):
             self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
 
     def remove_folder(self, folder: str) -> None:
-        with self._explained("list", folder):
+        with self._translating_errors("list", folder):
             pages = self._client.get_paginator("list_objects_v2")
             found = pages.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}{folder}/")
             keys = [item["Key"] for page in found for item in page.get("Contents", [])]
@@ -68,7 +68,7 @@ class Bucket:
             self.remove(key)
 
     @contextlib.contextmanager
-    def _explained(self, verb: str, key: str) -> Iterator[None]:
+    def _translating_errors(self, verb: str, key: str) -> Iterator[None]:
         failed = f"Cannot {verb} {redact(self.url(key))}:"
         try:
             yield
@@ -77,7 +77,7 @@ class Bucket:
             if code == "NoSuchBucket" or isinstance(error, ParamValidationError):
                 fix = "Create it, or correct ONNX_PARITY_STORE."
                 raise UsageError(f"{failed} there is no such bucket. {fix}") from error
-            if code in _REFUSALS or isinstance(error, NoCredentialsError):
+            if code in _AUTH_ERRORS or isinstance(error, NoCredentialsError):
                 raise UsageError(
                     f"{failed} {code or 'no credentials were found'}. Set AWS_ACCESS_KEY_ID and "
                     "AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, to an identity that may read, write "

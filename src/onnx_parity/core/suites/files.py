@@ -47,12 +47,12 @@ def validated(model: type[Model], values: object, source: str) -> Model:
 def _explain(model: type[BaseModel], problem: Any) -> str:
     location = problem["loc"]
     if problem["type"] == "extra_forbidden":
-        inside = f"In {_spelled(location[:-1])}: " if len(location) > 1 else ""
+        inside = f"In {_format_location(location[:-1])}: " if len(location) > 1 else ""
         return inside + unknown_name("key", location[-1], _keys_at(model, location[:-1]))
-    return f"{_spelled(location)}: {problem['msg'].removeprefix('Value error, ')}."
+    return f"{_format_location(location)}: {problem['msg'].removeprefix('Value error, ')}."
 
 
-def _spelled(location: tuple[str | int, ...]) -> str:
+def _format_location(location: tuple[str | int, ...]) -> str:
     parts = (f" #{part + 1}" if isinstance(part, int) else f".{part}" for part in location)
     return "".join(parts).lstrip(".")
 

@@ -25,7 +25,7 @@ from onnx_parity.core.suites.schema import ExpectationFile, OwnCases, OwnModel, 
 from onnx_parity.core.suites.tools import CPU_POOL, TargetSpec
 
 CONFIGS = Path(configs.__file__).parent
-_ADDED_UP = ("tolerance", "expectation", "catalogues", "exclude", "model", "test_folder", "cut")
+_APPENDED = ("tolerance", "expectation", "catalogues", "exclude", "model", "test_folder", "cut")
 
 
 def builtin_suites() -> list[str]:
@@ -64,12 +64,12 @@ def resolve_suite(
     known_targets = builtin_targets() | release_targets(named) | file.target
     if file.against_installed and not file.requirements:
         raise UsageError(f"{path}: `against_installed` needs `requirements` to compare with.")
-    usual = [
+    default_targets = [
         name
         for name, spec in known_targets.items()
         if (spec.work_pool == CPU_POOL and spec.engine not in EXTRAS) or name in file.target
     ]
-    chosen_targets = usual if file.targets is None else file.targets
+    chosen_targets = default_targets if file.targets is None else file.targets
     chosen_reserializers = list(reserializers) or (
         [*RESERIALIZERS, *file.reserializer] if file.reserializers is None else file.reserializers
     )
@@ -186,7 +186,7 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> SuiteFile:
     if file.extends is None:
         return file.model_copy(update=keys)
     parent = _read_with_parents(_locate(file.extends, path.parent), (*children, path.resolve()))
-    for key in _ADDED_UP:
+    for key in _APPENDED:
         keys[key] = getattr(parent, key) + keys.get(key, [])
     if parent.schedule and "targets" in keys and "schedule" not in keys:
         # Keep only the parent's required globs that match one of this file's targets.

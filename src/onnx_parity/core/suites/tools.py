@@ -40,8 +40,8 @@ class Command(Strict):
     def _require(self, *placeholders: str) -> None:
         text = " ".join([*self.command, *self.env.values()])
         if not any(f"{{{name}}}" in text for name in placeholders):
-            spelled = " or ".join(f"{{{name}}}" for name in placeholders)
-            raise ValueError(f"put {spelled} in `command` or `env`")
+            choices = " or ".join(f"{{{name}}}" for name in placeholders)
+            raise ValueError(f"put {choices} in `command` or `env`")
 
 
 class Releases(Strict):
@@ -133,7 +133,7 @@ class ReserializerSpec(Command):
     output_name: str = "{name}"
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _is_consistent(self) -> Self:
         if bool(self.command) == bool(self.function):
             raise ValueError("give either `command` or `function`")
         for_folders = self.files or self.input_folder or self.output_folder

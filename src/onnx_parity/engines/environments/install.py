@@ -63,7 +63,7 @@ def pinned(requirements: Sequence[str], prereleases: bool, beside: Sequence[str]
     try:
         pins = resolve([*requirements, *beside], *flags, preferred=kept)
     except UnmadeError as error:
-        raise _unmade(requirements, error) from None
+        raise _setup_error(requirements, error) from None
     return [pin for pin in pins if _name(pin) in named or pin not in installed]
 
 
@@ -90,12 +90,12 @@ def make(
                 if wanted:
                     uv("install", "--no-deps", "--compile-bytecode", "--target", draft, *wanted)
             except UnmadeError as error:
-                raise _unmade(requirements, error) from None
+                raise _setup_error(requirements, error) from None
             draft.rename(folder)
     return folder
 
 
-def _unmade(requirements: Sequence[str], error: Exception) -> UnmadeError:
+def _setup_error(requirements: Sequence[str], error: Exception) -> UnmadeError:
     return UnmadeError(
         f"The environment for {' '.join(requirements)} cannot be made: {describe(error, 400)}"
     )
@@ -117,7 +117,7 @@ def verify(folder: Path, requirements: Sequence[str], modules: Sequence[str]) ->
         for module in modules:
             importlib.import_module(module)
     except Exception as error:
-        raise _unmade(requirements, error) from None
+        raise _setup_error(requirements, error) from None
     for name in (canonicalize_name(d.name) for d in metadata.distributions(path=[str(folder)])):
         module = _MODULES.get(name, name.replace("-", "_"))
         file = getattr(sys.modules.get(module), "__file__", None)

@@ -45,8 +45,8 @@ class CommandError(ParityError):
         code: int | None = None,
         failure_type: FailureType = "error",
     ) -> None:
-        last_words = " ".join(output.split())[-300:]
-        super().__init__(what + (f": {last_words}" if last_words else ""))
+        tail = " ".join(output.split())[-300:]
+        super().__init__(what + (f": {tail}" if tail else ""))
         self.log = output[-_KEPT_BYTES:] or None
         self.code, self.failure_type, self.error_type = code, failure_type, what
 

@@ -9,18 +9,18 @@ from collections.abc import Callable, Iterator
 @contextlib.contextmanager
 def held_back() -> Iterator[Callable[[], None]]:
     """Defer SIGINT until the yielded function is called or the block ends, then raise it."""
-    came = threading.Event()
+    interrupted = threading.Event()
 
     def stop_if_asked() -> None:
-        if came.is_set():
+        if interrupted.is_set():
             raise KeyboardInterrupt
 
     if threading.current_thread() is not threading.main_thread():  # it gets no signals
         yield stop_if_asked
         return
-    usual = signal.signal(signal.SIGINT, lambda *_: came.set())
+    previous = signal.signal(signal.SIGINT, lambda *_: interrupted.set())
     try:
         yield stop_if_asked
     finally:
-        signal.signal(signal.SIGINT, usual)
+        signal.signal(signal.SIGINT, previous)
         stop_if_asked()

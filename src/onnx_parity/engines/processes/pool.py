@@ -9,13 +9,13 @@ from onnx_parity.engines.processes.worker import StoppedError, Worker
 
 # Shards already use every core, and one thread makes sums repeatable.
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_ahead: list[Worker] = []
+_prestarted: list[Worker] = []
 
 
 def native_worker(settings: Mapping[str, str] | None = None) -> Worker:
     """Return a worker for training, conversion and inference."""
-    if _ahead and not settings:
-        return _ahead.pop()
+    if _prestarted and not settings:
+        return _prestarted.pop()
     threads = {name: os.environ.get(name, "1") for name in _ONE_THREAD}
     # skl2onnx iterates over sets, so the bytes of an export depend on the hash seed.
     return Worker({**threads, "PYTHONHASHSEED": "0", **(settings or {})})
@@ -25,7 +25,7 @@ def start_ahead(job: Callable[..., object]) -> None:
     """Start the next worker now, so that its imports overlap with the caller's."""
     worker = native_worker()
     worker.start(job.__module__)
-    _ahead.append(worker)
+    _prestarted.append(worker)
 
 
 class WorkerPool:

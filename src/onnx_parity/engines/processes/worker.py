@@ -35,12 +35,12 @@ class StoppedError(ParityError):
 
 class _Process:
     def __init__(self, environment: Mapping[str, str], log: IO[bytes], module: str = "") -> None:
-        self.channel, theirs = Pipe()
+        self.channel, child_end = Pipe()
         lifeline, self._lifeline = os.pipe()
         with tempfile.TemporaryFile() as page:
             page.truncate(board.SIZE)
             self.board = board.Board(page.fileno())
-            passed = (theirs.fileno(), page.fileno(), lifeline)
+            passed = (child_end.fileno(), page.fileno(), lifeline)
             self.popen = subprocess.Popen(
                 [sys.executable, "-P", "-c", _START, *map(str, passed), module],
                 pass_fds=passed,
@@ -50,16 +50,16 @@ class _Process:
                 env=environment,
                 start_new_session=True,  # Ctrl-C reaches the supervisor alone
             )
-        theirs.close()
+        child_end.close()
         os.close(lifeline)
 
     def kill(self, grace: float = 0) -> None:
         """End the process and all that it started. With `grace`, let it clean up first."""
         import psutil  # here, since it would delay the start of every command's worker
 
-        family: list[psutil.Process] = []
+        descendants: list[psutil.Process] = []
         with contextlib.suppress(psutil.Error):
-            family = psutil.Process(self.popen.pid).children(recursive=True)
+            descendants = psutil.Process(self.popen.pid).children(recursive=True)
         try:
             if grace:
                 self.popen.send_signal(signal.SIGINT)
@@ -68,11 +68,11 @@ class _Process:
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.popen.pid, signal.SIGKILL)
-            for member in family:
+            for member in descendants:
                 with contextlib.suppress(psutil.Error):
                     member.kill()
             self.popen.wait()
-            psutil.wait_procs(family, timeout=2)
+            psutil.wait_procs(descendants, timeout=2)
 
     def release(self) -> None:
         self.channel.close()
@@ -110,7 +110,7 @@ class Worker:
             try:
                 process.board.show("")
                 process.channel.send((reference, arguments, faults))
-                return cast(Returned, self._answer(process, step_seconds, on_event))
+                return cast(Returned, self._wait_for_result(process, step_seconds, on_event))
             except TimeoutError:
                 fault = NativeFaultError(
                     f"timed out after {step_seconds or _IMPORT_SECONDS:g} s; "
@@ -158,7 +158,7 @@ class Worker:
             return self._process
 
     @staticmethod
-    def _answer(
+    def _wait_for_result(
         process: _Process, step_seconds: float | None, on_event: Callable[[Any], None] | None
     ) -> Any:
         limit: float | None = _IMPORT_SECONDS
@@ -190,6 +190,6 @@ class Worker:
         )
         end = os.fstat(self._log.fileno()).st_size
         start = max(log_start, end - 2000)
-        said = redact(os.pread(self._log.fileno(), end - start, start).decode(errors="replace"))
-        last_words = " ".join(said.split())[-300:]
-        return NativeFaultError(how + (f": {last_words}" if last_words else ""), "crash", how)
+        printed = redact(os.pread(self._log.fileno(), end - start, start).decode(errors="replace"))
+        tail = " ".join(printed.split())[-300:]
+        return NativeFaultError(how + (f": {tail}" if tail else ""), "crash", how)

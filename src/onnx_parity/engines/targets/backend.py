@@ -13,7 +13,7 @@ from onnx_parity.engines.session import Feeds, Session, UnsupportedError, proto_
 
 
 @contextlib.contextmanager
-def _declining() -> Iterator[None]:
+def _detecting_unsupported() -> Iterator[None]:
     """Raise `UnsupportedError` on a skip. ONNX's BackendIsNotSupposedToImplementIt is one."""
     try:
         yield
@@ -25,13 +25,13 @@ def load(source: Source, spec: TargetSpec) -> Session:
     backend, model = resolve(str(spec.backend)), proto_of(source)
     inputs = [value.name for value in real_inputs(model)]
     names = [value.name for value in model.graph.output]
-    with _declining():
+    with _detecting_unsupported():
         if hasattr(backend, "is_compatible") and not backend.is_compatible(model, "CPU"):
             raise UnsupportedError("its `is_compatible` says no")
         prepared = backend.prepare(model, "CPU")
 
     def run(feeds: Feeds) -> dict[str, object]:
-        with _declining():
+        with _detecting_unsupported():
             outputs = prepared.run([feeds[name] for name in inputs])
         if not isinstance(outputs, list | tuple) or len(outputs) != len(names):
             raise ParityError(f"its `run` must return a list or tuple of {len(names)} outputs")

@@ -21,10 +21,10 @@ def load(source: Source, spec: TargetSpec) -> Session:
         data, path = folder / "test_data_set_0", folder / "model.onnx"
         path.write_bytes(file)
         protos.write_values(data, "input", real_inputs(model), feeds)
-        said = call_program(spec, exchange, folder, folder=folder, model=path, data=data)
+        printed = call_program(spec, exchange, folder, folder=folder, model=path, data=data)
         try:
             return protos.read_values(data, "output", model.graph.output)
         except ValueError as error:
-            raise CommandError(f"it exited with 0, and {error}", said) from None
+            raise CommandError(f"it exited with 0, and {error}", printed) from None
 
     return program_session(run, spec, exchange)

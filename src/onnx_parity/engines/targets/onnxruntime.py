@@ -18,7 +18,7 @@ _LEVELS = {
     "extended": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
     "all": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL,
 }
-_LACKS = re.compile(
+_UNSUPPORTED = re.compile(
     r"Opset \d+ is under development|Unsupported model IR version: \d+"
     r"|\S+ is not a registered function/op|No Op registered for \w+ with domain_version of \d+"
     r"|Batchwise recurrent operations .* are not supported|Unsupported pooling size"
@@ -32,10 +32,10 @@ def is_ort_format(source: Source) -> bool:
     return isinstance(source, bytes) and source[4:8] == b"ORTM"
 
 
-def _raise_if_lacking(error: Exception) -> None:
+def _raise_if_unsupported(error: Exception) -> None:
     if isinstance(error, native.NotImplemented):
         raise UnsupportedError(describe(error)) from error
-    if lacks := _LACKS.search(str(error)):
+    if lacks := _UNSUPPORTED.search(str(error)):
         raise UnsupportedError(f"it says {lacks[0]!r}") from error
     if "Failed to construct locale" in str(error):
         raise UnsupportedError(
@@ -56,8 +56,8 @@ def load(source: Source, spec: TargetSpec, keep_optimized: Path | None = None) -
             entry = "session.optimized_model_external_initializers_"
             options.add_session_config_entry(entry + "file_name", f"{keep_optimized.name}.data")
             options.add_session_config_entry(entry + "min_size_in_bytes", str(1 << 20))
-    form = "ORT" if is_ort_format(source) else "ONNX"  # whatever its suffix
-    options.add_session_config_entry("session.load_model_format", form)
+    model_format = "ORT" if is_ort_format(source) else "ONNX"  # whatever its suffix
+    options.add_session_config_entry("session.load_model_format", model_format)
     options.log_severity_level = _FATAL_ONLY
     chosen = ["CPUExecutionProvider"] if spec.provider is None else providers.attach(options, spec)
     try:
@@ -69,7 +69,7 @@ def load(source: Source, spec: TargetSpec, keep_optimized: Path | None = None) -
             disabled_optimizers=set(spec.disabled_optimizers),
         )
     except Exception as error:
-        _raise_if_lacking(error)
+        _raise_if_unsupported(error)
         raise
     names = [output.name for output in session.get_outputs()]
     is_raw = ort_values.needs_raw(session)
@@ -80,7 +80,7 @@ def load(source: Source, spec: TargetSpec, keep_optimized: Path | None = None) -
                 ort_values.run_raw(session, feeds) if is_raw else session.run(None, dict(feeds))
             )
         except Exception as error:
-            _raise_if_lacking(error)
+            _raise_if_unsupported(error)
             raise
         return dict(zip(names, map(ort_values.dense, outputs), strict=True))
 

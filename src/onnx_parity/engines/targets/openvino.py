@@ -14,7 +14,7 @@ from onnx_parity.core.plugins import extra
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.session import Feeds, Session, UnsupportedError, proto_of
 
-_SAYS_SO = re.compile(
+_UNSUPPORTED = re.compile(
     r"No conversion rule found for operations: [^\n]+"
     r"|[^\n:.]{0,80}(?i:unsupported|not supported|only supported"
     r"|(?:doesn't|does not) support|not implemented)[^\n]{0,80}"
@@ -37,7 +37,7 @@ def load(source: Source, spec: TargetSpec) -> Session:
     try:
         compiled = _core().compile_model(_core().read_model(source), "CPU", settings)
     except RuntimeError as error:
-        if found := _SAYS_SO.search(str(error)):
+        if found := _UNSUPPORTED.search(str(error)):
             raise UnsupportedError(f"it says {found[0].strip()!r}") from error
         raise
     request, order = compiled.create_infer_request(), [value.name for value in inputs]

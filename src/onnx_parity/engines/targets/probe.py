@@ -26,20 +26,20 @@ def load(source: Source, spec: TargetSpec) -> Session:
 
     def run(feeds: Feeds, folder: Path) -> dict[str, object]:
         path, outputs = folder / "model.onnx", {}
-        onnx.save(_baked(model, feeds), path)
+        onnx.save(_with_constant_inputs(model, feeds), path)
         for number, value in enumerate(model.graph.output):
             like = (exchange.like or {}).get(value.name)
             if like is None or kind_of(like) == "string":
                 raise ParityError(f"a probe needs the expected shape of {value.name}, and has none")
             raw = folder / f"output_{number}.raw"
-            said = call_program(spec, exchange, folder, model=path, name=value.name, output=raw)
-            outputs[value.name] = _read_raw(raw, value.name, like, said)
+            printed = call_program(spec, exchange, folder, model=path, name=value.name, output=raw)
+            outputs[value.name] = _read_raw(raw, value.name, like, printed)
         return dict(outputs)
 
     return program_session(run, spec, exchange)
 
 
-def _baked(model: onnx.ModelProto, feeds: Feeds) -> onnx.ModelProto:
+def _with_constant_inputs(model: onnx.ModelProto, feeds: Feeds) -> onnx.ModelProto:
     baked = copy_of(model)
     del baked.graph.input[:]
     baked.graph.initializer.extend(onnx.numpy_helper.from_array(v, n) for n, v in feeds.items())
@@ -47,12 +47,12 @@ def _baked(model: onnx.ModelProto, feeds: Feeds) -> onnx.ModelProto:
     return baked
 
 
-def _read_raw(file: Path, name: str, like: Array, said: str) -> Array:
+def _read_raw(file: Path, name: str, like: Array, printed: str) -> Array:
     if not file.is_file():
-        raise CommandError(f"it exited with 0, and wrote no file for the output {name}", said)
+        raise CommandError(f"it exited with 0, and wrote no file for the output {name}", printed)
     size, wanted = file.stat().st_size, len(protos.to_raw(like))
     if size != wanted:
         expected = f"{like.dtype} {list(like.shape)} takes {wanted}"
-        raise CommandError(f"it wrote {size} bytes for the output {name}, and {expected}", said)
+        raise CommandError(f"it wrote {size} bytes for the output {name}, and {expected}", printed)
     data_type = onnx.helper.np_dtype_to_tensor_dtype(like.dtype)
     return protos.from_raw(file.read_bytes(), data_type, like.shape)

@@ -20,7 +20,7 @@ _LACKS_OPERATOR = re.compile(r"(?:No registered implementation for operator|Node
 
 
 @contextlib.contextmanager
-def _declining() -> Iterator[None]:
+def _detecting_unsupported() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:  # NotImplementedError is one
@@ -34,11 +34,11 @@ def _declining() -> Iterator[None]:
 def load(source: Source, spec: TargetSpec, extra: list[type[OpRun]] | None = None) -> Session:
     model = proto_of(source)
     _sort_functions(model)
-    with _declining():
+    with _detecting_unsupported():
         evaluator = ReferenceEvaluator(model, new_ops=extra)
 
     def run(feeds: Feeds) -> dict[str, object]:
-        with _declining(), np.errstate(all="ignore"):
+        with _detecting_unsupported(), np.errstate(all="ignore"):
             outputs = evaluator.run(None, dict(feeds))
         return dict(zip(evaluator.output_names, outputs, strict=True))
 

@@ -16,7 +16,7 @@ from onnx_parity.core.plugins import extra
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.session import Feeds, Session, UnsupportedError, proto_of
 
-_SAYS_SO = re.compile(
+_UNSUPPORTED = re.compile(
     r"Unimplemented\(\w+\)|(?i:(?:unsupported|not supported|not implemented)[^\n]{0,80})"
 )
 _TYPES = {"float": "f", "int": "i", "uint": "u"}
@@ -50,10 +50,10 @@ def load(source: Source, spec: TargetSpec) -> Session:
             outputs = runnable(tuple(map(_fact, arrays))).run(arrays)
             return {name: _array(tract, out) for name, out in zip(names, outputs, strict=True)}
         except tract.TractError as error:
-            said = str(error).partition("Stack backtrace:")[0]
-            if "panicked" not in said and (found := _SAYS_SO.search(said)):
+            message = str(error).partition("Stack backtrace:")[0]
+            if "panicked" not in message and (found := _UNSUPPORTED.search(message)):
                 raise UnsupportedError(f"it says {found[0]!r}") from error
-            raise ParityError(" ".join(said.split())) from None
+            raise ParityError(" ".join(message.split())) from None
 
     return Session(run)
 

@@ -70,7 +70,7 @@ def _start(
 
 
 def _delimiter(file: TextIO, columns: Sequence[Column], names: list[str] | None) -> str:
-    def merit(delimiter: str) -> tuple[int, bool, float, bool]:
+    def score(delimiter: str) -> tuple[int, bool, float, bool]:
         rows = _head(file, delimiter)
         named, start, _ = _start(rows, columns, names)
         width = len(rows[start][1]) if rows else 0
@@ -83,7 +83,7 @@ def _delimiter(file: TextIO, columns: Sequence[Column], names: list[str] | None)
             (delimiter != ",") == (width > 1),
         )
 
-    return max(_DELIMITERS, key=merit)
+    return max(_DELIMITERS, key=score)
 
 
 def read_delimited(
@@ -117,7 +117,7 @@ def read_delimited(
     ]
     mark, known = options.decimal, frozenset().union(*(column.known for column in columns))
     while batch:
-        batch = [row for row in batch if row[1] != header and not _says_nothing(row[1], known)]
+        batch = [row for row in batch if row[1] != header and not _is_blank(row[1], known)]
         _check_widths(batch, width)
         cells = ((line, row[at]) for line, row in batch for at in numeric)
         if mark is None and any(
@@ -132,7 +132,7 @@ def read_delimited(
         batch = list(itertools.islice(rows, size))
 
 
-def _says_nothing(cells: Sequence[str], known: frozenset[str]) -> bool:
+def _is_blank(cells: Sequence[str], known: frozenset[str]) -> bool:
     """Whether a row is blank, or only a separator such as dashes under the header."""
     return len(cells) > 1 and all(
         not cell.strip(" -–—=") and cell not in known - {""} for cell in cells

@@ -11,7 +11,7 @@ from onnx_parity.reporting.mlflow.charts import as_key
 
 ERROR_OF = "error."
 _CHANGES = ("new", "failing", "fixed", "drifted", "flaky", "added")
-_TOO_DEEP = ("explanation", "points")  # too nested for a table; the report shows them
+_NESTED_FIELDS = ("explanation", "points")  # too nested for a table; the report shows them
 
 
 def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, float]:
@@ -79,7 +79,7 @@ def parameters(run: RunInfo) -> dict[str, str]:
 
 
 def results_table(checks: Sequence[Check]) -> dict[str, list[Any]]:
-    columns = {f: list(map(attrgetter(f), checks)) for f in FIELDS if f not in _TOO_DEEP}
+    columns = {f: list(map(attrgetter(f), checks)) for f in FIELDS if f not in _NESTED_FIELDS}
     return {
         field: list(map(_cell, column)) if {dict, list, tuple} & set(map(type, column)) else column
         for field, column in columns.items()

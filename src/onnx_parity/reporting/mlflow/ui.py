@@ -41,7 +41,7 @@ def serve(port: int | None) -> None:
     }
     server = subprocess.Popen(command, env=os.environ | settings)
     deadline = time.monotonic() + _START_SECONDS
-    while not _answers(f"{base}/health"):
+    while not _responds(f"{base}/health"):
         if server.poll() is not None or time.monotonic() > deadline:
             raise ParityError("MLflow's server did not start.")
         time.sleep(0.2)
@@ -60,7 +60,7 @@ def _free_port(wanted: int | None) -> int:
     raise UsageError(f"Cannot listen on port {wanted}. Choose another with --port.")
 
 
-def _answers(url: str) -> bool:
+def _responds(url: str) -> bool:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with contextlib.suppress(OSError), direct.open(url, timeout=2):
         return True

@@ -25,14 +25,14 @@ def bisect(
     bad: str,
     between: Callable[[], tuple[list[str], list[str]]],
     trial: Trial,
-    tell: Callable[[str, str], None],
+    on_result: Callable[[str, str], None],
 ) -> Outcome:
-    before, after = _at_an_end(trial, good, "--good"), _at_an_end(trial, bad, "--bad")
+    before, after = _try_endpoint(trial, good, "--good"), _try_endpoint(trial, bad, "--bad")
     followed = next((c for c in after if c.fails and _finding(c, before) == "good"), None)
     if followed is None:
         raise UsageError(_why_not(good, bad, before, after))
-    tell(good, "good")
-    tell(bad, f"bad: {followed.id}: {followed.message}")
+    on_result(good, "good")
+    on_result(bad, f"bad: {followed.id}: {followed.message}")
     releases, absent = between()
     skipped = dict.fromkeys(absent, "It has no wheel for this machine, or was withdrawn.")
     while releases:
@@ -44,7 +44,7 @@ def bisect(
             why = "It fails in another way, or does not get that far."
         except UnmadeError as error:
             finding, why = None, str(error)
-        tell(release, finding or f"skipped. {why}")
+        on_result(release, finding or f"skipped. {why}")
         if finding == "good":
             good, releases = release, releases[position + 1 :]
         elif finding == "bad":
@@ -55,7 +55,7 @@ def bisect(
     return Outcome(followed, good, bad, skipped)
 
 
-def _at_an_end(trial: Trial, release: str, flag: str) -> Sequence[Check]:
+def _try_endpoint(trial: Trial, release: str, flag: str) -> Sequence[Check]:
     try:
         return trial(release)
     except UnmadeError as error:
@@ -82,6 +82,8 @@ def _why_not(good: str, bad: str, before: Sequence[Check], after: Sequence[Check
     if not any(check.rows is not None for check in before):
         return f"Nothing runs on {good}: {before[0].message} Give another --good."
     if failing := next((check for check in after if check.fails), None):
-        said = f"{failing.id}: {failing.message}"
-        return f"What fails on {bad} does not pass on {good} either. {said} Give an older --good."
+        failure = f"{failing.id}: {failing.message}"
+        return (
+            f"What fails on {bad} does not pass on {good} either. {failure} Give an older --good."
+        )
     return f"Nothing fails on {bad}. Give another --bad, or inputs that show the fault."

@@ -13,7 +13,7 @@ LOOK_BACK = 10  # complete runs
 _FLIPS = 3  # breaking once and being fixed is two
 _DRIFT = 10
 _FLOAT32_STEP, _FLOAT64_STEP = 1.2e-7, 2.3e-16
-_SLOWER, _NOTICEABLE_SECONDS, _NIGHTS_FOR_A_NORM = 3, 0.002, 3
+_SLOWER, _NOTICEABLE_SECONDS, _NIGHTS_FOR_A_MEDIAN = 3, 0.002, 3
 
 
 def with_changes(report: Report, baseline: Report, nights: Sequence[Night]) -> Report:
@@ -106,7 +106,7 @@ def _slower(tonight: Night, nights: Sequence[Night]) -> Iterator[str]:
     for target, latencies in tonight.latencies.items():
         for case, seconds in latencies.items():
             past = [s for night in alike if (s := night.latencies.get(target, {}).get(case))]
-            if len(past) > _NIGHTS_FOR_A_NORM:
+            if len(past) > _NIGHTS_FOR_A_MEDIAN:
                 usual = statistics.median(past[1:])
                 if min(seconds, past[0]) > max(_SLOWER * usual, usual + _NOTICEABLE_SECONDS):
                     times = f"{seconds * 1e3:.3g} ms, usually {usual * 1e3:.3g} ms"

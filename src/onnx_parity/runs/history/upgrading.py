@@ -13,8 +13,10 @@ _AS_BEFORE = "fails alike on the installed releases"
 def against_installed(report: Report, installed: Report) -> Report:
     """Fail only what the upgrade breaks. Checks missing from `installed` are missing here too."""
     before = {check.id: check for check in installed.checks}
-    sound = {check.link for check in installed.checks if check.status in ("pass", "warn")}
-    checks = [_judged(check, before.get(check.id), check.link in sound) for check in report.checks]
+    passing = {check.link for check in installed.checks if check.status in ("pass", "warn")}
+    checks = [
+        _judged(check, before.get(check.id), check.link in passing) for check in report.checks
+    ]
     had_failed = [replace(c, status="known") if c.fails else c for c in installed.checks]
     report = with_changes(
         replace(report, checks=tuple(checks)), replace(installed, checks=tuple(had_failed)), []

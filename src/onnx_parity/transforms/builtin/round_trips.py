@@ -16,9 +16,9 @@ _LARGEST_SHAPE = 16
 _SIZES_FROM = {"OneHot": 1, "Range": 0, "Resize": 1, "Upsample": 1}  # inputs that may be floats
 
 
-def _through(form: str) -> Callable[[Path, Path], None]:
+def _through(format_name: str) -> Callable[[Path, Path], None]:
     def round_trip(source: Path, target: Path) -> None:
-        serializer = onnx.serialization.registry.get(form)
+        serializer = onnx.serialization.registry.get(format_name)
         written = serializer.serialize_proto(onnx.load(source))
         onnx.save(serializer.deserialize_proto(written, onnx.ModelProto()), target)
 
@@ -56,5 +56,5 @@ def _onnx_ir(source: Path, target: Path) -> None:
     onnx_ir.save(onnx_ir.load(source), target)
 
 
-for _form in ("protobuf", "textproto", "json", "onnxtxt"):
-    register(_form)(_through(_form))
+for _format in ("protobuf", "textproto", "json", "onnxtxt"):
+    register(_format)(_through(_format))

@@ -20,8 +20,8 @@ from onnx_parity.verify.causes.neighbours import (
 from onnx_parity.verify.causes.rounding import Rounding, find_noise
 from onnx_parity.verify.causes.widths import find_by_float64
 
-_PATIENCE = 6  # tie-breaks to try before concluding that no remaining difference is a tie
-_CROWD = 5  # with more distinct tied outputs than this, accept any within their range
+_MIN_TIE_BREAKS = 6  # tie-breaks to try before concluding that no remaining difference is a tie
+_MANY_TIES = 5  # with more distinct tied outputs than this, accept any within their range
 
 
 @dataclass(frozen=True)
@@ -57,20 +57,20 @@ def gather_evidence(findings: Findings, feeds: Feeds, evidence: Evidence) -> Non
 
 
 def _find_ties(findings: Findings, evidence: Evidence) -> None:
-    answers, hopeful = [], False
+    answers, promising = [], False
     for answer in evidence.tie_breaks:
         answers.append(answer)
         findings.explain_where_equal(answer, "tie")
         for name, leaf in findings.unexplained():
             findings.tied[name] |= gap(leaf, leaf.expected, answer.get(name)) > leaf.bound
-            hopeful |= bool((findings.tied[name] & findings.elements(name, "wrong")).any())
-        if not findings.open_count or (len(answers) >= _PATIENCE and not hopeful):
+            promising |= bool((findings.tied[name] & findings.elements(name, "wrong")).any())
+        if not findings.open_count or (len(answers) >= _MIN_TIE_BREAKS and not promising):
             return
-    for name, leaf in findings.unexplained() if len(answers) > _CROWD else ():
-        findings.explain(name, _in_a_crowd(leaf, np.array([a[name] for a in answers])), "tie")
+    for name, leaf in findings.unexplained() if len(answers) > _MANY_TIES else ():
+        findings.explain(name, _among_many_ties(leaf, np.array([a[name] for a in answers])), "tie")
 
 
-def _in_a_crowd(leaf: LeafDiff, answers: Array) -> Array:
+def _among_many_ties(leaf: LeafDiff, answers: Array) -> Array:
     """Return where tied outputs are too many to enumerate, and the actual one is among them."""
     if leaf.is_float:
         among = (answers.min(axis=0) <= leaf.actual) & (leaf.actual <= answers.max(axis=0))
@@ -79,4 +79,4 @@ def _in_a_crowd(leaf: LeafDiff, answers: Array) -> Array:
     else:
         return np.zeros_like(leaf.bad)
     ordered = np.sort(answers, axis=0)
-    return np.asarray(among & ((ordered[1:] != ordered[:-1]).sum(axis=0) >= _CROWD))
+    return np.asarray(among & ((ordered[1:] != ordered[:-1]).sum(axis=0) >= _MANY_TIES))

@@ -65,10 +65,10 @@ class Findings:
             self.explain(name, apart <= self.allowance(name), cause)
 
 
-def consult(witness: Function | None, feeds: Feeds) -> Leaves | None:
+def consult(function: Function | None, feeds: Feeds) -> Leaves | None:
     """Return the outputs, or None if there is no function or the call fails."""
     try:
-        return None if witness is None else witness(feeds)
+        return None if function is None else function(feeds)
     except Exception:
         return None
 

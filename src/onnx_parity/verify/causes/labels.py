@@ -49,13 +49,13 @@ def explain_labels(
         if margins is not None:
             margins = margins.reshape(*rows, -1)
             slack = FLOAT32_BOUND * np.fmax(np.abs(margins), scale_of(margins).whole)
-            seeming = within & (codes == code_of("tie"))
-            seeming &= ~_could_flip(label, classes, margins, slack)
+            false_tie = within & (codes == code_of("tie"))
+            false_tie &= ~_could_flip(label, classes, margins, slack)
             saturated = (np.abs(margins) > _SATURATED).sum(axis=1) >= 2
             # A sigmoid of a modest margin is never zero: such probabilities are clipped by design.
             saturated &= not ((values == 0) & (np.abs(margins) < 3 * _SATURATED)).any()
-            findings.explain(name, (seeming.T & saturated).T, "precision")
-            within &= ~seeming
+            findings.explain(name, (false_tie.T & saturated).T, "precision")
+            within &= ~false_tie
         # Lost precision is reported on the scores themselves, so for the label it is a tie.
         tied = within & label.bad & (codes <= code_of("precision"))
         findings.codes[name][tied] = code_of("tie")

@@ -136,11 +136,11 @@ def find_boundaries(
             given = [gap(leaf, leaf.actual, side.get(name)) <= limit for side in theirs]
             possible = ~findings.tied[name] | given[0] | given[1]
             findings.explain(name, agrees[name] & jumps[name] & possible, "boundary")
-        hopeful = any(
+        promising = any(
             (findings.elements(name, "wrong") & (agrees[name] | jumps[name])).any()
             for name in agrees
         )
-        if not findings.open_count or (index and not hopeful):
+        if not findings.open_count or (index and not promising):
             return
 
 
@@ -154,13 +154,13 @@ def find_boundaries_from_one_side(
     for index in range(_PAIRS):
         above, below = (consult(reference, side) or {} for side in around.pair(index))
         beyond = consult(reference, around.pair(index, reach=2)[0]) or {}
-        hopeful = False
+        promising = False
         for name, leaf in findings.unexplained():
             jumps = _jumps(findings, name, above, below, beyond)
             for side in (above, below):
                 limit = np.minimum(findings.allowance(name), leaf.error / 4)
                 same = gap(leaf, leaf.actual, side.get(name)) <= limit
                 findings.explain(name, jumps & same, "boundary")
-            hopeful |= bool((jumps & findings.elements(name, "wrong")).any())
-        if not findings.open_count or (index > 1 and not hopeful):
+            promising |= bool((jumps & findings.elements(name, "wrong")).any())
+        if not findings.open_count or (index > 1 and not promising):
             return

@@ -83,14 +83,14 @@ def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) ->
         for seed in range(round_ * _ROUND, (round_ + 1) * _ROUND):
             side, plain = sides[seed % 2]
             # Use another seed than the weights: equal jitter in an input and its offset cancels.
-            shake = functools.partial(variants.jittered, rng=np.random.default_rng([seed, 1]))
-            shaken = consult(rounding.jittered(seed), each_float(side, shake)) or {}
+            jitter = functools.partial(variants.jittered, rng=np.random.default_rng([seed, 1]))
+            noisy = consult(rounding.jittered(seed), each_float(side, jitter)) or {}
             for name, leaf in findings.unexplained():
-                moved = gap(leaf, plain.get(name), shaken.get(name))
+                moved = gap(leaf, plain.get(name), noisy.get(name))
                 # At a tie, jitter swaps neighbours, which explains only the outputs it produces.
                 tied = findings.tied[name]
                 noise[name] = np.fmax(noise[name], np.where(tied, 0.0, MARGIN * moved))
-                given = np.fmin(*(gap(leaf, leaf.actual, run.get(name)) for run in (plain, shaken)))
+                given = np.fmin(*(gap(leaf, leaf.actual, run.get(name)) for run in (plain, noisy)))
                 swapped = tied & (moved > leaf.bound) & (given <= findings.allowance(name))
                 findings.explain(
                     name, swapped | (error_size(leaf) <= leaf.bound + noise[name]), "precision"
@@ -98,10 +98,10 @@ def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) ->
             if not findings.open_count:
                 return
         # A near tie flips in only some runs, so use every round if few elements remain.
-        hopeful = any(
+        promising = any(
             findings.elements(name, "wrong").mean() < _FEW
             or (findings.elements(name, "wrong") & (leaf.error <= 10 * noise[name])).any()
             for name, leaf in findings.unexplained()
         )
-        if findings.open_count == before and not hopeful:
+        if findings.open_count == before and not promising:
             return

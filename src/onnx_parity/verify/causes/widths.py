@@ -29,13 +29,15 @@ def find_by_float64(
     if not findings.open_count:
         return
     # The reference evaluator is slow on trees, so try a few rows before running them all.
-    cures = functools.partial(_wider_cures, findings, feeds, rounding, wide_oracle, oracle is None)
-    rows = _some_open_rows(findings, feeds)
-    if (not rows or cures(rows)) and findings.open_count:
-        cures(None)
+    explain_rows = functools.partial(
+        _explain_in_float64, findings, feeds, rounding, wide_oracle, oracle is None
+    )
+    rows = _some_unexplained_rows(findings, feeds)
+    if (not rows or explain_rows(rows)) and findings.open_count:
+        explain_rows(None)
 
 
-def _some_open_rows(findings: Findings, feeds: Feeds) -> list[int]:
+def _some_unexplained_rows(findings: Findings, feeds: Feeds) -> list[int]:
     """Return a few rows with an unexplained element, or none if the outputs are not by row."""
     sizes = {np.shape(value)[:1] for value in feeds.values() if isinstance(value, np.ndarray)}
     shapes = [leaf.bad.shape for _, leaf in findings.unexplained()]
@@ -46,7 +48,7 @@ def _some_open_rows(findings: Findings, feeds: Feeds) -> list[int]:
     return list(np.flatnonzero(rows)[:_TRIAL_ROWS].tolist())
 
 
-def _wider_cures(
+def _explain_in_float64(
     findings: Findings,
     feeds: Feeds,
     rounding: Rounding,
@@ -56,11 +58,11 @@ def _wider_cures(
 ) -> bool:
     """Run the graph in both widths on `rows`, or on all. Tell whether that explained anything."""
 
-    def run(witness: Function | None, given: Feeds) -> Leaves:
+    def run(function: Function | None, given: Feeds) -> Leaves:
         if rows is None:
-            return consult(witness, given) or {}
+            return consult(function, given) or {}
         whole = {}
-        for name, part in (consult(witness, {k: v[rows] for k, v in given.items()}) or {}).items():
+        for name, part in (consult(function, {k: v[rows] for k, v in given.items()}) or {}).items():
             if name in findings.codes and part.shape[1:] == findings.codes[name].shape[1:]:
                 # The other rows get the same value in both widths, which is evidence of nothing.
                 whole[name] = findings.diff.leaves[name].actual.astype(

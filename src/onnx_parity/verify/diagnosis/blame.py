@@ -30,22 +30,22 @@ def rule_on(failed: FailedCheck, *, can_run: bool) -> Ruling:
 
     on_device = candidate.spec.provider is not None
     if other is not None and not is_two_files and same(failed.oracle, expected):
-        said = f"{other.label} and the oracle agree on this file"
-        return "device" if on_device else "runtime", said
+        reason = f"{other.label} and the oracle agree on this file"
+        return "device" if on_device else "runtime", reason
     if candidate.spec.engine == WITNESS:
         return "undetermined", "nothing shows which of the two is right"
     witness, actual = answer(on_witness(candidate)), answer(candidate) if can_run else None
     if same(expected, witness):
         if failed.check.cause in ("precision", "boundary") and failed.against_source:
             return "undetermined", f"{WITNESS} rounds otherwise and agrees, which may be luck"
-        said = f"on the same file {WITNESS} agrees with {failed.reference_name}"
-        return "device" if on_device else "runtime", said
+        reason = f"on the same file {WITNESS} agrees with {failed.reference_name}"
+        return "device" if on_device else "runtime", reason
     if witness is None:
         return _NO_WITNESS
     if is_two_files or failed.against_source:
         if same(witness, actual) or (actual and failed.check.cause in ("precision", "boundary")):
-            said = f"on two engines the file differs from {failed.reference_name}"
-            return "reserializer" if is_two_files else "converter", said
+            reason = f"on two engines the file differs from {failed.reference_name}"
+            return "reserializer" if is_two_files else "converter", reason
     elif other is not None and same(witness, actual) and other.spec.engine != WITNESS:
         return (
             "runtime",

@@ -51,7 +51,7 @@ def _without_a_model(check: Check) -> Check:
 
 
 def _explain(whole: FailedCheck) -> Check:
-    check, failed, said = whole.check, whole, []
+    check, failed, sentences = whole.check, whole, []
     can_run = check.rows is not None
     diff = step = smallest = optimizer = None
     location = Location("")
@@ -65,49 +65,54 @@ def _explain(whole: FailedCheck) -> Check:
             return explained_as(check, [text], ("undetermined", "the failure does not repeat"))
         with _attempt(check, "optimizer"):
             optimizer = blame_optimizer(failed)
-    ruling: Ruling = ("undetermined", "the search for a witness did not finish")
+    attribution: Ruling = ("undetermined", "the search for a witness did not finish")
     if check.kind == "file":
-        ruling = ("converter" if check.stage == "export" else "reserializer", "the file is invalid")
+        attribution = (
+            "converter" if check.stage == "export" else "reserializer",
+            "the file is invalid",
+        )
     elif optimizer:
-        ruling = ("runtime", "with its optimizer off, the two agree")
+        attribution = ("runtime", "with its optimizer off, the two agree")
     else:
         with _attempt(check, "blame"):
             # The oracle's outputs are for the original rows. Otherwise use the faster shrunk input.
-            ruling = rule_on(whole if whole.oracle else failed, can_run=can_run)
+            attribution = rule_on(whole if whole.oracle else failed, can_run=can_run)
     if diff is not None:
         with _attempt(check, "step"):
             step = failed.find_step(failed.feeds) if failed.find_step else None
         with _attempt(check, "node"):
-            if other := _counterpart(failed, ruling, optimizer):
-                location = locate(failed, other, _witnesses(failed, other))
+            if other := _counterpart(failed, attribution, optimizer):
+                location = locate(failed, other, _extra_runners(failed, other))
     if step:
-        said.append(f'First differs at step "{step}".')
+        sentences.append(f'First differs at step "{step}".')
     if location.text:
-        said.append(location.text)
+        sentences.append(location.text)
     if optimizer or location.vanished:
-        said.append(optimizer or "That points to an optimizer.")
+        sentences.append(optimizer or "That points to an optimizer.")
     if smallest:
-        said.append(f"Smallest input: {smallest}.")
+        sentences.append(f"Smallest input: {smallest}.")
     is_users = check.case.startswith(OWN_CASES)
     details: dict[str, Any] = {"smallest_input": smallest, "values": list(location.table)}
     with _attempt(check, "reproduction"):
-        details["files"] = reproduction(failed, diff, location.piece, said, is_users)
+        details["files"] = reproduction(failed, diff, location.piece, sentences, is_users)
     check = replace(check, step=step, node=location.node)
-    return explained_as(check, said, ruling, holds_users_rows=is_users, **details)
+    return explained_as(check, sentences, attribution, holds_users_rows=is_users, **details)
 
 
-def _counterpart(failed: FailedCheck, ruling: Ruling, optimizer: str | None) -> OnnxRunner | None:
+def _counterpart(
+    failed: FailedCheck, attribution: Ruling, optimizer: str | None
+) -> OnnxRunner | None:
     """Return a runner with the expected outputs, to compare with node by node, or None."""
     if failed.reference_file is not None:
         return failed.reference_file
     if optimizer:
         return replace(failed.candidate.with_settings(optimization="none"), label="unoptimized")
-    is_sided = ruling[0] in ("runtime", "device") or not failed.against_source
+    may_be_engine = attribution[0] in ("runtime", "device") or not failed.against_source
     witness = on_witness(failed.candidate)
-    return witness if is_sided and failed.diff(witness).agrees else None
+    return witness if may_be_engine and failed.diff(witness).agrees else None
 
 
-def _witnesses(failed: FailedCheck, other: OnnxRunner) -> list[OnnxRunner]:
+def _extra_runners(failed: FailedCheck, other: OnnxRunner) -> list[OnnxRunner]:
     suite, candidate = failed.comparison.suite, failed.candidate
     names = [name for name in (BASELINE, *suite.witnesses) if name != WITNESS]
     sides = [candidate.on(name, suite.known_targets[name]) for name in names]

@@ -46,7 +46,7 @@ class Location:
     vanished: bool = False
 
 
-def locate(failed: FailedCheck, other: OnnxRunner, witnesses: Sequence[OnnxRunner]) -> Location:
+def locate(failed: FailedCheck, other: OnnxRunner, extra_runners: Sequence[OnnxRunner]) -> Location:
     traces = _Traces(failed, other)
     finals = {value.name for value in failed.candidate.model.graph.output}
     diff = failed.between(
@@ -61,7 +61,7 @@ def locate(failed: FailedCheck, other: OnnxRunner, witnesses: Sequence[OnnxRunne
     # One engine gives identical bits for identical nodes, so there any change is a clue.
     same_target = other.spec == failed.candidate.spec
     for tolerance in [failed.tolerance, BITWISE] if same_target else [failed.tolerance]:
-        if location := traces.search(nodes, tolerance, witnesses):
+        if location := traces.search(nodes, tolerance, extra_runners):
             return location
     return Location("No node diverges alone: small differences add up along the graph.")
 
@@ -87,7 +87,7 @@ class _Traces:
         theirs, tolerance = tracing.by_value(self.theirs), self._failed.tolerance
         if self._is_one_file:
             return theirs
-        makers = [
+        producers = [
             {name: node.op_type for node in side.model.graph.node for name in node.output}
             for side in (self._side, self._other)
         ]
@@ -97,7 +97,7 @@ class _Traces:
             if [leaf.shape for leaf in twin.values()] != [leaf.shape for leaf in ours.values()]:
                 twin = {}
             # Exporters number their values, so one name can mean another thing in each file.
-            if "" in ours and makers[0].get(name) != makers[1].get(name):
+            if "" in ours and producers[0].get(name) != producers[1].get(name):
                 equal = next(tracing.equals_of(ours[""], self.theirs, tolerance), None)
                 if equal is not None:
                     twin = {"": self.theirs[equal].reshape(ours[""].shape).astype(ours[""].dtype)}
@@ -110,7 +110,7 @@ class _Traces:
         self,
         nodes: Sequence[onnx.NodeProto],
         tolerance: ScaledTolerance,
-        witnesses: Sequence[OnnxRunner],
+        extra_runners: Sequence[OnnxRunner],
     ) -> Location | None:
         rows: list[tuple[onnx.NodeProto, str, str]] = []
         found: tuple[int, Piece] | None = None
@@ -135,7 +135,7 @@ class _Traces:
         text = f'First differs at node "{tracing.name_of(first)}" ({first.op_type}).'
         if len(suspects) > 1:
             text += f" It is the first of {len(suspects)} that the other file has no values for."
-        table = self._table(rows[max(position - 1, 0) :], witnesses)
+        table = self._table(rows[max(position - 1, 0) :], extra_runners)
         return Location(text, tracing.name_of(first), table, piece)
 
     def _isolated(
@@ -157,13 +157,13 @@ class _Traces:
         return None if diff.agrees else Piece(piece, feeds, expected, diff)
 
     def _table(
-        self, rows: Sequence[tuple[onnx.NodeProto, str, str]], witnesses: Sequence[OnnxRunner]
+        self, rows: Sequence[tuple[onnx.NodeProto, str, str]], extra_runners: Sequence[OnnxRunner]
     ) -> list[dict[str, Any]]:
         columns = {self._side.label: self._values}
-        for witness in witnesses:
+        for runner in extra_runners:
             with contextlib.suppress(Exception):
-                columns[witness.label] = tracing.by_value(
-                    tracing.trace(witness, self._failed.feeds, self.ours)
+                columns[runner.label] = tracing.by_value(
+                    tracing.trace(runner, self._failed.feeds, self.ours)
                 )
         table = []
         for node, name, finding in rows:
@@ -196,5 +196,5 @@ class _Traces:
 
 def _error(diff: Diff) -> float | None:
     """Return the largest error, or None if it has no size: a shape, a NaN or a string differs."""
-    endless = diff.mismatches or any(np.isinf(leaf.error).any() for leaf in diff.leaves.values())
-    return None if endless else measures.max_abs_error(diff) or 0.0
+    unbounded = diff.mismatches or any(np.isinf(leaf.error).any() for leaf in diff.leaves.values())
+    return None if unbounded else measures.max_abs_error(diff) or 0.0

@@ -28,34 +28,34 @@ _PASSES = """
 def blame_optimizer(failed: FailedCheck) -> str | None:
     """Describe the optimization that causes the difference, on either side, or return None."""
     candidate, other, feeds = failed.candidate, failed.reference_file, failed.feeds
-    said = _examine(candidate, lambda side: failed.diff(side).agrees)
-    if said is None and other is not None:
+    message = _examine(candidate, lambda side: failed.diff(side).agrees)
+    if message is None and other is not None:
         actual = candidate(feeds, failed.expected)
-        said = _examine(other, lambda side: failed.between(side(feeds), actual).agrees)
-    return said
+        message = _examine(other, lambda side: failed.between(side(feeds), actual).agrees)
+    return message
 
 
 def _examine(side: OnnxRunner, agrees: Callable[[OnnxRunner], bool]) -> str | None:
-    def cured(**settings: object) -> bool:
+    def agrees_with(**settings: object) -> bool:
         try:
             return agrees(side.with_settings(**settings))
         except Exception:
             return False
 
     def without(passes: Sequence[str]) -> bool:
-        return cured(
+        return agrees_with(
             optimization=level, disabled_optimizers=[*side.spec.disabled_optimizers, *passes]
         )
 
     if (
         side.spec.engine != "onnxruntime"
         or side.spec.optimization == "none"
-        or not cured(optimization="none")
+        or not agrees_with(optimization="none")
     ):
         return None
-    level = next((level for level in _LEVELS[1:] if not cured(optimization=level)), None)
+    level = next((level for level in _LEVELS[1:] if not agrees_with(optimization=level)), None)
     if level is None:
         return None
-    said = f"The optimizer of {side.label} causes it, from the level `{level}` on"
+    message = f"The optimizer of {side.label} causes it, from the level `{level}` on"
     passes = fewest(_PASSES.split(), without) if without(_PASSES.split()) else []
-    return f"{said}, in the pass {' and '.join(passes)}." if passes else f"{said}."
+    return f"{message}, in the pass {' and '.join(passes)}." if passes else f"{message}."

@@ -153,8 +153,8 @@ def main(folder: Path) -> int:
     found = 0
     for name, key in case["expected"].items():
         allowed = arrays[case["allowed"][name]] if name in case["allowed"] else 0
-        if said := difference(arrays[key], actual.get(name), allowed, case["same_types"]):
-            print(f"{name}, against {case['expected_by']}: {said}")
+        if message := difference(arrays[key], actual.get(name), allowed, case["same_types"]):
+            print(f"{name}, against {case['expected_by']}: {message}")
             found += 1
     print("The fault is there." if found else "The outputs agree.")
     return int(found > 0)

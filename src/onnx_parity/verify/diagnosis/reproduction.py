@@ -34,7 +34,11 @@ _HOLDS_ROWS = (
 
 
 def reproduction(
-    failed: FailedCheck, diff: Diff | None, piece: Piece | None, said: list[str], is_users: bool
+    failed: FailedCheck,
+    diff: Diff | None,
+    piece: Piece | None,
+    sentences: list[str],
+    is_users: bool,
 ) -> Files:
     side, check = failed.candidate, failed.check
     files = _case(
@@ -63,7 +67,7 @@ def reproduction(
             how.append("`python reproduce.py smallest` runs the smallest subgraph.")
         files["reproduce.py"] = resources.files(__package__).joinpath("reproduce.py").read_bytes()
         files["requirements.txt"] = "\n".join([*pins, ""]).encode()
-    lines = [check.id, "", check.message, *said, ""]
+    lines = [check.id, "", check.message, *sentences, ""]
     lines.append(f"The expected outputs are those of {failed.reference_name}.")
     if is_users:
         lines.append(_HOLDS_ROWS)

@@ -16,7 +16,7 @@ Cell = tuple[str, int]  # an input, and a position in its one row
 _ROWS_TRIED = 8
 _MOST_TRIALS = 300
 _MOST_SHOWN = 8
-_STILL_PLAIN = 0.05  # of the row's error must remain, or the fault would look like rounding
+_MIN_ERROR_SHARE = 0.05  # of the row's error must remain, or the fault would look like rounding
 
 
 def fewest(items: Sequence[Item], fails: Callable[[Sequence[Item]], bool]) -> list[Item]:
@@ -42,7 +42,7 @@ def _rows(feeds: Feeds) -> int:
     return sizes.pop() if len(sizes) == 1 else 0
 
 
-def _taken(feeds: Feeds, rows: Sequence[int]) -> Feeds:
+def _take_rows(feeds: Feeds, rows: Sequence[int]) -> Feeds:
     return {
         name: [value[row] for row in rows] if isinstance(value, list) else value[list(rows)]
         for name, value in feeds.items()
@@ -69,22 +69,22 @@ def shrink(failed: FailedCheck) -> tuple[FailedCheck, str] | None:
         seen = set(measures.differences(found))
         return bool(seen) and seen <= kinds and _size(found) >= least
 
-    singles = (_taken(failed.feeds, [row]) for row in _worst_rows(diff, count))
+    singles = (_take_rows(failed.feeds, [row]) for row in _worst_rows(diff, count))
     row = next((feeds for feeds in singles if fails(feeds) and failed.same_cause(feeds)), None)
     if row is None:
-        rows = fewest(range(count), lambda r: bool(r) and fails(_taken(failed.feeds, r)))
-        feeds = _taken(failed.feeds, rows)
+        rows = fewest(range(count), lambda r: bool(r) and fails(_take_rows(failed.feeds, r)))
+        feeds = _take_rows(failed.feeds, rows)
         if len(rows) == 1 or not failed.same_cause(feeds):
             return None
         shown = ", ".join(map(str, rows[:_MOST_SHOWN])) + (", ..." if rows[_MOST_SHOWN:] else "")
         return failed.with_feeds(feeds), f"{len(rows)} rows together ({shown}), and no row alone"
-    least = _STILL_PLAIN * _size(failed.with_feeds(row).diff())
+    least = _MIN_ERROR_SHARE * _size(failed.with_feeds(row).diff())
     if not all(isinstance(value, np.ndarray) and value.ndim <= 2 for value in row.values()):
         return failed.with_feeds(row), "one row"
     feeds, cells = _shrunk_cells(row, failed.real, lambda feeds: fails(feeds, least))
     if not failed.same_cause(feeds):
         feeds, cells = row, _cells(row)
-    return failed.with_feeds(feeds), _in_words(feeds, cells, failed)
+    return failed.with_feeds(feeds), _describe_input(feeds, cells, failed)
 
 
 def _worst_rows(diff: Diff, count: int) -> list[int]:
@@ -140,10 +140,10 @@ def _shrunk_text(feeds: Feeds, name: str, position: int, fails: Callable[[Feeds]
     return keeping(fewest(words, lambda kept: bool(kept) and fails(keeping(kept))))
 
 
-def _in_words(feeds: Feeds, cells: Sequence[Cell], failed: FailedCheck) -> str:
+def _describe_input(feeds: Feeds, cells: Sequence[Cell], failed: FailedCheck) -> str:
     if not cells:
         return "one typical row"
-    said = []
+    parts = []
     for name, position in cells[:_MOST_SHOWN]:
         value, names = feeds[name].flat[position], failed.columns.get(name)
         column = (
@@ -152,7 +152,7 @@ def _in_words(feeds: Feeds, cells: Sequence[Cell], failed: FailedCheck) -> str:
         text = (
             repr(value[:80]) if isinstance(value, str) else "NaN" if value != value else str(value)
         )
-        said.append(f"{column}={text}")
+        parts.append(f"{column}={text}")
     if len(cells) > _MOST_SHOWN:
-        said.append(f"and {len(cells) - _MOST_SHOWN} more")
-    return ", ".join(said) + (", the rest typical" if len(cells) < len(_cells(feeds)) else "")
+        parts.append(f"and {len(cells) - _MOST_SHOWN} more")
+    return ", ".join(parts) + (", the rest typical" if len(cells) < len(_cells(feeds)) else "")

@@ -69,13 +69,13 @@ def equals_of(value: Array, among: Leaves, outer: ScaledTolerance) -> Iterator[s
     """Yield the names of the tensors that hold `value`, in whatever shape."""
     outer = replace(outer, bitwise=False)
     for name, other in among.items():
-        if other.size != value.size or not value.size or _plainly_apart(value, other):
+        if other.size != value.size or not value.size or _clearly_differ(value, other):
             continue
         if inner_diff({"": value}, {"": other.reshape(value.shape)}, outer).agrees:
             yield name
 
 
-def _plainly_apart(a: Array, b: Array) -> bool:
+def _clearly_differ(a: Array, b: Array) -> bool:
     if "string" in (kind_of(a), kind_of(b)):
         return kind_of(a) != kind_of(b)
     with np.errstate(all="ignore"):
