@@ -14,7 +14,7 @@ from onnx_parity.core.errors import UsageError
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.core.suites.tools import CPU_POOL
 from onnx_parity.flows import watching
-from onnx_parity.runs.deployed import hand_over
+from onnx_parity.runs.deployed import store_deployed
 from onnx_parity.runs.store import Store
 from onnx_parity.tasks import names
 
@@ -35,7 +35,7 @@ def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str
     for suite in suites:
         if suite.name == names.ON_DEMAND or any(mark in suite.name for mark in "/%&<>"):
             raise UsageError(f"Prefect cannot have a suite named {suite.name!r}. Set `name` in it.")
-    deployed = hand_over(Store(), suites, own)
+    deployed = store_deployed(Store(), suites, own)
     yield f"Suites: {', '.join(deployed)}"
 
     pools = sorted(

@@ -43,7 +43,7 @@ def _while_running(parent: UUID) -> Iterator[None]:
     def watch() -> None:
         while not finished.wait(_WATCH_SECONDS):
             if _has_ended(parent):
-                POOL.stop(for_good=True)
+                POOL.stop(permanently=True)
 
     if _has_ended(parent):
         raise StoppedError

@@ -12,7 +12,7 @@ from support import ROOT, run, run_steps, suite_file, unusual
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.core.suites.tools import ReserializerSpec
-from onnx_parity.transforms.fixtures import lent
+from onnx_parity.transforms.fixtures import staged_fixtures
 
 EXAMPLES = ROOT / "examples/outside-tools"
 pytestmark = pytest.mark.usefixtures("workers")
@@ -157,22 +157,22 @@ def test_fixtures_survive_a_tool_that_removes_them_and_a_run_that_is_killed():
     )
     Path("fix").mkdir()
     Path("fix/a.onnx").write_text("theirs")
-    with lent(spec, {"case": b"ours"}):
+    with staged_fixtures(spec, {"case": b"ours"}):
         shutil.rmtree("fix")
     assert Path("fix/a.onnx").read_text() == "theirs"
 
     def killed():
         if not (child := os.fork()):
-            with lent(spec, {"case": b"ours"}):
+            with staged_fixtures(spec, {"case": b"ours"}):
                 os._exit(0)
         os.waitpid(child, 0)
 
     killed()
-    with lent(spec, {}):
+    with staged_fixtures(spec, {}):
         assert Path("fix/a.onnx").read_text() == "theirs"
     killed()
     Path("fix/a.onnx").write_text("newer")
-    with pytest.raises(UsageError, match="has changed since"), lent(spec, {}):
+    with pytest.raises(UsageError, match="has changed since"), staged_fixtures(spec, {}):
         pass
     assert Path("fix/a.onnx").read_text() == "newer"
 

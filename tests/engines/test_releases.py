@@ -12,7 +12,7 @@ from support import cli, published, run_steps, suite_file
 
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.results.check import Link
-from onnx_parity.engines.environments.index import UnmadeError, releases_between
+from onnx_parity.engines.environments.index import InstallError, releases_between
 from onnx_parity.engines.environments.install import make, pinned
 from onnx_parity.frameworks.sklearn.conversion import export
 from onnx_parity.runs.bisect.search import bisect
@@ -38,7 +38,7 @@ def index(needs):
     def reachable(_):
         try:
             return pinned(["packaging"], False)
-        except UnmadeError:
+        except InstallError:
             return None
 
     needs("a package index", reachable)
@@ -83,7 +83,7 @@ def test_the_search_follows_one_failure_and_steps_over_the_rest():
 
     def trial(release):
         if release == "5":
-            raise UnmadeError("no wheel")
+            raise InstallError("no wheel")
         other = link.check("zeros", "fail" if release in "12" else "pass", "")
         if release == "4":
             return [link.whole("error", "does not load")]

@@ -231,7 +231,7 @@ def test_pruning(on_s3, request):
     with POOL:
         running, shards = plan(suite_file(f"seed = 1\n{HEALTHY}"))
     with pytest.raises(ParityError, match="A run has started"):
-        pruning.carry_out(store, chosen)
+        pruning.apply_pruning(store, chosen)
     assert "in progress" in cli("prune", "--older-than", 0).out
     assert (store.runs(), store.bundles()) == ([baseline.run.id, running], before[1])
 

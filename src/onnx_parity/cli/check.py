@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from onnx_parity.cli.options import reading, suite_of
-from onnx_parity.cli.output import finish, unless_finished
+from onnx_parity.cli.output import finish, replaces_old_reports
 from onnx_parity.cli.report_files import keep_in
 from onnx_parity.core.errors import ParityError
 from onnx_parity.core.results.report import CaseRecord, Report
@@ -26,7 +26,7 @@ def execute(arguments: argparse.Namespace) -> int:
     return finish(_report(arguments), arguments)
 
 
-@unless_finished
+@replaces_old_reports
 def _report(arguments: argparse.Namespace) -> Report:
     suite, started = suite_of(arguments), time.time()
     entry = OwnModel(

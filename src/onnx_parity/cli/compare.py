@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from onnx_parity.cli.options import reading, suite_of
-from onnx_parity.cli.output import finish, unless_finished
+from onnx_parity.cli.output import finish, replaces_old_reports
 from onnx_parity.cli.report_files import keep_in
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.results.report import Report
@@ -20,7 +20,7 @@ def execute(arguments: argparse.Namespace) -> int:
     return finish(_report(arguments), arguments)
 
 
-@unless_finished
+@replaces_old_reports
 def _report(arguments: argparse.Namespace) -> Report:
     suite, shapes = suite_of(arguments), dict(map(_shape, arguments.shapes))
     if shapes and arguments.data:

@@ -39,17 +39,17 @@ def print_links(run: str, mlflow: Mapping[str, str] | None) -> None:
         print(f"Charts: {charts}" + ("" if "url" in links else ", while `onnx-parity ui` runs"))
 
 
-def unless_finished(work: _Work[_Result]) -> _Work[_Result]:
+def replaces_old_reports(work: _Work[_Result]) -> _Work[_Result]:
     """Decorate `work` to overwrite old report files, so they are never taken for this run's."""
 
     def guarded(arguments: argparse.Namespace) -> _Result:
         check_writable(arguments)
-        write_reports(arguments, _unfinished("The run gave no report."), only_over_old=True)
+        write_reports(arguments, _unfinished("The run gave no report."), only_existing=True)
         try:
             return work(arguments)
         except (ParityError, KeyboardInterrupt) as error:
             report = _unfinished(str(error) or "Interrupted.")
-            write_reports(arguments, report, only_over_old=isinstance(error, UsageError))
+            write_reports(arguments, report, only_existing=isinstance(error, UsageError))
             raise
 
     return guarded

@@ -4,7 +4,7 @@ import argparse
 
 from onnx_parity.core.errors import UsageError
 from onnx_parity.reporting.terminal import printable
-from onnx_parity.runs.pruning import carry_out, choose
+from onnx_parity.runs.pruning import apply_pruning, choose
 from onnx_parity.runs.store import Store
 
 
@@ -14,9 +14,9 @@ def execute(arguments: argparse.Namespace) -> int:
     store = Store()
     pruning = choose(store, arguments.older_than)
     if not arguments.dry_run:
-        carry_out(store, pruning)
+        apply_pruning(store, pruning)
     verb = "Would remove" if arguments.dry_run else "Removed"
-    for run, reason in pruning.spared.items():
+    for run, reason in pruning.kept.items():
         print(printable(f"Keeping run {run}: {reason}."))
     for run in pruning.runs:
         print(f"{verb} run {run}.")

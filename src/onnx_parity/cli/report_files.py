@@ -21,13 +21,13 @@ from onnx_parity.runs.store import Store
 _FLAGS = ("json", "html", "junit", "markdown")
 
 
-def asked_for(arguments: argparse.Namespace) -> dict[str, str]:
+def requested_files(arguments: argparse.Namespace) -> dict[str, str]:
     return {flag: file for flag in _FLAGS if (file := getattr(arguments, flag, None)) is not None}
 
 
 def check_writable(arguments: argparse.Namespace) -> None:
     """Raise if a requested report file cannot be written, before any work is done."""
-    for flag, file in asked_for(arguments).items():
+    for flag, file in requested_files(arguments).items():
         path = Path(file)
         nearest = next(parent for parent in (path, *path.absolute().parents) if parent.exists())
         if (
@@ -39,11 +39,11 @@ def check_writable(arguments: argparse.Namespace) -> None:
 
 
 def write_reports(
-    arguments: argparse.Namespace, report: Report, *, only_over_old: bool = False
+    arguments: argparse.Namespace, report: Report, *, only_existing: bool = False
 ) -> None:
-    for flag, file in asked_for(arguments).items():
+    for flag, file in requested_files(arguments).items():
         # /dev/stdout looks like a file when it is redirected to one.
-        if only_over_old and (
+        if only_existing and (
             file.startswith(("/dev/std", "/dev/fd/")) or not Path(file).is_file()
         ):
             continue

@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from onnx_parity.cli.output import console, finish, unless_finished
+from onnx_parity.cli.output import console, finish, replaces_old_reports
 from onnx_parity.core.errors import ParityError, StoreError, UsageError
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.settings import home
@@ -29,7 +29,7 @@ def execute(arguments: argparse.Namespace) -> int:
     return finish(_report(arguments), arguments)
 
 
-@unless_finished
+@replaces_old_reports
 def _report(arguments: argparse.Namespace) -> Report:
     suite = load_suite(
         arguments.suite,

@@ -2,8 +2,8 @@
 
 import argparse
 
-from onnx_parity.cli.output import finish, unless_finished
-from onnx_parity.cli.report_files import asked_for
+from onnx_parity.cli.output import finish, replaces_old_reports
+from onnx_parity.cli.report_files import requested_files
 from onnx_parity.core.errors import ParityError, UsageError
 from onnx_parity.core.results.report import Report
 from onnx_parity.flows.ending import read_ending
@@ -15,7 +15,7 @@ from onnx_parity.tasks.dispatch import cancel
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    if not arguments.wait and (flags := list(asked_for(arguments))):
+    if not arguments.wait and (flags := list(requested_files(arguments))):
         raise UsageError(f"--{flags[0]} needs --wait.")
     code, report = _outcome(arguments)
     if report is not None:
@@ -23,7 +23,7 @@ def execute(arguments: argparse.Namespace) -> int:
     return code
 
 
-@unless_finished
+@replaces_old_reports
 def _outcome(arguments: argparse.Namespace) -> tuple[int, Report | None]:
     with connected() as client:
         flow_run, page = start(client, arguments.suite, arguments.patterns, arguments.targets)
@@ -44,7 +44,7 @@ def _outcome(arguments: argparse.Namespace) -> tuple[int, Report | None]:
     try:
         return code, Store().get_outcome(run_id)
     except ParityError:
-        if asked_for(arguments):
+        if requested_files(arguments):
             raise
     # The verdict comes from Prefect, so a CI job needs the store only for the details.
     print(message)

@@ -63,7 +63,7 @@ def copy_of(model: onnx.ModelProto) -> onnx.ModelProto:
     return copy
 
 
-def spelled(proto: onnx.TypeProto, with_shape: bool = True) -> str:
+def to_text(proto: onnx.TypeProto, with_shape: bool = True) -> str:
     """Return a type as text, such as `tensor(float)[N, 3]`."""
     kind = proto.WhichOneof("value")
     if kind is None:
@@ -71,9 +71,9 @@ def spelled(proto: onnx.TypeProto, with_shape: bool = True) -> str:
     inner = getattr(proto, kind)
     label = kind.removesuffix("_type")
     if kind == "map_type":
-        return f"map({element_name(inner.key_type)}, {spelled(inner.value_type, with_shape)})"
+        return f"map({element_name(inner.key_type)}, {to_text(inner.value_type, with_shape)})"
     if kind in ("sequence_type", "optional_type"):
-        return f"{label}({spelled(inner.elem_type, with_shape)})"
+        return f"{label}({to_text(inner.elem_type, with_shape)})"
     if kind == "opaque_type":
         return f"opaque({inner.domain}.{inner.name})"
     dims = (d.dim_value if d.HasField("dim_value") else d.dim_param or "?" for d in inner.shape.dim)

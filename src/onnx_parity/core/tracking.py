@@ -95,7 +95,7 @@ def _embedded_database() -> str:
     return f"sqlite:///{path}"
 
 
-def reach() -> Connection:
+def connect_or_explain() -> Connection:
     """Connect, or raise a `ParityError` that says what to check."""
     try:
         return connect()
@@ -109,4 +109,4 @@ def reach() -> Connection:
 
 
 def examine() -> str:
-    return reach().uri
+    return connect_or_explain().uri

@@ -9,7 +9,7 @@ from onnx_parity.core.results import globs
 from onnx_parity.core.suites.tools import TargetSpec
 
 
-def declared_lack(spec: TargetSpec, model: onnx.ModelProto) -> str | None:
+def declared_unsupported(spec: TargetSpec, model: onnx.ModelProto) -> str | None:
     """Return why the target's settings rule out this model, or None if they do not."""
     local = {(function.domain, function.name) for function in model.functions}
     for node in all_nodes(model):

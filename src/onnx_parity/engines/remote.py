@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from onnx_parity.core.files import Source
 from onnx_parity.core.suites.tools import TargetSpec
-from onnx_parity.engines.environments.install import make, prove, settings_for
+from onnx_parity.engines.environments.install import make, settings_for, verify_in_worker
 from onnx_parity.engines.processes.pool import native_worker
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.engines.session import Feeds, Session, open_session
@@ -24,7 +24,7 @@ def _worker(spec: TargetSpec) -> Worker:
         folder = make(spec.requirements, spec.prereleases, ["onnx"])
         worker = native_worker(settings_for(folder))
         try:
-            prove(worker, folder, key, ["onnx", *_MODULES.get(spec.engine, [])])
+            verify_in_worker(worker, folder, key, ["onnx", *_MODULES.get(spec.engine, [])])
         except Exception:
             worker.__exit__()
             raise

@@ -14,7 +14,7 @@ from onnx_parity.core.files import Source
 from onnx_parity.core.plugins import is_reference, resolve
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines import targets
-from onnx_parity.engines.declared_support import declared_lack
+from onnx_parity.engines.declared_support import declared_unsupported
 
 Feeds = Mapping[str, Any]
 Run = Callable[[Feeds], Mapping[str, object]]
@@ -93,7 +93,7 @@ def proto_of(source: Source, *, with_data: bool = True) -> onnx.ModelProto:
 
 def open_session(spec: TargetSpec, source: Source, folder: str | None = None) -> Session:
     declares = spec.lacks or spec.lacks_types or spec.supports != ["*"]
-    if declares and (lack := declared_lack(spec, proto_of(source, with_data=False))):
+    if declares and (lack := declared_unsupported(spec, proto_of(source, with_data=False))):
         raise UnsupportedError(lack)
     if spec.requirements:
         from onnx_parity.engines import remote  # which imports this module

@@ -8,7 +8,7 @@ import onnx
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError, unknown_name
-from onnx_parity.core.graphs import all_nodes, all_tensors, attributes_of, spelled
+from onnx_parity.core.graphs import all_nodes, all_tensors, attributes_of, to_text
 from onnx_parity.inputs.graph_structure import CATEGORY_KEYS
 
 _TABLE_ROWS, _BATCH, _LENGTH, _SIDE = 64, 2, 16, 32
@@ -83,7 +83,7 @@ def _shape(value: onnx.ValueInfoProto, shapes: Shapes, sizes: Mapping[str, int])
         tensor.HasField("shape") or value.name in shapes
     ):
         raise UsageError(
-            f"Cannot make values for the input {value.name}, {spelled(value.type)}. "
+            f"Cannot make values for the input {value.name}, {to_text(value.type)}. "
             "Give --data, or for a tensor its --shape."
         )
     dims = list(tensor.shape.dim)
@@ -111,7 +111,7 @@ def check_shape(value: onnx.ValueInfoProto, shape: Sequence[int]) -> None:
         or any(0 < want != got for want, got in zip(fixed, shape, strict=True))
     ):
         raise UsageError(
-            f"The input {value.name} is {spelled(value.type)}, which {tuple(shape)} does not fit."
+            f"The input {value.name} is {to_text(value.type)}, which {tuple(shape)} does not fit."
         )
 
 

@@ -9,7 +9,7 @@ import onnx
 
 from onnx_parity.core.comparator.leaves import Array, as_array, kind_of
 from onnx_parity.core.errors import UsageError, unknown_name
-from onnx_parity.core.graphs import spelled
+from onnx_parity.core.graphs import to_text
 from onnx_parity.inputs.generated import check_shape
 from onnx_parity.inputs.readers.arrays import holds_tensors, read_tensors
 from onnx_parity.inputs.readers.layout import Column, ReadOptions, plain
@@ -55,7 +55,7 @@ def _width(value: onnx.ValueInfoProto) -> int:
     dims = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
     if not dims or not all(size > 0 for size in dims[1:]):
         raise UsageError(
-            f"A table cannot feed the input {value.name}, {spelled(value.type)}. Give a .npz file."
+            f"A table cannot feed the input {value.name}, {to_text(value.type)}. Give a .npz file."
         )
     return int(np.prod(dims[1:]))
 
@@ -136,5 +136,5 @@ def as_input(array: Any, value: onnx.ValueInfoProto) -> Any:
         if kind_of(cast) == "float" or (cast == array).all():
             return cast
     raise UsageError(
-        f"The values for the input {value.name} do not fit its type, {spelled(value.type)}."
+        f"The values for the input {value.name} do not fit its type, {to_text(value.type)}."
     )

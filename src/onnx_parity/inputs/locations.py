@@ -5,7 +5,7 @@ from pathlib import Path
 
 from onnx_parity.core.errors import UsageError, describe
 from onnx_parity.core.storage.backends import open_backend
-from onnx_parity.core.tracking import reach
+from onnx_parity.core.tracking import connect_or_explain
 
 _FILE_KEYS = {"sklearn": "pickled_model", "onnx": "data"}
 
@@ -16,7 +16,7 @@ def is_mlflow_uri(location: str) -> bool:
 
 def download(uri: str, folder: Path, flavors: Sequence[str]) -> Path:
     """Return the file that `uri` names or, for a logged model, the file of one of its `flavors`."""
-    reach()
+    connect_or_explain()
     import mlflow.artifacts
     import mlflow.models
 

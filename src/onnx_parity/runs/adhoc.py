@@ -14,7 +14,7 @@ from onnx_parity.runs.devices import absent_targets
 from onnx_parity.runs.explaining import Explainer
 from onnx_parity.runs.judge import judged
 from onnx_parity.runs.plan import versions_for
-from onnx_parity.runs.unused_settings import idle_tolerances, idle_tools
+from onnx_parity.runs.unused_settings import unmatched_tolerances, unused_tools
 
 
 def complete(
@@ -41,9 +41,9 @@ def as_report(
     """Judge the checks and return a report. Reproductions are saved only if `keep` is given."""
     versions = versions_for(suite) if suite.expectations else {}
     checks, stale = judged(with_reproductions(checks, keep), suite, versions, [])
-    problems = idle_tolerances(suite, checks)
+    problems = unmatched_tolerances(suite, checks)
     if suite.name != "compare":  # there each check runs both sides, so no tool is unused
-        problems += idle_tools(suite, checks)
+        problems += unused_tools(suite, checks)
     notes = [*notes, *_unused_tolerances(suite, checks)]
     return Report(tuple(checks), None, (), tuple(stale), problems, notes=tuple(notes))
 

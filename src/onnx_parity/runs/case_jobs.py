@@ -15,7 +15,7 @@ from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.runs import jobs
 from onnx_parity.runs.explaining import Explainer, is_operator_case
 from onnx_parity.runs.workers import borrowed
-from onnx_parity.transforms.fixtures import lent
+from onnx_parity.transforms.fixtures import staged_fixtures
 
 Rewritten = Mapping[str, Any]  # by reserializer
 
@@ -45,7 +45,7 @@ def rewrite_folder(
     """Call a reserializer once for all `bundles`. Return each case's result, under `name`."""
     models = {case: model_of(bundle) for case, bundle in bundles}
     job = jobs.transforms.rewrite_folder
-    with lent(suite.reserializer(name), models):
+    with staged_fixtures(suite.reserializer(name), models):
         rewritten = (
             worker.call(job, suite, name, models, step_seconds=suite.timeout) if models else {}
         )

@@ -10,7 +10,7 @@ from onnx_parity.runs.store import Store
 _FOLDER = "deployed"
 
 
-def hand_over(store: Store, suites: Sequence[Suite], own: Sequence[str]) -> dict[str, Suite]:
+def store_deployed(store: Store, suites: Sequence[Suite], own: Sequence[str]) -> dict[str, Suite]:
     """Store `suites`, and refresh the built-in ones. Return every deployed suite by name.
 
     `own` names those that come from a user's files: refreshing never replaces one.

@@ -19,7 +19,7 @@ from onnx_parity.runs.plan import Plan, load_plan, versions_for
 from onnx_parity.runs.sharding import remember_costs
 from onnx_parity.runs.shards import CaseResult, read_shard
 from onnx_parity.runs.store import Store
-from onnx_parity.runs.unused_settings import idle_tolerances, idle_tools
+from onnx_parity.runs.unused_settings import unmatched_tolerances, unused_tools
 
 
 def judged(
@@ -102,7 +102,7 @@ def _gathered(
         for case in plan.cases
     ]
     run = replace(run, seconds=round(time.time() - run.started, 2), workers=workers)
-    problems = idle_tools(plan.suite, checks)
+    problems = unused_tools(plan.suite, checks)
     if not run.patterns:  # -k may have left out the models that have the output
-        problems += idle_tolerances(plan.suite, checks)
+        problems += unmatched_tolerances(plan.suite, checks)
     return Report(tuple(checks), run, tuple(cases), tuple(stale), problems)

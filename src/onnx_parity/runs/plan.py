@@ -13,8 +13,8 @@ from onnx_parity.core.results.report import CaseRecord, RunInfo
 from onnx_parity.core.suites.names import EXTRAS
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.core.suites.tools import CPU_POOL, Releases, TargetSpec
-from onnx_parity.engines.environments.index import UnmadeError
-from onnx_parity.engines.environments.install import BUILD_STACK, settled, versions_in
+from onnx_parity.engines.environments.index import InstallError
+from onnx_parity.engines.environments.install import BUILD_STACK, exact_pins, versions_in
 from onnx_parity.engines.processes.child import notify
 from onnx_parity.runs import machine
 from onnx_parity.runs.history.replays import bundles_to_replay
@@ -87,9 +87,9 @@ def with_pins(suite: Suite) -> Suite:
     """Resolve requirements to exact pins once for all shards. Shards report any failure."""
 
     def pinning(spec: Releases, beside: Sequence[str]) -> dict[str, Any]:
-        with contextlib.suppress(UnmadeError):
+        with contextlib.suppress(InstallError):
             if spec.requirements:
-                return {"requirements": settled(spec.requirements, spec.prereleases, beside)}
+                return {"requirements": exact_pins(spec.requirements, spec.prereleases, beside)}
         return {}
 
     targets = {n: t.model_copy(update=pinning(t, ["onnx"])) for n, t in suite.targets.items()}

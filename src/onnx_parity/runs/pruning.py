@@ -25,7 +25,7 @@ _NEWEST = "~"  # it sorts after every id
 class Pruning:
     runs: dict[str, str | None] = field(default_factory=dict)  # to remove, each with its suite
     bundles: list[str] = field(default_factory=list)
-    spared: dict[str, str] = field(default_factory=dict)  # old runs that stay, and why
+    kept: dict[str, str] = field(default_factory=dict)  # old runs that stay, and why
     in_progress: list[str] = field(default_factory=list)
     seen: list[str] = field(default_factory=list)  # every run in the store when this was chosen
 
@@ -63,7 +63,7 @@ def choose(store: Store, days: float) -> Pruning:
     for run in (run for run in found.seen if _started(run) < now - days * DAY):
         is_unpublished = store.has_record(run, "report") and not store.is_published(run)
         if reason := reasons.get(run) or ("it is not published yet" if is_unpublished else ""):
-            found.spared[run] = reason
+            found.kept[run] = reason
         else:
             found.runs[run] = names[run]
     # A shard says which bundles it uses only when it ends, so a run in progress may use any.
@@ -102,7 +102,7 @@ def _bundles_of(store: Store, run: str) -> Iterator[str]:
                 yield from (case["bundle"] for case in cases if case["bundle"])
 
 
-def carry_out(store: Store, pruning: Pruning) -> None:
+def apply_pruning(store: Store, pruning: Pruning) -> None:
     def raise_if_new_run() -> None:
         if set(store.runs()) - set(pruning.seen):
             raise ParityError("A run has started, so pruning stopped. Prune again after it.")

@@ -10,7 +10,7 @@ from onnx_parity.core.results.check import OPERATOR_CASES, OWN_CASES
 from onnx_parity.core.results.report import CaseRecord
 from onnx_parity.core.suites.names import EXTRAS
 from onnx_parity.core.suites.schema import Suite
-from onnx_parity.engines.environments.index import UnmadeError
+from onnx_parity.engines.environments.index import InstallError
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.runs import jobs
 from onnx_parity.runs.workers import borrowed
@@ -43,7 +43,7 @@ def _listed(suite: Suite) -> list[CaseRecord]:
     with POOL, contextlib.ExitStack() as stack:
         try:
             worker = stack.enter_context(borrowed(suite.requirements, suite.prereleases))
-        except UnmadeError:  # the shards will report it, for the cases as they are installed
+        except InstallError:  # the shards will report it, for the cases as they are installed
             worker = stack.enter_context(POOL.borrow())
         worker.call(require_tools, suite, step_seconds=_LIST_SECONDS)
         if not all(glob.startswith((OPERATOR_CASES, OWN_CASES)) for glob in named):

@@ -19,7 +19,7 @@ from onnx_parity.core.errors import (
 )
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.results.explanations import with_reproductions
-from onnx_parity.engines.environments.index import UnmadeError
+from onnx_parity.engines.environments.index import InstallError
 from onnx_parity.engines.processes.child import notify
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.engines.processes.worker import StoppedError, Worker
@@ -63,7 +63,7 @@ def do_shard(run_id: str, name: str) -> None:
         try:
             with borrowed(work.suite.requirements, work.suite.prereleases) as worker:
                 results = dict(work.results(worker))
-        except UnmadeError as error:
+        except InstallError as error:
             results = {
                 case: CaseResult(
                     [link.whole("missing", str(error)) for link in plan.links(shard, case)]
@@ -131,7 +131,7 @@ class _Work:
             return work(links) if links else CaseResult([])
         except (StoppedError, StoreError, UsageError):
             raise
-        except (CorruptObjectError, AbsentObjectError, UnmadeError) as error:
+        except (CorruptObjectError, AbsentObjectError, InstallError) as error:
             return CaseResult([link.whole("missing", str(error)) for link in links])
         except ParityError as error:
             return CaseResult([case_jobs.not_checked(link, error) for link in links])

@@ -9,7 +9,7 @@ from onnx_parity.core.suites.names import RESERIALIZERS, REWRITES
 from onnx_parity.core.suites.schema import Suite
 
 
-def idle_tools(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
+def unused_tools(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
     """Report each user's tool that compared nothing, so other checks cannot pass in its place."""
     builtin = (RESERIALIZERS | REWRITES).keys() - suite.known_reserializers.keys()
     tools = [("runtime", name) for name, spec in suite.targets.items() if spec.is_outside]
@@ -23,7 +23,7 @@ def idle_tools(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
     )
 
 
-def idle_tolerances(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
+def unmatched_tolerances(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
     """Report each tolerance whose `output` matches nothing: a typo would leave the default."""
     problems = []
     for rule in (rule for rule in suite.tolerance if rule.output != "*"):

@@ -3,7 +3,12 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from onnx_parity.engines.environments.install import BUILD_STACK, make, prove, settings_for
+from onnx_parity.engines.environments.install import (
+    BUILD_STACK,
+    make,
+    settings_for,
+    verify_in_worker,
+)
 from onnx_parity.engines.processes.pool import POOL, native_worker
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.runs import jobs
@@ -20,7 +25,7 @@ def borrowed(requirements: Sequence[str], prereleases: bool, kind: str = "") -> 
         return
     folder = make(requirements, prereleases, BUILD_STACK)
     with POOL.borrow(f"{folder} {kind}", settings_for(folder)) as worker:
-        prove(worker, folder, requirements, _STACK_MODULES)
+        verify_in_worker(worker, folder, requirements, _STACK_MODULES)
         yield worker
 
 
@@ -30,5 +35,5 @@ def started(requirements: Sequence[str], prereleases: bool = False) -> Iterator[
     folder = make(requirements, prereleases, BUILD_STACK) if requirements else None
     with native_worker(settings_for(folder) if folder else None) as worker:
         if folder:
-            prove(worker, folder, requirements, _STACK_MODULES)
+            verify_in_worker(worker, folder, requirements, _STACK_MODULES)
         yield worker

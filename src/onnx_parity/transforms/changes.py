@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 from google.protobuf.message import Message
 
-from onnx_parity.core.graphs import all_tensors, copy_of, real_inputs, repack, spelled
+from onnx_parity.core.graphs import all_tensors, copy_of, real_inputs, repack, to_text
 
 
 def signature_changes(
@@ -33,7 +33,7 @@ def signature_changes(
 
 
 def _types(values: Iterable[onnx.ValueInfoProto], with_shapes: bool) -> dict[str, str]:
-    return {value.name: spelled(value.type, with_shapes) for value in values}
+    return {value.name: to_text(value.type, with_shapes) for value in values}
 
 
 def structure_changes(before: onnx.ModelProto, after: onnx.ModelProto) -> tuple[bool, list[str]]:

@@ -25,7 +25,7 @@ def file_names(spec: ReserializerSpec, cases: Iterable[str]) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def lent(spec: ReserializerSpec, models: Mapping[str, bytes]) -> Iterator[None]:
+def staged_fixtures(spec: ReserializerSpec, models: Mapping[str, bytes]) -> Iterator[None]:
     """Place `models` in the tool's fixed input folder, and lock its folders against other runs."""
     folders = {Path(spec.cwd, f).resolve() for f in (spec.input_folder, spec.output_folder) if f}
     with contextlib.ExitStack() as held:

@@ -9,7 +9,7 @@ import numpy as np
 from onnx_parity.core.comparator.leaves import Array, kind_of
 from onnx_parity.core.comparator.tolerance import widened
 from onnx_parity.core.errors import ParityError, describe
-from onnx_parity.core.graphs import all_nodes, element_name, real_inputs, spelled
+from onnx_parity.core.graphs import all_nodes, element_name, real_inputs, to_text
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.session import open_session
 from onnx_parity.inputs.given import given_feeds
@@ -32,8 +32,8 @@ def inspect(
             "size": f"{file.size:,} bytes" + (", with external data" if file.data_files else ""),
         },
         "Opsets": {opset.domain or "ai.onnx": str(opset.version) for opset in model.opset_import},
-        "Inputs": {value.name: spelled(value.type) for value in real_inputs(model)},
-        "Outputs": {value.name: spelled(value.type) for value in graph.output},
+        "Inputs": {value.name: to_text(value.type) for value in real_inputs(model)},
+        "Outputs": {value.name: to_text(value.type) for value in graph.output},
         "Initializers": {
             t.name: f"{element_name(t.data_type)}{list(t.dims)}" for t in graph.initializer
         },

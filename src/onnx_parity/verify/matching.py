@@ -8,7 +8,7 @@ import onnx
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
-from onnx_parity.core.graphs import real_inputs, spelled
+from onnx_parity.core.graphs import real_inputs, to_text
 from onnx_parity.inputs.readers.onnx_files import OnnxFile
 
 Values = Sequence[onnx.ValueInfoProto]
@@ -24,7 +24,7 @@ class Matching:
 
 def _fit(a: onnx.TypeProto, b: onnx.TypeProto) -> bool:
     if not (a.HasField("tensor_type") and b.HasField("tensor_type")):
-        return spelled(a) == spelled(b)
+        return to_text(a) == to_text(b)
     one, other = a.tensor_type, b.tensor_type
     if one.elem_type != other.elem_type or not (one.HasField("shape") and other.HasField("shape")):
         return bool(one.elem_type == other.elem_type)
@@ -98,7 +98,7 @@ def match(a: OnnxFile, b: OnnxFile) -> Matching:
         found = _pair_up("inputs and initializers", left, spare_initializers(side))
         if lacking := [value for value in left if value.name not in found]:
             raise UsageError(
-                f"The input {lacking[0].name} of {'AB'[side]}, {spelled(lacking[0].type)}, is like "
+                f"The input {lacking[0].name} of {'AB'[side]}, {to_text(lacking[0].type)}, is like "
                 f"no input or initializer of {'BA'[side]}. Both models must take the same data."
             )
         feed_from_initializers(side, found)

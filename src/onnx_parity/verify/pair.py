@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_parity.core.graphs import all_nodes, attributes_of, real_inputs, spelled
+from onnx_parity.core.graphs import all_nodes, attributes_of, real_inputs, to_text
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.core.suites.schema import Suite
@@ -189,7 +189,7 @@ class _TwoFiles:
                 or types[0].tensor_type.elem_type != types[1].tensor_type.elem_type
             ):
                 message = (
-                    f"The input {ours} is {spelled(types[0])} in A, and {spelled(types[1])} in B."
+                    f"The input {ours} is {to_text(types[0])} in A, and {to_text(types[1])} in B."
                 )
                 if self._comparison.tolerance.bitwise:
                     yield self._link.whole("fail", message, "signature", cause="wrong")

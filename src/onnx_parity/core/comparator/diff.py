@@ -136,7 +136,9 @@ def _compare_floats(name: str, want: Array, got: Array, scaled: ScaledTolerance)
         relative = max(relative_bound(want, got), scaled.least_relative_bound)
         bound = relative * np.maximum(size, scale.like(want))
         # Values such as 1e5 ± 5 would otherwise hide most of their signal inside the bound.
-        bound = np.fmin(bound, bound / 10 + 100 * relative * scale.room(want)).reshape(want.shape)
+        bound = np.fmin(bound, bound / 10 + 100 * relative * scale.spread_for(want)).reshape(
+            want.shape
+        )
     bad = np.asarray(error > bound)
     if tolerance.quantile < 1 and bad.sum() <= allowed_outliers(bad.size, tolerance):
         bad = np.asarray(np.isinf(error))  # a quantile never excuses a NaN or an infinity

@@ -50,7 +50,7 @@ class Scale:
     centres: Array | None = None
     spreads: Array | None = None
 
-    def room(self, array: Array) -> Array | float:
+    def spread_for(self, array: Array) -> Array | float:
         """Return the larger of each value's column range and its distance from the centre."""
         if self.centres is None or self.spreads is None or len(self.centres) != _width(array):
             return np.inf

@@ -38,7 +38,7 @@ class Symptom(Strict):
             raise ValueError("an expected failure needs its `cause` and a ceiling, `max_abs_error`")
         return self
 
-    def objection(self, check: Check) -> str | None:
+    def mismatch(self, check: Check) -> str | None:
         """Say how `check` fails differently or worse, or return None if it fails as expected."""
         if check.status != self.status:
             return f"expects the status {self.status}"
@@ -106,13 +106,13 @@ def apply_expectations(
         if check.status in ("fail", "error"):
             matching = [entry for entry in entries if entry[3].fullmatch(check.id)]
             used |= {(name, glob) for name, _, glob, _ in matching}
-            mismatches = [(name, symptom.objection(check)) for name, symptom, _, _ in matching]
-            if covering := [name for name, objection in mismatches if objection is None]:
+            mismatches = [(name, symptom.mismatch(check)) for name, symptom, _, _ in matching]
+            if covering := [name for name, mismatch in mismatches if mismatch is None]:
                 check = replace(check, status="known", expectation=covering[0])
             elif mismatches:
-                name, objection = mismatches[0]
+                name, mismatch = mismatches[0]
                 check = replace(
-                    check, message=f"{check.message}{NOT_COVERED}{name!r}, which {objection}."
+                    check, message=f"{check.message}{NOT_COVERED}{name!r}, which {mismatch}."
                 )
         judged.append(check)
     return judged, used

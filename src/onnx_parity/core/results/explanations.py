@@ -17,7 +17,7 @@ _EMPTY: dict[str, Any] = {
 }
 
 
-def explained_as(
+def with_explanation(
     check: Check, sentences: Sequence[str], attribution: tuple[str, str], **details: Any
 ) -> Check:
     """Attach blame and an explanation. `with_reproductions` later saves any `files` detail."""

@@ -24,7 +24,7 @@ _FROM_PIP = {
 }
 
 
-class UnmadeError(ParityError):
+class InstallError(ParityError):
     """An environment cannot be made, or does not work."""
 
 
@@ -45,9 +45,9 @@ def uv(*arguments: object, given: str = "") -> str:
             env=_for_uv(settings) | dict(os.environ),
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise UnmadeError(f"uv did not run to its end: {error}") from None
+        raise InstallError(f"uv did not run to its end: {error}") from None
     if done.returncode:
-        raise UnmadeError(" ".join(redact(done.stderr).split()).removeprefix("error: "))
+        raise InstallError(" ".join(redact(done.stderr).split()).removeprefix("error: "))
     return done.stdout
 
 
@@ -65,7 +65,7 @@ def _pip_settings() -> dict[str, str]:
     try:
         parser.read([] if own == os.devnull else [*files, own])
     except (configparser.Error, UnicodeDecodeError) as error:
-        raise UnmadeError(f"pip's configuration cannot be read: {redact(str(error))}") from None
+        raise InstallError(f"pip's configuration cannot be read: {redact(str(error))}") from None
     sections = [parser[name] for name in ("global", "install") if parser.has_section(name)]
     variables = {n[4:].lower(): value for n, value in os.environ.items() if n.startswith("PIP_")}
     return {k.replace("_", "-"): v for found in (*sections, variables) for k, v in found.items()}
@@ -95,7 +95,7 @@ def resolve(requirements: Sequence[str], *flags: str, preferred: Sequence[str] =
         plain = ("--no-header", "--no-annotate", "--constraint", kept.as_uri())
         try:
             pins = uv("compile", "-", *plain, *flags, given="\n".join(requirements))
-        except UnmadeError as error:
+        except InstallError as error:
             named = set(re.findall(r"[\w.-]+==[\w.!+]*\w", str(error)))
             if "No solution" not in str(error) or not named & set(preferred):
                 raise
@@ -113,7 +113,7 @@ def releases_between(package: str, low: Version, high: Version) -> tuple[list[st
     while True:
         try:
             [pin] = resolve([f"{package}>={low},<{found[-1]}"], "--no-deps")
-        except UnmadeError as error:
+        except InstallError as error:
             if "No solution" not in str(error):
                 raise
             older = low
@@ -129,7 +129,7 @@ def _refused_between(package: str, low: Version, high: Version) -> set[Version]:
     """Return the releases in this range that uv's error message lists as unusable."""
     try:
         resolve([f"{package}>{low},<{high}"], "--no-deps")
-    except UnmadeError as error:
+    except InstallError as error:
         versions = set()
         for text in re.findall(r"[=<>]=(\d[\w.!+]*\w)", str(error)):
             try:

@@ -19,7 +19,7 @@ from packaging.utils import canonicalize_name
 
 from onnx_parity.core.errors import describe
 from onnx_parity.core.settings import home
-from onnx_parity.engines.environments.index import UnmadeError, resolve, uv
+from onnx_parity.engines.environments.index import InstallError, resolve, uv
 from onnx_parity.engines.processes.child import NativeFaultError
 from onnx_parity.engines.processes.worker import Worker
 
@@ -62,12 +62,12 @@ def pinned(requirements: Sequence[str], prereleases: bool, beside: Sequence[str]
     kept = [pin for pin in installed if _name(pin) not in named]
     try:
         pins = resolve([*requirements, *beside], *flags, preferred=kept)
-    except UnmadeError as error:
+    except InstallError as error:
         raise _setup_error(requirements, error) from None
     return [pin for pin in pins if _name(pin) in named or pin not in installed]
 
 
-def settled(requirements: Sequence[str], prereleases: bool, beside: Sequence[str]) -> list[str]:
+def exact_pins(requirements: Sequence[str], prereleases: bool, beside: Sequence[str]) -> list[str]:
     """Return `requirements` if all are exact pins, else resolve them to pins."""
     is_exact = all(map(_is_pin, requirements))
     return list(requirements) if is_exact else pinned(requirements, prereleases, beside)
@@ -77,7 +77,7 @@ def make(
     requirements: Sequence[str], prereleases: bool = False, beside: Sequence[str] = ()
 ) -> Path:
     """Create or find the environment's folder. A cached one with exact pins needs no index."""
-    requirements, installed = settled(requirements, prereleases, beside), _installed()
+    requirements, installed = exact_pins(requirements, prereleases, beside), _installed()
     key = repr((sorted(requirements), list(beside), sys.version_info[:2], installed))
     name = f"{min(map(_name, requirements))}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     folder, draft = home("environments") / name, home("environments") / f"{name}.partial"
@@ -89,14 +89,14 @@ def make(
             try:
                 if wanted:
                     uv("install", "--no-deps", "--compile-bytecode", "--target", draft, *wanted)
-            except UnmadeError as error:
+            except InstallError as error:
                 raise _setup_error(requirements, error) from None
             draft.rename(folder)
     return folder
 
 
-def _setup_error(requirements: Sequence[str], error: Exception) -> UnmadeError:
-    return UnmadeError(
+def _setup_error(requirements: Sequence[str], error: Exception) -> InstallError:
+    return InstallError(
         f"The environment for {' '.join(requirements)} cannot be made: {describe(error, 400)}"
     )
 
@@ -112,7 +112,7 @@ def verify(folder: Path, requirements: Sequence[str], modules: Sequence[str]) ->
         name = canonicalize_name(requirement.name)
         version = metadata.version(name)
         if not requirement.specifier.contains(version, prereleases=True):
-            raise UnmadeError(f"{name} {version} is what loads, and not {requirement}.")
+            raise InstallError(f"{name} {version} is what loads, and not {requirement}.")
     try:
         for module in modules:
             importlib.import_module(module)
@@ -122,14 +122,14 @@ def verify(folder: Path, requirements: Sequence[str], modules: Sequence[str]) ->
         module = _MODULES.get(name, name.replace("-", "_"))
         file = getattr(sys.modules.get(module), "__file__", None)
         if file and not Path(file).is_relative_to(folder):
-            raise UnmadeError(f"{name} loads from {file}, and not from its environment.")
+            raise InstallError(f"{name} loads from {file}, and not from its environment.")
 
 
-def prove(
+def verify_in_worker(
     worker: Worker, folder: Path, requirements: Sequence[str], modules: Sequence[str]
 ) -> None:
-    """Run `verify` in `worker`. A crash or timeout there raises `UnmadeError`."""
+    """Run `verify` in `worker`. A crash or timeout there raises `InstallError`."""
     try:
         worker.call(verify, folder, requirements, modules)
     except NativeFaultError as fault:
-        raise UnmadeError(f"The environment for {' '.join(requirements)} {fault}") from None
+        raise InstallError(f"The environment for {' '.join(requirements)} {fault}") from None

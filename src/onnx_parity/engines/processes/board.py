@@ -16,7 +16,7 @@ class Board:
         self._page = mmap.mmap(descriptor, SIZE)
 
     def show(self, step: str) -> None:
-        name = fitted(step).encode()
+        name = truncated(step).encode()
         entry = _HEADER.pack(time.monotonic(), len(name)) + name
         self._page[: len(entry)] = entry
 
@@ -32,6 +32,6 @@ class Board:
         self._page.close()
 
 
-def fitted(step: str) -> str:
+def truncated(step: str) -> str:
     """Truncate a step's name from the left to fit in the shared memory."""
     return step[-(SIZE - _HEADER.size) // 4 + 1 :]

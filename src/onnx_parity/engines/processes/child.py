@@ -20,7 +20,7 @@ from multiprocessing.connection import Connection
 from onnx_parity.core.errors import FailureType, ParityError, describe, redact
 from onnx_parity.core.plugins import resolve
 from onnx_parity.core.settings import collect_garbage_seldom
-from onnx_parity.engines.processes.board import Board, fitted
+from onnx_parity.engines.processes.board import Board, truncated
 
 
 class NativeFaultError(ParityError):
@@ -57,7 +57,7 @@ def guarded(step: str) -> Iterator[None]:
         yield
         return
     step = _supervision.prefix + step
-    if fault := _supervision.faults.get(fitted(step)):
+    if fault := _supervision.faults.get(truncated(step)):
         raise fault
     _supervision.steps.append(step)
     _supervision.board.show(step)

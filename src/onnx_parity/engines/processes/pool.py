@@ -51,10 +51,10 @@ class WorkerPool:
                 return
         self.stop()
 
-    def stop(self, *, for_good: bool = False) -> None:
+    def stop(self, *, permanently: bool = False) -> None:
         """End every worker now. Threads that have one, or ask for one, get `StoppedError`."""
         with self._lock:
-            self._stopped |= for_good
+            self._stopped |= permanently
             self._users = 0
             workers, self._all, self._idle = self._all, [], {}
         for worker in workers:

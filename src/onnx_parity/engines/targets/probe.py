@@ -8,7 +8,7 @@ from onnx_parity.core import protos
 from onnx_parity.core.comparator.leaves import Array, kind_of
 from onnx_parity.core.errors import ParityError
 from onnx_parity.core.files import Source
-from onnx_parity.core.graphs import copy_of, real_inputs, spelled
+from onnx_parity.core.graphs import copy_of, real_inputs, to_text
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.processes.commands import CommandError
 from onnx_parity.engines.programs import call_program, program_session
@@ -22,7 +22,7 @@ def load(source: Source, spec: TargetSpec) -> Session:
     for value in (*real_inputs(model), *model.graph.output):
         is_text = value.type.tensor_type.elem_type == onnx.TensorProto.STRING
         if not value.type.HasField("tensor_type") or (is_text and value in model.graph.output):
-            raise UnsupportedError(f"a probe cannot pass {value.name}, {spelled(value.type)}")
+            raise UnsupportedError(f"a probe cannot pass {value.name}, {to_text(value.type)}")
 
     def run(feeds: Feeds, folder: Path) -> dict[str, object]:
         path, outputs = folder / "model.onnx", {}

@@ -11,7 +11,7 @@ import onnx
 
 from onnx_parity.core.errors import ParityError
 from onnx_parity.core.files import Source
-from onnx_parity.core.graphs import real_inputs, spelled
+from onnx_parity.core.graphs import real_inputs, to_text
 from onnx_parity.core.plugins import extra
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.session import Feeds, Session, UnsupportedError, proto_of
@@ -28,7 +28,7 @@ def load(source: Source, spec: TargetSpec) -> Session:
     for value in (*inputs, *model.graph.output):
         data_type = value.type.tensor_type.elem_type
         if not data_type or onnx.helper.tensor_dtype_to_np_dtype(data_type).kind not in "fiub":
-            kind = spelled(value.type, with_shape=False)
+            kind = to_text(value.type, with_shape=False)
             raise UnsupportedError(f"its Python package cannot pass a {kind}")
 
     @functools.cache

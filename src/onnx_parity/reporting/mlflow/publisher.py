@@ -9,7 +9,7 @@ from typing import Any
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.report import PAGE, CaseRecord, Report, RunInfo, verdict_of
 from onnx_parity.core.tracking import Connection
-from onnx_parity.engines.processes.interrupts import held_back
+from onnx_parity.engines.processes.interrupts import deferred_interrupts
 from onnx_parity.reporting import markdown
 from onnx_parity.reporting.mlflow import charts, figures
 from onnx_parity.reporting.mlflow.models import Bundles, log_models
@@ -36,7 +36,7 @@ class Publisher:
 
     def publish(self) -> dict[str, str]:
         # An interrupt inside one of MLflow's calls can leave its database locked.
-        with held_back() as stop_if_asked:
+        with deferred_interrupts() as stop_if_asked:
             try:
                 run_id = self._write(stop_if_asked)
             except BaseException:  # Ctrl-C too: no run is left open, or looking like a pass

@@ -9,7 +9,7 @@ import time
 import urllib.request
 
 from onnx_parity.core.errors import ParityError, UsageError
-from onnx_parity.core.tracking import HOST, USUAL_PORT, artifact_root, reach
+from onnx_parity.core.tracking import HOST, USUAL_PORT, artifact_root, connect_or_explain
 from onnx_parity.engines.processes.child import notify
 from onnx_parity.reporting.mlflow import charts
 
@@ -18,7 +18,7 @@ _START_SECONDS = 120
 
 def serve(port: int | None) -> None:
     """Send the link to the runs as an event, then serve until stopped."""
-    connection = reach()
+    connection = connect_or_explain()
     series = charts.newest_series(connection)
     charts.provision(connection, series, ())
     if connection.is_server:

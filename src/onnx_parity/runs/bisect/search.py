@@ -6,9 +6,9 @@ from typing import Literal
 
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.results.check import Check
-from onnx_parity.engines.environments.index import UnmadeError
+from onnx_parity.engines.environments.index import InstallError
 
-Trial = Callable[[str], Sequence[Check]]  # tests one release; may raise `UnmadeError`
+Trial = Callable[[str], Sequence[Check]]  # tests one release; may raise `InstallError`
 Finding = Literal["good", "bad"]
 
 
@@ -42,7 +42,7 @@ def bisect(
             checks = trial(release)
             finding = _finding(followed, checks)
             why = "It fails in another way, or does not get that far."
-        except UnmadeError as error:
+        except InstallError as error:
             finding, why = None, str(error)
         on_result(release, finding or f"skipped. {why}")
         if finding == "good":
@@ -58,7 +58,7 @@ def bisect(
 def _try_endpoint(trial: Trial, release: str, flag: str) -> Sequence[Check]:
     try:
         return trial(release)
-    except UnmadeError as error:
+    except InstallError as error:
         if "No solution" not in str(error):  # the index may only be out of reach
             raise
         raise UsageError(

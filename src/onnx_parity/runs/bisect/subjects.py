@@ -13,7 +13,7 @@ from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.core.suites.names import ENGINE_OF
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.core.suites.tools import CPU_POOL, TargetSpec
-from onnx_parity.engines.environments.index import UnmadeError
+from onnx_parity.engines.environments.index import InstallError
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.inputs.readers.layout import ReadOptions
 from onnx_parity.runs import case_jobs, jobs
@@ -121,7 +121,7 @@ def _of_file(
         both = suite.model_copy(update={"known_targets": suite.known_targets | targets})
         with started([]) as worker:
             if problem := try_target(worker, targets["tried"]).problem:
-                raise UnmadeError(problem)
+                raise InstallError(problem)
             checks = compare_all(worker, both, [pair], data, {}, reading)[0]
         # The good release runs the file, so an unsupported operator is an error and not a skip.
         return [replace(c, status="error") if c.failure == "unsupported" else c for c in checks]

@@ -40,7 +40,7 @@ class Evidence:
 def gather_evidence(findings: Findings, feeds: Feeds, evidence: Evidence) -> None:
     _find_ties(findings, evidence)
     explain_labels(findings, evidence.methods, evidence.classes, evidence.margins)
-    if not findings.open_count:
+    if not findings.unexplained_count:
         return
     reference, oracle = evidence.reference, evidence.reference_is_source
     if oracle:
@@ -49,9 +49,9 @@ def gather_evidence(findings: Findings, feeds: Feeds, evidence: Evidence) -> Non
     around = Neighbourhood(feeds, evidence.real, reference, findings, kinds="f")
     # Noise comes before boundaries: a noisy output can look as if it stepped.
     find_noise(findings, around, evidence.rounding)
-    if findings.open_count:
+    if findings.unexplained_count:
         find_boundaries(findings, around, reference, evidence.candidate)
-    if findings.open_count:
+    if findings.unexplained_count:
         find_by_float64(findings, feeds, evidence.rounding, reference if oracle else None)
     explain_labels(findings, evidence.methods, evidence.classes, evidence.margins)
 
@@ -64,7 +64,7 @@ def _find_ties(findings: Findings, evidence: Evidence) -> None:
         for name, leaf in findings.unexplained():
             findings.tied[name] |= gap(leaf, leaf.expected, answer.get(name)) > leaf.bound
             promising |= bool((findings.tied[name] & findings.elements(name, "wrong")).any())
-        if not findings.open_count or (len(answers) >= _MIN_TIE_BREAKS and not promising):
+        if not findings.unexplained_count or (len(answers) >= _MIN_TIE_BREAKS and not promising):
             return
     for name, leaf in findings.unexplained() if len(answers) > _MANY_TIES else ():
         findings.explain(name, _among_many_ties(leaf, np.array([a[name] for a in answers])), "tie")

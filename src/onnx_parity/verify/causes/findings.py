@@ -52,7 +52,7 @@ class Findings:
                 yield name, self.diff.leaves[name]
 
     @property
-    def open_count(self) -> int:
+    def unexplained_count(self) -> int:
         return sum(int(self.elements(name, "wrong").sum()) for name in self.codes)
 
     def explain(self, name: str, elements: Array, cause: Cause) -> None:
@@ -65,7 +65,7 @@ class Findings:
             self.explain(name, apart <= self.allowance(name), cause)
 
 
-def consult(function: Function | None, feeds: Feeds) -> Leaves | None:
+def try_call(function: Function | None, feeds: Feeds) -> Leaves | None:
     """Return the outputs, or None if there is no function or the call fails."""
     try:
         return None if function is None else function(feeds)

@@ -6,7 +6,7 @@ from onnx_parity.core.comparator.leaves import Array, Leaves
 from onnx_parity.core.comparator.tolerance import scale_of, widened
 from onnx_parity.engines.runner import Function
 from onnx_parity.engines.session import Feeds
-from onnx_parity.verify.causes.findings import Findings, consult, gap
+from onnx_parity.verify.causes.findings import Findings, gap, try_call
 
 # Steps of float32, whatever the input's type: trees and `ai.onnx.ml` operators round to it.
 # Sixteen steps exceed the rounding of some preprocessing. A threshold further off is wrong.
@@ -60,7 +60,7 @@ class Neighbourhood:
         """Drop categorical columns: a perturbed code is rejected, or unknown on both sides."""
         if not columns:
             return []
-        above, below = (consult(self._reference, side) for side in self.pair(0, columns))
+        above, below = (try_call(self._reference, side) for side in self.pair(0, columns))
         if above is not None and below is not None and not self._is_isolated(above, below):
             return columns
         if len(columns) == 1:
@@ -121,9 +121,9 @@ def find_boundaries(
     agrees = {name: mask.copy() for name, mask in jumps.items()}
     for index in range(_PAIRS):
         sides = around.pair(index)
-        theirs = [consult(reference, side) or {} for side in sides]
-        beyond = consult(reference, around.pair(index, reach=2)[0]) or {}
-        ours = [consult(candidate, side) or {} for side in sides]
+        theirs = [try_call(reference, side) or {} for side in sides]
+        beyond = try_call(reference, around.pair(index, reach=2)[0]) or {}
+        ours = [try_call(candidate, side) or {} for side in sides]
         for name, leaf in findings.unexplained():
             limit = np.minimum(findings.allowance(name), leaf.error / 4)
             close = [
@@ -140,7 +140,7 @@ def find_boundaries(
             (findings.elements(name, "wrong") & (agrees[name] | jumps[name])).any()
             for name in agrees
         )
-        if not findings.open_count or (index and not promising):
+        if not findings.unexplained_count or (index and not promising):
             return
 
 
@@ -152,8 +152,8 @@ def find_boundaries_from_one_side(
     if not around.movable:
         return
     for index in range(_PAIRS):
-        above, below = (consult(reference, side) or {} for side in around.pair(index))
-        beyond = consult(reference, around.pair(index, reach=2)[0]) or {}
+        above, below = (try_call(reference, side) or {} for side in around.pair(index))
+        beyond = try_call(reference, around.pair(index, reach=2)[0]) or {}
         promising = False
         for name, leaf in findings.unexplained():
             jumps = _jumps(findings, name, above, below, beyond)
@@ -162,5 +162,5 @@ def find_boundaries_from_one_side(
                 same = gap(leaf, leaf.actual, side.get(name)) <= limit
                 findings.explain(name, jumps & same, "boundary")
             promising |= bool((jumps & findings.elements(name, "wrong")).any())
-        if not findings.open_count or (index > 1 and not promising):
+        if not findings.unexplained_count or (index > 1 and not promising):
             return

@@ -13,7 +13,7 @@ from onnx_parity.engines.onnx_runner import REFERENCE_ENGINE, OnnxRunner
 from onnx_parity.engines.runner import Function
 from onnx_parity.engines.session import Feeds
 from onnx_parity.verify.causes import variants
-from onnx_parity.verify.causes.findings import Findings, consult, error_size, gap
+from onnx_parity.verify.causes.findings import Findings, error_size, gap, try_call
 from onnx_parity.verify.causes.neighbours import Neighbourhood
 
 _ROUND = 6  # jittered runs per round; after each round, check whether more would help
@@ -77,14 +77,14 @@ def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) ->
         noise[name] = _float32_floor(leaf, rounding)
         findings.explain(name, leaf.error <= noise[name], "precision")
     for round_ in range(_MOST_ROUNDS):
-        if not (before := findings.open_count):
+        if not (before := findings.unexplained_count):
             return
-        sides = [(side, consult(rounding.plain, side) or {}) for side in around.pair(round_)]
+        sides = [(side, try_call(rounding.plain, side) or {}) for side in around.pair(round_)]
         for seed in range(round_ * _ROUND, (round_ + 1) * _ROUND):
             side, plain = sides[seed % 2]
             # Use another seed than the weights: equal jitter in an input and its offset cancels.
             jitter = functools.partial(variants.jittered, rng=np.random.default_rng([seed, 1]))
-            noisy = consult(rounding.jittered(seed), each_float(side, jitter)) or {}
+            noisy = try_call(rounding.jittered(seed), each_float(side, jitter)) or {}
             for name, leaf in findings.unexplained():
                 moved = gap(leaf, plain.get(name), noisy.get(name))
                 # At a tie, jitter swaps neighbours, which explains only the outputs it produces.
@@ -95,7 +95,7 @@ def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) ->
                 findings.explain(
                     name, swapped | (error_size(leaf) <= leaf.bound + noise[name]), "precision"
                 )
-            if not findings.open_count:
+            if not findings.unexplained_count:
                 return
         # A near tie flips in only some runs, so use every round if few elements remain.
         promising = any(
@@ -103,5 +103,5 @@ def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) ->
             or (findings.elements(name, "wrong") & (leaf.error <= 10 * noise[name])).any()
             for name, leaf in findings.unexplained()
         )
-        if findings.open_count == before and not promising:
+        if findings.unexplained_count == before and not promising:
             return

@@ -8,7 +8,7 @@ from onnx_parity.core.comparator.leaves import Leaves, kind_of
 from onnx_parity.core.comparator.tolerance import widened
 from onnx_parity.engines.runner import Function
 from onnx_parity.engines.session import Feeds
-from onnx_parity.verify.causes.findings import Findings, consult, error_size, gap
+from onnx_parity.verify.causes.findings import Findings, error_size, gap, try_call
 from onnx_parity.verify.causes.rounding import MARGIN, Rounding, each_float
 
 _TRIAL_ROWS = 6
@@ -24,16 +24,16 @@ def find_by_float64(
                 rounded = leaf.expected.astype(leaf.actual.dtype)
             findings.explain(name, np.isinf(rounded) & (rounded == leaf.actual), "precision")
     wide_feeds = each_float(feeds, widened)
-    wide_oracle = (consult(oracle, wide_feeds) if findings.open_count else None) or {}
+    wide_oracle = (try_call(oracle, wide_feeds) if findings.unexplained_count else None) or {}
     findings.explain_where_equal(wide_oracle, "precision")
-    if not findings.open_count:
+    if not findings.unexplained_count:
         return
     # The reference evaluator is slow on trees, so try a few rows before running them all.
     explain_rows = functools.partial(
         _explain_in_float64, findings, feeds, rounding, wide_oracle, oracle is None
     )
     rows = _some_unexplained_rows(findings, feeds)
-    if (not rows or explain_rows(rows)) and findings.open_count:
+    if (not rows or explain_rows(rows)) and findings.unexplained_count:
         explain_rows(None)
 
 
@@ -60,9 +60,11 @@ def _explain_in_float64(
 
     def run(function: Function | None, given: Feeds) -> Leaves:
         if rows is None:
-            return consult(function, given) or {}
+            return try_call(function, given) or {}
         whole = {}
-        for name, part in (consult(function, {k: v[rows] for k, v in given.items()}) or {}).items():
+        for name, part in (
+            try_call(function, {k: v[rows] for k, v in given.items()}) or {}
+        ).items():
             if name in findings.codes and part.shape[1:] == findings.codes[name].shape[1:]:
                 # The other rows get the same value in both widths, which is evidence of nothing.
                 whole[name] = findings.diff.leaves[name].actual.astype(
@@ -71,7 +73,7 @@ def _explain_in_float64(
                 whole[name][rows] = part
         return whole
 
-    before = findings.open_count
+    before = findings.unexplained_count
     wide = run(rounding.both_widths[1], each_float(feeds, widened))
     narrow = functools.cache(lambda: run(rounding.both_widths[0], feeds))
     for name, leaf in findings.unexplained():
@@ -85,4 +87,4 @@ def _explain_in_float64(
             by_width = gap(leaf, wide.get(name), narrow().get(name))
             by_width = np.fmax(by_width, gap(leaf, truth, leaf.expected))
             findings.explain(name, cured & (by_width >= error_size(leaf) / MARGIN), "precision")
-    return findings.open_count < before
+    return findings.unexplained_count < before

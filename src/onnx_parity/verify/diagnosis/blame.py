@@ -4,16 +4,16 @@ from typing import Literal
 
 from onnx_parity.core.comparator.leaves import Leaves
 from onnx_parity.engines.onnx_runner import OnnxRunner
-from onnx_parity.verify.causes.findings import consult
+from onnx_parity.verify.causes.findings import try_call
 from onnx_parity.verify.diagnosis.failed_check import WITNESS, FailedCheck, on_witness
 
 Blame = Literal["converter", "reserializer", "runtime", "device", "undetermined"]
-Ruling = tuple[Blame, str]
-_NO_WITNESS: Ruling = ("undetermined", "no other engine runs this file")
-_THREE_WAYS: Ruling = ("undetermined", f"{WITNESS} gives a third answer")
+Attribution = tuple[Blame, str]
+_NO_WITNESS: Attribution = ("undetermined", "no other engine runs this file")
+_THREE_WAYS: Attribution = ("undetermined", f"{WITNESS} gives a third answer")
 
 
-def rule_on(failed: FailedCheck, *, can_run: bool) -> Ruling:
+def assign_blame(failed: FailedCheck, *, can_run: bool) -> Attribution:
     """Return who is at fault, and why. `can_run` is False if the candidate crashed or raised."""
     candidate, other, expected = failed.candidate, failed.reference_file, failed.expected
     is_two_files = other is not None and other.file != candidate.file
@@ -23,7 +23,7 @@ def rule_on(failed: FailedCheck, *, can_run: bool) -> Ruling:
         return "reserializer", "one engine gives other results for the two files"
 
     def answer(side: OnnxRunner) -> Leaves | None:
-        return consult(side, failed.feeds)
+        return try_call(side, failed.feeds)
 
     def same(a: Leaves | None, b: Leaves | None) -> bool:
         return bool(a and b and failed.between(a, b).agrees)

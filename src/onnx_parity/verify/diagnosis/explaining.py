@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from onnx_parity.core.results.check import BASELINE, OWN_CASES, Check
-from onnx_parity.core.results.explanations import explained_as
+from onnx_parity.core.results.explanations import with_explanation
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.processes.child import guarded
-from onnx_parity.verify.diagnosis.blame import Ruling, rule_on
+from onnx_parity.verify.diagnosis.blame import Attribution, assign_blame
 from onnx_parity.verify.diagnosis.failed_check import WITNESS, FailedCheck, on_witness
 from onnx_parity.verify.diagnosis.nodes import Location, locate
 from onnx_parity.verify.diagnosis.optimizers import blame_optimizer
@@ -44,9 +44,11 @@ def _attempt(check: Check, part: str) -> Iterator[None]:
 
 def _without_a_model(check: Check) -> Check:
     if check.action in ("convert", "reserialize"):
-        return explained_as(check, [], (_BLAME_OF_A_FILE[check.stage], "it gave no file"))
+        return with_explanation(check, [], (_BLAME_OF_A_FILE[check.stage], "it gave no file"))
     if check.kind in ("signature", "outputs", "graph") and check.stage in _BLAME_OF_A_FILE:
-        return explained_as(check, [], (_BLAME_OF_A_FILE[check.stage], "the file itself shows it"))
+        return with_explanation(
+            check, [], (_BLAME_OF_A_FILE[check.stage], "the file itself shows it")
+        )
     return check
 
 
@@ -62,10 +64,10 @@ def _explain(whole: FailedCheck) -> Check:
             diff = failed.diff()
         if diff is not None and diff.agrees:
             text = "It did not fail when it was run again."
-            return explained_as(check, [text], ("undetermined", "the failure does not repeat"))
+            return with_explanation(check, [text], ("undetermined", "the failure does not repeat"))
         with _attempt(check, "optimizer"):
             optimizer = blame_optimizer(failed)
-    attribution: Ruling = ("undetermined", "the search for a witness did not finish")
+    attribution: Attribution = ("undetermined", "the search for a witness did not finish")
     if check.kind == "file":
         attribution = (
             "converter" if check.stage == "export" else "reserializer",
@@ -76,7 +78,7 @@ def _explain(whole: FailedCheck) -> Check:
     else:
         with _attempt(check, "blame"):
             # The oracle's outputs are for the original rows. Otherwise use the faster shrunk input.
-            attribution = rule_on(whole if whole.oracle else failed, can_run=can_run)
+            attribution = assign_blame(whole if whole.oracle else failed, can_run=can_run)
     if diff is not None:
         with _attempt(check, "step"):
             step = failed.find_step(failed.feeds) if failed.find_step else None
@@ -96,11 +98,11 @@ def _explain(whole: FailedCheck) -> Check:
     with _attempt(check, "reproduction"):
         details["files"] = reproduction(failed, diff, location.piece, sentences, is_users)
     check = replace(check, step=step, node=location.node)
-    return explained_as(check, sentences, attribution, holds_users_rows=is_users, **details)
+    return with_explanation(check, sentences, attribution, holds_users_rows=is_users, **details)
 
 
 def _counterpart(
-    failed: FailedCheck, attribution: Ruling, optimizer: str | None
+    failed: FailedCheck, attribution: Attribution, optimizer: str | None
 ) -> OnnxRunner | None:
     """Return a runner with the expected outputs, to compare with node by node, or None."""
     if failed.reference_file is not None:
