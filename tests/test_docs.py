@@ -58,6 +58,7 @@ def test_the_commands_parse(page):
         assert parsers()[0].parse_args(command[1:]).command == command[1]
 
 
+@pytest.mark.e2e
 def test_the_commands_that_need_no_fleet_work(servers):
     """test_fleet.py runs those that do, and test_check.py the registered model's."""
     rows = np.random.default_rng(0).normal(size=(30, 2)).astype("f")

@@ -1,5 +1,6 @@
 """The catalogue, and the nightly suite."""
 
+import pytest
 from sklearn.base import BaseEstimator
 from support import run, run_steps, suite_file
 
@@ -45,6 +46,7 @@ def test_the_custom_converters_pass(workers):
     assert set(report.counts) <= {"pass", "skipped"}
 
 
+@pytest.mark.e2e
 def test_a_sample_of_nightly_is_green_and_repeatable(servers, workers):
     """Every estimator and operator, and every 75th case. `make nightly` runs them all."""
     ids = [case.id for case in select_cases(load_suite("nightly"), [])[0]]

@@ -54,6 +54,7 @@ def test_a_wrong_value_type_or_empty_shape_fails():
     ]
 
 
+@pytest.mark.e2e
 def test_the_lstm_nodes_of_kokoro_are_cases():
     try:
         hf_hub_download(

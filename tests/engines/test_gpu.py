@@ -14,6 +14,8 @@ from onnx_parity.core.storage.bundle import unpack
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.runs.store import Store
 
+pytestmark = pytest.mark.e2e
+
 without_cuda = pytest.mark.skipif(
     "CUDAExecutionProvider" in onnxruntime.get_available_providers(), reason="this build has CUDA"
 )

@@ -15,7 +15,7 @@ from onnx_parity.core.suites.tools import ReserializerSpec
 from onnx_parity.transforms.fixtures import staged_fixtures
 
 EXAMPLES = ROOT / "examples/outside-tools"
-pytestmark = pytest.mark.usefixtures("workers")
+pytestmark = [pytest.mark.e2e, pytest.mark.usefixtures("workers")]
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -17,7 +17,7 @@ from onnx_parity.engines.environments.install import make, pinned
 from onnx_parity.frameworks.sklearn.conversion import export
 from onnx_parity.runs.bisect.search import bisect
 
-pytestmark = pytest.mark.usefixtures("workers")
+pytestmark = [pytest.mark.e2e, pytest.mark.usefixtures("workers")]
 FOREST = "sklearn/RandomForestClassifier/binary-f32"
 KEYS = f"cases = ['{FOREST}']\nreserializers = []\n"
 

@@ -30,6 +30,8 @@ from support import (
 
 from onnx_parity.runs.publishing import publish_run
 
+pytestmark = pytest.mark.e2e
+
 FIELDS = (
     "id case stage target reserializer inputs status cause message max_abs_error rows "
     "differing_rows device_nodes step node change"

@@ -9,7 +9,7 @@ from support import cli, mlflow_runs, parents, run, suite_file
 
 from onnx_parity.core.storage.backends import open_backend
 
-pytestmark = pytest.mark.usefixtures("servers")
+pytestmark = [pytest.mark.e2e, pytest.mark.usefixtures("servers")]
 
 
 def planted(case, reserializers=("json",)):

@@ -44,6 +44,7 @@ def test_the_bundles_run_and_are_judged_as_they_were(frozen, workers):
     assert {check.id: check.status for check in Store().get_report(frozen).checks} == before
 
 
+@pytest.mark.e2e
 def test_the_run_can_be_published(frozen, servers):
     assert cli("publish").code == 0
     [parent] = parents(mlflow_runs())

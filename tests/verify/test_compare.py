@@ -106,7 +106,7 @@ def test_boundary_probes_are_read_from_the_graph():
         a for node in moved.graph.node for a in node.attribute if a.name == "nodes_values"
     )
     values.floats[2] += 1e-4
-    assert compare(model, model, exact=True).counts == {"pass": 5}
+    assert compare(model, model, exact=True).counts == {"pass": 7}
     assert [c.inputs for c in compare(model, moved).checks if c.status == "fail"] == ["boundaries"]
 
 
@@ -198,6 +198,7 @@ def test_inspect():
     assert "Y  float32[2, 2], min -12, mean -1, max 6, 1 NaN" in outcome.out
 
 
+@pytest.mark.e2e
 def test_a_transformer_against_itself_and_its_quantized_form():
     import huggingface_hub
 

@@ -26,19 +26,19 @@ def open_text(
 def _detected(path: Path, columns: Sequence[Column], notes: list[str]) -> str:
     with path.open("rb") as file:
         sample = file.read(_SAMPLE_BYTES)
-    encoding = chardet.detect(
-        sample,
-        max_bytes=_SAMPLE_BYTES,
-        include_encodings=_UNICODE + _CODE_PAGES,
-        compat_names=False,
-    )["encoding"]
+    # A few accented letters do not tell code pages apart, so the model's must confirm one.
+    known = {letter for c in columns for word in (c.name or "", *c.known) for letter in word}
+    accented = {letter for letter in known if not letter.isascii()}
+    choices = _UNICODE + (_CODE_PAGES if accented else _CODE_PAGES[:1])
+    found = chardet.detect(
+        sample, max_bytes=_SAMPLE_BYTES, include_encodings=choices, compat_names=False
+    )
+    encoding = found["encoding"]
     if encoding is None:
         raise UsageError("it is not text. Give CSV, TSV, JSON Lines, Parquet, .npy or .npz.")
     if encoding not in _UNICODE:
-        # A wrong code page would quietly turn the model's categories into unseen ones.
-        known = {letter for c in columns for word in (c.name or "", *c.known) for letter in word}
-        strange = {c for c in set(sample.decode(encoding, "ignore")) - known if not c.isascii()}
-        if strange and not "".join(known).isascii():
+        letters = set(sample.decode(encoding, "ignore"))
+        if accented and not all(letter.isascii() for letter in letters - accented):
             raise UsageError(
                 f"it is not UTF-8, and as {encoding} it has characters that the model's names and "
                 "categories lack. Name its encoding with --encoding, such as cp1252 or mac_roman."
