@@ -41,6 +41,8 @@ class Settings(TypedDict, total=False):
     rtol: float
     quantile: float
     exact: bool
+    max_flips: float
+    timeout: float
 
 
 def check(

@@ -144,6 +144,9 @@ COMPANIONS: dict[tuple[str, str], Parameters] = {
     ("StackingClassifier", "stack_method=decision_function"): {
         "estimators": [("linear", _LOGISTIC), ("margins", LinearSVC())]
     },
+    # Otherwise these learn one constant, and comparing that proves nothing.
+    ("MLPRegressor", "solver=sgd"): {"learning_rate_init": 1e-4},
+    ("GaussianProcessRegressor", "optimizer=*"): {"kernel": ConstantKernel() * RBF(1.5, (1, 5))},
     ("Ridge*", "solver=lbfgs"): {"positive": True},
     ("LinearSVR", "dual=False"): {"loss": "squared_epsilon_insensitive"},
     ("{SVC,NuSVC,SVR,NuSVR,OneClassSVM}", "kernel={poly,sigmoid}"): {"coef0": 0.5},
@@ -167,6 +170,7 @@ COMPANIONS: dict[tuple[str, str], Parameters] = {
 OTHER_DATA: dict[tuple[str, str], str | None] = {
     ("*", "kernel=precomputed"): "kernel",
     ("PowerTransformer", "method=box-cox"): "+positive",
+    ("BernoulliNB", "binarize=None"): "+flags",
     ("*", "score_func=chi2"): "+positive",
     ("HistGradientBoosting*", "categorical_features=0"): "+codes",
     ("TargetEncoder", "target_type=multiclass"): None,

@@ -13,7 +13,18 @@ def reading(arguments: argparse.Namespace) -> ReadOptions:
 
 
 def suite_of(arguments: argparse.Namespace) -> Suite:
-    keys = ("settings", "targets", "skip_probes", "strict", "atol", "rtol", "quantile", "exact")
+    keys = (
+        "settings",
+        "targets",
+        "skip_probes",
+        "strict",
+        "atol",
+        "rtol",
+        "quantile",
+        "exact",
+        "max_flips",
+        "timeout",
+    )
     return adhoc_suite(
         arguments.command,
         reserializers=getattr(arguments, "reserializers", ()),

@@ -41,6 +41,11 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "--rtol X": ("the relative tolerance", {"type": float}),
     "--quantile Q": ("the share of elements that must meet the tolerance", {"type": float}),
     "--exact": ("allow no difference at all", _SWITCH),
+    "--max-flips FRACTION": (
+        "the share of real rows that may differ by a tie or a boundary",
+        {"type": float},
+    ),
+    "--timeout SECONDS": ("the time limit of each step (default: 600)", {"type": float}),
     "--strict": ("make every warning a failure", _SWITCH),
     "--suite FILE": ("take targets, tolerances and expectations from it", {"dest": "settings"}),
     "--json FILE": ("write every check to FILE", {}),
@@ -68,7 +73,8 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
 _READING = "--data --columns --decimal --encoding"
 _FILES = "--json --html --junit --markdown"
 _JUDGING = (
-    f"--target --skip-probe --atol --rtol --quantile --exact --strict --suite {_FILES} --dump"
+    "--target --skip-probe --atol --rtol --quantile --exact --max-flips --strict --timeout "
+    f"--suite {_FILES} --dump"
 )
 _COMMANDS = {
     "run": (

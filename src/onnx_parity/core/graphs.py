@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import onnx
 
 
@@ -99,4 +100,16 @@ def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
     own = (attribute for attribute in node.attribute if not attribute.ref_attr_name)
     return {
         attribute.name: readable(onnx.helper.get_attribute_value(attribute)) for attribute in own
+    }
+
+
+def constants_of(model: onnx.ModelProto, most_elements: int) -> dict[str, onnx.TensorProto]:
+    """Return the initializers and the values of `Constant` nodes, up to a size."""
+    found = dict(all_tensors(model))
+    for node in (node for node in all_nodes(model) if node.op_type == "Constant"):
+        for name, value in attributes_of(node).items() if node.output[0] not in found else ():
+            if name.startswith(("value_float", "value_int")):
+                found[node.output[0]] = onnx.numpy_helper.from_array(np.asarray(value))
+    return {
+        n: t for n, t in found.items() if not t.external_data and np.prod(t.dims) <= most_elements
     }

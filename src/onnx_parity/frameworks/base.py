@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -24,6 +24,11 @@ class Role:
     indexed: bool = False  # it has each class's index in place of its label
     total: float = 0.0  # one-vs-one counts a vote into d, and has (1 - d, d)
 
+    def describe(self) -> str:
+        column = "" if self.column is None else f"[:, {self.column}]"
+        as_indices = " as indices" if self.indexed and self.method == "predict" else ""
+        return f"{self.method}{column}{as_indices}"
+
 
 @dataclass(frozen=True)
 class Binding:
@@ -32,7 +37,8 @@ class Binding:
     roles: dict[str, Role]
     unmatched: list[str]  # outputs that stand for nothing
     lacking: list[str]  # methods that no output stands for
-    may_lack: bool = False  # a user may have pruned an output on purpose
+    # What a valid export may leave out, in words. Each is a warning.
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -38,12 +38,18 @@ class SourceRunner(Runner):
         cls, source: Framework, rows: Any, exported: onnx.ModelProto, roles: Mapping[str, Role]
     ) -> "SourceRunner":
         types = {output.name: output.type for output in exported.graph.output}
-        feeder = Feeder(exported, Table(rows))
+
+        def is_category(text: str) -> bool:
+            encoders = source.structure().categories
+            return any(text in values for e in encoders for values in e.by_feature if values)
+
+        feeder = Feeder(exported, Table(rows), is_category)
         running = "get the expected outputs"
         return cls(source.library, source, feeder, roles, types, running=running, may_reject=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.example: Columns | None = None  # rows that show what the feeds' text stands for
         self.like: Leaves = {}  # outputs of the export, whose shapes choose among valid layouts
 
     def batch(self, name: str, columns: Columns, part: int = 0) -> Batch:
@@ -66,8 +72,11 @@ class SourceRunner(Runner):
                 raise UsageError(message) from error
             raise
 
+    def columns_of(self, feeds: Feeds) -> Columns:
+        return self.feeder.columns_of(feeds, self.example)
+
     def _columns(self, batch: Batch) -> Columns:
-        return self.feeder.columns_of(batch.feeds) if batch.columns is None else batch.columns
+        return self.columns_of(batch.feeds) if batch.columns is None else batch.columns
 
     def laid_out_like(self, result: Result, actual: Leaves) -> Leaves:
         self.like = actual or self.like
@@ -76,7 +85,7 @@ class SourceRunner(Runner):
     def near(self, batch: Batch) -> Function:
         def answer(feeds: Feeds) -> Leaves:
             if batch.columns is None:
-                return flatten(self.outputs(self.ask(self.feeder.columns_of(feeds))))
+                return flatten(self.outputs(self.ask(self.columns_of(feeds))))
             return flatten(self.outputs(self.ask(self.feeder.columns(dict(feeds), batch.columns))))
 
         return answer
@@ -125,11 +134,11 @@ class SourceRunner(Runner):
     def outputs(self, answers: Answers) -> dict[str, Any]:
         """Apply the converter's conventions. Any other difference of shape stays, and fails."""
         return {
-            name: self._output(role, answers[role.method], self.types[name], self.like.get(name))
-            for name, role in self.roles.items()
+            name: self.output(name, role, answers[role.method]) for name, role in self.roles.items()
         }
 
-    def _output(self, role: Role, answer: Any, declared: onnx.TypeProto, got: Array | None) -> Any:
+    def output(self, name: str, role: Role, answer: Any) -> Any:
+        declared, got = self.types[name], self.like.get(name)
         is_zipmap = declared.sequence_type.elem_type.HasField("map_type")
         if isinstance(answer, list):  # an array per target, of a multi-output classifier
             arrays = [as_array(item) for item in answer]

@@ -20,3 +20,10 @@ def take(columns: Columns, rows: Any) -> Columns:
 
 def stacked(blocks: Sequence[Columns]) -> Columns:
     return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+
+
+def is_missing(column: Array) -> Array:
+    if column.dtype != object:
+        return np.asarray(column != column)
+    # pandas' own marker cannot be compared.
+    return np.array([v is None or type(v).__name__ == "NAType" or v != v for v in column], bool)

@@ -4,7 +4,8 @@ import contextlib
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +14,9 @@ import onnx
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
-from onnx_parity.core.graphs import real_inputs
-from onnx_parity.inputs.columns import Columns, is_numeric, take
+from onnx_parity.core.graphs import attributes_of, real_inputs
+from onnx_parity.inputs.columns import Columns, is_missing, is_numeric, take
+from onnx_parity.inputs.graph_structure import CATEGORY_KEYS, readers_of
 from onnx_parity.inputs.table import Table
 
 
@@ -27,7 +29,13 @@ class _Input:
 
 
 class Feeder:
-    def __init__(self, model: onnx.ModelProto, table: Table) -> None:
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        table: Table,
+        is_category: Callable[[str], bool] = lambda text: False,
+    ) -> None:
+        """`is_category` tells whether a text is one of the source model's own categories."""
         self.table = table
         values = real_inputs(model)
         by_name = _columns_by_input_name(table)
@@ -50,6 +58,19 @@ class Feeder:
             lacking = [value.name for value in values if value.name not in by_name]
             raise UsageError(f"The rows have no column for the model's inputs {lacking}.")
 
+        # For each input of strings, the one that stands for a missing value.
+        self.missing_text = {
+            entry.name: _missing_text(model, entry.name, is_category)
+            for entry in self._inputs
+            if entry.dtype == object and entry.shape is not None
+        }
+
+    def columns_fed_as(self, missing: str) -> list[int]:
+        """Return the columns whose missing values are fed as this text."""
+        return [
+            n for e in self._inputs if self.missing_text.get(e.name) == missing for n in e.columns
+        ]
+
     def feeds(self, columns: Columns) -> dict[str, Any]:
         feeds: dict[str, Any] = {}
         for entry in self._inputs:
@@ -58,7 +79,7 @@ class Feeder:
                 continue
             chosen = [columns[index] for index in entry.columns]
             if entry.dtype == object:
-                chosen = [np.array([str(item) for item in part], dtype=object) for part in chosen]
+                chosen = [_as_text(part, self.missing_text[entry.name]) for part in chosen]
             array = np.stack([_cast(part, entry) for part in chosen], axis=1)
             feeds[entry.name] = array.reshape(len(array), *entry.shape)
         return feeds
@@ -73,8 +94,11 @@ class Feeder:
                     columns[index] = array[:, position]
         return columns
 
-    def columns_of(self, feeds: Mapping[str, Any]) -> Columns:
-        """Return the rows that `feeds` stand for. A column that is not fed repeats a real value."""
+    def columns_of(self, feeds: Mapping[str, Any], like: Columns | None = None) -> Columns:
+        """Return the rows that `feeds` stand for. A column that is not fed repeats a real value.
+
+        Text is read as it was meant in the rows `like`, or else in the real ones.
+        """
         rows = len(next(iter(feeds.values())))
         columns = self.columns(dict(feeds), take(self.table.columns, [0] * rows))
         for entry in self._inputs:
@@ -84,7 +108,12 @@ class Feeder:
                 return [np.array([row.get(name, 0.0) for row in value]) for name in names]
             for position, index in enumerate(entry.columns if entry.dtype == object else ()):
                 # Text was fed as `str`, so a missing value or a number has to be looked up.
-                known = {str(item): item for item in self.table.columns[index]}
+                items = np.concatenate(
+                    [self.table.columns[index], (like or columns)[index]], dtype=object
+                )
+                known = dict(
+                    zip(_as_text(items, self.missing_text[entry.name]), items, strict=True)
+                )
                 texts = value.reshape(rows, -1)[:, position]
                 columns[index] = np.array([known.get(text, text) for text in texts], dtype=object)
         return columns
@@ -94,11 +123,58 @@ class Feeder:
         names = self.table.names or titles
         return {e.name: [str(names[i]) for i in e.columns] for e in self._inputs} if names else {}
 
+    def describe(
+        self, titles: Sequence[str], nan_columns: Sequence[int], text_columns: Sequence[int]
+    ) -> str:
+        """Say how to feed the file. The model accepts missing values in the columns given."""
+        names, by_form = self.column_names(titles), defaultdict(list)
+        for entry in self._inputs:
+            element = "string" if entry.dtype == object else entry.dtype.name
+            form = (
+                "a map"
+                if entry.shape is None
+                else f"{element} [{', '.join(['N', *map(str, entry.shape)])}]"
+            )
+            own = names.get(entry.name, [entry.name])
+            by_form[form].append(
+                entry.name if own == [entry.name] else f"{entry.name} ({_listed(own)})"
+            )
+        sentences = [
+            "; ".join(f"{_listed(inputs)} as {form}" for form, inputs in by_form.items()) + "."
+        ]
+        if nan_columns:
+            sentences.append("A missing number is NaN.")
+        for text in sorted(set(self.missing_text.values())):
+            if columns := set(self.columns_fed_as(text)) & set(text_columns):
+                inputs = [entry.name for entry in self._inputs if columns & set(entry.columns)]
+                shown = repr(text) if text else "the empty string"
+                sentences.append(f"Missing text in {_listed(inputs)} is {shown}.")
+        return " ".join(sentences)
+
     def as_fed(self, columns: Columns) -> Columns:
         """Round numbers to the model's input types, so that both sides see the same probe."""
         fed = self.columns(self.feeds(columns), columns)
         maps = any(entry.shape is None for entry in self._inputs)
         return [part.astype(np.float32) if maps and is_numeric(part) else part for part in fed]
+
+
+def _listed(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
+
+
+def _missing_text(model: onnx.ModelProto, name: str, is_category: Callable[[str], bool]) -> str:
+    """Serving code sends the empty string, unless the file has a category for missing text."""
+    encoders = (
+        attributes_of(node) for node, _ in readers_of(model, name) if node.domain == "ai.onnx.ml"
+    )
+    keys = {item for found in encoders for key in CATEGORY_KEYS for item in found.get(key, ())}
+    return next((t for t in ("nan", "None", "<NA>") if t in keys and not is_category(t)), "")
+
+
+def _as_text(column: Array, missing: str) -> Array:
+    texts = np.array([str(item) for item in column], dtype=object)
+    texts[is_missing(column)] = missing
+    return texts
 
 
 def _cast(column: Array, entry: _Input) -> Array:

@@ -1,6 +1,6 @@
 """Seeded inputs from a model's signature, within the ranges that its graph shows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,20 +9,10 @@ import onnx
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError, unknown_name
 from onnx_parity.core.graphs import all_nodes, all_tensors, attributes_of, to_text
-from onnx_parity.inputs.graph_structure import CATEGORY_KEYS
+from onnx_parity.inputs.graph_structure import CATEGORY_KEYS, readers_of
 
 _TABLE_ROWS, _BATCH, _LENGTH, _SIDE = 64, 2, 16, 32
 _LARGEST = 1 << 28  # elements in one input
-_KEEP_VALUES = {
-    "ArrayFeatureExtractor",
-    "Cast",
-    "Concat",
-    "Expand",
-    "Flatten",
-    "Identity",
-    "Reshape",
-}
-_KEEP_VALUES |= {"Slice", "Squeeze", "StringNormalizer", "Tile", "Transpose", "Unsqueeze"}
 _WORDS = ["alpha", "beta", "gamma", "delta", "Größe", "UPPER case", ""]
 
 Shapes = Mapping[str, Sequence[int]]  # by the name of an input, or of a dimension
@@ -44,7 +34,7 @@ def generate(
     feeds: dict[str, Any] = {}
     for value in inputs:
         if value.type.HasField("map_type"):
-            attributes = [attributes_of(node) for node, _ in _readers(model, value.name)]
+            attributes = [attributes_of(node) for node, _ in readers_of(model, value.name)]
             keys = [
                 k
                 for a in attributes
@@ -115,18 +105,6 @@ def check_shape(value: onnx.ValueInfoProto, shape: Sequence[int]) -> None:
         )
 
 
-def _readers(model: onnx.ModelProto, name: str) -> Iterator[tuple[onnx.NodeProto, int]]:
-    """Yield each node that gets the input's own values, and at which of its inputs."""
-    reached = {name}
-    for node in all_nodes(model):
-        for position in (n for n, given in enumerate(node.input) if given in reached):
-            keeps = node.op_type in _KEEP_VALUES or node.op_type == "Gather"
-            if keeps and (position == 0 or node.op_type == "Concat"):
-                reached.update(node.output)
-            else:
-                yield node, position
-
-
 def _values(
     model: onnx.ModelProto,
     value: onnx.ValueInfoProto,
@@ -134,7 +112,7 @@ def _values(
     rng: np.random.Generator,
 ) -> Array:
     dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type))
-    readers = list(_readers(model, value.name))
+    readers = list(readers_of(model, value.name))
     attributes = [attributes_of(node) for node, _ in readers]
     categories = [
         item for found in attributes for key in CATEGORY_KEYS for item in found.get(key, ())

@@ -120,14 +120,21 @@ def _in_batches(feeds: dict[str, Any], inputs: Inputs) -> Iterator[dict[str, Any
         }
 
 
-def as_input(array: Any, value: onnx.ValueInfoProto) -> Any:
-    """Give an array the input's type. Floats may be rounded; nothing else may change."""
+def _takes_one_row(value: onnx.ValueInfoProto) -> bool:
+    return [dim.dim_value for dim in value.type.tensor_type.shape.dim[:1]] == [1]
+
+
+def as_input(array: Any, value: onnx.ValueInfoProto, *, by_row: bool = False) -> Any:
+    """Give an array the input's type. Floats may be rounded; nothing else may change.
+
+    With `by_row`, an input that is fixed at one row may be given many, to run one at a time.
+    """
     if not value.type.HasField("tensor_type"):
         return array
     array, dtype = as_array(array), dtype_of(value)
     if array.ndim == 1 and [dim.dim_value for dim in value.type.tensor_type.shape.dim][1:] == [1]:
         array = array[:, None]
-    check_shape(value, array.shape)
+    check_shape(value, (1, *array.shape[1:]) if by_row and _takes_one_row(value) else array.shape)
     if dtype.kind == "O":
         return np.array([str(item) for item in array.flat], dtype=object).reshape(array.shape)
     if kind_of(array) != "string":

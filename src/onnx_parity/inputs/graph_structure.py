@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_parity.core.graphs import all_tensors, attributes_of
+from onnx_parity.core import subgraphs
+from onnx_parity.core.graphs import all_nodes, attributes_of, constants_of
 from onnx_parity.engines.session import Feeds
 from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.graph_trees import TREE_OPERATORS, trees_of
@@ -17,7 +18,18 @@ from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vo
 CATEGORY_KEYS = ("cats_strings", "keys_strings", "cats_int64s", "keys_int64s", "keys_floats")
 _ENCODERS = ("CategoryMapper", "LabelEncoder", "OneHotEncoder")
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+_DECIDERS = ("Classifier", "Regressor", "ArgMax", "TopK")  # an encoder behind one maps results
 _TOKENIZERS = ("StringNormalizer", "StringSplit", "Tokenizer")
+_KEEP_VALUES = {
+    "ArrayFeatureExtractor",
+    "Cast",
+    "Concat",
+    "Expand",
+    "Flatten",
+    "Identity",
+    "Reshape",
+}
+_KEEP_VALUES |= {"Slice", "Squeeze", "StringNormalizer", "Tile", "Transpose", "Unsqueeze"}
 _LARGEST_CONSTANT = 10_000
 
 
@@ -27,10 +39,14 @@ def has_structure(model: onnx.ModelProto, has_columns: bool) -> bool:
     return any(node.domain == "ai.onnx.ml" or node.op_type in read for node in model.graph.node)
 
 
-def structure_of(model: onnx.ModelProto, view_of: Callable[[str], View], rows: Any) -> Structure:
+def structure_of(
+    model: onnx.ModelProto, view_of: Callable[[str], View], rows: Any, *, with_edges: bool = True
+) -> Structure:
     """`view_of` gives the view of a value in the graph, and `rows` are some that it takes."""
     found, view_of = Structure(), functools.cache(view_of)
-    constants = {n: t for n, t in all_tensors(model) if np.prod(t.dims) <= _LARGEST_CONSTANT}
+    constants = constants_of(model, _LARGEST_CONSTANT)
+    deciders = (node for node in model.graph.node if node.op_type.endswith(_DECIDERS))
+    predicted = subgraphs.varying(model, (name for node in deciders for name in node.output))
     for node in model.graph.node:
         varying = [name for name in node.input if name not in constants]
         if len(varying) != 1:
@@ -39,19 +55,33 @@ def structure_of(model: onnx.ModelProto, view_of: Callable[[str], View], rows: A
             if node.op_type in TREE_OPERATORS:
                 view = view_of(varying[0])
                 found.splits += [Splits.of_tree(view, tree) for tree in trees_of(node)]
-            elif node.op_type in (*_COMPARISONS, "Binarizer"):
+            elif node.op_type in (*_COMPARISONS, "Binarizer") and with_edges:
                 other = next((constants[name] for name in node.input if name in constants), None)
                 found.splits += _edges(node, other, view_of(varying[0]), rows)
-            elif node.op_type in _ENCODERS:
+            elif node.op_type in _ENCODERS and varying[0] not in predicted:
                 found.categories += _categories(node, view_of(varying[0]), rows)
             elif node.op_type == "TfIdfVectorizer":
                 found.vocabularies.append(_vocabulary(model, node, view_of))
+            elif node.op_type == "LinearClassifier":
+                found.linear_labels.append(view_of(node.output[0]))
             elif node.op_type == "Imputer":
                 attributes = attributes_of(node)
                 key = "int64" if "imputed_value_int64s" in attributes else "float"
                 if (marker := attributes.get(f"replaced_value_{key}", 0)) == marker:
                     found.missing_markers.append((view_of(varying[0]), marker))
     return found
+
+
+def readers_of(model: onnx.ModelProto, name: str) -> Iterator[tuple[onnx.NodeProto, int]]:
+    """Yield each node that gets the input's own values, and at which of its inputs."""
+    reached = {name}
+    for node in all_nodes(model):
+        for position in (n for n, given in enumerate(node.input) if given in reached):
+            keeps = node.op_type in _KEEP_VALUES or node.op_type == "Gather"
+            if keeps and (position == 0 or node.op_type == "Concat"):
+                reached.update(node.output)
+            else:
+                yield node, position
 
 
 def _width(view: View, rows: Any) -> int:

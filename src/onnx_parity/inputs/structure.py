@@ -1,7 +1,7 @@
 """What probes need to know of a model, whether it is a fitted one or an ONNX graph."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -73,9 +73,11 @@ class Structure:
     categories: list[Categories] = field(default_factory=list)
     vocabularies: list[Vocabulary] = field(default_factory=list)
     missing_markers: list[tuple[View, Any]] = field(default_factory=list)  # such as -999
-    neighbours: list[View] = field(default_factory=list)  # each gives the indices of the nearest
-    predict: View = len  # raises for rows that the model refuses
+    neighbours: list[View] = field(default_factory=list)  # each gives the nearest, sorted by index
+    linear_labels: list[View] = field(default_factory=list)  # each gives a linear classifier's
+    predict: View | None = None  # of a fitted model: it raises for rows that the model refuses
+    missing_text: Any = np.nan  # what a fitted model takes for a missing string
 
     def __add__(self, other: "Structure") -> "Structure":
         lists = {k: v + getattr(other, k) for k, v in vars(self).items() if isinstance(v, list)}
-        return Structure(**lists, predict=self.predict)
+        return replace(self, **lists)

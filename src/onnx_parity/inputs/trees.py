@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Tree:
     nan_left: Array  # whether a missing value goes left
     values: Array  # a row for each node, of which those of the leaves count
     category_sets: Mapping[int, Array] = field(default_factory=dict)  # the values that go left
+    rounds_to_float32: bool = False  # its input, before it compares
 
     @functools.cached_property
     def inner(self) -> Array:
@@ -46,6 +48,24 @@ class Tree:
         for side in (self.left, self.right):
             parents[side[self.inner]] = np.flatnonzero(self.inner)
         return parents
+
+    @functools.cached_property
+    def cuts(self) -> Array:
+        """The largest float64 input that goes left at each node, after any rounding."""
+        if not self.rounds_to_float32:
+            return self.thresholds
+        below = floored(self.thresholds, np.dtype(np.float32))
+        middle = (below + np.nextafter(below.astype(np.float32), np.float32(np.inf))) / 2
+        return np.asarray(
+            np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf))
+        )
+
+    def below(self, nodes: Array) -> Array:
+        """Return `nodes` and all their descendants."""
+        levels = [nodes]
+        while (inner := levels[-1][self.inner[levels[-1]]]).size:
+            levels.append(np.concatenate([self.left[inner], self.right[inner]]))
+        return np.concatenate(levels)
 
     def box(self, split: int) -> Box:
         """Return where a row must lie for one split to decide the tree's output."""
@@ -91,3 +111,13 @@ class Tree:
                     child = int(children[side][node])
                     pending.append((narrowed, [ends[0], child] if which else [child, ends[1]]))
         return box
+
+
+def floored(values: Array, dtype: np.dtype[Any]) -> Array:
+    """Return, as float64, the largest values of a type that are at most `values`."""
+    if dtype.kind != "f":
+        return np.asarray(np.floor(values))
+    with np.errstate(over="ignore"):
+        nearest = values.astype(dtype)
+    lower = np.nextafter(nearest, dtype.type(-np.inf))
+    return np.where(nearest > values, lower, nearest).astype(np.float64)

@@ -13,6 +13,7 @@ from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import BASELINE, Check
 from onnx_parity.core.results.explanations import sentences_of
 from onnx_parity.core.results.report import Report, grade_of
+from onnx_parity.reporting.basis import basis_lines
 
 _DETAILS = ("points", "log", "expectation", "since", "blame", "passing_tolerance")
 
@@ -65,7 +66,7 @@ def _data(report: Report, trend: Sequence[Mapping[str, Any]], command: str) -> d
         "verdict": report.verdict,
         "counts": report.counts,
         "problems": report.problems,
-        "notes": report.notes,
+        "notes": list(dict.fromkeys([*basis_lines(report), *report.notes])),
         "stale": report.stale_expectations,
         "run": report.run and asdict(report.run),
         "changes": report.changes and asdict(report.changes),

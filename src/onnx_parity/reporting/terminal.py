@@ -12,6 +12,7 @@ from rich.text import Text
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.explanations import sentences_of
 from onnx_parity.core.results.report import GRADES, INSTALLED, Report, grade_of
+from onnx_parity.reporting.basis import basis_lines
 
 _MOST_FAILURES = 15
 _MOST_GROUPS = 6
@@ -28,6 +29,7 @@ _STYLES = {
     "stale": "yellow",
     "device": "blue",
     "note": "blue",
+    "basis": "blue",
     "support": "blue",
     "changed": "blue",
     "fixed": "green",
@@ -109,7 +111,8 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
         )
 
     yield from _changes(report)
-    for note in report.notes[:_MOST_FAILURES]:
+    basis = basis_lines(report)
+    for note in (note for note in report.notes[:_MOST_FAILURES] if note not in basis):
         yield "note", note, []
     if len(report.notes) > _MOST_FAILURES:
         yield (
@@ -133,16 +136,21 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
     reasons = {
         "missing": [f"{c.link.subject}: {c.message}" for c in having("missing")],
         "warn": [
-            f"{c.cause} on {c.inputs}: {c.message}" if is_one_model else f"{c.cause} at {c.stage}"
+            _warning(c) if is_one_model else f"{c.cause or c.kind} at {c.stage}"
             for c in having("warn")
         ],
         "known": [str(c.expectation) for c in having("known")],
-        "skipped": [c.message for c in having("skipped")],
+        "skipped": [
+            f"{c.inputs}: {c.message}" if is_one_model and c.inputs else c.message
+            for c in having("skipped")
+        ],
     }
     is_upgrade = report.changes is not None and report.changes.baseline == INSTALLED
     for status, texts in reasons.items():
         if texts and (status == "missing" or not is_upgrade):
             yield status, _counted(len(texts), "check"), _commonest(texts)
+    if basis:
+        yield "basis", f"The verdict `{report.verdict}` rests on:", basis
     if stale := report.stale_expectations:
         more = [f"... and {len(stale) - _MOST_GROUPS} more"] if len(stale) > _MOST_GROUPS else []
         yield (
@@ -150,6 +158,10 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
             "These expectations no longer fail; remove them.",
             [*stale[:_MOST_GROUPS], *more],
         )
+
+
+def _warning(check: Check) -> str:
+    return f"{check.cause} on {check.inputs}: {check.message}" if check.cause else check.message
 
 
 def _age(check: Check) -> str | None:

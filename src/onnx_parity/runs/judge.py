@@ -30,7 +30,10 @@ def judged(
 ) -> tuple[list[Check], list[str]]:
     """Apply `strict` and the expectations. Return the checks, and the stale expectations."""
     if suite.strict:
-        checks = [replace(c, status="fail") if c.status == "warn" else c for c in checks]
+        checks = [
+            replace(c, status="fail", cause=c.cause or "wrong") if c.status == "warn" else c
+            for c in checks
+        ]
     expectations = [entry for entry in suite.expectations if entry.applies_to(versions)]
     checks, used = apply_expectations(checks, expectations)
     return checks, stale_expectations(checks, expectations, used, cases_left_out)

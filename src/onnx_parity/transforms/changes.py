@@ -1,12 +1,13 @@
 """Finds how a transform changed a model's signature and structure."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import onnx
 from google.protobuf.message import Message
 
-from onnx_parity.core.graphs import all_tensors, copy_of, real_inputs, repack, to_text
+from onnx_parity.core.graphs import all_nodes, all_tensors, copy_of, real_inputs, repack, to_text
 
 
 def signature_changes(
@@ -87,3 +88,17 @@ def _walk(before: Message, after: Message, path: str, changed: set[str], lost: s
 def _in_order(field: str, items: Iterable[Any]) -> list[Any]:
     key = {"attribute": "name", "initializer": "name", "opset_import": "domain"}.get(field)
     return sorted(items, key=lambda item: getattr(item, key)) if key else list(items)
+
+
+def computation_changed(before: onnx.ModelProto, after: onnx.ModelProto) -> bool:
+    """Tell whether any operator, attribute or weight differs, whatever it is named."""
+
+    def contents(model: onnx.ModelProto) -> Iterator[Any]:
+        for node in all_nodes(model):
+            attributes = sorted(node.attribute, key=lambda attribute: attribute.name)
+            yield node.op_type, [(a.f, a.i, a.s, a.floats, a.ints, a.strings) for a in attributes]
+        for _, tensor in all_tensors(model):
+            values = onnx.numpy_helper.to_array(tensor)
+            yield values.tolist() if values.dtype == object else values.tobytes()
+
+    return any(a != b for a, b in itertools.zip_longest(contents(before), contents(after)))

@@ -1,6 +1,7 @@
 """Adds a known fault's advice to a failure of a user's model. It never excuses the failure."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ from onnx_parity.core.results.check import REAL_INPUTS, Check
 from onnx_parity.core.results.expectations import Expectation
 from onnx_parity.core.suites.loading import builtin_expectations
 from onnx_parity.frameworks.base import Framework
+
+_OF_ORDINARY_ROWS = ("leaves", "decision-boundaries", "typical-values")  # any traffic has such rows
 
 
 def with_advice(checks: Sequence[Check], source: Framework, traits: Sequence[str]) -> list[Check]:
@@ -37,7 +40,12 @@ def _advised(check: Check, cases: Sequence[str], expectations: Sequence[Expectat
             said += filter(None, [expectation.workaround, expectation.link])
             check = replace(check, message=" ".join(said))
             break
-    if check.inputs is not None and check.inputs not in REAL_INPUTS:
+    if check.inputs == "data" and check.cause == "boundary" and check.flipped_rows and check.rows:
+        share = math.ceil(check.flipped_rows / check.rows * 1e4) / 1e4
+        return replace(
+            check, message=f"{check.message} To accept such rows, pass --max-flips {share:g}."
+        )
+    if check.inputs is not None and check.inputs not in (*REAL_INPUTS, *_OF_ORDINARY_ROWS):
         hint = f"If such inputs never reach the model, skip the probe {check.inputs}."
         return replace(check, message=f"{check.message} {hint}")
     return check

@@ -24,9 +24,10 @@ from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.engines.runner import Result, Runner
 from onnx_parity.verify.causes.evidence import Evidence
 from onnx_parity.verify.causes.rounding import Rounding
-from onnx_parity.verify.conclusion import conclude
+from onnx_parity.verify.conclusion import conclude, with_flip_limit
 from onnx_parity.verify.merging import merged
 from onnx_parity.verify.tolerances import Strictness, measure_tolerance
+from onnx_parity.verify.variation import Variation
 
 _ROUNDING = "That is beyond the case's own tolerance, and within rounding at the output's scale."
 
@@ -45,13 +46,15 @@ class Comparison:
     ignores_extra_outputs: bool = False  # a check of their own reports them
     is_specified: bool = False  # an empty or all-NaN output is the very answer that is asked for
     seeks_causes: bool = True
+    variation: Variation | None = None  # told of every output that was compared
     hint: str = ""  # what to do when a run fails
 
     def __post_init__(self) -> None:
         self.real: Batch | None = None  # the first batch, which sets the tolerance
         self.tolerance = ScaledTolerance()
         self.first: dict[str, Batch] = {}  # by the name of the inputs
-        self.first_differing: dict[str, Batch] = {}
+        self.first_failing: dict[str, Batch] = {}
+        self._first_warning: dict[str, Batch] = {}
 
     def load(self) -> Check | None:
         """Load both sides. Return the check that ends the comparison, if one cannot take part."""
@@ -69,16 +72,26 @@ class Comparison:
                 return self.link.whole("skipped", message, device=side.device, device_nodes=nodes)
         return None
 
+    def check(self, batch: Batch) -> Check:
+        return self.check_all([batch])
+
     def check_all(self, batches: Iterable[Batch]) -> Check:
         """Return one check for inputs that come in several batches."""
-        return merged([self.check(batch) for batch in batches])
+        parts = []
+        for batch in batches:
+            parts.append(check := self.judge(batch))
+            self.first.setdefault(batch.name, batch)
+            if check.fails:
+                self.first_failing.setdefault(batch.name, batch)
+            elif check.status == "warn":
+                self._first_warning.setdefault(batch.name, batch)
+            if self.variation and (actual := self.candidate.result_for(batch)):
+                self.variation.observe(batch, actual.leaves)
+        return with_flip_limit(merged(parts), self.suite.max_flips)
 
-    def check(self, batch: Batch) -> Check:
-        check = self.judge(batch)
-        self.first.setdefault(batch.name, batch)
-        if check.fails or check.status == "warn":
-            self.first_differing.setdefault(batch.name, batch)
-        return check
+    @property
+    def first_differing(self) -> dict[str, Batch]:
+        return self._first_warning | self.first_failing
 
     def run_reference(self, batch: Batch) -> Result | Failure:
         return self.reference.run(batch, f"{self.link.name(batch.name)} {batch.part} reference")
@@ -108,7 +121,7 @@ class Comparison:
         return (batch.name, batch.part) == ("data", 0) and self.link.stage in ("export", "runtime")
 
     def judge(self, batch: Batch) -> Check:
-        """As `check`, without keeping the batch."""
+        """As `check`, without keeping the batch or limiting its flips."""
         expected, actual = self.outputs(batch)
         if isinstance(expected, Failure):
             return self._failed(self.reference, "run", expected, batch)
@@ -139,7 +152,15 @@ class Comparison:
             if isinstance(third, Result):
                 diff = with_second_opinion(first, compare(third.leaves, actual, self.tolerance))
         evidence = self._evidence(batch, diff)
-        check = conclude(self.link, batch, diff, sides, evidence, is_specified=self.is_specified)
+        check = conclude(
+            self.link,
+            batch,
+            diff,
+            sides,
+            evidence,
+            is_specified=self.is_specified,
+            allows_flips=self.suite.max_flips is not None,
+        )
         if diff.agrees and not first.agrees:
             return replace(
                 check, message=f"Where it differs from {sides[0]}, it agrees with the oracle."
@@ -183,9 +204,9 @@ class Comparison:
             )
         what = f"Could not {side.running if batch else side.loading}"
         check = self.link.failed(action, failure, what, inputs)
-        return (
-            replace(check, message=f"{check.message} {self.hint}") if batch and self.hint else check
-        )
+        if batch and self.hint and failure.type == "error":
+            return replace(check, message=f"{check.message} {self.hint}")
+        return check
 
 
 def only_outputs_of(expected: Leaves, actual: Leaves) -> Leaves:

@@ -1,5 +1,6 @@
 """From a diff and its causes to a check: the status, the figures and the message."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.verify.causes.evidence import Evidence, gather_evidence
 from onnx_parity.verify.causes.findings import CAUSES, Findings
 
+FLIPS: tuple[Cause, ...] = ("tie", "boundary")
 _LARGE_LOSS = 1e-3  # of the output's scale
 _RUIN = 0.1  # of a column's own scale, however small it is beside the others
 
@@ -35,16 +37,18 @@ def conclude(
     evidence: Evidence | None = None,
     *,
     is_specified: bool = False,
+    allows_flips: bool = False,
 ) -> Check:
     """Return the check for a diff. Without `evidence`, every difference is classified as `wrong`.
 
     `sides` names who gave the expected and the actual outputs. `is_specified` says that an empty
-    or all-NaN output is the very answer that is asked for.
+    or all-NaN output is the very answer that is asked for. With `allows_flips`, a `boundary` on
+    real rows is a warning, and the caller judges the share of `flipped_rows`.
     """
     if diff.agrees and not (is_specified and diff.leaves):
         if not diff.compared:
             return link.check(batch.name, "skipped", "No output has an element to compare.")
-        if batch.name == "data" and all(map(_is_all_nan, diff.leaves.values())):
+        if all(map(_is_all_nan, diff.leaves.values())):
             return link.check(batch.name, "skipped", "Both sides give nothing but NaN.")
     differing = measures.differing_rows(diff, batch.rows)
     error = measures.max_abs_error(diff)
@@ -77,9 +81,20 @@ def conclude(
                 gather_evidence(findings, batch.feeds, evidence)
     except NativeFaultError as fault:
         cut_short = f"The search for a harmless cause {fault}."
+    if is_real := batch.name in REAL_INPUTS:
+        flips = [findings.elements(name, cause) for name in findings.codes for cause in FLIPS]
+        figures["flipped_rows"] = int(
+            np.any([measures.rows_of(mask, batch.rows) for mask in flips], axis=0).sum()
+        )
     status, cause, name = max(
         (
-            (_status(findings, name, cause, batch.name in REAL_INPUTS), cause, name)
+            (
+                _status(
+                    findings, name, cause, is_real and not (allows_flips and cause == "boundary")
+                ),
+                cause,
+                name,
+            )
             for name in findings.codes
             for cause in CAUSES
             if findings.elements(name, cause).any()
@@ -143,3 +158,17 @@ def _shares(findings: Findings, rows: int) -> str:
     counts = np.bincount(worst, minlength=len(CAUSES) + 1)[1:]
     shares = [f"{cause} {count}" for cause, count in zip(CAUSES, counts, strict=True) if count]
     return f"By cause: {', '.join(reversed(shares))}." if len(shares) > 1 else ""
+
+
+def with_flip_limit(check: Check, limit: float | None) -> Check:
+    """Fail a warning on real rows if more than the share `limit` of them flip."""
+    if limit is None or check.status != "warn" or not check.flipped_rows or not check.rows:
+        return check
+    share = check.flipped_rows / check.rows
+    # One row has no share, and the `data` check has counted it.
+    if share <= limit or (limit and check.inputs == "single-row"):
+        return replace(check, message=f"{check.message} That is within --max-flips {limit:g}.")
+    message = f"{check.message} {share:.2%} of the rows flip, which is over --max-flips {limit:g}."
+    return replace(
+        check, status="fail", cause=check.cause if check.cause in FLIPS else "tie", message=message
+    )

@@ -3,6 +3,7 @@
 It runs where the model is loaded, since the evidence for a cause needs more of its answers.
 """
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,15 +16,21 @@ import onnx
 from onnx_parity.core.comparator.leaves import flatten
 from onnx_parity.core.results.check import BASELINE, Check, Link
 from onnx_parity.core.storage.bundle import Batch, Bundle
+from onnx_parity.core.suites.names import PROBES
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.onnx_runner import OnnxRunner
+from onnx_parity.engines.processes.child import guarded
 from onnx_parity.frameworks.base import Binding, Framework
 from onnx_parity.frameworks.runner import SourceRunner
-from onnx_parity.inputs.columns import take
+from onnx_parity.inputs.columns import Columns, take
+from onnx_parity.inputs.graph_structure import structure_of
 from onnx_parity.inputs.probes.context import ProbeContext, sampled
+from onnx_parity.inputs.structure import View
 from onnx_parity.inputs.table import Table
+from onnx_parity.inputs.typical import with_typical_values
 from onnx_parity.verify.comparison import Comparison, check_file, only_outputs_of
-from onnx_parity.verify.probing import PROBE_SAMPLE, probe_checks
+from onnx_parity.verify.probing import PROBE_SAMPLE, Probing
+from onnx_parity.verify.variation import Variation
 
 
 def on_baseline(suite: Suite, model: onnx.ModelProto) -> OnnxRunner:
@@ -45,7 +52,8 @@ class Export:
         binding: Binding,
     ) -> None:
         self._suite, self._link, self._binding = suite, Link(case, "export"), binding
-        self.file = file
+        self.file, self._variation = file, Variation()
+        self.titles: Sequence[str] = ()  # the header of the file that the rows came from
         self.runner = SourceRunner.of(source, rows, file.model, binding.roles)
         self.comparison = Comparison(
             suite,
@@ -56,16 +64,20 @@ class Export:
             classes=source.classes,
             sides=(source.library, "ONNX"),
             ignores_extra_outputs=True,
+            variation=self._variation,
         )
 
     def checks(self, more_rows: Iterable[Any] = ()) -> list[Check]:
         """`more_rows` are further batches, which only the `data` check sees."""
         return [*self._check_outputs(), *self._check_values(more_rows)]
 
-    def bundle(self, titles: Sequence[str] = ()) -> Bundle:
-        """Collect what `checks` has run. `titles` is the header of the rows' file."""
+    def bundle(self) -> Bundle:
+        """Collect what `checks` has run: of each probe, a batch that fails or else the first."""
         comparison, batches = self.comparison, []
-        for batch in comparison.first.values():
+        failing = {
+            name: batch for name, batch in comparison.first_failing.items() if name != "data"
+        }
+        for batch in (comparison.first | failing).values():
             if (expected := self.runner.result_for(batch)) is not None:
                 actual = self.file.result_for(batch)
                 recorded = self.runner.recorded(batch, expected)
@@ -80,7 +92,7 @@ class Export:
             self.runner.source.classes,
             batches,
             oracle=self.runner.label,
-            columns=self.runner.feeder.column_names(titles),
+            columns=self.runner.feeder.column_names(self.titles),
             from_source=True,
         )
 
@@ -89,11 +101,11 @@ class Export:
 
     def _check_outputs(self) -> Iterator[Check]:
         if lacking := ", ".join(dict.fromkeys(self._binding.lacking)):
-            message = f"The model has no output for {lacking}."
-            if self._binding.may_lack:
-                yield self._link.whole("skipped", message, "outputs")
-            else:
-                yield self._link.whole("fail", message, "outputs", cause="wrong")
+            yield self._link.whole(
+                "fail", f"The model has no output for {lacking}.", "outputs", cause="wrong"
+            )
+        elif self._binding.warnings:
+            yield self._link.whole("warn", " ".join(self._binding.warnings), "outputs")
         if unmatched := ", ".join(self._binding.unmatched):
             message = f"No method of the estimator stands for the output {unmatched}."
             yield self._link.whole("skipped", message, "unmatched-outputs")
@@ -111,29 +123,97 @@ class Export:
         data = comparison.check_all(
             runner.batch("data", t.columns, n) for n, t in enumerate(tables)
         )
-        yield data
         if runner.result_for(self.real_rows()) is None:  # it refuses its own rows
+            yield data
             return
+        others = []
         if "single-row" in self._suite.probes:
-            yield _beside(
-                comparison.check(runner.batch("single-row", take(table.columns, [0]))), data
+            others.append(comparison.check(runner.batch("single-row", take(table.columns, [0]))))
+        probing = Probing(comparison, lambda: self._context, self._probe_batch)
+        others += probing.checks(self._suite.probes)
+        if not any(check.fails for check in (data, *others)):
+            others += self._check_variation()
+        yield replace(data, coverage=probing.coverage() or None, basis=self._basis())
+        yield from (_beside(check, data) for check in others)
+
+    def _check_variation(self) -> Iterator[Check]:
+        """If an output has not moved, try rows from the ranges that the graph shows."""
+        if not self._variation.stuck(self.file.model):
+            return
+        feeder, rng = self.runner.feeder, self._context.rng("typical-values")
+        like = take(self._context.columns, rng.integers(self._context.rows, size=PROBE_SAMPLE))
+        if feeds := with_typical_values(self.file.model, feeder.feeds(like), rng):
+            yield self.comparison.check(
+                self.runner.batch("typical-values", feeder.columns(feeds, like))
             )
-        for check in probe_checks(
-            comparison, self._suite.probes, lambda: self._context, runner.batch
-        ):
-            yield _beside(check, data)
+        if stuck := self._variation.stuck(self.file.model):
+            yield self._variation.verdict(
+                self._link, stuck, "Give --data with rows on which it varies."
+            )
+
+    def _basis(self) -> dict[str, Any]:
+        gaps: tuple[list[int], list[int]] = ([], [])
+        with contextlib.suppress(Exception), guarded("basis"):
+            gaps = self._context.open_to_nan, self._context.open_to_missing_text
+        roles = self._binding.roles
+        return {
+            "methods": {name: roles[name].describe() for name in self.comparison.methods},
+            "feeding": self.runner.feeder.describe(self.titles, *gaps),
+            "probes_left_out": [name for name in PROBES if name not in self._suite.probes],
+        }
+
+    def _probe_batch(self, name: str, columns: Columns, part: int) -> Batch:
+        """Where the file takes the empty string for missing text, the model is asked about that."""
+        columns = list(columns)
+        for index in self._empty_means_missing:
+            columns[index] = np.where(
+                columns[index] == "", self._context.structure.missing_text, columns[index]
+            )
+        return self.runner.batch(name, columns, part)
+
+    @functools.cached_property
+    def _empty_means_missing(self) -> list[int]:
+        context, fed_empty = self._context, self.runner.feeder.columns_fed_as("")
+        if not fed_empty or "missing-values" not in self._suite.probes:
+            return []
+        learnt = context.categories_in(context.structure)
+        return [
+            n
+            for n in context.open_to_missing_text
+            if n in fed_empty and "" not in learnt.get(n, ())
+        ]
 
     @functools.cached_property
     def _context(self) -> ProbeContext:
         feeder, seed = self.runner.feeder, self._suite.seed
         rows = sampled(np.random.default_rng(seed), len(feeder.table), PROBE_SAMPLE)
         sample = feeder.as_fed(take(feeder.table.columns, rows))
-        return ProbeContext(self.runner.source.structure(), feeder.table.build, sample, seed)
+
+        def view_of(tensor: str) -> View:
+            value = self.file.value_at(tensor, self._suite.baseline)
+            return lambda rows: value(feeder.feeds(Table(rows).columns))
+
+        of_file = structure_of(
+            self.file.model, view_of, feeder.table.build(take(sample, [0])), with_edges=False
+        )
+        markers = set(feeder.missing_text.values())  # which are no categories to the source model
+        of_file.categories = [
+            replace(
+                e,
+                by_feature=[
+                    [v for v in values or () if v not in markers] for values in e.by_feature
+                ],
+            )
+            for e in of_file.categories
+        ]
+        return ProbeContext(
+            self.runner.source.structure(), feeder.table.build, sample, seed, of_file
+        )
 
 
 def _beside(check: Check, data: Check) -> Check:
     """Say that the real rows agree, where only other inputs differ."""
-    if check.status not in ("fail", "warn") or data.status != "pass":
+    if check.status not in ("fail", "warn") or data.status != "pass" or not check.inputs:
         return check
     note = (
         "In a batch the same row agrees"

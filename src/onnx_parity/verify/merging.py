@@ -38,6 +38,7 @@ def merged(parts: Sequence[Check]) -> Check:
         oracle_seconds=parts[0].oracle_seconds,
         rows=rows,
         differing_rows=differing,
+        flipped_rows=sum(part.flipped_rows or 0 for part in compared) or worst.flipped_rows,
         max_abs_error=_largest([part.max_abs_error for part in compared]),
         max_scaled_error=_largest([part.max_scaled_error for part in compared]),
         passing_tolerance=passing,

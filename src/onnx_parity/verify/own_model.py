@@ -17,6 +17,7 @@ from onnx_parity.core.graphs import real_inputs
 from onnx_parity.core.plugins import is_reference, resolve
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import Check, Link
+from onnx_parity.core.results.coverage import outputs_line
 from onnx_parity.core.results.failure import Failure
 from onnx_parity.core.storage.bundle import pack
 from onnx_parity.core.suites.schema import OwnModel, Suite
@@ -60,16 +61,14 @@ def _examine(
     else:
         binding = source.bind(model, options)
     export = Export(suite, case, source, rows, file, binding)
-    export.runner.is_users = True
+    export.runner.is_users, export.titles = True, titles
     checks = export.checks(batches)
-    bundle = export.bundle(titles)
+    bundle = export.bundle()
     failing = [c for c in checks if c.fails_if(suite.strict)]
     explained = {c.id: c for c in explain_export(export, bundle, failing, suite.explain_seconds)}
     checks = [explained.get(check.id, check) for check in checks]
 
-    notes = [
-        "Outputs: " + ", ".join(f"{name} is {method}" for name, method in bundle.methods.items())
-    ]
+    notes = [outputs_line({name: binding.roles[name].describe() for name in bundle.methods})]
     total = next((check.rows for check in checks if check.inputs == "data"), None) or 0
     if bundle.batches and total > bundle.batches[0].rows:
         notes.append(

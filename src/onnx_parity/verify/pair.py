@@ -1,8 +1,8 @@
 """The worker's side of `compare`: one pair of models, each on its target."""
 
-import functools
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,22 +10,25 @@ import onnx
 
 from onnx_parity.core.graphs import all_nodes, attributes_of, real_inputs, to_text
 from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.coverage import Coverage
 from onnx_parity.core.storage.bundle import Batch
+from onnx_parity.core.suites.names import PROBES
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.onnx_runner import OnnxRunner
+from onnx_parity.engines.runner import Result
 from onnx_parity.engines.session import Feeds
-from onnx_parity.inputs.columns import take
 from onnx_parity.inputs.generated import generate
 from onnx_parity.inputs.given import as_input, given_feeds
-from onnx_parity.inputs.graph_structure import FeedTable, has_structure, structure_of
-from onnx_parity.inputs.probes.context import ProbeContext
+from onnx_parity.inputs.graph_structure import FeedTable, has_structure
 from onnx_parity.inputs.readers.onnx_files import open_onnx
+from onnx_parity.inputs.typical import with_typical_values
 from onnx_parity.verify.comparison import Comparison, check_file
+from onnx_parity.verify.file_probes import probe_names, probing_of
 from onnx_parity.verify.matching import match
 from onnx_parity.verify.merging import merged
 from onnx_parity.verify.messages import Pair
-from onnx_parity.verify.probing import PROBE_SAMPLE, probe_checks
 from onnx_parity.verify.tolerances import Strictness
+from onnx_parity.verify.variation import Variation
 
 # In bytes. Evidence loads dozens of variants of a model, and a diagnosis holds several copies.
 _LARGEST_FOR_EVIDENCE, _LARGEST_FOR_DIAGNOSIS = 32 << 20, 256 << 20
@@ -51,7 +54,7 @@ class _TwoFiles:
         self._matching = match(*self._files)
         self._values = [{v.name: v for v in real_inputs(file.proto)} for file in self._files]
         self._runners = a, b = self._runner(0), self._runner(1)
-        self.notes = self._matching.notes
+        self.notes, self._variation = self._matching.notes, Variation()
         methods, classes = _classifier_outputs(self._files[0].proto)
         hint = "If the generated inputs do not suit it, give --data or --shape."
         self._comparison = Comparison(
@@ -65,6 +68,7 @@ class _TwoFiles:
             methods=methods,
             classes=classes,
             seeks_causes=self._files[0].size <= _LARGEST_FOR_EVIDENCE,
+            variation=self._variation,
             hint=hint if pair.inputs is None else "",
         )
         self._batches = (_batch("data", feeds, part) for part, feeds in enumerate(self._data()))
@@ -80,17 +84,19 @@ class _TwoFiles:
             target,
             self._files[side].source,
             label=target if is_runtime else letter,
-            adapt=lambda feeds: {names[n]: as_input(v, values[names[n]]) for n, v in feeds.items()},
+            adapt=lambda feeds: {
+                names[n]: as_input(v, values[names[n]], by_row=True) for n, v in feeds.items()
+            },
             constants=matching.constants[side],
             renamed={own: shared for shared, own in matching.outputs.items()} if side else {},
             loading=f"load {letter} on {target}",
             running=f"run {letter}",
             may_decline=is_runtime,
-            may_reject=not side,
+            may_reject=not side and not self._suite.known_targets[target].command,
         )
 
     def checks(self) -> Iterator[Check]:
-        comparison, real = self._comparison, self._real
+        comparison = self._comparison
         for side, file in zip("AB", self._files, strict=True):
             if invalid := check_file(self._link, file.source, side, f"-{side}"):
                 yield invalid
@@ -99,16 +105,40 @@ class _TwoFiles:
         if not_loaded := comparison.load():
             yield not_loaded
             return
-        yield comparison.check_all(itertools.chain([real], self._batches))
-        yield from self._check_signature()
-        probes: dict[str, list[Check]] = {"far-values": list(self._check_scaled_up())}
-        if self._has_free_rows() and comparison.reference.result_for(real):
-            if "single-row" in self._suite.probes and real.rows > 1:
-                row = {name: value[:1] for name, value in real.feeds.items()}
-                probes["single-row"] = [comparison.check(_batch("single-row", row))]
-            for check in self._check_probes():
-                probes.setdefault(str(check.inputs), []).append(check)
-        yield from (merged(parts) for parts in probes.values() if parts)
+        self._prefer_typical_values()
+        data = comparison.check_all(itertools.chain([self._real], self._batches))
+        others = list(self._check_signature())
+        probes, coverage = self._check_probes()
+        if not any(check.fails for check in (data, *probes)) and (
+            stuck := self._variation.stuck(self._files[0].proto)
+        ):
+            fix = "Give --data with inputs on which it varies."
+            probes.append(self._variation.verdict(self._link, stuck, fix))
+        left_out = [name for name in PROBES if name not in self._suite.probes]
+        yield replace(data, coverage=coverage or None, basis={"probes_left_out": left_out})
+        yield from (*others, *probes)
+
+    def _prefer_typical_values(self) -> None:
+        """Move generated inputs to the graph's ranges, for a classical model or a stuck output."""
+        model, rng = self._files[0].proto, np.random.default_rng([self._suite.seed, 1 << 16])
+        if self._pair.inputs is not None:
+            return
+        if not has_structure(model, has_columns=False):
+            trial, result = Variation(), self._runners[0].run(self._real, "generated inputs")
+            if not isinstance(result, Result):
+                return
+            trial.observe(self._real, result.leaves)
+            if not trial.stuck(model):
+                return
+        if feeds := with_typical_values(model, self._real.feeds, rng):
+            self._real = _batch("data", feeds)
+            self._batches = (
+                _batch(
+                    "data", with_typical_values(model, batch.feeds, rng) or batch.feeds, batch.part
+                )
+                for batch in self._batches
+            )
+            self.notes.append("Their values come from the ranges that the graph of A shows.")
 
     def _check_scaled_up(self) -> Iterator[Check]:
         """Generated floats are small, so they are also tried many times larger."""
@@ -126,41 +156,36 @@ class _TwoFiles:
                 scaled = {name: value * value.dtype.type(factor) for name, value in floats.items()}
                 yield comparison.check(_batch("far-values", feeds | scaled, part))
 
-    def _check_probes(self) -> Iterator[Check]:
+    def _check_probes(self) -> tuple[list[Check], Coverage | None]:
         """Run the probes of `check`, on models that take a table and have parts to aim at."""
-        dims = [d for v in self._shared_inputs() for d in v.type.tensor_type.shape.dim[1:]]
-        has_columns = all(dim.dim_value > 0 for dim in dims)
-        if not FeedTable.fits(self._real.feeds) or not any(
-            has_structure(f.proto, has_columns) for f in self._files
+        comparison, real, a = self._comparison, self._real, self._runners[0]
+        found, coverage = list(self._check_scaled_up()), None
+        has_rows = self._has_free_rows()
+        if a.result_for(real) and has_rows and "single-row" in self._suite.probes and real.rows > 1:
+            row = {name: value[:1] for name, value in real.feeds.items()}
+            found.append(comparison.check(_batch("single-row", row)))
+        inputs = self._shared_inputs()
+        has_columns = all(d.dim_value > 0 for v in inputs for d in v.type.tensor_type.shape.dim[1:])
+        if a.result_for(real) and any(
+            has_structure(file.proto, has_columns) for file in self._files
         ):
-            return
-        table = FeedTable(self._real.feeds)
-
-        @functools.cache
-        def context() -> ProbeContext:
-            sample = take(table.columns, slice(PROBE_SAMPLE))
-            a, b = (
-                structure_of(
-                    r.model,
-                    functools.partial(r.value_at, spec=self._suite.baseline),
-                    table.build(sample),
+            if FeedTable.fits(real.feeds) and (
+                has_rows or all(len(v) == 1 for v in real.feeds.values())
+            ):
+                probing = probing_of(comparison, a, real)
+                found += probing.checks(probe_names(comparison, a))
+                coverage = probing.coverage()
+            else:
+                self.notes.append(
+                    "No probe was aimed at the model's parts, since its inputs "
+                    "are not a table with a free number of rows."
                 )
-                for r in self._runners
-            )
-            return ProbeContext(a + b, table.build, sample, self._suite.seed)
-
-        # Without an operator that defines it, engines may rightly differ on NaN.
-        operators = {node.op_type for file in self._files for node in file.proto.graph.node}
-        defines_nan = any(
-            name == "Imputer" or name.startswith("TreeEnsemble") for name in operators
-        )
-        names = [name for name in self._suite.probes if defines_nan or name != "missing-values"]
-        yield from probe_checks(
-            self._comparison,
-            names,
-            context,
-            lambda name, columns: _batch(name, table.build(columns)),
-        )
+        by_id: dict[str, list[Check]] = {}
+        for check in found:
+            by_id.setdefault(check.id, []).append(check)
+        return [
+            parts[0] if len(parts) == 1 else merged(parts) for parts in by_id.values()
+        ], coverage
 
     def explained(self, checks: list[Check]) -> list[Check]:
         failing = [check for check in checks if check.fails_if(self._suite.strict)]

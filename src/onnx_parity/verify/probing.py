@@ -1,63 +1,139 @@
-"""Runs the probes of a suite through a comparison. `check` and `compare` share this."""
+"""Runs the probes of a suite through a comparison. `check` and `compare` share this.
 
-from collections.abc import Callable, Iterable, Iterator
+A probe starts with a sample, which later stages get too. Then it goes on, in batches, until every
+leaf, split, category or word that it is about has been verified, or a batch fails.
+"""
 
+import functools
+import itertools
+from collections.abc import Callable, Collection, Iterator
+
+import numpy as np
+
+from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.coverage import Coverage
 from onnx_parity.core.results.failure import Failure
 from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.engines.processes.child import guarded
 from onnx_parity.inputs.columns import Columns, take
+from onnx_parity.inputs.coverage.tally import Rows
+from onnx_parity.inputs.coverage.terms import TermCoverage
+from onnx_parity.inputs.coverage.trees import TreeCoverage
 from onnx_parity.inputs.probes import all_probes
-from onnx_parity.inputs.probes.context import ProbeContext
+from onnx_parity.inputs.probes.context import NoRowsError, ProbeContext
 from onnx_parity.verify.comparison import Comparison
+from onnx_parity.verify.merging import merged
 
 PROBE_SAMPLE = 256  # rows that probes start from
-ToBatch = Callable[[str, Columns], Batch]
+ToBatch = Callable[[str, Columns, int], Batch]  # from the inputs' name, the rows and the part
 
 
-def probe_checks(
-    comparison: Comparison,
-    names: Iterable[str],
-    context: Callable[[], ProbeContext],
-    to_batch: ToBatch,
-) -> Iterator[Check]:
-    """Yield a check for each probe that applies."""
-    link, probes = comparison.link, all_probes()
-    for name in (name for name in names if name in probes):
+class Probing:
+    def __init__(
+        self, comparison: Comparison, context: Callable[[], ProbeContext], to_batch: ToBatch
+    ) -> None:
+        self._comparison, self._link, self._to_batch = comparison, comparison.link, to_batch
+        self._context = functools.cache(context)
+        self._trees = functools.cache(lambda: TreeCoverage(self._context()))
+        self._terms = functools.cache(lambda: TermCoverage(self._context()))
+        self._completions: dict[str, Callable[[], Iterator[Rows]]] = {
+            "missing-values": lambda: self._trees().missing(),
+            "boundaries": lambda: self._trees().splits(),
+            "leaves": lambda: self._trees().leaves(),
+            "known-categories": lambda: self._terms().categories(),
+            "text-vocabulary": lambda: self._terms().words(str.isascii),
+            "text-non-ascii": lambda: self._terms().words(lambda term: not term.isascii()),
+        }
+
+    def checks(self, names: Collection[str], *, with_samples: bool = True) -> list[Check]:
+        """Return a check for each probe that applies, and one for differences that no row shows."""
+        found = [check for name in names if (check := self._check(name, with_samples))]
+        if not any(check.fails for check in found):
+            found += self._unshown(names)
+        return found
+
+    def coverage(self) -> Coverage | None:
+        """Return None if the models cannot be read, which the probes have then reported."""
         try:
-            with guarded(f"{link.name(name)} rows"):
-                columns = probes[name](context())
-                batch = columns and _accepted(comparison, name, columns, to_batch)
-        except UsageError:
-            raise
-        except Exception as error:
-            yield link.failed("run", Failure.of(error), "Could not get the expected outputs", name)
-        else:
-            if batch:
-                yield comparison.check(batch)
+            with guarded(self._link.name("coverage")):
+                tallies = self._trees().tallies() | self._terms().tallies()
+        except Exception:
+            return None
+        return {kind: tally.to_dict() for kind, tally in tallies.items() if tally.total}
 
+    def _rows(self, name: str, with_sample: bool) -> Iterator[Rows]:
+        sample, rest, no_rows = all_probes().get(name), self._completions.get(name), None
+        try:
+            if with_sample and sample and (columns := sample(self._context())):
+                yield Rows(columns)
+        except NoRowsError as reason:
+            no_rows = reason
+        yield from rest() if rest else ()
+        if no_rows:
+            raise no_rows
 
-def _accepted(
-    comparison: Comparison, name: str, columns: Columns, to_batch: ToBatch
-) -> Batch | None:
-    """Return the rows that the reference accepts, found by halving each group that it rejects."""
-    batch = to_batch(name, columns)
-    result = comparison.run_reference(batch)
-    if not isinstance(result, Failure) or result.type != "rejected":
-        return batch
+    def _check(self, name: str, with_sample: bool) -> Check | None:
+        parts: list[Check] = []
+        pending, skipped = self._rows(name, with_sample), None
+        for part in itertools.count(0 if with_sample else 1):
+            try:
+                with guarded(f"{self._link.name(name)} {part} rows"):
+                    if (rows := next(pending, None)) is None:
+                        break
+                    batch, accepted = self._accepted(
+                        self._to_batch(name, rows.columns, part), rows.columns
+                    )
+            except NoRowsError as reason:
+                skipped = self._link.check(name, "skipped", f"It has no rows: {reason}.")
+                break
+            except UsageError:
+                raise
+            except Exception as error:
+                what = "Could not get the expected outputs"
+                parts.append(self._link.failed("run", Failure.of(error), what, name))
+                break
+            parts.append(self._comparison.check(batch))
+            if parts[-1].fails:
+                break
+            if parts[-1].has_compared:
+                rows.mark(accepted)
+        return merged(parts) if parts else skipped
 
-    def within(rows: list[int]) -> list[int]:
-        halves = (rows[: len(rows) // 2], rows[len(rows) // 2 :]) if rows[1:] else ()
-        return [
-            row
-            for half in halves
-            for row in (
-                half
-                if comparison.reference.accepts(to_batch(name, take(columns, half)))
-                else within(half)
+    def _accepted(self, batch: Batch, columns: Columns) -> tuple[Batch, Array]:
+        """Keep the rows that the reference accepts, found by halving each group that it rejects."""
+        result = self._comparison.run_reference(batch)
+        if not isinstance(result, Failure) or result.type != "rejected":
+            return batch, np.arange(batch.rows)
+
+        def part_of(rows: Array) -> Batch:
+            return self._to_batch(batch.name, take(columns, rows), batch.part)
+
+        def within(rows: Array) -> Iterator[int]:
+            for half in np.split(rows, [len(rows) // 2]) if len(rows) > 1 else ():
+                yield from (
+                    half if self._comparison.reference.accepts(part_of(half)) else within(half)
+                )
+
+        context, rows = self._context(), np.arange(batch.rows)
+        for index in set(context.indices("f")) - set(context.open_to_nan):
+            rows = rows[~np.isnan(columns[index][rows])]  # halving would try each of these alone
+        is_rest_accepted = 0 < len(rows) < batch.rows and self._comparison.reference.accepts(
+            part_of(rows)
+        )
+        rows = rows if is_rest_accepted else np.array(list(within(rows)), int)
+        return part_of(rows) if len(rows) else batch, rows
+
+    def _unshown(self, names: Collection[str]) -> Iterator[Check]:
+        """The tables show a difference, so agreement on other rows is no pass."""
+        if not {"leaves", "boundaries"} & set(names):
+            return
+        found = self._trees().unshown(leaves="leaves" in names, splits="boundaries" in names)
+        if found.unverified:
+            message = (
+                f"The two models' trees differ, and no row could be made that reaches "
+                f"{found.unverified:,} of those places, such as {'; '.join(found.names[:3])}. "
+                "Check the trees without the steps in front of them."
             )
-        ]
-
-    rows = within(list(range(batch.rows)))
-    return to_batch(name, take(columns, rows)) if rows else None
+            yield self._link.whole("missing", message, "coverage")

@@ -7,11 +7,16 @@ from onnx_parity.core.comparator.leaves import flatten
 from onnx_parity.core.results.check import BASELINE, BY_SEVERITY, Check, Link
 from onnx_parity.core.storage.bundle import Bundle, RewrittenModel, unpack
 from onnx_parity.core.suites.schema import Suite
+from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.processes.child import steps_of
 from onnx_parity.engines.session import proto_of
+from onnx_parity.inputs.graph_structure import FeedTable, has_structure
+from onnx_parity.transforms.changes import computation_changed
 from onnx_parity.verify.comparison import Comparison
 from onnx_parity.verify.diagnosis.explaining import explain_all
 from onnx_parity.verify.diagnosis.failed_check import FailedCheck
+from onnx_parity.verify.file_probes import probe_names, probing_of
+from onnx_parity.verify.merging import merged
 from onnx_parity.verify.rewritten_files import file_changes, not_written, source_of
 from onnx_parity.verify.stored import BundleComparisons
 
@@ -59,7 +64,10 @@ def check_bundle(
             changes = file_changes(link, comparisons.baseline, comparison.candidate, is_lossless)
             if isinstance(changes, Check):
                 return [changes]
-            return [replace(c, **changes) if c.inputs else c for c in against_baseline(comparison)]
+            found = list(against_baseline(comparison))
+            if changes.get("structure_changed") and not any(c.fails or not c.inputs for c in found):
+                found = _with_coverage(found, comparison, comparisons.baseline, bundle, unanswered)
+            return [replace(c, **changes) if c.inputs else c for c in found]
 
     for link in links:
         if link.stage == "runtime" and not bundle.from_source:
@@ -73,6 +81,30 @@ def check_bundle(
         else:
             checks += reserialized(link, bundle.rewritten[link.subject])
     return checks
+
+
+def _with_coverage(
+    checks: list[Check],
+    comparison: Comparison,
+    original: OnnxRunner,
+    bundle: Bundle,
+    unanswered: set[str],
+) -> list[Check]:
+    """A bundle holds a sample of each probe, so verify the rest of a file whose parts changed."""
+    real = bundle.batches[0]
+    if not (
+        bundle.from_source and FeedTable.fits(real.feeds) and has_structure(original.model, True)
+    ):
+        return checks
+    if not computation_changed(original.model, comparison.candidate.model):
+        return checks
+    names = [name for name in probe_names(comparison, original) if name not in unanswered]
+    by_id = {check.id: check for check in checks}
+    original.may_reject = True
+    for check in probing_of(comparison, original, real).checks(names, with_samples=False):
+        by_id[check.id] = merged([by_id[check.id], check]) if check.id in by_id else check
+    original.may_reject = False
+    return list(by_id.values())
 
 
 def check_operator_case(link: Link, suite: Suite, bundle: Bundle) -> list[Check]:
@@ -133,8 +165,8 @@ def _failed_check(suite: Suite, bundle: Bundle, check: Check) -> FailedCheck | N
     rewritten = bundle.rewritten.get(check.reserializer or "")
     if check.kind == "signature" or (check.reserializer and not (rewritten and rewritten.files)):
         return None
-    batch = next(batch for batch in bundle.batches if batch.name == (check.inputs or "data"))
     real = bundle.batches[0]
+    batch = next((batch for batch in bundle.batches if batch.name == check.inputs), real)
     if link.stage == "replay":
         comparison = comparisons.replay(link, "then")
     elif rewritten is not None:
@@ -142,10 +174,16 @@ def _failed_check(suite: Suite, bundle: Bundle, check: Check) -> FailedCheck | N
             file = source if isinstance(source, bytes) else proto_of(source).SerializeToString()
         original = comparisons.baseline.on("original", suite.baseline)
         comparison = replace(comparisons.reserialize(link, file), reference=original)
+        comparison.outputs(real)
+        if check.has_compared and not comparison.check(batch).fails_if(suite.strict):
+            _with_coverage(
+                [], comparison, original, bundle, set()
+            )  # the rows are not in the bundle
+            batch = comparison.first_differing.get(str(check.inputs), batch)
     elif bundle.from_source:
         comparison = comparisons.runtime(link)
     else:
         comparison, real = comparisons.operator(link), batch
     failed = FailedCheck.of(check, comparison, real, batch, can_shrink=bundle.from_source)
-    oracle = flatten(batch.expected) if failed.reference_file else None
+    oracle = flatten(batch.expected) or None if failed.reference_file else None
     return replace(failed, oracle=oracle, columns=bundle.columns)

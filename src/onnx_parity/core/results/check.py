@@ -6,13 +6,23 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
 from onnx_parity.core.errors import FailureType
+from onnx_parity.core.results.coverage import Coverage
 from onnx_parity.core.results.failure import Action, Failure
 from onnx_parity.core.results.migration import added_fields
 
 Stage = Literal["export", "reserialize", "runtime", "replay"]
 Status = Literal["pass", "warn", "fail", "error", "known", "skipped", "missing"]
 Kind = Literal[
-    "inputs", "model", "file", "signature", "outputs", "unmatched-outputs", "graph", "installed"
+    "inputs",
+    "model",
+    "file",
+    "signature",
+    "outputs",
+    "unmatched-outputs",
+    "graph",
+    "installed",
+    "coverage",
+    "variation",
 ]
 Cause = Literal["tie", "precision", "boundary", "wrong"]
 
@@ -63,6 +73,9 @@ class Check:
     action: Action | None = None
     error_type: str | None = None
     replayed_run: str | None = None
+    flipped_rows: int | None = None
+    coverage: Coverage | None = None
+    basis: dict[str, Any] | None = None
     # Timings are ignored when two checks are compared.
     seconds: float | None = field(default=None, compare=False)
     load_seconds: float | None = field(default=None, compare=False)

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from onnx_parity.core.results.check import BY_SEVERITY, STATUSES, Check, Status
+from onnx_parity.core.results.coverage import Coverage, summed
 
 FORMAT = 1
 PAGE = "report.html"  # the name of the HTML report, in the store and in MLflow
@@ -144,6 +145,11 @@ class Report:
         return counts_of(self.checks)
 
     @property
+    def coverage(self) -> Coverage:
+        """How many leaves, splits, categories and words were verified, out of how many."""
+        return summed((check.case, check.coverage) for check in self.checks if check.coverage)
+
+    @property
     def support(self) -> dict[str, dict[str, dict[str, int]]]:
         """For each operator and target, how many cases have each status as their worst."""
         operators = {case.id: case.operator for case in self.cases if case.operator}
@@ -168,6 +174,7 @@ class Report:
             "run": asdict(self.run) if self.run else None,
             "mlflow": self.mlflow,
             "changes": asdict(self.changes) if self.changes else None,
+            "coverage": self.coverage,
             "support": self.support,
             "cases": [asdict(case) for case in self.cases],
             "checks": [check.to_dict(brief=brief) for check in self.checks],

@@ -22,6 +22,8 @@ def adhoc_suite(
     reserializers: Sequence[str] = (),
     skip_probes: Sequence[str] = (),
     strict: bool = False,
+    max_flips: float | None = None,
+    timeout: float | None = None,
     **tolerance: Any,
 ) -> Suite:
     """Build a suite from flags and the targets, tolerances and expectations in `settings`."""
@@ -40,6 +42,8 @@ def adhoc_suite(
         "schedule": None,
         "timeout": file.timeout if "timeout" in file.model_fields_set else _TIMEOUT,
     }
+    given = {k: v for k, v in {"max_flips": max_flips, "timeout": timeout}.items() if v is not None}
+    update |= validated(SuiteFile, given, "The options").model_dump(include=set(given))
     suite = resolve_suite(path, file.model_copy(update=update), targets, reserializers, strict)
     for pattern in skip_probes:
         if not any(globs.matches(pattern, probe) for probe in PROBES):

@@ -129,6 +129,7 @@ def resolve_suite(
         against_installed=file.against_installed,
         replay=file.replay,
         explain_seconds=file.explain_seconds,
+        max_flips=file.max_flips,
         narrowed=bool(reserializers) or (strict and not file.strict),
     ).with_targets(targets)
 

@@ -32,12 +32,14 @@ EXTRAS = ("onnxscript", "onnxslim", "openvino", "tract")
 
 PROBES = {
     "single-row": "one row alone, which `data` has in a batch",
-    "missing-values": "NaN in one column at a time, and in whole rows",
+    "missing-values": "NaN in one column at a time, in whole rows and at each split; missing text",
     "zeros": "zero in one column at a time, and in whole rows",
     "negatives": "negative values in one column at a time, and in whole rows",
     "far-values": "finite values up to 1000 times the data's range",
     "boundaries": "on, just under and just over each split, bin edge and threshold",
     "firm-boundaries": "for histogram boosting, those that rounding a split to float32 cannot flip",
+    "leaves": "a row for each leaf of a tree that the two tables do not prove equal",
+    "decision-boundaries": "just beside the places where a linear classifier changes its label",
     "known-categories": "every category that the model learnt, rare ones too",
     "unseen-categories": "categories that the model never saw",
     "empty-categories": "the empty string as a category",

@@ -136,6 +136,7 @@ class SuiteFile(ExpectationFile, Releases):
     against_installed: bool = False
     replay: Replay = Replay()
     explain_seconds: float = Field(default=60.0, ge=0)
+    max_flips: float | None = Field(default=None, ge=0, le=1)
 
     @field_validator("tolerance", mode="before")
     @classmethod
@@ -171,6 +172,7 @@ class Suite(Releases):
     against_installed: bool = False
     replay: Replay = Replay()
     explain_seconds: float = 0.0
+    max_flips: float | None = None
     witnesses: list[str] = Field(default_factory=list)  # extra targets shown in explanations
     source: str = ""  # the argument that `onnx-parity run` takes for it
     baseline_run: str | None = None  # to compare with, in place of the last complete one

@@ -114,7 +114,8 @@ class Worker:
             except TimeoutError:
                 fault = NativeFaultError(
                     f"timed out after {step_seconds or _IMPORT_SECONDS:g} s; "
-                    "if it is only slow, raise `timeout` in the suite",
+                    "if it is only slow, raise `timeout` in the suite, "
+                    "or --timeout for check and compare",
                     "timeout",
                 )
             except (EOFError, ConnectionError):

@@ -5,15 +5,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from onnx_parity.frameworks.sklearn.parts import Part, parts
+from onnx_parity.frameworks.sklearn.parts import Part, last_part, parts
 from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
 from onnx_parity.inputs.trees import Tree
 
 
 def structure_of(estimator: Any) -> Structure:
-    methods = (getattr(estimator, name, None) for name in ("predict", "transform"))
+    methods = (getattr(estimator, name, None) for name in ("predict_proba", "predict", "transform"))
     found = Structure(predict=next(filter(None, methods), len))
+    last = last_part(estimator).estimator
+    if is_classifier(last) and any(hasattr(part.estimator, "coef_") for part in parts(last)):
+        found.linear_labels.append(estimator.predict)
     for part in parts(estimator):
         inner, view = part.estimator, part.view
         found.splits += _splits(part)
@@ -25,13 +29,16 @@ def structure_of(estimator: Any) -> Structure:
         marker = getattr(inner, "missing_values", None)
         if isinstance(marker, str | int | float | np.number) and marker == marker:
             found.missing_markers.append((view, marker))
+        has_none = any(None in values for values in categories if values)
+        if has_none or getattr(inner, "missing_values", np.nan) is None:
+            found.missing_text = None
         if hasattr(inner, "kneighbors"):
             found.neighbours.append(functools.partial(_nearest, part))
     return found
 
 
 def _nearest(part: Part, rows: Any) -> Any:
-    return part.estimator.kneighbors(part.view(rows), return_distance=False)
+    return np.sort(part.estimator.kneighbors(part.view(rows), return_distance=False))
 
 
 def _splits(part: Part) -> Iterator[Splits]:
@@ -40,7 +47,9 @@ def _splits(part: Part) -> Iterator[Splits]:
         tree = estimator.tree_
         shape = (tree.feature, tree.threshold, tree.children_left, tree.children_right)
         values = tree.value.reshape(tree.node_count, -1)
-        yield Splits.of_tree(view, Tree(*shape, tree.missing_go_to_left != 0, values))
+        yield Splits.of_tree(
+            view, Tree(*shape, tree.missing_go_to_left != 0, values, rounds_to_float32=True)
+        )
     elif hasattr(estimator, "_predictors"):  # histogram gradient boosting
         if (encoder := estimator._preprocessor) is not None:  # it moves categories to the front
             view = functools.partial(_encoded, encoder, view)

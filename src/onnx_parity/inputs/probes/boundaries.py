@@ -8,7 +8,7 @@ import numpy as np
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.probes import probe
-from onnx_parity.inputs.probes.context import MOST_ROWS, ProbeContext, joined, sampled
+from onnx_parity.inputs.probes.context import MOST_ROWS, NoRowsError, ProbeContext, joined, sampled
 from onnx_parity.inputs.probes.inversion import Goals, Inverter, stepped, write
 from onnx_parity.inputs.probes.neighbours import beside_swaps
 from onnx_parity.inputs.structure import Split, Splits, View
@@ -23,7 +23,10 @@ _Placing = Callable[[Inverter, Columns, list[Split]], Columns | None]
 def boundaries(context: ProbeContext) -> Columns | None:
     rng = context.rng("boundaries")
     rows = _at(context, context.structure.splits, rng, MOST_SPLITS, _on_and_beside)
-    return joined([rows, *beside_swaps(context)])
+    rows = joined([rows, *beside_swaps(context)])
+    if rows is None and any(len(splits.features) for splits in context.structure.splits):
+        raise NoRowsError("no numeric column moves a feature across a threshold")
+    return rows
 
 
 @probe("firm-boundaries")
@@ -31,7 +34,10 @@ def firm_boundaries(context: ProbeContext) -> Columns | None:
     """Rounded splits always flip some `boundaries`, which would hide one that really moved."""
     rounded = [splits for splits in context.structure.splits if splits.is_rounded]
     rng = context.rng("firm-boundaries")
-    return _at(context, rounded, rng, MOST_SPLITS, functools.partial(_firm, context))
+    rows = _at(context, rounded, rng, MOST_SPLITS, functools.partial(_firm, context))
+    if rows is None and any(len(splits.features) for splits in rounded):
+        raise NoRowsError("no numeric column moves a feature across a threshold")
+    return rows
 
 
 def missing_at_splits(context: ProbeContext) -> Columns | None:

@@ -1,26 +1,15 @@
 """Categories: those that the model knows, those that it does not, and the empty one."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.probes import probe
-from onnx_parity.inputs.probes.context import ProbeContext
+from onnx_parity.inputs.probes.context import NoRowsError, ProbeContext
 from onnx_parity.inputs.probes.text import text_columns
 
 _ROWS_EACH = 4
-
-
-def _learnt(context: ProbeContext) -> Iterator[tuple[int, list[Any]]]:
-    """Yield each column that reaches an encoder, with the categories that it learnt for it."""
-    for encoder in context.structure.categories:
-        if (seen := context.seen_by(encoder.view)) is None:
-            continue
-        for values, categories in zip(seen.T, encoder.by_feature, strict=False):
-            if categories is not None and (index := context.source_of(values)) is not None:
-                yield index, [value for value in categories if value is not None and value == value]
 
 
 def _categories(context: ProbeContext) -> dict[int, list[Any]]:
@@ -30,12 +19,14 @@ def _categories(context: ProbeContext) -> dict[int, list[Any]]:
         for index in context.indices("O")
         if index not in text_columns(context)
     }
-    return found | dict(_learnt(context))
+    return found | context.categories
 
 
 @probe("known-categories")
 def known_categories(context: ProbeContext) -> Columns | None:
-    changes = [{index: value} for index, values in _learnt(context) for value in values]
+    if context.structure.categories and not context.categories:
+        raise NoRowsError("no input column reaches an encoder unchanged")
+    changes = [{index: value} for index, values in context.categories.items() for value in values]
     return context.with_values(context.rng("known-categories"), changes * 2)
 
 

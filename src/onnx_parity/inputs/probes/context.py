@@ -9,18 +9,29 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array, as_array
-from onnx_parity.inputs.columns import Columns, is_numeric, stacked, take
+from onnx_parity.inputs.columns import Columns, is_missing, is_numeric, stacked, take
 from onnx_parity.inputs.structure import Structure, View
 
 MOST_ROWS = 400  # of any one probe but those at splits
+_BATCH_CELLS, _BATCH_ROWS = 8_000_000, 10_000
+
+
+class NoRowsError(Exception):
+    """A probe applies to the model, and the message says why it has no rows."""
 
 
 class ProbeContext:
     def __init__(
-        self, structure: Structure, build: Callable[[Columns], Any], columns: Columns, seed: int
+        self,
+        structure: Structure,
+        build: Callable[[Columns], Any],
+        columns: Columns,
+        seed: int,
+        candidate: Structure | None = None,
     ) -> None:
         """`columns` has the types of the ONNX inputs. `build` makes the rows that views take."""
         self.structure = structure
+        self.candidate = candidate or Structure()  # of the file under test
         self.build = build
         self.columns = columns
         self.rows = len(columns[0])
@@ -33,17 +44,28 @@ class ProbeContext:
     @functools.cached_property
     def open_to_nan(self) -> list[int]:
         """The columns in which the model accepts a NaN."""
-        floats = self.indices("f")
-        return floats if self._takes_nan(floats) else [n for n in floats if self._takes_nan([n])]
+        return self._accepting(self.indices("f"), np.nan)
 
-    def _takes_nan(self, indices: list[int]) -> bool:
-        row = take(self.columns, [0])
-        for index in indices:
-            row[index][0] = np.nan
+    @functools.cached_property
+    def open_to_missing_text(self) -> list[int]:
+        """The columns of text in which the model accepts a missing value."""
+        if self.structure.predict is None:  # an ONNX string cannot be missing
+            return []
+        return self._accepting(self.indices("O"), self.structure.missing_text)
+
+    def _accepting(self, indices: list[int], value: Any) -> list[int]:
+        if self.answer_with(dict.fromkeys(indices, value)) is not None:
+            return indices
+        return [index for index in indices if self.answer_with({index: value}) is not None]
+
+    def answer_with(self, change: dict[int, Any], rows: int = 1) -> Array | None:
+        """Return the model's answer to the first rows with a change, or None if it refuses them."""
+        columns = take(self.columns, np.arange(min(rows, self.rows)))
+        for index, value in change.items():
+            columns[index][:] = value
         with contextlib.suppress(Exception), np.errstate(all="ignore"):
-            self.structure.predict(self.build(row))
-            return True
-        return False
+            return as_array((self.structure.predict or len)(self.build(columns)))
+        return None
 
     def indices(self, kinds: str) -> list[int]:
         return [n for n, column in enumerate(self.columns) if column.dtype.kind in kinds]
@@ -58,18 +80,62 @@ class ProbeContext:
     def source_of(self, seen: Array) -> int | None:
         """Return the column that reaches a part as `seen`, unchanged but for filled-in gaps."""
         for index, column in enumerate(self.columns):
-            present = column == column  # NaN is not
+            present = ~is_missing(column)
             if present.any() and bool(np.all(column[present] == seen[present])):
                 return index
         return None
 
+    def categories_in(self, structure: Structure) -> dict[int | None, list[Any]]:
+        """Return the categories of each column. Under None are those that no column leads to."""
+        found: dict[int | None, dict[Any, None]] = {}
+        for encoder in structure.categories:
+            seen = self.seen_by(encoder.view)
+            for feature, values in enumerate(encoder.by_feature):
+                if present := [v for v in values or () if v is not None and v == v]:
+                    index = None if seen is None else self.source_of(seen[:, feature])
+                    found.setdefault(index, {}).update(dict.fromkeys(present))
+        return {index: list(values) for index, values in found.items()}
+
+    def vocabularies_in(self, structure: Structure) -> dict[int | None, list[str]]:
+        """Return the terms of each column of text, as `categories_in` does the categories."""
+        found: dict[int | None, set[str]] = {}
+        strings = self.indices("O")
+        for vocabulary in structure.vocabularies:
+            seen = self.seen_by(vocabulary.view)
+            index = None if seen is None else self.source_of(seen[:, 0])
+            if index is None and len(strings) == 1:  # a step before it rewrites the text
+                index = strings[0]
+            found.setdefault(index, set()).update(vocabulary.terms)
+        return {index: sorted(terms) for index, terms in found.items()}
+
+    @functools.cached_property
+    def categories(self) -> dict[int, list[Any]]:
+        """Those of both sides, for the columns that they are known to come from."""
+        found = self.categories_in(self.structure + self.candidate)
+        return {
+            n: [v for v in values if _fits(v, self.columns[n])]
+            for n, values in found.items()
+            if n is not None
+        }
+
+    @functools.cached_property
+    def vocabularies(self) -> dict[int, list[str]]:
+        found = self.vocabularies_in(self.structure + self.candidate)
+        return {index: terms for index, terms in found.items() if index is not None}
+
+    def batch_rows(self, width: int) -> int:
+        """Return how many rows a batch may have, if a step makes them `width` features wide."""
+        return int(np.clip(_BATCH_CELLS // max(width, len(self.columns)), 16, _BATCH_ROWS))
+
     def with_values(
         self, rng: np.random.Generator, changes: Sequence[dict[int, Any]]
     ) -> Columns | None:
+        """As `changed_rows`, for a seeded sample of the changes."""
+        kept = [changes[n] for n in sampled(rng, len(changes), MOST_ROWS)] if changes else []
+        return self.changed_rows(rng, kept) if kept else None
+
+    def changed_rows(self, rng: np.random.Generator, changes: Sequence[dict[int, Any]]) -> Columns:
         """Return a row per change: one of the sample's, with the named columns overwritten."""
-        if not changes:
-            return None
-        changes = [changes[n] for n in sampled(rng, len(changes), MOST_ROWS)]
         columns = take(self.columns, rng.integers(self.rows, size=len(changes)))
         for row, change in enumerate(changes):
             for index, value in change.items():
@@ -92,3 +158,7 @@ def _clipped(value: Any, column: Array) -> Any:
     limits: Any = np.finfo(column.dtype) if column.dtype.kind == "f" else np.iinfo(column.dtype)
     number = float if column.dtype.kind == "f" else int
     return min(max(value, number(limits.min)), number(limits.max))
+
+
+def _fits(value: Any, column: Array) -> bool:
+    return column.dtype == object or not isinstance(value, str)

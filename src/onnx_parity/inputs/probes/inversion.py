@@ -33,16 +33,16 @@ class Inverter:
         for index in self._numeric:
             finite = context.columns[index][np.isfinite(context.columns[index])]
             self._ranges[index] = (finite.min(), finite.max()) if finite.size else (0, 1)
-        self._is_direct = seen.shape[1] == len(context.columns) and all(
+        self.is_direct = seen.shape[1] == len(context.columns) and all(
             np.array_equal(seen[:, n], context.columns[n], equal_nan=True) for n in self._numeric
         )
-        self._is_direct &= len(self._numeric) == seen.shape[1]
-        self.drivers = np.arange(seen.shape[1]) if self._is_direct else self._find_drivers(seen)
+        self.is_direct &= len(self._numeric) == seen.shape[1]
+        self.drivers = np.arange(seen.shape[1]) if self.is_direct else self._find_drivers(seen)
 
     def solve(self, columns: Columns, goals: Goals) -> Array:
         """Write the nearest value that meets each goal into `columns`. Return which were met."""
         drivers = self.drivers[goals.features]
-        if self._is_direct:
+        if self.is_direct:
             write(columns, goals.rows, drivers, goals.values)
             return np.ones(len(drivers), bool)
         low, high, rising, found = self._bracket(columns, goals)

@@ -1,45 +1,65 @@
-"""Rows just beside the places where a row's nearest neighbours change."""
+"""Rows just beside the places where a row's nearest neighbours or its predicted class change."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.inputs.columns import Columns, stacked, take
-from onnx_parity.inputs.probes.context import ProbeContext
+from onnx_parity.inputs.probes import probe
+from onnx_parity.inputs.probes.context import NoRowsError, ProbeContext, joined
 from onnx_parity.inputs.structure import View
 
 _PATHS, _HALVINGS = 50, 20
-# Of the way between two rows: well beyond float32's rounding, and well within float16's.
-_BESIDE = 2e-5
+# Shares of the way between two rows. The last is well beyond float32's rounding, and well within
+# float16's.
+_BESIDE = (1e-3, 1e-4, 2e-5)
 
 
 def beside_swaps(context: ProbeContext) -> Iterator[Columns]:
     for nearest in context.structure.neighbours if context.indices("f") else ():
         with contextlib.suppress(Exception):  # a step refuses what lies between two rows
-            yield from _along_paths(context, nearest)
+            yield from _beside_changes(context, nearest, _BESIDE[-1:])
 
 
-def _along_paths(context: ProbeContext, nearest: View) -> Iterator[Columns]:
+@probe("decision-boundaries")
+def decision_boundaries(context: ProbeContext) -> Columns | None:
+    """A linear classifier's label has weights of its own, which its scores may not show."""
+    if not context.structure.linear_labels or not context.indices("f"):
+        return None
+    for reach in (1, 10, 100):  # beyond the second row, if every real row has one class
+        found: list[Columns] = []
+        for labels in context.structure.linear_labels:
+            with contextlib.suppress(Exception):
+                found += _beside_changes(context, labels, _BESIDE, reach)
+        if found:
+            return joined(found)
+    raise NoRowsError("the label is the same everywhere between the rows")
+
+
+def _beside_changes(
+    context: ProbeContext, choice: View, distances: Sequence[float], reach: float = 1
+) -> Iterator[Columns]:
+    """Bisect lines between pairs of rows for a point at which `choice` changes."""
     starts, ends = context.rng("swaps").integers(context.rows, size=(2, _PATHS))
 
     def at(shares: Array) -> Columns:
         rows = take(context.columns, starts)
         for index in context.indices("f"):
-            rows[index] += shares * (context.columns[index][ends] - rows[index])
+            rows[index] += reach * shares * (context.columns[index][ends] - rows[index])
         return rows
 
-    def neighbours(shares: Array) -> Array:
-        return np.sort(nearest(context.build(at(shares))))
+    def chosen(shares: Array) -> Array:
+        return as_array(choice(context.build(at(shares)))).reshape(_PATHS, -1)
 
     low, high = np.zeros(_PATHS), np.ones(_PATHS)
-    first = neighbours(low)
-    changing = (neighbours(high) != first).any(axis=1)
-    for _ in range(_HALVINGS):
+    first = chosen(low)
+    changing = (chosen(high) != first).any(axis=1)
+    for _ in range(_HALVINGS if changing.any() else 0):
         middle = (low + high) / 2
-        same = (neighbours(middle) == first).all(axis=1)
+        same = (chosen(middle) == first).all(axis=1)
         low, high = np.where(same, middle, low), np.where(same, high, middle)
     # Rows that start on a tie would show only that tie.
-    if (kept := changing & (low > _BESIDE)).any():
-        yield stacked([take(at(low + step), kept) for step in (-_BESIDE, _BESIDE)])
+    if (kept := changing & (low > min(distances))).any():
+        yield stacked([take(at(low + sign * d), kept) for d in distances for sign in (-1, 1)])

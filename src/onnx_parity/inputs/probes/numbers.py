@@ -43,7 +43,9 @@ def missing_values(context: ProbeContext) -> Columns | None:
     nans = _alone_and_together(context, "missing-values", "f", lambda index: [np.nan])
     marked = [{index: marker} for index, marker in _markers(context)]
     own = context.with_values(context.rng("missing-markers"), marked * _ROWS_PER_MARKER)
-    return joined([nans, own, missing_at_splits(context)])
+    gaps = [{index: context.structure.missing_text} for index in context.open_to_missing_text]
+    text = context.with_values(context.rng("missing-text"), gaps * _ROWS_PER_MARKER)
+    return joined([nans, own, missing_at_splits(context), text])
 
 
 def _markers(context: ProbeContext) -> Iterator[tuple[int, Any]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.probes import Probe, probe
-from onnx_parity.inputs.probes.context import ProbeContext, sampled
+from onnx_parity.inputs.probes.context import NoRowsError, ProbeContext, sampled
 
 _TERMS = 24  # drawn for each kind of document
 _VOCABULARY_TERMS = 150
@@ -20,20 +20,16 @@ Writer = Callable[[list[str]], Iterator[str]]
 
 
 def text_columns(context: ProbeContext) -> dict[int, list[str]]:
-    """Return the columns that reach a text vectorizer, each with the terms that it knows."""
-    found: dict[int, set[str]] = {}
-    strings = context.indices("O")
-    for vocabulary in context.structure.vocabularies if strings else ():
-        seen = context.seen_by(vocabulary.view)
-        index = None if seen is None else context.source_of(seen[:, 0])
-        if index is None and len(strings) == 1:  # a step before it rewrites the text
-            index = strings[0]
-        if index is not None:
-            terms = found.setdefault(index, set())
-            terms.update(vocabulary.terms)
-            if not vocabulary.are_words or not terms:
-                terms.update(word for text in context.columns[index] for word in str(text).split())
-    return {index: sorted(terms) for index, terms in found.items()}
+    """Return the columns that reach a text vectorizer, each with the terms to write from."""
+    are_words = all(vocabulary.are_words for vocabulary in context.structure.vocabularies)
+    return {
+        index: terms
+        if terms and are_words
+        else sorted(
+            {*terms, *(word for text in context.columns[index] for word in str(text).split())}
+        )
+        for index, terms in context.vocabularies.items()
+    }
 
 
 def _draw(rng: np.random.Generator, terms: list[str], most: int) -> list[str]:
@@ -44,6 +40,8 @@ def _text_probe(name: str) -> Callable[[Writer], Probe]:
     """Register a probe whose documents are written from a seeded draw of the model's terms."""
 
     def rows(writer: Writer, context: ProbeContext) -> Columns | None:
+        if context.structure.vocabularies and not context.vocabularies:
+            raise NoRowsError("no input column reaches a text vectorizer unchanged")
         rng, changes = context.rng(name), []
         for index, terms in text_columns(context).items():
             plain = [term for term in terms if term.isascii()]

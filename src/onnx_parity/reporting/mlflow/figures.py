@@ -11,7 +11,7 @@ from onnx_parity.reporting.mlflow.charts import as_key
 
 ERROR_OF = "error."
 _CHANGES = ("new", "failing", "fixed", "drifted", "flaky", "added")
-_NESTED_FIELDS = ("explanation", "points")  # too nested for a table; the report shows them
+_NESTED_FIELDS = ("explanation", "points", "coverage", "basis")  # too nested for a table
 
 
 def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, float]:

@@ -1,6 +1,10 @@
 """Assigns blame for a failure, using only the oracle and independent engines as evidence."""
 
+import contextlib
+from dataclasses import replace
 from typing import Literal
+
+import onnx
 
 from onnx_parity.core.comparator.leaves import Leaves
 from onnx_parity.engines.onnx_runner import OnnxRunner
@@ -34,7 +38,8 @@ def assign_blame(failed: FailedCheck, *, can_run: bool) -> Attribution:
         return "device" if on_device else "runtime", reason
     if candidate.spec.engine == WITNESS:
         return "undetermined", "nothing shows which of the two is right"
-    witness, actual = answer(on_witness(candidate)), answer(candidate) if can_run else None
+    witness = answer(on_witness(_at_opset_of(other, candidate) if other else candidate))
+    actual = answer(candidate) if can_run else None
     if same(expected, witness):
         if failed.check.cause in ("precision", "boundary") and failed.against_source:
             return "undetermined", f"{WITNESS} rounds otherwise and agrees, which may be luck"
@@ -52,3 +57,24 @@ def assign_blame(failed: FailedCheck, *, can_run: bool) -> Attribution:
             f"{WITNESS} agrees with {candidate.label}, so it is {other.label} that is off",
         )
     return _THREE_WAYS if actual else ("undetermined", f"{WITNESS} does not get it right either")
+
+
+def _at_opset_of(reference: OnnxRunner, candidate: OnnxRunner) -> OnnxRunner:
+    """Return the candidate converted up to the reference's opset, if it has an older one.
+
+    The reference evaluator gives most operators their newest meaning under any opset, and so would
+    overlook a downgrade that changes what a node means.
+    """
+    with contextlib.suppress(Exception):
+        wanted, own = (
+            max(
+                entry.version
+                for entry in side.model.opset_import
+                if entry.domain in ("", "ai.onnx")
+            )
+            for side in (reference, candidate)
+        )
+        if own < wanted:
+            upgraded = onnx.version_converter.convert_version(candidate.model, wanted)
+            return replace(candidate, source=upgraded.SerializeToString())
+    return candidate

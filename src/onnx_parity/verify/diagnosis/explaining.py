@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,17 +29,15 @@ def explain_all(
     for check in sorted(checks, key=lambda check: check.id not in firsts):
         if time.monotonic() >= deadline:
             break
-        with _attempt(check, "failed"):
+        with contextlib.suppress(Exception), _step(check, "failed"):
             failed = failed_check_of(check)
             done[check.id] = _explain(failed) if failed else _without_a_model(check)
     return [done.get(check.id, check) for check in checks]
 
 
-@contextlib.contextmanager
-def _attempt(check: Check, part: str) -> Iterator[None]:
-    """Run one part of an explanation, ignoring any error, crash or hang so the rest go on."""
-    with contextlib.suppress(Exception), guarded(f"explain {check.id} {part}"):
-        yield
+def _step(check: Check, part: str) -> contextlib.AbstractContextManager[None]:
+    """Supervise one part of an explanation. If it crashes or hangs, the other parts still run."""
+    return guarded(f"explain {check.id} {part}")
 
 
 def _without_a_model(check: Check) -> Check:
@@ -58,14 +56,14 @@ def _explain(whole: FailedCheck) -> Check:
     diff = step = smallest = optimizer = None
     location = Location("")
     if can_run:
-        with _attempt(check, "shrink"):
+        with contextlib.suppress(Exception), _step(check, "shrink"):
             failed, smallest = shrink(whole) or (whole, None)
-        with _attempt(check, "again"):
+        with contextlib.suppress(Exception), _step(check, "again"):
             diff = failed.diff()
         if diff is not None and diff.agrees:
             text = "It did not fail when it was run again."
             return with_explanation(check, [text], ("undetermined", "the failure does not repeat"))
-        with _attempt(check, "optimizer"):
+        with contextlib.suppress(Exception), _step(check, "optimizer"):
             optimizer = blame_optimizer(failed)
     attribution: Attribution = ("undetermined", "the search for a witness did not finish")
     if check.kind == "file":
@@ -76,13 +74,13 @@ def _explain(whole: FailedCheck) -> Check:
     elif optimizer:
         attribution = ("runtime", "with its optimizer off, the two agree")
     else:
-        with _attempt(check, "blame"):
+        with contextlib.suppress(Exception), _step(check, "blame"):
             # The oracle's outputs are for the original rows. Otherwise use the faster shrunk input.
             attribution = assign_blame(whole if whole.oracle else failed, can_run=can_run)
     if diff is not None:
-        with _attempt(check, "step"):
+        with contextlib.suppress(Exception), _step(check, "step"):
             step = failed.find_step(failed.feeds) if failed.find_step else None
-        with _attempt(check, "node"):
+        with contextlib.suppress(Exception), _step(check, "node"):
             if other := _counterpart(failed, attribution, optimizer):
                 location = locate(failed, other, _extra_runners(failed, other))
     if step:
@@ -95,7 +93,7 @@ def _explain(whole: FailedCheck) -> Check:
         sentences.append(f"Smallest input: {smallest}.")
     is_users = check.case.startswith(OWN_CASES)
     details: dict[str, Any] = {"smallest_input": smallest, "values": list(location.table)}
-    with _attempt(check, "reproduction"):
+    with contextlib.suppress(Exception), _step(check, "reproduction"):
         details["files"] = reproduction(failed, diff, location.piece, sentences, is_users)
     check = replace(check, step=step, node=location.node)
     return with_explanation(check, sentences, attribution, holds_users_rows=is_users, **details)

@@ -29,11 +29,13 @@ def _failed_check(export: Export, bundle: Bundle, check: Check) -> FailedCheck |
         return None
     comparison, runner, real = export.comparison, export.runner, export.real_rows()
     batches = {batch.name: batch for batch in bundle.batches} | comparison.first_differing
-    failed = FailedCheck.of(check, comparison, real, batches.get(check.inputs or "data", real))
+    batch = batches.get(check.inputs or "data", real)
+    runner.example = batch.columns
+    failed = FailedCheck.of(check, comparison, real, batch)
 
     def same_cause(feeds: Feeds) -> bool:
         """Whether `feeds` fail with the same cause, so a tie cannot replace a wrong answer."""
-        batch = runner.batch("data", runner.feeder.columns_of(feeds), part=1)
+        batch = runner.batch("data", runner.columns_of(feeds), part=1)
         with steps_of(f"{check.id} again"):
             return comparison.judge(batch).cause == check.cause
 
@@ -45,7 +47,7 @@ def _failed_check(export: Export, bundle: Bundle, check: Check) -> FailedCheck |
             return failed.between(flatten(runner.outputs(answers)), export.file(feeds)).agrees
 
         traced = trace(export.file.with_settings(optimization="none"), feeds)
-        rows = runner.feeder.table.build(runner.feeder.columns_of(feeds))
+        rows = runner.feeder.table.build(runner.columns_of(feeds))
         return steps.StepSearch(traced, failed.tolerance).find(runner.source, rows, gives_outputs)
 
     return replace(failed, columns=bundle.columns, same_cause=same_cause, find_step=find_step)

@@ -1,0 +1,25 @@
+"""How much of a model a verdict rests on, as the JSON report has it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+KINDS = ("leaves", "splits", "categories", "words")
+MOST_NAMED = 10  # of the unverified parts of each kind
+Coverage = dict[str, dict[str, Any]]  # for each kind: `verified`, `total` and `unverified`
+
+
+def summed(by_case: Iterable[tuple[str, Mapping[str, Mapping[str, Any]]]]) -> Coverage:
+    """Add up the coverage of several models. A name starts with its case, if there are several."""
+    entries = list(by_case)
+    total: Coverage = {kind: {"verified": 0, "total": 0, "unverified": []} for kind in KINDS}
+    for case, coverage in entries:
+        for kind, part in coverage.items():
+            total[kind]["verified"] += part["verified"]
+            total[kind]["total"] += part["total"]
+            names = [f"{case}: {name}" if entries[1:] else name for name in part["unverified"]]
+            total[kind]["unverified"] = [*total[kind]["unverified"], *names][:MOST_NAMED]
+    return total
+
+
+def outputs_line(methods: Mapping[str, str]) -> str:
+    return "Outputs: " + ", ".join(f"{name} is {method}" for name, method in methods.items())

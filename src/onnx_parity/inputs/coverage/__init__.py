@@ -1,0 +1,1 @@
+"""Verifies every leaf, split, category and word of a model, and counts what stays unverified."""

@@ -1,0 +1,70 @@
+"""The rows that verify every category and every word."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.inputs.coverage.tally import Rows, Tally
+from onnx_parity.inputs.probes.context import ProbeContext
+
+_ROWS_PER_CATEGORY = 2
+_WORDS_ALONE = 5000  # in a larger vocabulary, several words share a document
+
+Change = tuple[int, Any, Sequence[Any]]  # a column, its value in one row, and what that verifies
+
+
+class TermCoverage:
+    def __init__(self, context: ProbeContext) -> None:
+        self._context = context
+        self._verified: set[tuple[int, Any]] = set()
+        self._own_categories = context.categories_in(context.structure)
+        self._own_words = context.vocabularies_in(context.structure)
+
+    def categories(self) -> Iterator[Rows]:
+        changes = [
+            (n, value, [value])
+            for n, values in self._context.categories.items()
+            for value in values
+        ]
+        yield from self._rows("categories", changes * _ROWS_PER_CATEGORY)
+
+    def words(self, wanted: Callable[[str], bool]) -> Iterator[Rows]:
+        """Put each word in two documents that share no other word.
+
+        Two words that have changed places then show. So does a word's own weight, which
+        normalising would cancel in a document of that word alone.
+        """
+        changes: list[Change] = []
+        for index, every in self._context.vocabularies.items():
+            terms = [term for term in every if wanted(term)]
+            size = -(-len(terms) // _WORDS_ALONE)
+            groups = [terms[start : start + size] for start in range(0, len(terms), size or 1)]
+            stride = -(-len(terms) // max(size, 2))
+            groups += [terms[start::stride] for start in range(stride)]
+            changes += [(index, " ".join(group), group) for group in groups]
+        yield from self._rows("words", changes)
+
+    def _rows(self, purpose: str, changes: Sequence[Change]) -> Iterator[Rows]:
+        context = self._context
+        width = sum(map(len, (*context.categories.values(), *context.vocabularies.values())))
+        rng, size = context.rng(f"coverage {purpose}"), context.batch_rows(width)
+        for start in range(0, len(changes), size):
+            part = changes[start : start + size]
+
+            def mark(agreeing: Array, part: Sequence[Change] = part) -> None:
+                self._verified.update(
+                    (part[row][0], item) for row in agreeing for item in part[row][2]
+                )
+
+            yield Rows(
+                context.changed_rows(rng, [{index: value} for index, value, _ in part]), mark
+            )
+
+    def tallies(self) -> dict[str, Tally]:
+        found = {}
+        for kind, own in (("categories", self._own_categories), ("words", self._own_words)):
+            found[kind] = tally = Tally()
+            for index, items in own.items():
+                left = [repr(item) for item in items if (index, item) not in self._verified]
+                tally.add(len(items), left, "{}" if index is None else f"{{}} in column {index}")
+        return found

@@ -1,0 +1,52 @@
+"""Says in a few lines what a verdict rests on."""
+
+from collections.abc import Iterable, Iterator
+
+from onnx_parity.core.results.check import REAL_INPUTS, Check
+from onnx_parity.core.results.coverage import Coverage, outputs_line
+from onnx_parity.core.results.report import Report
+
+
+def basis_lines(report: Report) -> list[str]:
+    """Describe one model's outputs, rows, probes, coverage and inputs, or a run's coverage."""
+    with_basis = [check for check in report.checks if check.basis and check.has_compared]
+    if len(with_basis) != 1 or len({check.case for check in report.checks}) != 1:
+        return list(_coverage(report.coverage))
+    [data] = with_basis
+    basis = data.basis or {}
+    checks = [check for check in report.checks if check.link == data.link and check.inputs]
+    outputs = f"Outputs: {', '.join(data.outputs or ())}"
+    lines = [outputs_line(basis["methods"]) if "methods" in basis else outputs]
+    lines += [_rows(data, checks, basis["probes_left_out"]), *_coverage(report.coverage)]
+    return [*lines, f"Feed it {basis['feeding']}"] if "feeding" in basis else lines
+
+
+def _rows(data: Check, checks: list[Check], left_out: list[str]) -> str:
+    probes = [check for check in checks if check.inputs != "data"]
+    ran = [check for check in probes if check.has_compared]
+    text = f"Rows: {data.rows:,}{_largest([c for c in checks if c.inputs in REAL_INPUTS])}."
+    if ran:
+        rows = sum(check.rows or 0 for check in ran)
+        text += f" Probes: {rows:,} rows of {', '.join(str(c.inputs) for c in ran)}{_largest(ran)}."
+    not_run = [f"{check.inputs} ({check.status})" for check in probes if not check.has_compared]
+    not_run += [f"{', '.join(left_out)} (left out)"] if left_out else []
+    return f"{text} Not run: {', '.join(not_run)}." if not_run else text
+
+
+def _largest(checks: Iterable[Check]) -> str:
+    errors = [check.max_abs_error for check in checks if check.max_abs_error is not None]
+    return f", with a largest difference of {max(errors):.3g}" if errors else ""
+
+
+def _coverage(coverage: Coverage) -> Iterator[str]:
+    parts = {kind: part for kind, part in coverage.items() if part["total"]}
+    if parts:
+        counts = ", ".join(
+            f"{p['verified']:,} of {p['total']:,} {kind}" for kind, p in parts.items()
+        )
+        left = [
+            f"{kind} such as {'; '.join(p['unverified'][:3])}"
+            for kind, p in parts.items()
+            if p["unverified"]
+        ]
+        yield f"Verified: {counts}." + "".join(f" Not verified: {text}." for text in left)
