@@ -53,6 +53,14 @@ def change_bias(model):
     return model
 
 
+def add_500(model):
+    last = model.graph.node[-1]
+    name, last.output[0] = last.output[0], "right"
+    model.graph.node.append(onnx.helper.make_node("Constant", [], ["500"], value_float=500.0))
+    model.graph.node.add(op_type="Add", input=["right", "500"], output=[name])
+    return model
+
+
 def skips_relu(source, spec):
     model = onnx.load_from_string(source)
     for node in (node for node in model.graph.node if node.op_type == "Relu"):

@@ -170,17 +170,13 @@ def test_outputs_are_recognised_whatever_the_options(estimator, keys, methods):
     )
     assert [part.split(" is ")[1] for part in report.notes[0].split(", ")] == methods.split()
     assert report.verdict == "pass"
-    assert ("skipped" in report.counts) == ("raw_scores" in keys.get("options", {}))
+    assert ("warn" in report.counts) == ("raw_scores" in keys.get("options", {}))
 
 
-def test_a_pruned_output_is_reported_and_swapped_classes_fail():
+def test_probabilities_alone_pass_and_swapped_classes_fail():
     model = to_onnx(LOGISTIC, WINE[:1], options={"zipmap": False})
     del model.graph.output[0]
-    report = onnx_parity.check(LOGISTIC, WINE, model)
-    assert (report.verdict, report.checks[0].message) == (
-        "pass",
-        "The model has no output for predict.",
-    )
+    assert onnx_parity.check(LOGISTIC, WINE, model, strict=True).verdict == "pass"
     other = clone(LOGISTIC).fit(WINE, 2 - KIND)
     assert causes(onnx_parity.check(other, WINE, model), "fail") == {"wrong"}
 

@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -44,6 +44,7 @@ COLUMNS = make_column_transformer(
 )
 MIXED = make_pipeline(COLUMNS, DecisionTreeRegressor(max_depth=4, random_state=0)).fit(FRAME, Y)
 BOOSTED = make_pipeline(COLUMNS, HistGradientBoostingRegressor(max_iter=3)).fit(FRAME, Y)
+LINEAR = make_pipeline(COLUMNS, RidgeClassifier()).fit(FRAME, X[:, 0] > 5)
 
 
 def probe(name, estimator, rows, seed=0):
@@ -68,14 +69,14 @@ def splits_straddled(tree, seen):
 
 
 def test_every_name_has_its_code():
-    assert {"single-row", *PROBES} == set(names.PROBES)
+    assert {"single-row", "leaves", *PROBES} == set(names.PROBES)
 
 
 @pytest.mark.parametrize("name", PROBES)
 def test_every_probe_applies_to_a_mixed_pipeline_and_is_seeded(name):
     rows = FRAME[1:]
     before = rows.copy()
-    fitted = BOOSTED if name == "firm-boundaries" else MIXED
+    fitted = {"firm-boundaries": BOOSTED, "decision-boundaries": LINEAR}.get(name, MIXED)
     first = probe(name, fitted, rows)
     assert len(first)
     assert list(first.dtypes) == list(FRAME.dtypes)
@@ -161,4 +162,5 @@ def test_rows_that_the_estimator_refuses_are_dropped():
     columns = make_column_transformer((SimpleImputer(), [0]), remainder="passthrough")
     checks = export_checks(make_pipeline(columns, Ridge()).fit(X, Y), X)
     assert (checks["missing-values"].status, checks["missing-values"].rows) == ("pass", 16)
-    assert "missing-values" not in export_checks(Ridge().fit(X, Y), X)
+    refused = export_checks(Ridge().fit(X, Y), X)["missing-values"]
+    assert (refused.status, refused.failure) == ("skipped", "rejected")

@@ -56,6 +56,7 @@ def read(name, content=None, wanted=COLUMNS, **options):
         CLEAN.replace("\n", ",target\n"),
         "Prices, by code\n\nsep=,\n" + CLEAN,
         CLEAN.partition("\n")[2],
+        CLEAN + "1234.25,Total,\n",
         FRAME.to_csv(),
         *(
             CLEAN.encode(name)
