@@ -1,5 +1,6 @@
 """`compare` and `check` against what people use in their place."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -19,6 +20,13 @@ forest, rows = joblib.load("forest.joblib"), numpy.load("rows.npy")
 model = skl2onnx.to_onnx(forest, rows[:1]).SerializeToString()
 [got] = onnxruntime.InferenceSession(model).run(None, {"X": rows})
 numpy.testing.assert_allclose(got.ravel(), forest.predict(rows), atol=1e-4)
+"""
+# A plugin that takes the file's trees, the proof and its rows out of `check`.
+_WITHOUT_COVERAGE = """
+from onnx_parity.inputs import graph_structure
+from onnx_parity.inputs.coverage import trees
+graph_structure.trees_of = lambda node: []
+trees._entries = lambda structure, name: []
 """
 
 
@@ -66,7 +74,22 @@ def check() -> None:
     show("check", ours / theirs, "<= 2", f"{ours:.1f} s against {theirs:.1f} s")
 
 
+def coverage() -> None:
+    """What verifying every leaf adds, on a forest of a million nodes."""
+    forest = RandomForestRegressor(100, random_state=0, n_jobs=-1).fit(*table(8000, 0))
+    joblib.dump(forest.set_params(n_jobs=None), "forest.joblib")
+    np.save("rows.npy", table(1000, 1)[0])
+    command = [PRODUCT, "check", "forest.joblib", "--data", "rows.npy"]
+    command += ["--skip-probe", "missing-values"]
+    Path("without_coverage.py").write_text(_WITHOUT_COVERAGE)
+    without = [*command, "--plugin", "without_coverage.py"]
+    ours, theirs = in_turns([[*command, "--json", "report.json"], without], 3)
+    leaves = json.loads(Path("report.json").read_text())["coverage"]["leaves"]
+    verified = f"{leaves['verified']:,} of {leaves['total']:,} leaves"
+    show("coverage", ours / theirs, "<= 1.33", f"{ours:.1f} s against {theirs:.1f} s", verified)
+
+
 if __name__ == "__main__":
     with scratch():
-        for name in sys.argv[1:] or ("compare", "check"):
-            {"compare": compare, "check": check}[name]()
+        for name in sys.argv[1:] or ("compare", "check", "coverage"):
+            {"compare": compare, "check": check, "coverage": coverage}[name]()

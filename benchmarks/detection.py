@@ -1,4 +1,4 @@
-"""Plants faults in the catalogue's exports, and counts who notices. Usage: detection.py [SEED]
+"""Plants faults in exports, and counts who notices. Usage: detection.py [SEED]
 
 The witness shares nothing with the product's probes or comparator. It runs the untouched and the
 changed file on random rows. A fault is real if, on a row where the untouched file agrees with
@@ -13,6 +13,11 @@ import warnings
 import zlib
 from collections import Counter
 from typing import Any
+
+from large_models import LARGE
+
+from onnx_parity.frameworks.binding import guess_binding
+from onnx_parity.frameworks.sklearn.conversion import export
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
@@ -34,7 +39,7 @@ from onnx_parity.verify.export import Export, on_baseline
 
 _CASES = "sklearn/*/{f32,binary-f32,multiclass-f32,smoke-*}"
 _TRIES, _WITNESS_ROWS, _REAL = 4, 1000, 1e-4
-_RANK = {"skipped": 0, "pass": 0, "warn": 1, "fail": 2, "error": 2}
+_RANK = {"skipped": 0, "pass": 0, "warn": 1, "missing": 1, "fail": 2, "error": 2}
 
 
 def _outputs(model: onnx.ModelProto, rows: Any) -> dict[str, Any]:
@@ -62,12 +67,19 @@ def _far_rows(a: dict[str, Any], b: dict[str, Any], rows: int, share: float) -> 
 
 class Subject:
     def __init__(self, case: str, seed: int) -> None:
-        recipe = catalogue()[case]
         self.case, self.suite = case, load_suite("smoke").model_copy(update={"seed": seed})
-        self.estimator, self.rows = recipe.train(seed)
-        self.model = convert(recipe, self.estimator, self.rows)
+        options: dict[str, Any]
+        if case in LARGE:
+            self.estimator, self.rows, self.seen = LARGE[case](np.random.default_rng(seed))
+            options = {"zipmap": False} if hasattr(self.estimator, "classes_") else {}
+            self.model = export(self.estimator, self.rows, case, options)
+        else:
+            recipe = catalogue()[case]
+            self.estimator, self.rows = recipe.train(seed)
+            self.model = convert(recipe, self.estimator, self.rows)
+            self.seen, options = None, dict(recipe.options)
         self.source = source_of(self.estimator)
-        self.binding = self.source.bind(self.model, recipe.options)
+        self.binding = self.source.bind(self.model, options)
 
     def truth(self, rows: Any) -> dict[str, Any]:
         runner = SourceRunner.of(self.source, rows, self.model, self.binding.roles)
@@ -75,9 +87,12 @@ class Subject:
         return flatten(runner.outputs(runner.ask(runner.feeder.table.columns)))
 
     def is_real(self, changed: onnx.ModelProto, hint: Hint, rng: np.random.Generator) -> bool:
-        """Each cell of a witness row comes from a held-out row of its own."""
-        picks = rng.integers(len(self.rows), size=(_WITNESS_ROWS, self.rows.shape[1]))
-        rows = np.concatenate([self.rows, np.take_along_axis(self.rows, picks, axis=0)])
+        """Each cell of a witness row comes from a held-out row of its own, or from `seen`."""
+        others = self.seen
+        if others is None:
+            picks = rng.integers(len(self.rows), size=(_WITNESS_ROWS, self.rows.shape[1]))
+            others = np.take_along_axis(self.rows, picks, axis=0)
+        rows = np.concatenate([self.rows, others])
         with contextlib.suppress(Exception):  # a file that does not run is too easy to count
             for column, value in hint.items():
                 rows[len(self.rows) :, column] = value
@@ -89,15 +104,11 @@ class Subject:
         return False
 
     def statuses(self, model: onnx.ModelProto) -> dict[str, int]:
-        export = Export(
-            self.suite,
-            self.case,
-            self.source,
-            self.rows,
-            on_baseline(self.suite, model),
-            self.binding,
-        )
-        return {check.id: _RANK[check.status] for check in export.checks()}
+        """Check a file as `check` does, which is not told what its outputs are."""
+        file = on_baseline(self.suite, model)
+        binding = guess_binding(self.source, self.rows[:100], file)
+        checks = Export(self.suite, self.case, self.source, self.rows, file, binding).checks()
+        return {check.id: _RANK[check.status] for check in checks}
 
     def is_allclose(self, model: onnx.ModelProto) -> bool:
         actual = _outputs(model, self.rows)
@@ -117,7 +128,7 @@ def examine(case: str, seed: int, known: list[str]) -> list[tuple[str, str, bool
     """Return for each trial: the fault, the case, and whether each of the two raised an alarm."""
     warnings.simplefilter("ignore")
     subject = Subject(case, seed)
-    if (
+    if case not in LARGE and (
         not isinstance(subject.rows, np.ndarray)
         or subject.rows.dtype != np.float32
         or subject.rows.ndim != 2
@@ -131,7 +142,14 @@ def examine(case: str, seed: int, known: list[str]) -> list[tuple[str, str, bool
     }
     mishandles_nan = any(globs.matches(g, f"{case}:export:ort-cpu:missing-values") for g in known)
     is_close = subject.is_allclose(subject.model)
-    trials = [("untouched", case, 2 in before.values(), not is_close)]
+    trials = [
+        (
+            "untouched",
+            case,
+            any(rank == 2 or c.endswith((":coverage", ":variation")) for c, rank in before.items()),
+            not is_close,
+        )
+    ]
     for name, fault in FAULTS.items():
         seen = set()
         for attempt in range(_TRIES):
@@ -154,6 +172,8 @@ def examine(case: str, seed: int, known: list[str]) -> list[tuple[str, str, bool
 
 def main(seed: int) -> None:
     known = [g for entry in builtin_expectations() for s in entry.symptom for g in s.checks]
+    # The converter's own faults with NaN in forests, and with letters beyond ASCII.
+    known += ["large/forest-*:missing-values", "large/words:*:text-non-ascii"]
     parts = ("data", "model", "file", "outputs")
     cases = [
         case
@@ -164,11 +184,13 @@ def main(seed: int) -> None:
         )
     ]
     with multiprocessing.Pool() as pool:
-        found = pool.starmap(examine, [(case, seed, known) for case in cases], chunksize=2)
+        found = pool.starmap(examine, [(case, seed, known) for case in [*LARGE, *cases]], 1)
     trials = [trial for some in found for trial in some]
     print("| Fault | Trials | onnx-parity | `assert_allclose` |\n|---|---|---|---|")
-    for name in (*FAULTS, "all", "untouched"):
-        chosen = [t for t in trials if t[0] == name or (name == "all" and t[0] != "untouched")]
+    planted = [trial for trial in trials if trial[0] != "untouched"]
+    groups = {name: [t for t in trials if t[0] == name] for name in (*FAULTS, "untouched")}
+    groups |= {"in large models": [t for t in planted if t[1] in LARGE], "all": planted}
+    for name, chosen in groups.items():
         alarms = Counter(n for trial in chosen for n in (2, 3) if trial[n])
         shares = (f"{alarms[n]} ({alarms[n] / max(len(chosen), 1):.1%})" for n in (2, 3))
         print(f"| {name} | {len(chosen)} | {' | '.join(shares)} |")
@@ -179,4 +201,4 @@ def main(seed: int) -> None:
 
 if __name__ == "__main__":
     with scratch():
-        main(int(sys.argv[1]) if sys.argv[1:] else 3)  # the probes were tuned on seeds 1 and 2
+        main(int(sys.argv[1]) if sys.argv[1:] else 5)  # the probes were tuned on lower seeds

@@ -124,6 +124,56 @@ def node_dropped(model: onnx.ModelProto, rng: np.random.Generator) -> Hint | Non
     return {}
 
 
+def _attributes(model: onnx.ModelProto, *names: str) -> list[onnx.AttributeProto]:
+    return [a for node in all_nodes(model) for a in node.attribute if a.name in names]
+
+
+def leaf_off(model: onnx.ModelProto, rng: np.random.Generator) -> Hint | None:
+    if not (found := _attributes(model, "class_weights", "target_weights")):
+        return None
+    weights = found[rng.integers(len(found))].floats
+    weights[rng.integers(len(weights))] += max(map(abs, weights))
+    return {}
+
+
+def terms_swapped(model: onnx.ModelProto, rng: np.random.Generator) -> Hint | None:
+    if not (found := _attributes(model, "cats_strings", "pool_strings")):
+        return None
+    terms = found[rng.integers(len(found))].strings
+    a, b = rng.choice(len(terms), 2, replace=False).tolist()
+    terms[a], terms[b] = terms[b], terms[a]
+    return {}
+
+
+def constant_label_last(model: onnx.ModelProto, rng: np.random.Generator) -> Hint | None:
+    graph = model.graph
+    if (
+        len(graph.output) < 2
+        or graph.output[0].type.tensor_type.elem_type != onnx.TensorProto.INT64
+    ):
+        return None
+    label = graph.output.pop(0)
+    for names in (names for node in graph.node for names in (node.input, node.output)):
+        names[:] = ["right label" if name == label.name else name for name in names]
+    graph.node.append(onnx.helper.make_node("Sub", ["right label"] * 2, [label.name]))
+    graph.output.append(label)
+    return {}
+
+
+def scores_dropped(model: onnx.ModelProto, rng: np.random.Generator) -> Hint | None:
+    if len(model.graph.output) < 2:
+        return None
+    del model.graph.output[1:]
+    return {}
+
+
+def link_lost(model: onnx.ModelProto, rng: np.random.Generator) -> Hint | None:
+    found = [a for a in _attributes(model, "post_transform") if a.s != b"NONE"]
+    for attribute in found:
+        attribute.s = b"NONE"
+    return {} if found else None
+
+
 FAULTS: dict[str, Fault] = {
     "weights through float16": through_float16,
     "a weight off by 0.1%": weight_off,
@@ -132,4 +182,9 @@ FAULTS: dict[str, Fault] = {
     "NaN routing flipped": _at_a_split(_flipped),
     "classes swapped": classes_swapped,
     "a node dropped": node_dropped,
+    "one leaf off": leaf_off,
+    "two words or categories swapped": terms_swapped,
+    "a constant label, listed last": constant_label_last,
+    "the scores left out": scores_dropped,
+    "the softmax or sigmoid lost": link_lost,
 }
