@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from onnx_parity.api import Check, Report, UsageError, assert_parity, check, compare
+    from onnx_parity.api import Check, Report, UsageError, assert_parity, check, compare, export
 
-__all__ = ["Check", "Report", "UsageError", "assert_parity", "check", "compare"]
+__all__ = ["Check", "Report", "UsageError", "assert_parity", "check", "compare", "export"]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
@@ -21,12 +22,13 @@ from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.inputs.readers.layout import ReadOptions
 from onnx_parity.reporting.terminal import as_text
 from onnx_parity.runs.adhoc import as_report, complete
+from onnx_parity.runs.exporting import check_destination, with_file_written
 from onnx_parity.runs.pairs import compare_all, pairs_of
 
 if TYPE_CHECKING:
     import onnx
 
-__all__ = ["Check", "Report", "UsageError", "assert_parity", "check", "compare"]
+__all__ = ["Check", "Report", "UsageError", "assert_parity", "check", "compare", "export"]
 
 Model: TypeAlias = "onnx.ModelProto | bytes | str | os.PathLike[str]"
 
@@ -52,28 +54,43 @@ def check(
 
     Without `model` the estimator is converted here, by the converters that this process has.
     """
-    suite = _suite("check", settings)
+    given = None if model is None else _source(model)
+    return _examined(_suite("check", settings), estimator, X, given)[0]
+
+
+def export(
+    estimator: Any, X: Any, path: str | os.PathLike[str], **settings: Unpack[Settings]
+) -> Report:
+    """Convert a fitted estimator with repairs, check the file as `check` does, and write it.
+
+    `path` is written only if the verdict is `pass`. Otherwise an older file there stays as it is.
+    """
+    suite = _suite("export", settings)
+    check_destination(Path(path))
+    return with_file_written(*_examined(suite, estimator, X, None), Path(path))
+
+
+def _examined(
+    suite: Suite, estimator: Any, X: Any, given: bytes | Path | None
+) -> tuple[Report, bytes | None]:
     import cloudpickle
 
     from onnx_parity.frameworks.registry import source_of
     from onnx_parity.frameworks.rows import first_rows
     from onnx_parity.verify import own_model
+    from onnx_parity.verify.converting import convert
 
-    case, options = case_id(type(estimator).__name__), None
+    case, is_export = case_id(type(estimator).__name__), suite.name == "export"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         source = source_of(estimator)
         sample = first_rows(source, X)
-        if model is None:
-            try:
-                model, options = source.convert(sample, case)
-            except Exception as error:
-                return as_report(suite, own_model.not_converted(case, source, sample, error), [])
-        arguments = (suite, case, estimator, X, _source(model), options)
+        model = convert(case, source, sample, with_repairs=is_export) if given is None else given
+        arguments = (suite, case, estimator, X, model, is_export)
         with _worker() as worker:
             examined = pickled = None
             with contextlib.suppress(Exception):
-                pickled = cloudpickle.dumps(arguments)
+                pickled = cloudpickle.dumps((source.settings(), arguments))
             if pickled is not None:
                 folders = list(map(os.path.abspath, sys.path))
                 examined = worker.call(
@@ -82,7 +99,8 @@ def check(
             # An estimator that cannot leave this process is checked in it, unsupervised.
             examined = examined or own_model.examine_objects(*arguments)
             checks = complete(worker, suite, examined.checks, examined.bundle)
-            return as_report(suite, checks, examined.notes)
+            report = as_report(suite, checks, examined.notes)
+            return replace(report, repairs=tuple(examined.repairs)), examined.file
 
 
 def compare(

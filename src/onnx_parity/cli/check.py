@@ -1,4 +1,4 @@
-"""`onnx-parity check`."""
+"""`onnx-parity check`, which `export` shares."""
 
 import argparse
 import contextlib
@@ -23,16 +23,18 @@ from onnx_parity.runs.workers import started as started_with
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    return finish(_report(arguments), arguments)
+    report, _ = replaces_old_reports(checked)(arguments)
+    return finish(report, arguments)
 
 
-@replaces_old_reports
-def _report(arguments: argparse.Namespace) -> Report:
+def checked(arguments: argparse.Namespace) -> tuple[Report, bytes | None]:
+    """Return the report and, for `export`, the file that it is about."""
+    is_export = arguments.command == "export"
     suite, started = suite_of(arguments), time.time()
     entry = OwnModel(
         name=Path(arguments.model.removeprefix("models:/").partition("@")[0]).stem or "model",
         estimator=arguments.model,
-        onnx=arguments.onnx,
+        onnx=None if is_export else arguments.onnx,
         data=arguments.data,
         trust=arguments.trust,
         plugins=arguments.plugins,
@@ -42,10 +44,16 @@ def _report(arguments: argparse.Namespace) -> Report:
     )
     with started_with(suite.requirements, suite.prereleases) as worker:
         examined = worker.call(
-            jobs.own_model.examine_entry, suite, entry, str(Path.cwd()), step_seconds=suite.timeout
+            jobs.own_model.examine_entry,
+            suite,
+            entry,
+            str(Path.cwd()),
+            is_export,
+            step_seconds=suite.timeout,
         )
         checks = complete(worker, suite, examined.checks, examined.bundle)
         report = as_report(suite, checks, examined.notes, keep_in(home_path() / "reproductions"))
+        report = replace(report, repairs=tuple(examined.repairs))
         if arguments.dump and examined.bundle:
             folder = Path(arguments.dump)
             worker.call(
@@ -53,7 +61,7 @@ def _report(arguments: argparse.Namespace) -> Report:
             )
         if arguments.log:
             report = _logged(worker, suite, report, examined.bundle, started)
-    return report
+    return report, examined.file
 
 
 def _logged(

@@ -19,11 +19,12 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "run": ("a run's id (default: the newest)", {"nargs": "?"}),
     "what": ("a run's id (default: the newest), or a case or check of that", {"nargs": "?"}),
     "subject": ("a case's or check's id, a bundle's hash or file, or an ONNX file", {}),
-    "model": ("a file; for check, an estimator in skops, joblib or pickle, or an MLflow URI", {}),
+    "model": ("a file; an estimator can be in skops, joblib or pickle, or an MLflow URI", {}),
     "onnx": ("its export (default: convert it here)", {"nargs": "?"}),
     "a": ("an ONNX file, or a folder of them", {}),
     "b": ("the one to compare with it", {}),
     "-k GLOB": ("only ids that match GLOB, or contain it", {"dest": "patterns", **_MANY}),
+    "-o FILE": ("the ONNX file to write", {"dest": "output", "required": True}),
     "--target NAME": ("run on this target, and require it", {"dest": "targets", **_MANY}),
     "--reserializer NAME": (
         "a name, or 'CMD {input} {output}'",
@@ -85,6 +86,10 @@ _COMMANDS = {
         "Check your own estimator against its export.",
         f"model onnx {_READING} --plugin --trust --reserializer {_JUDGING} --log",
     ),
+    "export": (
+        "Convert your estimator with repairs, check the file, and write it if it passes.",
+        f"model -o {_READING} --plugin --trust --reserializer {_JUDGING} --log",
+    ),
     "compare": ("Compare two ONNX models, or two folders.", f"a b {_READING} --shape {_JUDGING}"),
     "explain": (
         "Find the step, node, culprit and smallest input of a run's failures.",
@@ -141,6 +146,8 @@ def parsers() -> tuple[_Parser, dict[str, _Parser]]:
             if more.get("action") != "store_true":
                 more = {"metavar": spellings[flag].split()[-1].upper(), **more}
             repeatable = " (repeatable)" if more.get("action") == "append" else ""
-            required: Any = {"required": True} if (name, flag) == ("check", "--data") else {}
-            command.add_argument(flag, help=text + repeatable, **more, **required)
+            needs_data = flag == "--data" and name in ("check", "export")
+            required: Any = {"required": True} if needs_data else {}
+            names = [flag, "--output"] if flag == "-o" else [flag]
+            command.add_argument(*names, help=text + repeatable, **more, **required)
     return parser, commands.choices

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import shlex
 import shutil
 import sys
@@ -10,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from onnx_parity.core.errors import UsageError, redact
-from onnx_parity.core.files import write_atomically
+from onnx_parity.core.files import is_writable, write_atomically
 from onnx_parity.core.results.explanations import Keep
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.storage.backends import Folder
@@ -28,13 +27,7 @@ def requested_files(arguments: argparse.Namespace) -> dict[str, str]:
 def check_writable(arguments: argparse.Namespace) -> None:
     """Raise if a requested report file cannot be written, before any work is done."""
     for flag, file in requested_files(arguments).items():
-        path = Path(file)
-        nearest = next(parent for parent in (path, *path.absolute().parents) if parent.exists())
-        if (
-            path.is_dir()
-            or not os.access(nearest, os.W_OK)
-            or (nearest != path and nearest.is_file())
-        ):
+        if not is_writable(Path(file)):
             raise UsageError(f"Cannot write {file}. Give --{flag} a file in a writable folder.")
 
 
@@ -59,7 +52,7 @@ def _page(arguments: argparse.Namespace, report: Report) -> str:
     from onnx_parity.reporting.page import as_html
     from onnx_parity.runs.history.nights import trend_of
 
-    if arguments.command in ("check", "compare"):
+    if arguments.command in ("check", "compare", "export"):
         return as_html(report, command=redact(shlex.join(["onnx-parity", *sys.argv[1:]])))
     return as_html(report, trend_of(Store(), report) if report.run else ())
 

@@ -15,6 +15,13 @@ def safe_name(name: str) -> str:
     return safe if safe == name != "" else f"{safe}-{zlib.crc32(name.encode(errors='replace')):08x}"
 
 
+def is_writable(path: Path) -> bool:
+    """Tell whether a file can be written there, once the folders that are missing are made."""
+    nearest = next(parent for parent in (path, *path.absolute().parents) if parent.exists())
+    is_under_a_file = nearest != path and nearest.is_file()
+    return not path.is_dir() and not is_under_a_file and os.access(nearest, os.W_OK)
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:

@@ -1,7 +1,8 @@
 """`Framework`: all that is particular to one training library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -42,6 +43,24 @@ class Binding:
 
 
 @dataclass(frozen=True)
+class Repaired:
+    """A conversion with repairs."""
+
+    model: Callable[[], onnx.ModelProto]  # writing the nodes of a large forest takes seconds
+    repairs: list[str]
+    warnings: list[str]  # what it cannot make exact
+
+
+class RefusedError(Exception):
+    """A step cannot be converted exactly."""
+
+    def __init__(self, reason: str, fix: str) -> None:
+        super().__init__(f"{reason} {fix}")
+        self.steps: list[str] = []  # the names that lead to it, outermost first
+        self.estimator = ""
+
+
+@dataclass(frozen=True)
 class Step:
     name: str
     source: "Framework"
@@ -71,6 +90,10 @@ class Framework(ABC):
     @abstractmethod
     def require_fitted(self) -> None:
         """Raise a `UsageError` unless the model can answer."""
+
+    def settings(self) -> Callable[[], AbstractContextManager[Any]]:
+        """Return what gives another process the library's global settings of this one."""
+        return nullcontext
 
     # Its inputs
 
@@ -140,6 +163,10 @@ class Framework(ABC):
     @abstractmethod
     def convert(self, rows: Any, name: str) -> tuple[onnx.ModelProto, dict[str, Any]]:
         """Return the stock export, and the converter options that made it."""
+
+    @abstractmethod
+    def repair(self, rows: Any) -> Repaired:
+        """Convert it for `export`, or raise a `RefusedError`. The outputs are the `main_roles`."""
 
     def conversion_advice(self, message: str, error: Exception) -> str:
         """Return the message of a failed conversion, with what to do about it."""

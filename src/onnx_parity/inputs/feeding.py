@@ -38,8 +38,10 @@ class Feeder:
         """`is_category` tells whether a text is one of the source model's own categories."""
         self.table = table
         values = real_inputs(model)
-        by_name = _columns_by_input_name(table)
-        if all(value.name in by_name for value in values) and not _is_map(values[0]):
+        by_name = {str(name): index for index, name in enumerate(table.names or [])}
+        if not all(value.name in by_name for value in values):
+            by_name |= _columns_by_input_name(table)
+        if all(v.name in by_name and _width(v) <= 1 and not _is_map(v) for v in values):
             self._inputs = [_input(value, [by_name[value.name]]) for value in values]
         elif len(values) == 1:
             self._inputs = [_input(values[0], list(range(len(table.columns))))]
@@ -206,7 +208,7 @@ def _columns_by_input_name(table: Table) -> dict[str, int]:
         stem = re.sub(r"^(?=\d)", "_", re.sub(r"[^\w+]", "_", str(name)))
         candidates = (f"{stem}{number or ''}" for number in range(len(renamed) + 1))
         renamed[next(candidate for candidate in candidates if candidate not in renamed)] = index
-    return {str(name): index for index, name in enumerate(table.names or [])} | renamed
+    return renamed
 
 
 def _input(value: onnx.ValueInfoProto, columns: list[int]) -> _Input:

@@ -18,7 +18,8 @@ from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vo
 CATEGORY_KEYS = ("cats_strings", "keys_strings", "cats_int64s", "keys_int64s", "keys_floats")
 _ENCODERS = ("CategoryMapper", "LabelEncoder", "OneHotEncoder")
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
-_DECIDERS = ("Classifier", "Regressor", "ArgMax", "TopK")  # an encoder behind one maps results
+# An encoder behind one of these maps results or tokens, and no categories.
+_DECIDERS = ("Classifier", "Regressor", "ArgMax", "TopK", "Tokenizer")
 _TOKENIZERS = ("StringNormalizer", "StringSplit", "Tokenizer")
 _KEEP_VALUES = {
     "ArrayFeatureExtractor",
@@ -120,10 +121,10 @@ def _vocabulary(
     are_words = True
     while value in makers and makers[value].input:
         maker = makers[value]
-        value = maker.input[0]
+        value = maker.input[-1 if maker.op_type == "Where" else 0]
         if maker.op_type in _TOKENIZERS:
             documents = value
-            are_words &= attributes_of(maker).get("tokenexp") != "."
+            are_words &= not str(attributes_of(maker).get("tokenexp")).endswith((".", "(?s:.)"))
     attributes = attributes_of(node)
     pool, starts = attributes["pool_strings"], attributes["ngram_counts"]
     terms = [

@@ -104,7 +104,7 @@ def _tree(
     sets = {int(n): thresholds[n : n + 1] for n in np.flatnonzero(np.isin(modes, (_EQ, _NEQ)))}
     sets |= {node: listed[~np.isnan(listed)] for node, listed in members.items()}
     is_swapped, is_leaf = np.isin(modes, (_GTE, _GT, _NEQ)), modes == _LEAF
-    return Tree(
+    tree = Tree(
         found["nodes_featureids"][nodes],
         np.where(np.isin(modes, (_LT, _GTE)), np.nextafter(thresholds, -np.inf), thresholds),
         np.where(is_leaf, -1, np.where(is_swapped, false, true)),
@@ -112,4 +112,31 @@ def _tree(
         nan_is_true != is_swapped,
         values,
         sets,
+    )
+    return _with_chains_as_sets(tree) if sets else tree
+
+
+def _with_chains_as_sets(tree: Tree) -> Tree:
+    """The older operators test for a set by a chain of equalities that share their true branch."""
+    sets = {node: members[~np.isnan(members)] for node, members in tree.category_sets.items()}
+    right, nan_left, kept = tree.right.copy(), tree.nan_left.copy(), np.ones(len(tree.left), bool)
+    for node in sorted(sets):
+        while (
+            kept[node]
+            and (after := int(right[node])) in sets
+            and kept[after]
+            and (tree.left[after], tree.features[after]) == (tree.left[node], tree.features[node])
+        ):
+            sets[node] = np.concatenate([sets[node], sets[after]])
+            right[node], kept[after] = right[after], False
+            nan_left[node] |= nan_left[after]
+    moved = np.r_[np.cumsum(kept) - 1, -1]  # the last entry keeps a leaf's -1
+    return Tree(
+        tree.features[kept],
+        tree.thresholds[kept],
+        moved[tree.left[kept]],
+        moved[right[kept]],
+        nan_left[kept],
+        tree.values[kept],
+        {int(moved[node]): members for node, members in sets.items() if kept[node]},
     )

@@ -18,6 +18,7 @@ def basis_lines(report: Report) -> list[str]:
     outputs = f"Outputs: {', '.join(data.outputs or ())}"
     lines = [outputs_line(basis["methods"]) if "methods" in basis else outputs]
     lines += [_rows(data, checks, basis["probes_left_out"]), *_coverage(report.coverage)]
+    lines += [f"Repairs: {', '.join(report.repairs)}."] if report.repairs else []
     return [*lines, f"Feed it {basis['feeding']}"] if "feeding" in basis else lines
 
 

@@ -14,11 +14,17 @@ from onnx_parity.frameworks.base import Framework
 _OF_ORDINARY_ROWS = ("leaves", "decision-boundaries", "typical-values")  # any traffic has such rows
 
 
-def with_advice(checks: Sequence[Check], source: Framework, traits: Sequence[str]) -> list[Check]:
-    """`traits` are further variants that the model is like, such as `f64` or `return_std`."""
+def with_advice(
+    checks: Sequence[Check], source: Framework | None, traits: Sequence[str]
+) -> list[Check]:
+    """`traits` are further variants that the model is like, such as `f64` or `return_std`.
+
+    Without a `source`, no known fault is looked for.
+    """
     if not any(check.status in ("fail", "error") for check in checks):
         return list(checks)
-    cases, expectations = list(dict.fromkeys(source.similar_cases(traits))), builtin_expectations()
+    cases = list(dict.fromkeys(source.similar_cases(traits))) if source else []
+    expectations = builtin_expectations()
     return [_advised(check, cases, expectations) for check in checks]
 
 

@@ -32,3 +32,5 @@ class Outcome:
     checks: list[Check]
     bundle: bytes | None = None
     notes: list[str] = field(default_factory=list)
+    repairs: list[str] = field(default_factory=list)
+    file: bytes | None = None  # what `export` writes on a pass

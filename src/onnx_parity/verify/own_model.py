@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import pickle
+import shlex
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,16 +13,16 @@ from typing import Any
 
 import onnx
 
-from onnx_parity.core.errors import ParityError, StoreError, UsageError, describe
+from onnx_parity.core.errors import ParityError, StoreError, UsageError, describe, redact
+from onnx_parity.core.files import Source
 from onnx_parity.core.graphs import real_inputs
 from onnx_parity.core.plugins import is_reference, resolve
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.results.coverage import outputs_line
-from onnx_parity.core.results.failure import Failure
 from onnx_parity.core.storage.bundle import pack
 from onnx_parity.core.suites.schema import OwnModel, Suite
-from onnx_parity.engines.processes.child import NativeFaultError, guarded
+from onnx_parity.engines.processes.child import guarded
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.binding import guess_binding
 from onnx_parity.frameworks.registry import load_model, source_of
@@ -32,9 +33,15 @@ from onnx_parity.inputs.readers.onnx_files import open_onnx
 from onnx_parity.inputs.readers.tables import read_table
 from onnx_parity.transforms.transform import with_rewritten
 from onnx_parity.verify.advice import with_advice
-from onnx_parity.verify.diagnosis.exports import explain_conversion, explain_export
+from onnx_parity.verify.converting import Converted, convert, with_export_command
+from onnx_parity.verify.diagnosis.exports import explain_export
 from onnx_parity.verify.export import Export, on_baseline
 from onnx_parity.verify.messages import Outcome
+
+_FROM_PYTHON = (
+    'onnx_parity.export(estimator, X, "model.onnx"), '
+    "or onnx-parity export MODEL --data FILE -o model.onnx"
+)
 
 
 def _examine(
@@ -42,24 +49,38 @@ def _examine(
     case: str,
     source: Framework,
     pieces: Iterable[Any],
-    model: onnx.ModelProto | None,
-    options: dict[str, Any] | None = None,
+    converted: Converted | Check | None,
+    command: str | None,
     titles: Sequence[str] = (),
 ) -> Outcome:
-    """`options` made `model`; None means that they are unknown."""
+    """`command` is the `export` command to recommend. None means that this is that command."""
     batches = in_batches(source, pieces)
     rows = next(batches)
-    if model is None:
-        try:
-            with guarded("convert"):
-                model, options = source.convert(first_rows(source, rows), case)
-        except Exception as error:
-            return Outcome(not_converted(case, source, rows, error))
+    sample = first_rows(source, rows)
+    converted = converted or convert(case, source, sample, with_repairs=command is None)
+    if isinstance(converted, Check):
+        outcome = Outcome([converted])
+    else:
+        outcome = _checked(suite, case, source, itertools.chain([rows], batches), converted, titles)
+    if command is None:
+        return outcome
+    return replace(outcome, checks=with_export_command(outcome.checks, source, sample, command))
+
+
+def _checked(
+    suite: Suite,
+    case: str,
+    source: Framework,
+    batches: Iterator[Any],
+    converted: Converted,
+    titles: Sequence[str],
+) -> Outcome:
+    model, rows = converted.model, next(batches)
     file = on_baseline(suite, model)
-    if options is None:
+    if converted.options is None:
         binding = guess_binding(source, first_rows(source, rows), file)
     else:
-        binding = source.bind(model, options)
+        binding = source.bind(model, converted.options)
     export = Export(suite, case, source, rows, file, binding)
     export.runner.is_users, export.titles = True, titles
     checks = export.checks(batches)
@@ -75,42 +96,45 @@ def _examine(
             f"The export stage checked all {total:,} rows. Probes, other targets and "
             f"reserializers start from the first {bundle.batches[0].rows:,}."
         )
+    packed = pack(with_rewritten(bundle, suite))
+    if converted.repairs is not None:  # the known faults are those of stock exports
+        notes += [f"Warning: {warning}" for warning in converted.warnings]
+        return Outcome(
+            with_advice(checks, None, []), packed, notes, converted.repairs, bundle.model
+        )
     is_wide = any(
         v.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE for v in real_inputs(model)
     )
     traits = [*bundle.methods.values(), "f64" if is_wide else "f32"]
-    return Outcome(with_advice(checks, source, traits), pack(with_rewritten(bundle, suite)), notes)
-
-
-def not_converted(case: str, source: Framework, rows: Any, error: Exception) -> list[Check]:
-    check = Link(case, "export").failed(
-        "convert", Failure.of(error), "Could not convert the estimator"
-    )
-    check = replace(check, message=source.conversion_advice(check.message, error))
-    if not isinstance(error, NativeFaultError):
-        check = explain_conversion(
-            check, source, rows, lambda step, given: step.convert(first_rows(step, given), case)
-        )
-    return with_advice([check], source, ["f32"])
+    return Outcome(with_advice(checks, source, traits), packed, notes)
 
 
 def examine_objects(
-    suite: Suite, case: str, estimator: Any, rows: Any, model: Any, options: Any
+    suite: Suite,
+    case: str,
+    estimator: Any,
+    rows: Any,
+    model: Converted | Check | Source,
+    is_export: bool,
 ) -> Outcome:
-    return _examine(suite, case, source_of(estimator), [rows], open_onnx(model).whole(), options)
+    given = model if isinstance(model, Converted | Check) else Converted(open_onnx(model).whole())
+    return _examine(
+        suite, case, source_of(estimator), [rows], given, None if is_export else _FROM_PYTHON
+    )
 
 
 def examine_pickled(search_path: list[str], pickled: bytes) -> Outcome | None:
     """Check what the calling process itself pickled. None means that it does not load here."""
     sys.path += [folder for folder in search_path if folder not in sys.path]
     try:
-        arguments = pickle.loads(pickled)
+        settings, arguments = pickle.loads(pickled)
     except Exception:
         return None
-    return examine_objects(*arguments)
+    with settings():
+        return examine_objects(*arguments)
 
 
-def examine_entry(suite: Suite, entry: OwnModel, base: str) -> Outcome:
+def examine_entry(suite: Suite, entry: OwnModel, base: str, is_export: bool = False) -> Outcome:
     """`base` is the folder of the entry's paths and modules."""
     notes: list[str] = []
     reading = ReadOptions(entry.columns, entry.decimal, entry.encoding)
@@ -141,8 +165,26 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str) -> Outcome:
         ]
         suite = suite.model_copy(update={"probes": probes})
         given = pieces if entry.data else [rows]
-        examined = _examine(suite, entry.case, source, given, model, titles=reading.titles)
+        converted = None if model is None else Converted(model)
+        command = None if is_export else _export_command(entry, folder)
+        examined = _examine(suite, entry.case, source, given, converted, command, reading.titles)
     return replace(examined, notes=notes + examined.notes)
+
+
+def _export_command(entry: OwnModel, folder: str) -> str:
+    def located(name: str) -> str:
+        return str(Path(folder, name)) if Path(folder, name).exists() else redact(name)
+
+    words = [located(entry.estimator), "--data", located(entry.data) if entry.data else "FILE"]
+    flags = {
+        "--columns": ",".join(entry.columns or ()),
+        "--decimal": entry.decimal,
+        "--encoding": entry.encoding,
+    }
+    words += [word for flag, value in flags.items() if value for word in (flag, value)]
+    words += [word for plugin in entry.plugins for word in ("--plugin", located(plugin))]
+    words += ["--trust"] if entry.trust else []
+    return shlex.join(["onnx-parity", "export", *words, "-o", "exported.onnx"])
 
 
 def _read(

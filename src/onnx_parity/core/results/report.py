@@ -98,6 +98,7 @@ class Report:
     mlflow: dict[str, str] | None = None
     notes: tuple[str, ...] = ()  # how the models and the data were read
     changes: Changes | None = None
+    repairs: tuple[str, ...] = ()  # that `export` applied
 
     def __repr__(self) -> str:
         return f"<Report: {self.verdict}, {self.counts}>"
@@ -175,6 +176,7 @@ class Report:
             "mlflow": self.mlflow,
             "changes": asdict(self.changes) if self.changes else None,
             "coverage": self.coverage,
+            "repairs": list(self.repairs),
             "support": self.support,
             "cases": [asdict(case) for case in self.cases],
             "checks": [check.to_dict(brief=brief) for check in self.checks],
@@ -191,4 +193,5 @@ class Report:
             mlflow=values["mlflow"],
             notes=tuple(values["notes"]),
             changes=Changes(**values["changes"]) if values.get("changes") else None,
+            repairs=tuple(values.get("repairs", ())),
         )

@@ -1,17 +1,19 @@
 """The `Framework` of scikit-learn."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import sklearn
 from sklearn.base import is_classifier, is_clusterer
 from sklearn.pipeline import Pipeline
 
 from onnx_parity.core.comparator.leaves import Array, as_array
-from onnx_parity.frameworks.base import Binding, Framework, Role, Step
+from onnx_parity.frameworks.base import Binding, Framework, Repaired, Role, Step
 from onnx_parity.frameworks.sklearn import columns, loading, methods, outputs, parts, tie_breaks
 from onnx_parity.frameworks.sklearn.similar_cases import similar_cases
 from onnx_parity.frameworks.sklearn.structure import structure_of
@@ -33,6 +35,9 @@ class Sklearn(Framework):
 
     def require_fitted(self) -> None:
         loading.require_fitted(self.model)
+
+    def settings(self) -> Callable[[], AbstractContextManager[Any]]:
+        return functools.partial(sklearn.config_context, **sklearn.get_config())
 
     @property
     def column_names(self) -> list[Any] | None:
@@ -100,6 +105,11 @@ class Sklearn(Framework):
         )  # skl2onnx takes seconds to import
 
         return convert_own(self.model, rows, name)
+
+    def repair(self, rows: Any) -> Repaired:
+        from onnx_parity.frameworks.sklearn.repairs.exporting import repaired
+
+        return repaired(self.model, rows)
 
     def conversion_advice(self, message: str, error: Exception) -> str:
         if type(error).__name__ not in ("MissingShapeCalculator", "MissingConverter"):

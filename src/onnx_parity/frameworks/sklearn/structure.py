@@ -44,17 +44,12 @@ def _nearest(part: Part, rows: Any) -> Any:
 def _splits(part: Part) -> Iterator[Splits]:
     estimator, view = part.estimator, part.view
     if hasattr(estimator, "tree_"):
-        tree = estimator.tree_
-        shape = (tree.feature, tree.threshold, tree.children_left, tree.children_right)
-        values = tree.value.reshape(tree.node_count, -1)
-        yield Splits.of_tree(
-            view, Tree(*shape, tree.missing_go_to_left != 0, values, rounds_to_float32=True)
-        )
+        yield Splits.of_tree(view, tree_table(estimator))
     elif hasattr(estimator, "_predictors"):  # histogram gradient boosting
         if (encoder := estimator._preprocessor) is not None:  # it moves categories to the front
             view = functools.partial(_encoded, encoder, view)
         for predictor in (tree for trees in estimator._predictors for tree in trees):
-            yield Splits.of_tree(view, _histogram_tree(predictor), is_rounded=True)
+            yield Splits.of_tree(view, histogram_table(predictor), is_rounded=True)
     elif thresholds := _thresholds(estimator):
         yield Splits.by_feature(view, thresholds)
 
@@ -63,7 +58,14 @@ def _encoded(encoder: Any, view: View, rows: Any) -> Any:
     return encoder.transform(view(rows))
 
 
-def _histogram_tree(predictor: Any) -> Tree:
+def tree_table(estimator: Any) -> Tree:
+    tree = estimator.tree_
+    shape = (tree.feature, tree.threshold, tree.children_left, tree.children_right)
+    values = tree.value.reshape(tree.node_count, -1)
+    return Tree(*shape, tree.missing_go_to_left != 0, values, rounds_to_float32=True)
+
+
+def histogram_table(predictor: Any) -> Tree:
     nodes = predictor.nodes
     inner = nodes["is_leaf"] == 0
     bitsets = predictor.raw_left_cat_bitsets.view(np.uint8)

@@ -1,0 +1,1 @@
+"""Writes the ONNX graphs that `export` ships. Nothing here knows a training library."""

@@ -1,0 +1,95 @@
+"""Calibrated probabilities, and decision thresholds other than a half."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.isotonic import IsotonicRegression
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.pipeline import Pipeline
+
+from onnx_parity.frameworks.building.arithmetic import (
+    interpolated,
+    shares,
+    two_classes,
+    weighted_mean,
+)
+from onnx_parity.frameworks.building.values import DOUBLE, INT, Value, joined
+from onnx_parity.frameworks.sklearn.parts import parts
+from onnx_parity.frameworks.sklearn.repairs.frame import Frame
+from onnx_parity.frameworks.sklearn.repairs.registry import Answer, Answers, repair, wrapper
+from onnx_parity.frameworks.sklearn.repairs.steps import answer, ask, named
+
+
+def _has_pipeline(model: Any, x: Frame) -> bool:
+    return any(isinstance(part.estimator, Pipeline) for part in parts(model))
+
+
+@wrapper(None, CalibratedClassifierCV)
+@wrapper("calibrated-pipeline", CalibratedClassifierCV, when=_has_pipeline)
+@wrapper("isotonic-calibration", CalibratedClassifierCV, when=lambda e, _: e.method == "isotonic")
+@wrapper("unknown-settings", CalibratedClassifierCV, when=lambda e, _: e.method == "temperature")
+def _calibrated(model: Any, x: Frame, method: str) -> Answer:
+    if method == "predict":
+        return ask(model, x, "predict_proba").argmax()
+    with named("estimator"):
+        return weighted_mean([_fold(fold, x) for fold in model.calibrated_classifiers_])
+
+
+def _fold(fold: Any, x: Frame) -> Value:
+    has_margins = hasattr(fold.estimator, "decision_function")
+    scores = ask(fold.estimator, x, "decision_function" if has_margins else "predict_proba")
+    calibrators, count = fold.calibrators, len(fold.classes)
+    if fold.method == "temperature":
+        logits = scores.cast(DOUBLE) if has_margins else (scores.cast(DOUBLE) + 1e-12).op("Log")
+        logits = joined([-logits, logits]) if logits.width == 1 else logits
+        return (logits * np.full(count, calibrators[0].beta_)).op("Softmax")
+    scores = scores.columns([scores.width - 1]) if len(calibrators) == 1 else scores
+    if fold.method == "isotonic":
+        each = _steps(calibrators, scores)
+    else:
+        slopes, offsets = np.array([(-own.a_, -own.b_) for own in calibrators]).T
+        each = (scores.cast(DOUBLE) * slopes + offsets).op("Sigmoid")
+    if count == 2:
+        return two_classes(each)
+    if each.width < count:  # the fold lacked a rare class
+        each = each @ (fold.estimator.classes_[-each.width :, None] == fold.classes)
+    return shares(each, 1 / count)
+
+
+def _steps(regressors: list[Any], scores: Value) -> Value:
+    """The knots are rounded as the scores are, so that a score at a knot stays there."""
+    knots = [own.X_thresholds_.astype(scores.dtype) for own in regressors]
+    return interpolated(scores, knots, [own.y_thresholds_ for own in regressors])
+
+
+@repair("isotonic-calibration", IsotonicRegression)
+def _isotonic(model: Any, x: Frame) -> Answers:
+    values = x.numbers(model.X_thresholds_.dtype)
+    found = _steps([model], values)
+    if model.out_of_bounds == "nan":
+        found = found.replaced(
+            (values < model.X_min_).combined("Or", values > model.X_max_), np.nan
+        )
+    return dict.fromkeys(("predict", "transform"), found.cast(values.dtype))
+
+
+@wrapper("tuned-threshold", TunedThresholdClassifierCV, FixedThresholdClassifier)
+def _thresholded(model: Any, x: Frame, method: str) -> Answer:
+    inner = getattr(model, "estimator_", model.estimator)
+    used = next(m for m in np.ravel(model._get_response_method()).tolist() if hasattr(inner, m))
+    with named("estimator"):
+        if method != "predict":
+            return answer(inner, x, method)
+        scores = ask(inner, x, used)
+    if isinstance(model, TunedThresholdClassifierCV):
+        threshold, positive = model.best_threshold_, model._curve_scorer._get_pos_label()
+    else:
+        usual = 0.5 if used == "predict_proba" else 0.0
+        threshold, positive = (
+            usual if model.threshold == "auto" else model.threshold,
+            model.pos_label,
+        )
+    if positive is None or positive == model.classes_[1]:
+        return (scores.columns([scores.width - 1]) >= threshold).cast(INT)
+    return ((scores.columns([0]) if scores.width == 2 else -scores) < threshold).cast(INT)

@@ -1,0 +1,129 @@
+"""Encoders of categories. Each category's code is asked of the fitted encoder itself.
+
+That covers dropped, infrequent and missing categories, and unknown ones, without their rules.
+"""
+
+import copy
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.preprocessing import (
+    LabelBinarizer,
+    LabelEncoder,
+    OneHotEncoder,
+    OrdinalEncoder,
+    TargetEncoder,
+)
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.frameworks.building.arithmetic import one_hot
+from onnx_parity.frameworks.building.lookup import encoded
+from onnx_parity.frameworks.building.values import INT, Value
+from onnx_parity.frameworks.sklearn.repairs.frame import Frame
+from onnx_parity.frameworks.sklearn.repairs.registry import Answers, repair
+from onnx_parity.inputs.columns import is_missing
+
+
+def _codes(encoder: Any) -> tuple[Any, list[int]]:
+    """Transform a row for each category, and then for an unknown one if the encoder takes such.
+
+    Return the result, and how many of its rows count for each column.
+    """
+    takes_unknown = getattr(encoder, "handle_unknown", "") != "error"
+    counts = [len(categories) + takes_unknown for categories in encoder.categories_]
+    rows = np.empty((max(counts), len(counts)), object)
+    for column, categories in zip(rows.T, encoder.categories_, strict=True):
+        present = categories[~is_missing(categories)].tolist()
+        unknown = max(present, default=0)
+        unknown = f"{unknown}?" if isinstance(unknown, str) else 2 * abs(unknown) + 2
+        column[:] = unknown if takes_unknown else categories[0]
+        column[: len(categories)] = categories.tolist()
+    encoder = copy.deepcopy(encoder).set_output(transform="default")
+    encoder.sparse_output = True
+    with warnings.catch_warnings(action="ignore"):
+        return encoder.transform(rows), counts
+
+
+def _encoded(x: Frame, index: int, categories: Array, codes: Array) -> Value:
+    name, listed = x.column_name(index), categories.tolist()
+    present = categories[~is_missing(categories)].tolist()
+    if categories.dtype.kind in "mM" or not all(
+        isinstance(c, str | int | float | np.number | np.bool_) for c in present
+    ):
+        raise RefusedError(
+            f"The categories of {name} are neither text nor numbers.",
+            "Convert that column with astype(str), and fit again.",
+        )
+    if "" in present:
+        x.conversion.warnings.add(
+            f"The empty string is a category of {name}, "
+            "so the file cannot tell it from missing text."
+        )
+    return encoded(x.column(index), listed, codes, name)
+
+
+def _has_infrequent(encoder: Any, x: Frame) -> bool:
+    return bool(encoder._infrequent_enabled) or encoder.handle_unknown in (
+        "infrequent_if_exist",
+        "warn",
+    )
+
+
+def _has_missing(encoder: Any, x: Frame) -> bool:
+    return any(is_missing(categories).any() for categories in encoder.categories_)
+
+
+def _has_numbers(encoder: Any, x: Frame) -> bool:
+    return any(block.dtype.kind in "fb" for block in x.blocks)
+
+
+@repair("raw-categories", OneHotEncoder)
+@repair("missing-category", OneHotEncoder, when=_has_missing)
+@repair("infrequent-categories", OneHotEncoder, when=_has_infrequent)
+@repair("one-hot-float-codes", OneHotEncoder, when=_has_numbers)
+def _one_hot(encoder: Any, x: Frame) -> Answers:
+    matrix, counts = _codes(encoder)
+    blocks, start = [], 0
+    for index, width in enumerate(encoder._n_features_outs):
+        own = scipy.sparse.csr_array(matrix)[: counts[index], start : (start := start + width)]
+        places = (own @ np.arange(1, width + 1)).astype(INT) - 1
+        if width:
+            blocks.append(one_hot(_encoded(x, index, encoder.categories_[index], places), width))
+    return {"transform": blocks}
+
+
+@repair("raw-categories", OrdinalEncoder)
+@repair("target-encoder", TargetEncoder)
+@repair("missing-category", OrdinalEncoder, TargetEncoder, when=_has_missing)
+@repair("ordinal-infrequent", OrdinalEncoder, when=_has_infrequent)
+def _numbers(encoder: Any, x: Frame) -> Answers:
+    matrix, counts = _codes(encoder)
+    owners = np.repeat(np.arange(x.width), matrix.shape[1] // x.width)
+    return {
+        "transform": [
+            _encoded(x, index, encoder.categories_[index], codes[: counts[index]].astype(float))
+            for index, codes in zip(owners, matrix.T, strict=True)
+        ]
+    }
+
+
+@repair("raw-categories", LabelEncoder)
+def _label_encoder(encoder: Any, x: Frame) -> Answers:
+    return {"transform": _encoded(x, 0, encoder.classes_, np.arange(len(encoder.classes_)))}
+
+
+@repair("raw-categories", LabelBinarizer)
+@repair("label-binarizer-unseen", LabelBinarizer, when=lambda e, _: len(e.classes_) == 2)
+def _label_binarizer(binarizer: Any, x: Frame) -> Answers:
+    """Of two classes only the second has a column, unless the batch holds three or more labels."""
+    count = len(binarizer.classes_)
+    places = _encoded(x, 0, binarizer.classes_, np.arange(count + 1))
+    hot = one_hot(places, count).cast(INT).look_up([binarizer.neg_label, binarizer.pos_label])
+    if count == 2:
+        is_binary = x.column(0).op("Unique").op("Shape", dtype=INT) <= 2
+        ends, axes = places.constant([2]), places.constant([1])
+        hot = hot.op("Slice", is_binary.cast(INT), ends, axes)
+    return {"transform": hot}

@@ -1,0 +1,116 @@
+"""Converts a whole fitted estimator into the file that `export` writes."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import onnx
+import pandas as pd
+from sklearn.base import is_classifier
+from sklearn.compose import ColumnTransformer
+from sklearn.preprocessing import LabelBinarizer
+
+from onnx_parity.core.errors import UsageError
+from onnx_parity.frameworks.base import RefusedError, Repaired
+from onnx_parity.frameworks.building.contract import ExportFile, Output, labels_of, tensor_output
+from onnx_parity.frameworks.building.values import Value, joined
+from onnx_parity.frameworks.sklearn.columns import columns_of
+from onnx_parity.frameworks.sklearn.outputs import main_roles
+from onnx_parity.frameworks.sklearn.parts import parts
+from onnx_parity.frameworks.sklearn.repairs.frame import Conversion, Frame
+from onnx_parity.frameworks.sklearn.repairs.steps import answer, ask, blocks_of, transformed
+from onnx_parity.frameworks.sklearn.structure import structure_of
+
+_PACKAGES = ("numpy", "onnx", "onnx-parity", "onnxruntime", "scikit-learn", "skl2onnx")
+_NAMES = {
+    "decision_function": "scores",
+    "kneighbors distances": "distances",
+    "kneighbors indices": "indices",
+    "predict_proba": "probabilities",
+}
+
+
+def repaired(estimator: Any, rows: Any) -> Repaired:
+    if isinstance(rows, list):
+        raise RefusedError(
+            "The model takes dictionaries, and the file takes tensors.",
+            "Fit it on a DataFrame, with a ColumnTransformer and a OneHotEncoder for the text.",
+        )
+    texts = []
+    with contextlib.suppress(UsageError):
+        texts = [n for n, column in enumerate(columns_of(estimator)) if column.kind == "text"]
+    file = ExportFile(rows, texts, selects_by_name=_selects_by_name(estimator))
+    structure = structure_of(estimator)
+    conversion = Conversion(bool(structure.splits or structure.neighbours), structure.missing_text)
+    sample = rows.iloc[:1] if isinstance(rows, pd.DataFrame) else rows[:1]
+    outputs = list(_outputs(estimator, Frame(file.blocks, sample, conversion)))
+    repairs, warnings = sorted(conversion.repairs), sorted(conversion.warnings)
+    facts = {"repairs": repairs, "warnings": warnings}
+    if is_classifier(estimator):
+        classes = estimator.classes_
+        facts["classes"] = [np.asarray(own).tolist() for own in classes]
+    model = functools.partial(file.as_model, type(estimator).__name__, outputs, _PACKAGES, facts)
+    return Repaired(model, repairs, warnings)
+
+
+def _selects_by_name(estimator: Any) -> bool:
+    found = (p.estimator for p in parts(estimator) if isinstance(p.estimator, ColumnTransformer))
+    return any(
+        isinstance(key, str)
+        for transformer in found
+        for columns in transformer._columns
+        for key in (
+            [columns.start, columns.stop] if isinstance(columns, slice) else np.ravel(columns)
+        )
+    )
+
+
+def _outputs(estimator: Any, x: Frame) -> Iterator[Output]:
+    methods = [role.method for role in main_roles(estimator, {})]
+    for method in methods:
+        name = _NAMES.get(method, "scores" if len(methods) > 1 else "variable")
+        if method == "predict" and (len(methods) > 1 or is_classifier(estimator)):
+            label = _labels(estimator, ask(estimator, x, method))
+            yield (
+                tensor_output("label", label)
+                if label.width > 1
+                else tensor_output("label", label.reshaped(-1), ["N"])
+            )
+        elif method == "transform":
+            result = transformed(estimator, x)
+            is_all_text = all(block.dtype == object for block in result.blocks)
+            value = joined(result.blocks) if is_all_text else _as_sample(result)
+            # The width of two binarized classes depends on the batch.
+            width = "C" if isinstance(estimator, LabelBinarizer) else value.width
+            yield tensor_output(name, value, ["N", width])
+        else:
+            yield _per_target(name, answer(estimator, x, method))
+
+
+def _as_sample(result: Frame) -> Value:
+    dtype = getattr(result.sample, "dtype", np.dtype(float))
+    return result.numbers({"b": bool, "i": np.int64, "u": np.int64}.get(dtype.kind))
+
+
+def _labels(estimator: Any, indices: Value) -> Value:
+    if not is_classifier(estimator):
+        return indices
+    classes = estimator.classes_
+    if np.ndim(classes[0]):  # each target has its own
+        return joined([labels_of(indices.columns([n]), own) for n, own in enumerate(classes)])
+    return indices if indices.width > 1 else labels_of(indices, classes)
+
+
+def _per_target(name: str, found: Value | list[Value]) -> Output:
+    """Several targets' probabilities are stacked, or form a sequence if their classes differ."""
+    if not isinstance(found, list):
+        return tensor_output(name, found)
+    first, *rest = blocks_of(found)
+    if all(other.width == first.width for other in rest):
+        stacked = joined([own.reshaped(1, -1, own.width) for own in found], axis=0)
+        return tensor_output(name, stacked, [len(found), "N", first.width])
+    items = [tensor_output(name, own, ["N", "C"]) for own in found]
+    value = items[0].value.op("SequenceConstruct", *(item.value for item in items[1:]))
+    return Output(name, value, onnx.helper.make_sequence_type_proto(items[0].declared))

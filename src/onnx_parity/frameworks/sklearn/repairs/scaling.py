@@ -1,0 +1,71 @@
+"""Scalers, in scikit-learn's types and order of operations, so no row crosses a later split."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import (
+    Binarizer,
+    MaxAbsScaler,
+    MinMaxScaler,
+    Normalizer,
+    RobustScaler,
+    StandardScaler,
+)
+
+from onnx_parity.frameworks.building.arithmetic import normalized
+from onnx_parity.frameworks.building.values import Value
+from onnx_parity.frameworks.sklearn.repairs.frame import Frame
+from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair
+
+
+def _in_place(x: Value, operator: str, constant: Any) -> Value:
+    """As NumPy's `x -= constant`, which computes in the wider type and rounds the result."""
+    if constant is None:
+        return x
+    return x.combined(operator, x.constant(constant, constant.dtype)).cast(x.dtype)
+
+
+def _divided(values: Value, scale: Any, x: Frame) -> Value:
+    if x.is_sparse and scale is not None:
+        return _in_place(values, "Mul", 1 / scale)
+    return _in_place(values, "Div", scale)
+
+
+@repair("exact-scaling", StandardScaler)
+def _standard(scaler: Any, x: Frame) -> Answers:
+    values = x.numbers() - scaler.mean_ if scaler.with_mean else x.numbers()
+    if scaler.with_std:
+        values = _divided(
+            values, scaler.scale_ if x.is_sparse else scaler.scale_.astype(values.dtype), x
+        )
+    return {"transform": values}
+
+
+@repair("exact-scaling", RobustScaler)
+def _robust(scaler: Any, x: Frame) -> Answers:
+    return {"transform": _divided(_in_place(x.numbers(), "Sub", scaler.center_), scaler.scale_, x)}
+
+
+@repair("exact-scaling", MinMaxScaler)
+def _min_max(scaler: Any, x: Frame) -> Answers:
+    values = _in_place(_in_place(x.numbers(), "Mul", scaler.scale_), "Add", scaler.min_)
+    return {"transform": values.clipped(*scaler.feature_range) if scaler.clip else values}
+
+
+@repair("exact-scaling", MaxAbsScaler)
+@repair("max-abs-clip", MaxAbsScaler, when=lambda scaler, _: scaler.clip)
+def _max_abs(scaler: Any, x: Frame) -> Answers:
+    values = _divided(x.numbers(), scaler.scale_, x)
+    return {"transform": values.clipped(-1, 1) if scaler.clip else values}
+
+
+@repair("zero-row-norm", Normalizer)
+@repair("normalizer-max", Normalizer, when=lambda normalizer, _: normalizer.norm == "max")
+def _normalizer(normalizer: Any, x: Frame) -> Answers:
+    smallest = 0 if x.is_sparse else 10 * float(np.finfo(x.float_type).eps)
+    return {"transform": normalized(x.numbers(), normalizer.norm, smallest)}
+
+
+@repair("float64-no-kernel", Binarizer, when=in_float64)
+def _binarizer(binarizer: Any, x: Frame) -> Answers:
+    return {"transform": x.numbers() > binarizer.threshold}

@@ -1,0 +1,74 @@
+"""Gets the file that a user's model is checked against: the stock export, or the repaired one."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import onnx
+
+from onnx_parity.core.results.check import Check, Link
+from onnx_parity.core.results.failure import Failure
+from onnx_parity.engines.processes.child import NativeFaultError, guarded
+from onnx_parity.frameworks.base import Framework, RefusedError
+from onnx_parity.frameworks.rows import first_rows
+from onnx_parity.verify.advice import with_advice
+from onnx_parity.verify.diagnosis.exports import explain_conversion
+
+
+@dataclass(frozen=True)
+class Converted:
+    model: onnx.ModelProto
+    options: dict[str, Any] | None = None  # that made it, where they are known
+    repairs: list[str] | None = None  # None unless `export` made it
+    warnings: list[str] = field(default_factory=list)
+
+
+def convert(case: str, source: Framework, rows: Any, *, with_repairs: bool) -> Converted | Check:
+    """Return the file, or the check that says why there is none."""
+    try:
+        with guarded("convert"):
+            if not with_repairs:
+                return Converted(*source.convert(rows, case))
+            repaired = source.repair(rows)
+            return Converted(repaired.model(), {}, repaired.repairs, repaired.warnings)
+    except RefusedError as error:
+        return refusal(case, error)
+    except Exception as error:
+        check = _not_converted(case, Failure.of(error))
+        check = replace(check, message=source.conversion_advice(check.message, error))
+        if with_repairs:
+            return check
+        if not isinstance(error, NativeFaultError):
+            check = explain_conversion(
+                check, source, rows, lambda step, given: step.convert(first_rows(step, given), case)
+            )
+        return with_advice([check], source, ["f32"])[0]
+
+
+def _not_converted(case: str, failure: Failure) -> Check:
+    return Link(case, "export").failed("convert", failure, "Could not convert the estimator")
+
+
+def refusal(case: str, error: RefusedError) -> Check:
+    step = "/".join(error.steps) or error.estimator
+    subject = f'the step "{step}" ({error.estimator})' if error.steps else step or "it"
+    reason = f"there is no exact file for {subject}. {error}"
+    return replace(
+        _not_converted(case, Failure("unsupported", reason, "RefusedError")), step=step or None
+    )
+
+
+def with_export_command(
+    checks: Sequence[Check], source: Framework, rows: Any, command: str
+) -> list[Check]:
+    """End each failure with the `export` command, if that has repairs for this model."""
+    repairs = []
+    if any(check.fails for check in checks):
+        with contextlib.suppress(Exception), guarded("repairs"):
+            repairs = source.repair(rows).repairs
+    advice = f"There are repairs for this model ({', '.join(repairs)}). Run: {command}"
+    return [
+        replace(check, message=f"{check.message} {advice}") if repairs and check.fails else check
+        for check in checks
+    ]
