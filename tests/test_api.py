@@ -1,6 +1,7 @@
 """`check`, `compare` and `assert_parity` from Python."""
 
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -140,7 +141,11 @@ def test_correct_exports_never_fail_and_a_tenth_of_a_percent_does(scale):
     ("estimator", "keys", "methods"),
     [
         (LOGISTIC, {}, "predict predict_proba"),
-        (LOGISTIC, {"options": {"zipmap": "columns"}}, "predict" + " predict_proba" * 3),
+        (
+            LOGISTIC,
+            {"options": {"zipmap": "columns"}},
+            "predict|" + "|".join(f"predict_proba[:, {n}]" for n in range(3)),
+        ),
         (LOGISTIC, {"options": {"raw_scores": True}}, "predict decision_function"),
         (
             LOGISTIC,
@@ -168,7 +173,9 @@ def test_outputs_are_recognised_whatever_the_options(estimator, keys, methods):
     report = onnx_parity.check(
         fitted, WINE, to_onnx(fitted, WINE[:1], **keys), skip_probes="missing*"
     )
-    assert [part.split(" is ")[1] for part in report.notes[0].split(", ")] == methods.split()
+    assert [
+        part.split(" is ")[1] for part in re.split(r", (?!\d)", report.notes[0])
+    ] == methods.split("|" if "|" in methods else " ")
     assert report.verdict == "pass"
     assert ("warn" in report.counts) == ("raw_scores" in keys.get("options", {}))
 

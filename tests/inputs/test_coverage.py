@@ -78,7 +78,7 @@ def test_a_leaf_behind_a_scaler():
 
 
 def test_a_split_that_other_trees_outvote():
-    fitted = AdaBoostClassifier(n_estimators=9, random_state=0).fit(X, Y > 0)
+    fitted = AdaBoostClassifier(n_estimators=9, random_state=0).fit(X, (Y > 0).astype(int))
     changed = export(fitted, X, "test", {"zipmap": False})
     last = [node for node in changed.graph.node if node.op_type.startswith("Tree")][-1]
     next(a for a in last.attribute if a.name == "nodes_values").floats[0] += 1e-4

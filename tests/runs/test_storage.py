@@ -107,10 +107,7 @@ def test_rebuilding_in_another_process_gives_the_same_hash():
     for order in (cases, cases[::-1]):
         with native_worker() as worker:
             built = {c: worker.call(jobs.catalogue.build_case, suite, c) for c in order}
-        assert {check.status for _, checks in built.values() for check in checks} <= {
-            "pass",
-            "warn",
-        }
+        assert not any(check.fails for _, checks in built.values() for check in checks)
         hashes.append({case: digest(bundle) for case, (bundle, _) in built.items()})
     assert hashes[0] == hashes[1]
 

@@ -161,6 +161,7 @@ def test_external_data_over_two_gigabytes():
     for folder, last in (("a", 1), ("b", 2)):
         saved(with_external_data("w.data", size, size // 4), f"{folder}/m.onnx")
         with Path(folder, "w.data").open("wb") as file:  # sparse: it takes no room
+            file.write(np.arange(9, dtype="f").tobytes())
             file.seek(size - 4)
             file.write(np.float32(last).tobytes())
     assert compare("a/m.onnx", "b/m.onnx").verdict == "pass"

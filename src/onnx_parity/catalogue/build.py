@@ -5,7 +5,8 @@ from typing import Any
 
 import onnx
 
-from onnx_parity.catalogue.case import Case, convert
+from onnx_parity.catalogue.case import Case, convert, with_repairs
+from onnx_parity.catalogue.plain import confirmed
 from onnx_parity.catalogue.registry import catalogue
 from onnx_parity.core.errors import describe
 from onnx_parity.core.results.check import Check, Link, Status
@@ -62,6 +63,15 @@ def built(suite: Suite, case_id: str) -> tuple[Bundle | None, list[Check]]:
 
     export = export_of(suite, case, estimator, rows, model)
     checks = export.checks()
+    if case.fresh_rows is not None:
+        try:
+            with guarded("fresh rows"):
+                fresh = case.fresh_rows(suite.seed)
+                checks.append(confirmed(link, export.file.file, estimator, fresh))
+        except Exception as error:
+            checks.append(
+                link.failed("run", Failure.of(error), "Could not run the model", "fresh-rows")
+            )
     if case.graph is not None:
         if unmet := case.graph.unmet_by(model):
             checks.append(link.whole("fail", " ".join(unmet), "graph", cause="wrong"))
@@ -88,7 +98,7 @@ def explain_case(
 ) -> list[Check]:
     """Explain failures of the `export` stage. The estimator is trained again for that."""
     case = catalogue(tuple(suite.catalogues), suite.folder)[checks[0].case]
-    if packed is None and checks[0].action != "convert":
+    if packed is None and (checks[0].action != "convert" or case.convert is with_repairs):
         return list(checks)
     with guarded("train"):
         estimator, rows = case.train(suite.seed)

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from onnx_parity.catalogue.datasets import load
 from onnx_parity.core.graphs import all_nodes
 from onnx_parity.frameworks.sklearn.conversion import DEFAULT_OPSET, export
+from onnx_parity.frameworks.sklearn.framework import Sklearn
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Case:
     methods: Mapping[str, str] | None = None  # by output, where skl2onnx's conventions do not hold
     derived: bool = False  # made from declared choices, so scikit-learn may refuse the combination
     showcase: bool = False
+    fresh_rows: Callable[[int], Any] | None = None  # by seed, for a second, plain comparison
 
     def train(self, seed: int) -> tuple[Any, Any]:
         """Return the fitted estimator and its held-out rows."""
@@ -74,3 +76,8 @@ def family_of(cls: type) -> str:
 def convert(case: Case, estimator: Any, rows: Any) -> onnx.ModelProto:
     """Return the stock export of a case, with its options."""
     return export(estimator, rows, case.id, case.options, case.opset, case.black_op)
+
+
+def with_repairs(case: Case, estimator: Any, rows: Any) -> onnx.ModelProto:
+    """Return the file that `export` would write."""
+    return Sklearn(estimator).repair(rows).model()

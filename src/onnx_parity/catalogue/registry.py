@@ -2,19 +2,32 @@
 
 import functools
 
-from onnx_parity.catalogue import bundled, compositions, estimators, examples, kernels
+from onnx_parity.catalogue import (
+    bundled,
+    compositions,
+    estimators,
+    examples,
+    kernels,
+    pipelines,
+    repaired,
+)
 from onnx_parity.catalogue.case import Case
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.plugins import resolve
 
-_BUILTIN = (bundled.cases, estimators.cases, compositions.cases, kernels.cases, examples.cases)
+_STOCK = (bundled.cases, estimators.cases, compositions.cases, kernels.cases, examples.cases)
+
+
+def _builtin() -> list[Case]:
+    stock = [case for source in _STOCK for case in source()]
+    return [*stock, *repaired.cases(stock), *pipelines.cases()]
 
 
 @functools.cache
 def catalogue(extra: tuple[str, ...] = (), folder: str | None = None) -> dict[str, Case]:
     """Return the built-in cases, and those that each `module:function` in `extra` yields."""
     found: dict[str, Case] = {}
-    for source in (*_BUILTIN, *(resolve(reference, folder) for reference in extra)):
+    for source in (_builtin, *(resolve(reference, folder) for reference in extra)):
         for case in source():
             if case.id in found or ":" in case.id:
                 raise UsageError(

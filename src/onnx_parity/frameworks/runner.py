@@ -1,5 +1,6 @@
 """The `Runner` for a fitted model. It lays the model's answers out as an export's outputs."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,6 +21,7 @@ from onnx_parity.inputs.table import Table
 
 Answers = dict[str, Any]  # by method
 _MOST_REPEATS = 8  # tie-breaks in a row that give nothing new
+_MOST_RECORDED = 16
 
 
 @dataclass(eq=False)
@@ -120,7 +122,8 @@ class SourceRunner(Runner):
         }
         found: dict[str, Leaves] = {}
         repeats = 0
-        for leaves in self.tie_breaks(replace(batch, columns=take(self._columns(batch), rows))):
+        tries = self.tie_breaks(replace(batch, columns=take(self._columns(batch), rows)))
+        for leaves in itertools.islice(tries, _MOST_RECORDED):
             moved = {name: np.moveaxis(leaves[name], axis, 0) for name, axis in axes.items()}
             by_row = {name: leaf for name, leaf in moved.items() if len(leaf) == len(rows)}
             key = repr([leaf.tolist() for leaf in by_row.values()])

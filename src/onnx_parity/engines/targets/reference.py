@@ -39,7 +39,16 @@ def load(source: Source, spec: TargetSpec, extra: list[type[OpRun]] | None = Non
 
     def run(feeds: Feeds) -> dict[str, object]:
         with _detecting_unsupported(), np.errstate(all="ignore"):
-            outputs = evaluator.run(None, dict(feeds))
+            try:
+                outputs = evaluator.run(None, dict(feeds))
+            except TypeError as error:  # it takes these attributes, and never reads them
+                if any(
+                    a.name == "nodes_values_as_tensor"
+                    for n in all_nodes(model)
+                    for a in n.attribute
+                ):
+                    raise UnsupportedError("it has no trees in float64") from error
+                raise
         return dict(zip(evaluator.output_names, outputs, strict=True))
 
     return Session(run)

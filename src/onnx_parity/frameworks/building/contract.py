@@ -121,7 +121,7 @@ class ExportFile:
 def _input_type(column: Array, stored: Any) -> np.dtype[Any]:
     """Integers become float64, which can be missing, unless they are too large for it."""
     if stored in (BOOL, FLOAT):
-        return np.dtype(stored)
+        return BOOL if stored == BOOL else FLOAT
     values = getattr(stored, "categories", column[~is_missing(column)]).tolist()
     if any(isinstance(value, str) for value in values):
         return TEXT

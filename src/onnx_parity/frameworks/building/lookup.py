@@ -16,7 +16,7 @@ def mapped(x: Value, keys: Sequence[Any], values: Array, default: Any) -> Value:
         keys, values = ["" if x.dtype == TEXT else 0], np.array([default], values.dtype)
     x = x if x.dtype in (TEXT, INT) else x.cast(DOUBLE)
     kinds = {TEXT: "strings", INT: "int64s", DOUBLE: "tensor"}
-    attributes = {
+    attributes: dict[str, Any] = {
         f"keys_{kinds[x.dtype]}": np.array(keys, x.dtype),
         f"values_{kinds[values.dtype]}": values,
         f"default_{kinds[values.dtype].removesuffix('s')}": np.array([default], DOUBLE)

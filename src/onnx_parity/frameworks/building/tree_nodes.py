@@ -50,7 +50,7 @@ def regressed(x: Value, trees: Sequence[Tree], base: Any = 0.0, *, averaged: boo
         return summed(x, trees, base=base, averaged=averaged)
     centred = [replace(t, values=t.values - m) for t, m in zip(trees, middles, strict=True)]
     rest = summed(x, centred, averaged=averaged).cast(DOUBLE)
-    return replace(rest + offset, accuracy=Accuracy.FLOAT64)
+    return replace(rest.combined("Add", offset), accuracy=Accuracy.FLOAT64)
 
 
 def _threshold_sizes(trees: Sequence[Tree], width: int) -> Array:

@@ -13,6 +13,8 @@ from onnx_parity.inputs.probes.context import ProbeContext
 from onnx_parity.inputs.structure import View
 
 _MAGNITUDE = np.int64(0x7FFF_FFFF_FFFF_FFFF)
+_STEP = {"float16": 4e-3, "float32": 5e-7, "float64": 1e-15}  # a few roundings, as a share
+_ROWS_PER_CALL, _MOST_HALVINGS = 2000, 5  # a call of a pipeline costs as much as many rows
 
 
 @dataclass(frozen=True)
@@ -45,17 +47,21 @@ class Inverter:
         if self.is_direct:
             write(columns, goals.rows, drivers, goals.values)
             return np.ones(len(drivers), bool)
-        low, high, rising, found = self._bracket(columns, goals)
-        for _ in range(64):
-            middle = _midpoint(low, high)
-            if (above := self._is_above(columns, goals, middle)) is None:
+        low, high, rising, found, guess = self._bracket(columns, goals)
+        # Most steps are linear, so the first round looks just beside where a line meets the goal.
+        steps = np.array([_STEP.get(c.dtype.name, 1.0) for c in self._context.columns])[drivers]
+        margin = np.where(steps < 1, steps * (np.abs(guess) + high - low), 1)
+        points = np.clip([guess - margin, guess + margin], low, high)
+        halvings = int(np.clip(np.log2(_ROWS_PER_CALL / len(columns[0])), 1, _MOST_HALVINGS))
+        for _ in range(65):
+            if (seen := self._seen_at(columns, goals, points)) is None:
                 return np.zeros(len(drivers), bool)
-            low, high = (
-                np.where(above == rising, low, middle),
-                np.where(above == rising, middle, high),
-            )
+            is_past = np.vstack([(seen > goals.values) == rising, np.ones(len(low), bool)])
+            ends, first = np.vstack([low, points, high]), is_past.argmax(axis=0)
+            low, high = np.take_along_axis(ends, np.stack([first, first + 1]), axis=0)
             if self._are_adjacent(drivers, low, high)[found].all():
                 break
+            points = _between(low, high, halvings)
         write(columns, goals.rows[found], drivers[found], np.where(rising, low, high)[found])
         return found
 
@@ -82,25 +88,34 @@ class Inverter:
         wider = [self._ranges + factor * sizes * [-1, 1] for factor in (1, 100)]
         return [self._ranges, *wider, np.abs(self._ranges) * [1e-3, 1e3]]
 
-    def _bracket(self, columns: Columns, goals: Goals) -> tuple[Array, Array, Array, Array]:
-        ends = self._ranges[self.drivers[goals.features]]
-        rising, found = np.zeros((2, len(ends)), bool)
+    def _bracket(self, columns: Columns, goals: Goals) -> tuple[Array, Array, Array, Array, Array]:
+        """Return the ends around each goal, whether it rises there and was found, and a guess."""
+        ends = self._ranges[self.drivers[goals.features]].T
+        rising, found = np.zeros((2, ends.shape[1]), bool)
+        shares = np.zeros(len(found))
         for bracket in self._brackets():
-            trial = bracket[self.drivers[goals.features]]
-            low, high = (self._is_above(columns, goals, trial[:, side]) for side in (0, 1))
-            if low is not None and high is not None:
+            trial = bracket[self.drivers[goals.features]].T
+            if (seen := self._seen_at(columns, goals, trial)) is not None:
+                low, high = seen > goals.values
                 new = (low != high) & ~found
-                ends[new], rising[new] = trial[new], high[new]
+                ends[:, new], rising[new] = trial[:, new], high[new]
+                with np.errstate(all="ignore"):
+                    shares[new] = np.nan_to_num((goals.values - seen[0]) / (seen[1] - seen[0]))[new]
                 found |= new
             if found.all():
                 break
-        return ends[:, 0], ends[:, 1], rising, found
+        return ends[0], ends[1], rising, found, ends[0] + shares.clip(0, 1) * (ends[1] - ends[0])
 
-    def _is_above(self, columns: Columns, goals: Goals, trial: Array) -> Array | None:
-        moved = [column.copy() for column in columns]
-        write(moved, goals.rows, self.drivers[goals.features], trial)
+    def _seen_at(self, columns: Columns, goals: Goals, points: Array) -> Array | None:
+        """Return each goal's feature at each row of `points`, from one call of the steps."""
+        count = len(columns[0])
+        rows = goals.rows + count * np.arange(len(points))[:, None]
+        moved = [np.tile(column, len(points)) for column in columns]
+        write(
+            moved, rows.ravel(), np.tile(self.drivers[goals.features], len(points)), points.ravel()
+        )
         seen = self._context.seen_by(self._view, moved)
-        return None if seen is None else np.asarray(seen[goals.rows, goals.features] > goals.values)
+        return None if seen is None else np.asarray(seen[rows, goals.features], float)
 
     def _are_adjacent(self, drivers: Array, low: Array, high: Array) -> Array:
         adjacent = np.zeros(len(drivers), bool)
@@ -126,6 +141,15 @@ def write(columns: Columns, rows: Array, indices: Array, values: Array) -> None:
     for index in np.unique(indices):
         own = indices == index
         columns[index][rows[own]] = _snapped(values[own], columns[index])
+
+
+def _between(low: Array, high: Array, halvings: int) -> Array:
+    if not halvings:
+        return np.zeros((0, len(low)))
+    middle = _midpoint(low, high)
+    return np.vstack(
+        [_between(low, middle, halvings - 1), middle, _between(middle, high, halvings - 1)]
+    )
 
 
 def _midpoint(low: Array, high: Array) -> Array:

@@ -11,7 +11,7 @@ from onnx_parity.inputs.probes import probe
 from onnx_parity.inputs.probes.context import NoRowsError, ProbeContext, joined
 from onnx_parity.inputs.structure import View
 
-_PATHS, _HALVINGS = 50, 20
+_PATHS, _ROUNDS, _SECTIONS = 50, 7, 8
 # Shares of the way between two rows. The last is well beyond float32's rounding, and well within
 # float16's.
 _BESIDE = (1e-3, 1e-4, 2e-5)
@@ -45,21 +45,25 @@ def _beside_changes(
     starts, ends = context.rng("swaps").integers(context.rows, size=(2, _PATHS))
 
     def at(shares: Array) -> Columns:
-        rows = take(context.columns, starts)
+        rows = take(context.columns, np.resize(starts, shares.size))
         for index in context.indices("f"):
-            rows[index] += reach * shares * (context.columns[index][ends] - rows[index])
+            way = np.resize(context.columns[index][ends], shares.size) - rows[index]
+            rows[index] += reach * shares.ravel() * way
         return rows
 
     def chosen(shares: Array) -> Array:
-        return as_array(choice(context.build(at(shares)))).reshape(_PATHS, -1)
+        return as_array(choice(context.build(at(shares)))).reshape(*shares.shape, -1)
 
     low, high = np.zeros(_PATHS), np.ones(_PATHS)
     first = chosen(low)
     changing = (chosen(high) != first).any(axis=1)
-    for _ in range(_HALVINGS if changing.any() else 0):
-        middle = (low + high) / 2
-        same = (chosen(middle) == first).all(axis=1)
-        low, high = np.where(same, middle, low), np.where(same, high, middle)
+    for _ in range(_ROUNDS if changing.any() else 0):
+        points = np.linspace(low, high, _SECTIONS + 1)
+        has_changed = np.vstack(
+            [(chosen(points[1:-1]) != first).any(axis=2), np.ones(_PATHS, bool)]
+        )
+        section = has_changed.argmax(axis=0)
+        low, high = np.take_along_axis(points, np.stack([section, section + 1]), axis=0)
     # Rows that start on a tie would show only that tie.
     if (kept := changing & (low > min(distances))).any():
         yield stacked([take(at(low + sign * d), kept) for d in distances for sign in (-1, 1)])

@@ -91,5 +91,5 @@ def _thresholded(model: Any, x: Frame, method: str) -> Answer:
             model.pos_label,
         )
     if positive is None or positive == model.classes_[1]:
-        return (scores.columns([scores.width - 1]) >= threshold).cast(INT)
-    return ((scores.columns([0]) if scores.width == 2 else -scores) < threshold).cast(INT)
+        return (scores.columns([scores.width - 1]) >= float(threshold)).cast(INT)
+    return ((scores.columns([0]) if scores.width == 2 else -scores) < float(threshold)).cast(INT)

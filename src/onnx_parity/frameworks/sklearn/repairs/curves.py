@@ -51,11 +51,13 @@ def _quantiles(transformer: Any, x: Frame) -> Answers:
     """Where quantiles repeat, scikit-learn takes the mean of the lowest and the highest rank."""
     values, knots = x.numbers(), transformer.quantiles_.T
     ranks = np.broadcast_to(transformer.references_, knots.shape)
-    from_above = interpolated(-values, list(-knots[:, ::-1]), list(-ranks[:, ::-1]))
-    rank = ((interpolated(values, list(knots), list(ranks)) - from_above) * 0.5).cast(values.dtype)
+    above, below = (nudged(values, side * np.abs(knots).max(axis=1)) for side in (1, -1))
+    highest = interpolated(above, list(knots), list(ranks))
+    lowest = interpolated(-below, list(-knots[:, ::-1]), list(ranks[:, ::-1]))
+    rank = ((highest + lowest) * 0.5).cast(values.dtype)
     if transformer.output_distribution == "uniform":
-        wide = values.cast(DOUBLE)
-        rank = rank.replaced(wide.equals(knots[:, -1]), 1).replaced(wide.equals(knots[:, 0]), 0)
+        rank = rank.replaced(above.cast(DOUBLE) >= knots[:, -1], 1)
+        rank = rank.replaced(below.cast(DOUBLE) <= knots[:, 0], 0)
     else:
         rank = rank.replaced((values + BOUNDS_THRESHOLD).cast(DOUBLE) > knots[:, -1], 1)
         rank = rank.replaced((values - BOUNDS_THRESHOLD).cast(DOUBLE) < knots[:, 0], 0)
@@ -67,15 +69,15 @@ def _normal_quantile(rank: Value) -> Value:
     """A polynomial in sqrt(-log(tail)), fitted here to SciPy's function."""
     least = BOUNDS_THRESHOLD - np.spacing(1)
     tail = rank.replaced(is_upper := rank > 0.5, 1 - rank).clipped(least)
-    low, high = np.sqrt(-np.log([0.5, least]))
+    low, high = (math.sqrt(-math.log(share)) for share in (0.5, least))
     series = np.polynomial.Chebyshev.interpolate(
         lambda t: ndtri(np.exp(-((low + (t + 1) * (high - low) / 2) ** 2))), _NDTRI_DEGREE
     )
     place = ((-tail.op("Log")).op("Sqrt") - (low + high) / 2) * (2 / (high - low))
     *rest, last = np.polynomial.chebyshev.cheb2poly(series.coef)
-    found = place.constant(last)
+    found: Value = place.constant(last)
     for coefficient in reversed(rest):
-        found = found * place + coefficient
+        found = found * place + float(coefficient)
     return found.replaced(is_upper, -found).replaced(rank.equals(0.5), 0)
 
 

@@ -105,7 +105,7 @@ def _numbers(encoder: Any, x: Frame) -> Answers:
     return {
         "transform": [
             _encoded(x, index, encoder.categories_[index], codes[: counts[index]].astype(float))
-            for index, codes in zip(owners, matrix.T, strict=True)
+            for index, codes in zip(owners.tolist(), matrix.T, strict=True)
         ]
     }
 

@@ -47,9 +47,8 @@ def _clipped(x: Value, a_min: Any = None, a_max: Any = None, **newer: Any) -> Va
 
 
 def _rounded(x: Value, decimals: int = 0) -> Value:
-    if decimals < 0:
-        return (x / 10**-decimals).op("Round") * 10**-decimals
-    return (x * 10**decimals).op("Round") / 10**decimals
+    unit = 10.0 ** abs(decimals)
+    return (x / unit).op("Round") * unit if decimals < 0 else (x * unit).op("Round") / unit
 
 
 _OPERATORS = {
@@ -88,9 +87,7 @@ _FUNCTIONS: dict[Any, Callable[..., Value]] = {
 }
 
 
-def _applied(function: Any, arguments: Any, x: Value) -> Value:
-    if function is None:
-        return x
+def _converter(function: Any, arguments: Any) -> Callable[[Value], Value]:
     if function not in _FUNCTIONS:
         name = getattr(function, "__name__", type(function).__name__)
         raise RefusedError(
@@ -98,7 +95,7 @@ def _applied(function: Any, arguments: Any, x: Value) -> Value:
             "Give it one of NumPy's elementwise functions, such as np.log1p or np.sqrt, with a "
             "step for each. Or apply the function outside the model, and fit again.",
         )
-    return _FUNCTIONS[function](x, **arguments or {})
+    return functools.partial(_FUNCTIONS[function], **arguments or {})
 
 
 @wrapper(None, FunctionTransformer)
@@ -106,9 +103,9 @@ def _applied(function: Any, arguments: Any, x: Value) -> Value:
 def _function(step: Any, x: Frame, method: str) -> Answer:
     if step.func is None:
         return list(x.blocks)
-    return _applied(
-        step.func, step.kw_args, x.blocks[0] if step.func not in _FUNCTIONS else x.numbers()
-    )
+    function = _converter(step.func, step.kw_args)
+    # Rounding a float64 result comes nearer to NumPy's float32 than an engine's own series does.
+    return function(x.numbers() if step.func in (np.round, np.around) else x.numbers(DOUBLE))
 
 
 @wrapper("transformed-target", TransformedTargetRegressor)
@@ -123,11 +120,12 @@ def _inverse(step: Any, y: Value) -> Value:
     if isinstance(step, Pipeline):
         return functools.reduce(lambda y, pair: _inverse(pair[1], y), reversed(step.steps), y)
     if isinstance(step, FunctionTransformer):
-        return _applied(step.inverse_func, step.inv_kw_args, y)
+        return _converter(step.inverse_func, step.inv_kw_args)(y) if step.inverse_func else y
     if isinstance(step, MaxAbsScaler | MinMaxScaler | RobustScaler | StandardScaler):
         offset = step.inverse_transform(np.zeros((1, y.width)))[0]
         scale = 1.0 if step.scale_ is None else step.scale_
-        return (y / scale if isinstance(step, MinMaxScaler) else y * scale) + offset
+        operator = "Div" if isinstance(step, MinMaxScaler) else "Mul"
+        return y.combined(operator, scale).combined("Add", offset)
     if isinstance(step, PowerTransformer):
         y = _inverse(step._scaler, y) if step.standardize else y
         powers = y.constant(nonzero(step.lambdas_))

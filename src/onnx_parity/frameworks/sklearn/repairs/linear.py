@@ -1,4 +1,4 @@
-"""Linear classifiers and their kin, whose labels come from the margins."""
+"""Linear and Gaussian models, and linear projections."""
 
 import copy
 from typing import Any
@@ -8,6 +8,7 @@ from sklearn import decomposition, linear_model, random_projection
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.linear_model._ridge import _RidgeClassifierMixin
 from sklearn.linear_model._stochastic_gradient import BaseSGDClassifier
+from sklearn.mixture._base import BaseMixture
 from sklearn.neural_network import MLPRegressor
 from sklearn.svm import LinearSVC
 
@@ -80,6 +81,19 @@ def _quadratic(model: Any, x: Frame) -> Answers:
         "predict_proba": scores.op("Softmax"),
         "decision_function": likelihoods[1] - likelihoods[0] if scores.width == 2 else scores,
     }
+
+
+@repair("float64-mixed-types", BaseMixture, when=in_float64)
+def _mixture(model: Any, x: Frame) -> Answers:
+    """Each component's score falls from its value at the mean by half the squared distance."""
+    factors, scores = model.precisions_cholesky_, []
+    peaks = np.diag(model._estimate_weighted_log_prob(model.means_))
+    for number, (mean, peak) in enumerate(zip(model.means_, peaks, strict=True)):
+        factor = factors if model.covariance_type == "tied" else factors[number]
+        offsets = x.numbers() - mean
+        whitened = offsets @ factor if np.ndim(factor) == 2 else offsets * factor
+        scores.append(whitened.reduced("ReduceSumSquare") * -0.5 + peak)
+    return {"predict": joined(scores).argmax(), "predict_proba": joined(scores).op("Softmax")}
 
 
 @repair("unknown-settings", MLPRegressor, when=lambda e, _: e.out_activation_ == "exp")

@@ -26,6 +26,7 @@ from onnx_parity.frameworks.sklearn.repairs.registry import Answers, all_repairs
 
 Ask = Callable[[Any, Frame, str], Value]
 IN_FLOAT64 = "float64-arithmetic"
+_ML_OPSET = 3  # the newest that skl2onnx accepts; the next only adds attributes
 _REPLACEMENTS = {
     "DictVectorizer": "a ColumnTransformer with a OneHotEncoder, on a DataFrame",
     "FeatureHasher": "OneHotEncoder(max_categories=...)",
@@ -113,10 +114,16 @@ def _converted(
         estimator,
         "step",
         initial_types=[("X", _guess_numpy_type(given.dtype, [None, given.width]))],
-        target_opset={domain: OPSETS[domain] for domain in ("", "ai.onnx.ml")},
+        target_opset={"": OPSETS[""], "ai.onnx.ml": _ML_OPSET},
         options={id(estimator): options} if options else None,
         custom_conversion_functions=dict.fromkeys(classes - {type(estimator)}, hook),
     )
+    return _with_ml_opset(model, OPSETS["ai.onnx.ml"])
+
+
+def _with_ml_opset(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
+    for entry in (entry for entry in model.opset_import if entry.domain == "ai.onnx.ml"):
+        entry.version = version
     return model
 
 
@@ -129,7 +136,7 @@ def _repaired_member(outer: Frame, ask: Ask, scope: Any, operator: Any, containe
     given = Value(
         graph, "X", np.dtype(guess_numpy_type(operator.inputs[0].type)), member.n_features_in_
     )
-    options = container.get_options(member, {"raw_scores": False}, fail=False)
+    options = container.get_options(member, fail=False) or {}
     x, outputs = Frame.of(given, outer), []
     for role in main_roles(member, options):
         value = ask(member, x, role.method)
@@ -140,9 +147,8 @@ def _repaired_member(outer: Frame, ask: Ask, scope: Any, operator: Any, containe
         else:
             value = value.cast(given.dtype)
         outputs.append((value.name, _declared(role.method, value)))
-    add_onnx_graph(
-        scope, operator, container, graph.as_model("member", [_declared("X", given)], outputs)
-    )
+    model = graph.as_model("member", [_declared("X", given)], outputs)
+    add_onnx_graph(scope, operator, container, _with_ml_opset(model, _ML_OPSET))
 
 
 def _declared(name: str, value: Value) -> onnx.ValueInfoProto:

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -99,7 +100,10 @@ def _prepared(vectorizer: Any, x: Frame) -> Value:
 def _changed_characters(rule: str) -> dict[str, str]:
     """For `ascii`, those that become some ASCII text. All others beyond ASCII vanish."""
     every = (chr(code) for code in range(0x80, sys.maxunicode + 1) if not 0xD800 <= code < 0xE000)
-    pairs = ((character, _ACCENTS[rule](character)) for character in every)
+    marked = (
+        c for c in every if unicodedata.combining(c) or not unicodedata.is_normalized("NFKD", c)
+    )
+    pairs = ((character, _ACCENTS[rule](character)) for character in marked)
     return {old: new for old, new in pairs if new != ("" if rule == "ascii" else old)}
 
 
