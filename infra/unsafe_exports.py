@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from onnx_parity.catalogue.repaired import REFUSED, repaired_faults
 from onnx_parity.core.suites.files import read_toml
 from onnx_parity.core.suites.loading import CONFIGS
 from onnx_parity.core.suites.schema import ExpectationFile
@@ -13,6 +14,14 @@ _SECTIONS = {
     "tools": "Faults of reserializers and other targets",
     "operators": "Faults in single operators",
 }
+# Faults of converter options, opsets and input types that `export` never uses.
+_NOT_MET = (
+    "bayesian-ridge-std",
+    "class-labels-ignored",
+    "output-without-shape",
+    "qda-old-opset",
+    "tfidf-nan",
+)
 _OPENING = """\
 # What is unsafe to export today
 
@@ -20,7 +29,17 @@ The faults that the `nightly` suite finds in the locked versions, by root cause.
 generates this page from `configs/expectations/`, and the tests in `tests/catalogue/` reproduce each
 fault without this project's code. "Seen in" is the range to which the expectation applies: only
 the locked versions were run.
+
+"Not needed" marks a converter option or opset that [`export`](exporting.md) never uses.
 """
+
+
+def _repair(name: str) -> str:
+    if name in _NOT_MET:
+        return "Not needed"
+    if name not in repaired_faults():
+        return "No"
+    return "In part" if name in REFUSED else "Yes"
 
 
 def page() -> str:
@@ -29,14 +48,20 @@ def page() -> str:
         entries = read_toml(CONFIGS / "expectations" / f"{file}.toml", ExpectationFile).expectation
         lines += [
             f"## {heading}\n",
-            "| What | The fault | Workaround | Seen in |",
-            "|---|---|---|---|",
+            "| What | The fault | `export` repairs it | Workaround | Seen in |",
+            "|---|---|---|---|---|",
         ]
         for entry in entries:
             link = f" [Upstream report]({entry.link})." if entry.link else ""
             versions = ", ".join(f"{name}{spec}" for name, spec in entry.versions.items())
             what = f"{entry.title}<br>`{entry.name}`"
-            cells = (what, entry.reason + link, entry.workaround or "None found.", versions)
+            cells = (
+                what,
+                entry.reason + link,
+                _repair(entry.name),
+                entry.workaround or "None found.",
+                versions,
+            )
             lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
         lines.append("")
     return "\n".join(lines)

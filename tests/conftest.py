@@ -69,7 +69,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "needs" in item.fixturenames:
             item.add_marker("e2e")
-    long = "fleet nightly run verdicts check docs api releases outside_tools reports packaging"
+    long = "fleet nightly run verdicts check docs repairs export api releases outside_tools"
+    long += " reports packaging"
     place = {f"test_{name}.py": number for number, name in enumerate(long.split())}
     items.sort(key=lambda item: place.get(item.path.name, len(place)))
 

@@ -69,4 +69,4 @@ def test_the_commands_that_need_no_fleet_work(servers):
         onnx.save(export(ridge, rows, "ridge", {}), f"{name}.onnx")
     pages = [ROOT / name for name in ("README.md", "docs/outside-tools.md", "docs/storage.md")]
     commands = [command for page in pages for command in commands_of(page)]
-    assert [cli(*command[1:]).code for command in commands] == [0] * 6
+    assert [cli(*command[1:]).code for command in commands] == [0] * 7

@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import onnx_parity
@@ -80,8 +80,9 @@ def test_a_leaf_behind_a_scaler():
 def test_a_split_that_other_trees_outvote():
     fitted = AdaBoostClassifier(n_estimators=9, random_state=0).fit(X, (Y > 0).astype(int))
     changed = export(fitted, X, "test", {"zipmap": False})
-    last = [node for node in changed.graph.node if node.op_type.startswith("Tree")][-1]
-    next(a for a in last.attribute if a.name == "nodes_values").floats[0] += 1e-4
+    stumps = [{a.name: a.floats for a in node.attribute} for node in changed.graph.node]
+    deciding = [s for s in stumps if len({w > 0.5 for w in s.get("class_weights", ())}) == 2]
+    deciding[-1]["nodes_values"][0] += 1e-4
     assert onnx_parity.check(fitted, X[:20], changed).verdict == "fail"
 
 
@@ -130,6 +131,26 @@ def test_any_one_category():
     left_out = onnx_parity.check(fitted, shops[:3], good, skip_probes=["known-categories"])
     assert left_out.coverage["categories"]["verified"] == 0
     assert "Not verified: categories such as 'shop 0'" in " ".join(as_text(left_out).split())
+
+
+@pytest.mark.parametrize("encoder", [OneHotEncoder(handle_unknown="ignore"), OrdinalEncoder()])
+def test_a_wrong_category_in_front_of_equal_trees(encoder):
+    """Each shop matters only where one narrow range of a number leads."""
+    frame = pd.DataFrame({"shop": [f"s{n % 50:02}" for n in range(900)], "x": X[:, 0]})
+    frame.loc[:49, "x"] = np.float32(0.12345)
+    target = np.r_[np.arange(50.0), np.zeros(850)]
+    columns = make_column_transformer((encoder, ["shop"]), remainder="passthrough")
+    fitted = make_pipeline(columns, DecisionTreeRegressor(random_state=0)).fit(frame, target)
+    good = export(fitted, frame, "test", {})
+    name = "cats_strings" if isinstance(encoder, OneHotEncoder) else "keys_strings"
+    assert verdicts(fitted, frame[50:90], good, good) == ["pass", "pass"]
+    for shop in (7, 31):
+        changed = with_swapped(good, name, shop, shop + 1)
+        report = onnx_parity.check(
+            fitted, frame[50:90], changed, skip_probes=["missing*", "*boundaries", "leaves"]
+        )
+        assert found(report, "known-categories").status == "fail"
+        assert onnx_parity.compare(good, changed).verdict == "fail"
 
 
 def test_missing_text_is_probed_although_no_row_has_any():

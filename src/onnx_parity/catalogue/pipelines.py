@@ -28,7 +28,7 @@ from onnx_parity.catalogue.customers import CATEGORIES, NUMBERS, PROBLEMS, custo
 
 GENERATED = 200
 _FRESH_ROWS = 200
-_SMALL = {"n_estimators": 5, "max_depth": 4}
+_SMALL = {"n_estimators": 3, "max_depth": 3}
 _LOGISTIC, _RIDGE = linear_model.LogisticRegression(), linear_model.Ridge()
 _ONE_HOT = pre.OneHotEncoder(handle_unknown="ignore")
 _RARE = pre.OneHotEncoder(handle_unknown="infrequent_if_exist", min_frequency=8)
@@ -172,7 +172,7 @@ def generated(number: int) -> tuple[str, Any]:
         return problem, pipeline
     if is_classifier(pipeline):
         return problem, CalibratedClassifierCV(
-            pipeline, method=drawn(["sigmoid", "isotonic"])[0], cv=2
+            pipeline, method=drawn(["sigmoid", "isotonic"])[0], cv=2, ensemble=False
         )
     return problem, TransformedTargetRegressor(pipeline, func=np.sqrt, inverse_func=np.square)
 

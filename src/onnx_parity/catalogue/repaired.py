@@ -14,6 +14,9 @@ from onnx_parity.frameworks.sklearn.repairs.registry import repair_names
 REFUSED = {
     "neighbours-metrics": "*metric={braycurtis,canberra,correlation,hamming,mahalanobis,"
     "nan_euclidean,seuclidean}",
+    # scikit-learn truncates a mixture's scores on integers, and blurs float32 distances.
+    "int64-mixed-types": "*GaussianMixture/i64",
+    "refused-settings": "*/KNNImputer/weights=distance",
 }
 # Faults that the repairs of other names cure along the way.
 CURED_BY_OTHERS = ("int64-mixed-types", "refused-settings")

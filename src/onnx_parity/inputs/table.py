@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.columns import Columns, is_numeric
+from onnx_parity.inputs.columns import Columns, is_missing, is_numeric
 
 
 class Table:
@@ -17,7 +17,9 @@ class Table:
         self.names: list[Any] | None = None
         if isinstance(rows, pd.DataFrame):
             self.names = list(rows.columns)
-            self.columns = [_values(rows.iloc[:, index]) for index in range(rows.shape[1])]
+            self.columns = [_values(series) for _, series in rows.items()]
+            self._types = list(rows.dtypes)
+            self._has_plain_numbers = all(map(pd.api.types.is_numeric_dtype, set(self._types)))
         elif isinstance(rows, list):
             self.names = sorted({key for row in rows for key in row})
             self.columns = [np.array([row.get(key, 0.0) for row in rows]) for key in self.names]
@@ -37,12 +39,18 @@ class Table:
             for new, old in zip(columns, self.columns, strict=True)
         ]
         if isinstance(self.rows, pd.DataFrame):
-            series = map(_series, columns, self.rows.dtypes)
-            return pd.DataFrame(dict(enumerate(series))).set_axis(self.rows.columns, axis=1)
+            return self._frame(columns)
         if self.names is not None:
             rows = zip(*(column.tolist() for column in columns), strict=True)
             return [dict(zip(self.names, row, strict=True)) for row in rows]
         return np.stack(columns, axis=1).reshape(-1, *self.rows.shape[1:])
+
+    def _frame(self, columns: Columns) -> pd.DataFrame:
+        if self._has_plain_numbers and len({column.dtype for column in columns}) == 1:
+            return pd.DataFrame(np.stack(columns).T, columns=self.rows.columns, copy=False)
+        frame = pd.DataFrame(dict(enumerate(map(_stored, columns, self._types))))
+        frame.columns = self.rows.columns
+        return frame
 
 
 def _values(series: Any) -> Array:
@@ -53,8 +61,17 @@ def _values(series: Any) -> Array:
     return np.asarray(series)
 
 
-def _series(column: Array, original: Any) -> Any:
+def _stored(column: Array, original: Any) -> Any:
+    """Return a column as pandas is to hold it."""
     if isinstance(original, pd.CategoricalDtype):
-        known = pd.Series(column).dropna().isin(original.categories).all()
-        return pd.Series(column, dtype=original if known else "category")
-    return pd.Series(column, dtype=column.dtype if is_numeric(column) else original)
+        codes = original.categories.get_indexer(pd.Index(column, column.dtype))
+        if is_missing(column[codes < 0]).all():
+            return pd.Categorical.from_codes(codes, dtype=original, validate=False)
+        return pd.Categorical(column)
+    if is_numeric(column):
+        return column
+    return (
+        pd.Series(column, dtype=original)
+        if original == np.dtype(object)
+        else pd.array(column, original)
+    )

@@ -60,6 +60,12 @@ class Tree:
             np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf))
         )
 
+    def goes_left(self, splits: Array, values: Array) -> Array:
+        left = values <= self.cuts[splits]
+        for at in np.flatnonzero(~self.numeric[splits]):
+            left[at] = values[at] in self.category_sets[splits[at]]
+        return np.where(np.isnan(values), self.nan_left[splits], left)
+
     def below(self, nodes: Array) -> Array:
         """Return `nodes` and all their descendants."""
         levels = [nodes]

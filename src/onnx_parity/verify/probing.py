@@ -23,10 +23,12 @@ from onnx_parity.inputs.coverage.terms import TermCoverage
 from onnx_parity.inputs.coverage.trees import TreeCoverage
 from onnx_parity.inputs.probes import all_probes
 from onnx_parity.inputs.probes.context import NoRowsError, ProbeContext
+from onnx_parity.verify.accepting import accepted_rows
 from onnx_parity.verify.comparison import Comparison
 from onnx_parity.verify.merging import merged
 
 PROBE_SAMPLE = 256  # rows that probes start from
+_AT_SPLITS = ("boundaries", "firm-boundaries", "leaves")  # their rows reach the splits already
 ToBatch = Callable[[str, Columns, int], Batch]  # from the inputs' name, the rows and the part
 
 
@@ -77,10 +79,12 @@ class Probing:
     def _check(self, name: str, with_sample: bool) -> Check | None:
         parts: list[Check] = []
         pending, skipped = self._rows(name, with_sample), None
+        follow_ups: Iterator[Rows] = iter(())
         for part in itertools.count(0 if with_sample else 1):
             try:
                 with guarded(f"{self._link.name(name)} {part} rows"):
-                    if (rows := next(pending, None)) is None:
+                    follow_up = next(follow_ups, None)
+                    if (rows := follow_up or next(pending, None)) is None:
                         break
                     batch, accepted = self._accepted(
                         self._to_batch(name, rows.columns, part), rows.columns
@@ -99,10 +103,15 @@ class Probing:
                 break
             if parts[-1].has_compared:
                 rows.mark(accepted)
+                if follow_up is None and name not in _AT_SPLITS:
+                    follow_ups = self._follow_ups(take(rows.columns, accepted))
         return merged(parts) if parts else skipped
 
+    def _follow_ups(self, columns: Columns) -> Iterator[Rows]:
+        yield from self._trees().behind(columns)
+
     def _accepted(self, batch: Batch, columns: Columns) -> tuple[Batch, Array]:
-        """Keep the rows that the reference accepts, found by halving each group that it rejects."""
+        """Keep the rows that the reference accepts."""
         result = self._comparison.run_reference(batch)
         if not isinstance(result, Failure) or result.type != "rejected":
             return batch, np.arange(batch.rows)
@@ -110,19 +119,8 @@ class Probing:
         def part_of(rows: Array) -> Batch:
             return self._to_batch(batch.name, take(columns, rows), batch.part)
 
-        def within(rows: Array) -> Iterator[int]:
-            for half in np.split(rows, [len(rows) // 2]) if len(rows) > 1 else ():
-                yield from (
-                    half if self._comparison.reference.accepts(part_of(half)) else within(half)
-                )
-
-        context, rows = self._context(), np.arange(batch.rows)
-        for index in set(context.indices("f")) - set(context.open_to_nan):
-            rows = rows[~np.isnan(columns[index][rows])]  # halving would try each of these alone
-        is_rest_accepted = 0 < len(rows) < batch.rows and self._comparison.reference.accepts(
-            part_of(rows)
-        )
-        rows = rows if is_rest_accepted else np.array(list(within(rows)), int)
+        accepts = self._comparison.reference.accepts
+        rows = accepted_rows(self._context(), columns, lambda some: accepts(part_of(some)))
         return part_of(rows) if len(rows) else batch, rows
 
     def _unshown(self, names: Collection[str]) -> Iterator[Check]:

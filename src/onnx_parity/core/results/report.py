@@ -101,7 +101,8 @@ class Report:
     repairs: tuple[str, ...] = ()  # that `export` applied
 
     def __repr__(self) -> str:
-        return f"<Report: {self.verdict}, {self.counts}>"
+        why = next((f". {c.message}" for c in self.checks if c.fails or c.status == "missing"), "")
+        return f"<Report: {self.verdict}, {self.counts}{why}>"
 
     def _repr_html_(self) -> str:
         """A table for notebooks, with what is not a pass first."""

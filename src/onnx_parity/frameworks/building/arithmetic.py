@@ -16,7 +16,8 @@ _CDF_REACH, _CDF_STEPS, _CDF_ORDER = 8, 8, 8  # with which the series is within 
 def log1p(x: Value) -> Value:
     """The quotient cancels the rounding of 1 + x."""
     whole = x + 1
-    return (whole.op("Log") * (x / (whole - 1))).replaced(whole.equals(1), x)
+    quotient = x / (whole - 1)  # NaN at infinity
+    return (whole.op("Log") * quotient.replaced(quotient.is_nan(), 1)).replaced(whole.equals(1), x)
 
 
 def expm1(x: Value) -> Value:

@@ -4,6 +4,7 @@ Each copy is as right as the original, so an export that matches one of them is 
 """
 
 import copy
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ from onnx_parity.core.comparator.tolerance import FLOAT32_BOUND
 from onnx_parity.frameworks.sklearn.parts import parts
 
 _EQUAL_WITHIN = 8 * float(np.finfo(np.float32).eps)  # relative; an export sums in float32
+_NOISE = 1e-13  # of the rows' squares: what scikit-learn makes of a distance of zero
 _TRIES = 64
 
 
@@ -55,6 +57,7 @@ class TieBreaks:
     def _take_over(self, searcher: Any) -> None:
         if isinstance(searcher, KNNImputer):
             self._imputers.append((searcher, searcher._fit_X, searcher._mask_fit_X))
+            searcher._calc_impute = functools.partial(_first_among_equals, searcher)
             return
         search = copy.copy(searcher).kneighbors
         known = searcher.n_samples_fit_
@@ -70,12 +73,23 @@ class TieBreaks:
             priorities = self._priorities(known)[indices]
             # A random try also reorders distances that differ only by rounding.
             blur = _EQUAL_WITHIN * priorities / known * (self._try > 1)
-            order = np.lexsort((priorities, distances * (1 + blur)))[:, :k]
+            keys = distances * (1 + blur) if self._try else np.float32(distances**2)
+            order = np.lexsort((priorities, keys))[:, :k]
             chosen = tuple(np.take_along_axis(a, order, axis=1) for a in (distances, indices))
             return chosen if return_distance else chosen[1]
 
         searcher.kneighbors = kneighbors
         searcher._fit_method = "kd_tree"  # for "brute", classifiers bypass `kneighbors`
+
+
+def _first_among_equals(imputer: Any, distances: Array, count: int, *donors: Array) -> Any:
+    """scikit-learn lets rounding and an unstable sort choose among equally near donors."""
+    squares = distances**2
+    squares[squares < _NOISE * np.nanmean(imputer._fit_X**2)] = 0
+    nearest = np.argsort(np.float32(squares), axis=1, kind="stable")[:, :count]
+    kept = np.full_like(distances, np.nan)
+    np.put_along_axis(kept, nearest, np.take_along_axis(distances, nearest, axis=1), axis=1)
+    return KNNImputer._calc_impute(imputer, kept, count, *donors)
 
 
 def _searches(estimator: Any) -> bool:

@@ -121,6 +121,14 @@ class Reacher:
         seen = self._seen(columns) if len(indices) else None
         return np.zeros(self._width, bool) if seen is None else np.isnan(seen[0])
 
+    def columns_behind(self, feature: int) -> list[tuple[int, bool]]:
+        """Return the columns that may drive a feature, and whether each holds words."""
+        if feature in self._words:
+            return [(self._words[feature][0], True)]
+        found = [n for n, (_, features, _) in self._categories.items() if feature in features]
+        found += [int(self._drivers[feature])] if self._drivers[feature] >= 0 else []
+        return [(index, False) for index in found or self._context.indices("O")]
+
     def rows(
         self, paths: Paths, aim: Aim, rng: np.random.Generator, with_nan: bool
     ) -> tuple[Columns, Array]:

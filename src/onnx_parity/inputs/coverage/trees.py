@@ -8,13 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.columns import take
+from onnx_parity.inputs.columns import Columns, take
+from onnx_parity.inputs.coverage.features import rows_at_differences
 from onnx_parity.inputs.coverage.paths import Paths
 from onnx_parity.inputs.coverage.reaching import Aim, Reacher
 from onnx_parity.inputs.coverage.tables import OpenNodes, paired, prove
 from onnx_parity.inputs.coverage.tally import Rows, Tally
 from onnx_parity.inputs.probes.context import ProbeContext
 from onnx_parity.inputs.structure import Structure, View
+from onnx_parity.inputs.trees import Tree
 
 # A difference gets several rows where there are few, since other trees can outvote it in any one.
 _ROWS_FOR_DIFFERENCES, _MOST_ROWS_EACH = 2000, 128
@@ -48,10 +50,12 @@ class TreeCoverage:
             _entries(context.candidate, "the file's tree"),
         )
         self._all = self._ours + theirs
+        self._by_views: dict[tuple[View, View], list[Tree]] = defaultdict(list)
         for a, b in paired(
             *([entry.nodes.tree for entry in side] for side in (self._ours, theirs))
         ):
             ours, seen = self._ours[a], self._seen(theirs[b].view)
+            self._by_views[ours.view, theirs[b].view].append(ours.nodes.tree)
             if seen is not None and prove(ours.nodes, theirs[b].nodes, seen.dtype):
                 leaves = np.flatnonzero(~ours.nodes.tree.inner)
                 values = ours.nodes.tree.values[leaves]
@@ -60,6 +64,22 @@ class TreeCoverage:
     def _new_reacher(self, view: View) -> Reacher | None:
         seen = self._seen(view)
         return None if seen is None or seen.dtype == object else Reacher(self._context, view, seen)
+
+    def behind(self, columns: Columns) -> Iterator[Rows]:
+        """Follow up rows on which the answers agree, though the trees' features may not."""
+        seen_by = functools.cache(lambda view: self._context.seen_by(view, columns))
+        rng = self._context.rng("coverage features")
+        for (view, other), trees in self._by_views.items():
+            ours, theirs = seen_by(view), seen_by(other)
+            if ours is None or theirs is None or ours.shape != theirs.shape or ours.dtype == object:
+                continue
+            if np.allclose(ours, theirs, rtol=1e-6, atol=0, equal_nan=True):
+                continue
+            reacher = self._reacher(view)
+            if reacher and (
+                rows := rows_at_differences(reacher, trees, columns, (ours, theirs), rng)
+            ):
+                yield Rows(rows)
 
     def leaves(self) -> Iterator[Rows]:
         yield from self._rows(

@@ -16,6 +16,7 @@ from onnx_parity.verify.causes.neighbours import (
     Neighbourhood,
     find_boundaries,
     find_boundaries_from_one_side,
+    find_float64_boundaries,
 )
 from onnx_parity.verify.causes.rounding import Rounding, find_noise
 from onnx_parity.verify.causes.widths import find_by_float64
@@ -51,9 +52,16 @@ def gather_evidence(findings: Findings, feeds: Feeds, evidence: Evidence) -> Non
     find_noise(findings, around, evidence.rounding)
     if findings.unexplained_count:
         find_boundaries(findings, around, reference, evidence.candidate)
+    if _is_float64(feeds):
+        find_float64_boundaries(findings, around, reference, evidence.candidate)
     if findings.unexplained_count:
         find_by_float64(findings, feeds, evidence.rounding, reference if oracle else None)
     explain_labels(findings, evidence.methods, evidence.classes, evidence.margins)
+
+
+def _is_float64(feeds: Feeds) -> bool:
+    types = {value.dtype for value in feeds.values() if isinstance(value, np.ndarray)}
+    return {dtype for dtype in types if dtype.kind == "f"} == {np.dtype(np.float64)}
 
 
 def _find_ties(findings: Findings, evidence: Evidence) -> None:

@@ -1,5 +1,7 @@
 """Finds `boundary` flips, by running inputs a few rounding steps away from the real ones."""
 
+import copy
+
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array, Leaves
@@ -13,7 +15,7 @@ from onnx_parity.verify.causes.findings import Findings, gap, try_call
 _STEP = 16 * float(np.finfo(np.float32).eps)
 _SHARE_OF_RANGE = 1e-3
 _PAIRS = 12
-
+_FLOAT64_REACH, _MOST_COLUMNS = 1e-3, 32
 _Column = tuple[str, int]
 
 
@@ -24,7 +26,7 @@ class Neighbourhood:
         self, feeds: Feeds, real: Feeds, reference: Function, findings: Findings, kinds: str
     ) -> None:
         """Perturb only inputs whose dtype kind is in `kinds`. Integers become floats."""
-        self._feeds = feeds
+        self._feeds, self.reach = feeds, 1.0
         self._reference = reference
         self._leaves = findings.diff.leaves
         self._steps = {
@@ -48,7 +50,12 @@ class Neighbourhood:
                 continue
             shift = np.zeros_like(steps)
             shift[:, moving] = steps[:, moving]
-            shift *= rng.choice([-1, 1], steps.shape) * rng.uniform(1, 2, steps.shape) * reach
+            shift *= (
+                rng.choice([-1, 1], steps.shape)
+                * rng.uniform(1, 2, steps.shape)
+                * reach
+                * self.reach
+            )
             value = self._feeds[name]
             dtype = value.dtype if value.dtype.kind == "f" else np.float64
             with np.errstate(over="ignore"):
@@ -111,6 +118,20 @@ def _jumps(findings: Findings, name: str, above: Leaves, below: Leaves, beyond: 
     return np.asarray(is_step & np.isfinite(leaf.error))
 
 
+def find_float64_boundaries(
+    findings: Findings, around: Neighbourhood, reference: Function, candidate: Function
+) -> None:
+    """In float64 a shorter step crosses the threshold, and no other that lies near.
+
+    Moving one column at a time also spares a category, or a fill that sits on a step.
+    """
+    for columns in (around.movable, *([column] for column in around.movable[:_MOST_COLUMNS])):
+        if findings.unexplained_count:
+            near = copy.copy(around)
+            near.movable, near.reach = columns, _FLOAT64_REACH
+            find_boundaries(findings, near, reference, candidate)
+
+
 def find_boundaries(
     findings: Findings, around: Neighbourhood, reference: Function, candidate: Function
 ) -> None:
@@ -119,7 +140,7 @@ def find_boundaries(
         return
     jumps = {name: np.zeros_like(leaf.bad) for name, leaf in findings.unexplained()}
     agrees = {name: mask.copy() for name, mask in jumps.items()}
-    for index in range(_PAIRS):
+    for index in range(_PAIRS if len(around.movable) > 1 else 2):
         sides = around.pair(index)
         theirs = [try_call(reference, side) or {} for side in sides]
         beyond = try_call(reference, around.pair(index, reach=2)[0]) or {}

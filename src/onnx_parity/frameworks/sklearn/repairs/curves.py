@@ -97,6 +97,7 @@ def _bins(discretizer: Any, x: Frame) -> Answers:
     }
 
 
+@repair("exact-scaling", PolynomialFeatures)
 @repair("float64-mixed-types", PolynomialFeatures, when=in_float64)
 def _polynomial(transformer: Any, x: Frame) -> Answers:
     """Each product is built from its last factor to its first, as in scikit-learn."""

@@ -26,8 +26,10 @@ from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, repair
 from onnx_parity.inputs.columns import is_missing
 
+_PLAIN = (str, int, float, np.number, np.bool_)
 
-def _codes(encoder: Any) -> tuple[Any, list[int]]:
+
+def _codes(encoder: Any, x: Frame) -> tuple[Any, list[int]]:
     """Transform a row for each category, and then for an unknown one if the encoder takes such.
 
     Return the result, and how many of its rows count for each column.
@@ -35,9 +37,8 @@ def _codes(encoder: Any) -> tuple[Any, list[int]]:
     takes_unknown = getattr(encoder, "handle_unknown", "") != "error"
     counts = [len(categories) + takes_unknown for categories in encoder.categories_]
     rows = np.empty((max(counts), len(counts)), object)
-    for column, categories in zip(rows.T, encoder.categories_, strict=True):
-        present = categories[~is_missing(categories)].tolist()
-        unknown = max(present, default=0)
+    for index, (column, categories) in enumerate(zip(rows.T, encoder.categories_, strict=True)):
+        unknown = max(_present(x, index, categories), default=0)
         unknown = f"{unknown}?" if isinstance(unknown, str) else 2 * abs(unknown) + 2
         column[:] = unknown if takes_unknown else categories[0]
         column[: len(categories)] = categories.tolist()
@@ -47,12 +48,10 @@ def _codes(encoder: Any) -> tuple[Any, list[int]]:
         return encoder.transform(rows), counts
 
 
-def _encoded(x: Frame, index: int, categories: Array, codes: Array) -> Value:
-    name, listed = x.column_name(index), categories.tolist()
-    present = categories[~is_missing(categories)].tolist()
-    if categories.dtype.kind in "mM" or not all(
-        isinstance(c, str | int | float | np.number | np.bool_) for c in present
-    ):
+def _present(x: Frame, index: int, categories: Array) -> list[Any]:
+    """Return the categories that are no missing value."""
+    name, present = x.column_name(index), categories[~is_missing(categories)].tolist()
+    if categories.dtype.kind in "mM" or not all(isinstance(c, _PLAIN) for c in present):
         raise RefusedError(
             f"The categories of {name} are neither text nor numbers.",
             "Convert that column with astype(str), and fit again.",
@@ -62,7 +61,16 @@ def _encoded(x: Frame, index: int, categories: Array, codes: Array) -> Value:
             f"The empty string is a category of {name}, "
             "so the file cannot tell it from missing text."
         )
-    return encoded(x.column(index), listed, codes, name)
+    if any(category is None for category in categories):
+        x.conversion.warnings.add(
+            f"The empty string in {name} stands for None. To scikit-learn a NaN there is another "
+            "value, which the file does not have."
+        )
+    return list(present)
+
+
+def _encoded(x: Frame, index: int, categories: Array, codes: Array) -> Value:
+    return encoded(x.column(index), categories.tolist(), codes, x.column_name(index))
 
 
 def _has_infrequent(encoder: Any, x: Frame) -> bool:
@@ -85,7 +93,7 @@ def _has_numbers(encoder: Any, x: Frame) -> bool:
 @repair("infrequent-categories", OneHotEncoder, when=_has_infrequent)
 @repair("one-hot-float-codes", OneHotEncoder, when=_has_numbers)
 def _one_hot(encoder: Any, x: Frame) -> Answers:
-    matrix, counts = _codes(encoder)
+    matrix, counts = _codes(encoder, x)
     blocks, start = [], 0
     for index, width in enumerate(encoder._n_features_outs):
         own = scipy.sparse.csr_array(matrix)[: counts[index], start : (start := start + width)]
@@ -100,7 +108,7 @@ def _one_hot(encoder: Any, x: Frame) -> Answers:
 @repair("missing-category", OrdinalEncoder, TargetEncoder, when=_has_missing)
 @repair("ordinal-infrequent", OrdinalEncoder, when=_has_infrequent)
 def _numbers(encoder: Any, x: Frame) -> Answers:
-    matrix, counts = _codes(encoder)
+    matrix, counts = _codes(encoder, x)
     owners = np.repeat(np.arange(x.width), matrix.shape[1] // x.width)
     return {
         "transform": [

@@ -19,13 +19,15 @@ from sklearn.preprocessing import (
 )
 from sklearn.preprocessing._data import BOUNDS_THRESHOLD
 
+from onnx_parity.core.errors import describe
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.building.arithmetic import expm1, interpolated, log1p, normal_cdf
-from onnx_parity.frameworks.building.values import DOUBLE, Accuracy, Value
+from onnx_parity.frameworks.building.values import DOUBLE, Accuracy, Value, joined
 from onnx_parity.frameworks.sklearn.repairs.curves import nonzero
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answer, wrapper
 from onnx_parity.frameworks.sklearn.repairs.steps import ask, named
+from onnx_parity.frameworks.sklearn.repairs.tracing import traced
 
 
 def _odd(function: Callable[[Value], Value]) -> Callable[[Value], Value]:
@@ -51,6 +53,7 @@ def _rounded(x: Value, decimals: int = 0) -> Value:
     return (x / unit).op("Round") * unit if decimals < 0 else (x * unit).op("Round") / unit
 
 
+_WHAT_WORKS = "A function may select columns, and use arithmetic and NumPy's elementwise functions."
 _OPERATORS = {
     np.abs: "Abs", np.fabs: "Abs", np.ceil: "Ceil", np.cos: "Cos", np.exp: "Exp", np.floor: "Floor",
     np.log: "Log", np.negative: "Neg", np.positive: "Identity", np.rint: "Round", np.sin: "Sin",
@@ -87,25 +90,38 @@ _FUNCTIONS: dict[Any, Callable[..., Value]] = {
 }
 
 
-def _converter(function: Any, arguments: Any) -> Callable[[Value], Value]:
-    if function not in _FUNCTIONS:
-        name = getattr(function, "__name__", type(function).__name__)
+def _applied(function: Any, arguments: Any, x: Frame) -> list[Value]:
+    if function is None:
+        return list(x.blocks)
+    name, arguments = getattr(function, "__name__", type(function).__name__), arguments or {}
+    if function in _FUNCTIONS:
+        # A rounded float64 is nearer to NumPy's float32 than an engine's own series is.
+        values = x.numbers() if function in (np.round, np.around) else x.numbers(DOUBLE)
+        return [_FUNCTIONS[function](values, **arguments)]
+    if name == "<lambda>":
         raise RefusedError(
-            f"Its function {name} has no exact form in ONNX.",
-            "Give it one of NumPy's elementwise functions, such as np.log1p or np.sqrt, with a "
-            "step for each. Or apply the function outside the model, and fit again.",
+            "Its function is a lambda, which cannot be saved with the model.",
+            f"Give it a NumPy function such as np.log1p, or write it with def. {_WHAT_WORKS}",
         )
-    return functools.partial(_FUNCTIONS[function], **arguments or {})
+    try:
+        by_name = {known.__name__: converter for known, converter in _FUNCTIONS.items()}
+        blocks = traced(functools.partial(function, **arguments), x, by_name)
+    except Exception as error:
+        raise RefusedError(
+            f"Its function {name} has no exact form in ONNX ({describe(error, 100)}).",
+            f"{_WHAT_WORKS} Do anything else before the model, and fit again.",
+        ) from None
+    x.conversion.warnings.add(
+        f"The function {name} was converted by recording its arithmetic. If it also reads "
+        "something that can change, such as a global variable, the file keeps today's value."
+    )
+    return blocks
 
 
 @wrapper(None, FunctionTransformer)
 @wrapper("numpy-functions", FunctionTransformer, when=lambda step, _: step.func)
 def _function(step: Any, x: Frame, method: str) -> Answer:
-    if step.func is None:
-        return list(x.blocks)
-    function = _converter(step.func, step.kw_args)
-    # Rounding a float64 result comes nearer to NumPy's float32 than an engine's own series does.
-    return function(x.numbers() if step.func in (np.round, np.around) else x.numbers(DOUBLE))
+    return _applied(step.func, step.kw_args, x)
 
 
 @wrapper("transformed-target", TransformedTargetRegressor)
@@ -113,21 +129,21 @@ def _transformed_target(regressor: Any, x: Frame, method: str) -> Answer:
     with named("regressor"):
         inner = ask(regressor.regressor_, x, "predict")
     with named("transformer"):
-        return _inverse(regressor.transformer_, inner.cast(DOUBLE))
+        return _inverse(regressor.transformer_, inner.cast(DOUBLE), x)
 
 
-def _inverse(step: Any, y: Value) -> Value:
+def _inverse(step: Any, y: Value, x: Frame) -> Value:
     if isinstance(step, Pipeline):
-        return functools.reduce(lambda y, pair: _inverse(pair[1], y), reversed(step.steps), y)
+        return functools.reduce(lambda y, pair: _inverse(pair[1], y, x), reversed(step.steps), y)
     if isinstance(step, FunctionTransformer):
-        return _converter(step.inverse_func, step.inv_kw_args)(y) if step.inverse_func else y
+        return joined(_applied(step.inverse_func, step.inv_kw_args, Frame.of(y, x)))
     if isinstance(step, MaxAbsScaler | MinMaxScaler | RobustScaler | StandardScaler):
         offset = step.inverse_transform(np.zeros((1, y.width)))[0]
         scale = 1.0 if step.scale_ is None else step.scale_
         operator = "Div" if isinstance(step, MinMaxScaler) else "Mul"
         return y.combined(operator, scale).combined("Add", offset)
     if isinstance(step, PowerTransformer):
-        y = _inverse(step._scaler, y) if step.standardize else y
+        y = _inverse(step._scaler, y, x) if step.standardize else y
         powers = y.constant(nonzero(step.lambdas_))
         if step.method == "box-cox":
             return (log1p(y * powers) / powers).op("Exp")

@@ -11,12 +11,12 @@ from sklearn.impute._iterative import IterativeImputer
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.building.values import BOOL, DOUBLE, TEXT, Value, joined
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
-from onnx_parity.frameworks.sklearn.repairs.neighbours import weights_of
+from onnx_parity.frameworks.sklearn.repairs.neighbours import TIES, weights_of, with_equal_ties
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair
 from onnx_parity.frameworks.sklearn.repairs.steps import ask
 from onnx_parity.inputs.columns import is_missing
 
-_FARTHEST = 1e300  # stands for the distance between rows that have no column in common
+_FARTHEST = 1e38  # stands for the distance between rows that have no column in common
 
 
 def _runs(x: Frame) -> list[Value]:
@@ -88,14 +88,15 @@ def _nearest(imputer: Any, x: Frame) -> Answers:
     # Its rounding must not hide a distance of zero, which takes all the weight.
     noise = (joined([ours * ours, present]) @ np.hstack([has, theirs**2]).T) * 1e-14
     squares = (squares.replaced(squares <= noise, 0) / shared).replaced(shared.equals(0), _FARTHEST)
-    fills = []
+    fills, rounded = [], with_equal_ties(squares)
+    x.conversion.warnings.add(TIES)
     for column, mean in enumerate(means):
         if not len(donors := np.flatnonzero(has[:, column])):
             fills.append(values.filled([0]))
             continue
-        near, which = squares.columns(donors).top(
-            min(imputer.n_neighbors, len(donors)), largest=False
-        )
+        count = min(imputer.n_neighbors, len(donors))
+        _, which = rounded.columns(donors).top(count, largest=False)
+        near = squares.op("GatherElements", which.look_up(donors), axis=1, width=count)
         weights = weights_of(imputer, near.op("Sqrt")) * (near < _FARTHEST)
         total = weights.reduced()
         fill = (weights * which.look_up(known[donors, column])).reduced() / total

@@ -8,7 +8,7 @@ from sklearn import neighbors
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.building.arithmetic import affine, normalized, shares
-from onnx_parity.frameworks.building.values import DOUBLE, INT, Value, joined
+from onnx_parity.frameworks.building.values import DOUBLE, FLOAT, INT, Value, joined
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair
 from onnx_parity.frameworks.sklearn.repairs.stock import IN_FLOAT64
@@ -16,6 +16,7 @@ from onnx_parity.frameworks.sklearn.repairs.stock import IN_FLOAT64
 _POWERS = {"euclidean": 2, "l2": 2, "sqeuclidean": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
 _POWERS |= {"chebyshev": 0, "infinity": 0}  # 0 stands for the largest difference
 _OF_SKL2ONNX = ("euclidean", "sqeuclidean", "manhattan", "cityblock", "minkowski", "cosine")
+TIES = "Of equally near neighbours the file takes the first, and scikit-learn may take another."
 _VOTING = (neighbors.KNeighborsClassifier, neighbors.KNeighborsRegressor)
 _RADIUS = (neighbors.RadiusNeighborsClassifier, neighbors.RadiusNeighborsRegressor)
 _SEARCHING = (
@@ -37,6 +38,11 @@ def squared_distances(x: Value, rows: Array, factor: float = 1) -> Value:
     return affine(
         joined([x, x.reduced("ReduceSumSquare")]), factor * weights, factor * (rows**2).sum(axis=1)
     )
+
+
+def with_equal_ties(distances: Value) -> Value:
+    """Round away the last bits, so that among equal distances the first wins."""
+    return distances.cast(FLOAT)
 
 
 def _power(model: Any) -> float:
@@ -70,10 +76,11 @@ def _distances(model: Any, x: Value) -> Value:
 def _nearest(model: Any, x: Frame, count: int) -> tuple[Value, Value]:
     """Return the distances and the indices of each row's nearest neighbours."""
     values = x.numbers(DOUBLE)
+    x.conversion.warnings.add(TIES)
     if model.effective_metric_ == "cosine" or _power(model) != 2:
         return _distances(model, values).top(count, largest=False)
     rows = as_array(model._fit_X).astype(float)
-    _, indices = squared_distances(values, rows).top(count, largest=False)
+    _, indices = with_equal_ties(squared_distances(values, rows)).top(count, largest=False)
     # Measure those again, so that a row of the training data is at exactly zero.
     gaps = indices.look_up(rows) - values.reshaped(0, 1, x.width)
     squares = gaps.reduced("ReduceSumSquare").reshaped(0, count)

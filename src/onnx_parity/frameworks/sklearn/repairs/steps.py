@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.core.errors import describe
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.building.values import DOUBLE, FLOAT, Value, joined
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame, is_float32
@@ -30,6 +31,13 @@ def answer(estimator: Any, x: Frame, method: str) -> Answer:
     except RefusedError as refusal:
         refusal.estimator = refusal.estimator or type(estimator).__name__
         raise
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        failure = RefusedError(
+            f"Converting it failed: {describe(error, 200)}.",
+            "Choose another setting or estimator for this step.",
+        )
+        failure.estimator = type(estimator).__name__
+        raise failure from error
     result: Answer = known[method]
     return result
 

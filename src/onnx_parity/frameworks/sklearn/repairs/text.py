@@ -20,8 +20,8 @@ from onnx_parity.frameworks.sklearn.repairs.registry import Answers, repair
 
 _ACCENTS = {"ascii": text.strip_accents_ascii, "unicode": text.strip_accents_unicode}
 _LOWER_CASE = (
-    "onnxruntime and Python put two letters into lower case differently: İ, and a Σ at the end of "
-    "a word. Text with those can get another answer, unless you call lower() on it first."
+    "onnxruntime and Python can differ on text with İ, with a Greek sigma at the end of a word, or "
+    "with letters of the newest Unicode versions."
 )
 
 
@@ -126,6 +126,8 @@ def _words(vectorizer: Any, documents: Value, x: Frame) -> Value:
             "onnxruntime the longest. Put the longer ones first."
         )
     words, dropped = split(documents, tokens.pattern), None
+    if vectorizer.lowercase:
+        words = _with_final_sigmas(words, vectorizer)
     if stop_words := sorted(vectorizer.get_stop_words() or ()):
         needed = _has_ngrams(vectorizer, x) or vectorizer.vocabulary_.keys() & stop_words
         dropped = (
@@ -137,6 +139,17 @@ def _words(vectorizer: Any, documents: Value, x: Frame) -> Value:
         unlike = words.op("RegexFullMatch", dtype=BOOL, pattern=tokens.only).op("Not")
         dropped = unlike if dropped is None else dropped.combined("Or", unlike)
     return words if dropped is None else without(words, dropped)
+
+
+def _with_final_sigmas(words: Value, vectorizer: Any) -> Value:
+    """onnxruntime ends a Greek word that was in capitals with the sigma of its inside."""
+    known = {word for term in vectorizer.vocabulary_ for word in term.split(" ")}
+    known |= set(vectorizer.get_stop_words() or ())
+    right = {word[:-1] + "σ": word for word in sorted(known) if word.endswith("ς")}
+    if not (wrong := [word for word in right if word not in known]):
+        return words
+    found = mapped(words, wrong, np.array([right[word] for word in wrong], TEXT), "")
+    return found.replaced(found.equals(""), words)
 
 
 def _characters(vectorizer: Any, documents: Value) -> Value:
