@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.frameworks.building.values import DOUBLE, INT, Accuracy, Value, joined
+from onnx_parity.frameworks.building.values import DOUBLE, INT, Accuracy, Value
 
 _ROUNDING = 1e-13  # of a feature's scale: what sums and series in float64 can differ by
 _CDF_REACH, _CDF_STEPS, _CDF_ORDER = 8, 8, 8  # with which the series is within 1e-14
@@ -47,7 +48,8 @@ def affine(x: Value, weights: Any, bias: Any) -> Value:
 
 
 def two_classes(positive: Value) -> Value:
-    return joined([1 - positive, positive])
+    """Return 1 - p and p. A product is faster than joining narrow columns."""
+    return replace(affine(positive, [[-1, 1]], [1, 0]), accuracy=positive.accuracy, last=positive)
 
 
 def probabilities_of(margins: Value) -> Value:

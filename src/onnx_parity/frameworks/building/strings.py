@@ -29,14 +29,16 @@ _JOINING = """
 """
 
 
-def split(texts: Value, pattern: str) -> Value:
-    """Add an axis that has the matches of an RE2 pattern, and then at least one `PAD`.
+def split(texts: Value, pattern: str, *, may_be_empty: bool = False) -> Value:
+    """Add an axis that has the matches of an RE2 pattern, and a `PAD` unless it `may_be_empty`.
 
     No standard operator does this. `Tokenizer` is built into onnxruntime.
     """
     found = texts.op(
         "com.microsoft.Tokenizer", tokenexp=pattern, mark=0, mincharnum=1, pad_value=PAD
     )
+    if may_be_empty:
+        return found
     shape = texts.op("Shape", dtype=INT)
     column = texts.constant(PAD).op("Expand", shape.op("Concat", shape.constant([1]), axis=0))
     return found.op("Concat", column, axis=-1)

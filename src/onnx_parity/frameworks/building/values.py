@@ -32,6 +32,7 @@ class Value:
     dtype: np.dtype[Any]
     width: int  # the size of its last axis
     accuracy: Accuracy = Accuracy.EXACT
+    last: "Value | None" = None  # its last column, where that is at hand
 
     __array_ufunc__ = None  # so that `array * value` comes here
 
@@ -74,7 +75,8 @@ class Value:
     def _paired(self, other: Any) -> tuple["Value", "Value"]:
         """A constant takes this type. Two values take the wider of theirs."""
         if not isinstance(other, Value):
-            return self, self.constant(other)
+            # onnxruntime goes row by row where a constant has fewer axes.
+            return self, self.constant(np.atleast_2d(other) if self.dtype.kind == "f" else other)
         dtype = np.result_type(self.dtype, other.dtype)
         return self.cast(dtype), other.cast(dtype)
 
@@ -89,7 +91,7 @@ class Value:
         return self.combined("Sub", other)
 
     def __rsub__(self, other: Any) -> "Value":
-        return self.constant(other) - self
+        return self._paired(other)[1] - self
 
     def __mul__(self, other: Any) -> "Value":
         return self.combined("Mul", other)
@@ -98,7 +100,7 @@ class Value:
         return self.combined("Div", other)
 
     def __rtruediv__(self, other: Any) -> "Value":
-        return self.constant(other) / self
+        return self._paired(other)[1] / self
 
     def __pow__(self, other: Any) -> "Value":
         return self.combined("Pow", other)
@@ -155,6 +157,8 @@ class Value:
     def columns(self, indices: Any) -> "Value":
         if np.array_equal(indices, np.arange(self.width)):
             return self
+        if self.last is not None and np.array_equal(indices, [self.width - 1]):
+            return self.last
         return self.op("Gather", self.constant(indices, INT), axis=1, width=len(indices))
 
     def look_up(self, table: Any, dtype: Any = None, name: str = "") -> "Value":
@@ -168,7 +172,9 @@ class Value:
         k = count if isinstance(count, Value) else self.constant([count], INT)
         names = self.graph.node("TopK", [self.name, k.name], {"largest": int(largest)}, outputs=2)
         width = count if isinstance(count, int) else self.width
-        return replace(self, name=names[0], width=width), Value(self.graph, names[1], INT, width)
+        return replace(self, name=names[0], width=width, last=None), Value(
+            self.graph, names[1], INT, width
+        )
 
     def filled(self, row: Any, dtype: Any = None) -> "Value":
         """Return a constant row, once for each row of this value."""

@@ -9,7 +9,7 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.pipeline import Pipeline
 
 from onnx_parity.frameworks.building.arithmetic import (
-    interpolated,
+    affine,
     shares,
     two_classes,
     weighted_mean,
@@ -19,6 +19,8 @@ from onnx_parity.frameworks.sklearn.parts import parts
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answer, Answers, repair, wrapper
 from onnx_parity.frameworks.sklearn.repairs.steps import answer, ask, named
+
+_GENTLE = 1e-5  # of a knot: over a longer run, one product is precise enough, and faster
 
 
 def _has_pipeline(model: Any, x: Frame) -> bool:
@@ -33,10 +35,12 @@ def _calibrated(model: Any, x: Frame, method: str) -> Answer:
     if method == "predict":
         return ask(model, x, "predict_proba").argmax()
     with named("estimator"):
-        return weighted_mean([_fold(fold, x) for fold in model.calibrated_classifiers_])
+        mean = weighted_mean([_fold(fold, x) for fold in model.calibrated_classifiers_])
+    return two_classes(mean) if mean.width == 1 else mean
 
 
 def _fold(fold: Any, x: Frame) -> Value:
+    """Of two classes, it may give the second's probability alone."""
     has_margins = hasattr(fold.estimator, "decision_function")
     scores = ask(fold.estimator, x, "decision_function" if has_margins else "predict_proba")
     calibrators, count = fold.calibrators, len(fold.classes)
@@ -46,27 +50,40 @@ def _fold(fold: Any, x: Frame) -> Value:
         return (logits * np.full(count, calibrators[0].beta_)).op("Softmax")
     scores = scores.columns([scores.width - 1]) if len(calibrators) == 1 else scores
     if fold.method == "isotonic":
-        each = _steps(calibrators, scores)
+        each = joined([_ramps(own, scores.columns([n])) for n, own in enumerate(calibrators)])
     else:
         slopes, offsets = np.array([(-own.a_, -own.b_) for own in calibrators]).T
         each = (scores.cast(DOUBLE) * slopes + offsets).op("Sigmoid")
     if count == 2:
-        return two_classes(each)
+        return each
     if each.width < count:  # the fold lacked a rare class
         each = each @ (fold.estimator.classes_[-each.width :, None] == fold.classes)
     return shares(each, 1 / count)
 
 
-def _steps(regressors: list[Any], scores: Value) -> Value:
-    """The knots are rounded as the scores are, so that a score at a knot stays there."""
-    knots = [own.X_thresholds_.astype(scores.dtype) for own in regressors]
-    return interpolated(scores, knots, [own.y_thresholds_ for own in regressors])
+def _ramps(regressor: Any, scores: Value) -> Value:
+    """Add up a ramp for each rise between two knots.
+
+    The knots are rounded as the scores are, so that a score at a knot stays there.
+    """
+    knots = regressor.X_thresholds_.astype(scores.dtype).astype(float)
+    heights = regressor.y_thresholds_.astype(float)
+    if not len(rising := np.flatnonzero(np.diff(heights))):
+        return scores.filled(heights[:1], DOUBLE)
+    ends = knots[rising + 1]
+    starts = np.minimum(knots[rising], np.nextafter(ends, -np.inf))
+    if (ends - starts > _GENTLE * np.abs(ends)).all():
+        climbed = affine(scores.cast(DOUBLE), [1 / (ends - starts)], starts / (starts - ends))
+    else:
+        climbed = (scores.cast(DOUBLE) - starts) / (ends - starts)
+    climbed = climbed.op("Clip", climbed.constant(0), climbed.constant(1))
+    return affine(climbed, np.diff(heights)[rising, None], heights[0])
 
 
 @repair("isotonic-calibration", IsotonicRegression)
 def _isotonic(model: Any, x: Frame) -> Answers:
     values = x.numbers(model.X_thresholds_.dtype)
-    found = _steps([model], values)
+    found = _ramps(model, values)
     if model.out_of_bounds == "nan":
         found = found.replaced(
             (values < model.X_min_).combined("Or", values > model.X_max_), np.nan

@@ -21,11 +21,12 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.building.arithmetic import one_hot
 from onnx_parity.frameworks.building.lookup import encoded
-from onnx_parity.frameworks.building.values import INT, Value
+from onnx_parity.frameworks.building.values import DOUBLE, FLOAT, INT, Value
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, repair
 from onnx_parity.inputs.columns import is_missing
 
+_WIDEST_TABLE = 32  # up to which copying a row of ones and zeros is faster than comparing
 _PLAIN = (str, int, float, np.number, np.bool_)
 
 
@@ -98,8 +99,12 @@ def _one_hot(encoder: Any, x: Frame) -> Answers:
     for index, width in enumerate(encoder._n_features_outs):
         own = scipy.sparse.csr_array(matrix)[: counts[index], start : (start := start + width)]
         places = (own @ np.arange(1, width + 1)).astype(INT) - 1
-        if width:
+        if width > _WIDEST_TABLE:
             blocks.append(one_hot(_encoded(x, index, encoder.categories_[index], places), width))
+        elif width:
+            found = _encoded(x, index, encoder.categories_[index], places + 1)
+            table = np.eye(width + 1, width, -1, FLOAT if encoder.dtype == FLOAT else DOUBLE)
+            blocks.append(found.look_up(table).reshaped(0, width))
     return {"transform": blocks}
 
 

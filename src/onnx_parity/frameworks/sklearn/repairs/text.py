@@ -39,8 +39,10 @@ def _tfidf(transformer: Any, x: Frame) -> Answers:
     return {"transform": _weighted(transformer, x.numbers())}
 
 
-def _weighted(transformer: Any, counts: Value) -> Value:
-    if transformer.sublinear_tf:
+def _weighted(transformer: Any, counts: Value, *, are_whole: bool = False) -> Value:
+    if transformer.sublinear_tf and are_whole:
+        counts = (counts.op("Log") + 1).op("Relu")
+    elif transformer.sublinear_tf:
         is_present = counts.cast(BOOL).cast(counts.dtype)
         counts = (counts + (1 - is_present)).op("Log") + is_present
     if transformer.use_idf:
@@ -80,7 +82,7 @@ def _vectorizer(vectorizer: Any, x: Frame) -> Answers:
     elif vectorizer.dtype != FLOAT:
         counts = counts.cast(np.float64)
     if isinstance(vectorizer, text.TfidfVectorizer):
-        counts = _weighted(vectorizer._tfidf, counts)
+        counts = _weighted(vectorizer._tfidf, counts, are_whole=True)
     return {"transform": counts}
 
 
@@ -125,7 +127,8 @@ def _words(vectorizer: Any, documents: Value, x: Frame) -> Value:
             "Where two alternatives of the token_pattern match, Python takes the first and "
             "onnxruntime the longest. Put the longer ones first."
         )
-    words, dropped = split(documents, tokens.pattern), None
+    is_plain = not (vectorizer.stop_words or tokens.only)
+    words, dropped = split(documents, tokens.pattern, may_be_empty=is_plain), None
     if vectorizer.lowercase:
         words = _with_final_sigmas(words, vectorizer)
     if stop_words := sorted(vectorizer.get_stop_words() or ()):
