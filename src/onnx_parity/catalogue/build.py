@@ -16,6 +16,8 @@ from onnx_parity.core.storage.bundle import Bundle, pack, unpack
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.frameworks.base import Binding, Role
+from onnx_parity.frameworks.boosting.libraries import MODULES, install_command
+from onnx_parity.frameworks.registry import source_of
 from onnx_parity.frameworks.sklearn.conversion import export as convert_step
 from onnx_parity.frameworks.sklearn.framework import Sklearn
 from onnx_parity.transforms.transform import with_rewritten
@@ -40,6 +42,9 @@ def built(suite: Suite, case_id: str) -> tuple[Bundle | None, list[Check]]:
     if case is None:  # on the installed side of an upgrade that brings it
         status: Status = "skipped" if suite.against_installed else "missing"
         return None, [link.whole(status, "The releases of this worker have no such case.")]
+    if case.lacks_extra:
+        message = f"It needs {case.lacks_extra}. Run: {install_command(case.lacks_extra)}"
+        return None, [link.whole("skipped", message)]
     if case.estimator is None:
         message = "skl2onnx converts this estimator, but the catalogue has no case for it."
         return None, [link.whole("missing", message)]
@@ -83,7 +88,7 @@ def built(suite: Suite, case_id: str) -> tuple[Bundle | None, list[Check]]:
 def export_of(
     suite: Suite, case: Case, estimator: Any, rows: Any, model: onnx.ModelProto
 ) -> Export:
-    source, names = Sklearn(estimator), [output.name for output in model.graph.output]
+    source, names = source_of(estimator), [output.name for output in model.graph.output]
     if case.methods is None:
         binding = source.bind(model, case.options)
     else:
@@ -98,7 +103,9 @@ def explain_case(
 ) -> list[Check]:
     """Explain failures of the `export` stage. The estimator is trained again for that."""
     case = catalogue(tuple(suite.catalogues), suite.folder)[checks[0].case]
-    if packed is None and (checks[0].action != "convert" or case.convert is with_repairs):
+    if packed is None and (
+        checks[0].action != "convert" or case.convert is with_repairs or case.family in MODULES
+    ):
         return list(checks)
     with guarded("train"):
         estimator, rows = case.train(suite.seed)

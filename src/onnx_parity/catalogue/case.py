@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import onnx
@@ -9,8 +10,8 @@ from sklearn.base import clone
 
 from onnx_parity.catalogue.datasets import load
 from onnx_parity.core.graphs import all_nodes
+from onnx_parity.frameworks.registry import source_of
 from onnx_parity.frameworks.sklearn.conversion import DEFAULT_OPSET, export
-from onnx_parity.frameworks.sklearn.framework import Sklearn
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ class GraphRules:
 class Case:
     id: str
     family: str
-    estimator: Any  # unfitted; None marks an estimator that has no recipe yet
+    estimator: (
+        Any  # unfitted, or a `partial` that makes it; None marks an estimator without a recipe
+    )
     data: str = ""
     dtype: str = "float32"
     options: Mapping[str, Any] = field(default_factory=dict)  # for the last step's converter
@@ -52,12 +55,15 @@ class Case:
     methods: Mapping[str, str] | None = None  # by output, where skl2onnx's conventions do not hold
     derived: bool = False  # made from declared choices, so scikit-learn may refuse the combination
     showcase: bool = False
+    lacks_extra: str | None = None  # the one that has to be installed for it
     fresh_rows: Callable[[int], Any] | None = None  # by seed, for a second, plain comparison
 
     def train(self, seed: int) -> tuple[Any, Any]:
         """Return the fitted estimator and its held-out rows."""
         data = load(self.data, self.dtype, seed)
-        estimator = clone(self.estimator)
+        estimator = (
+            self.estimator() if isinstance(self.estimator, partial) else clone(self.estimator)
+        )
         seeds = [
             name
             for name, value in estimator.get_params().items()
@@ -80,4 +86,4 @@ def convert(case: Case, estimator: Any, rows: Any) -> onnx.ModelProto:
 
 def with_repairs(case: Case, estimator: Any, rows: Any) -> onnx.ModelProto:
     """Return the file that `export` would write."""
-    return Sklearn(estimator).repair(rows).model()
+    return source_of(estimator).repair(rows).model()

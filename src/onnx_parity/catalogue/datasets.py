@@ -142,13 +142,17 @@ _WHOLE_SETS = ("iris", "wine", "breast_cancer", "diabetes", "digits")
 
 @functools.cache
 def _source(name: str) -> Pair:
-    """Return a problem's rows and target. A suffix such as `+positive` transforms the rows."""
+    """Return a problem's rows and target. A suffix such as `+positive` transforms them."""
     problem, _, suffix = name.partition("+")
     rows, target = _bundled(problem) if problem in _WHOLE_SETS else _PROBLEMS[problem]()
     if suffix == "positive":
         rows = rows - rows.min(axis=0) + 1
     elif suffix == "codes":
         rows = _tertiles(rows).astype(float)
+    elif suffix == "indices":
+        target = np.unique(target, return_inverse=True)[1]
+    elif suffix == "native":
+        rows = rows.astype({"sex": "category", "glucose": "category"})
     elif suffix == "flags":
         rows = (_tertiles(rows) > 1).astype(float)
     return rows, target

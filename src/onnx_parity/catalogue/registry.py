@@ -3,6 +3,7 @@
 import functools
 
 from onnx_parity.catalogue import (
+    boosters,
     bundled,
     compositions,
     estimators,
@@ -20,7 +21,7 @@ _STOCK = (bundled.cases, estimators.cases, compositions.cases, kernels.cases, ex
 
 def _builtin() -> list[Case]:
     stock = [case for source in _STOCK for case in source()]
-    return [*stock, *repaired.cases(stock), *pipelines.cases()]
+    return [*stock, *repaired.cases(stock), *pipelines.cases(), *boosters.cases()]
 
 
 @functools.cache

@@ -12,14 +12,16 @@ from onnx_parity.cli.report_files import keep_in
 from onnx_parity.core.errors import ParityError
 from onnx_parity.core.results.report import CaseRecord, Report
 from onnx_parity.core.settings import home_path
+from onnx_parity.core.suites.files import validated
 from onnx_parity.core.suites.schema import OwnModel, Suite
+from onnx_parity.core.suites.tools import Releases
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.runs import jobs
 from onnx_parity.runs.adhoc import as_report, complete
 from onnx_parity.runs.plan import new_run_id, run_info
 from onnx_parity.runs.publishing import publish_run
 from onnx_parity.runs.store import Store, digest
-from onnx_parity.runs.workers import started as started_with
+from onnx_parity.runs.workers import started_for
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -38,11 +40,14 @@ def checked(arguments: argparse.Namespace) -> tuple[Report, bytes | None]:
         data=arguments.data,
         trust=arguments.trust,
         plugins=arguments.plugins,
+        requirements=validated(
+            Releases, {"requirements": arguments.requirements}, "--with"
+        ).requirements,
         columns=reading(arguments).columns,
         decimal=arguments.decimal,
         encoding=arguments.encoding,
     )
-    with started_with(suite.requirements, suite.prereleases) as worker:
+    with started_for(entry, suite) as worker:
         examined = worker.call(
             jobs.own_model.examine_entry,
             suite,

@@ -36,6 +36,10 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "--encoding NAME": ("the file's encoding (default: detect it)", {}),
     "--shape NAME=1x8": ("the size of a generated input or dimension", {"dest": "shapes", **_MANY}),
     "--plugin MODULE": ("import it first, to register converters", {"dest": "plugins", **_MANY}),
+    "--with REQUIREMENT": (
+        "load and convert the model with this release",
+        {"dest": "requirements", **_MANY},
+    ),
     "--trust": ("load a pickle from MLflow or S3, which runs its code", _SWITCH),
     "--skip-probe GLOB": ("leave these probes out", {"dest": "skip_probes", **_MANY}),
     "--atol X": ("the absolute tolerance", {"type": float}),
@@ -84,11 +88,11 @@ _COMMANDS = {
     ),
     "check": (
         "Check your own estimator against its export.",
-        f"model onnx {_READING} --plugin --trust --reserializer {_JUDGING} --log",
+        f"model onnx {_READING} --plugin --trust --with --reserializer {_JUDGING} --log",
     ),
     "export": (
         "Convert your estimator with repairs, check the file, and write it if it passes.",
-        f"model -o {_READING} --plugin --trust --reserializer {_JUDGING} --log",
+        f"model -o {_READING} --plugin --trust --with --reserializer {_JUDGING} --log",
     ),
     "compare": ("Compare two ONNX models, or two folders.", f"a b {_READING} --shape {_JUDGING}"),
     "explain": (

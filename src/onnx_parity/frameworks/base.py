@@ -83,6 +83,10 @@ class Framework(ABC):
     def recognises(cls, model: Any) -> bool: ...
 
     @classmethod
+    def of(cls, model: Any) -> "Framework":
+        return cls(model)
+
+    @classmethod
     @abstractmethod
     def load(cls, path: Path, location: str, trusted: bool, notes: list[str]) -> Any:
         """Return the model in a file, or None if the file is not of this library."""
@@ -108,6 +112,16 @@ class Framework(ABC):
     @abstractmethod
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
         """Put a batch of columns into the container that the model takes."""
+
+    def dense(self, rows: Any) -> Array:
+        """Return the array that means the same to it as a sparse matrix."""
+        found: Array = rows.toarray()
+        return found
+
+    @property
+    def category_codes(self) -> Mapping[int, Sequence[Any]]:
+        """For each column that a stock export takes as codes, the value of each code."""
+        return {}
 
     # Its outputs
 

@@ -4,23 +4,29 @@ from pathlib import Path
 from typing import Any
 
 from onnx_parity.core.errors import UsageError
+from onnx_parity.core.releases import installed
 from onnx_parity.frameworks.base import Framework
+from onnx_parity.frameworks.boosting.catboost import CatBoost
+from onnx_parity.frameworks.boosting.lightgbm import LightGBM
+from onnx_parity.frameworks.boosting.xgboost import XGBoost
 from onnx_parity.frameworks.sklearn.framework import Sklearn
 from onnx_parity.inputs.locations import fetch, is_mlflow_uri
 
 # scikit-learn comes last: it takes any object with `fit`, and any pickle.
-FRAMEWORKS: tuple[type[Framework], ...] = (Sklearn,)
+FRAMEWORKS: tuple[type[Framework], ...] = (XGBoost, LightGBM, CatBoost, Sklearn)
 
 
 def source_of(model: Any) -> Framework:
     """Wrap a fitted model, or raise a `UsageError`."""
     for framework in FRAMEWORKS:
         if framework.recognises(model):
-            source = framework(model)
+            source = framework.of(model)
             source.require_fitted()
             return source
-    libraries = " or ".join(framework.library for framework in FRAMEWORKS)
-    raise UsageError(f"The model is a {type(model).__name__}, not a fitted {libraries} estimator.")
+    raise UsageError(
+        f"The model is a {type(model).__name__}, not a fitted scikit-learn estimator "
+        "or a model of XGBoost, LightGBM or CatBoost."
+    )
 
 
 def load_model(location: str, folder: str, scratch: Path, trust: bool, notes: list[str]) -> Any:
@@ -28,6 +34,23 @@ def load_model(location: str, folder: str, scratch: Path, trust: bool, notes: li
     path = fetch(location, folder, scratch, [framework.mlflow_flavor for framework in FRAMEWORKS])
     trusted = trust or not (is_mlflow_uri(location) or location.startswith("s3://"))
     if not path.is_file():
-        raise UsageError(f"{location} is not a file. Give a skops, joblib or pickle file.")
-    loaded = (framework.load(path, location, trusted, notes) for framework in FRAMEWORKS)
-    return next((model for model in loaded if model is not None), None)
+        raise UsageError(f"{location} is not a file. Give the file that the model was saved to.")
+    advice = _recorded_releases(path) if is_mlflow_uri(location) else ""
+    notes += [f"Warning: {advice}"] if advice else []
+    try:
+        loaded = (framework.load(path, location, trusted, notes) for framework in FRAMEWORKS)
+        return next((model for model in loaded if model is not None), None)
+    except UsageError as error:
+        raise UsageError(f"{error} {advice}".strip()) from error
+
+
+def _recorded_releases(path: Path) -> str:
+    """Name the flags for the training libraries that MLflow recorded, where those differ."""
+    file = path.with_name("requirements.txt")
+    lines = file.read_text(errors="replace").split() if file.is_file() else []
+    have = installed(framework.library for framework in FRAMEWORKS)
+    pins = (line.partition("==") for line in lines)
+    other = [f"--with {name}=={pin}" for name, _, pin in pins if pin and have.get(name, pin) != pin]
+    return (
+        f"It was logged with other releases. To use those, pass {' '.join(other)}." if other else ""
+    )

@@ -17,6 +17,9 @@ _BATCH_ROWS = 10_000
 def _tidied(source: Framework, rows: Any) -> Any:
     if isinstance(rows, pd.DataFrame):
         names = source.column_names or list(rows.columns)
+        # LightGBM keeps names with underscores for spaces, and both it and XGBoost as text.
+        own = {form: n for n in rows.columns for form in (str(n).replace(" ", "_"), str(n))}
+        names = [name if name in rows.columns else own.get(name, name) for name in names]
         if absent := [name for name in names if name not in rows.columns]:
             raise UsageError(f"The rows have no column {absent[0]!r}, which the estimator needs.")
         return rows[names]
@@ -35,9 +38,9 @@ def _tidied(source: Framework, rows: Any) -> Any:
     return np.asarray(rows, dtype=object) if array.dtype.kind in "SU" else array
 
 
-def _slice(rows: Any, start: int, count: int) -> Any:
+def _slice(source: Framework, rows: Any, start: int, count: int) -> Any:
     part = (rows.iloc if isinstance(rows, pd.DataFrame) else rows)[start : start + count]
-    return part.toarray() if hasattr(part, "toarray") else part
+    return source.dense(part) if hasattr(part, "toarray") else part
 
 
 def _count(rows: Any) -> int:
@@ -50,11 +53,11 @@ def first_rows(source: Framework, rows: Any, count: int = 100) -> Any:
     if not _count(rows):
         raise UsageError("There are no rows. Give at least one.")
     _cells_per_row(source, rows)
-    return _slice(rows, 0, count)
+    return _slice(source, rows, 0, count)
 
 
 def _cells_per_row(source: Framework, rows: Any) -> int:
-    row = _slice(rows, 0, 1)
+    row = _slice(source, rows, 0, 1)
     try:
         answer = source.call(source.main_roles({})[0].method, row.copy())
     except Exception as error:
@@ -72,4 +75,4 @@ def in_batches(source: Framework, pieces: Iterable[Any]) -> Iterator[Any]:
     size = max(16, min(_BATCH_ROWS, _BATCH_CELLS // _cells_per_row(source, first)))
     for piece in itertools.chain([first], tidy):
         for start in range(0, _count(piece), size):
-            yield _slice(piece, start, size)
+            yield _slice(source, piece, start, size)

@@ -45,7 +45,7 @@ class SourceRunner(Runner):
             encoders = source.structure().categories
             return any(text in values for e in encoders for values in e.by_feature if values)
 
-        feeder = Feeder(exported, Table(rows), is_category)
+        feeder = Feeder(exported, Table(rows), is_category, source.category_codes)
         running = "get the expected outputs"
         return cls(source.library, source, feeder, roles, types, running=running, may_reject=True)
 

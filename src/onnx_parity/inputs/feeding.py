@@ -34,8 +34,12 @@ class Feeder:
         model: onnx.ModelProto,
         table: Table,
         is_category: Callable[[str], bool] = lambda text: False,
+        codes: Mapping[int, Sequence[Any]] | None = None,
     ) -> None:
-        """`is_category` tells whether a text is one of the source model's own categories."""
+        """`is_category` tells whether a text is one of the source model's own categories.
+
+        `codes` has the categories of columns that are fed as codes, if trees read them directly.
+        """
         self.table = table
         values = real_inputs(model)
         by_name = {str(name): index for index, name in enumerate(table.names or [])}
@@ -60,6 +64,13 @@ class Feeder:
             lacking = [value.name for value in values if value.name not in by_name]
             raise UsageError(f"The rows have no column for the model's inputs {lacking}.")
 
+        self.codes = {
+            index: {value: code for code, value in enumerate(codes[index])}
+            for entry in self._inputs
+            if codes and _goes_to_trees(model, entry.name)
+            for index in entry.columns
+            if index in codes
+        }
         # For each input of strings, the one that stands for a missing value.
         self.missing_text = {
             entry.name: _missing_text(model, entry.name, is_category)
@@ -79,12 +90,17 @@ class Feeder:
             if entry.shape is None:
                 feeds[entry.name] = self.table.build(columns)
                 continue
-            chosen = [columns[index] for index in entry.columns]
+            chosen = [self._coded(index, columns[index]) for index in entry.columns]
             if entry.dtype == object:
                 chosen = [_as_text(part, self.missing_text[entry.name]) for part in chosen]
             array = np.stack([_cast(part, entry) for part in chosen], axis=1)
             feeds[entry.name] = array.reshape(len(array), *entry.shape)
         return feeds
+
+    def _coded(self, index: int, column: Array) -> Array:
+        if (codes := self.codes.get(index)) is None:
+            return column
+        return np.array([codes.get(value, np.nan) for value in column.tolist()], float)
 
     def columns(self, feeds: dict[str, Any], like: Columns) -> Columns:
         """Return `like` with its numbers replaced by those in `feeds`, in their type."""
@@ -93,7 +109,7 @@ class Feeder:
             if entry.shape is not None and entry.dtype != object:
                 array = feeds[entry.name].reshape(len(like[0]), -1)
                 for position, index in enumerate(entry.columns):
-                    columns[index] = array[:, position]
+                    columns[index] = like[index] if index in self.codes else array[:, position]
         return columns
 
     def columns_of(self, feeds: Mapping[str, Any], like: Columns | None = None) -> Columns:
@@ -108,6 +124,12 @@ class Feeder:
             if entry.shape is None:
                 names = self.table.names or []
                 return [np.array([row.get(name, 0.0) for row in value]) for name in names]
+            for position, index in enumerate(entry.columns):
+                if index in self.codes:
+                    values = dict(enumerate(self.codes[index]))
+                    fed = value.reshape(rows, -1)[:, position].tolist()
+                    dtype = object if columns[index].dtype == object else float
+                    columns[index] = np.array([values.get(code, np.nan) for code in fed], dtype)
             for position, index in enumerate(entry.columns if entry.dtype == object else ()):
                 # Text was fed as `str`, so a missing value or a number has to be looked up.
                 items = np.concatenate(
@@ -158,6 +180,10 @@ class Feeder:
         fed = self.columns(self.feeds(columns), columns)
         maps = any(entry.shape is None for entry in self._inputs)
         return [part.astype(np.float32) if maps and is_numeric(part) else part for part in fed]
+
+
+def _goes_to_trees(model: onnx.ModelProto, name: str) -> bool:
+    return all(node.op_type.startswith("TreeEnsemble") for node, _ in readers_of(model, name))
 
 
 def _listed(names: Sequence[str], most: int = 8) -> str:

@@ -7,8 +7,6 @@ from onnx_parity.core.errors import UsageError, describe
 from onnx_parity.core.storage.backends import open_backend
 from onnx_parity.core.tracking import connect_or_explain
 
-_FILE_KEYS = {"sklearn": "pickled_model", "onnx": "data"}
-
 
 def is_mlflow_uri(location: str) -> bool:
     return location.startswith(("runs:/", "models:/"))
@@ -30,7 +28,9 @@ def download(uri: str, folder: Path, flavors: Sequence[str]) -> Path:
         return path
     logged = mlflow.models.Model.load(str(path)).flavors if (path / "MLmodel").exists() else {}
     flavor = next((name for name in flavors if name in logged), flavors[-1])
-    file: Path = path / logged.get(flavor, {}).get(_FILE_KEYS[flavor], "")
+    file: Path = path / logged.get(flavor, {}).get(
+        "pickled_model" if flavor == "sklearn" else "data", ""
+    )
     if not file.is_file() or not file.resolve().is_relative_to(path.resolve()):
         raise UsageError(f"{uri} holds no {flavor} model. Log it with mlflow.{flavor}.log_model.")
     return file

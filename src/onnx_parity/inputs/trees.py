@@ -60,6 +60,23 @@ class Tree:
             np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf))
         )
 
+    def without_unreachable_nodes(self) -> "Tree":
+        kept = np.sort(self.below(np.zeros(1, int)))
+        moved = np.full(len(self.left) + 1, -1)  # the last entry keeps a leaf's -1
+        moved[kept] = np.arange(len(kept))
+        sets = {
+            int(moved[n]): own
+            for n, own in self.category_sets.items()
+            if moved[n] >= 0 and self.inner[n]
+        }
+        shape = (
+            self.features[kept],
+            self.thresholds[kept],
+            moved[self.left[kept]],
+            moved[self.right[kept]],
+        )
+        return Tree(*shape, self.nan_left[kept], self.values[kept], sets, self.rounds_to_float32)
+
     def goes_left(self, splits: Array, values: Array) -> Array:
         left = values <= self.cuts[splits]
         for at in np.flatnonzero(~self.numeric[splits]):

@@ -10,11 +10,12 @@ from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.results.failure import Failure
 from onnx_parity.core.suites.names import EXTRAS
 from onnx_parity.core.suites.schema import Suite
+from onnx_parity.engines.environments.index import InstallError
 from onnx_parity.engines.processes.child import NativeFaultError
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.runs import jobs
 from onnx_parity.runs.explaining import Explainer, is_operator_case
-from onnx_parity.runs.workers import borrowed
+from onnx_parity.runs.workers import borrowed, started_for
 from onnx_parity.transforms.fixtures import staged_fixtures
 
 Rewritten = Mapping[str, Any]  # by reserializer
@@ -22,8 +23,14 @@ Rewritten = Mapping[str, Any]  # by reserializer
 
 def build(worker: Worker, suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
     job: Callable[[Suite, str], tuple[bytes | None, list[Check]]] = jobs.catalogue.build_case
-    if any(entry.case == case for entry in suite.models):
+    if entry := next((entry for entry in suite.models if entry.case == case), None):
         job = jobs.own_model.build_model
+        if entry.requirements:
+            try:
+                with started_for(entry, suite) as own:
+                    return own.call(job, suite, case, step_seconds=suite.timeout)
+            except InstallError as error:
+                return None, [Link(case, "export").whole("error", str(error))]
     elif is_operator_case(suite, case):
         job = jobs.operators.build_case
     return worker.call(job, suite, case, step_seconds=suite.timeout)

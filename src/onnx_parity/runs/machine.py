@@ -3,17 +3,21 @@
 import contextlib
 import platform
 from collections.abc import Iterable
-from importlib import metadata
 from pathlib import Path
 
 import psutil
 
+from onnx_parity.core.releases import installed
 from onnx_parity.core.settings import usable_cores
 
 _PACKAGES = (
     "onnx-parity",
     "scikit-learn",
     "skl2onnx",
+    "xgboost",
+    "lightgbm",
+    "catboost",
+    "onnxmltools",
     "onnx",
     "onnxruntime",
     "onnxruntime-ep-webgpu",
@@ -28,12 +32,7 @@ _PACKAGES = (
 
 
 def versions(others: Iterable[str] = ()) -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for package in (*_PACKAGES, *others):
-        for distribution in (package, f"{package}-gpu"):
-            with contextlib.suppress(metadata.PackageNotFoundError, ValueError):
-                found[package] = metadata.version(distribution)
-    return found
+    return {"python": platform.python_version()} | installed([*_PACKAGES, *others])
 
 
 def hardware() -> dict[str, str]:

@@ -3,17 +3,23 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from onnx_parity.core.suites.schema import OwnModel, Suite
 from onnx_parity.engines.environments.install import (
     BUILD_STACK,
     make,
     settings_for,
     verify_in_worker,
+    with_fitting_releases,
 )
 from onnx_parity.engines.processes.pool import POOL, native_worker
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.runs import jobs
 
 _STACK_MODULES = ("onnx", "onnxruntime", jobs.catalogue.build_case.__module__)
+_OWN_MODULES = ("onnx", "onnxruntime", "skl2onnx", jobs.own_model.examine_entry.__module__)
 
 
 @contextlib.contextmanager
@@ -30,10 +36,26 @@ def borrowed(requirements: Sequence[str], prereleases: bool, kind: str = "") -> 
 
 
 @contextlib.contextmanager
-def started(requirements: Sequence[str], prereleases: bool = False) -> Iterator[Worker]:
+def started(
+    requirements: Sequence[str], prereleases: bool = False, modules: Sequence[str] = _STACK_MODULES
+) -> Iterator[Worker]:
     """Start a worker whose environment meets `requirements`, and stop it after the block."""
     folder = make(requirements, prereleases, BUILD_STACK) if requirements else None
     with native_worker(settings_for(folder) if folder else None) as worker:
         if folder:
-            verify_in_worker(worker, folder, requirements, _STACK_MODULES)
+            verify_in_worker(worker, folder, requirements, modules)
+        yield worker
+
+
+@contextlib.contextmanager
+def started_for(model: OwnModel, suite: Suite) -> Iterator[Worker]:
+    """Start a worker with the releases that a user's model asks for, or else with the suite's."""
+    asked = {
+        canonicalize_name(Requirement(text).name): text
+        for text in (*suite.requirements, *model.requirements)
+    }
+    wanted = with_fitting_releases(
+        list(asked.values()), prereleases := suite.prereleases or model.prereleases
+    )
+    with started(wanted, prereleases, _OWN_MODULES) as worker:
         yield worker

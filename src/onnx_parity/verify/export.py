@@ -6,7 +6,7 @@ It runs where the model is loaded, since the evidence for a cause needs more of 
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -106,9 +106,26 @@ class Export:
             )
         elif self._binding.warnings:
             yield self._link.whole("warn", " ".join(self._binding.warnings), "outputs")
+        if codes := self.runner.feeder.codes:
+            yield self._link.whole("warn", self._takes_codes(codes), "signature")
         if unmatched := ", ".join(self._binding.unmatched):
             message = f"No method of the estimator stands for the output {unmatched}."
             yield self._link.whole("skipped", message, "unmatched-outputs")
+
+    def _takes_codes(self, codes: Mapping[int, Mapping[Any, int]]) -> str:
+        names = self.runner.feeder.table.names or range(max(codes) + 1)
+        columns = ", ".join(str(names[index]) for index in codes)
+        message = (
+            f"The file takes {columns} as codes, and was fed those: each value's place among the "
+            "categories of the training data, or NaN. Serving code must do the same."
+        )
+        for index, own in codes.items():
+            if moved := [(v, c) for v, c in own.items() if not isinstance(v, str) and v != c]:
+                message += (
+                    f" In {names[index]} the value {moved[0][0]} has the code {moved[0][1]}, so "
+                    "raw values give wrong answers without an error."
+                )
+        return f"{message} `onnx-parity export` writes a file that takes the values."
 
     def _check_values(self, more_rows: Iterable[Any]) -> Iterator[Check]:
         comparison, runner, table = self.comparison, self.runner, self.runner.feeder.table

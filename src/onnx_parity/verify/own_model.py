@@ -17,6 +17,7 @@ from onnx_parity.core.errors import ParityError, StoreError, UsageError, describ
 from onnx_parity.core.files import Source
 from onnx_parity.core.graphs import real_inputs
 from onnx_parity.core.plugins import is_reference, resolve
+from onnx_parity.core.releases import installed
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.results.coverage import outputs_line
@@ -25,6 +26,7 @@ from onnx_parity.core.suites.schema import OwnModel, Suite
 from onnx_parity.engines.processes.child import guarded
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.binding import guess_binding
+from onnx_parity.frameworks.boosting.libraries import MODULES
 from onnx_parity.frameworks.registry import load_model, source_of
 from onnx_parity.frameworks.rows import first_rows, in_batches
 from onnx_parity.inputs.locations import fetch
@@ -151,6 +153,7 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, is_export: bool = Fa
                     entry.estimator, folder, scratch / "model", entry.trust, notes
                 )
         source = source_of(estimator)
+        notes += [_versions()] if entry.requirements else []
         model = None
         if entry.onnx is not None:
             model = open_onnx(fetch(entry.onnx, folder, scratch / "onnx", ["onnx"])).whole()
@@ -171,6 +174,16 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, is_export: bool = Fa
     return replace(examined, notes=notes + examined.notes)
 
 
+def _versions() -> str:
+    def listed(*packages: str) -> str:
+        return ", ".join(f"{name} {release}" for name, release in installed(packages).items())
+
+    libraries = [name for name in MODULES if name in sys.modules]
+    source = listed("scikit-learn", *libraries, "numpy", "scipy", "pandas")
+    file = listed("skl2onnx", "onnx", "onnxruntime")
+    return f"The model ran with {source}, and its file with {file}."
+
+
 def _export_command(entry: OwnModel, folder: str) -> str:
     def located(name: str) -> str:
         return str(Path(folder, name)) if Path(folder, name).exists() else redact(name)
@@ -183,6 +196,7 @@ def _export_command(entry: OwnModel, folder: str) -> str:
     }
     words += [word for flag, value in flags.items() if value for word in (flag, value)]
     words += [word for plugin in entry.plugins for word in ("--plugin", located(plugin))]
+    words += [word for requirement in entry.requirements for word in ("--with", requirement)]
     words += ["--trust"] if entry.trust else []
     return shlex.join(["onnx-parity", "export", *words, "-o", "exported.onnx"])
 

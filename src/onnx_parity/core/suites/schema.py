@@ -60,7 +60,7 @@ class FleetLimits(Strict):
     patience: float = Field(default=300.0, gt=0)  # seconds, for a pool that has no worker
 
 
-class OwnModel(Strict):
+class OwnModel(Releases):
     name: str = Field(min_length=1)
     estimator: str
     onnx: str | None = None

@@ -16,6 +16,7 @@ from pathlib import Path
 from filelock import FileLock
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from onnx_parity.core.errors import describe
 from onnx_parity.core.settings import home
@@ -29,6 +30,13 @@ _MODULES = {
     "scikit-learn": "sklearn",
     "protobuf": "google.protobuf",
     "onnxruntime-gpu": "onnxruntime",
+    "xgboost-cpu": "xgboost",
+}
+# scikit-learn sets no upper bounds. A release before each of these gets packages of its time.
+_FITTING = {
+    "1.4.2": {"numpy": "1.26.4", "scipy": "1.13.1", "pandas": "2.2.3"},
+    "1.6": {"numpy": "2.1.3", "scipy": "1.14.1", "pandas": "2.2.3"},
+    "1.8": {"pandas": "2.3.3"},
 }
 
 
@@ -71,6 +79,20 @@ def exact_pins(requirements: Sequence[str], prereleases: bool, beside: Sequence[
     """Return `requirements` if all are exact pins, else resolve them to pins."""
     is_exact = all(map(_is_pin, requirements))
     return list(requirements) if is_exact else pinned(requirements, prereleases, beside)
+
+
+def with_fitting_releases(requirements: Sequence[str], prereleases: bool) -> list[str]:
+    """Add the NumPy, SciPy and pandas that an older scikit-learn needs, unless they are named."""
+    named = set(map(_name, requirements))
+    if "scikit-learn" not in named:
+        return list(requirements)
+    pins = versions_in(exact_pins(requirements, prereleases, BUILD_STACK))
+    release = Version(pins["scikit-learn"])
+    fitting = next((own for limit, own in _FITTING.items() if release < Version(limit)), {})
+    return [
+        *requirements,
+        *(f"{name}=={pin}" for name, pin in fitting.items() if name not in named),
+    ]
 
 
 def make(

@@ -12,6 +12,7 @@ import pandas as pd
 from onnx import helper
 
 from onnx_parity.core.comparator.leaves import Array, as_array
+from onnx_parity.core.releases import installed
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.building.graph import Graph
 from onnx_parity.frameworks.building.values import BOOL, DOUBLE, FLOAT, INT, TEXT, Accuracy, Value
@@ -105,7 +106,7 @@ class ExportFile:
         model = self.graph.as_model(name, inputs, declared)
         model.producer_name, model.producer_version = "onnx-parity", version("onnx-parity")
         properties = {"format": 1, "rules": _RULES, **facts}
-        properties["versions"] = {package: version(package) for package in sorted(packages)}
+        properties["versions"] = installed(packages)
         if self._table.names and not self._is_by_column:
             properties["columns"] = [str(column) for column in self._table.names]
         helper.set_model_props(

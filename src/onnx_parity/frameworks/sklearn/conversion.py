@@ -18,8 +18,10 @@ from sklearn.pipeline import Pipeline
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
+from onnx_parity.frameworks.boosting.framework import STOCK_OPSET
+from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
 from onnx_parity.frameworks.sklearn.columns import columns_of, takes_columns
-from onnx_parity.frameworks.sklearn.parts import parts
+from onnx_parity.frameworks.sklearn.parts import last_part, parts
 from onnx_parity.inputs.columns import is_numeric
 from onnx_parity.inputs.table import Table
 
@@ -103,6 +105,8 @@ def convert_own(estimator: Any, rows: Any, name: str) -> tuple[onnx.ModelProto, 
     last = estimator
     while isinstance(last, Pipeline):
         last = last.steps[-1][1]
+    if isinstance(last_part(estimator).estimator, Boosted):
+        return _with_booster(estimator, rows, name), {}
     options: dict[str, Any] = {}
     if is_classifier(last):
         allowed = allowed_options(type(getattr(last, "best_estimator_", last)))
@@ -110,6 +114,38 @@ def convert_own(estimator: Any, rows: Any, name: str) -> tuple[onnx.ModelProto, 
         options = {key: False for key in ("zipmap", "raw_scores") if key in allowed}
         options = dict(list(options.items())[:1])
     return export(estimator, _as_inputs(estimator, rows), name, options), options
+
+
+def _with_booster(estimator: Any, rows: Any, name: str) -> onnx.ModelProto:
+    """Join skl2onnx's export of the steps in front to the library's own. Nothing is registered."""
+    steps = []
+    while not isinstance(estimator, Boosted):
+        steps += estimator.steps[:-1] if isinstance(estimator, Pipeline) else []
+        estimator = (
+            estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator.best_estimator_
+        )
+    library, model = library_of(estimator)
+    last = library.stock(model, library.facts(model).width)
+    if not steps:
+        return last
+    front = Pipeline([(f"{title}{number}", step) for number, (title, step) in enumerate(steps)])
+    whole = export(front, _as_inputs(front, rows), name, {}, STOCK_OPSET)
+    first = onnx.compose.add_prefix_graph(whole.graph, "front_", rename_inputs=False)
+    first.node.append(
+        onnx.helper.make_node(
+            "Cast", [first.output.pop().name], ["booster_input"], to=onnx.TensorProto.FLOAT
+        )
+    )
+    for node in last.graph.node:
+        node.input[:] = [
+            "booster_input" if n == last.graph.input[0].name else n for n in node.input
+        ]
+    for field in ("node", "initializer", "output"):
+        getattr(first, field).extend(getattr(last.graph, field))
+    whole.graph.CopyFrom(first)
+    if all(entry.domain != "ai.onnx.ml" for entry in whole.opset_import):
+        whole.opset_import.add(domain="ai.onnx.ml", version=1)
+    return whole
 
 
 def _as_inputs(estimator: Any, rows: Any) -> Any:

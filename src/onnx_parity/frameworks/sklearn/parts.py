@@ -12,6 +12,7 @@ from sklearn.feature_selection import RFE, SelectorMixin
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
+from onnx_parity.frameworks.boosting.libraries import Boosted
 from onnx_parity.inputs.structure import View
 
 
@@ -35,9 +36,10 @@ def _selecting(view: View, columns: Any) -> View:
 
 def parts(estimator: Any, view: View = _same) -> Iterator[Part]:
     """Yield `estimator` and all that it uses to answer. Parts with one input share one view."""
-    if not isinstance(estimator, BaseEstimator):
+    if isinstance(estimator, BaseEstimator | Boosted):
+        yield Part(estimator, view)
+    if not isinstance(estimator, BaseEstimator) or isinstance(estimator, Boosted):
         return
-    yield Part(estimator, view)
     if isinstance(estimator, Pipeline):
         for _, step in estimator.steps:
             yield from parts(step, view)
@@ -78,7 +80,9 @@ def members(estimator: Any) -> list[Any]:
     return [
         member
         for name, member in state.items()
-        if name.endswith("_") and name != "final_estimator_" and isinstance(member, BaseEstimator)
+        if name.endswith("_")
+        and name != "final_estimator_"
+        and isinstance(member, BaseEstimator | Boosted)
     ]
 
 

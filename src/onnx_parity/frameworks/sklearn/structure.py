@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.sklearn.parts import Part, last_part, parts
 from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
 from onnx_parity.inputs.trees import Tree
@@ -16,10 +17,13 @@ def structure_of(estimator: Any) -> Structure:
     methods = (getattr(estimator, name, None) for name in ("predict_proba", "predict", "transform"))
     found = Structure(predict=next(filter(None, methods), len))
     last = last_part(estimator).estimator
-    if is_classifier(last) and any(hasattr(part.estimator, "coef_") for part in parts(last)):
+    if is_classifier(last) and any(_is_linear(part.estimator) for part in parts(last)):
         found.linear_labels.append(estimator.predict)
     for part in parts(estimator):
         inner, view = part.estimator, part.view
+        if isinstance(inner, Boosted):
+            found += _boosted(part)
+            continue
         found.splits += _splits(part)
         if categories := _categories(inner):
             found.categories.append(Categories(view, categories))
@@ -34,6 +38,34 @@ def structure_of(estimator: Any) -> Structure:
             found.missing_text = None
         if hasattr(inner, "kneighbors"):
             found.neighbours.append(functools.partial(_nearest, part))
+    return found
+
+
+def _is_linear(estimator: Any) -> bool:
+    return not isinstance(estimator, Boosted) and hasattr(estimator, "coef_")
+
+
+def _boosted(part: Part) -> Structure:
+    ensemble = ensemble_of(part.estimator)
+
+    def features(rows: Any) -> Any:
+        return ensemble.features(part.view(rows))
+
+    found = Structure([Splits.of_tree(features, tree) for tree in ensemble.trees])
+    known = {feature: set[Any]() for feature in ensemble.truncated}
+    for tree in ensemble.trees:
+        for node, codes in tree.category_sets.items():
+            known[tree.features[node]].update(codes.tolist())
+    by_feature = {
+        n: sorted(codes) for n, codes in known.items() if not ensemble.unplaced_categories
+    }
+    by_feature |= {n: list(values) for n, values in ensemble.categories.items()}
+    if by_feature:
+        found.categories.append(
+            Categories(part.view, [by_feature.get(n) for n in range(max(by_feature) + 1)])
+        )
+    if not np.isnan(ensemble.missing):
+        found.missing_markers.append((part.view, ensemble.missing))
     return found
 
 

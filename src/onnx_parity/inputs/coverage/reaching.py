@@ -56,7 +56,7 @@ class Reacher:
             ):
                 if (seen := self._seen_with(index, values)) is not None:
                     features = np.flatnonzero(
-                        ((seen != seen[0]) & ~np.isnan(seen + seen[0])).any(axis=0)
+                        ((seen != seen[0]) & ~(np.isnan(seen) & np.isnan(seen[0]))).any(axis=0)
                     )
                     tables.append((index, (np.array(values, object), features, seen[:, features])))
                     break

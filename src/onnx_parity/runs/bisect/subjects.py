@@ -26,7 +26,15 @@ from onnx_parity.runs.store import Store
 from onnx_parity.runs.workers import started
 from onnx_parity.verify.messages import Pair
 
-_BUILDERS = ("scikit-learn", "skl2onnx")
+_BUILDERS = (
+    "scikit-learn",
+    "skl2onnx",
+    "onnxmltools",
+    "xgboost",
+    "xgboost-cpu",
+    "lightgbm",
+    "catboost",
+)
 
 
 def trial_for(

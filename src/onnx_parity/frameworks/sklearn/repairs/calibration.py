@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.isotonic import IsotonicRegression
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
 from onnx_parity.frameworks.building.arithmetic import (
@@ -17,7 +16,13 @@ from onnx_parity.frameworks.building.arithmetic import (
 from onnx_parity.frameworks.building.values import DOUBLE, INT, Value, joined
 from onnx_parity.frameworks.sklearn.parts import parts
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
-from onnx_parity.frameworks.sklearn.repairs.registry import Answer, Answers, repair, wrapper
+from onnx_parity.frameworks.sklearn.repairs.registry import (
+    Answer,
+    Answers,
+    repair,
+    where_present,
+    wrapper,
+)
 from onnx_parity.frameworks.sklearn.repairs.steps import answer, ask, named
 
 _GENTLE = 1e-5  # of a knot: over a longer run, one product is precise enough, and faster
@@ -91,15 +96,25 @@ def _isotonic(model: Any, x: Frame) -> Answers:
     return dict.fromkeys(("predict", "transform"), found.cast(values.dtype))
 
 
-@wrapper("tuned-threshold", TunedThresholdClassifierCV, FixedThresholdClassifier)
+@wrapper(
+    "tuned-threshold",
+    *where_present(
+        "sklearn.model_selection", "TunedThresholdClassifierCV", "FixedThresholdClassifier"
+    ),
+)
 def _thresholded(model: Any, x: Frame, method: str) -> Answer:
     inner = getattr(model, "estimator_", model.estimator)
-    used = next(m for m in np.ravel(model._get_response_method()).tolist() if hasattr(inner, m))
+    methods = (
+        ["predict_proba", "decision_function"]
+        if model.response_method == "auto"
+        else model.response_method
+    )
+    used = next(m for m in np.ravel(methods).tolist() if hasattr(inner, m))
     with named("estimator"):
         if method != "predict":
             return answer(inner, x, method)
         scores = ask(inner, x, used)
-    if isinstance(model, TunedThresholdClassifierCV):
+    if hasattr(model, "best_threshold_"):
         threshold, positive = model.best_threshold_, model._curve_scorer._get_pos_label()
     else:
         usual = 0.5 if used == "predict_proba" else 0.0

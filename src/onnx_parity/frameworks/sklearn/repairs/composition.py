@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import RFE, SelectorMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
 from onnx_parity.frameworks.building.values import Value
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
-from onnx_parity.frameworks.sklearn.repairs.registry import Answer, wrapper
+from onnx_parity.frameworks.sklearn.repairs.registry import Answer, where_present, wrapper
 from onnx_parity.frameworks.sklearn.repairs.steps import answer, named, transformed
 
 
@@ -85,6 +84,6 @@ def _search(search: Any, x: Frame, method: str) -> Answer:
     return answer(search.best_estimator_, x, method)
 
 
-@wrapper(None, FrozenEstimator)
+@wrapper(None, *where_present("sklearn.frozen", "FrozenEstimator"))
 def _frozen(frozen: Any, x: Frame, method: str) -> Answer:
     return answer(frozen.estimator, x, method)

@@ -14,6 +14,7 @@ from sklearn.preprocessing import LabelBinarizer
 
 from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.base import RefusedError, Repaired
+from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
 from onnx_parity.frameworks.building.contract import ExportFile, Output, labels_of, tensor_output
 from onnx_parity.frameworks.building.values import Value, joined
 from onnx_parity.frameworks.sklearn.columns import columns_of
@@ -51,7 +52,12 @@ def repaired(estimator: Any, rows: Any) -> Repaired:
     if is_classifier(estimator):
         classes = estimator.classes_
         facts["classes"] = [np.asarray(own).tolist() for own in classes]
-    model = functools.partial(file.as_model, type(estimator).__name__, outputs, _PACKAGES, facts)
+    boosters = [
+        library_of(p.estimator) for p in parts(estimator) if isinstance(p.estimator, Boosted)
+    ]
+    packages = sorted({*_PACKAGES, *(library.library for library, _ in boosters)})
+    name = boosters[0][0].library if isinstance(estimator, Boosted) else type(estimator).__name__
+    model = functools.partial(file.as_model, name, outputs, packages, facts)
     return Repaired(model, repairs, warnings)
 
 

@@ -60,8 +60,8 @@ def _indicator(indicator: Any, x: Frame) -> Answers:
 def _simple(imputer: Any, x: Frame) -> Answers:
     fills, blocks, start = imputer.statistics_, [], 0
     kept = np.flatnonzero(imputer.keep_empty_features | (fills == fills))
-    if imputer._fill_dtype.kind != "O":
-        fills = np.nan_to_num(fills).astype(imputer._fill_dtype)
+    if (dtype := getattr(imputer, "_fill_dtype", fills.dtype)).kind != "O":
+        fills = np.nan_to_num(fills).astype(dtype)
     for run in _runs(x):
         # A fill of the other kind was never used in training, and is as unknown as a gap.
         gap = "" if run.dtype == TEXT else np.nan
@@ -117,7 +117,8 @@ def _iterative(imputer: Any, x: Frame) -> Answers:
         "For a batch in which every value is missing, IterativeImputer gives the initial fill. "
         "The file treats such a row as it does in any other batch."
     )
-    is_empty = imputer._is_empty_feature
+    is_empty = is_missing(imputer.initial_imputer_.statistics_)
+    is_empty = getattr(imputer, "_is_empty_feature", is_empty)
     gaps = _gaps(x.numbers(), imputer.missing_values, x)
     gaps = gaps.columns(np.flatnonzero(imputer.keep_empty_features | ~is_empty))
     filled = ask(imputer.initial_imputer_, Frame.of(x.numbers(), x), "transform")

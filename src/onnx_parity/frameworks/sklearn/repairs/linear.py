@@ -50,11 +50,15 @@ def _classifier(model: Any, x: Frame) -> Answers:
 
 
 def _probabilities(model: Any, margins: Value) -> Value:
-    if not isinstance(model, BaseSGDClassifier):
+    scheme = getattr(model, "multi_class", "auto")  # before scikit-learn 1.8
+    if scheme == "multinomial" and margins.width == 1:
+        return probabilities_of(margins * 2)
+    is_liblinear = scheme != "multinomial" and getattr(model, "solver", "") == "liblinear"
+    if not (isinstance(model, BaseSGDClassifier) or scheme == "ovr" or is_liblinear):
         return probabilities_of(margins)
     each = (
         (margins.clipped(-1, 1) + 1) / 2
-        if model.loss == "modified_huber"
+        if getattr(model, "loss", "") == "modified_huber"
         else margins.op("Sigmoid")
     )
     return two_classes(each) if each.width == 1 else shares(each, 1 / each.width)

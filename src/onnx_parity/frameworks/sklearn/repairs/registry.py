@@ -1,6 +1,7 @@
 """The table of repairs. A module of this package adds to it with `@repair` or `@wrapper`."""
 
 import functools
+import importlib.util
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -37,6 +38,12 @@ class Repair:
 
 
 _REPAIRS: list[Repair] = []
+
+
+def where_present(module: str, *names: str) -> tuple[type, ...]:
+    """Return the classes that the installed scikit-learn is new enough to have."""
+    found = importlib.import_module(module) if importlib.util.find_spec(module) else None
+    return tuple(getattr(found, name) for name in names if hasattr(found, name))
 
 
 def _always(estimator: Any, x: Frame) -> bool:

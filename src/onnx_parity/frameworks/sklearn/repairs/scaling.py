@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+import sklearn
+from packaging.version import Version
 from sklearn.preprocessing import (
     Binarizer,
     MaxAbsScaler,
@@ -16,6 +18,8 @@ from onnx_parity.frameworks.building.arithmetic import normalized
 from onnx_parity.frameworks.building.values import Value
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair
+
+_ROUNDS_ITS_CONSTANTS = Version("1.8")  # from which StandardScaler does so for float32 rows
 
 
 def _in_place(x: Value, operator: str, constant: Any) -> Value:
@@ -33,6 +37,9 @@ def _divided(values: Value, scale: Any, x: Frame) -> Value:
 
 @repair("exact-scaling", StandardScaler)
 def _standard(scaler: Any, x: Frame) -> Answers:
+    if Version(sklearn.__version__) < _ROUNDS_ITS_CONSTANTS:
+        centred = _in_place(x.numbers(), "Sub", scaler.mean_ if scaler.with_mean else None)
+        return {"transform": _divided(centred, scaler.scale_, x)}
     values = x.numbers() - scaler.mean_ if scaler.with_mean else x.numbers()
     if scaler.with_std:
         values = _divided(
@@ -53,10 +60,10 @@ def _min_max(scaler: Any, x: Frame) -> Answers:
 
 
 @repair("exact-scaling", MaxAbsScaler)
-@repair("max-abs-clip", MaxAbsScaler, when=lambda scaler, _: scaler.clip)
+@repair("max-abs-clip", MaxAbsScaler, when=lambda scaler, _: getattr(scaler, "clip", False))
 def _max_abs(scaler: Any, x: Frame) -> Answers:
     values = _divided(x.numbers(), scaler.scale_, x)
-    return {"transform": values.clipped(-1, 1) if scaler.clip else values}
+    return {"transform": values.clipped(-1, 1) if getattr(scaler, "clip", False) else values}
 
 
 @repair("zero-row-norm", Normalizer)

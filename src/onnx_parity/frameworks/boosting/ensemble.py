@@ -1,0 +1,90 @@
+"""A boosted model as data: its trees, how it reads its input, and what it makes of their sum."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.frameworks.building.values import Value
+from onnx_parity.inputs.trees import Tree
+
+Link = Callable[[Value], Value]
+NEAR_ZERO = float(np.float32(1e-35))  # up to which LightGBM takes a number for zero
+
+
+def identity(margins: Value) -> Value:
+    return margins
+
+
+def sigmoid(margins: Value) -> Value:
+    return margins.op("Sigmoid")
+
+
+def softmax(margins: Value) -> Value:
+    return margins.op("Softmax")
+
+
+def exponent(margins: Value) -> Value:
+    return margins.op("Exp")
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    trees: Sequence[Tree] = ()
+    targets: Sequence[int] = ()  # for each tree, the first margin that it adds to
+    base: Any = 0.0
+    link: Link = identity  # from the margins to the prediction or the probabilities
+    is_multi_label: bool = False
+    threshold: float = 0.5  # above which a probability gives the second class
+    refusal: RefusedError | None = None  # why the trees do not say all
+
+    # The values of each pandas `category` column, in the order of their codes.
+    categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)
+    unplaced_categories: Sequence[Sequence[Any]] = ()  # where only the rows show their columns
+    refuses_unknown: bool = False  # otherwise an unknown category is missing
+    truncated: Collection[int] = ()  # columns whose numbers are cut to whole codes
+    zero_is_missing: Collection[int] = ()
+    missing: float = np.nan  # one more number that stands for a missing one
+    absent_is_missing: bool = False  # in a sparse matrix
+
+    def categories_in(self, rows: Any) -> Mapping[int, Sequence[Any]]:
+        if not isinstance(rows, pd.DataFrame):
+            return {}
+        coded = [n for n, t in enumerate(rows.dtypes) if isinstance(t, pd.CategoricalDtype)]
+        return self.categories or dict(zip(coded, self.unplaced_categories, strict=False))
+
+    def features(self, rows: Any) -> Array:
+        """Return the numbers that the trees see."""
+        if scipy.sparse.issparse(rows):
+            values = dense(rows, np.nan if self.absent_is_missing else 0)
+        elif isinstance(rows, pd.DataFrame):
+            columns, categories = [column for _, column in rows.items()], self.categories_in(rows)
+            for index, known in categories.items():
+                codes = pd.Index(known).get_indexer(columns[index].astype(object))
+                columns[index] = pd.Series(np.where(codes < 0, np.nan, codes))
+            values = np.column_stack([c.to_numpy(float, na_value=np.nan) for c in columns])
+        else:
+            values = np.array(rows, float)
+        values[values == self.missing] = np.nan
+        whole, zeros = list(self.truncated), list(self.zero_is_missing)
+        values[:, whole] = np.trunc(values[:, whole])
+        values[:, zeros] = np.where(np.abs(values[:, zeros]) <= NEAR_ZERO, np.nan, values[:, zeros])
+        return values
+
+
+def dense(matrix: Any, absent: float) -> Array:
+    entries, values = (
+        matrix.tocoo(),
+        np.full(matrix.shape, absent, np.result_type(matrix.dtype, "f")),
+    )
+    values[entries.row, entries.col] = entries.data
+    return values
+
+
+def unknown_objective(name: str, usual: str) -> RefusedError:
+    return RefusedError(f"Its objective {name} cannot be converted.", f"Train with {usual}.")

@@ -1,0 +1,146 @@
+"""What the three boosting libraries share. Their models get scikit-learn's interface."""
+
+import functools
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.errors import UsageError, describe
+from onnx_parity.frameworks.boosting.ensemble import Ensemble, dense
+from onnx_parity.frameworks.boosting.libraries import Boosted, imported, library_of
+from onnx_parity.frameworks.sklearn.framework import Sklearn
+from onnx_parity.inputs.readers.layout import Column
+
+_HEAD_BYTES = 256
+STOCK_OPSET = 15  # the newest that onnxmltools writes
+
+
+@dataclass(frozen=True)
+class Facts:
+    width: int
+    names: Sequence[str] | None
+    classes: Any = None  # None for a regressor or a ranker
+
+
+class Boosting(Sklearn):
+    """A subclass reads one library's models. `library` is also the name of its module and extra."""
+
+    @classmethod
+    @abstractmethod
+    def is_own_file(cls, head: bytes) -> bool: ...
+
+    @classmethod
+    @abstractmethod
+    def open(cls, module: Any, path: Path) -> Any: ...
+
+    @classmethod
+    @abstractmethod
+    def facts(cls, model: Any) -> Facts: ...
+
+    @classmethod
+    @abstractmethod
+    def answer(cls, model: Any, method: str, rows: Any) -> Any:
+        """Give `predict` or `predict_proba`, of a native booster too."""
+
+    @classmethod
+    @abstractmethod
+    def ensemble(cls, model: Any) -> Ensemble: ...
+
+    @classmethod
+    @abstractmethod
+    def stock(cls, model: Any, width: int) -> onnx.ModelProto:
+        """Convert with the library's usual converter."""
+
+    @classmethod
+    def recognises(cls, model: Any) -> bool:
+        is_model = isinstance(model, Boosted) and hasattr(model, "predict")
+        return is_model and library_of(model)[0] is cls
+
+    @classmethod
+    def of(cls, model: Any) -> "Boosting":
+        try:
+            facts = cls.facts(model)
+        except Exception as error:
+            name = type(model).__name__
+            raise UsageError(
+                f"The {name} is not fitted ({describe(error, 80)}). Call fit first."
+            ) from error
+        return cls(_Regressor(model, facts) if facts.classes is None else _Classifier(model, facts))
+
+    @classmethod
+    def load(cls, path: Path, location: str, trusted: bool, notes: list[str]) -> Any:
+        """The library's own formats hold no code, and so need no trust."""
+        with path.open("rb") as file:
+            if not cls.is_own_file(file.read(_HEAD_BYTES)):
+                return None
+        module = imported(cls.library, cls.library)
+        try:
+            return cls.open(module, path)
+        except Exception as error:
+            raise UsageError(
+                f"{location} is cut short, or is no model that this {cls.library} reads "
+                f"({describe(error, 120)}). Save it again."
+            ) from error
+
+    @property
+    def category_codes(self) -> Mapping[int, Sequence[Any]]:
+        found: Ensemble = self.model.ensemble
+        return found.categories
+
+    def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
+        rows = super().as_rows(wanted, batch)
+        for index, known in self.category_codes.items() if isinstance(rows, pd.DataFrame) else ():
+            values = rows.iloc[:, index].astype(object)
+            others = values[~values.isin(known)].dropna().unique().tolist()
+            rows.isetitem(index, pd.Categorical(values, [*known, *others]))
+        return rows
+
+    def dense(self, rows: Any) -> Array:
+        return dense(rows, np.nan if self.model.ensemble.absent_is_missing else 0)
+
+
+class _Wrapped(BaseEstimator):  # type: ignore[misc]
+    def __init__(self, inner: Any, facts: Facts) -> None:
+        self.inner, self.facts, self.n_features_in_ = inner, facts, facts.width
+        if facts.names:
+            self.feature_names_in_ = np.array(facts.names, object)
+        if facts.classes is not None:
+            self.classes_ = np.asarray(facts.classes)
+
+    def fit(self) -> None:
+        """scikit-learn knows an estimator by this method."""
+        raise TypeError("it is fitted already")
+
+    @functools.cached_property
+    def ensemble(self) -> Ensemble:
+        return library_of(self.inner)[0].ensemble(self.inner)
+
+    def predict(self, rows: Any) -> Any:
+        found = np.asarray(library_of(self.inner)[0].answer(self.inner, "predict", rows))
+        return found[:, 0] if found.shape[1:] == (1,) else found
+
+
+class _Regressor(RegressorMixin, _Wrapped):  # type: ignore[misc]
+    pass
+
+
+class _Classifier(ClassifierMixin, _Wrapped):  # type: ignore[misc]
+    def predict_proba(self, rows: Any) -> Any:
+        return library_of(self.inner)[0].answer(self.inner, "predict_proba", rows)
+
+
+Boosted.register(_Wrapped)
+
+
+def from_probabilities(found: Array, method: str) -> Array:
+    """Answer for a native booster, which gives one probability of two classes, and no label."""
+    found = np.stack([1 - found, found], axis=1) if found.ndim == 1 else found
+    return found.argmax(axis=1) if method == "predict" else found

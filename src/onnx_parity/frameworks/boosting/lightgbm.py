@@ -1,0 +1,171 @@
+"""LightGBM, read from its text format."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.frameworks.boosting import ensemble as links
+from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, Link, unknown_objective
+from onnx_parity.frameworks.boosting.framework import (
+    STOCK_OPSET,
+    Boosting,
+    Facts,
+    from_probabilities,
+)
+from onnx_parity.frameworks.boosting.libraries import imported
+from onnx_parity.frameworks.building.arithmetic import log1p
+from onnx_parity.inputs.trees import Tree
+
+_PLAIN = (
+    "custom",
+    "fair",
+    "huber",
+    "lambdarank",
+    "mape",
+    "quantile",
+    "rank_xendcg",
+    "regression",
+    "regression_l1",
+)
+_LINKS: dict[str, Link] = {
+    **dict.fromkeys(_PLAIN, links.identity),
+    **dict.fromkeys(("gamma", "poisson", "tweedie"), links.exponent),
+    **dict.fromkeys(("binary", "cross_entropy", "multiclassova"), links.sigmoid),
+    "multiclass": links.softmax,
+    "cross_entropy_lambda": lambda margins: log1p(margins.op("Exp")),
+}
+# The bits of `decision_type`.
+_HAS_SET, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+
+
+def _booster(model: Any) -> Any:
+    return model.booster_ if hasattr(model, "fit") else model
+
+
+def _fields(text: str) -> dict[str, str]:
+    return {key: value for key, _, value in (line.partition("=") for line in text.splitlines())}
+
+
+class LightGBM(Boosting):
+    library = mlflow_flavor = "lightgbm"
+
+    @classmethod
+    def is_own_file(cls, head: bytes) -> bool:
+        return head.split()[:1] == [b"tree"] and b"version=" in head
+
+    @classmethod
+    def open(cls, module: Any, path: Path) -> Any:
+        text = path.read_text(encoding="utf-8")  # it counts bytes, so line ends must be its own
+        if "end of parameters" not in text:
+            raise ValueError("its end is missing")
+        return module.Booster(model_str=text)
+
+    @classmethod
+    def facts(cls, model: Any) -> Facts:
+        booster, classes = _booster(model), getattr(model, "classes_", None)
+        if booster is model:
+            head = _fields(booster.model_to_string(num_iteration=1).partition("\nTree=")[0])
+            if head.get("objective", "").startswith(("binary", "multiclass")):
+                classes = np.arange(max(int(head["num_class"]), 2))
+        names = booster.feature_name()
+        return Facts(len(names), None if names[0] == "Column_0" else names, classes)
+
+    @classmethod
+    def answer(cls, model: Any, method: str, rows: Any) -> Any:
+        if hasattr(model, "fit") or (method == "predict" and cls.facts(model).classes is None):
+            return getattr(model, method)(rows)
+        return from_probabilities(model.predict(rows), method)
+
+    @classmethod
+    def ensemble(cls, model: Any) -> Ensemble:
+        booster = _booster(model)
+        text, _, settings = booster.model_to_string().partition(
+            "end of trees"
+        )  # to the best iteration
+        head, *parts = map(_fields, text.split("\nTree="))
+        objective, *options = head.get("objective", "custom").split()
+        per_round = int(head["num_tree_per_iteration"])
+        share = per_round / len(parts) if "average_output" in head else 1
+        trees = [_tree(part, share) for part in parts]
+        refusal = None if objective in _LINKS else unknown_objective(objective, "regression")
+        if any(part.get("is_linear") == "1" for part in parts):
+            refusal = RefusedError("Its leaves hold linear models.", "Use linear_tree=False.")
+        stored = booster.pandas_categorical or []
+        listed = re.search(r"\[categorical_feature: ([\d,]*)\]", settings)
+        columns = sorted(map(int, filter(None, listed[1].split(",")))) if listed else []
+        return Ensemble(
+            trees,
+            [number % per_round for number in range(len(trees))],
+            link=_link(objective, options),
+            refusal=refusal,
+            categories=dict(zip(columns, stored, strict=True))
+            if len(columns) == len(stored)
+            else {},
+            unplaced_categories=stored,
+            truncated=_features_with(parts, _HAS_SET),
+            zero_is_missing=_features_with(parts, _ZERO_IS_MISSING)
+            - _features_with(parts, _HAS_SET),
+        )
+
+    @classmethod
+    def stock(cls, model: Any, width: int) -> onnx.ModelProto:
+        tools = imported("onnxmltools", "lightgbm")
+        types = [("X", tools.convert.common.data_types.FloatTensorType([None, width]))]
+        found: onnx.ModelProto = tools.convert_lightgbm(
+            model, "lightgbm", types, target_opset=STOCK_OPSET, zipmap=False
+        )
+        return found
+
+
+def _link(objective: str, options: list[str]) -> Link:
+    if "sqrt" in options:
+        return lambda margins: margins * abs(margins)
+    slope = next((float(o.partition(":")[2]) for o in options if o.startswith("sigmoid:")), 1)
+    link = _LINKS.get(objective, links.identity)
+    return link if slope == 1 else lambda margins: link(margins * slope)
+
+
+def _numbers(part: dict[str, str], key: str, dtype: Any = np.int64) -> Array:
+    return np.array(part.get(key, "").split(), dtype)
+
+
+def _features_with(parts: list[dict[str, str]], bit: int) -> set[int]:
+    found = (_numbers(p, "split_feature")[_numbers(p, "decision_type") & bit != 0] for p in parts)
+    return {feature for features in found for feature in features.tolist()}
+
+
+def _tree(part: dict[str, str], share: float) -> Tree:
+    """The splits come first, and then the leaves, which a negative child stands for."""
+    kinds, thresholds = _numbers(part, "decision_type"), _numbers(part, "threshold", float)
+    leaves = _numbers(part, "leaf_value", float) * share
+    bounds, words = _numbers(part, "cat_boundaries"), _numbers(part, "cat_threshold", "<u4")
+    sets = {}
+    for node in np.flatnonzero(kinds & _HAS_SET).tolist():
+        start, end = bounds[int(thresholds[node]) :][:2]
+        bits = np.unpackbits(words[start:end].view(np.uint8), bitorder="little")
+        sets[node] = np.flatnonzero(bits).astype(float)
+    has_default = kinds & (_ZERO_IS_MISSING | _NAN_IS_MISSING) != 0
+    nan_left = np.where(has_default, kinds & _DEFAULT_LEFT != 0, thresholds >= 0)
+    thresholds[thresholds == -NEAR_ZERO] = np.nextafter(-NEAR_ZERO, -1)
+
+    def with_leaves(splits: Array, filler: int) -> Array:
+        return np.r_[splits, np.full(len(leaves), filler, splits.dtype)]
+
+    left, right = (_numbers(part, f"{side}_child") for side in ("left", "right"))
+    return Tree(
+        with_leaves(_numbers(part, "split_feature"), 0),
+        with_leaves(thresholds, 0),
+        with_leaves(np.where(left < 0, len(kinds) + ~left, left), -1),
+        with_leaves(np.where(right < 0, len(kinds) + ~right, right), -1),
+        with_leaves(nan_left & (kinds & _HAS_SET == 0), 0),
+        np.r_[np.zeros(len(kinds)), leaves][:, None],
+        sets,
+    )
+
+
+FRAMEWORK = LightGBM

@@ -1,0 +1,65 @@
+"""XGBoost, LightGBM and CatBoost, written from their tables of trees."""
+
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, identity
+from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
+from onnx_parity.frameworks.building.arithmetic import two_classes
+from onnx_parity.frameworks.building.lookup import encoded
+from onnx_parity.frameworks.building.tree_nodes import regressed, summed
+from onnx_parity.frameworks.building.values import INT, Value
+from onnx_parity.frameworks.sklearn.repairs.frame import Frame
+from onnx_parity.frameworks.sklearn.repairs.registry import Answer, wrapper
+
+
+@wrapper("boosted-trees", Boosted)
+def _boosted(model: Any, x: Frame, method: str) -> Answer:
+    if (key := ("margins", id(model))) not in x.answers:
+        ensemble = ensemble_of(model)
+        if ensemble.refusal:
+            raise ensemble.refusal
+        values = _features(ensemble, x)
+        if ensemble.link is identity and not any(ensemble.targets):
+            x.answers[key] = ensemble, regressed(values, ensemble.trees, ensemble.base)
+        else:
+            x.answers[key] = (
+                ensemble,
+                summed(values, ensemble.trees, ensemble.targets, ensemble.base),
+            )
+    return _answer(*x.answers[key], method if len(getattr(model, "classes_", ())) else "regress")
+
+
+def _answer(ensemble: Ensemble, margins: Value, method: str) -> Value:
+    if method == "decision_function":
+        return margins
+    if method == "predict" and margins.width > 1 and not ensemble.is_multi_label:
+        return margins.argmax()
+    found = ensemble.link(margins)
+    if method == "predict":
+        return (found > ensemble.threshold).cast(INT)
+    return two_classes(found) if method == "predict_proba" and found.width == 1 else found
+
+
+def _features(ensemble: Ensemble, x: Frame) -> Value:
+    """As `Ensemble.features`, in the graph."""
+    if categories := ensemble.categories_in(x.sample):
+        columns = [x.column(index) for index in range(x.width)]
+        for index, known in categories.items():
+            codes = np.r_[np.arange(len(known)), [np.nan] * (1 if ensemble.refuses_unknown else 2)]
+            columns[index] = encoded(columns[index], [*known, None], codes, x.column_name(index))
+        x = Frame(columns, None, x.conversion)
+    values, every = x.numbers(), np.arange(x.width)
+    if x.is_sparse and ensemble.absent_is_missing:
+        values = values.replaced(values.equals(0), np.nan)
+    if not np.isnan(ensemble.missing):
+        values = values.replaced(values.equals(ensemble.missing), np.nan)
+    if whole := sorted(set(ensemble.truncated) - set(categories)):
+        cut = abs(values).op("Floor") * values.op("Sign")
+        values = values.replaced(values.constant([np.isin(every, whole)], bool), cut)
+    if zeros := list(ensemble.zero_is_missing):
+        values = values.replaced(
+            abs(values) <= np.where(np.isin(every, zeros), NEAR_ZERO, -1), np.nan
+        )
+    return values
