@@ -149,3 +149,17 @@ def workers():
 
     with POOL:
         yield
+
+
+@pytest.fixture
+def index(needs):
+    from onnx_parity.engines.environments.index import InstallError
+    from onnx_parity.engines.environments.install import pinned
+
+    def reachable(_):
+        try:
+            return pinned(["packaging"], False)
+        except InstallError:
+            return None
+
+    needs("a package index", reachable)

@@ -33,17 +33,6 @@ def shared_environments(home, environments):
     (home / "environments").symlink_to(environments)
 
 
-@pytest.fixture
-def index(needs):
-    def reachable(_):
-        try:
-            return pinned(["packaging"], False)
-        except InstallError:
-            return None
-
-    needs("a package index", reachable)
-
-
 def test_a_bad_release_fails_the_forest_and_is_blamed(index, environments):
     report = run_steps(
         suite_file(f"{KEYS}targets = ['onnxruntime==1.25.1', 'onnxruntime==1.26.0']")

@@ -1,5 +1,6 @@
 """XGBoost, LightGBM and CatBoost: checked against their stock exports, and exported."""
 
+import sys
 from pathlib import Path
 
 import catboost as cb
@@ -21,8 +22,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import cli
 
 import onnx_parity
+from onnx_parity.catalogue import boosters, build
 from onnx_parity.catalogue.customers import customers, target_of
 from onnx_parity.catalogue.plain import differing_rows
+from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.frameworks.registry import load_model, source_of
 
 TABLE, FRESH = customers(400, 0), customers(300, 1)
@@ -317,3 +320,14 @@ def test_an_mlflow_model(flavor, servers):
         )
     done = cli("export", logged.model_uri, "--data", "rows.csv", "-o", "model.onnx")
     assert (done.code, f"--with {flavor}==0.9" in done.out) == (0, True), done.out + done.err
+
+
+def test_without_the_extra_a_file_names_the_install_command_and_a_case_is_skipped(monkeypatch):
+    MODELS["xgb native"]()[0].save_model("model.json")
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    with pytest.raises(onnx_parity.UsageError, match=r"pip install .*\[xgboost\]"):
+        load_model("model.json", "", Path("scratch"), False, [])
+    lacking = {case.id: case for case in boosters.cases()}
+    monkeypatch.setattr(build, "catalogue", lambda *_: lacking)
+    [check] = build.built(load_suite("smoke"), "repaired/xgboost/binary")[1]
+    assert (check.status, "[xgboost]" in check.message) == ("skipped", True)

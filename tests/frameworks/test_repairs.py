@@ -7,6 +7,7 @@ import pytest
 import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
+from lightgbm import LGBMRegressor
 from skl2onnx._supported_operators import sklearn_operator_name_map
 from skl2onnx.common._registration import _converter_pool
 from sklearn import ensemble
@@ -79,6 +80,7 @@ OTHERS = {
     "quantiles": (pre.QuantileTransformer(n_quantiles=30, output_distribution="normal"), GAPS),
     "splines": (pre.SplineTransformer(extrapolation="periodic"), NUMBERS),
     "strip-accents": (TfidfVectorizer(strip_accents="unicode"), TABLE["note"]),
+    "boosted-trees": (LGBMRegressor(n_estimators=3, zero_as_missing=True, verbose=-1), GAPS),
     "projections": (FastICA(2, random_state=0), NUMBERS),
     "kernel-methods": (
         make_pipeline(

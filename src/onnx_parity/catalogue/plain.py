@@ -38,7 +38,7 @@ def differing_rows(file: bytes, estimator: Any, rows: pd.DataFrame) -> int:
     if labels:
         best = np.sort(expected, axis=1)[:, -2:]
         is_tie = (np.ptp(best, axis=1) <= bound) & (best.shape[1] > 1)
-        differs |= (labels[0] != estimator.predict(rows)) & ~is_tie
+        differs |= (labels[0] != np.ravel(estimator.predict(rows))) & ~is_tie
     return int(differs.sum())
 
 

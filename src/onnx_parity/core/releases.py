@@ -1,15 +1,20 @@
 """The installed releases of packages."""
 
 import contextlib
+import sys
 from collections.abc import Iterable
 from importlib import metadata
 
 
+def build_of(package: str) -> metadata.Distribution | None:
+    """Return the installed build that gets imported, such as `onnxruntime-gpu` or `xgboost-cpu`."""
+    found = []
+    for name in (f"{package}-cpu", f"{package}-gpu", package):
+        with contextlib.suppress(metadata.PackageNotFoundError, ValueError):
+            found.append(metadata.distribution(name))
+    places = {folder: number for number, folder in reversed(list(enumerate(sys.path)))}
+    return min(found, key=lambda b: places.get(str(b.locate_file("")), len(places)), default=None)
+
+
 def installed(packages: Iterable[str]) -> dict[str, str]:
-    """A build such as `onnxruntime-gpu` or `xgboost-cpu` counts as its package."""
-    found = {}
-    for package in packages:
-        for distribution in (package, f"{package}-gpu", f"{package}-cpu"):
-            with contextlib.suppress(metadata.PackageNotFoundError, ValueError):
-                found[package] = metadata.version(distribution)
-    return found
+    return {package: build.version for package in packages if (build := build_of(package))}

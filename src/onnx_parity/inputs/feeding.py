@@ -109,7 +109,10 @@ class Feeder:
             if entry.shape is not None and entry.dtype != object:
                 array = feeds[entry.name].reshape(len(like[0]), -1)
                 for position, index in enumerate(entry.columns):
-                    columns[index] = like[index] if index in self.codes else array[:, position]
+                    if index not in self.codes:
+                        columns[index] = array[:, position]
+                    elif (array[:, position] % 1 > 0).any():
+                        raise ValueError("a code that is no whole number stands for no category")
         return columns
 
     def columns_of(self, feeds: Mapping[str, Any], like: Columns | None = None) -> Columns:

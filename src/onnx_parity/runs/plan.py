@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from onnx_parity.core.releases import build_of
 from onnx_parity.core.results.check import Link
 from onnx_parity.core.results.report import CaseRecord, RunInfo
 from onnx_parity.core.suites.names import EXTRAS
@@ -21,6 +22,8 @@ from onnx_parity.runs.history.replays import bundles_to_replay
 from onnx_parity.runs.selection import select_cases
 from onnx_parity.runs.sharding import Shard, ShardPolicy, cut, known_costs
 from onnx_parity.runs.store import Store
+
+_OF_EXTRAS = ("catboost", "lightgbm", "onnxmltools", "xgboost")
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,10 @@ def versions_for(suite: Suite) -> dict[str, str]:
     named = sorted({name for entry in suite.expectations for name in entry.versions})
     engines = [spec.engine for spec in suite.targets.values()]
     named += [name for name in EXTRAS if name in (*engines, *suite.reserializers)]
-    return machine.versions(named) | versions_in(suite.requirements)
+    pinned = {
+        name.removesuffix("-cpu"): pin for name, pin in versions_in(suite.requirements).items()
+    }
+    return machine.versions(named) | pinned
 
 
 def with_pins(suite: Suite) -> Suite:
@@ -92,9 +98,18 @@ def with_pins(suite: Suite) -> Suite:
                 return {"requirements": exact_pins(spec.requirements, spec.prereleases, beside)}
         return {}
 
+    if suite.against_installed:
+        suite = suite.model_copy(update={"requirements": _upgradable(suite.requirements)})
     targets = {n: t.model_copy(update=pinning(t, ["onnx"])) for n, t in suite.targets.items()}
     changes = {"known_targets": suite.known_targets | targets, **pinning(suite, BUILD_STACK)}
     return suite.model_copy(update=changes)
+
+
+def _upgradable(requirements: Sequence[str]) -> list[str]:
+    """The bare name of an extra's package stands for its installed build, if there is one."""
+    builds = {name: build_of(name) for name in _OF_EXTRAS}
+    named = {name: build and build.name for name, build in builds.items()}
+    return [found for text in requirements if (found := named.get(text, text))]
 
 
 def make_plan(

@@ -3,8 +3,11 @@
 import contextlib
 from collections.abc import Sequence
 
+from packaging.version import Version
+
 from onnx_parity.core.errors import UsageError, unknown_name
 from onnx_parity.core.plugins import extra, is_reference, resolve
+from onnx_parity.core.releases import installed
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import OPERATOR_CASES, OWN_CASES
 from onnx_parity.core.results.report import CaseRecord
@@ -47,6 +50,8 @@ def _listed(suite: Suite) -> list[CaseRecord]:
             worker = stack.enter_context(POOL.borrow())
         worker.call(require_tools, suite, step_seconds=_LIST_SECONDS)
         if not all(glob.startswith((OPERATOR_CASES, OWN_CASES)) for glob in named):
+            if not suite.requirements:
+                _require_new_sklearn()
             listed += worker.call(jobs.catalogue.list_cases, suite, step_seconds=_LIST_SECONDS)
         builtin = any(globs.may_start_with(glob, OPERATOR_CASES) for glob in named)
         if builtin or suite.cuts or suite.test_folders:
@@ -54,6 +59,14 @@ def _listed(suite: Suite) -> list[CaseRecord]:
                 jobs.operators.list_cases, suite, builtin, step_seconds=_LIST_SECONDS
             )
     return listed
+
+
+def _require_new_sklearn() -> None:
+    if Version(release := installed(["scikit-learn"])["scikit-learn"]) < Version("1.9"):
+        raise UsageError(
+            f"The catalogue needs scikit-learn 1.9, and {release} is installed. Upgrade it, or "
+            "run a suite of your own models. check, export and compare work with this release."
+        )
 
 
 def require_tools(suite: Suite) -> None:

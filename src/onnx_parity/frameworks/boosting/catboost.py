@@ -44,9 +44,8 @@ class CatBoost(Boosting):
 
     @classmethod
     def open(cls, module: Any, path: Path) -> Any:
-        blob = path.read_bytes()
-        loss = _loss(model := module.CatBoost().load_model(blob=blob))
-        return module.CatBoostRegressor().load_model(blob=blob) if loss in _LOGS else model
+        loss = _loss(model := module.CatBoost().load_model(str(path)))
+        return module.CatBoostRegressor().load_model(str(path)) if loss in _LOGS else model
 
     @classmethod
     def facts(cls, model: Any) -> Facts:
@@ -95,13 +94,12 @@ class CatBoost(Boosting):
         scale, bias = found["scale_and_bias"]
         trees = [_symmetric(tree, split, scale) for tree in found.get("oblivious_trees", ())]
         trees += [_nested(tree, split, scale) for tree in found.get("trees", ())]
-        loss, is_regressor = _loss(model), _is(model, "Regressor")
-        link = (
-            links.exponent
-            if loss in _LOGS and is_regressor
-            else _PROBABILITIES.get(loss, links.identity)
-        )
-        is_refused = loss == "RMSEWithUncertainty" and is_regressor
+        loss, link, is_refused = _loss(model), links.identity, False
+        if _is(model, "Regressor"):  # what `predict` gives depends on how the model was made
+            gives = model._get_default_prediction_type()
+            link = links.exponent if gives == "Exponent" else link
+            is_refused = gives not in ("Exponent", "RawFormulaVal")
+        link = _PROBABILITIES.get(loss, link)
         return Ensemble(
             trees,
             [0] * len(trees),

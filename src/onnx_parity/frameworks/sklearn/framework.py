@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 import sklearn
-from sklearn.base import is_classifier, is_clusterer
+from sklearn.base import ClusterMixin, is_classifier
 from sklearn.pipeline import Pipeline
 
 from onnx_parity.core.comparator.leaves import Array, as_array
@@ -71,7 +71,9 @@ class Sklearn(Framework):
         classes = getattr(last, "classes_", None)
         if isinstance(classes, np.ndarray) and classes.ndim == 1:
             return list(as_array(classes).tolist())
-        groups = getattr(last, "n_clusters" if is_clusterer(last) else "n_components", None)
+        groups = getattr(
+            last, "n_clusters" if isinstance(last, ClusterMixin) else "n_components", None
+        )
         return list(range(groups)) if isinstance(groups, int) else None
 
     @functools.cached_property

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from sklearn.base import is_classifier, is_clusterer, is_outlier_detector
+from sklearn.base import ClusterMixin, is_classifier, is_outlier_detector
 from sklearn.feature_selection import SelectorMixin
 from sklearn.multiclass import OneVsOneClassifier
 from sklearn.svm import SVC, NuSVC
@@ -72,7 +72,7 @@ def main_roles(estimator: Any, options: Mapping[str, Any]) -> list[Role]:
         return [Role("predict"), *_scores(estimator, last, bool(options.get("raw_scores")))]
     if is_outlier_detector(last):
         return [Role("predict"), Role("decision_function")]
-    if is_clusterer(last):
+    if isinstance(last, ClusterMixin):
         return [Role("predict"), Role("transform")]
     if hasattr(estimator, "predict_proba"):
         return [Role("predict"), Role("predict_proba")]
