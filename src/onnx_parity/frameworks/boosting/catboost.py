@@ -94,7 +94,8 @@ class CatBoost(Boosting):
         scale, bias = found["scale_and_bias"]
         trees = [_symmetric(tree, split, scale) for tree in found.get("oblivious_trees", ())]
         trees += [_nested(tree, split, scale) for tree in found.get("trees", ())]
-        loss, link, is_refused = _loss(model), links.identity, False
+        link: Link = links.identity
+        loss, is_refused = _loss(model), False
         if _is(model, "Regressor"):  # what `predict` gives depends on how the model was made
             gives = model._get_default_prediction_type()
             link = links.exponent if gives == "Exponent" else link

@@ -33,7 +33,7 @@ def library_of(model: Any) -> "tuple[type[Boosting], Any]":
 
 
 def install_command(extra: str) -> str:
-    return f"pip install 'onnx-parity[{extra}]'"
+    return f'pip install ".[{extra}]" in the clone of onnx-parity'
 
 
 def imported(module: str, extra: str) -> Any:

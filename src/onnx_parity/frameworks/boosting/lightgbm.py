@@ -154,7 +154,7 @@ def _tree(part: dict[str, str], share: float) -> Tree:
     thresholds[thresholds == -NEAR_ZERO] = np.nextafter(-NEAR_ZERO, -1)
 
     def with_leaves(splits: Array, filler: int) -> Array:
-        return np.r_[splits, np.full(len(leaves), filler, splits.dtype)]
+        return np.concatenate([splits, np.full(len(leaves), filler, splits.dtype)])
 
     left, right = (_numbers(part, f"{side}_child") for side in ("left", "right"))
     return Tree(

@@ -118,7 +118,7 @@ def convert_own(estimator: Any, rows: Any, name: str) -> tuple[onnx.ModelProto, 
 
 def _with_booster(estimator: Any, rows: Any, name: str) -> onnx.ModelProto:
     """Join skl2onnx's export of the steps in front to the library's own. Nothing is registered."""
-    steps = []
+    steps: list[tuple[str, Any]] = []
     while not isinstance(estimator, Boosted):
         steps += estimator.steps[:-1] if isinstance(estimator, Pipeline) else []
         estimator = (

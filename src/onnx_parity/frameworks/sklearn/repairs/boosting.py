@@ -28,7 +28,8 @@ def _boosted(model: Any, x: Frame, method: str) -> Answer:
                 ensemble,
                 summed(values, ensemble.trees, ensemble.targets, ensemble.base),
             )
-    return _answer(*x.answers[key], method if len(getattr(model, "classes_", ())) else "regress")
+    ensemble, margins = x.answers[key]
+    return _answer(ensemble, margins, method if len(getattr(model, "classes_", ())) else "regress")
 
 
 def _answer(ensemble: Ensemble, margins: Value, method: str) -> Value:
