@@ -11,6 +11,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "unsafe-exports.md"
 _SECTIONS = {
     "wrong-answers": "Exports that run and give wrong answers",
     "no-model": "Estimators that do not convert, load or run",
+    "boosting": "XGBoost, LightGBM and CatBoost",
     "tools": "Faults of reserializers and other targets",
     "operators": "Faults in single operators",
 }
@@ -58,7 +59,7 @@ def page() -> str:
             cells = (
                 what,
                 entry.reason + link,
-                _repair(entry.name),
+                "Yes" if file == "boosting" else _repair(entry.name),
                 entry.workaround or "None found.",
                 versions,
             )

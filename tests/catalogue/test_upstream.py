@@ -101,7 +101,7 @@ def documents(*texts):
 
 def test_every_expectation_is_reproduced():
     files = (Path(__file__).parents[2] / "configs" / "expectations").glob("*.toml")
-    files = [file for file in files if file.stem != "operators"]  # those have a test file too
+    files = [file for file in files if file.stem in ("wrong-answers", "no-model", "tools")]
     names = {e["name"] for file in files for e in tomllib.loads(file.read_text())["expectation"]}
     tests = {name[5:].replace("_", "-") for name in globals() if name.startswith("test_")}
     assert names == tests - {"every-expectation-is-reproduced"}

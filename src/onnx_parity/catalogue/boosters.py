@@ -49,7 +49,7 @@ _LIBRARIES: dict[str, tuple[str, dict[str, Any], Variants]] = {
             "poisson": ("regression", {"objective": "poisson"}),
             "tweedie": ("regression", {"objective": "tweedie"}),
             "quantile": ("regression", {"objective": "quantile"}),
-            "zero-as-missing": ("count-regression", {"zero_as_missing": True}),
+            "zero-as-missing": ("gaps-regression", {"zero_as_missing": True}),
             "dart": ("regression", {"boosting_type": "dart"}),
             "forest": ("binary", {"boosting_type": "rf", "subsample": 0.7, "subsample_freq": 1}),
             "native-categories": ("frame+native", {}),

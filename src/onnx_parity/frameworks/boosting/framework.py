@@ -103,6 +103,14 @@ class Boosting(Sklearn):
             rows.isetitem(index, pd.Categorical(values, [*known, *others]))
         return rows
 
+    def call(self, method: str, rows: Any) -> Any:
+        """XGBoost raises on most unknown categories, and mistakes the rest for a known one."""
+        if isinstance(rows, pd.DataFrame) and self.model.ensemble.refuses_unknown:
+            for index, known in self.category_codes.items():
+                if unknown := set(rows.iloc[:, index].dropna()) - set(known):
+                    raise ValueError(f"{rows.columns[index]} has no category {unknown.pop()!r}")
+        return super().call(method, rows)
+
     def dense(self, rows: Any) -> Array:
         return dense(rows, np.nan if self.model.ensemble.absent_is_missing else 0)
 
