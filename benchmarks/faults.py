@@ -132,7 +132,7 @@ def leaf_off(model: onnx.ModelProto, rng: np.random.Generator) -> Hint | None:
     if not (found := _attributes(model, "class_weights", "target_weights")):
         return None
     weights = found[rng.integers(len(found))].floats
-    weights[rng.integers(len(weights))] += max(map(abs, weights))
+    weights[int(rng.integers(len(weights)))] += max(map(abs, weights))
     return {}
 
 

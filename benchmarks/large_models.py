@@ -19,8 +19,8 @@ Trained = tuple[Any, Any, Any]
 
 def _forest(forest: Any, rng: np.random.Generator, classes: int = 0) -> Trained:
     rows = rng.normal(size=(1200, 8)).astype(np.float32)
-    target = rows[:, 0] + rng.normal(size=len(rows))
-    target = np.digitize(target, np.linspace(-1, 1, classes - 1)) if classes else target
+    noisy = rows[:, 0] + rng.normal(size=len(rows))
+    target = np.digitize(noisy, np.linspace(-1, 1, classes - 1)) if classes else noisy
     return forest.fit(rows[200:], target[200:]), rows[:200], rows[200:]
 
 
