@@ -14,8 +14,11 @@ _MODES = [b"BRANCH_%s" % mode for mode in b"LEQ LT GTE GT EQ NEQ MEMBER".split()
 _LEQ, _LT, _GTE, _GT, _EQ, _NEQ, _MEMBER, _LEAF = range(len(_MODES))
 
 
-def trees_of(node: onnx.NodeProto) -> list[Tree]:
+def trees_of(node: onnx.NodeProto, *, counts_weights: bool = False) -> list[Tree]:
+    """With `counts_weights`, a leaf's values say how many weights it has for each output."""
     found = {a.name.removesuffix("_as_tensor"): _array(a) for a in node.attribute}
+    if counts_weights:
+        found |= {key: np.ones(len(found[key])) for key in found if key.endswith("_weights")}
     return _from_roots(found) if node.op_type == "TreeEnsemble" else _from_ids(found)
 
 
@@ -103,10 +106,12 @@ def _tree(
     nan_is_true = (tracks[nodes] != 0 if len(tracks) else False) | (modes == _NEQ)
     sets = {int(n): thresholds[n : n + 1] for n in np.flatnonzero(np.isin(modes, (_EQ, _NEQ)))}
     sets |= {node: listed[~np.isnan(listed)] for node, listed in members.items()}
+    is_below = np.isin(modes, (_LT, _GTE))
+    sets |= {int(n): thresholds[:0] for n in np.flatnonzero(is_below & np.isneginf(thresholds))}
     is_swapped, is_leaf = np.isin(modes, (_GTE, _GT, _NEQ)), modes == _LEAF
     tree = Tree(
         found["nodes_featureids"][nodes],
-        np.where(np.isin(modes, (_LT, _GTE)), np.nextafter(thresholds, -np.inf), thresholds),
+        np.where(is_below, np.nextafter(thresholds, -np.inf), thresholds),
         np.where(is_leaf, -1, np.where(is_swapped, false, true)),
         np.where(is_leaf, -1, np.where(is_swapped, true, false)),
         nan_is_true != is_swapped,

@@ -142,5 +142,5 @@ def floored(values: Array, dtype: np.dtype[Any]) -> Array:
         return np.asarray(np.floor(values))
     with np.errstate(over="ignore"):
         nearest = values.astype(dtype)
-    lower = np.nextafter(nearest, dtype.type(-np.inf))
+        lower = np.nextafter(nearest, dtype.type(-np.inf))
     return np.where(nearest > values, lower, nearest).astype(np.float64)

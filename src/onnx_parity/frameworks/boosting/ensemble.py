@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from onnx_parity.core.building.values import Value
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building.values import Value
 from onnx_parity.inputs.trees import Tree
 
 Link = Callable[[Value], Value]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from onnx_parity.core.building.arithmetic import log1p
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.boosting import ensemble as links
@@ -18,7 +19,6 @@ from onnx_parity.frameworks.boosting.framework import (
     from_probabilities,
 )
 from onnx_parity.frameworks.boosting.libraries import imported
-from onnx_parity.frameworks.building.arithmetic import log1p
 from onnx_parity.inputs.trees import Tree
 
 _PLAIN = (

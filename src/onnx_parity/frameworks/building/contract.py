@@ -11,11 +11,11 @@ import onnx
 import pandas as pd
 from onnx import helper
 
+from onnx_parity.core.building.graph import Graph
+from onnx_parity.core.building.values import BOOL, DOUBLE, FLOAT, INT, TEXT, Accuracy, Value
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.core.releases import installed
 from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building.graph import Graph
-from onnx_parity.frameworks.building.values import BOOL, DOUBLE, FLOAT, INT, TEXT, Accuracy, Value
 from onnx_parity.inputs.columns import is_missing
 from onnx_parity.inputs.table import Table
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.core.building.values import DOUBLE, INT, TEXT, Value
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.frameworks.building.values import DOUBLE, INT, TEXT, Value
 from onnx_parity.inputs.columns import is_missing
 
 

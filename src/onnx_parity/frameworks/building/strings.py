@@ -2,7 +2,7 @@
 
 import onnx
 
-from onnx_parity.frameworks.building.values import INT, Value
+from onnx_parity.core.building.values import INT, Value
 
 PAD = "< >"  # neither a character nor a word
 # Joins neighbouring columns in pairs, until one is left.

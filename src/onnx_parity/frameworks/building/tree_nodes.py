@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.core.building.arithmetic import nudged
+from onnx_parity.core.building.values import DOUBLE, FLOAT, Accuracy, Value
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.frameworks.building.arithmetic import nudged
-from onnx_parity.frameworks.building.values import DOUBLE, FLOAT, Accuracy, Value
 from onnx_parity.inputs.trees import Tree, floored
 
 _MODES = np.array([b"BRANCH_LEQ", b"BRANCH_EQ", b"LEAF"], object)

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.core.building.arithmetic import two_classes
+from onnx_parity.core.building.values import INT, Value
 from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, identity
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
-from onnx_parity.frameworks.building.arithmetic import two_classes
 from onnx_parity.frameworks.building.lookup import encoded
 from onnx_parity.frameworks.building.tree_nodes import regressed, summed
-from onnx_parity.frameworks.building.values import INT, Value
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answer, wrapper
 

@@ -7,13 +7,13 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.isotonic import IsotonicRegression
 from sklearn.pipeline import Pipeline
 
-from onnx_parity.frameworks.building.arithmetic import (
+from onnx_parity.core.building.arithmetic import (
     affine,
     shares,
     two_classes,
     weighted_mean,
 )
-from onnx_parity.frameworks.building.values import DOUBLE, INT, Value, joined
+from onnx_parity.core.building.values import DOUBLE, INT, Value, joined
 from onnx_parity.frameworks.sklearn.parts import parts
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import (

@@ -13,7 +13,7 @@ from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
-from onnx_parity.frameworks.building.values import Value
+from onnx_parity.core.building.values import Value
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answer, where_present, wrapper
 from onnx_parity.frameworks.sklearn.repairs.steps import answer, named, transformed

@@ -14,8 +14,8 @@ from sklearn.preprocessing import (
 )
 from sklearn.preprocessing._data import BOUNDS_THRESHOLD
 
-from onnx_parity.frameworks.building.arithmetic import Intervals, expm1, interpolated, log1p, nudged
-from onnx_parity.frameworks.building.values import DOUBLE, Accuracy, Value, joined
+from onnx_parity.core.building.arithmetic import Intervals, expm1, interpolated, log1p, nudged
+from onnx_parity.core.building.values import DOUBLE, Accuracy, Value, joined
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair
 from onnx_parity.frameworks.sklearn.repairs.steps import ask

@@ -17,11 +17,11 @@ from sklearn.preprocessing import (
     TargetEncoder,
 )
 
+from onnx_parity.core.building.arithmetic import one_hot
+from onnx_parity.core.building.values import DOUBLE, FLOAT, INT, Value
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building.arithmetic import one_hot
 from onnx_parity.frameworks.building.lookup import encoded
-from onnx_parity.frameworks.building.values import DOUBLE, FLOAT, INT, Value
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, repair
 from onnx_parity.inputs.columns import is_missing

@@ -7,15 +7,15 @@ from sklearn import ensemble, multioutput
 from sklearn.base import is_classifier
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 
-from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.frameworks.building.arithmetic import (
+from onnx_parity.core.building.arithmetic import (
     affine,
     one_hot,
     shares,
     two_classes,
     weighted_mean,
 )
-from onnx_parity.frameworks.building.values import DOUBLE, INT, Value, joined
+from onnx_parity.core.building.values import DOUBLE, INT, Value, joined
+from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answer, wrapper
 from onnx_parity.frameworks.sklearn.repairs.steps import answer, ask, named, transformed

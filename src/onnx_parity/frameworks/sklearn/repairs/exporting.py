@@ -12,11 +12,11 @@ from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import LabelBinarizer
 
+from onnx_parity.core.building.values import Value, joined
 from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.base import RefusedError, Repaired
 from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
 from onnx_parity.frameworks.building.contract import ExportFile, Output, labels_of, tensor_output
-from onnx_parity.frameworks.building.values import Value, joined
 from onnx_parity.frameworks.sklearn.columns import columns_of
 from onnx_parity.frameworks.sklearn.outputs import main_roles
 from onnx_parity.frameworks.sklearn.parts import parts

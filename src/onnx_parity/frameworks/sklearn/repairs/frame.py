@@ -10,8 +10,8 @@ import pandas as pd
 import scipy.sparse
 from sklearn.utils import _safe_indexing
 
+from onnx_parity.core.building.values import DOUBLE, FLOAT, TEXT, Accuracy, Value, joined
 from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building.values import DOUBLE, FLOAT, TEXT, Accuracy, Value, joined
 
 
 @dataclass

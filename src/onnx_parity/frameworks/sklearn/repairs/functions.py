@@ -19,10 +19,10 @@ from sklearn.preprocessing import (
 )
 from sklearn.preprocessing._data import BOUNDS_THRESHOLD
 
+from onnx_parity.core.building.arithmetic import expm1, interpolated, log1p, normal_cdf
+from onnx_parity.core.building.values import DOUBLE, Accuracy, Value, joined
 from onnx_parity.core.errors import describe
 from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building.arithmetic import expm1, interpolated, log1p, normal_cdf
-from onnx_parity.frameworks.building.values import DOUBLE, Accuracy, Value, joined
 from onnx_parity.frameworks.sklearn.repairs.curves import nonzero
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answer, wrapper

@@ -8,8 +8,8 @@ import pandas as pd
 from sklearn.impute import KNNImputer, MissingIndicator, SimpleImputer
 from sklearn.impute._iterative import IterativeImputer
 
+from onnx_parity.core.building.values import BOOL, DOUBLE, TEXT, Value, joined
 from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building.values import BOOL, DOUBLE, TEXT, Value, joined
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.neighbours import TIES, weights_of, with_equal_ties
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair

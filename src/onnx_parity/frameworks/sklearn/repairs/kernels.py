@@ -8,10 +8,10 @@ from sklearn.kernel_approximation import Nystroem, RBFSampler
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
+from onnx_parity.core.building.arithmetic import affine, normalized
+from onnx_parity.core.building.values import DOUBLE, INT, Value
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building.arithmetic import affine, normalized
-from onnx_parity.frameworks.building.values import DOUBLE, INT, Value
 from onnx_parity.frameworks.sklearn.repairs.ensembles import one_vs_one_scores, one_vs_one_votes
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.neighbours import squared_distances, unit_rows

@@ -12,15 +12,15 @@ from sklearn.mixture._base import BaseMixture
 from sklearn.neural_network import MLPRegressor
 from sklearn.svm import LinearSVC
 
-from onnx_parity.core.comparator.leaves import as_array
-from onnx_parity.frameworks.building.arithmetic import (
+from onnx_parity.core.building.arithmetic import (
     affine,
     class_of,
     probabilities_of,
     shares,
     two_classes,
 )
-from onnx_parity.frameworks.building.values import DOUBLE, INT, Value, joined
+from onnx_parity.core.building.values import DOUBLE, INT, Value, joined
+from onnx_parity.core.comparator.leaves import as_array
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair
 from onnx_parity.frameworks.sklearn.repairs.steps import ask

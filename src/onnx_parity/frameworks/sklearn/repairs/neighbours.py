@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn import neighbors
 
+from onnx_parity.core.building.arithmetic import affine, normalized, shares
+from onnx_parity.core.building.values import DOUBLE, FLOAT, INT, Value, joined
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building.arithmetic import affine, normalized, shares
-from onnx_parity.frameworks.building.values import DOUBLE, FLOAT, INT, Value, joined
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair
 from onnx_parity.frameworks.sklearn.repairs.stock import IN_FLOAT64

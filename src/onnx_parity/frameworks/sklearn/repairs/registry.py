@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from onnx_parity.core.building.values import DOUBLE, Value
 from onnx_parity.core.plugins import import_all
-from onnx_parity.frameworks.building.values import DOUBLE, Value
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 
 # For `transform`, blocks of columns. For `predict` of a classifier, the index of each class.

@@ -14,8 +14,8 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from onnx_parity.frameworks.building.arithmetic import normalized
-from onnx_parity.frameworks.building.values import Value
+from onnx_parity.core.building.arithmetic import normalized
+from onnx_parity.core.building.values import Value
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.core.building.values import DOUBLE, FLOAT, Value, joined
 from onnx_parity.core.errors import describe
 from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building.values import DOUBLE, FLOAT, Value, joined
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame, is_float32
 from onnx_parity.frameworks.sklearn.repairs.registry import Answer, all_repairs
 from onnx_parity.frameworks.sklearn.repairs.stock import stock_answers

@@ -11,14 +11,14 @@ import onnx
 from sklearn.base import is_classifier
 from sklearn.naive_bayes import _BaseNB
 
+from onnx_parity.core.building.graph import OPSETS, Graph
+from onnx_parity.core.building.values import DOUBLE, FLOAT, INT, TEXT, Accuracy, Value, joined
 from onnx_parity.core.errors import describe
 from onnx_parity.core.graphs import all_graphs, all_nodes
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.targets.onnxruntime import load
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.building.contract import labels_of, tensor_output
-from onnx_parity.frameworks.building.graph import OPSETS, Graph
-from onnx_parity.frameworks.building.values import DOUBLE, FLOAT, INT, TEXT, Accuracy, Value, joined
 from onnx_parity.frameworks.sklearn.outputs import main_roles
 from onnx_parity.frameworks.sklearn.parts import parts
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame

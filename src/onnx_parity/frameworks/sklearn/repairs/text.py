@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction import text
 
+from onnx_parity.core.building.arithmetic import normalized
+from onnx_parity.core.building.values import BOOL, FLOAT, TEXT, Accuracy, Value
 from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building.arithmetic import normalized
 from onnx_parity.frameworks.building.lookup import mapped
 from onnx_parity.frameworks.building.strings import PAD, characters, concatenated, split, without
-from onnx_parity.frameworks.building.values import BOOL, FLOAT, TEXT, Accuracy, Value
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.patterns import SPACE, translated
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, repair

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from onnx_parity.frameworks.building.values import TEXT, Value
+from onnx_parity.core.building.values import TEXT, Value
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 
 Functions = Mapping[str, Callable[..., Value]]

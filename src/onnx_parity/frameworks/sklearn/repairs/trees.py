@@ -11,15 +11,15 @@ from sklearn.ensemble._forest import ForestClassifier, ForestRegressor
 from sklearn.ensemble._iforest import _average_path_length
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building.arithmetic import (
+from onnx_parity.core.building.arithmetic import (
     class_of,
     one_hot,
     probabilities_of,
     two_classes,
 )
+from onnx_parity.core.building.values import DOUBLE, INT, Value, joined
+from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.building.tree_nodes import regressed, summed
-from onnx_parity.frameworks.building.values import DOUBLE, INT, Value, joined
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair
 from onnx_parity.frameworks.sklearn.repairs.steps import ask, transformed

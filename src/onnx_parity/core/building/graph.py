@@ -26,8 +26,9 @@ class _Node:
 
 
 class Graph:
-    def __init__(self, reserved: Collection[str] = ()) -> None:
+    def __init__(self, reserved: Collection[str] = (), opset: int = OPSETS[""]) -> None:
         """No inner value gets one of the `reserved` names."""
+        self.opset = opset
         self._reserved, self._count = set(reserved), itertools.count()
         self._nodes: list[_Node] = []
         self._constants: dict[Any, onnx.TensorProto] = {}
@@ -102,6 +103,12 @@ class Graph:
                 used.update(node.inputs)
         return used
 
+    def write(self, names: Collection[str], graph: onnx.GraphProto) -> None:
+        """Add to `graph` the nodes and the constants that the values `names` need."""
+        used = self.used_by(names)
+        graph.initializer.extend(t for t in self._constants.values() if t.name in used)
+        graph.node.extend(node.proto() for node in self._nodes if used.intersection(node.outputs))
+
     def as_model(
         self,
         name: str,
@@ -109,21 +116,20 @@ class Graph:
         outputs: Sequence[tuple[str, onnx.ValueInfoProto]],
     ) -> onnx.ModelProto:
         """Each output is an inner value, and its declaration. Unused nodes are left out."""
-        used = self.used_by([inner for inner, _ in outputs])
         model = helper.make_model(
             helper.make_graph([], name, inputs, [declared for _, declared in outputs]),
             ir_version=_IR_VERSION,
             opset_imports=[],
         )
         graph = model.graph
-        graph.initializer.extend(t for t in self._constants.values() if t.name in used)
-        graph.node.extend(node.proto() for node in self._nodes if used.intersection(node.outputs))
+        self.write([inner for inner, _ in outputs], graph)
         graph.node.extend(
             helper.make_node("Identity", [inner], [declared.name], self.new_name("output"))
             for inner, declared in outputs
         )
         domains = {"", *(node.domain for node in all_nodes(model))}
-        model.opset_import.extend(helper.make_opsetid(d, OPSETS.get(d, 1)) for d in sorted(domains))
+        opsets = OPSETS | {"": self.opset}
+        model.opset_import.extend(helper.make_opsetid(d, opsets.get(d, 1)) for d in sorted(domains))
         return model
 
 

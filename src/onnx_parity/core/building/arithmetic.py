@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.core.building.values import DOUBLE, INT, Accuracy, Value
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.frameworks.building.values import DOUBLE, INT, Accuracy, Value
 
 _ROUNDING = 1e-13  # of a feature's scale: what sums and series in float64 can differ by
 _CDF_REACH, _CDF_STEPS, _CDF_ORDER = 8, 8, 8  # with which the series is within 1e-14

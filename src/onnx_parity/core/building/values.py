@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_parity.frameworks.building.graph import Graph
+from onnx_parity.core.building.graph import Graph
 
 FLOAT, DOUBLE, INT, BOOL, TEXT = map(np.dtype, ("float32", "float64", "int64", "bool", "object"))
 # Libraries compute these in other orders, or by other series.
@@ -133,6 +133,10 @@ class Value:
     def is_nan(self) -> "Value":
         return self.op("IsNaN", dtype=BOOL)
 
+    def is_number(self) -> "Value":
+        """The opposite of `is_nan`, by an operator that every device has."""
+        return self <= self.constant(np.inf)
+
     def replaced(self, mask: "Value", other: Any) -> "Value":
         """Return `other` where `mask` is true, and this value elsewhere."""
         kept, new = self._paired(other)
@@ -143,9 +147,11 @@ class Value:
         raised = self if low is None else self.replaced(self < low, low)
         return raised if high is None else raised.replaced(raised > high, high)
 
-    def reduced(self, operator: str = "ReduceSum") -> "Value":
-        """Reduce each row to one column."""
-        return self.op(operator, self.constant([-1], INT), width=1)
+    def reduced(self, operator: str = "ReduceSum", axis: int = -1, **attributes: int) -> "Value":
+        """By default, reduce each row to one column."""
+        if self.graph.opset < 18 and operator != "ReduceSum":
+            return self.op(operator, width=1, axes=[axis], **attributes)  # type: ignore[arg-type]
+        return self.op(operator, self.constant([axis], INT), width=1, **attributes)  # type: ignore[arg-type]
 
     def argmax(self) -> "Value":
         return self.op("ArgMax", dtype=INT, width=1, axis=-1)

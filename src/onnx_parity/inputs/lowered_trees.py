@@ -1,0 +1,66 @@
+"""Reads the trees of a lowered file back from their tables."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+
+import onnx
+
+from onnx_parity.core import subgraphs
+from onnx_parity.core.building.graph import Graph
+from onnx_parity.core.building.values import Value
+from onnx_parity.inputs.tree_walk import NAME, Walk
+from onnx_parity.inputs.trees import Tree
+
+
+def table_read_by(node: onnx.NodeProto) -> str | None:
+    title, _, rest = node.name.partition(": ")
+    return rest.partition(" ")[0] if title == NAME else None
+
+
+def lowered_trees(model: onnx.ModelProto) -> Iterator[tuple[str, list[Tree], list[str]]]:
+    """Yield each walk's input, its trees, and the values that it computes on the way.
+
+    The nodes' names only say where to look. A walk counts if building it anew from its tables
+    gives the very nodes of the file, since equal tables prove nothing about other nodes.
+    """
+    nodes = model.graph.node
+    inputs = {node.input[0] for node in nodes if table_read_by(node) == "features"}
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    for last in (node for node in nodes if table_read_by(node) == "values"):
+        own = subgraphs.needed_for(model, last.output, inputs)
+        try:
+            [source] = inputs.intersection(name for node in own for name in node.input)
+            walk = _walk_in(own, constants)
+            again = Graph([source])
+            leaves = walk.leaves(Value(again, source, walk.thresholds.dtype, 1))
+            again.write([leaves.name], built := onnx.GraphProto())
+            theirs = _fingerprint(list(built.node), {t.name: t for t in built.initializer})
+            trees = walk.trees() if _fingerprint(own, constants) == theirs else []
+        except (ValueError, TypeError, LookupError):  # another tool has changed it
+            continue
+        if trees:
+            yield source, trees, [name for node in own for name in node.output]
+
+
+def _walk_in(nodes: list[onnx.NodeProto], constants: dict[str, onnx.TensorProto]) -> Walk:
+    tables = {
+        table: next(constants[name] for name in node.input if name in constants)
+        for node in nodes
+        if (table := table_read_by(node)) and constants.keys() & set(node.input)
+    }
+    depth = Counter(map(table_read_by, nodes))["children"]
+    return Walk(depth, **{key: onnx.numpy_helper.to_array(t) for key, t in tables.items()})
+
+
+def _fingerprint(nodes: list[onnx.NodeProto], constants: dict[str, onnx.TensorProto]) -> bytes:
+    """Return a hash of what the last node computes, whatever the values are named."""
+    found = {}
+    for name in {name for node in nodes for name in node.input} & constants.keys():
+        array = onnx.numpy_helper.to_array(constants[name])
+        found[name] = hashlib.sha256(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+    for node in nodes:
+        parts = [found[name].digest() if name in found else name.encode() for name in node.input]
+        parts += [attribute.SerializeToString() for attribute in node.attribute]
+        found[node.output[0]] = hashlib.sha256(repr((node.domain, node.op_type, parts)).encode())
+    return found[nodes[-1].output[0]].digest()

@@ -1,0 +1,1 @@
+"""Rewrites `ai.onnx.ml` operators as standard ones, which GPUs and other engines can run."""
