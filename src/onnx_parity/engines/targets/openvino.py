@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from onnx_parity.core import protos
+from onnx_parity.core.errors import ParityError
 from onnx_parity.core.files import Source
 from onnx_parity.core.graphs import real_inputs
 from onnx_parity.core.plugins import extra
@@ -16,8 +17,15 @@ from onnx_parity.engines.session import Feeds, Session, UnsupportedError, proto_
 
 _UNSUPPORTED = re.compile(
     r"No conversion rule found for operations: [^\n]+"
+    r"|Bad format for f8 conversion type: \w+"
     r"|[^\n:.]{0,80}(?i:unsupported|not supported|only supported"
     r"|(?:doesn't|does not) support|not implemented)[^\n]{0,80}"
+)
+# Source locations and dumps of nodes, which would fill a message before it comes to the cause.
+_PREAMBLE = re.compile(
+    r"(?:Exception from|Check '.*' failed at) \S+:\d+:\n(?=\S)"
+    r"|While validating (?:ONNX node '<Node.*?>'|node '.*' with friendly_name '.*'):"
+    r"|FrontEnd API failed with \w+:|Model wasn't fully converted\. Failed operations detailed log:"
 )
 
 
@@ -37,9 +45,10 @@ def load(source: Source, spec: TargetSpec) -> Session:
     try:
         compiled = _core().compile_model(_core().read_model(source), "CPU", settings)
     except RuntimeError as error:
-        if found := _UNSUPPORTED.search(str(error)):
+        message = _PREAMBLE.sub("", str(error))
+        if found := _UNSUPPORTED.search(message):
             raise UnsupportedError(f"it says {found[0].strip()!r}") from error
-        raise
+        raise ParityError(" ".join(message.split())) from error
     request, order = compiled.create_infer_request(), [value.name for value in inputs]
 
     def run(feeds: Feeds) -> dict[str, object]:
