@@ -14,6 +14,7 @@ _SECTIONS = {
     "boosting": "XGBoost, LightGBM and CatBoost",
     "tools": "Faults of reserializers and other targets",
     "operators": "Faults in single operators",
+    "engines": "Faults of OpenVINO and tract in single operators",
 }
 # Faults of converter options, opsets and input types that `export` never uses.
 _NOT_MET = (
@@ -26,7 +27,7 @@ _NOT_MET = (
 _OPENING = """\
 # What is unsafe to export today
 
-The faults that the `nightly` suite finds in the locked versions, by root cause. `make docs`
+The faults that the built-in suites find in the locked versions, by root cause. `make docs`
 generates this page from `configs/expectations/`, and the tests in `tests/catalogue/` reproduce each
 fault without this project's code. "Seen in" is the range to which the expectation applies: only
 the locked versions were run.
