@@ -131,7 +131,10 @@ def test_onnx_own_cases_fail(name, case, error):
         make_constant(model, 1, np.zeros(1, inputs.pop().dtype))
     if error is None:
         stored = onnx_cases()[f"test_{case}"]
-        assert not same(engine(model, *inputs), outputs, stored.rtol, stored.atol)
+        got = engine(model, *inputs)
+        if EXPECTATIONS[name].get("may_pass") and same(got, outputs, atol=0.02):  # for bfloat16
+            pytest.skip("this processor does not show it")
+        assert not same(got, outputs, stored.rtol, stored.atol)
     elif error.startswith("crashed"):
         assert crashes(engine, model, *inputs)
     else:
