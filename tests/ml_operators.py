@@ -36,13 +36,12 @@ def tree_rows(rng, dtype=np.float32):
 def _shape(rng, depth):
     """Return the children of each node of a random tree, or None for a leaf."""
     children, depths = [None], [0]
-    for node in itertools.count():
-        if node == len(children):
-            return children
-        if depths[node] < depth and (not node or rng.random() < 0.7):
+    for node, level in enumerate(depths):  # which grows
+        if level < depth and (not node or rng.random() < 0.7):
             children[node] = (len(children), len(children) + 1)
             children += [None, None]
-            depths += [depths[node] + 1] * 2
+            depths += [level + 1] * 2
+    return children
 
 
 def old_trees(rng, prefix, ids_of, weights=None, modes=MODES):
@@ -143,7 +142,8 @@ def linear_regressor(rng):
     count, rows = int(rng.integers(1, 4)), _rows(rng)
     settings = {"coefficients": _floats(rng, count, WIDTH), "targets": count}
     settings |= {"intercepts": _floats(rng, count)} if rng.integers(2) else {}
-    return model_of("LinearRegressor", rows, post_transform=rng.choice(TRANSFORMS), **settings), rows
+    settings["post_transform"] = rng.choice(TRANSFORMS)
+    return model_of("LinearRegressor", rows, **settings), rows
 
 
 def probit(rng):

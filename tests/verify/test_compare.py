@@ -164,7 +164,7 @@ def test_external_data_over_two_gigabytes():
             file.write(np.arange(9, dtype="f").tobytes())
             file.seek(size - 4)
             file.write(np.float32(last).tobytes())
-    assert compare("a/m.onnx", "b/m.onnx").verdict == "pass"
+    assert compare("a/m.onnx", "b/m.onnx", np.arange(9)).verdict == "pass"
     assert compare("a/m.onnx", "b/m.onnx", np.array([size // 4 - 1])).verdict == "fail"
 
 

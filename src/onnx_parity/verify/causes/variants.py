@@ -72,7 +72,9 @@ def _fits_float32(values: Array) -> bool:
 def jittered(values: Array, rng: np.random.Generator) -> Array:
     """Move each rounded value one ulp up or down, in the float type that it was rounded to."""
     narrow = values.astype(np.float32) if _fits_float32(values) else values
-    moved = np.nextafter(narrow, rng.choice([-np.inf, np.inf], narrow.shape).astype(narrow.dtype))
+    towards = rng.choice([-np.inf, np.inf], narrow.shape).astype(narrow.dtype)
+    with np.errstate(over="ignore"):
+        moved = np.nextafter(narrow, towards)
     return np.where(_was_rounded(narrow), moved, narrow).astype(values.dtype)
 
 
