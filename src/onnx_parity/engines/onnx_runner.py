@@ -75,7 +75,7 @@ class OnnxRunner(Runner):
         return self.as_shared(self.session(self.own_feeds(feeds), like and self.as_own(like)))
 
     def _compute(self, batch: Batch, like: Leaves | None) -> Result:
-        return Result(self(batch.feeds, like), device_nodes=self.session.placed)
+        return Result(self(batch.feeds, like), device_nodes=self.session.exchange.device_work)
 
     def near(self, batch: Batch) -> Function:
         return self

@@ -8,15 +8,22 @@ import contextlib
 import functools
 import importlib
 import os
-import subprocess
+import re
+import sys
+import tempfile
+from collections.abc import Callable
 from typing import Any
 
 import onnxruntime
 
 from onnx_parity.core.suites.tools import TargetSpec
+from onnx_parity.engines import cuda
+from onnx_parity.engines.placement import Node, Placement
 from onnx_parity.engines.session import UnavailableError
 
-_CUDA = "CUDAExecutionProvider"
+_NVIDIA = (cuda.PROVIDER, "TensorrtExecutionProvider")
+_LOGGED = re.compile(r"\[[EW]:onnxruntime:[^\]]*\] ([^\n\x1b]*)")
+_PREAMBLE = re.compile(r".*\[ONNXRuntimeError\] : \d+ : \w+ : |.*(?=CUDA failure)")
 _GPU_BUILD = "Install the GPU build: uv sync --group gpu --no-install-package onnxruntime"
 _NO_ADAPTER = "Install a GPU driver; docs/gpu.md also shows how to use a software one"
 _SOFTWARE_DRIVERS = ("lvp_icd", "swiftshader")
@@ -34,7 +41,8 @@ def _register(plugin: str) -> None:
 
 @functools.cache
 def _preload() -> None:
-    onnxruntime.preload_dlls()  # the CUDA libraries that pip installed
+    with contextlib.redirect_stdout(sys.stderr):
+        onnxruntime.preload_dlls()  # the CUDA libraries that pip installed
 
 
 def _devices(spec: TargetSpec) -> list[Any]:
@@ -59,41 +67,57 @@ def attach(options: Any, spec: TargetSpec) -> list[Any] | None:
         options.add_provider_for_devices(devices[:1], spec.provider_options)
         return None
     if spec.provider not in onnxruntime.get_available_providers():
-        fix = _GPU_BUILD if spec.provider == _CUDA else "Install a build that has it"
+        fix = _GPU_BUILD if spec.provider == cuda.PROVIDER else "Install a build that has it"
         raise UnavailableError(f"this onnxruntime has no {spec.provider}. {fix}")
     _preload()
     return [(spec.provider, spec.provider_options), "CPUExecutionProvider"]
 
 
-def nodes_placed(session: Any, provider: str) -> int | None:
-    """Count the nodes on `provider`, excluding Memcpy nodes. None means unknown."""
-    if provider not in session.get_providers():
-        raise UnavailableError(
-            f"onnxruntime fell back to the CPU, as {provider} did not start. Check its driver."
-        )
+def started(create: Callable[[], Any], spec: TargetSpec) -> Any:
+    """Return the session of `create`, unless it fell back to the CPU. Only the log says why."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        stderr = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            session = create()
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+            log.seek(0)
+            sys.stderr.write(said := log.read())
+    if spec.provider in session.get_providers():
+        return session
+    found = _LOGGED.search(said)
+    reason = _PREAMBLE.sub("", found[1]).rstrip(".") if found else "its log gives no reason"
+    raise UnavailableError(
+        f"onnxruntime fell back to the CPU, as {spec.provider} did not start: {reason}."
+    )
+
+
+def placement_of(session: Any, provider: str) -> Placement | None:
+    """Return None if the session cannot tell."""
     groups: Any = getattr(session, "get_provider_graph_assignment_info", list)()
-    if not groups:
-        return None
-    placed = [node for group in groups if group.ep_name == provider for node in group.get_nodes()]
-    return sum(not node.op_type.startswith("Memcpy") for node in placed)
+
+    def nodes(*, on_device: bool) -> tuple[Node, ...]:
+        return tuple(
+            Node(node.op_type, node.name, node.domain)
+            for group in groups
+            if (group.ep_name == provider) == on_device
+            for node in group.get_nodes()
+            if not node.op_type.startswith("Memcpy")
+        )
+
+    return Placement(nodes(on_device=True), nodes(on_device=False)) if groups else None
 
 
 def device_of(spec: TargetSpec) -> str:
     if spec.provider == "CPUExecutionProvider":
         return "cpu"
     if not (devices := _devices(spec)):
-        return (spec.provider == _CUDA and _nvidia_name()) or str(spec.provider)
+        card = cuda.card(spec.device_id) if spec.provider in _NVIDIA else None
+        return card.name if card else str(spec.provider)
     drivers = " ".join(os.environ.get(name, "") for name in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES"))
     if _is_cpu(devices[0]) or any(name in drivers for name in _SOFTWARE_DRIVERS):
         return "software GPU"
     device = devices[0].device
     return str(device.metadata.get("Description") or f"{device.vendor} GPU {device.device_id:#06x}")
-
-
-@functools.cache
-def _nvidia_name() -> str | None:
-    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
-    command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader", f"--id={first}"]
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        return subprocess.check_output(command, text=True, timeout=10).strip()
-    return None

@@ -26,7 +26,7 @@ class Result:
     leaves: Leaves
     raw: Any = None  # the unflattened outputs, for `Runner.laid_out_like`
     seconds: float | None = None
-    device_nodes: int | None = None  # how much of this call is shown to have run on a device
+    device_nodes: int | None = None  # what a program's output shows to have run on its device
 
 
 @dataclass(eq=False)

@@ -15,6 +15,7 @@ from onnx_parity.core.plugins import is_reference, resolve
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines import targets
 from onnx_parity.engines.declared_support import declared_unsupported
+from onnx_parity.engines.placement import Placement
 
 Feeds = Mapping[str, Any]
 Run = Callable[[Feeds], Mapping[str, object]]
@@ -46,7 +47,7 @@ class Session:
 
     run: Run
     device: str = "cpu"
-    device_nodes: int | None = None  # on a device: how many nodes are shown to be placed on it
+    placement: Placement | None = None  # with an execution provider, if the session can tell
     takes_one_row: bool = False  # the first axis of its inputs is fixed at one
     exchange: Exchange = field(default_factory=Exchange)
 
@@ -69,12 +70,6 @@ class Session:
             else np.concatenate([np.atleast_1d(answer[name]) for answer in answers])
             for name, first in answers[0].items()
         }
-
-    @property
-    def placed(self) -> int | None:
-        """How many nodes or dispatches of the last call ran on the device, if known."""
-        work = self.exchange.device_work
-        return self.device_nodes if work is None else work
 
 
 def _is_maps(value: Any) -> bool:

@@ -13,6 +13,7 @@ from onnx_parity.core.graphs import all_nodes, attributes_of, constants_of
 from onnx_parity.engines.session import Feeds
 from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.graph_trees import TREE_OPERATORS, trees_of
+from onnx_parity.inputs.lowered_trees import lowered_trees, table_read_by
 from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
 
 CATEGORY_KEYS = ("cats_strings", "keys_strings", "cats_int64s", "keys_int64s", "keys_floats")
@@ -37,7 +38,10 @@ _LARGEST_CONSTANT = 10_000
 def has_structure(model: onnx.ModelProto, has_columns: bool) -> bool:
     """Tell whether it is a classical model, or compares the values of a table with constants."""
     read = ("TfIdfVectorizer", *(_COMPARISONS if has_columns else ()))
-    return any(node.domain == "ai.onnx.ml" or node.op_type in read for node in model.graph.node)
+    return any(
+        node.domain == "ai.onnx.ml" or node.op_type in read or table_read_by(node)
+        for node in model.graph.node
+    )
 
 
 def structure_of(
@@ -46,11 +50,15 @@ def structure_of(
     """`view_of` gives the view of a value in the graph, and `rows` are some that it takes."""
     found, view_of = Structure(), functools.cache(view_of)
     constants = constants_of(model, _LARGEST_CONSTANT)
-    deciders = (node for node in model.graph.node if node.op_type.endswith(_DECIDERS))
+    deciders = (n for n in model.graph.node if n.op_type.endswith(_DECIDERS) or table_read_by(n))
     predicted = subgraphs.varying(model, (name for node in deciders for name in node.output))
+    walked: set[str] = set()
+    for source, trees, values in lowered_trees(model):
+        found.splits += [Splits.of_tree(view_of(source), tree) for tree in trees]
+        walked.update(values)
     for node in model.graph.node:
         varying = [name for name in node.input if name not in constants]
-        if len(varying) != 1:
+        if len(varying) != 1 or walked.intersection(node.output):
             continue
         with contextlib.suppress(Exception):  # an invalid node, or a part that cannot run alone
             if node.op_type in TREE_OPERATORS:

@@ -89,7 +89,7 @@ class Walk:
         left, right = first + ~nan_left, first + nan_left
         features, sets = self.features[columns].astype(np.int64), {}
         for node in np.flatnonzero(self.offsets[own]) if self.offsets is not None else ():
-            features[node], nan_left[node], sets[int(node)] = self._set_at(start + node)
+            features[node], nan_left[node], sets[int(node)] = self._set_at(start + int(node))
         can_step = ~np.isnan(tested)
         if (can_step[list(sets)] | is_leaf[list(sets)]).any() or can_step[is_leaf].any():
             raise ValueError("a slot has a test that it should not have")

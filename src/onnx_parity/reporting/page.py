@@ -56,7 +56,7 @@ def _data(report: Report, trend: Sequence[Mapping[str, Any]], command: str) -> d
             check.cause,
             check.change,
             check.message,
-            check.device if check.device_nodes else None,
+            check.device if check.ran_on_device else None,
         )
         error = check.max_abs_error and float(f"{check.max_abs_error:.3g}")
         rows.append([*(texts.setdefault(word, len(texts)) for word in words), error])

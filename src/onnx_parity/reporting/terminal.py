@@ -122,12 +122,12 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
         )
     for problem in report.problems:
         yield "problem", problem, []
-    on_device = [c for c in report.checks if c.device_nodes and c.rows is not None]
+    on_device = [c for c in report.checks if c.ran_on_device]
     if on_device:
         places = [f"{check.target} on {check.device}" for check in on_device]
         yield (
             "device",
-            f"{_counted(len(places), 'check')} had nodes on a device",
+            f"{_counted(len(places), 'check')} computed on a device",
             _commonest(places),
         )
     if support := report.support:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -77,9 +77,13 @@ def absent_targets(
     }
 
 
-def device_lock(pool: str) -> contextlib.AbstractContextManager[object]:
-    """Return a lock that allows one shard per device, across a user's workers and runs."""
-    if pool == CPU_POOL:
-        return contextlib.nullcontext()
-    device = quote(os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0], safe="")
-    return FileLock(Path(tempfile.gettempdir(), f"onnx-parity-{os.getuid()}-device-{device}.lock"))
+@contextlib.contextmanager
+def device_locks(worker: Worker, targets: Iterable[TargetSpec]) -> Iterator[None]:
+    """Allow one shard per device, across a user's workers and runs."""
+    ids = {spec.device_id for spec in targets if spec.work_pool != CPU_POOL}
+    keys = {worker.call(jobs.trial.device_key, n, step_seconds=_START_SECONDS) for n in ids}
+    with contextlib.ExitStack() as stack:
+        for key in sorted(keys):
+            name = f"onnx-parity-{os.getuid()}-device-{quote(key, safe='')}.lock"
+            stack.enter_context(FileLock(Path(tempfile.gettempdir(), name)))
+        yield

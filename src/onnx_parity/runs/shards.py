@@ -24,7 +24,7 @@ from onnx_parity.engines.processes.child import notify
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.engines.processes.worker import StoppedError, Worker
 from onnx_parity.runs import case_jobs, machine
-from onnx_parity.runs.devices import absent_targets, device_lock
+from onnx_parity.runs.devices import absent_targets, device_locks
 from onnx_parity.runs.explaining import Explainer
 from onnx_parity.runs.plan import Plan, load_plan
 from onnx_parity.runs.sharding import Shard
@@ -59,9 +59,12 @@ def do_shard(run_id: str, name: str) -> None:
     store, plan = Store(), load_plan(run_id)
     shard = plan.shards[name]
     work = _Work(store, plan, shard)
-    with POOL, device_lock(shard.pool):
+    with POOL:
         try:
-            with borrowed(work.suite.requirements, work.suite.prereleases) as worker:
+            with (
+                borrowed(work.suite.requirements, work.suite.prereleases) as worker,
+                device_locks(worker, plan.targets(shard).values()),
+            ):
                 results = dict(work.results(worker))
         except InstallError as error:
             results = {

@@ -1,6 +1,6 @@
 """Finds suite settings that had no effect. Each is reported as a problem, which blocks a pass."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from onnx_parity.core.errors import unknown_name
 from onnx_parity.core.results import globs
@@ -20,7 +20,19 @@ def unused_tools(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
         f"{name} compared nothing. Choose cases that it takes, or see why it did not take these."
         for stage, name in tools
         if (stage, name) not in used
-    )
+    ) + tuple(_idle_devices(suite, checks))
+
+
+def _idle_devices(suite: Suite, checks: Sequence[Check]) -> Iterator[str]:
+    """A required GPU must compute something. One that did not start has a `missing` check."""
+    busy = {check.target for check in checks if check.ran_on_device or check.status == "missing"}
+    for pattern in suite.required:
+        names = [name for name in suite.targets if globs.matches(pattern, name)]
+        if names and all(suite.targets[name].provider and name not in busy for name in names):
+            yield (
+                f"{' or '.join(names)} is required, but no model did its main computation there. "
+                "Check a file from `onnx-parity export --portable`, or the lowered/* cases."
+            )
 
 
 def unmatched_tolerances(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:

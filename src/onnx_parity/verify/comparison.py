@@ -25,6 +25,7 @@ from onnx_parity.engines.runner import Result, Runner
 from onnx_parity.verify.causes.evidence import Evidence
 from onnx_parity.verify.causes.rounding import Rounding
 from onnx_parity.verify.conclusion import conclude, with_flip_limit
+from onnx_parity.verify.device_work import DeviceWork, device_work
 from onnx_parity.verify.merging import merged
 from onnx_parity.verify.tolerances import Strictness, measure_tolerance
 from onnx_parity.verify.variation import Variation
@@ -61,16 +62,12 @@ class Comparison:
         for number, side in enumerate((self.reference, self.candidate)):
             if failure := side.load(f"{self.link.name('model')} {number}"):
                 return self._failed(side, "load", failure, None)
-            if (
-                isinstance(side, OnnxRunner)
-                and side.spec.provider
-                and not side.session.device_nodes
-            ):
-                nodes = side.session.device_nodes
-                proof = "No node ran" if nodes == 0 else "No node could be shown to run"
-                message = f"{proof} on the device of {side.target or side.label}."
-                return self.link.whole("skipped", message, device=side.device, device_nodes=nodes)
+            if (work := self._device_work(side)) and work.is_none:
+                return self.link.whole("skipped", str(work.objection), **work.figures)
         return None
+
+    def _device_work(self, side: Runner) -> DeviceWork | None:
+        return device_work(side, is_operator_case=self.is_specified)
 
     def check(self, batch: Batch) -> Check:
         return self.check_all([batch])
@@ -134,11 +131,15 @@ class Comparison:
             "device": self.candidate.device,
             "device_nodes": ours.device_nodes,
         }
+        objection = None
+        for work in filter(None, map(self._device_work, (self.reference, self.candidate))):
+            if objection is None:
+                figures, objection = figures | work.figures, work.objection
         if 0 in (theirs.device_nodes, ours.device_nodes):  # a program that shows no device work
             figures = {"device": "cpu", "device_nodes": 0}
-            if check.status in ("pass", "warn"):
-                message = f"The output of {self.link.target} shows no work on its device."
-                return self.link.check(batch.name, "skipped", message, **figures)
+            objection = f"The output of {self.link.target} shows no work on its device."
+        if objection and check.status in ("pass", "warn"):
+            return self.link.check(batch.name, "skipped", objection, **figures)
         if self._is_timed(batch) and check.has_compared:
             figures |= {"seconds": ours.seconds, "load_seconds": self.candidate.load_seconds}
             figures["oracle_seconds"] = theirs.seconds if self.reference.is_source else None

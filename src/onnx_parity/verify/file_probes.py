@@ -6,6 +6,7 @@ from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.graph_structure import FeedTable, structure_of
+from onnx_parity.inputs.lowered_trees import table_read_by
 from onnx_parity.inputs.probes.context import ProbeContext
 from onnx_parity.verify.comparison import Comparison
 from onnx_parity.verify.probing import PROBE_SAMPLE, Probing
@@ -36,8 +37,9 @@ def probing_of(comparison: Comparison, reference: OnnxRunner, real: Batch) -> Pr
 
 def probe_names(comparison: Comparison, reference: OnnxRunner) -> list[str]:
     """Without an operator that defines it, engines may rightly differ on NaN."""
-    operators = {
-        n.op_type for side in (reference, comparison.candidate) for n in side.model.graph.node
-    }
-    defines_nan = any(name == "Imputer" or name.startswith("TreeEnsemble") for name in operators)
+    defines_nan = any(
+        node.op_type == "Imputer" or node.op_type.startswith("TreeEnsemble") or table_read_by(node)
+        for side in (reference, comparison.candidate)
+        for node in side.model.graph.node
+    )
     return [name for name in comparison.suite.probes if defines_nan or name != "missing-values"]

@@ -76,6 +76,7 @@ class Check:
     flipped_rows: int | None = None
     coverage: Coverage | None = None
     basis: dict[str, Any] | None = None
+    placement: dict[str, Any] | None = None
     # Timings are ignored when two checks are compared.
     seconds: float | None = field(default=None, compare=False)
     load_seconds: float | None = field(default=None, compare=False)
@@ -92,6 +93,12 @@ class Check:
     def has_compared(self) -> bool:
         """Whether values were compared. False for known errors, skips and graph assertions."""
         return self.differing_rows is not None
+
+    @property
+    def ran_on_device(self) -> bool:
+        """Whether values were compared whose main computation ran on a device."""
+        is_main = self.placement is None or self.placement["main"] == "device"
+        return bool(self.device_nodes) and self.rows is not None and is_main
 
     @property
     def link(self) -> "Link":

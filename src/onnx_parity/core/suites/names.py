@@ -24,6 +24,7 @@ REWRITES = {
     "ort-optimized": "the model as onnxruntime's graph optimizations leave it",
     "ort-format": "onnxruntime's own .ort format",
     "version-converter": "onnx's version converter, to the newest opset that onnxruntime loads",
+    "lowered": "`ai.onnx.ml` operators as standard ones, as `export --portable` writes them",
     "onnxslim": "onnxslim's optimizer",
     "onnxscript": "onnxscript's optimizer",
 }

@@ -113,6 +113,11 @@ class TargetSpec(Command, Releases):
         return self.provider is not None or self.device_pattern is not None
 
     @property
+    def device_id(self) -> int:
+        given = self.provider_options.get("device_id", "")
+        return int(given) if given.isdecimal() else 0
+
+    @property
     def is_outside(self) -> bool:
         """Whether the engine is a user's own program or Python backend."""
         return bool(self.command or self.backend)

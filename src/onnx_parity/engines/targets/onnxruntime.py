@@ -1,5 +1,6 @@
 """onnxruntime."""
 
+import functools
 import re
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from onnx_parity.core.errors import describe
 from onnx_parity.core.files import Source
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines import ort_values, providers
-from onnx_parity.engines.session import Feeds, Session, UnsupportedError
+from onnx_parity.engines.session import Feeds, Session, UnavailableError, UnsupportedError
 
 _LEVELS = {
     "none": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
@@ -25,6 +26,8 @@ _UNSUPPORTED = re.compile(
     r"|Non per-tensor quantization is not supported|trainingMode is not supported"
     r"|Provider type for \w+ node with name '.*' is not set"  # no provider has a kernel for it
 )
+# The CUDA provider loads these on first use, and reports their absence as NOT_IMPLEMENTED.
+_NO_LIBRARY = re.compile(r"cu[A-Z]+ is unavailable.*")
 _FATAL_ONLY = 4  # errors reach the report as exceptions
 
 
@@ -33,6 +36,8 @@ def is_ort_format(source: Source) -> bool:
 
 
 def _raise_if_unsupported(error: Exception) -> None:
+    if absent := _NO_LIBRARY.search(str(error)):
+        raise UnavailableError(absent[0]) from error
     if isinstance(error, native.NotImplemented):
         raise UnsupportedError(describe(error)) from error
     if lacks := _UNSUPPORTED.search(str(error)):
@@ -60,14 +65,16 @@ def load(source: Source, spec: TargetSpec, keep_optimized: Path | None = None) -
     options.add_session_config_entry("session.load_model_format", model_format)
     options.log_severity_level = _FATAL_ONLY
     chosen = ["CPUExecutionProvider"] if spec.provider is None else providers.attach(options, spec)
+    create = functools.partial(
+        onnxruntime.InferenceSession,
+        source,
+        options,
+        providers=chosen,
+        enable_fallback=0,
+        disabled_optimizers=set(spec.disabled_optimizers),
+    )
     try:
-        session = onnxruntime.InferenceSession(
-            source,
-            options,
-            providers=chosen,
-            enable_fallback=0,
-            disabled_optimizers=set(spec.disabled_optimizers),
-        )
+        session = create() if spec.provider is None else providers.started(create, spec)
     except Exception as error:
         _raise_if_unsupported(error)
         raise
@@ -88,5 +95,5 @@ def load(source: Source, spec: TargetSpec, keep_optimized: Path | None = None) -
     if spec.provider is None:
         return Session(run, takes_one_row=one_row)
     return Session(
-        run, providers.device_of(spec), providers.nodes_placed(session, spec.provider), one_row
+        run, providers.device_of(spec), providers.placement_of(session, spec.provider), one_row
     )

@@ -20,7 +20,7 @@ def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, f
     values |= {
         "checks.total": len(checks),
         "checks.failing": sum(check.fails for check in checks),
-        "checks.on_device": sum(bool(c.device_nodes) and c.rows is not None for c in checks),
+        "checks.on_device": sum(check.ran_on_device for check in checks),
         "cases": len(cases),
         "seconds.build": round(sum(case.build_seconds for case in cases), 3),
         "seconds.run": round(sum(case.run_seconds for case in cases), 3),
@@ -42,9 +42,7 @@ def run_metrics(report: Report) -> dict[str, float]:
     """Return the metrics that only the parent run has."""
     assert report.run is not None
     changes = Counter(check.change for check in report.checks)
-    on_device = {
-        check.case for check in report.checks if check.device_nodes and check.rows is not None
-    }
+    on_device = {check.case for check in report.checks if check.ran_on_device}
     values: dict[str, float] = {f"changes.{change}": changes[change] for change in _CHANGES}
     values |= {
         "changes.lost": len(report.changes.lost) if report.changes else 0,

@@ -57,7 +57,7 @@ def night_of(report: Report) -> Night:
         report.counts,
         narrowed=run.narrowed or bool(run.patterns),
         complete=report.is_complete,
-        on_device=sum(bool(c.device_nodes) and c.rows is not None for c in checks),
+        on_device=sum(check.ran_on_device for check in checks),
         worst_error=max((c.max_scaled_error or 0 for c in checks if c.status == "pass"), default=0),
         versions=run.versions | of_targets,
         hardware=run.hardware | _workers(report),
@@ -72,7 +72,7 @@ def night_of(report: Report) -> Night:
 def _workers(report: Report) -> dict[str, str]:
     assert report.run is not None
     processors = {worker["hardware"]["cpu"] for worker in report.run.workers}
-    devices = {check.device for check in report.checks if check.device and check.device_nodes}
+    devices = {check.device for check in report.checks if check.device and check.ran_on_device}
     found = {"workers' processors": processors - {report.run.hardware["cpu"]}, "devices": devices}
     return {part: ", ".join(sorted(names)) for part, names in found.items() if names}
 

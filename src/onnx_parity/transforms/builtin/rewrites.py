@@ -10,6 +10,7 @@ from onnx_parity.core.plugins import extra
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.targets import onnxruntime as ort
 from onnx_parity.transforms.builtin import NothingToDoError, register
+from onnx_parity.transforms.lowering.model import can_lower, lowered
 
 ORT_FILE = "model.ort"
 # The last level makes layouts for one processor, and onnxruntime warns against saving those.
@@ -43,6 +44,13 @@ def _version_converter(source: Path, target: Path) -> None:
     if not any(not entry.domain and entry.version < newest for entry in model.opset_import):
         raise NothingToDoError(f"the model has no standard opset older than {newest}")
     onnx.save(onnx.version_converter.convert_version(model, newest), target)
+
+
+@register("lowered")
+def _lowered(source: Path, target: Path) -> None:
+    if not can_lower(model := onnx.load(source)):
+        raise NothingToDoError("the model has no ai.onnx.ml operator that computes")
+    onnx.save(lowered(model), target)
 
 
 @register("onnxslim")

@@ -62,7 +62,7 @@ def _kernel(operator: Operator, count: int) -> Value:
     """Return the kernel of each row with each support vector."""
     x, name = operator.rows(FLOAT), operator.setting("kernel_type", "LINEAR")
     vectors = operator.array("support_vectors").reshape(count, -1).astype(np.float64)
-    gamma, constant, degree = np.r_[operator.array("kernel_params"), 0, 0, 0][:3].tolist()
+    gamma, constant, degree = map(float, np.r_[operator.array("kernel_params"), 0, 0, 0][:3])
     if name == "RBF":
         return (_squared_distances(x, vectors, gamma) * -gamma).op("Exp")
     products = x @ vectors.T

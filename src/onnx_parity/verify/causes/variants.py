@@ -11,6 +11,7 @@ from onnx import TensorProto, inliner, numpy_helper
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.graphs import all_graphs, all_nodes, all_tensors, copy_of, repack
+from onnx_parity.inputs.lowered_trees import table_read_by
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE)
 _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
@@ -79,7 +80,12 @@ def jittered(values: Array, rng: np.random.Generator) -> Array:
 
 
 def _weights(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    compared = {name for n in all_nodes(model) if n.op_type in _COMPARISONS for name in n.input}
+    compared = {
+        name
+        for node in all_nodes(model)
+        if node.op_type in _COMPARISONS or table_read_by(node) not in (None, "values")
+        for name in node.input
+    }
     for name, tensor in all_tensors(model):
         if tensor.data_type in _FLOATS and name not in compared and name not in _SELECTING:
             yield tensor
