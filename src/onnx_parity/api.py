@@ -24,6 +24,7 @@ from onnx_parity.reporting.terminal import as_text
 from onnx_parity.runs.adhoc import as_report, complete
 from onnx_parity.runs.exporting import check_destination, with_file_written
 from onnx_parity.runs.pairs import compare_all, pairs_of
+from onnx_parity.verify.messages import Form
 
 if TYPE_CHECKING:
     import onnx
@@ -55,23 +56,29 @@ def check(
     Without `model` the estimator is converted here, by the converters that this process has.
     """
     given = None if model is None else _source(model)
-    return _examined(_suite("check", settings), estimator, X, given)[0]
+    return _examined(_suite("check", settings), estimator, X, given, "stock")[0]
 
 
 def export(
-    estimator: Any, X: Any, path: str | os.PathLike[str], **settings: Unpack[Settings]
+    estimator: Any,
+    X: Any,
+    path: str | os.PathLike[str],
+    portable: bool = False,
+    **settings: Unpack[Settings],
 ) -> Report:
     """Convert a fitted estimator with repairs, check the file as `check` does, and write it.
 
     `path` is written only if the verdict is `pass`. Otherwise an older file there stays as it is.
+    A `portable` file computes with standard operators only, so that GPUs and other engines run it.
     """
     suite = _suite("export", settings)
     check_destination(Path(path))
-    return with_file_written(*_examined(suite, estimator, X, None), Path(path))
+    found = _examined(suite, estimator, X, None, "portable" if portable else "repaired")
+    return with_file_written(*found, Path(path))
 
 
 def _examined(
-    suite: Suite, estimator: Any, X: Any, given: bytes | Path | None
+    suite: Suite, estimator: Any, X: Any, given: bytes | Path | None, form: Form
 ) -> tuple[Report, bytes | None]:
     import cloudpickle
 
@@ -80,13 +87,13 @@ def _examined(
     from onnx_parity.verify import own_model
     from onnx_parity.verify.converting import convert
 
-    case, is_export = case_id(type(estimator).__name__), suite.name == "export"
+    case = case_id(type(estimator).__name__)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         source = source_of(estimator)
         sample = first_rows(source, X)
-        model = convert(case, source, sample, with_repairs=is_export) if given is None else given
-        arguments = (suite, case, estimator, X, model, is_export)
+        model = convert(case, source, sample, form) if given is None else given
+        arguments = (suite, case, estimator, X, model, form)
         with _worker() as worker:
             examined = pickled = None
             with contextlib.suppress(Exception):

@@ -34,10 +34,10 @@ def reproduce(folder, *arguments):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-def failures(estimator, rows, model, options=None, probes="*"):
+def failures(estimator, rows, model, probes="*"):
     suite = adhoc_suite("check", skip_probes=[] if probes == "*" else ["*"])
     examined = examine_objects(
-        suite, "models/m", estimator, rows, model.SerializeToString(), options
+        suite, "models/m", estimator, rows, model.SerializeToString(), "stock"
     )
     return {check.inputs: check for check in examined.checks if check.fails}
 
@@ -158,7 +158,7 @@ FAILING = [fault for fault, status, *_ in real_faults.FAULTS if status == "fail"
 @pytest.mark.parametrize("fault", FAILING)
 def test_a_real_fault_reproduces_without_this_package(fault):
     estimator, rows, options = fault(real_faults.World(0))
-    *_, check = failures(estimator, rows, export(estimator, rows, "m", options), options).values()
+    *_, check = failures(estimator, rows, export(estimator, rows, "m", options)).values()
     for name, data in check.explanation["files"].items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_bytes(data)

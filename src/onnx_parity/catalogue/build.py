@@ -104,7 +104,9 @@ def explain_case(
     """Explain failures of the `export` stage. The estimator is trained again for that."""
     case = catalogue(tuple(suite.catalogues), suite.folder)[checks[0].case]
     if packed is None and (
-        checks[0].action != "convert" or case.convert is with_repairs or case.family in MODULES
+        checks[0].action != "convert"
+        or case.convert is with_repairs
+        or case.family in (*MODULES, "lowered")
     ):
         return list(checks)
     with guarded("train"):

@@ -58,6 +58,12 @@ class Case:
     lacks_extra: str | None = None  # the one that has to be installed for it
     fresh_rows: Callable[[int], Any] | None = None  # by seed, for a second, plain comparison
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is the stock export with the usual options and opset."""
+        is_usual = not any(self.options.values()) and self.opset == DEFAULT_OPSET
+        return is_usual and not (self.convert or self.black_op)
+
     def train(self, seed: int) -> tuple[Any, Any]:
         """Return the fitted estimator and its held-out rows."""
         data = load(self.data, self.dtype, seed)

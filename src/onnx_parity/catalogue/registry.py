@@ -9,6 +9,7 @@ from onnx_parity.catalogue import (
     estimators,
     examples,
     kernels,
+    lowered,
     pipelines,
     repaired,
 )
@@ -21,7 +22,8 @@ _STOCK = (bundled.cases, estimators.cases, compositions.cases, kernels.cases, ex
 
 def _builtin() -> list[Case]:
     stock = [case for source in _STOCK for case in source()]
-    return [*stock, *repaired.cases(stock), *pipelines.cases(), *boosters.cases()]
+    found = [*stock, *repaired.cases(stock), *pipelines.cases(), *boosters.cases()]
+    return [*found, *lowered.cases(found)]
 
 
 @functools.cache

@@ -7,7 +7,6 @@ from dataclasses import replace
 from onnx_parity.catalogue.case import Case, with_repairs
 from onnx_parity.core.results import globs
 from onnx_parity.core.suites.loading import builtin_expectations
-from onnx_parity.frameworks.sklearn.conversion import DEFAULT_OPSET
 from onnx_parity.frameworks.sklearn.repairs.registry import repair_names
 
 # Faults whose repair covers only some of their cases, and the cases that `export` refuses.
@@ -32,10 +31,8 @@ def cases_of(fault: str, stock: Iterable[Case]) -> Iterator[Case]:
     patterns = {glob.partition(":")[0] for s in expectation.symptom for glob in s.checks}
     any_pattern = re.compile("|".join(globs.compiled(pattern).pattern for pattern in patterns))
     for case in stock:
-        is_plain = not any(case.options.values()) and case.opset == DEFAULT_OPSET
         if (
-            is_plain
-            and not (case.convert or case.black_op)
+            case.is_plain
             and any_pattern.fullmatch(case.id)
             and not globs.matches(REFUSED.get(fault, ""), case.id)
         ):

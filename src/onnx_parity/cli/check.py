@@ -22,6 +22,7 @@ from onnx_parity.runs.plan import new_run_id, run_info
 from onnx_parity.runs.publishing import publish_run
 from onnx_parity.runs.store import Store, digest
 from onnx_parity.runs.workers import started_for
+from onnx_parity.verify.messages import Form
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -32,6 +33,7 @@ def execute(arguments: argparse.Namespace) -> int:
 def checked(arguments: argparse.Namespace) -> tuple[Report, bytes | None]:
     """Return the report and, for `export`, the file that it is about."""
     is_export = arguments.command == "export"
+    form: Form = "stock" if not is_export else "portable" if arguments.portable else "repaired"
     suite, started = suite_of(arguments), time.time()
     entry = OwnModel(
         name=Path(arguments.model.removeprefix("models:/").partition("@")[0]).stem or "model",
@@ -53,7 +55,7 @@ def checked(arguments: argparse.Namespace) -> tuple[Report, bytes | None]:
             suite,
             entry,
             str(Path.cwd()),
-            is_export,
+            form,
             step_seconds=suite.timeout,
         )
         checks = complete(worker, suite, examined.checks, examined.bundle)

@@ -4,10 +4,27 @@ import argparse
 from pathlib import Path
 
 from onnx_parity.cli.check import checked
+from onnx_parity.cli.options import reading, suite_of
 from onnx_parity.cli.output import finish, replaces_old_reports
-from onnx_parity.cli.report_files import requested_files
+from onnx_parity.cli.report_files import keep_in, requested_files
+from onnx_parity.core.errors import UsageError
+from onnx_parity.core.results.check import BASELINE, Check
 from onnx_parity.core.results.report import Report
+from onnx_parity.core.settings import home_path
+from onnx_parity.runs import jobs
+from onnx_parity.runs.adhoc import as_report
 from onnx_parity.runs.exporting import check_destination, with_file_written
+from onnx_parity.runs.pairs import compare_all, pairs_of
+from onnx_parity.runs.workers import started
+
+_FOR_FITTED_MODELS = {
+    "--plugin": "plugins",
+    "--trust": "trust",
+    "--with": "requirements",
+    "--reserializer": "reserializers",
+    "--log": "log",
+    "--dump": "dump",
+}
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -23,4 +40,31 @@ def execute(arguments: argparse.Namespace) -> int:
 
 @replaces_old_reports
 def _report(arguments: argparse.Namespace) -> Report:
+    if arguments.model.lower().endswith(".onnx"):
+        return with_file_written(*_lowered(arguments), Path(arguments.output))
+    if arguments.data is None:
+        raise UsageError("--data is required. Give rows like those that the model was fitted on.")
     return with_file_written(*checked(arguments), Path(arguments.output))
+
+
+def _lowered(arguments: argparse.Namespace) -> tuple[Report, bytes]:
+    """Compare the original on the baseline with its lowered form, there and on each target."""
+    if not arguments.portable:
+        raise UsageError(
+            f"{arguments.model} is an ONNX file. Add --portable to lower it, "
+            "or give the fitted model, which repairs need."
+        )
+    for flag, key in _FOR_FITTED_MODELS.items():
+        if getattr(arguments, key):
+            raise UsageError(f"{flag} is for a fitted model, not for an ONNX file. Leave it out.")
+    suite, original = suite_of(arguments), Path(arguments.model)
+    data = Path(arguments.data) if arguments.data else None
+    with started(suite.requirements, suite.prereleases) as worker:
+        file, notes = worker.call(jobs.portable.lower_file, original, step_seconds=suite.timeout)
+        checks: list[Check] = []
+        for target in dict.fromkeys([BASELINE, *suite.targets]):
+            pairs = pairs_of(original, file, [BASELINE, target])
+            found, more = compare_all(worker, suite, pairs, data, {}, reading(arguments))
+            checks, notes = checks + found, notes + more
+    notes = [f"A is {original}, and B is its lowered form.", *dict.fromkeys(notes)]
+    return as_report(suite, checks, notes, keep_in(home_path() / "reproductions")), file

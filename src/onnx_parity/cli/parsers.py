@@ -40,6 +40,10 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
         "load and convert the model with this release",
         {"dest": "requirements", **_MANY},
     ),
+    "--portable": (
+        "use only standard operators, for GPUs and other engines; MODEL may be an .onnx file",
+        _SWITCH,
+    ),
     "--trust": ("load a pickle from MLflow or S3, which runs its code", _SWITCH),
     "--skip-probe GLOB": ("leave these probes out", {"dest": "skip_probes", **_MANY}),
     "--atol X": ("the absolute tolerance", {"type": float}),
@@ -92,7 +96,7 @@ _COMMANDS = {
     ),
     "export": (
         "Convert your estimator with repairs, check the file, and write it if it passes.",
-        f"model -o {_READING} --plugin --trust --with --reserializer {_JUDGING} --log",
+        f"model -o --portable {_READING} --plugin --trust --with --reserializer {_JUDGING} --log",
     ),
     "compare": ("Compare two ONNX models, or two folders.", f"a b {_READING} --shape {_JUDGING}"),
     "explain": (
@@ -150,7 +154,7 @@ def parsers() -> tuple[_Parser, dict[str, _Parser]]:
             if more.get("action") != "store_true":
                 more = {"metavar": spellings[flag].split()[-1].upper(), **more}
             repeatable = " (repeatable)" if more.get("action") == "append" else ""
-            needs_data = flag == "--data" and name in ("check", "export")
+            needs_data = flag == "--data" and name == "check"
             required: Any = {"required": True} if needs_data else {}
             names = [flag, "--output"] if flag == "-o" else [flag]
             command.add_argument(*names, help=text + repeatable, **more, **required)

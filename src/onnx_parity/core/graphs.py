@@ -113,3 +113,13 @@ def constants_of(model: onnx.ModelProto, most_elements: int) -> dict[str, onnx.T
     return {
         n: t for n, t in found.items() if not t.external_data and np.prod(t.dims) <= most_elements
     }
+
+
+def element_types(model: onnx.ModelProto) -> dict[str, int]:
+    """Return the element type of each tensor for which ONNX can infer one."""
+    types: dict[str, int] = {}
+    for graph in all_graphs(onnx.shape_inference.infer_shapes(model)):
+        values = (*graph.input, *graph.value_info, *graph.output)
+        types |= {value.name: value.type.tensor_type.elem_type for value in values}
+        types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
+    return types

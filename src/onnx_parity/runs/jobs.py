@@ -14,6 +14,7 @@ __all__ = [
     "operators",
     "own_model",
     "pair",
+    "portable",
     "stages",
     "transforms",
     "trial",
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from onnx_parity.catalogue.operators import build as operators
     from onnx_parity.engines import trial
     from onnx_parity.transforms import transform as transforms
-    from onnx_parity.verify import dump, inspection, own_model, pair, stages
+    from onnx_parity.verify import dump, inspection, own_model, pair, portable, stages
 else:
     catalogue = _NotImported("catalogue.build")
     operators = _NotImported("catalogue.operators.build")
@@ -43,4 +44,5 @@ else:
     inspection = _NotImported("verify.inspection")
     own_model = _NotImported("verify.own_model")
     pair = _NotImported("verify.pair")
+    portable = _NotImported("verify.portable")
     stages = _NotImported("verify.stages")

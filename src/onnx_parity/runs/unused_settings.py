@@ -13,6 +13,9 @@ def unused_tools(suite: Suite, checks: Sequence[Check]) -> tuple[str, ...]:
     """Report each user's tool that compared nothing, so other checks cannot pass in its place."""
     builtin = (RESERIALIZERS | REWRITES).keys() - suite.known_reserializers.keys()
     tools = [("runtime", name) for name, spec in suite.targets.items() if spec.is_outside]
+    if suite.name in ("check", "export"):  # one model, so a target that skips it shows nothing
+        named = (n for n in suite.required if n in suite.targets and not suite.targets[n].provider)
+        tools += [("runtime", name) for name in named if ("runtime", name) not in tools]
     tools += [("reserialize", name) for name in suite.reserializers if name not in builtin]
     effective = (c for c in checks if c.has_compared or c.fails or c.status == "missing")
     used = {(check.stage, check.reserializer or check.target) for check in effective}

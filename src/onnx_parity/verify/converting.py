@@ -12,8 +12,13 @@ from onnx_parity.core.results.failure import Failure
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.frameworks.base import Framework, RefusedError
 from onnx_parity.frameworks.rows import first_rows
+from onnx_parity.transforms.lowering.model import lowered
+from onnx_parity.transforms.lowering.narrowing import narrowed
+from onnx_parity.transforms.lowering.operator import CannotLowerError
 from onnx_parity.verify.advice import with_advice
 from onnx_parity.verify.diagnosis.exports import explain_conversion
+from onnx_parity.verify.messages import Form
+from onnx_parity.verify.portable import limits_of
 
 
 @dataclass(frozen=True)
@@ -21,29 +26,46 @@ class Converted:
     model: onnx.ModelProto
     options: dict[str, Any] | None = None  # that made it, where they are known
     repairs: list[str] | None = None  # None unless `export` made it
-    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    fallback: "Converted | None" = None  # to check instead, if this one does not pass
 
 
-def convert(case: str, source: Framework, rows: Any, *, with_repairs: bool) -> Converted | Check:
+def convert(case: str, source: Framework, rows: Any, form: Form) -> Converted | Check:
     """Return the file, or the check that says why there is none."""
     try:
         with guarded("convert"):
-            if not with_repairs:
+            if form == "stock":
                 return Converted(*source.convert(rows, case))
             repaired = source.repair(rows)
-            return Converted(repaired.model(), {}, repaired.repairs, repaired.warnings)
+            notes = [f"Warning: {text}" for text in repaired.warnings]
+            exact = Converted(repaired.model(), {}, repaired.repairs, notes)
+            return _portable(exact) if form == "portable" else exact
     except RefusedError as error:
         return refusal(case, error)
+    except CannotLowerError as error:
+        reason = f"it has no portable file, since {error}. Leave --portable out."
+        return _not_converted(case, Failure("unsupported", reason, type(error).__name__))
     except Exception as error:
         check = _not_converted(case, Failure.of(error))
         check = replace(check, message=source.conversion_advice(check.message, error))
-        if with_repairs:
+        if form != "stock":
             return check
         if not isinstance(error, NativeFaultError):
             check = explain_conversion(
                 check, source, rows, lambda step, given: step.convert(first_rows(step, given), case)
             )
         return with_advice([check], source, ["f32"])[0]
+
+
+def _portable(exact: Converted) -> Converted:
+    def with_model(model: onnx.ModelProto, *notes: str) -> Converted:
+        return replace(exact, model=model, notes=[*exact.notes, *notes, *limits_of(model)])
+
+    if (narrow := narrowed(exact.model)) is None:
+        return with_model(lowered(exact.model))
+    first = with_model(lowered(narrow), "The main arithmetic is in float32, for every device.")
+    wide = with_model(lowered(exact.model), "In float32 the file did not match the model.")
+    return replace(first, fallback=wide)
 
 
 def _not_converted(case: str, failure: Failure) -> Check:

@@ -28,8 +28,8 @@ def device_work(side: Runner, *, is_operator_case: bool) -> DeviceWork | None:
         return None
     where, everything = f"the device of {side.target or side.label}", side.session.placement
     if everything is None:
-        figures = {"device": side.device, "device_nodes": None}
-        return DeviceWork(figures, f"No node could be shown to run on {where}.")
+        unknown = {"device": side.device, "device_nodes": None}
+        return DeviceWork(unknown, f"No node could be shown to run on {where}.")
     placed = everything.computing()
     if is_operator_case and not (placed.device or placed.cpu):  # it is about a cast or the like
         placed = everything

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from onnx_parity.core.files import Source
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.inputs.readers.layout import ReadOptions
+
+# The file that a model is converted to: for `check`, for `export`, or for `export --portable`.
+Form = Literal["stock", "repaired", "portable"]
 
 
 @dataclass(frozen=True)

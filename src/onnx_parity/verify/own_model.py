@@ -6,7 +6,7 @@ import pickle
 import shlex
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.results.coverage import outputs_line
 from onnx_parity.core.storage.bundle import pack
 from onnx_parity.core.suites.schema import OwnModel, Suite
-from onnx_parity.engines.processes.child import guarded
+from onnx_parity.engines.processes.child import guarded, steps_of
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.binding import guess_binding
 from onnx_parity.frameworks.boosting.libraries import MODULES
@@ -38,7 +38,7 @@ from onnx_parity.verify.advice import with_advice
 from onnx_parity.verify.converting import Converted, convert, with_export_command
 from onnx_parity.verify.diagnosis.exports import explain_export
 from onnx_parity.verify.export import Export, on_baseline
-from onnx_parity.verify.messages import Outcome
+from onnx_parity.verify.messages import Form, Outcome
 
 _FROM_PYTHON = (
     'onnx_parity.export(estimator, X, "model.onnx"), '
@@ -50,21 +50,28 @@ def _examine(
     suite: Suite,
     case: str,
     source: Framework,
-    pieces: Iterable[Any],
+    read: Callable[[], Iterable[Any]],
     converted: Converted | Check | None,
-    command: str | None,
+    form: Form,
+    command: str,
     titles: Sequence[str] = (),
 ) -> Outcome:
-    """`command` is the `export` command to recommend. None means that this is that command."""
-    batches = in_batches(source, pieces)
+    """`command` is the `export` command to recommend for a stock file."""
+    batches = in_batches(source, read())
     rows = next(batches)
     sample = first_rows(source, rows)
-    converted = converted or convert(case, source, sample, with_repairs=command is None)
+    converted = converted or convert(case, source, sample, form)
     if isinstance(converted, Check):
         outcome = Outcome([converted])
     else:
         outcome = _checked(suite, case, source, itertools.chain([rows], batches), converted, titles)
-    if command is None:
+        if converted.fallback and any(
+            check.fails_if(suite.strict) or check.status == "missing" for check in outcome.checks
+        ):
+            with steps_of("fallback"):
+                batches = in_batches(source, read())
+                outcome = _checked(suite, case, source, batches, converted.fallback, titles)
+    if form != "stock":
         return outcome
     return replace(outcome, checks=with_export_command(outcome.checks, source, sample, command))
 
@@ -100,7 +107,7 @@ def _checked(
         )
     packed = pack(with_rewritten(bundle, suite))
     if converted.repairs is not None:  # the known faults are those of stock exports
-        notes += [f"Warning: {warning}" for warning in converted.warnings]
+        notes += converted.notes
         return Outcome(
             with_advice(checks, None, []), packed, notes, converted.repairs, bundle.model
         )
@@ -117,12 +124,10 @@ def examine_objects(
     estimator: Any,
     rows: Any,
     model: Converted | Check | Source,
-    is_export: bool,
+    form: Form,
 ) -> Outcome:
     given = model if isinstance(model, Converted | Check) else Converted(open_onnx(model).whole())
-    return _examine(
-        suite, case, source_of(estimator), [rows], given, None if is_export else _FROM_PYTHON
-    )
+    return _examine(suite, case, source_of(estimator), lambda: [rows], given, form, _FROM_PYTHON)
 
 
 def examine_pickled(search_path: list[str], pickled: bytes) -> Outcome | None:
@@ -136,7 +141,7 @@ def examine_pickled(search_path: list[str], pickled: bytes) -> Outcome | None:
         return examine_objects(*arguments)
 
 
-def examine_entry(suite: Suite, entry: OwnModel, base: str, is_export: bool = False) -> Outcome:
+def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock") -> Outcome:
     """`base` is the folder of the entry's paths and modules."""
     notes: list[str] = []
     reading = ReadOptions(entry.columns, entry.decimal, entry.encoding)
@@ -157,21 +162,23 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, is_export: bool = Fa
         model = None
         if entry.onnx is not None:
             model = open_onnx(fetch(entry.onnx, folder, scratch / "onnx", ["onnx"])).whole()
-        if entry.data is not None:
-            pieces = _read(
-                fetch(entry.data, folder, scratch / "data"), source, model, reading, notes
-            )
-        elif rows is None:
+        if entry.data is None and rows is None:
             raise UsageError(f"The model {entry.name} has no rows. Set its `data`.")
+        data = None if entry.data is None else fetch(entry.data, folder, scratch / "data")
+
+        def read() -> Iterable[Any]:
+            return [rows] if data is None else _read(data, source, model, reading, notes)
+
         probes = [
             p for p in suite.probes if not any(globs.matches(g, p) for g in entry.skip_probes)
         ]
         suite = suite.model_copy(update={"probes": probes})
-        given = pieces if entry.data else [rows]
         converted = None if model is None else Converted(model)
-        command = None if is_export else _export_command(entry, folder)
-        examined = _examine(suite, entry.case, source, given, converted, command, reading.titles)
-    return replace(examined, notes=notes + examined.notes)
+        command = _export_command(entry, folder)
+        examined = _examine(
+            suite, entry.case, source, read, converted, form, command, reading.titles
+        )
+    return replace(examined, notes=[*dict.fromkeys(notes), *examined.notes])
 
 
 def _versions() -> str:

@@ -42,6 +42,8 @@ def binarizer(operator: Operator) -> list[Value]:
 
 def normalizer(operator: Operator) -> list[Value]:
     x, norm = _floats(operator), operator.setting("norm", "MAX")
+    if norm not in ("MAX", "L1", "L2"):
+        raise operator.refusal(f"has the unknown norm {norm}")
     if norm == "MAX":  # of the values, not of their sizes
         size = x.reduced("ReduceMax")
     else:

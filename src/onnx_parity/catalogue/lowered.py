@@ -1,0 +1,58 @@
+"""The lowered form of each distinct model, made from its repaired file where it has one."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import onnx
+
+from onnx_parity.catalogue.case import Case, convert, with_repairs
+from onnx_parity.core.results import globs
+from onnx_parity.core.suites.loading import builtin_expectations
+from onnx_parity.transforms.lowering.model import lowered
+
+# Their files have no `ai.onnx.ml` operator on numbers.
+_NOTHING_TO_LOWER = (
+    "{*Mixture,*Vectorizer,FeatureHasher,FunctionTransformer,GaussianProcessRegressor,*KMeans,"
+    "{Gamma,Poisson,Tweedie,MLP}Regressor,GaussianRandomProjection,*PCA,TruncatedSVD,KNNImputer,"
+    "KNeighborsTransformer,KernelCenterer,LocalOutlierFactor,MinMaxScaler,NearestNeighbors,"
+    "NeighborhoodComponentsAnalysis,PLSRegression,QuadraticDiscriminantAnalysis,"
+    "QuantileTransformer,RadiusNeighbors*,SGDOneClassSVM}/*"
+)
+
+
+def _convert(first: Callable[..., onnx.ModelProto], *arguments: Any) -> onnx.ModelProto:
+    return lowered(first(*arguments))
+
+
+def _with_faulty_export() -> re.Pattern[str]:
+    checks = (glob for e in builtin_expectations() for s in e.symptom for glob in s.checks)
+    cases = {glob.partition(":")[0] for glob in checks if ":export:" in glob}
+    return re.compile("|".join(globs.compiled(glob).pattern for glob in cases))
+
+
+def forms_of(others: Sequence[Case]) -> dict[str, Case]:
+    """Return the case to lower for each model. Options, opsets and types make no new model."""
+    faulty = _with_faulty_export()
+    plain = (c for c in others if c.is_plain and c.estimator is not None)
+    forms = {c.id.partition("/")[2]: c for c in plain if not faulty.fullmatch(c.id)}
+    forms |= {c.id.removeprefix("repaired/"): c for c in others if c.convert is with_repairs}
+    return {
+        name: case
+        for name, case in forms.items()
+        if case.dtype == "float32" and not globs.matches(_NOTHING_TO_LOWER, name)
+    }
+
+
+def cases(others: Sequence[Case]) -> Iterator[Case]:
+    for name, case in forms_of(others).items():
+        yield replace(
+            case,
+            id=f"lowered/{name}",
+            family="lowered",
+            graph=None,
+            convert=functools.partial(_convert, case.convert or convert),
+            showcase=False,
+        )
