@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import time
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,7 +18,6 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 
 from onnx_parity.catalogue.case import Case, GraphRules, convert
-from onnx_parity.engines.session import Session
 from onnx_parity.engines.targets import onnxruntime as ort
 
 
@@ -132,8 +132,8 @@ def cases():
 
 def _engine(change):
     def load(source, spec):
-        run = ort.load(source, spec).run
-        return Session(lambda feeds: change(feeds, run(feeds)))
+        session = ort.load(source, spec)
+        return replace(session, run=lambda feeds: change(feeds, session.run(feeds)))
 
     return load
 
@@ -145,6 +145,7 @@ def _is_single(feeds):
 crashes_on_one_row = _engine(lambda feeds, outputs: segfault() if _is_single(feeds) else outputs)
 hangs_on_one_row = _engine(lambda feeds, outputs: hang() if _is_single(feeds) else outputs)
 scales_outputs = _engine(lambda _, outputs: {k: v * np.float32(1.001) for k, v in outputs.items()})
+shifts_outputs = _engine(lambda _, outputs: {k: v + 1 for k, v in outputs.items()})
 widens_outputs = _engine(lambda _, outputs: {k: v.astype(float) for k, v in outputs.items()})
 flattens_outputs = _engine(lambda _, outputs: {k: v.ravel() for k, v in outputs.items()})
 returns_one_row = _engine(lambda _, outputs: {k: v[:1] for k, v in outputs.items()})

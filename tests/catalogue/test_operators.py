@@ -33,7 +33,7 @@ def test_every_target_gives_every_case_a_result(software_gpu, monkeypatch):
     assert statuses(report, "ops/Cast/onnx-cast_FLOAT_to_BFLOAT16")["ort-cpu"] == "pass"
     assert set(statuses(report, "ops/Bernoulli/onnx-bernoulli").values()) == {"skipped"}
     # OpenVINO holds int64 in 32 bits, and some of these cases crash it.
-    assert report.support["Gather"]["openvino"]["fail"] == 1
+    assert report.support["Gather"]["openvino"]["known"] == 1
     assert {c.target for c in report.checks if "crashed" in c.message} == {"openvino"}
     # The baseline is too old for this opset, which keeps no other target from running.
     newest = statuses(report, "ops/GroupedMatMul/onnx-groupedmatmul_zero_tokens")

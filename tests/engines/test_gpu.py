@@ -1,17 +1,22 @@
 """A CPU run is never called a GPU pass."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
+import joblib
 import numpy as np
 import onnxruntime
 import planted
 import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.svm import SVC, SVR
 from support import cli, run, run_steps, suite_file
 
 from onnx_parity.core.plugins import resolve
 from onnx_parity.core.storage.bundle import unpack
 from onnx_parity.engines.processes.pool import POOL
+from onnx_parity.reporting.mlflow.figures import run_metrics
 from onnx_parity.runs.store import Store
 
 pytestmark = pytest.mark.e2e
@@ -90,11 +95,50 @@ def test_only_nodes_on_the_device_make_a_pass(webgpu):
     ran = [
         e["args"] for e in events if e.get("args", {}).get("provider") == "WebGpuExecutionProvider"
     ]
-    assert (
-        checks["tensor-ops"].device_nodes
-        == sum("Memcpy" not in node["op_name"] for node in ran)
-        > 0
-    )
+    computing = [node["op_name"] for node in ran if not node["op_name"].startswith(("Mem", "Resh"))]
+    assert checks["tensor-ops"].placement["device"] == Counter(computing)
+    assert checks["tensor-ops"].device_nodes == len(computing) > 0
+
+
+def statuses_on(report, target):
+    return {check.status for check in report.checks if check.target == target}
+
+
+def test_a_stock_svr_gets_no_pass_and_a_lowered_one_does(webgpu):
+    keys = 'reserializers = []\ntargets = ["ort-webgpu"]\nrequired = ["ort-webgpu"]\n'
+    stock = run_steps(suite_file(f'{keys}cases = ["sklearn/SVR/f32"]'))
+    [check] = on(stock, "ort-webgpu").values()
+    assert (stock.verdict, check.status, check.device_nodes) == ("incomplete", "skipped", 0)
+    assert "SVMRegressor" in check.message
+    assert "--portable" in check.message
+    assert "ort-webgpu is required" in stock.problems[0]
+
+    portable = run_steps(suite_file(f'{keys}cases = ["lowered/SVR/f32"]'))
+    assert (portable.verdict, statuses_on(portable, "ort-webgpu")) == ("pass", {"pass"})
+    assert run_metrics(portable)["device.coverage"] == 1
+
+
+@pytest.mark.parametrize("case", ["lowered/SVR/f32", "sklearn/BaggingRegressor/f32"])
+def test_a_wrong_answer_of_the_device_fails(webgpu, case):
+    """Of the second case only the last steps run on the device, so it can fail and never pass."""
+    keys = f'cases = ["{case}"]\nreserializers = []\nprobes = []\ntargets = ["right", "wrong"]\n'
+    for name, engine in {"right": "onnxruntime", "wrong": "planted:shifts_outputs"}.items():
+        keys += f'[target.{name}]\nengine = "{engine}"\nprovider = "WebGpuExecutionProvider"\n'
+        keys += 'plugin = "onnxruntime_ep_webgpu"\n'
+    report, is_lowered = run_steps(suite_file(keys)), case.startswith("lowered")
+    assert statuses_on(report, "right") == {"pass" if is_lowered else "skipped"}
+    assert statuses_on(report, "wrong") == {"fail"}
+    assert run_metrics(report)["device.coverage"] == is_lowered
+
+
+@pytest.mark.parametrize("estimator", [SVR(), SVC(), RandomForestClassifier(3)])
+def test_a_portable_export_of_float64_rows_computes_on_the_device(webgpu, estimator):
+    rows = np.random.default_rng(0).normal(size=(80, 3))
+    joblib.dump(estimator.fit(rows, rows.argmax(axis=1)), "m.joblib")
+    np.save("rows.npy", rows)
+    flags = ["--portable", "--target", "ort-webgpu"]
+    outcome = cli("export", "m.joblib", "--data", "rows.npy", "-o", "m.onnx", *flags)
+    assert (outcome.code, "computed on a device" in outcome.out) == (0, True), outcome.out
 
 
 def test_a_coarser_target_has_its_own_tolerance():

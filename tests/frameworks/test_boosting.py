@@ -1,5 +1,6 @@
 """XGBoost, LightGBM and CatBoost: checked against their stock exports, and exported."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -312,7 +313,7 @@ def test_an_mlflow_model(flavor, servers):
         {"xgboost": "xgb native", "lightgbm": "lgb native", "catboost": "cat booleans"}[flavor]
     ]()
     pd.DataFrame(rows).to_csv("rows.csv", index=False, header=isinstance(rows, pd.DataFrame))
-    mlflow.set_tracking_uri(None)
+    mlflow.set_tracking_uri(os.environ["MLFLOW_TRACKING_URI"])
     mlflow.set_experiment(flavor)
     with mlflow.start_run():
         logged = getattr(mlflow, flavor).log_model(

@@ -127,4 +127,5 @@ def test_equal_tables_prove_nothing_about_a_changed_walk(forest):
     last = [node for node in changed.graph.node if node.op_type == "LessOrEqual"][8]
     last.CopyFrom(helper.make_node("Less", last.input, last.output, last.name))
     assert not list(lowered_trees(changed))
-    assert compare(forest, changed, ROWS[:3]).verdict == "fail"
+    report = compare(forest, changed, ROWS[:3], strict=True)
+    assert {check.inputs for check in report.checks if check.fails} >= {"boundaries"}

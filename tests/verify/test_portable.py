@@ -4,10 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
@@ -88,3 +90,11 @@ def test_bad_usage(arguments, text):
     outcome = cli("export", *arguments, "-o", "m.onnx")
     assert (outcome.code, Path("m.onnx").exists()) == (2, False)
     assert text in outcome.err
+
+
+@pytest.mark.parametrize(("offset", "element"), [(0, np.float32), (1e7, np.float64)])
+def test_float32_is_used_where_it_is_enough(offset, element):
+    rows = ROWS.astype(float) + offset
+    report = export(LinearRegression().fit(rows, VALUES), rows, "m.onnx", portable=True)
+    [result] = onnxruntime.InferenceSession("m.onnx").run(None, {"X": rows})
+    assert (report.verdict, result.dtype) == ("pass", element)
