@@ -24,6 +24,7 @@ _UNSUPPORTED = re.compile(
     r"|\S+ is not a registered function/op|No Op registered for \w+ with domain_version of \d+"
     r"|Batchwise recurrent operations .* are not supported|Unsupported pooling size"
     r"|Non per-tensor quantization is not supported|trainingMode is not supported"
+    r"|Training mode does not support BN opset 14"
     r"|Provider type for \w+ node with name '.*' is not set"  # no provider has a kernel for it
 )
 # The CUDA provider loads these on first use, and reports their absence as NOT_IMPLEMENTED.
