@@ -129,3 +129,17 @@ def test_equal_tables_prove_nothing_about_a_changed_walk(forest):
     assert not list(lowered_trees(changed))
     report = compare(forest, changed, ROWS[:3], strict=True)
     assert {check.inputs for check in report.checks if check.fails} >= {"boundaries"}
+
+
+@pytest.mark.parametrize(
+    ("opset", "node"),
+    [(13, "ReduceLogSumExp<axes = [1], keepdims = 0>(X)"), (18, "ReduceLogSumExp(X, axes)")],
+)
+def test_a_guarded_log_sum_keeps_its_values(opset, node):
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 8, opset_import: ["": {opset}]>
+        g (float[N, 2] X) => (float[] Y) <int64[1] axes = {{1}}> {{ Y = {node} }}"""
+    )
+    rows = np.float32([[1, 2], [-900, -901], [900, -np.inf], [-np.inf, -np.inf]])
+    assert "Sub" in {node.op_type for node in lowered(model).graph.node}
+    np.testing.assert_allclose(outputs(lowered(model), rows), outputs(model, rows), rtol=1e-6)

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,19 +12,24 @@ from onnx_parity.catalogue.case import Case, convert, with_repairs
 from onnx_parity.core.results import globs
 from onnx_parity.core.suites.loading import builtin_expectations
 from onnx_parity.transforms.lowering.model import lowered
+from onnx_parity.transforms.lowering.narrowing import narrowed
 
-# Their files have no `ai.onnx.ml` operator on numbers.
-_NOTHING_TO_LOWER = (
-    "{*Mixture,*Vectorizer,FeatureHasher,FunctionTransformer,GaussianProcessRegressor,*KMeans,"
-    "{Gamma,Poisson,Tweedie,MLP}Regressor,GaussianRandomProjection,*PCA,TruncatedSVD,KNNImputer,"
-    "KNeighborsTransformer,KernelCenterer,LocalOutlierFactor,MinMaxScaler,NearestNeighbors,"
-    "NeighborhoodComponentsAnalysis,PLSRegression,QuadraticDiscriminantAnalysis,"
-    "QuantileTransformer,RadiusNeighbors*,SGDOneClassSVM}/*"
+# Their files have nothing to lower.
+_WITHOUT_FORM = re.compile(
+    r"(\w+Vectorizer|FeatureHasher|FunctionTransformer|\w*KMeans|\w*PCA|TruncatedSVD|KNNImputer"
+    r"|(Gamma|GaussianProcess|MLP|Poisson|Tweedie)Regressor|GaussianRandomProjection|MinMaxScaler"
+    r"|KNeighborsTransformer|KernelCenterer|LocalOutlierFactor|NearestNeighbors|PLSRegression"
+    r"|NeighborhoodComponentsAnalysis|QuantileTransformer|RadiusNeighbors\w+|SGDOneClassSVM)/"
 )
+# The generated pipelines are slow, and draw on the same few steps, so every fifth is enough.
+_LEFT_OUT = re.compile(r"generated/\d+[^05]$")
 
 
-def _convert(first: Callable[..., onnx.ModelProto], *arguments: Any) -> onnx.ModelProto:
-    return lowered(first(*arguments))
+def _convert(original: Case, _: Case, estimator: Any, rows: Any) -> onnx.ModelProto:
+    model = (original.convert or convert)(original, estimator, rows)
+    # As `export --portable` first tries it. Pipelines have offsets too large for float32.
+    is_narrowed = original.id.startswith("repaired/")
+    return lowered((narrowed(model) if is_narrowed else None) or model)
 
 
 def _with_faulty_export() -> re.Pattern[str]:
@@ -42,7 +47,7 @@ def forms_of(others: Sequence[Case]) -> dict[str, Case]:
     return {
         name: case
         for name, case in forms.items()
-        if case.dtype == "float32" and not globs.matches(_NOTHING_TO_LOWER, name)
+        if case.dtype == "float32" and not (_WITHOUT_FORM.match(name) or _LEFT_OUT.match(name))
     }
 
 
@@ -53,6 +58,6 @@ def cases(others: Sequence[Case]) -> Iterator[Case]:
             id=f"lowered/{name}",
             family="lowered",
             graph=None,
-            convert=functools.partial(_convert, case.convert or convert),
+            convert=functools.partial(_convert, case),
             showcase=False,
         )

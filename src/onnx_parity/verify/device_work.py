@@ -9,6 +9,7 @@ from onnx_parity.engines.placement import Node
 from onnx_parity.engines.runner import Runner
 
 _MOST_NAMED = 5
+_LACKS = "The provider lacks those operators, or their types, such as text or float64."
 _PORTABLE = "`onnx-parity export --portable` writes a file whose arithmetic can run there."
 
 
@@ -54,6 +55,6 @@ def _stayed(nodes: Sequence[Node]) -> str:
         for node in nodes[:_MOST_NAMED]
     ]
     more = f" and {len(nodes) - _MOST_NAMED} more" if nodes[_MOST_NAMED:] else ""
-    can_be_lowered = any(node.domain == "ai.onnx.ml" for node in nodes)
-    advice = _PORTABLE if can_be_lowered else "The provider lacks those operators, or their types."
+    can_be_lowered = any(n.domain == "ai.onnx.ml" and "Encoder" not in n.op_type for n in nodes)
+    advice = _PORTABLE if can_be_lowered else _LACKS
     return f" On the CPU: {', '.join(names)}{more}. {advice}"

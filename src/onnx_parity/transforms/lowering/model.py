@@ -11,6 +11,7 @@ from onnx_parity.core.building.values import Value
 from onnx_parity.core.errors import describe
 from onnx_parity.core.graphs import all_graphs, all_nodes, copy_of, real_inputs
 from onnx_parity.transforms.lowering import features, linear, svm, trees
+from onnx_parity.transforms.lowering.log_sums import LOG_SUM, shift_log_sums
 from onnx_parity.transforms.lowering.operator import UNKNOWN, CannotLowerError, Lower, Operator
 
 ML = "ai.onnx.ml"
@@ -36,6 +37,10 @@ Types = Mapping[str, onnx.TypeProto.Tensor]
 
 
 def can_lower(model: onnx.ModelProto) -> bool:
+    return _has_lowerable(model) or any(node.op_type == LOG_SUM for node in model.graph.node)
+
+
+def _has_lowerable(model: onnx.ModelProto) -> bool:
     return any(map(_is_lowerable, all_nodes(model)))
 
 
@@ -57,9 +62,10 @@ def lowered(model: onnx.ModelProto) -> onnx.ModelProto:
     opset = next(entry.version for entry in model.opset_import if not entry.domain)
     builder = Graph(set(_names(model)), opset)
     # ONNX infers nothing through most of these operators, so each pass learns more types.
-    while can_lower(model):
+    while _has_lowerable(model):
         if not _lower_some(model, builder, guesses=False):
             _lower_some(model, builder, guesses=True)
+    shift_log_sums(model, builder)
     if not any(node.domain == ML for node in all_nodes(model)):
         _set_opsets(model, {e.domain: e.version for e in model.opset_import if e.domain != ML})
     return model
