@@ -187,7 +187,9 @@ def test_the_file_takes_raw_values_that_the_product_never_saw(name):
 
 def test_the_zeros_of_a_sparse_matrix_are_missing_to_xgboost():
     model, _ = MODELS["xgb sparse rows"]()
-    onnx_parity.export(model, SPARSE, "model.onnx")
+    assert "zeros give other answers" in " ".join(
+        onnx_parity.export(model, SPARSE, "model.onnx").notes
+    )
     rows = np.where(SPARSE.toarray() == 0, np.nan, SPARSE.toarray())
     [answers] = onnxruntime.InferenceSession("model.onnx").run(None, {"X": rows})
     np.testing.assert_allclose(answers.ravel(), model.predict(SPARSE), rtol=1e-5)
@@ -209,6 +211,26 @@ def test_the_zeros_of_a_sparse_matrix_are_missing_to_xgboost():
 def test_the_rest_is_refused_by_name(model, rows, fix):
     [check] = onnx_parity.export(model.fit(rows, AMOUNT), rows, "model.onnx").checks
     assert (check.failure, fix in check.message) == ("unsupported", True), check.message
+    assert type(model).__name__ in check.message
+
+
+def test_a_split_at_the_largest_float32_keeps_its_side():
+    model = cb.CatBoostRegressor(nan_mode="Max", **CAT).fit(X, np.isnan(X).any(axis=1) * 1.0)
+    assert onnx_parity.export(model, X.astype(float), "model.onnx").verdict == "pass"
+
+
+def test_categories_outside_ascii_are_restored_from_the_rows():
+    towns = pd.Categorical.from_codes(INDEX, ["Köln", "São Paulo", "東京"])
+    rows = pd.DataFrame({"town": towns, "income": X[:, 1]})
+    model = xgb.XGBRegressor(enable_categorical=True, **XGB).fit(rows, INDEX)
+    model.save_model("m.json")
+    rows.to_csv("all.csv", index=False)
+    rows[INDEX < 2].to_csv("some.csv", index=False)
+    done = cli("export", "m.json", "--data", "all.csv", "-o", "model.onnx")
+    assert (done.code, "do not record `missing`" in done.out) == (0, True), done.out + done.err
+    assert differing_rows(Path("model.onnx").read_bytes(), model, rows) == 0
+    done = cli("export", "m.json", "--data", "some.csv", "-o", "model.onnx")
+    assert (done.code, "all 3 of them" in done.err) == (2, True), done.out + done.err
 
 
 def stock(model, rows):

@@ -119,6 +119,11 @@ class Framework(ABC):
         return found
 
     @property
+    def absent_is_missing(self) -> bool:
+        """Whether an entry that a sparse matrix leaves out is a missing value to it."""
+        return False
+
+    @property
     def category_codes(self) -> Mapping[int, Sequence[Any]]:
         """For each column that a stock export takes as codes, the value of each code."""
         return {}

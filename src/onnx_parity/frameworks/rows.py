@@ -60,6 +60,8 @@ def _cells_per_row(source: Framework, rows: Any) -> int:
     row = _slice(source, rows, 0, 1)
     try:
         answer = source.call(source.main_roles({})[0].method, row.copy())
+    except UsageError:
+        raise
     except Exception as error:
         raise UsageError(
             f"The estimator itself refuses the rows: {describe(error, 300)}"

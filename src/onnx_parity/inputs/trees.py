@@ -12,6 +12,7 @@ from onnx_parity.core.comparator.leaves import Array
 Box = dict[int, tuple[float, float]]  # for each feature that matters: low < value <= high
 _OPEN = (-np.inf, np.inf)
 _MOST_STEPS = 200
+_FLOAT32_END = 2.0**128  # which rounding to float32 treats as the number after the largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +56,13 @@ class Tree:
         if not self.rounds_to_float32:
             return self.thresholds
         below = floored(self.thresholds, np.dtype(np.float32))
-        middle = (below + np.nextafter(below.astype(np.float32), np.float32(np.inf))) / 2
-        return np.asarray(
-            np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf))
-        )
+        with np.errstate(over="ignore"):
+            above = np.nextafter(below.astype(np.float32), np.float32(np.inf)).astype(float)
+            middle = np.clip([below, above], -_FLOAT32_END, _FLOAT32_END).mean(axis=0)
+            cuts = np.where(
+                middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf)
+            )
+        return np.asarray(np.where(below == np.inf, below, cuts))
 
     def without_unreachable_nodes(self) -> "Tree":
         kept = np.sort(self.below(np.zeros(1, int)))

@@ -127,7 +127,18 @@ def examine_objects(
     form: Form,
 ) -> Outcome:
     given = model if isinstance(model, Converted | Check) else Converted(open_onnx(model).whole())
-    return _examine(suite, case, source_of(estimator), lambda: [rows], given, form, _FROM_PYTHON)
+    source = source_of(estimator)
+    examined = _examine(suite, case, source, lambda: [rows], given, form, _FROM_PYTHON)
+    return replace(examined, notes=[*examined.notes, *_about_sparse(source, rows)])
+
+
+def _about_sparse(source: Framework, rows: Any) -> list[str]:
+    if not (hasattr(rows, "tocsr") and source.absent_is_missing):
+        return []
+    return [
+        f"Warning: {source.library} takes an absent entry of a sparse matrix for a missing value. "
+        "The file was fed NaN for each. Serving code must do the same: zeros give other answers."
+    ]
 
 
 def examine_pickled(search_path: list[str], pickled: bytes) -> Outcome | None:
@@ -159,6 +170,7 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
                 )
         source = source_of(estimator)
         notes += [_versions()] if entry.requirements else []
+        notes += _about_sparse(source, rows)
         model = None
         if entry.onnx is not None:
             model = open_onnx(fetch(entry.onnx, folder, scratch / "onnx", ["onnx"])).whole()

@@ -11,6 +11,7 @@ import scipy.sparse
 from onnx_parity.core.building.values import Value
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.frameworks.boosting.cut_names import CutNames
 from onnx_parity.inputs.trees import Tree
 
 Link = Callable[[Value], Value]
@@ -44,7 +45,8 @@ class Ensemble:
     refusal: RefusedError | None = None  # why the trees do not say all
 
     # The values of each pandas `category` column, in the order of their codes.
-    categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)
+    categories: dict[int, Sequence[Any]] = field(default_factory=dict)
+    cut_names: Mapping[int, CutNames] = field(default_factory=dict)  # which only rows can restore
     unplaced_categories: Sequence[Sequence[Any]] = ()  # where only the rows show their columns
     refuses_unknown: bool = False  # otherwise an unknown category is missing
     truncated: Collection[int] = ()  # columns whose numbers are cut to whole codes
@@ -55,6 +57,9 @@ class Ensemble:
     def categories_in(self, rows: Any) -> Mapping[int, Sequence[Any]]:
         if not isinstance(rows, pd.DataFrame):
             return {}
+        for index, cut in self.cut_names.items():
+            if self.categories[index] == cut.pieces():
+                self.categories[index] = cut.restored(rows.iloc[:, index])
         coded = [n for n, t in enumerate(rows.dtypes) if isinstance(t, pd.CategoricalDtype)]
         return self.categories or dict(zip(coded, self.unplaced_categories, strict=False))
 

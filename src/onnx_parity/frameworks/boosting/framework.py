@@ -97,7 +97,7 @@ class Boosting(Sklearn):
 
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
         rows = super().as_rows(wanted, batch)
-        for index, known in self.category_codes.items() if isinstance(rows, pd.DataFrame) else ():
+        for index, known in self.model.ensemble.categories_in(rows).items():
             values = rows.iloc[:, index].astype(object)
             others = values[~values.isin(known)].dropna().unique().tolist()
             rows.isetitem(index, pd.Categorical(values, [*known, *others]))
@@ -105,14 +105,18 @@ class Boosting(Sklearn):
 
     def call(self, method: str, rows: Any) -> Any:
         """XGBoost raises on most unknown categories, and mistakes the rest for a known one."""
-        if isinstance(rows, pd.DataFrame) and self.model.ensemble.refuses_unknown:
-            for index, known in self.category_codes.items():
+        if self.model.ensemble.refuses_unknown:
+            for index, known in self.model.ensemble.categories_in(rows).items():
                 if unknown := set(rows.iloc[:, index].dropna()) - set(known):
                     raise ValueError(f"{rows.columns[index]} has no category {unknown.pop()!r}")
         return super().call(method, rows)
 
+    @property
+    def absent_is_missing(self) -> bool:
+        return bool(self.model.ensemble.absent_is_missing)
+
     def dense(self, rows: Any) -> Array:
-        return dense(rows, np.nan if self.model.ensemble.absent_is_missing else 0)
+        return dense(rows, np.nan if self.absent_is_missing else 0)
 
 
 class _Wrapped(BaseEstimator):  # type: ignore[misc]

@@ -32,6 +32,11 @@ def library_of(model: Any) -> "tuple[type[Boosting], Any]":
     return importlib.import_module(f"{__package__}.{module}").FRAMEWORK, model
 
 
+def class_name(model: Any) -> str:
+    """Name a model as its owner knows it, and not by our wrapper."""
+    return type(library_of(model)[1] if isinstance(model, Boosted) else model).__name__
+
+
 def install_command(extra: str) -> str:
     return f'pip install ".[{extra}]" in the clone of onnx-parity'
 

@@ -10,6 +10,7 @@ import scipy.special
 
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.boosting import ensemble as links
+from onnx_parity.frameworks.boosting.cut_names import CutNames
 from onnx_parity.frameworks.boosting.ensemble import Ensemble, Link, unknown_objective
 from onnx_parity.frameworks.boosting.framework import (
     STOCK_OPSET,
@@ -32,6 +33,12 @@ _LINKS: dict[str, Link] = {
     **dict.fromkeys(("multi:softprob", "multi:softmax"), links.softmax),
     "binary:hinge": lambda margins: (margins > 0).cast(margins.dtype),
 }
+
+
+_NO_MARKER = (
+    "XGBoost's own files do not record `missing`, so only NaN counts as missing here. If training "
+    "used another marker, such as -999, give the model as a pickle, or feed NaN in its place."
+)
 
 
 def _booster(model: Any) -> Any:
@@ -59,6 +66,12 @@ class XGBoost(Boosting):
     def open(cls, module: Any, path: Path) -> Any:
         booster = module.Booster(model_file=bytearray(path.read_bytes()))
         return _until_best(booster) if booster.attr("scikit_learn") else booster
+
+    @classmethod
+    def load(cls, path: Path, location: str, trusted: bool, notes: list[str]) -> Any:
+        if (model := super().load(path, location, trusted, notes)) is not None:
+            notes.append(_NO_MARKER)
+        return model
 
     @classmethod
     def facts(cls, model: Any) -> Facts:
@@ -111,6 +124,8 @@ class XGBoost(Boosting):
             if "cats" in forest
             else ()
         )
+        stored = forest.get("cats", {}).get("enc", ())
+        cut = {n: names for n, own in enumerate(stored) if (names := CutNames.among(own))}
         missing = getattr(model, "missing", None)
         return Ensemble(
             trees,
@@ -121,7 +136,12 @@ class XGBoost(Boosting):
             refusal=None
             if objective in _LINKS
             else unknown_objective(objective, "reg:squarederror"),
-            categories={n: own.to_pylist() for n, (_, own) in enumerate(listed) if own is not None},
+            categories={
+                n: cut[n].pieces() if n in cut else own.to_pylist()
+                for n, (_, own) in enumerate(listed)
+                if own is not None
+            },
+            cut_names=cut,
             refuses_unknown=True,
             truncated={int(tree.features[node]) for tree in trees for node in tree.category_sets},
             missing=np.nan if missing is None else missing,

@@ -10,6 +10,7 @@ import numpy as np
 from onnx_parity.core.building.values import DOUBLE, FLOAT, Value, joined
 from onnx_parity.core.errors import describe
 from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.frameworks.boosting.libraries import class_name
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame, is_float32
 from onnx_parity.frameworks.sklearn.repairs.registry import Answer, all_repairs
 from onnx_parity.frameworks.sklearn.repairs.stock import stock_answers
@@ -29,14 +30,14 @@ def answer(estimator: Any, x: Frame, method: str) -> Answer:
         if method not in known:
             known |= {**stock_answers(estimator, x, method, ask), **known}
     except RefusedError as refusal:
-        refusal.estimator = refusal.estimator or type(estimator).__name__
+        refusal.estimator = refusal.estimator or class_name(estimator)
         raise
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         failure = RefusedError(
             f"Converting it failed: {describe(error, 200)}.",
             "Choose another setting or estimator for this step.",
         )
-        failure.estimator = type(estimator).__name__
+        failure.estimator = class_name(estimator)
         raise failure from error
     result: Answer = known[method]
     return result
