@@ -15,6 +15,7 @@ from onnx_parity.core.settings import home
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.processes.child import notify
 from onnx_parity.engines.processes.pool import POOL
+from onnx_parity.runs.registered import with_versions
 from onnx_parity.runs.selection import select_cases
 from onnx_parity.runs.store import Store
 
@@ -26,7 +27,7 @@ def run_here(run_id: str, suite: Suite, patterns: list[str]) -> None:
         # Select the cases while the server starts, so that a typo is reported without waiting.
         is_configured = os.environ.get("PREFECT_API_URL")
         server = _in_background(_ping_server if is_configured else _start_temporary_server)
-        select_cases(suite, patterns)
+        select_cases(with_versions(suite)[0], patterns)
         notify(("phase", "Starting Prefect"))
         server.result()
 

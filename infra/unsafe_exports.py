@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from onnx_parity.catalogue.repaired import REFUSED, repaired_faults
+from onnx_parity.catalogue.repaired import REFUSED
+from onnx_parity.core.results.expectations import Expectation
 from onnx_parity.core.suites.files import read_toml
 from onnx_parity.core.suites.loading import CONFIGS
 from onnx_parity.core.suites.schema import ExpectationFile
@@ -36,12 +37,12 @@ the locked versions were run.
 """
 
 
-def _repair(name: str) -> str:
-    if name in _NOT_MET:
+def _repair(entry: Expectation) -> str:
+    if entry.name in _NOT_MET:
         return "Not needed"
-    if name not in repaired_faults():
+    if not entry.repaired:
         return "No"
-    return "In part" if name in REFUSED else "Yes"
+    return "In part" if entry.name in REFUSED else "Yes"
 
 
 def page() -> str:
@@ -60,7 +61,7 @@ def page() -> str:
             cells = (
                 what,
                 entry.reason + link,
-                "Yes" if file == "boosting" else _repair(entry.name),
+                _repair(entry),
                 entry.workaround or "None found.",
                 versions,
             )

@@ -3,6 +3,7 @@ import http.server
 import importlib.util
 import json
 import os
+import re
 import shutil
 import threading
 import uuid
@@ -70,7 +71,7 @@ def pytest_collection_modifyitems(items):
         if "needs" in item.fixturenames:
             item.add_marker("e2e")
     long = "fleet nightly run verdicts check docs repairs export api releases outside_tools"
-    long += " reports packaging"
+    long += " registry reports page packaging"
     place = {f"test_{name}.py": number for number, name in enumerate(long.split())}
     items.sort(key=lambda item: place.get(item.path.name, len(place)))
 
@@ -163,3 +164,31 @@ def index(needs):
             return None
 
     needs("a package index", reachable)
+
+
+@pytest.fixture(scope="module")
+def browser(needs):
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=needs("chromium"), args=quiet)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that can reach nothing but this machine, and notes what else it asks for."""
+    from support import PATIENT
+
+    page = browser.new_page(viewport={"width": 1800, "height": 2200})
+    page.set_default_timeout(PATIENT)
+    page.outside, page.errors = [], []
+
+    def refuse(route):
+        page.outside.append(route.request.url)
+        route.abort()
+
+    page.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), refuse)
+    page.on("pageerror", lambda error: page.errors.append(error))
+    yield page
+    page.close()

@@ -145,6 +145,7 @@ def _is_single(feeds):
 crashes_on_one_row = _engine(lambda feeds, outputs: segfault() if _is_single(feeds) else outputs)
 hangs_on_one_row = _engine(lambda feeds, outputs: hang() if _is_single(feeds) else outputs)
 scales_outputs = _engine(lambda _, outputs: {k: v * np.float32(1.001) for k, v in outputs.items()})
+drifts = _engine(lambda _, outputs: {k: v * np.float32(1.000005) for k, v in outputs.items()})
 shifts_outputs = _engine(lambda _, outputs: {k: v + 1 for k, v in outputs.items()})
 widens_outputs = _engine(lambda _, outputs: {k: v.astype(float) for k, v in outputs.items()})
 flattens_outputs = _engine(lambda _, outputs: {k: v.ravel() for k, v in outputs.items()})

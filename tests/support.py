@@ -20,6 +20,7 @@ from onnx_parity.runs.store import Store
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
+PATIENT = 90_000  # milliseconds, for a browser
 COMMAND = str(Path(sys.executable).with_name("onnx-parity"))
 
 

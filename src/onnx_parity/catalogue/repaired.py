@@ -22,6 +22,7 @@ CURED_BY_OTHERS = ("int64-mixed-types", "refused-settings")
 
 
 def repaired_faults() -> set[str]:
+    """The boosters' faults are left out: their families have repaired cases of their own."""
     return {e.name for e in builtin_expectations()} & {*repair_names(), *CURED_BY_OTHERS}
 
 

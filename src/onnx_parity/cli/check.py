@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import re
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -9,17 +10,20 @@ from pathlib import Path
 from onnx_parity.cli.options import reading, suite_of
 from onnx_parity.cli.output import finish, replaces_old_reports
 from onnx_parity.cli.report_files import keep_in
-from onnx_parity.core.errors import ParityError
-from onnx_parity.core.results.report import CaseRecord, Report
+from onnx_parity.core.errors import ParityError, UsageError
+from onnx_parity.core.results.report import CaseRecord, Report, RunInfo
 from onnx_parity.core.settings import home_path
 from onnx_parity.core.suites.files import validated
-from onnx_parity.core.suites.schema import OwnModel, Suite
+from onnx_parity.core.suites.names import REGISTRY
+from onnx_parity.core.suites.schema import OwnModel
 from onnx_parity.core.suites.tools import Releases
 from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.inputs.locations import is_mlflow_uri
 from onnx_parity.runs import jobs
 from onnx_parity.runs.adhoc import as_report, complete
 from onnx_parity.runs.plan import new_run_id, run_info
 from onnx_parity.runs.publishing import publish_run
+from onnx_parity.runs.registered import pinned
 from onnx_parity.runs.store import Store, digest
 from onnx_parity.runs.workers import started_for
 from onnx_parity.verify.messages import Form
@@ -34,9 +38,12 @@ def checked(arguments: argparse.Namespace) -> tuple[Report, bytes | None]:
     """Return the report and, for `export`, the file that it is about."""
     is_export = arguments.command == "export"
     form: Form = "stock" if not is_export else "portable" if arguments.portable else "repaired"
-    suite, started = suite_of(arguments), time.time()
+    suite, started, run_id = suite_of(arguments), time.time(), new_run_id()
+    register_as = arguments.register if is_export else None
+    if arguments.data is None and not is_mlflow_uri(arguments.model):
+        raise UsageError("--data is required. Give rows like those that the model was fitted on.")
     entry = OwnModel(
-        name=Path(arguments.model.removeprefix("models:/").partition("@")[0]).stem or "model",
+        name=_name(arguments.model),
         estimator=arguments.model,
         onnx=None if is_export else arguments.onnx,
         data=arguments.data,
@@ -49,6 +56,9 @@ def checked(arguments: argparse.Namespace) -> tuple[Report, bytes | None]:
         decimal=arguments.decimal,
         encoding=arguments.encoding,
     )
+    if entry.is_pattern:
+        raise UsageError(f"{entry.estimator} stands for several models. Put it in a suite file.")
+    entry, versions = pinned(entry)
     with started_for(entry, suite) as worker:
         examined = worker.call(
             jobs.own_model.examine_entry,
@@ -66,22 +76,37 @@ def checked(arguments: argparse.Namespace) -> tuple[Report, bytes | None]:
             worker.call(
                 jobs.dump.dump_bundle, suite, folder, examined.bundle, step_seconds=suite.timeout
             )
-        if arguments.log:
-            report = _logged(worker, suite, report, examined.bundle, started)
+        if arguments.log or register_as is not None:
+            run = run_info(run_id, suite, [], started)
+            report = _logged(worker, run, report, examined.bundle, versions)
+        if register_as is not None:
+            report = _registered(worker, register_as, report, examined.bundle, entry.estimator)
     return report, examined.file
 
 
+def _name(model: str) -> str:
+    if model.startswith(REGISTRY):
+        return re.split("[@/]", model.removeprefix(REGISTRY))[0] or "model"
+    return Path(model).stem or "model"
+
+
+def _registered(
+    worker: Worker, name: str, report: Report, bundle: bytes | None, model: str
+) -> Report:
+    if report.verdict != "pass" or bundle is None:
+        return replace(report, notes=(f"Nothing was registered as {name}.", *report.notes))
+    source = model if is_mlflow_uri(model) else None
+    uri = worker.call(jobs.registering.register, name, bundle, report, source)
+    return replace(report, notes=(f"Registered it as {uri}.", *report.notes))
+
+
 def _logged(
-    worker: Worker, suite: Suite, report: Report, bundle: bytes | None, started: float
+    worker: Worker, run: RunInfo, report: Report, bundle: bytes | None, versions: list[str]
 ) -> Report:
     store, case = Store(), report.checks[0].case
-    run = replace(
-        run_info(new_run_id(), suite, [], started),
-        narrowed=True,
-        source="",
-        seconds=round(time.time() - started, 2),
-    )
-    record = CaseRecord(case, case, digest(bundle) if bundle else None, showcase=True)
+    run = replace(run, narrowed=True, source="", seconds=round(time.time() - run.started, 2))
+    address = digest(bundle) if bundle else None
+    record = CaseRecord(case, case, address, showcase=True, registered=versions)
     store.put_report(run.id, replace(report, run=run, cases=(record,)))
     if bundle:  # after the report, so that `prune` never sees it unreferenced
         store.put_bundle(bundle)

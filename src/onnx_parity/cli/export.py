@@ -1,6 +1,7 @@
 """`onnx-parity export`."""
 
 import argparse
+import re
 from pathlib import Path
 
 from onnx_parity.cli.check import checked
@@ -23,6 +24,7 @@ _FOR_FITTED_MODELS = {
     "--with": "requirements",
     "--reserializer": "reserializers",
     "--log": "log",
+    "--register": "register",
     "--dump": "dump",
 }
 
@@ -42,8 +44,10 @@ def execute(arguments: argparse.Namespace) -> int:
 def _report(arguments: argparse.Namespace) -> Report:
     if arguments.model.lower().endswith(".onnx"):
         return with_file_written(*_lowered(arguments), Path(arguments.output))
-    if arguments.data is None:
-        raise UsageError("--data is required. Give rows like those that the model was fitted on.")
+    if arguments.register is not None and not re.fullmatch(
+        r"[^/:@*]*\w[^/:@*]*", arguments.register
+    ):
+        raise UsageError("--register takes a model's name, without /, :, @ or *.")
     return with_file_written(*checked(arguments), Path(arguments.output))
 
 

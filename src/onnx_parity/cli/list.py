@@ -6,11 +6,12 @@ from onnx_parity.cli.output import print_section
 from onnx_parity.core.results.check import BASELINE
 from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.core.suites.names import PROBES, RESERIALIZERS, REWRITES
+from onnx_parity.runs.registered import with_versions
 from onnx_parity.runs.selection import select_cases
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    suite = load_suite(arguments.suite)
+    suite, _ = with_versions(load_suite(arguments.suite))
     cases, _ = select_cases(suite, arguments.patterns)
     used = {BASELINE, *suite.targets}
     targets = {

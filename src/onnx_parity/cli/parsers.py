@@ -66,6 +66,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "--dry-run": ("say what would go, and remove nothing", _SWITCH),
     "--dump DIR": ("keep every stage's model in DIR", {}),
     "--log": ("record the result in MLflow", _SWITCH),
+    "--register NAME": ("on a pass, register the file in MLflow under NAME; implies --log", {}),
     "--out DIR": ("write the reproductions here (default: in the home)", {}),
     "--package NAME": ("the package whose releases to try", {"required": True}),
     "--good V": ("a release that works", {"required": True}),
@@ -96,7 +97,8 @@ _COMMANDS = {
     ),
     "export": (
         "Convert your estimator with repairs, check the file, and write it if it passes.",
-        f"model -o --portable {_READING} --plugin --trust --with --reserializer {_JUDGING} --log",
+        f"model -o --portable {_READING} --plugin --trust --with --reserializer {_JUDGING} --log "
+        "--register",
     ),
     "compare": ("Compare two ONNX models, or two folders.", f"a b {_READING} --shape {_JUDGING}"),
     "explain": (
@@ -154,8 +156,6 @@ def parsers() -> tuple[_Parser, dict[str, _Parser]]:
             if more.get("action") != "store_true":
                 more = {"metavar": spellings[flag].split()[-1].upper(), **more}
             repeatable = " (repeatable)" if more.get("action") == "append" else ""
-            needs_data = flag == "--data" and name == "check"
-            required: Any = {"required": True} if needs_data else {}
             names = [flag, "--output"] if flag == "-o" else [flag]
-            command.add_argument(*names, help=text + repeatable, **more, **required)
+            command.add_argument(*names, help=text + repeatable, **more)
     return parser, commands.choices

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from onnx_parity.core.errors import UsageError, describe
 from onnx_parity.core.storage.backends import open_backend
@@ -34,6 +35,17 @@ def download(uri: str, folder: Path, flavors: Sequence[str]) -> Path:
     if not file.is_file() or not file.resolve().is_relative_to(path.resolve()):
         raise UsageError(f"{uri} holds no {flavor} model. Log it with mlflow.{flavor}.log_model.")
     return file
+
+
+def input_example(fetched: Path) -> Any:
+    """Return the input example of the MLflow model that was fetched into a folder, or None."""
+    import mlflow.models
+
+    folder = next((str(found.parent) for found in fetched.rglob("MLmodel")), None)
+    try:
+        return folder and mlflow.models.Model.load(folder).load_input_example(folder)
+    except Exception as error:
+        raise UsageError(f"Cannot read its input example: {describe(error)}. Give data.") from error
 
 
 def fetch(location: str, folder: str, scratch: Path, flavors: Sequence[str] = ()) -> Path:

@@ -7,18 +7,22 @@ from onnx_parity.core.results.coverage import Coverage, outputs_line
 from onnx_parity.core.results.report import Report
 
 
-def basis_lines(report: Report) -> list[str]:
-    """Describe one model's outputs, rows, probes, coverage and inputs, or a run's coverage."""
+def basis_lines(report: Report, *, with_totals: bool = True) -> list[str]:
+    """Describe one model's outputs, rows, probes, coverage and inputs, or a run's coverage.
+
+    The totals are the coverage and the repairs, which the page shows in a form of its own.
+    """
+    totals = list(_coverage(report.coverage)) if with_totals else []
+    totals += [f"Repairs: {', '.join(report.repairs)}."] if with_totals and report.repairs else []
     with_basis = [check for check in report.checks if check.basis and check.has_compared]
     if len(with_basis) != 1 or len({check.case for check in report.checks}) != 1:
-        return list(_coverage(report.coverage))
+        return totals
     [data] = with_basis
     basis = data.basis or {}
     checks = [check for check in report.checks if check.link == data.link and check.inputs]
     outputs = f"Outputs: {', '.join(data.outputs or ())}"
     lines = [outputs_line(basis["methods"]) if "methods" in basis else outputs]
-    lines += [_rows(data, checks, basis["probes_left_out"]), *_coverage(report.coverage)]
-    lines += [f"Repairs: {', '.join(report.repairs)}."] if report.repairs else []
+    lines += [_rows(data, checks, basis["probes_left_out"]), *totals]
     return [*lines, f"Feed it {basis['feeding']}"] if "feeding" in basis else lines
 
 

@@ -1,32 +1,61 @@
 """A run's summary as Markdown: for a pull request, Prefect's UI and MLflow's description."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
+from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.report import Report
-from onnx_parity.reporting.terminal import entries, printable
+from onnx_parity.reporting.terminal import TO_DO, entries, printable
 
 _LONGEST = 60_000  # a comment on GitHub takes 65,536 characters
+_MOST_CASES = 15
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Escape every character that Markdown or HTML would interpret."""
     escaped = re.sub(r"[\\`*_\[\]<>&|~!#$]|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text))
     return escaped.replace("@", "@\u200b")  # or it could mention someone
+
+
+def _detail(text: str) -> str:
+    """Keep a remedy's commands as code, so that they can be copied, and its upstream link."""
+    if not text.startswith(TO_DO):
+        return plain(text)
+    parts = re.split(
+        r"(`[^`<]+`(?!`)|https://github\.com/[\w./-]*\w)", printable(text.removeprefix(TO_DO))
+    )
+    return "**To do:** " + "".join(part if n % 2 else plain(part) for n, part in enumerate(parts))
 
 
 def counted(report: Report) -> str:
     return ", ".join(f"{count:,} {status}" for status, count in report.counts.items())
 
 
-def summary(report: Report, longest: int = _LONGEST) -> str:
+def summary(report: Report, longest: int = _LONGEST, opening: Sequence[str] = ()) -> str:
+    """`opening` are paragraphs of Markdown that follow the counts."""
     lines = [f"### Verdict: {report.verdict}", "", counted(report) or "No checks.", ""]
+    lines += [line for paragraph in opening for line in (paragraph, "")]
     for key, text in (("report_url", "Open the report"), ("url", "Open the run in MLflow")):
         if url := (report.mlflow or {}).get(key):
             lines += [f"[{text}](<{url}>)", ""]
+    room = longest - sum(len(line) + 1 for line in lines)
     for label, heading, details in entries(report):
-        entry = [f"- **{label}** {_plain(heading)}", *(f"  - {_plain(d.strip())}" for d in details)]
-        if sum(len(line) + 1 for line in (*lines, *entry)) > longest:
-            lines.append("- The report has the rest.")
-            break
-        lines += entry
+        for line in (
+            f"- **{label}** {plain(heading)}",
+            *(f"  - {_detail(d.strip())}" for d in details),
+        ):
+            if (room := room - len(line) - 1) < 0:
+                return "\n".join([*lines, "- The report has the rest.", ""])
+            lines.append(line)
     return "\n".join([*lines, ""])
+
+
+def failures(report: Report, checks: Sequence[Check], longest: int) -> str:
+    """Summarize a part of a run, and name its failing cases first."""
+    cases = list(dict.fromkeys(c.case for c in checks if c.fails or c.status == "missing"))
+    named = [plain(case[:100]) for case in cases[:_MOST_CASES]]
+    named += [f"and {len(cases) - len(named):,} more"] if cases[_MOST_CASES:] else []
+    opening = [f"Failing or without a result: {', '.join(named)}"] if cases else []
+    part = Report(tuple(checks), report.run and replace(report.run, left_out=[]))
+    return summary(part, longest, opening)

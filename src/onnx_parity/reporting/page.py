@@ -3,19 +3,19 @@
 import html
 import json
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib import resources
 from typing import Any
 
-from onnx_parity.core.results import globs
-from onnx_parity.core.results.check import BASELINE, Check
+from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.explanations import sentences_of
 from onnx_parity.core.results.report import Report, grade_of
+from onnx_parity.reporting import context
 from onnx_parity.reporting.basis import basis_lines
+from onnx_parity.reporting.remedies import remedies, repeating
 
-_DETAILS = ("points", "log", "expectation", "since", "blame", "passing_tolerance")
+_DETAILS = ("points", "log", "expectation", "since", "blame", "step", "node")
 
 
 def as_html(report: Report, trend: Sequence[Mapping[str, Any]] = (), command: str = "") -> str:
@@ -27,7 +27,8 @@ def as_html(report: Report, trend: Sequence[Mapping[str, Any]] = (), command: st
         "title": html.escape(f"{report.verdict}: {name}"),
         "style": (assets / "report.css").read_text("utf-8"),
         "script": "".join(
-            (assets / f"{part}.js").read_text("utf-8") for part in ("parts", "checks", "report")
+            (assets / f"{part}.js").read_text("utf-8")
+            for part in ("parts", "detail", "checks", "map", "report")
         ),
         "data": data.replace("<", "\\u003c"),  # so that no text can end the script that holds it
     }
@@ -55,8 +56,9 @@ def _data(report: Report, trend: Sequence[Mapping[str, Any]], command: str) -> d
         words += (
             check.cause,
             check.change,
-            check.message,
+            check.finding,
             check.device if check.ran_on_device else None,
+            _placement(check.placement) if check.placement else None,
         )
         error = check.max_abs_error and float(f"{check.max_abs_error:.3g}")
         rows.append([*(texts.setdefault(word, len(texts)) for word in words), error])
@@ -66,10 +68,21 @@ def _data(report: Report, trend: Sequence[Mapping[str, Any]], command: str) -> d
         "verdict": report.verdict,
         "counts": report.counts,
         "problems": report.problems,
-        "notes": list(dict.fromkeys([*basis_lines(report), *report.notes])),
+        "notes": list(dict.fromkeys([*basis_lines(report, with_totals=False), *report.notes])),
         "stale": report.stale_expectations,
         "run": report.run and asdict(report.run),
         "changes": report.changes and asdict(report.changes),
+        "baseline": report.changes and context.baseline_name(report.changes),
+        "narrowing": context.narrowing(report.run),
+        "left_out": context.left_out(report.run),
+        "known": report.known_faults,
+        "coverage": report.coverage,
+        "repairs": report.repairs,
+        "operators": {
+            c.case: c.basis["operators"]
+            for c in report.checks
+            if c.basis and "operators" in c.basis
+        },
         "trend": trend,
         "support": {
             operator: {target: [grade_of(counts), counts] for target, counts in cells.items()}
@@ -86,14 +99,17 @@ def _details(report: Report, check: Check, command: str) -> dict[str, Any]:
     found = {name: value for name in _DETAILS if (value := getattr(check, name))}
     if check.explanation:
         found |= {"said": sentences_of(check), "values": check.explanation["values"]}
-    if not command and report.run and report.run.source:
-        words = ["onnx-parity", "run", report.run.source, "-k", globs.escape(check.case)]
-        if check.target != BASELINE:
-            words += ["--target", check.target]
-        if check.reserializer:
-            words += ["--reserializer", check.reserializer]
-        command = shlex.join(words)
-    return {**found, "command": command}
+    if steps := remedies(report, check):
+        found["steps"] = steps
+    return {**found, "command": command or repeating(report, check)}
+
+
+def _placement(placement: Mapping[str, Any]) -> str:
+    return " ".join(
+        f"On the {name}: {', '.join(f'{count} {operator}' for operator, count in counts.items())}."
+        for key, name in (("device", "device"), ("cpu", "CPU"))
+        if (counts := placement[key])
+    )
 
 
 def _timings(report: Report) -> list[list[Any]]:

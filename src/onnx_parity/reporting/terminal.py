@@ -12,8 +12,11 @@ from rich.text import Text
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.explanations import sentences_of
 from onnx_parity.core.results.report import GRADES, INSTALLED, Report, grade_of
+from onnx_parity.reporting import context
 from onnx_parity.reporting.basis import basis_lines
+from onnx_parity.reporting.remedies import remedies
 
+TO_DO = "To do: "
 _MOST_FAILURES = 15
 _MOST_GROUPS = 6
 _INDENT = 8
@@ -26,6 +29,8 @@ _STYLES = {
     "skipped": "dim",
     "missing": "bold magenta",
     "incomplete": "bold magenta",
+    "partial": "yellow",
+    "history": "blue",
     "stale": "yellow",
     "device": "blue",
     "note": "blue",
@@ -82,6 +87,8 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
     def having(*statuses: str) -> list[Check]:
         return [check for check in report.checks if check.status in statuses]
 
+    if how := context.narrowing(report.run):
+        yield "partial", "This run was narrowed. It is no baseline, and not in the charts.", how
     # One entry per link, so that a fault which every probe shows leaves room for the next.
     failing: dict[object, list[Check]] = {}
     for check in having("fail", "error"):
@@ -98,9 +105,10 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
         ]
         also = ", ".join(check.id.rpartition(":")[2] for check in others)
         details = [
-            first.message,
+            first.finding,
             *sentences_of(first),
             *([f"Also fails on {also}."] if others else []),
+            *(TO_DO + step for step in remedies(report, first)),
         ]
         yield first.status, "  ".join(filter(None, place)), details
     if unlisted := sum(map(len, newest_first[_MOST_FAILURES:])):
@@ -111,6 +119,8 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
         )
 
     yield from _changes(report)
+    if left_out := context.left_out(report.run):
+        yield "history", f"{_counted(len(left_out), 'earlier run')} left out", _cut(left_out, 2)
     basis = basis_lines(report)
     for note in (note for note in report.notes[:_MOST_FAILURES] if note not in basis):
         yield "note", note, []
@@ -152,12 +162,11 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
     if basis:
         yield "basis", f"The verdict `{report.verdict}` rests on:", basis
     if stale := report.stale_expectations:
-        more = [f"... and {len(stale) - _MOST_GROUPS} more"] if len(stale) > _MOST_GROUPS else []
-        yield (
-            "stale",
-            "These expectations no longer fail; remove them.",
-            [*stale[:_MOST_GROUPS], *more],
-        )
+        yield "stale", "These expectations no longer fail; remove them.", _cut(stale)
+
+
+def _cut(lines: Sequence[str], most: int = _MOST_GROUPS) -> list[str]:
+    return [*lines[:most], *([f"... and {len(lines) - most:,} more"] if lines[most:] else [])]
 
 
 def _warning(check: Check) -> str:
@@ -182,16 +191,20 @@ def _changes(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
         if cases := [check.case for check in report.checks if check.change == change]:
             yield change, _counted(len(cases), "check"), _commonest(cases)
     if changes.slower:
-        yield "slower", _counted(len(changes.slower), "model"), changes.slower[:_MOST_GROUPS]
+        yield "slower", _counted(len(changes.slower), "model"), _cut(changes.slower)
     facts = [
         f"{name}: {old or 'none'} to {new or 'none'}"
-        for name, (old, new) in (changes.versions | changes.hardware).items()
+        for name, (old, new) in (changes.settings | changes.versions | changes.hardware).items()
     ]
     if changes.models:
         facts.append(_counted(len(changes.models), "model file"))
     if facts or changes.baseline == INSTALLED:
-        against = "against" if changes.baseline == INSTALLED else "since run"
-        yield "changed", f"{against} {changes.baseline}", facts or ["No release is newer."]
+        against = "against" if changes.baseline == INSTALLED else "since"
+        yield (
+            "changed",
+            f"{against} {context.baseline_name(changes)}",
+            facts or ["No release is newer."],
+        )
 
 
 def _support(support: Mapping[str, Mapping[str, Mapping[str, int]]]) -> list[str]:

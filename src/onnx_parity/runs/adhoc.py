@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import Check, Link
+from onnx_parity.core.results.expectations import known_faults
 from onnx_parity.core.results.explanations import Keep, with_reproductions
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.suites.schema import Suite
@@ -45,7 +46,10 @@ def as_report(
     if suite.name != "compare":  # there each check runs both sides, so no tool is unused
         problems += unused_tools(suite, checks)
     notes = [*notes, *_unused_tolerances(suite, checks)]
-    return Report(tuple(checks), None, (), tuple(stale), problems, notes=tuple(notes))
+    known = known_faults(checks, suite.expectations)
+    return Report(
+        tuple(checks), None, (), tuple(stale), problems, notes=tuple(notes), known_faults=known
+    )
 
 
 def _unused_tolerances(suite: Suite, checks: Sequence[Check]) -> list[str]:

@@ -15,6 +15,7 @@ __all__ = [
     "own_model",
     "pair",
     "portable",
+    "registering",
     "stages",
     "transforms",
     "trial",
@@ -33,12 +34,14 @@ if TYPE_CHECKING:
     from onnx_parity.catalogue import build as catalogue
     from onnx_parity.catalogue.operators import build as operators
     from onnx_parity.engines import trial
+    from onnx_parity.reporting.mlflow import registering
     from onnx_parity.transforms import transform as transforms
     from onnx_parity.verify import dump, inspection, own_model, pair, portable, stages
 else:
     catalogue = _NotImported("catalogue.build")
     operators = _NotImported("catalogue.operators.build")
     trial = _NotImported("engines.trial")
+    registering = _NotImported("reporting.mlflow.registering")
     transforms = _NotImported("transforms.transform")
     dump = _NotImported("verify.dump")
     inspection = _NotImported("verify.inspection")

@@ -9,11 +9,15 @@ from typing import Any
 
 from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError
 from onnx_parity.core.results.check import Check
-from onnx_parity.core.results.expectations import apply_expectations, stale_expectations
+from onnx_parity.core.results.expectations import (
+    apply_expectations,
+    known_faults,
+    stale_expectations,
+)
 from onnx_parity.core.results.report import Report, RunInfo
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.runs.history.changes import LOOK_BACK, with_changes
-from onnx_parity.runs.history.nights import complete_nights, night_of, remember
+from onnx_parity.runs.history.nights import complete_nights, left_out_before, night_of, remember
 from onnx_parity.runs.history.upgrading import against_installed
 from onnx_parity.runs.plan import Plan, load_plan, versions_for
 from onnx_parity.runs.sharding import remember_costs
@@ -42,7 +46,9 @@ def judged(
 def judge_run(run_id: str, failures: Mapping[str, str]) -> None:
     """Store the report. `failures` says, for the shards that did not finish, why."""
     store, plan = Store(), load_plan(run_id)
-    suite, report = plan.suite, _gathered(store, plan, plan.run, failures, installed=False)
+    suite = plan.suite
+    run = replace(plan.run, left_out=list(left_out_before(store, suite.name, run_id)))
+    report = _gathered(store, plan, run, failures, installed=False)
     if suite.against_installed:
         run = replace(
             plan.run, versions=versions_for(suite.model_copy(update={"requirements": []}))
@@ -108,4 +114,5 @@ def _gathered(
     problems = unused_tools(plan.suite, checks)
     if not run.patterns:  # -k may have left out the models that have the output
         problems += unmatched_tolerances(plan.suite, checks)
-    return Report(tuple(checks), run, tuple(cases), tuple(stale), problems)
+    known = known_faults(checks, plan.suite.expectations)
+    return Report(tuple(checks), run, tuple(cases), tuple(stale), problems, known_faults=known)

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from onnx_parity.core.errors import redact
 from onnx_parity.core.releases import build_of
-from onnx_parity.core.results.check import Link
+from onnx_parity.core.results.check import BASELINE, Link
 from onnx_parity.core.results.report import CaseRecord, RunInfo
 from onnx_parity.core.suites.names import EXTRAS
 from onnx_parity.core.suites.schema import Suite
@@ -19,7 +20,8 @@ from onnx_parity.engines.environments.install import BUILD_STACK, exact_pins, ve
 from onnx_parity.engines.processes.child import notify
 from onnx_parity.runs import machine
 from onnx_parity.runs.history.replays import bundles_to_replay
-from onnx_parity.runs.selection import select_cases
+from onnx_parity.runs.registered import with_versions
+from onnx_parity.runs.selection import in_suite, select_cases
 from onnx_parity.runs.sharding import Shard, ShardPolicy, cut, known_costs
 from onnx_parity.runs.store import Store
 
@@ -76,7 +78,23 @@ def run_info(run_id: str, suite: Suite, patterns: Sequence[str], started: float)
         narrowed=suite.narrowed,
         source=suite.source,
         target_versions=of_targets,
+        narrowing=list(suite.narrowing),
+        settings=_settings(suite),
     )
+
+
+def _settings(suite: Suite) -> dict[str, str]:
+    rules = [rule.model_dump(exclude_defaults=True) for rule in suite.tolerance]
+    found = {
+        "targets": [BASELINE, *suite.targets],
+        "reserializers": suite.reserializers,
+        "probes": suite.probes,
+        "cases": suite.cases,
+        "exclude": suite.exclude,
+        "tolerance": [" ".join(f"{key}={value}" for key, value in rule.items()) for rule in rules],
+        **{key: [str(getattr(suite, key)).lower()] for key in ("seed", "strict", "max_flips")},
+    }
+    return {key: redact(", ".join(values)) or "none" for key, values in found.items()}
 
 
 def versions_for(suite: Suite) -> dict[str, str]:
@@ -124,15 +142,25 @@ def make_plan(
     started = time.time()
     store = Store()
     suite = with_pins(Suite.model_validate(store.get_suite(suite_address)))
+    suite, registered = with_versions(suite)
     suite_address = store.put_suite(suite.model_dump())
     cases, left_out = select_cases(suite, patterns)
     replays = bundles_to_replay(store, suite, run_id)
-    cases = [replace(case, replays=replays.get(case.id, {})) for case in cases]
+    if suite.against_installed:  # its verdict is about other releases than those in use
+        registered = {}
+    cases = [
+        replace(case, replays=replays.get(case.id, {}), registered=registered.get(case.id, []))
+        for case in cases
+    ]
     pools = sorted({CPU_POOL, *(spec.work_pool for spec in suite.targets.values())})
     shards = cut([case.id for case in cases], known_costs(store, suite.name), pools, policy)
     shards += _folder_shards(suite, shards)
     shards += [_on_installed(shard) for shard in shards if suite.against_installed]
     run = run_info(run_id, suite, patterns, started)
+    if patterns:
+        whole = len(in_suite(suite, [*(case.id for case in cases), *left_out]))
+        said = f"-k {' '.join(patterns)} chose {len(cases):,} of the suite's {whole:,} cases."
+        run = replace(run, narrowing=[said, *run.narrowing])
     run = replace(run, prefect_run_id=prefect_run_id, prefect_url=prefect_url)
     record: dict[str, Any] = {
         "run": asdict(run),

@@ -27,7 +27,7 @@ def select_cases(suite: Suite, patterns: Sequence[str]) -> tuple[list[CaseRecord
     every = [case.id for case in listed]
     for rule in suite.tolerance:
         _matching([rule.case], every, "case in tolerance")
-    chosen = _matching(suite.cases, every) - _matching(suite.exclude, every)
+    chosen = in_suite(suite, every)
     if not chosen:
         raise UsageError("The suite excludes every case that it chooses.")
     for name in suite.reserializers_per("folder"):
@@ -37,6 +37,10 @@ def select_cases(suite: Suite, patterns: Sequence[str]) -> tuple[list[CaseRecord
     if patterns:
         chosen = _matching(patterns, sorted(chosen), anywhere=True)
     return [c for c in listed if c.id in chosen], [name for name in every if name not in chosen]
+
+
+def in_suite(suite: Suite, every: list[str]) -> set[str]:
+    return _matching(suite.cases, every) - _matching(suite.exclude, every)
 
 
 def _listed(suite: Suite) -> list[CaseRecord]:

@@ -42,16 +42,20 @@ def _advised(check: Check, cases: Sequence[str], expectations: Sequence[Expectat
     ]
     for case, (expectation, glob) in itertools.product(cases, symptoms):
         if globs.matches(glob, case + place):
-            said = [check.message, "This looks like a known fault.", expectation.reason]
-            said += filter(None, [expectation.workaround, expectation.link])
-            check = replace(check, message=" ".join(said))
+            said = f"{check.message} This looks like a known fault. {expectation.reason}"
+            check = replace(check, message=said)
+            link = expectation.link and f"The upstream report is {expectation.link}"
+            for advice in filter(None, [expectation.workaround, link]):
+                check = check.advised(advice)
             break
     if check.inputs == "data" and check.cause == "boundary" and check.flipped_rows and check.rows:
         share = math.ceil(check.flipped_rows / check.rows * 1e4) / 1e4
-        return replace(
-            check, message=f"{check.message} To accept such rows, pass --max-flips {share:g}."
+        return check.advised(
+            f"To accept such rows, pass `--max-flips {share:g}`, or set `max_flips` in a suite."
         )
     if check.inputs is not None and check.inputs not in (*REAL_INPUTS, *_OF_ORDINARY_ROWS):
-        hint = f"If such inputs never reach the model, skip the probe {check.inputs}."
-        return replace(check, message=f"{check.message} {hint}")
+        return check.advised(
+            "If such inputs never reach the model, skip the probe with "
+            f"`--skip-probe {check.inputs}`, or with `skip_probes` in a suite."
+        )
     return check

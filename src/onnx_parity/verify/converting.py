@@ -28,6 +28,7 @@ class Converted:
     repairs: list[str] | None = None  # None unless `export` made it
     notes: list[str] = field(default_factory=list)
     fallback: "Converted | None" = None  # to check instead, if this one does not pass
+    sha256: str | None = None  # of the user's file, where there is one
 
 
 def convert(case: str, source: Framework, rows: Any, form: Form) -> Converted | Check:
@@ -89,8 +90,5 @@ def with_export_command(
     if any(check.fails for check in checks):
         with contextlib.suppress(Exception), guarded("repairs"):
             repairs = source.repair(rows).repairs
-    advice = f"There are repairs for this model ({', '.join(repairs)}). Run: {command}"
-    return [
-        replace(check, message=f"{check.message} {advice}") if repairs and check.fails else check
-        for check in checks
-    ]
+    advice = f"There are repairs for this model ({', '.join(repairs)}). Run: `{command}`"
+    return [check.advised(advice) if repairs and check.fails else check for check in checks]

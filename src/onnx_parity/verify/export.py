@@ -176,6 +176,7 @@ class Export:
         return {
             "methods": {name: roles[name].describe() for name in self.comparison.methods},
             "feeding": self.runner.feeder.describe(self.titles, *gaps),
+            "operators": sorted({node.op_type for node in self.file.model.graph.node}),
             "probes_left_out": [name for name in PROBES if name not in self._suite.probes],
         }
 

@@ -1,5 +1,6 @@
 """The worker's side of checking a user's estimator: from files, from Python, or from a suite."""
 
+import hashlib
 import importlib
 import itertools
 import pickle
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+import pandas as pd
 
 from onnx_parity.core.errors import ParityError, StoreError, UsageError, describe, redact
 from onnx_parity.core.files import Source
@@ -29,10 +31,11 @@ from onnx_parity.frameworks.binding import guess_binding
 from onnx_parity.frameworks.boosting.libraries import MODULES
 from onnx_parity.frameworks.registry import load_model, source_of
 from onnx_parity.frameworks.rows import first_rows, in_batches
-from onnx_parity.inputs.locations import fetch
+from onnx_parity.inputs.locations import fetch, input_example, is_mlflow_uri
 from onnx_parity.inputs.readers.layout import ReadOptions
 from onnx_parity.inputs.readers.onnx_files import open_onnx
 from onnx_parity.inputs.readers.tables import read_table
+from onnx_parity.inputs.registered import matching
 from onnx_parity.transforms.transform import with_rewritten
 from onnx_parity.verify.advice import with_advice
 from onnx_parity.verify.converting import Converted, convert, with_export_command
@@ -97,6 +100,8 @@ def _checked(
     failing = [c for c in checks if c.fails_if(suite.strict)]
     explained = {c.id: c for c in explain_export(export, bundle, failing, suite.explain_seconds)}
     checks = [explained.get(check.id, check) for check in checks]
+    sha256 = converted.sha256 or hashlib.sha256(bundle.model).hexdigest()
+    checks = [replace(c, basis=c.basis | {"sha256": sha256}) if c.basis else c for c in checks]
 
     notes = [outputs_line({name: binding.roles[name].describe() for name in bundle.methods})]
     total = next((check.rows for check in checks if check.inputs == "data"), None) or 0
@@ -171,12 +176,16 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
         source = source_of(estimator)
         notes += [_versions()] if entry.requirements else []
         notes += _about_sparse(source, rows)
-        model = None
+        model = converted = None
         if entry.onnx is not None:
-            model = open_onnx(fetch(entry.onnx, folder, scratch / "onnx", ["onnx"])).whole()
-        if entry.data is None and rows is None:
-            raise UsageError(f"The model {entry.name} has no rows. Set its `data`.")
+            file = fetch(entry.onnx, folder, scratch / "onnx", ["onnx"])
+            model = open_onnx(file).whole()
+            converted = Converted(model, sha256=hashlib.sha256(file.read_bytes()).hexdigest())
         data = None if entry.data is None else fetch(entry.data, folder, scratch / "data")
+        if data is None and rows is None:
+            rows = _example(entry, scratch / "model", notes)
+            if isinstance(rows, pd.DataFrame):  # the reader restores the types that JSON lost
+                rows.rename(columns=str).to_parquet(data := scratch / "example.parquet")
 
         def read() -> Iterable[Any]:
             return [rows] if data is None else _read(data, source, model, reading, notes)
@@ -185,12 +194,26 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
             p for p in suite.probes if not any(globs.matches(g, p) for g in entry.skip_probes)
         ]
         suite = suite.model_copy(update={"probes": probes})
-        converted = None if model is None else Converted(model)
         command = _export_command(entry, folder)
         examined = _examine(
             suite, entry.case, source, read, converted, form, command, reading.titles
         )
     return replace(examined, notes=[*dict.fromkeys(notes), *examined.notes])
+
+
+def _example(entry: OwnModel, fetched: Path, notes: list[str]) -> Any:
+    rows = input_example(fetched) if is_mlflow_uri(entry.estimator) else None
+    if rows is None:
+        raise UsageError(
+            f"The model {entry.name} has no rows. Set its `data`, pass --data, "
+            "or log it to MLflow with an input example."
+        )
+    count = rows.shape[0] if hasattr(rows, "shape") else len(rows)
+    notes.append(
+        f"Warning: its real rows are only the {count} of its input example, from which the probes "
+        "are made too. Give `data` to check more."
+    )
+    return rows
 
 
 def _versions() -> str:
@@ -255,6 +278,8 @@ def _import_plugins(modules: list[str], folder: str) -> None:
 def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
     """The job of a suite's run, in which one model's bad files must not stop the others."""
     entry = next(entry for entry in suite.models if entry.case == case)
+    if entry.is_pattern:
+        return None, [Link(case, "export").whole("missing", _why_not_listed(entry.estimator))]
     try:
         examined = examine_entry(suite, entry, suite.folder)
     except StoreError:
@@ -268,3 +293,12 @@ def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
         else check
         for check in examined.checks
     ]
+
+
+def _why_not_listed(pattern: str) -> str:
+    """The plan keeps a pattern only where it found no model for it."""
+    try:
+        matching(pattern)
+    except ParityError as error:
+        return str(error)
+    return f"MLflow gave no model for {pattern} when the run was planned. Run again."

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, get_args
 
 from onnx_parity.core.errors import FailureType
@@ -77,6 +77,7 @@ class Check:
     coverage: Coverage | None = None
     basis: dict[str, Any] | None = None
     placement: dict[str, Any] | None = None
+    advice: tuple[str, ...] | None = None  # the parts of `message` that say what to do
     # Timings are ignored when two checks are compared.
     seconds: float | None = field(default=None, compare=False)
     load_seconds: float | None = field(default=None, compare=False)
@@ -104,6 +105,20 @@ class Check:
     def link(self) -> "Link":
         return Link(self.case, self.stage, self.target, self.reserializer)
 
+    def advised(self, advice: str) -> "Check":
+        """Add what to do. Commands and flags stand between backticks."""
+        return replace(
+            self, message=f"{self.message} {advice}", advice=(*(self.advice or ()), advice)
+        )
+
+    @property
+    def finding(self) -> str:
+        """The message without the advice."""
+        text = self.message
+        for advice in self.advice or ():
+            text = text.replace(f" {advice}", "")
+        return text
+
     def to_dict(self, *, brief: bool = False) -> dict[str, Any]:
         """Return the JSON fields. `brief`, used by the store, omits optional null fields."""
         values = dict(zip(FIELDS, _VALUES(self), strict=True))
@@ -127,7 +142,7 @@ class Check:
 FIELDS = tuple(entry.name for entry in fields(Check))
 _KNOWN, _VALUES = frozenset(FIELDS), operator.attrgetter(*FIELDS)
 _NEEDED = ("reserializer", "inputs")
-_LISTS = ("differences", "lost_fields", "outputs")
+_LISTS = ("differences", "lost_fields", "outputs", "advice")
 
 
 def case_id(name: str) -> str:

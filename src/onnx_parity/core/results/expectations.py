@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -69,6 +69,7 @@ class Expectation(Strict):
     title: str | None = None
     workaround: str | None = None
     link: str | None = None
+    repaired: bool = False  # by `export`, in all or most of its cases
     versions: dict[str, str] = Field(default_factory=dict)
     may_pass: bool = False  # it shows on some machines only, so a pass does not make it stale
     symptom: list[Symptom] = Field(min_length=1)
@@ -142,3 +143,12 @@ def stale_expectations(
             if any(globs.compiled(now).fullmatch(check.id) for check in agreeing):
                 stale.append(f"{expectation.name}: {glob}")
     return stale
+
+
+def known_faults(
+    checks: Iterable[Check], expectations: Sequence[Expectation]
+) -> dict[str, dict[str, Any]]:
+    """Return what a reader needs to know of each expectation that made a check `known`."""
+    met = {check.expectation for check in checks}
+    keys = {"title", "reason", "workaround", "link", "repaired"}
+    return {e.name: e.model_dump(include=keys) for e in reversed(expectations) if e.name in met}

@@ -32,6 +32,7 @@ class CaseRecord:
     model_hash: str | None = None
     model_bytes: int | None = None
     replays: dict[str, str] = field(default_factory=dict)  # earlier bundles, and each one's run
+    registered: list[str] = field(default_factory=list)  # the model versions that get its verdict
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,10 @@ class RunInfo:
     narrowed: bool = False  # by a flag other than -k
     source: str = ""  # the suite as `onnx-parity run` takes it
     target_versions: dict[str, dict[str, str]] = field(default_factory=dict)  # where they differ
+    narrowing: list[str] = field(default_factory=list)  # what flags left out or changed, in words
+    settings: dict[str, str] = field(default_factory=dict)  # that decide what is checked, and how
+    # Recent runs of the suite that are no baseline: `run`, `started`, `verdict` and `why`.
+    left_out: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,9 @@ class Changes:
     models: list[str] = field(default_factory=list)  # the cases whose file has other bytes
     lost: dict[str, str] = field(default_factory=dict)  # checks that no longer run, and why
     slower: list[str] = field(default_factory=list)
+    settings: dict[str, list[str | None]] = field(default_factory=dict)
+    baseline_started: float | None = None
+    baseline_verdict: str | None = None
 
 
 def counts_of(checks: Iterable[Check]) -> dict[str, int]:
@@ -99,6 +107,7 @@ class Report:
     notes: tuple[str, ...] = ()  # how the models and the data were read
     changes: Changes | None = None
     repairs: tuple[str, ...] = ()  # that `export` applied
+    known_faults: dict[str, dict[str, Any]] = field(default_factory=dict)  # by expectation
 
     def __repr__(self) -> str:
         why = next((f". {c.message}" for c in self.checks if c.fails or c.status == "missing"), "")
@@ -178,6 +187,7 @@ class Report:
             "changes": asdict(self.changes) if self.changes else None,
             "coverage": self.coverage,
             "repairs": list(self.repairs),
+            "known_faults": self.known_faults,
             "support": self.support,
             "cases": [asdict(case) for case in self.cases],
             "checks": [check.to_dict(brief=brief) for check in self.checks],
@@ -195,4 +205,5 @@ class Report:
             notes=tuple(values["notes"]),
             changes=Changes(**values["changes"]) if values.get("changes") else None,
             repairs=tuple(values.get("repairs", ())),
+            known_faults=values.get("known_faults", {}),
         )

@@ -21,7 +21,14 @@ from onnx_parity.core.suites.names import (
     RESERIALIZERS,
     REWRITES,
 )
-from onnx_parity.core.suites.schema import ExpectationFile, OwnCases, OwnModel, Suite, SuiteFile
+from onnx_parity.core.suites.schema import (
+    ExpectationFile,
+    OwnCases,
+    OwnModel,
+    Suite,
+    SuiteFile,
+    only,
+)
 from onnx_parity.core.suites.tools import CPU_POOL, TargetSpec
 
 CONFIGS = Path(configs.__file__).parent
@@ -70,9 +77,12 @@ def resolve_suite(
         if (spec.work_pool == CPU_POOL and spec.engine not in EXTRAS) or name in file.target
     ]
     chosen_targets = default_targets if file.targets is None else file.targets
-    chosen_reserializers = list(reserializers) or (
+    usual = (
         [*RESERIALIZERS, *file.reserializer] if file.reserializers is None else file.reserializers
     )
+    chosen_reserializers = list(reserializers) or usual
+    narrowing = [only("--reserializer", reserializers, usual)] if reserializers else []
+    narrowing += ["--strict made every warning a failure."] if strict and not file.strict else []
     if known_targets[BASELINE].requirements:
         raise UsageError(
             f"To change the release of {BASELINE}, set the suite's own `requirements`."
@@ -130,7 +140,8 @@ def resolve_suite(
         replay=file.replay,
         explain_seconds=file.explain_seconds,
         max_flips=file.max_flips,
-        narrowed=bool(reserializers) or (strict and not file.strict),
+        narrowed=bool(narrowing),
+        narrowing=narrowing,
     ).with_targets(targets)
 
 

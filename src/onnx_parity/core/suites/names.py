@@ -51,3 +51,5 @@ PROBES = {
     "text-short-words": "one-letter words between the model's words",
     "text-empty": "empty and blank documents",
 }
+
+REGISTRY = "models:/"  # how the URIs of MLflow's registry start

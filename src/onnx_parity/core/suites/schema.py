@@ -7,16 +7,23 @@ from datetime import datetime
 from typing import Any, Literal
 
 from cronsim import CronSim, CronSimError
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from onnx_parity.core.comparator.tolerance import Tolerance
-from onnx_parity.core.errors import UsageError, unknown_name
+from onnx_parity.core.errors import UsageError, redact, unknown_name
 from onnx_parity.core.plugins import is_reference
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import BASELINE, case_id
 from onnx_parity.core.results.expectations import Expectation, Strict
-from onnx_parity.core.suites.names import RESERIALIZERS, REWRITES
+from onnx_parity.core.suites.names import REGISTRY, RESERIALIZERS, REWRITES
 from onnx_parity.core.suites.tools import Releases, ReserializerSpec, TargetSpec
+
+
+def only(flag: str, chosen: Sequence[str], usual: Sequence[str]) -> str:
+    """Say what a flag chose, and what it left out."""
+    rest = ", ".join(name for name in usual if name not in chosen)
+    said = f"{flag} chose {', '.join(map(redact, dict.fromkeys(chosen)))}."
+    return f"{said} These did not run: {rest}." if rest else said
 
 
 class ToleranceRule(Strict):
@@ -72,9 +79,27 @@ class OwnModel(Releases):
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _a_pattern_needs_no_name(cls, values: Any) -> Any:
+        if isinstance(values, dict) and _is_pattern(str(values.get("estimator"))):
+            if values.get("onnx"):
+                raise ValueError("one `onnx` file cannot stand for several models; leave it out")
+            return {"name": values["estimator"].removeprefix(REGISTRY), **values}
+        return values
+
     @property
     def case(self) -> str:
         return case_id(self.name)
+
+    @property
+    def is_pattern(self) -> bool:
+        """Whether it stands for every registered model that has an alias."""
+        return _is_pattern(self.estimator)
+
+
+def _is_pattern(uri: str) -> bool:
+    return uri.startswith(REGISTRY) and "*" in uri.rpartition("@")[0]
 
 
 class OwnCases(Strict):
@@ -177,6 +202,7 @@ class Suite(Releases):
     source: str = ""  # the argument that `onnx-parity run` takes for it
     baseline_run: str | None = None  # to compare with, in place of the last complete one
     narrowed: bool = False  # flags have changed what it checks, so its runs are no baseline
+    narrowing: list[str] = Field(default_factory=list)  # how, in words
 
     @property
     def baseline(self) -> TargetSpec:
@@ -213,7 +239,8 @@ class Suite(Releases):
             "chosen_targets": list(names),
             "required": list(map(globs.escape, names)),
         }
-        chosen["narrowed"] = True
+        said = only("--target", names, list(self.targets))
+        chosen |= {"narrowed": True, "narrowing": [*self.narrowing, said]}
         return self.model_copy(update=chosen) if names else self
 
     def tolerance_for(self, case: str, target: str, output: str) -> Tolerance:

@@ -26,6 +26,13 @@ const badge = (kind, text = `${SIGNS[kind] ?? ""} ${kind}`) => el("span", { clas
 const section = (id, title, ...children) => el("section", { id }, el("h2", {}, title), children);
 const soft = (text) => el("p", { class: "soft" }, text);
 
+const dateOf = (seconds) => `${new Date(seconds * 1000).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+function few(items, total = items.length) {
+  const shown = items.slice(0, 3);
+  return shown.join(", ") + (total > shown.length ? ` and ${whole(total - shown.length)} more` : "");
+}
+const list = (items, most = 500) => el("ul", {}, items.slice(0, most).map((item) => el("li", {}, item)), items.length > most && el("li", {}, `and ${whole(items.length - most)} more`));
+
 function table(headings, rows, tall = false) {
   const head = el("tr", {}, headings.map((heading) => el("th", { scope: "col" }, heading)));
   const body = rows.map((row) => el("tr", {}, row.map((cell) => el("td", {}, cell))));
@@ -80,7 +87,7 @@ function bars(title, nights, valueOf, shown, kindOf = () => "") {
   const bar = (night, n) => {
     const height = Math.max((values[n] / top) * 56, 2);
     const box = { class: `bar ${kindOf(night)}`, x: n * step, y: 58 - height, width: step * 0.75, height, rx: 1.5 };
-    return svg("rect", box, svg("title", {}, `${night.run} (${night.verdict}): ${shown(values[n])}`));
+    return svg("rect", box, svg("title", {}, `${dateOf(night.started)} (${night.verdict}): ${shown(values[n])}`));
   };
   const about = `${title}, oldest first: ${values.map(shown).join(", ")}`;
   return el("figure", {},

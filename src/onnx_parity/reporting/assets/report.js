@@ -28,13 +28,15 @@ function headline() {
 }
 
 function verdictHeader() {
-  const when = run && `${new Date(run.started * 1000).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+  const when = run && dateOf(run.started);
   const facts = run ? [run.suite, when, `${Math.round(run.seconds)} s`, `run ${run.id}`] : ["onnx-parity"];
-  const filtered = run?.patterns.length ? [`only ${run.patterns.join(" ")}`] : [];
   const count = (status) => el("button", { class: `badge ${status}`, onclick: () => filterBy({ status }) }, `${SIGNS[status]} ${whole(data.counts[status])} ${status}`);
   return el("header", { class: data.verdict },
-    soft([...facts, ...filtered].join("  ·  ")),
+    soft(facts.join("  ·  ")),
     el("h1", {}, el("span", { class: "verdict" }, `${SIGNS[data.verdict]} ${data.verdict.toUpperCase()}`), " ", headline()),
+    data.narrowing.length > 0 && el("div", { id: "narrowed" },
+      el("p", {}, badge("warn", "△ narrowed"), " This run checked less than its suite, or by other rules. It is no baseline, and later trends and charts omit it."),
+      list(data.narrowing)),
     data.problems.map((problem) => el("p", {}, badge("missing", "problem"), " ", problem)),
     el("div", { class: "row" }, WORST_FIRST.filter((status) => data.counts[status]).map(count)));
 }
@@ -59,31 +61,35 @@ function failuresSection(id, title, members, opens) {
 
 function reasons(pairs, heading) {
   const groups = largestFirst(grouped(pairs, ([, reason]) => reason));
-  const rows = groups.slice(0, 200).map(([reason, found]) => [whole(found.length), [...new Set(found.map(([where]) => where))].slice(0, 3).join(", "), reason]);
+  const rows = groups.slice(0, 200).map(([reason, found]) => [whole(found.length), few([...new Set(found.map(([where]) => where))]), reason]);
   return [table(["Checks", heading, "Why"], rows, rows.length > MOST), groups.length > 200 && soft(`The table of checks has ${whole(groups.length - 200)} more reasons.`)];
 }
 
 function changesSection() {
-  if (!changes) return run && section("changes", "What changed", soft("There is no earlier complete run of this suite to compare with."));
-  const facts = Object.entries({ ...changes.versions, ...changes.hardware }).map(([name, [was, now]]) => [name, was ?? "none", el("b", {}, now ?? "none")]);
+  const leftOut = data.left_out.length > 0 && el("div", { id: "left-out" }, el("h3", {}, `${some(data.left_out.length, "earlier run")} left out`), list(data.left_out, 5));
+  if (!changes) return run && section("changes", "What changed", soft("There is no earlier complete run of this suite to compare with."), leftOut);
+  const facts = Object.entries({ ...changes.settings, ...changes.versions, ...changes.hardware }).map(([name, [was, now]]) => [name, was ?? "none", el("b", {}, now ?? "none")]);
   const kinds = ["fixed", "drifted", "flaky", "added"].filter((change) => changed(change).length);
   const button = (change) => el("button", { class: `badge ${change}`, onclick: () => filterBy({ change }) }, `${whole(changed(change).length)} ${change}`);
-  const list = (items) => () => el("ul", { class: "id" }, items.slice(0, 500).map((item) => el("li", {}, item)));
-  return section("changes", ["What changed", el("span", { class: "soft" }, `  against ${changes.baseline}`)],
-    facts.length ? table(["What", "Before", "Now"], facts) : el("p", {}, "The versions and the hardware are the same."),
-    changes.models.length ? folded(`${some(changes.models.length, "model file")} with other bytes`, list(changes.models)) : el("p", {}, "No model file has other bytes."),
-    changes.slower.length > 0 && folded(`${some(changes.slower.length, "model")} slower, two runs in a row`, list(changes.slower)),
+  return section("changes", "What changed", soft(`Against ${data.baseline}.`),
+    facts.length ? table(["What", "Before", "Now"], facts) : el("p", {}, "The settings, the versions and the hardware are the same."),
+    changes.models.length ? folded(`${some(changes.models.length, "model file")} with other bytes`, () => list(changes.models)) : el("p", {}, "No model file has other bytes."),
+    changes.slower.length > 0 && folded(`${some(changes.slower.length, "model")} slower, two runs in a row`, () => list(changes.slower)),
     kinds.length > 0 && el("div", { class: "row" }, kinds.map(button)),
-    lost.length > 0 && [el("h3", {}, `Lost coverage: ${some(lost.length, "check")}`), reasons(lost.map(([id, why]) => [id.split(":")[0], why]), "Such as")]);
+    lost.length > 0 && [el("h3", {}, `Lost coverage: ${some(lost.length, "check")}`), reasons(lost.map(([id, why]) => [id.split(":")[0], why]), "Cases")], leftOut);
 }
 
 function trendSection() {
   const nights = data.trend;
+  const omitted = (run?.left_out ?? []).filter((other) => !nights.some((night) => night.run === other.run));
   const count = (...statuses) => (night) => statuses.reduce((sum, status) => sum + (night.counts[status] ?? 0), 0);
-  return nights.length > 1 && section("trend", `The last ${nights.length} runs`, el("div", { class: "trends" },
+  return nights.length > 1 && section("trend", `The last ${nights.length} runs`,
+    soft(`Whole runs since ${dateOf(nights[0].started)}${data.narrowing.length ? ", and this narrowed one" : ""}.`),
+    omitted.length > 0 && el("p", {}, `Not shown: ${some(omitted.length, "narrowed run")}, of which ${omitted.filter((other) => other.verdict !== "pass").length} did not pass.`),
+    el("div", { class: "trends" },
     bars("failing or missing", nights, count("fail", "error", "missing"), whole, (night) => night.verdict),
     bars("checks on a device", nights, (night) => night.on_device, whole),
-    bars("worst error that passes", nights, (night) => night.worst_error, short),
+    bars("worst passing error, as a share of the output's scale", nights, (night) => night.worst_error, short),
     bars("from plan to verdict", nights, (night) => night.seconds, (seconds) => `${Math.round(seconds)} s`)));
 }
 
@@ -92,9 +98,35 @@ function deviceSection() {
   const rows = [...ran.values()].map((found) => {
     const all = checks.filter((check) => check.column === found[0].column);
     const cases = (members) => new Set(members.map((check) => check.case)).size;
-    return [found[0].column, found[0].device, whole(found.length), `${whole(cases(found))} of ${whole(cases(all))}`];
+    const target = el("button", { class: "id", onclick: () => filterBy({ column: found[0].column }) }, found[0].column);
+    return [target, found[0].device, whole(found.length), `${whole(cases(found))} of ${whole(cases(all))}`];
   });
-  return section("device", "What ran on a GPU", rows.length ? table(["Target", "Device", "Checks", "Cases"], rows) : el("p", {}, "Nothing. No check is shown to have had a node on a device."));
+  return section("device", "What ran on a GPU", rows.length
+    ? [table(["Target", "Device", "Checks", "Cases"], rows), soft("A check counts if its main computation ran on the device. Open one to see its operators.")]
+    : el("p", {}, "Nothing. No check did its main computation on a device."));
+}
+
+function knownSection() {
+  const entry = ([name, found]) => {
+    const counts = `  ${some(found.length, "check")} of ${some(new Set(found.map((check) => check.case)).size, "case")}  `;
+    const summary = [rich(knownFault(name)?.title ?? name), el("span", { class: "soft" }, counts), knownFault(name)?.repaired && badge("fixed", "export repairs it")];
+    const all = () => el("button", { onclick: () => filterBy({ status: "known", text: name }) }, "List its checks");
+    return folded(summary, () => el("div", {}, aboutFault(name), el("div", { class: "row" }, all())), { class: "failure" });
+  };
+  const faults = largestFirst(grouped(checks.filter((check) => check.status === "known"), (check) => detailsOf(check).expectation));
+  return faults.length > 0 && section("known", ["Known faults", el("span", { class: "soft" }, `  ${some(faults.length, "cause")}`)],
+    faults.slice(0, MOST).map(entry),
+    faults.length > MOST && folded(some(faults.length - MOST, "more cause"), () => el("div", {}, faults.slice(MOST).map(entry))));
+}
+
+function basisSection() {
+  const parts = Object.entries(data.coverage).filter(([, part]) => part.total);
+  const row = ([kind, { verified, total, unverified }]) =>
+    [kind, badge(verified === total ? "whole" : "in part", `${whole(verified)} of ${whole(total)}`), unverified.length > 0 && few(unverified, total - verified)];
+  return (parts.length > 0 || data.repairs.length > 0 || data.notes.length > 0) && section("basis", "What the verdict rests on",
+    parts.length > 0 && table(["Part of the model", "Verified", "Not verified"], parts.map(row)),
+    data.repairs.length > 0 && el("div", { class: "row" }, "Repairs:", data.repairs.map((name) => badge("fixed", name))),
+    data.notes.map((note) => el("p", {}, note)));
 }
 
 function supportSection() {
@@ -110,10 +142,9 @@ function factsSection() {
   const ms = (seconds) => (seconds === null ? "" : short(seconds * 1e3));
   const slowest = () => table(["Case", "Bytes", "Target", "Load, ms", "Run, ms", "scikit-learn, ms"],
     [...data.timings].sort((a, b) => b[4] - a[4]).slice(0, 200).map(([name, bytes, target, ...times]) => [name, bytes && whole(bytes), target, ...times.map(ms)]), true);
-  return section("facts", "More",
-    data.notes.map((note) => el("p", {}, note)),
+  return (run || data.stale.length > 0 || data.timings.length > 0) && section("facts", "More",
     data.stale.length > 0 && folded(`${some(data.stale.length, "stale expectation")}, to remove`, () => el("ul", { class: "id" }, data.stale.map((text) => el("li", {}, text)))),
-    data.timings.length > 0 && folded("Size, load time and latency, the slowest first", slowest),
+    data.timings.length > 0 && folded(`Size, load time and latency${data.timings.length > 200 ? `: the slowest 200 of ${whole(data.timings.length)}` : ", the slowest first"}`, slowest),
     run && folded("Versions and hardware", () => table(["What", "Which"], Object.entries({ ...run.versions, ...run.hardware }))));
 }
 
@@ -126,10 +157,13 @@ filled(document.querySelector("main"), {}, [
   el("div", { class: "pair" }, changesSection(), deviceSection()),
   failuresSection("old", "Still failing", failing.filter((check) => check.change === "failing"), !fresh.length),
   trendSection(),
+  knownSection(),
+  basisSection(),
   mapSection(),
   checksSection(),
   skipped.length > 0 && section("skipped", "What was skipped, and why", reasons(byTarget(skipped), "Target")),
   supportSection(),
   factsSection(),
 ]);
-show();
+restore();
+if (location.hash.length > 1) document.getElementById("checks").scrollIntoView();

@@ -2,18 +2,24 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
+from typing import Any
 
 from onnx_parity.core.files import safe_name
 from onnx_parity.core.tracking import Connection
 
-_LARGEST_TAG = 5000
+_VIEW = "mlflow.sharedViewState."
+_MOST_FAMILIES = 5
 _SECTIONS = {
-    "Failures": ["checks.failing", "changes.new"],
+    "Verdicts: green passed, red failed, purple is incomplete. Narrowed runs are left out.": [
+        "passed",
+        "checks.failing",
+    ],
+    "Changes": ["changes.new", "changes.lost"],
     "Coverage": ["checks.missing", "device.coverage"],
     "Duration": ["seconds.total"],
 }
-_ERRORS = "Worst error by family"
+_ERRORS = "Worst error by family, in millionths of the output's scale"
 
 
 def as_key(name: str) -> str:
@@ -32,36 +38,36 @@ def newest_series(connection: Connection) -> str:
     return str(runs[0].data.tags["series"]) if runs else "nightly"
 
 
-def provision(connection: Connection, series: str, error_metrics: Iterable[str]) -> None:
-    """Save the chart view, keeping the charts of earlier runs as far as the size limit allows."""
-    tag = f"mlflow.sharedViewState.{series}"
-    stored = connection.client.get_experiment(connection.experiment_id).tags.get(tag)
-    try:
-        charts = json.loads(stored or "")["compareRunCharts"]
-        earlier = [c["metricKey"] for c in charts if c["metricSectionId"] == str(len(_SECTIONS))]
-    except (ValueError, KeyError, TypeError):
-        earlier = []
-    errors = list(dict.fromkeys([*earlier, *error_metrics]))
-    while len(view := _view(series, sorted(errors))) > _LARGEST_TAG:
-        errors.pop()
-    if view != stored:
-        connection.client.set_experiment_tag(connection.experiment_id, tag, view)
+def exist(connection: Connection, series: str) -> bool:
+    return _VIEW + series in connection.client.get_experiment(connection.experiment_id).tags
+
+
+def provision(connection: Connection, series: str, errors: Mapping[str, float]) -> None:
+    """Save the chart view. Its one chart of errors has the newest run's worst families."""
+    view = _view(series, sorted(errors, key=errors.__getitem__, reverse=True)[:_MOST_FAMILIES])
+    connection.client.set_experiment_tag(connection.experiment_id, _VIEW + series, view)
 
 
 def _view(series: str, errors: list[str]) -> str:
-    sections = list({**_SECTIONS, _ERRORS: errors}.items())
+    charts: list[dict[str, Any]] = [
+        {"uuid": f"{n}.{m}", "type": "BAR", "metricKey": key, "metricSectionId": str(n)}
+        for n, keys in enumerate(_SECTIONS.values())
+        for m, key in enumerate(keys)
+    ]
+    sections = [(name, 2) for name in _SECTIONS]
+    if errors:
+        chart = {"uuid": "errors", "type": "BAR", "metricSectionId": str(len(sections))}
+        chart["displayName"] = "The worst families of the newest run"
+        charts.append({**chart, "metricKey": errors[0], "selectedMetricKeys": errors})
+        sections.append((_ERRORS, 1))
     state = {
         "searchFilter": f"tags.series = '{series}'",
         "runsHiddenMode": "FIRST_10_RUNS",
         "isAccordionReordered": True,
         "compareRunSections": [
-            {"uuid": str(n), "name": name, "display": True, "isReordered": True, "columns": 2}
-            for n, (name, _) in enumerate(sections)
+            {"uuid": str(n), "name": name, "display": True, "isReordered": True, "columns": columns}
+            for n, (name, columns) in enumerate(sections)
         ],
-        "compareRunCharts": [
-            {"uuid": f"{n}.{m}", "type": "BAR", "metricKey": key, "metricSectionId": str(n)}
-            for n, (_, keys) in enumerate(sections)
-            for m, key in enumerate(keys)
-        ],
+        "compareRunCharts": charts,
     }
     return json.dumps(state, separators=(",", ":"))

@@ -1,17 +1,14 @@
-"""The metrics, parameters and tables of a run. docs/mlflow.md lists their stable names."""
+"""The metrics and parameters of a run. docs/mlflow.md lists their stable names."""
 
 from collections import Counter
 from collections.abc import Sequence
-from operator import attrgetter
-from typing import Any
 
-from onnx_parity.core.results.check import FIELDS, REAL_INPUTS, STATUSES, Check
+from onnx_parity.core.results.check import REAL_INPUTS, STATUSES, Check
 from onnx_parity.core.results.report import CaseRecord, Report, RunInfo, counts_of
 from onnx_parity.reporting.mlflow.charts import as_key
 
-ERROR_OF = "error."
+ERROR_OF, PPM_OF = "error.", "error_ppm."
 _CHANGES = ("new", "failing", "fixed", "drifted", "flaky", "added")
-_NESTED_FIELDS = ("explanation", "points", "coverage", "basis")  # too nested for a table
 
 
 def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, float]:
@@ -49,6 +46,7 @@ def run_metrics(report: Report) -> dict[str, float]:
         "changes.slower": len(report.changes.slower) if report.changes else 0,
         "device.coverage": len(on_device) / max(len(report.cases), 1),
         "seconds.total": report.run.seconds,
+        "passed": float(report.verdict == "pass"),
     }
     families = {
         case.id: ERROR_OF + as_key(case.family.replace("models/", "models-", 1))
@@ -62,11 +60,17 @@ def run_metrics(report: Report) -> dict[str, float]:
         ):
             key = families[check.case]
             values[key] = max(values.get(key, 0.0), check.max_scaled_error)
-    return values
+    # MLflow labels a bar with two decimals, which shows a float32 error as 0.00.
+    return values | {
+        PPM_OF + key.removeprefix(ERROR_OF): value * 1e6
+        for key, value in values.items()
+        if key.startswith(ERROR_OF)
+    }
 
 
 def parameters(run: RunInfo) -> dict[str, str]:
     return {
+        **{key: value[:6000] for key, value in run.settings.items() if key != "cases"},
         "suite": run.suite,
         "seed": str(run.seed),
         "strict": str(run.strict).lower(),
@@ -74,17 +78,3 @@ def parameters(run: RunInfo) -> dict[str, str]:
         **{f"version.{package}": version for package, version in run.versions.items()},
         **{f"hardware.{part}": value for part, value in run.hardware.items()},
     }
-
-
-def results_table(checks: Sequence[Check]) -> dict[str, list[Any]]:
-    columns = {f: list(map(attrgetter(f), checks)) for f in FIELDS if f not in _NESTED_FIELDS}
-    return {
-        field: list(map(_cell, column)) if {dict, list, tuple} & set(map(type, column)) else column
-        for field, column in columns.items()
-    }
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, dict):
-        value = [f"{key}={item}" for key, item in value.items() if item is not None]
-    return ", ".join(value) if isinstance(value, list | tuple) else value

@@ -2,14 +2,18 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol
 
 from onnx_parity.core.errors import CorruptObjectError
-from onnx_parity.core.results.report import Report
+from onnx_parity.core.results.report import Report, counts_of, verdict_of
 from onnx_parity.core.tracking import Connection
 
+if TYPE_CHECKING:
+    import onnx
+
 MOST_FAILING = 10  # failing models to log; the rest are still in their bundles
+WITHOUT_RUN_METRICS = 1  # MLflow gives a model the run's metrics of its step, and ours are at 0
 
 
 class Bundles(Protocol):
@@ -30,6 +34,34 @@ def _resumed(connection: Connection, run_id: str) -> Iterator[None]:
         yield
     finally:
         mlflow.end_run("KILLED")
+
+
+def model_name(case: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", case)[:200]
+
+
+def _signature(model: "onnx.ModelProto") -> Any:
+    """Describe the tensors. MLflow has no type for maps and sequences."""
+    import onnx
+    from mlflow.models import ModelSignature
+    from mlflow.types import Schema, TensorSpec
+
+    from onnx_parity.core.graphs import real_inputs
+
+    def schema(values: Iterable[onnx.ValueInfoProto]) -> Schema | None:
+        tensors = {v.name: v.type.tensor_type for v in values if v.type.tensor_type.elem_type}
+        specs: list[Any] = [
+            TensorSpec(
+                onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type),
+                [size.dim_value or -1 for size in tensor.shape.dim],
+                name,
+            )
+            for name, tensor in tensors.items()
+        ]
+        return Schema(specs) if specs else None
+
+    inputs, outputs = schema(real_inputs(model)), schema(model.graph.output)
+    return ModelSignature(inputs, outputs) if inputs or outputs else False
 
 
 def log_models(
@@ -67,10 +99,16 @@ def log_models(
             with contextlib.suppress(CorruptObjectError):  # the run has already reported it
                 if case.id in uris or case.bundle is None:
                     continue
+                file = onnx.load_from_string(unpack(store.get_bundle(case.bundle)).model)
+                own = [check for check in report.checks if check.case == case.id]
+                counts = {f"checks.{status}": n for status, n in counts_of(own).items()}
                 uris[case.id] = mlflow.onnx.log_model(
-                    onnx.load_from_string(unpack(store.get_bundle(case.bundle)).model),
-                    name=re.sub(r"[^A-Za-z0-9_-]+", "-", case.id)[:200],
-                    tags={"case": case.id, "bundle": case.bundle},
+                    file,
+                    name=model_name(case.id),
+                    signature=_signature(file),
+                    step=WITHOUT_RUN_METRICS,
+                    tags={"case": case.id, "bundle": case.bundle, "verdict": verdict_of(own)}
+                    | counts,
                     pip_requirements=requirements,  # inferring them takes seconds
                     onnx_execution_providers=["CPUExecutionProvider"],
                     save_as_external_data=False,

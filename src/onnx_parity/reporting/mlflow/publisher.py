@@ -3,18 +3,21 @@
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.report import PAGE, CaseRecord, Report, RunInfo, verdict_of
 from onnx_parity.core.tracking import Connection
 from onnx_parity.engines.processes.interrupts import deferred_interrupts
-from onnx_parity.reporting import markdown
-from onnx_parity.reporting.mlflow import charts, figures
+from onnx_parity.reporting import context, markdown
+from onnx_parity.reporting.mlflow import charts, figures, tables
 from onnx_parity.reporting.mlflow.models import Bundles, log_models
+from onnx_parity.reporting.mlflow.registry import tag_versions
 
-_LONGEST_DESCRIPTION = 2000
+_DESCRIPTION, _LONGEST_TAG = "mlflow.note.content", 4000
+_MOST_FAMILIES = 15
+_COLOURS = {"pass": "#2e9e5b", "fail": "#d6303c", "incomplete": "#8a4fc7"}
 
 
 class Publisher:
@@ -63,20 +66,19 @@ class Publisher:
         links["devices"] = ", ".join(sorted({c.device for c in report.checks if c.device}))
         links |= {"level": "run", "series": None if run.patterns or run.narrowed else self._series}
         links["baseline"] = report.changes.baseline if report.changes else None
-        links["mlflow.note.content"] = markdown.summary(report, _LONGEST_DESCRIPTION)
+        links["narrowed"] = " ".join(context.narrowing(run))[:_LONGEST_TAG]
         parent = self._open(None, f"{run.suite} {run.id}", {k: v for k, v in links.items() if v})
+        tag_versions(self._connection, report, parent, passing=False)
         measured = figures.metrics(report.checks, report.cases) | figures.run_metrics(report)
         self._log(None, parent, measured, figures.parameters(run))
 
-        charts.provision(
-            self._connection,
-            self._series,
-            (key for key in measured if key.startswith(figures.ERROR_OF)),
-        )
+        if links["series"] or not charts.exist(self._connection, self._series):
+            errors = {key: size for key, size in measured.items() if key.startswith(figures.PPM_OF)}
+            charts.provision(self._connection, self._series, errors)
         self._client.log_text(parent, self._page, PAGE)
         stop_if_asked()
         uris = log_models(self._connection, parent, self._store, report, stop_if_asked)
-        models = {
+        models: tables.Table = {
             "case": [case.id for case in report.cases],
             "bundle": [
                 case.bundle and self._store.bundle_url(case.bundle) for case in report.cases
@@ -84,29 +86,50 @@ class Publisher:
             "bytes": [case.model_bytes for case in report.cases],
             "model_uri": [uris.get(case.id) for case in report.cases],
         }
-        logged = {artifact.path for artifact in self._client.list_artifacts(parent)}
-        tables = {"results.json": figures.results_table(report.checks), "models.json": models}
-        for name, table in tables.items():
-            stop_if_asked()
-            if name not in logged:  # `log_table` appends
-                self._client.log_table(parent, table, name)
+        stop_if_asked()
+        for_people = {"not-passing.json": tables.not_passing(report.checks), "models.json": models}
+        tables.log_tables(
+            self._client, parent, {**for_people, "results.json": tables.results(report.checks)}
+        )
 
-        cases: dict[str, list[CaseRecord]] = defaultdict(list)
-        checks: dict[str, list[Check]] = defaultdict(list)
-        family_of = {case.id: case.family for case in report.cases}
-        for case in report.cases:
-            cases[case.family].append(case)
-        for check in report.checks:
-            checks[family_of[check.case]].append(check)
-        for family in sorted(cases):
-            stop_if_asked()
-            child = self._open(
-                family, family, {"mlflow.parentRunId": parent, "family": family, "level": "family"}
-            )
-            self._log(family, child, figures.metrics(checks[family], cases[family]), {})
-            self._close(child, verdict_of(checks[family]))
+        failed = self._write_families(parent, stop_if_asked)
+        description = markdown.summary(report, _LONGEST_TAG, self._links(failed))
+        self._client.set_tag(parent, _DESCRIPTION, description)
+        tag_versions(self._connection, report, parent, passing=True)
         self._close(parent, report.verdict)
         return parent
+
+    def _write_families(
+        self, parent: str, stop_if_asked: Callable[[], None]
+    ) -> list[tuple[str, str, str]]:
+        """Write the child runs. Return the verdict, family and id of those that do not pass."""
+        cases: dict[str, list[CaseRecord]] = defaultdict(list)
+        checks: dict[str, list[Check]] = defaultdict(list)
+        family_of = {case.id: case.family for case in self._report.cases}
+        for case in self._report.cases:
+            cases[case.family].append(case)
+        for check in self._report.checks:
+            checks[family_of[check.case]].append(check)
+        failed: list[tuple[str, str, str]] = []
+        for family in sorted(cases):
+            stop_if_asked()
+            tags = {"mlflow.parentRunId": parent, "family": family, "level": "family"}
+            if (verdict := verdict_of(checks[family])) != "pass":
+                tags[_DESCRIPTION] = markdown.failures(self._report, checks[family], _LONGEST_TAG)
+            child = self._open(family, family, tags)
+            self._log(family, child, figures.metrics(checks[family], cases[family]), {})
+            self._close(child, verdict)
+            failed += [(verdict, family, child)] if verdict != "pass" else []
+        return sorted(failed)
+
+    def _links(self, failed: Sequence[tuple[str, str, str]]) -> list[str]:
+        runs = f"#/experiments/{self._connection.experiment_id}/runs"
+        links = [
+            f"[{markdown.plain(family[:80])}]({runs}/{child}) ({verdict})"
+            for verdict, family, child in failed[:_MOST_FAMILIES]
+        ]
+        links += [f"and {len(failed) - len(links)} more"] if failed[_MOST_FAMILIES:] else []
+        return [f"Child runs that did not pass: {', '.join(links)}"] if links else []
 
     def _open(self, family: str | None, name: str, tags: Mapping[str, str]) -> str:
         if family in self._existing:
@@ -142,4 +165,5 @@ class Publisher:
         """End an MLflow run. The verdict tag is written last, so it marks a complete run."""
         ended = int((self._run.started + self._run.seconds) * 1000)
         self._client.set_terminated(run_id, "FINISHED" if verdict == "pass" else "FAILED", ended)
+        self._client.set_tag(run_id, "mlflow.runColor", _COLOURS[verdict])
         self._client.set_tag(run_id, "verdict", verdict)

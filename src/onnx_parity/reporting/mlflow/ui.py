@@ -20,7 +20,8 @@ def serve(port: int | None) -> None:
     """Send the link to the runs as an event, then serve until stopped."""
     connection = connect_or_explain()
     series = charts.newest_series(connection)
-    charts.provision(connection, series, ())
+    if not charts.exist(connection, series):
+        charts.provision(connection, series, {})
     if connection.is_server:
         notify((connection.link(), charts.link(connection, series), False))
         return

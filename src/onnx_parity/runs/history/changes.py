@@ -18,6 +18,8 @@ _SLOWER, _NOTICEABLE_SECONDS, _NIGHTS_FOR_A_MEDIAN = 3, 0.002, 3
 
 def with_changes(report: Report, baseline: Report, nights: Sequence[Night]) -> Report:
     """Add the changes since `baseline`. `nights` are earlier complete runs, newest first."""
+    assert report.run is not None
+    assert baseline.run is not None
     tonight, then = night_of(report), night_of(baseline)
     before = {check.id: check for check in baseline.checks}
     # A model that did not load had one check, and now has many.
@@ -39,6 +41,9 @@ def with_changes(report: Report, baseline: Report, nights: Sequence[Night]) -> R
         [case for case, model in tonight.models.items() if then.models.get(case, model) != model],
         dict(_lost(report, baseline, tonight.narrowed)),
         list(_slower(tonight, nights)),
+        _differences(settings, report.run.settings) if (settings := baseline.run.settings) else {},
+        then.started,
+        then.verdict,
     )
     return replace(report, checks=tuple(checks), changes=changes)
 

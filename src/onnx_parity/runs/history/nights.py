@@ -12,6 +12,7 @@ from onnx_parity.core.results.report import Report
 from onnx_parity.runs.store import Store, key_part
 
 HISTORY = "history"
+_TREND = 20  # runs
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Night:
     models: dict[str, str] = field(default_factory=dict)
     failed_replays: dict[str, dict[str, str]] = field(default_factory=dict)
     latencies: dict[str, dict[str, float]] = field(default_factory=dict)  # by target, then case
+    narrowing: list[str] = field(default_factory=list)
 
 
 def night_of(report: Report) -> Night:
@@ -66,6 +68,7 @@ def night_of(report: Report) -> Night:
         models={case.id: case.model_hash for case in report.cases if case.model_hash},
         failed_replays={case.id: case.replays for case in report.cases if case.id in replayed},
         latencies=dict(latencies),
+        narrowing=run.narrowing,
     )
 
 
@@ -85,28 +88,47 @@ def remember(store: Store, suite: str, night: Night) -> None:
     store.put_note(folder_of(suite), night.run, asdict(night))
 
 
-def nights_before(store: Store, suite: str, run: str) -> Iterator[Night]:
-    """Yield the earlier runs that checked the whole suite, the newest first."""
+def _runs_before(store: Store, suite: str, run: str) -> Iterator[Night]:
     for name in reversed(store.note_names(folder_of(suite))):
         with contextlib.suppress(AbsentObjectError, CorruptObjectError):
             if name < run:
-                night = Night(**store.get_note(folder_of(suite), name))
-                if not night.narrowed:
-                    yield night
+                yield Night(**store.get_note(folder_of(suite), name))
 
 
-def trend_of(store: Store, report: Report, most: int = 20) -> list[dict[str, Any]]:
+def nights_before(store: Store, suite: str, run: str) -> Iterator[Night]:
+    """Yield the earlier runs that checked the whole suite, the newest first."""
+    return (night for night in _runs_before(store, suite, run) if not night.narrowed)
+
+
+def left_out_before(store: Store, suite: str, run: str) -> Iterator[dict[str, Any]]:
+    """Yield the narrowed runs in the trend's span, and the others passed over for a baseline."""
+    whole, has_baseline = 1, False
+    for night in _runs_before(store, suite, run):
+        why = None
+        if night.narrowed:
+            why = " ".join(["It was narrowed, so trends and charts omit it.", *night.narrowing])
+        elif (whole := whole + 1) >= _TREND:
+            return
+        elif not has_baseline and not (has_baseline := _can_be_baseline(store, night)):
+            why = f"It is no baseline: it is {'not in MLflow' if night.complete else 'incomplete'}."
+        if why:
+            yield {"run": night.run, "started": night.started, "verdict": night.verdict, "why": why}
+
+
+def _can_be_baseline(store: Store, night: Night) -> bool:
+    return night.complete and store.is_published(night.run)
+
+
+def trend_of(store: Store, report: Report, most: int = _TREND) -> list[dict[str, Any]]:
     """Return the headline figures of recent runs, the oldest first and this one last."""
     assert report.run is not None
     earlier = itertools.islice(nights_before(store, report.run.suite, report.run.id), most - 1)
-    keys = ("run", "verdict", "counts", "seconds", "on_device", "worst_error")
+    keys = ("run", "started", "verdict", "counts", "seconds", "on_device", "worst_error")
     nights = [night_of(report), *earlier]
     return [{key: getattr(night, key) for key in keys} for night in reversed(nights)]
 
 
 def complete_nights(store: Store, suite: str, run: str, most: int) -> list[Night]:
     """Return up to `most` earlier runs that can be a baseline: complete and published."""
-    whole = (
-        n for n in nights_before(store, suite, run) if n.complete and store.is_published(n.run)
-    )
+    whole = (n for n in nights_before(store, suite, run) if _can_be_baseline(store, n))
     return list(itertools.islice(whole, most))

@@ -1,0 +1,43 @@
+"""Feeds a DataFrame to an exported file, for `mlflow.pyfunc`.
+
+It is copied into each registered model, and so must not import onnx-parity.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+
+FILE, LAYOUT = "model.onnx", "columns.json"
+_TYPES = {"tensor(double)": "f8", "tensor(float)": "f4", "tensor(int64)": "i8", "tensor(bool)": "?"}
+
+
+class Exported:
+    def __init__(self, folder: Path) -> None:
+        self._session = onnxruntime.InferenceSession(
+            folder / FILE, providers=["CPUExecutionProvider"]
+        )
+        self._positions = json.loads((folder / LAYOUT).read_bytes())
+
+    def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> Any:
+        """MLflow has put the columns in the signature's order."""
+        feeds = {}
+        for value in self._session.get_inputs():
+            part = rows.iloc[:, self._positions[value.name]].astype(object)
+            if value.type == "tensor(string)":
+                array = part.where(part.notna(), "").map(str).to_numpy(object)
+            elif value.type == "tensor(bool)" and part.isna().to_numpy().any():
+                raise ValueError(f"The input {value.name} takes no missing value.")
+            else:
+                array = part.where(part.notna(), np.nan).to_numpy().astype(_TYPES[value.type])
+            feeds[value.name] = array.reshape(len(rows), *value.shape[1:])
+        name = (params or {}).get("output") or self._session.get_outputs()[0].name
+        [found] = self._session.run([name], feeds)
+        return found[:, 0] if getattr(found, "shape", ())[1:] == (1,) else found
+
+
+def _load_pyfunc(folder: str) -> Exported:
+    return Exported(Path(folder))

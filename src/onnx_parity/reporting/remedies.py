@@ -1,0 +1,86 @@
+"""Says what to do about a failure. Commands and flags stand between backticks."""
+
+import shlex
+from collections.abc import Iterator
+
+from onnx_parity.core.results import globs
+from onnx_parity.core.results.check import BASELINE, OWN_CASES, Check
+from onnx_parity.core.results.report import INSTALLED, Report
+
+_MOST_PACKAGES = 3
+_RUNNERS = ("onnxruntime", "onnx")
+_BUILDERS = ("skl2onnx", "scikit-learn", "onnxmltools", "xgboost", "lightgbm", "catboost")
+
+
+def remedies(report: Report, check: Check) -> list[str]:
+    """Return at least one step for a failure, the surest first."""
+    if not check.fails:
+        return list(check.advice or ())
+    exports = [text for text in check.advice or () if "`onnx-parity export " in text]
+    others = [text for text in check.advice or () if text not in exports]
+    steps = [*(exports or [_for_stage(check)]), *others, *_for_cause(check)]
+    return [*steps, *_in_a_suite(report, check)]
+
+
+def repeating(report: Report, check: Check) -> str | None:
+    """Return the command that runs a check of a suite again."""
+    if not (report.run and report.run.source):
+        return None
+    words = ["onnx-parity", "run", report.run.source, "-k", globs.escape(check.case)]
+    words += ["--target", check.target] if check.target != BASELINE else []
+    words += ["--reserializer", check.reserializer] if check.reserializer else []
+    return shlex.join(words)
+
+
+def _for_stage(check: Check) -> str:
+    if check.stage == "export":
+        return _for_export(check)
+    if check.reserializer:
+        return f"Ship no file that went through {check.reserializer}, and tell its authors."
+    return {
+        "replay": "Keep serving the stored file with the onnxruntime release that it passed on.",
+        "runtime": f"Do not serve this file on {check.target}. Choose a target on which it passes.",
+    }.get(check.stage, "Do not use B in place of A. Allow an intended gap with `--atol`.")
+
+
+def _for_export(check: Check) -> str:
+    if not check.case.startswith(OWN_CASES):
+        return "Do not ship an export of this estimator with these settings."
+    if check.status == "error" and not check.has_compared:
+        return "Remove the cause above, and run it again: nothing was compared here."
+    step = f'the step "{check.step}"' if check.step else "the failing step"
+    return (
+        "Do not ship this file. `onnx-parity export MODEL --data FILE -o model.onnx` converts the "
+        f"model anew. If that fails too, choose another setting or estimator for {step}."
+    )
+
+
+def _for_cause(check: Check) -> Iterator[str]:
+    if check.cause == "precision" and (atol := (check.passing_tolerance or {}).get("atol")):
+        yield f"To accept that error, pass `--atol {atol}`, or add a `[[tolerance]]` to the suite."
+    if check.failure == "timeout":
+        yield "If it only needs more time, raise `--timeout`, or `timeout` in the suite."
+
+
+def _in_a_suite(report: Report, check: Check) -> Iterator[str]:
+    run, changes = report.run, report.changes
+    if run is None or not run.source:
+        return
+    if changes and changes.baseline == INSTALLED:
+        yield "Stay on the installed releases until this is fixed."
+    moved = changes.versions if changes and check.change == "new" else {}
+    suspects = [name for name in (*_RUNNERS, *_BUILDERS) if all(moved.get(name, [None]))]
+    for package in suspects[:_MOST_PACKAGES]:
+        good, bad = map(str, moved[package])
+        releases = ("--package", package, "--good", good, "--bad", bad)
+        command = _command("bisect", check.id, *releases, "--suite", run.source)
+        yield f"{package} changed. To find the release that broke it: {command}"
+    pattern = globs.escape(check.id)
+    if check.explanation is None:
+        yield f"To find the step and the node: {_command('explain', run.id, '-k', pattern)}"
+    command = _command("accept", run.id, "-k", pattern, "--reason", "WHY")
+    yield f"If it is an upstream fault that you can live with: {command}"
+
+
+def _command(*words: str) -> str:
+    return f"`{shlex.join(['onnx-parity', *words])}`"

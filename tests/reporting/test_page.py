@@ -1,0 +1,184 @@
+"""The HTML report in a real browser: each thing that a reader comes to it for."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import cli, published, run_steps, suite_file
+
+from onnx_parity.core.results.check import Link
+from onnx_parity.core.results.report import CaseRecord, Report
+from onnx_parity.core.suites.loading import load_suite
+from onnx_parity.reporting.page import as_html
+from onnx_parity.runs.history.nights import trend_of
+from onnx_parity.runs.judge import judge_run
+from onnx_parity.runs.plan import make_plan, new_run_id
+from onnx_parity.runs.sharding import ShardPolicy
+from onnx_parity.runs.shards import do_shard
+from onnx_parity.runs.store import Store
+
+pytestmark = pytest.mark.usefixtures("workers")
+PHONE = {"width": 390, "height": 800}
+
+
+def visit(page, report, trend=(), **more):
+    path = Path(f"{len(list(Path().glob('*.html')))}.html").absolute()
+    path.write_text(as_html(report, trend, **more))
+    page.goto(path.as_uri())
+
+
+def test_the_filters_on_a_report_of_the_nightlys_size_checks(page):
+    cases = [CaseRecord(f"case-{n}", f"family-{n % 20}") for n in range(4000)]
+    checks = [
+        Link(case.id, "runtime", f"target-{t}").check(f"inputs-{i}", "pass", "", differing_rows=0)
+        for case in cases
+        for t in range(10)
+        for i in range(5)
+    ]
+    wrong = {"status": "fail", "cause": "wrong", "message": "It is off.", "points": [[1, 2, 1]]}
+    checks[-1] = replace(checks[-1], **wrong)
+    checks[:8] = [
+        Link("case-0", "runtime", f"target-{t}").whole("skipped", "No kernel.") for t in range(8)
+    ]
+    visit(page, Report(tuple(checks), cases=tuple(cases)), command="again")
+    expect(page.locator("#skipped")).to_contain_text("target-2 and 5 more")
+    tally = page.locator("#tally")
+    expect(tally).to_have_text("1–25 of 200,000 checks")
+    expect(page.locator("h1")).to_have_text("✕ FAIL 1 failure")
+    expect(page.locator("#new")).to_contain_text("It is off.To run this check again:again")
+    expect(page.locator("#new svg .differs")).to_have_count(1)
+    assert page.locator("*").count() < 2000
+
+    page.get_by_role("button", name="family-19 on target-9: 1 fail, 999 pass").click()
+    expect(tally).to_have_text("1–25 of 1,000 checks")
+    page.locator("select[name=status]").select_option("fail")
+    expect(tally).to_have_text("1–1 of 1 check")
+    page.go_back()
+    expect(tally).to_have_text("1–25 of 1,000 checks")
+    expect(page.locator("select[name=status]")).to_have_value("")
+    page.go_forward()
+    page.reload()
+    expect(tally).to_have_text("1–1 of 1 check")
+    assert page.url.endswith("#status=fail&family=family-19&column=target-9")
+    page.get_by_role("button", name="Clear").click()
+    page.get_by_label("Search").fill("case-1999: inputs-0")
+    expect(tally).to_have_text("1–10 of 10 checks")
+
+    page.locator("#map button[tabindex='0']").focus()
+    for key in ("ArrowRight", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    chosen = [page.locator(f"select[name={name}]").input_value() for name in ("family", "column")]
+    assert chosen == ["family-1", "target-0"]
+
+    page.set_viewport_size(PHONE)
+    page.get_by_role("button", name="Clear").click()
+    page.locator("#checks button.id").first.click()
+    boxes = [
+        page.locator(part).first.bounding_box()
+        for part in ("#map button.fail", "#checks .todo", "#checks .detail")
+    ]
+    assert all(0 <= box["x"] < box["x"] + box["width"] <= PHONE["width"] for box in boxes)
+    assert page.locator("#checks button.id").first.bounding_box()["height"] < 25
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    background = "getComputedStyle(document.body).backgroundColor"
+    light = page.evaluate(background)
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate(background) != light
+    assert (page.outside, page.errors) == ([], [])
+
+
+def test_a_known_fault_has_its_reason_and_search_finds_it(page):
+    cases = "sklearn/{DecisionTreeRegressor,LinearDiscriminantAnalysis,LinearSVC}/*f32*"
+    report = run_steps(suite_file(f"cases = ['{cases}']\ntargets = []\nreserializers = []"))
+    visit(page, report)
+    known = page.locator("#known details", has_text="LinearDiscriminantAnalysis").first
+    expect(known).to_contain_text("checks of")
+    known.locator("summary").click()
+    expect(known.get_by_role("link")).to_have_attribute(
+        "href", report.known_faults["lda-two-classes"]["link"]
+    )
+    for words in ("svm", "LinearClassifier", "tree-nan-routing"):
+        page.get_by_label("Search").fill(words)
+        expect(page.locator("#tally")).to_contain_text("1–")
+    page.locator("#checks button.id").first.click()
+    expect(page.locator("#checks .detail")).to_contain_text("NaN always takes the false branch")
+    expect(page.locator("#checks .todo")).to_contain_text("onnx-parity export")
+    expect(page.locator("#basis")).to_contain_text("leaves")
+    assert page.errors == []
+
+
+def test_a_failure_ends_with_a_command_that_works(page):
+    rows = np.random.default_rng(0).normal(1e4, 1, (300, 3))
+    model = make_pipeline(StandardScaler(), RandomForestRegressor(5, random_state=0))
+    joblib.dump(model.fit(rows, rows.sum(axis=1) - 3e4), "my model.joblib")
+    np.save("rows.npy", rows)
+    assert cli("check", "my model.joblib", "--data", "rows.npy", "--html", "r.html").code == 1
+    page.goto(Path("r.html").absolute().as_uri())
+    expect(page.locator("#new .detail > div > :last-child").first).to_have_class("todo")
+    _, *words = shlex.split(page.locator("#new .todo code").first.inner_text())
+    assert cli(*words, "--html", "r.html").code == 0
+    page.reload()
+    expect(page.locator("#basis")).to_contain_text("Repairs:")
+
+
+NIGHTS = """
+    name = "nights"
+    cases = ["sklearn/{Ridge,Lasso}/f32"]
+    reserializers = ["protobuf", "json"]
+    probes = []
+    targets = ["next", "ort-webgpu"]
+    [target.next]
+    engine = "%s"
+"""
+
+
+def test_a_series_of_whole_runs(page, software_gpu, monkeypatch):
+    for name, value in software_gpu.items():
+        monkeypatch.setenv(name, value)
+
+    def night(engine, *, without="no pool", **flags):
+        suite, run_id = load_suite(suite_file(NIGHTS % engine), **flags), new_run_id()
+        shards = make_plan(run_id, Store().put_suite(suite.model_dump()), [], ShardPolicy(1, 1e9))
+        for shard in (shard.name for shard in shards if without not in shard.name):
+            do_shard(run_id, shard)
+        judge_run(run_id, {})
+        report = published(Store().get_report(run_id))
+        visit(page, report, trend_of(Store(), report))
+        return report
+
+    def shows(part, text):
+        expect(page.locator(part)).to_contain_text(text)
+
+    healthy, broken = "onnxruntime", "planted:scales_outputs"
+    first = night(healthy)
+    shows("#device", "software GPU")
+    night(healthy, reserializers=["planted:change_weight"])
+    shows("#narrowed", "These did not run: protobuf, json.")
+    shows("#changes", "reserializersprotobuf, jsonplanted:change_weight")
+    night(broken)
+    shows("h1", "2 new failures")
+    shows("#changes", f"UTC (pass, {first.run.id})")
+    shows("#left-out", "--reserializer chose planted:change_weight")
+    shows("#trend", "Not shown: 1 narrowed run, of which 1 did not pass.")
+    _, *accepting = shlex.split(page.locator("#new .todo code").last.inner_text())
+    assert "Accepted 1 failing" in cli(*accepting, "--to", "accepted.toml").out
+    night(broken)
+    shows("h1", "2 still failing")
+    night(healthy)
+    shows("h1", "2 fixed")
+    night(broken)
+    shows("#new", "flaky")
+    night(healthy)
+    night(healthy, without="gpu")
+    shows("h1", "INCOMPLETE")
+    night("planted:drifts")
+    shows("#left-out", "it is incomplete")
+    shows("#changes", "drifted")
+    assert page.errors == []
