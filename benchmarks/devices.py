@@ -18,6 +18,7 @@ from onnx_parity.catalogue.registry import catalogue
 from onnx_parity.core.results.check import Check
 
 _AGREES = "it computes on the device, and agrees"
+_NO_FILE = "the stock converter gives no file that loads, and there is no lowered one"
 
 
 def takes_float32(case: Case) -> bool:
@@ -38,7 +39,7 @@ def outcome(checks: list[Check]) -> str:
         return _AGREES
     if placement := checks[0].placement:
         return f"on the CPU: {' '.join(placement['cpu']) or 'it has no arithmetic'}"
-    return "it has no file"
+    return _NO_FILE
 
 
 def main(report: Path) -> None:
@@ -55,7 +56,8 @@ def main(report: Path) -> None:
             found[outcome(on_gpu[other]) if other and stock != _AGREES else stock] += 1
     for reason, count in found.most_common():
         print(f"{count:5}  {reason}")
-    show("On the device", found[_AGREES] / found.total(), ">= 0.9", f"of {found.total():,} cases")
+    for count, which in ((found.total(), "cases"), (found.total() - found[_NO_FILE], "that have a file")):
+        show("On the device", found[_AGREES] / count, ">= 0.9", f"of {count:,} {which}")
 
 
 if __name__ == "__main__":

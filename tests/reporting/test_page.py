@@ -34,6 +34,63 @@ def visit(page, report, trend=(), **more):
     page.goto(path.as_uri())
 
 
+NIGHTS = """
+    name = "nights"
+    cases = ["sklearn/{Ridge,PCA}/f32"]
+    reserializers = ["protobuf", "json"]
+    probes = []
+    targets = ["next", "ort-webgpu"]
+    [target.next]
+    engine = "%s"
+"""
+
+
+def test_a_series_of_whole_runs(page, software_gpu, monkeypatch):
+    """It comes first, so that the workers start with the software GPU's settings."""
+    for name, value in software_gpu.items():
+        monkeypatch.setenv(name, value)
+
+    def night(engine, *, without="no pool", **flags):
+        suite, run_id = load_suite(suite_file(NIGHTS % engine), **flags), new_run_id()
+        shards = make_plan(run_id, Store().put_suite(suite.model_dump()), [], ShardPolicy(1, 1e9))
+        for shard in (shard.name for shard in shards if without not in shard.name):
+            do_shard(run_id, shard)
+        judge_run(run_id, {})
+        report = published(Store().get_report(run_id))
+        visit(page, report, trend_of(Store(), report))
+        return report
+
+    def shows(part, text):
+        expect(page.locator(part)).to_contain_text(text)
+
+    healthy, broken = "onnxruntime", "planted:scales_outputs"
+    night(healthy)
+    shows("#device", "software GPU")
+    first = night("planted:drifts")
+    shows("#changes", "2 drifted")
+    night(healthy, reserializers=["planted:change_weight"])
+    shows("#narrowed", "These did not run: protobuf, json.")
+    shows("#changes", "reserializersprotobuf, jsonplanted:change_weight")
+    night(broken)
+    shows("h1", "2 new failures")
+    shows("#changes", f"UTC (pass, {first.run.id})")
+    shows("#left-out", "--reserializer chose planted:change_weight")
+    shows("#trend", "Not shown: 1 narrowed run, of which 1 did not pass.")
+    _, *accepting = shlex.split(page.locator("#new .todo code").last.inner_text())
+    assert "Accepted 1 failing" in cli(*accepting, "--to", "accepted.toml").out
+    night(broken)
+    shows("h1", "2 still failing")
+    night(healthy)
+    shows("h1", "2 fixed")
+    night(broken)
+    shows("#new", "flaky")
+    night(healthy, without="gpu")
+    shows("h1", "INCOMPLETE")
+    night(healthy, without="gpu")
+    shows("#left-out", "it is incomplete")
+    assert page.errors == []
+
+
 def test_the_filters_on_a_report_of_the_nightlys_size_checks(page):
     cases = [CaseRecord(f"case-{n}", f"family-{n % 20}") for n in range(4000)]
     checks = [
@@ -95,10 +152,12 @@ def test_the_filters_on_a_report_of_the_nightlys_size_checks(page):
 
 
 def test_a_known_fault_has_its_reason_and_search_finds_it(page):
-    cases = "sklearn/{DecisionTreeRegressor,LinearDiscriminantAnalysis,LinearSVC}/*f32*"
+    cases = (
+        "sklearn/{IsolationForest/bootstrap=True,LinearDiscriminantAnalysis/binary-f32,LinearSVC/f32}"
+    )
     report = run_steps(suite_file(f"cases = ['{cases}']\ntargets = []\nreserializers = []"))
     visit(page, report)
-    known = page.locator("#known details", has_text="LinearDiscriminantAnalysis").first
+    known = page.locator("#known details", has_text="linear discriminant").first
     expect(known).to_contain_text("checks of")
     known.locator("summary").click()
     expect(known.get_by_role("link")).to_have_attribute(
@@ -126,59 +185,3 @@ def test_a_failure_ends_with_a_command_that_works(page):
     assert cli(*words, "--html", "r.html").code == 0
     page.reload()
     expect(page.locator("#basis")).to_contain_text("Repairs:")
-
-
-NIGHTS = """
-    name = "nights"
-    cases = ["sklearn/{Ridge,Lasso}/f32"]
-    reserializers = ["protobuf", "json"]
-    probes = []
-    targets = ["next", "ort-webgpu"]
-    [target.next]
-    engine = "%s"
-"""
-
-
-def test_a_series_of_whole_runs(page, software_gpu, monkeypatch):
-    for name, value in software_gpu.items():
-        monkeypatch.setenv(name, value)
-
-    def night(engine, *, without="no pool", **flags):
-        suite, run_id = load_suite(suite_file(NIGHTS % engine), **flags), new_run_id()
-        shards = make_plan(run_id, Store().put_suite(suite.model_dump()), [], ShardPolicy(1, 1e9))
-        for shard in (shard.name for shard in shards if without not in shard.name):
-            do_shard(run_id, shard)
-        judge_run(run_id, {})
-        report = published(Store().get_report(run_id))
-        visit(page, report, trend_of(Store(), report))
-        return report
-
-    def shows(part, text):
-        expect(page.locator(part)).to_contain_text(text)
-
-    healthy, broken = "onnxruntime", "planted:scales_outputs"
-    first = night(healthy)
-    shows("#device", "software GPU")
-    night(healthy, reserializers=["planted:change_weight"])
-    shows("#narrowed", "These did not run: protobuf, json.")
-    shows("#changes", "reserializersprotobuf, jsonplanted:change_weight")
-    night(broken)
-    shows("h1", "2 new failures")
-    shows("#changes", f"UTC (pass, {first.run.id})")
-    shows("#left-out", "--reserializer chose planted:change_weight")
-    shows("#trend", "Not shown: 1 narrowed run, of which 1 did not pass.")
-    _, *accepting = shlex.split(page.locator("#new .todo code").last.inner_text())
-    assert "Accepted 1 failing" in cli(*accepting, "--to", "accepted.toml").out
-    night(broken)
-    shows("h1", "2 still failing")
-    night(healthy)
-    shows("h1", "2 fixed")
-    night(broken)
-    shows("#new", "flaky")
-    night(healthy)
-    night(healthy, without="gpu")
-    shows("h1", "INCOMPLETE")
-    night("planted:drifts")
-    shows("#left-out", "it is incomplete")
-    shows("#changes", "drifted")
-    assert page.errors == []

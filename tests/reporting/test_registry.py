@@ -128,7 +128,8 @@ def test_an_export_is_registered_only_on_a_pass_and_predicts_from_a_frame(client
     table, fresh = customers(200, 0), customers(100, 1)
     encoder = make_column_transformer(
         (OneHotEncoder(handle_unknown="ignore"), ["town", "plan"]),
-        ("passthrough", ["income", "visits", "member"]),
+        ("passthrough", ["income", "age", "member"]),
+        sparse_threshold=0,
     )
     model = make_pipeline(encoder, RandomForestClassifier(3, max_depth=4, random_state=0))
     register(client, "churn", model.fit(table, target_of(table, "multiclass")))
