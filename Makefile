@@ -8,7 +8,7 @@ PYTEST := UV="$(UV)" PATH="$(CURDIR)/.tools/services/bin:$$PATH" $(RUN) pytest -
 # Many images set this, and then each of hundreds of processes compiles the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run nightly ui stack test test-e2e lint docs benchmark install
+.PHONY: run nightly ui stack test test-e2e drill lint docs benchmark install
 
 run: install ## Run the smoke suite; pass flags as ARGS="-k '*iris*'"
 	@$(RUN) onnx-parity run $(ARGS)
@@ -26,7 +26,10 @@ test: install ## Run the tests that need no outside program
 	@$(PYTEST) -m "not e2e" $(ARGS)
 
 test-e2e: install ## Run the rest: the fleet, the browser, other releases and outside tools
-	@$(PYTEST) -m e2e $(ARGS)
+	@$(PYTEST) -m "e2e and not drill" $(ARGS)
+
+drill: install ## Put the fleet through a week's faults, in real time: ten minutes
+	@$(PYTEST) -m drill $(ARGS)
 
 lint: install ## Style, types and the import rules
 	$(RUN) ruff check .

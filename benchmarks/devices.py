@@ -56,7 +56,10 @@ def main(report: Path) -> None:
             found[outcome(on_gpu[other]) if other and stock != _AGREES else stock] += 1
     for reason, count in found.most_common():
         print(f"{count:5}  {reason}")
-    for count, which in ((found.total(), "cases"), (found.total() - found[_NO_FILE], "that have a file")):
+    for count, which in (
+        (found.total(), "cases"),
+        (found.total() - found[_NO_FILE], "that have a file"),
+    ):
         show("On the device", found[_AGREES] / count, ">= 0.9", f"of {count:,} {which}")
 
 

@@ -1,36 +1,32 @@
-"""Creates or updates what the fleet needs in Prefect. Each step can be repeated."""
+"""Creates or updates what the fleet needs in Prefect. Each step can be repeated.
+
+It uses Prefect's client and not `flow.deploy`, which wants to build an image or pull source code,
+and takes no parameter schema. Ours lists the deployed names, so that Prefect refuses any other.
+"""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate, WorkPoolUpdate
-from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.filters import DeploymentFilter, DeploymentFilterTags
 from prefect.client.schemas.schedules import CronSchedule
-from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
+from prefect.exceptions import ObjectNotFound
 
-from onnx_parity.core.errors import UsageError
+from onnx_parity.core.errors import UsageError, unknown_name
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.core.suites.tools import CPU_POOL
 from onnx_parity.flows import watching
-from onnx_parity.runs.deployed import store_deployed
+from onnx_parity.flows.work_pools import Place, place_for
+from onnx_parity.runs.deployed import PoolsFile, store_deployed, store_pools
 from onnx_parity.runs.store import Store
 from onnx_parity.tasks import names
 
-_POOL_DESCRIPTION = "Made by onnx-parity."
-# It has no variables, so whoever starts a run cannot choose the command or its environment.
-_JOB_TEMPLATE = {
-    "job_configuration": {
-        "command": "python -m prefect.engine",
-        "env": {"PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(watching.HEARTBEAT_SECONDS)},
-        "stream_output": True,
-    },
-    "variables": {"type": "object", "properties": {}},
-}
 
-
-def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str]) -> Iterator[str]:
+def deploy(
+    client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str], teams: PoolsFile
+) -> Iterator[str]:
     """Yield a line for each thing now in place. With no `suites`, schedule the built-in two."""
     for suite in suites:
         if suite.name == names.ON_DEMAND or any(mark in suite.name for mark in "/%&<>"):
@@ -41,16 +37,32 @@ def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str
     pools = sorted(
         {t.work_pool for suite in deployed.values() for t in suite.known_targets.values()}
     )
-    for pool in pools:
-        ensure_pool(client, pool)
-        _deployment(client, names.SHARD_FLOW, "shard.shard", pool, pool, names.SHARD_QUEUE)
-    yield f"Work pools: {', '.join(pools)}"
-    watching.watch_runs(client)
+    for pool in teams.pool.keys() - set(pools):
+        raise UsageError(unknown_name("pool of a target", pool, pools))
+    places = {pool: place_for(client, pool, teams.pool.get(pool)) for pool in pools}
+    store_pools(Store(), teams)
+    for pool, place in places.items():
+        _deployment(client, names.SHARD_FLOW, "shard.shard", pool, place, place.shard_queue)
+    named = (
+        pool if p.work_pool == pool else f"{p.work_pool} for {pool}" for pool, p in places.items()
+    )
+    yield f"Work pools: {', '.join(named)}"
+    scales = any(names.SCALES_FROM_ZERO in place.tags for place in places.values())
+    watching.watch_runs(client, scales_from_zero=scales)
 
     parameter_schema = _parameter_schema(deployed)
-    _parent(client, names.ON_DEMAND, parameter_schema, "smoke")
+    _parent(client, places[CPU_POOL], names.ON_DEMAND, parameter_schema, "smoke")
     yield f"Deployment {names.FLEET_FLOW}/{names.ON_DEMAND}: start it with `onnx-parity trigger`"
-    for suite in suites or [deployed["nightly"], deployed["upgrades"]]:
+    asked = {suite.name: suite for suite in suites or [deployed["nightly"], deployed["upgrades"]]}
+    # Those scheduled earlier are renewed too, so that they follow a change of pools or release.
+    ours = DeploymentFilter(tags=DeploymentFilterTags(all_=[names.TAG]))
+    parents = (
+        d
+        for d in client.read_deployments(deployment_filter=ours)
+        if d.work_queue_name == names.PARENT_QUEUE
+    )
+    earlier = {d.name: deployed[d.name] for d in parents if d.name in deployed}
+    for suite in (earlier | asked).values():
         if suite.schedule is None:
             with contextlib.suppress(ObjectNotFound):
                 old = client.read_deployment_by_name(f"{names.FLEET_FLOW}/{suite.name}")
@@ -58,39 +70,13 @@ def deploy(client: SyncPrefectClient, suites: Sequence[Suite], own: Sequence[str
             watching.stop_watching(client, suite)
             continue
         cron = CronSchedule(cron=suite.schedule.cron, timezone=suite.schedule.timezone)
+        # It gets no concurrency limit: tasks/overlap.py says why.
+        schedules = [DeploymentScheduleCreate(schedule=cron)]
         _parent(
-            client,
-            suite.name,
-            parameter_schema,
-            suite.name,
-            schedules=[DeploymentScheduleCreate(schedule=cron)],
-            # Cancel a scheduled run if the previous one is still going. This drops a backlog too.
-            concurrency_limit=1,
-            concurrency_options=ConcurrencyOptions(
-                collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
-            ),
+            client, places[CPU_POOL], suite.name, parameter_schema, suite.name, schedules=schedules
         )
         yield f"Deployment {names.FLEET_FLOW}/{suite.name}: at {cron.cron!r}, {cron.timezone}"
         yield watching.watch_schedule(client, suite)
-
-
-def ensure_pool(client: SyncPrefectClient, pool: str) -> None:
-    """Create or update the work pool. One that someone else created keeps its settings."""
-    settings: dict[str, Any] = {
-        "description": _POOL_DESCRIPTION,
-        "base_job_template": _JOB_TEMPLATE,
-    }
-    try:
-        client.create_work_pool(WorkPoolCreate(name=pool, type="process", **settings))
-    except ObjectAlreadyExists:
-        found = client.read_work_pool(pool)
-        if found.type != "process":
-            raise UsageError(
-                f"The work pool {pool} exists with the type {found.type}, and onnx-parity needs "
-                "a process pool. Remove it, or use another Prefect server or workspace."
-            ) from None
-        if found.description == _POOL_DESCRIPTION:
-            client.update_work_pool(pool, WorkPoolUpdate(**settings))
 
 
 def _deployment(
@@ -98,8 +84,8 @@ def _deployment(
     flow: str,
     function: str,
     name: str,
-    pool: str,
-    queue: str,
+    place: Place,
+    queue: str | None,
     **more: Any,
 ) -> None:
     with contextlib.suppress(ObjectNotFound):  # what an operator has paused stays paused
@@ -111,22 +97,28 @@ def _deployment(
         client.create_flow_from_name(flow),
         name,
         entrypoint=f"onnx_parity.flows.{function}",  # with a colon it would mean a file
-        work_pool_name=pool,
+        work_pool_name=place.work_pool,
         work_queue_name=queue,
-        tags=[names.TAG],
+        tags=[names.TAG, *place.tags],
+        job_variables=place.job_variables,
         **more,
     )
 
 
 def _parent(
-    client: SyncPrefectClient, name: str, parameter_schema: dict[str, Any], suite: str, **more: Any
+    client: SyncPrefectClient,
+    place: Place,
+    name: str,
+    parameter_schema: dict[str, Any],
+    suite: str,
+    **more: Any,
 ) -> None:
     _deployment(
         client,
         names.FLEET_FLOW,
         "fleet.fleet",
         name,
-        CPU_POOL,
+        place,
         names.PARENT_QUEUE,
         parameters={"suite": suite},
         parameter_openapi_schema=parameter_schema,

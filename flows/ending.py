@@ -1,9 +1,11 @@
-"""How every run ends: judge, publish, alert, and a final state that is the verdict."""
+"""How every run ends: with a final state that is its verdict."""
 
+import contextlib
 import re
-from collections.abc import Mapping
 from typing import Any
 
+import httpx
+from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import State
 from prefect.states import Completed, Failed
@@ -11,21 +13,29 @@ from prefect.states import Completed, Failed
 from onnx_parity.core.errors import ParityError, UsageError, describe
 from onnx_parity.core.results.report import EXIT_CODES
 from onnx_parity.reporting import markdown
+from onnx_parity.reporting.terminal import printable
 from onnx_parity.runs.store import Store
-from onnx_parity.tasks import steps
+from onnx_parity.tasks.logs import log_failures
 
 _VERDICT = re.compile(r"Run (\S+): (pass|fail|incomplete)\b")
 _BAD_USAGE = "Bad usage: "
 
 
-def conclude(run_id: str, failures: Mapping[str, str]) -> State[Any]:
-    steps.judge(run_id, failures)
-    steps.publish(run_id, return_state=True)  # a failure here is in the verdict
-    steps.alert(run_id, return_state=True)
-    report = Store().get_outcome(run_id)
-    create_markdown_artifact(markdown.summary(report), key="onnx-parity-summary")
-    final = Completed if report.verdict == "pass" else Failed
-    return final(message=f"Run {run_id}: {report.verdict}, with {markdown.counted(report)}")
+def verdict_as_state(run_id: str) -> State[Any]:
+    """Log the summary and the links, and return the run's final state."""
+    report, log = Store().get_outcome(run_id), get_run_logger()
+    log_failures(report, with_the_rest=True)
+    links = report.mlflow or {}
+    log.info("Report: %s", links.get("report_url") or Store().page_url(run_id))
+    for name, key in (("MLflow", "url"), ("Charts", "charts_url")):
+        if key in links:
+            log.info("%s: %s", name, links[key])
+    with contextlib.suppress(httpx.HTTPError):  # the verdict does not depend on Prefect's server
+        create_markdown_artifact(markdown.summary(report), key="onnx-parity-summary")
+    message = f"Run {run_id}: {report.verdict}, with {markdown.counted(report)}"
+    if first := next((check for check in report.checks if check.fails), None):
+        message += printable(f". First: {first.id}: {first.finding[:200]}")
+    return (Completed if report.verdict == "pass" else Failed)(message=message)
 
 
 def stopped_by(error: ParityError) -> State[Any]:

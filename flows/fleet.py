@@ -1,38 +1,60 @@
 """The run on a fleet: shards are child flow runs, on the work pools."""
 
+import time
 from typing import Any
 
 from prefect import flow, get_client, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
+from prefect.states import Cancelled
 
 from onnx_parity.core.errors import ParityError, describe
 from onnx_parity.core.suites.tools import CPU_POOL
-from onnx_parity.flows.ending import conclude, stopped_by
+from onnx_parity.flows.ending import stopped_by, verdict_as_state
 from onnx_parity.runs.alerting import alert_stop
-from onnx_parity.runs.plan import new_run_id
+from onnx_parity.runs.plan import new_run_id, run_title
 from onnx_parity.runs.sharding import ShardPolicy
 from onnx_parity.tasks import steps
-from onnx_parity.tasks.dispatch import fan_out, online_workers
+from onnx_parity.tasks.dispatch import fan_out
 from onnx_parity.tasks.names import FLEET_FLOW
+from onnx_parity.tasks.overlap import earlier_night
+from onnx_parity.tasks.pools import WorkPool
 
 _SHARD_SECONDS = 120  # a child flow run costs some ten seconds before it does any work
 
 
-@flow(name=FLEET_FLOW, persist_result=False)
+def _title() -> str:
+    return run_title(flow_run.parameters.get("suite", "smoke"), time.time())
+
+
+@flow(name=FLEET_FLOW, flow_run_name=_title, persist_result=False)
 def fleet(
     suite: str = "smoke", cases: list[str] | None = None, targets: list[str] | None = None
 ) -> State[Any]:
     """Check a deployed suite. The parameters are names: they never carry a command or code."""
-    run_id = new_run_id()
-    get_run_logger().info("This is the run %s.", run_id)
-    with get_client(sync_client=True) as client:
-        policy = ShardPolicy(max(2, online_workers(client, CPU_POOL)), _SHARD_SECONDS)
     try:
         address = steps.choose_suite(suite, targets or [])
-        steps.plan(run_id, address, cases or [], policy, flow_run.id, flow_run.ui_url)
-        return conclude(run_id, fan_out(run_id, flow_run.id))
+        if other := earlier_night(flow_run.id, address):
+            return Cancelled(message=f"The run {other} is still going.")
+        get_run_logger().info("This is the run %s.", run_id := new_run_id())
+        steps.plan(run_id, address, cases or [], _policy(), flow_run.id, flow_run.ui_url)
+
+        # Shards on the CPU pool train and convert. Then each pool checks the files on its targets.
+        unfinished = fan_out(run_id, flow_run.id)
+
+        steps.judge(run_id, unfinished)
+        published = steps.publish(run_id, return_state=True)  # a failure here is in the verdict
+        steps.alert(run_id, return_state=True)
+        if published.is_completed():
+            steps.catch_up(return_state=True)
+        return verdict_as_state(run_id)
     except ParityError as error:
         if not (cases or targets):
             alert_stop(suite, describe(error))
         return stopped_by(error)
+
+
+def _policy() -> ShardPolicy:
+    with get_client(sync_client=True) as client:
+        workers = WorkPool.behind(client, CPU_POOL).online_workers(client)
+    return ShardPolicy(max(2, workers), _SHARD_SECONDS)

@@ -7,7 +7,7 @@ from prefect.client.schemas.filters import DeploymentFilter, DeploymentFilterTag
 
 from onnx_parity.flows.watching import WATCHES
 from onnx_parity.tasks import names
-from onnx_parity.tasks.dispatch import no_worker, online_workers
+from onnx_parity.tasks.pools import WorkPool
 
 
 def examine(client: SyncPrefectClient) -> Iterator[tuple[str, bool, str]]:
@@ -27,10 +27,13 @@ def examine(client: SyncPrefectClient) -> Iterator[tuple[str, bool, str]]:
     for deployment in deployments:
         if deployment.paused or not all(schedule.active for schedule in deployment.schedules):
             yield f"deployment {deployment.name}", False, "It is paused. Resume it in Prefect's UI."
-    for pool in sorted({d.work_pool_name for d in deployments if d.work_pool_name}):
-        if client.read_work_pool(pool).is_paused:
-            yield f"pool {pool}", False, f"It is paused. Run `prefect work-pool resume {pool}`."
-        elif online_workers(client, pool):
-            yield f"pool {pool}", True, "a worker is online"
+    pools = {d.work_pool_name: WorkPool.of(d) for d in deployments if d.work_pool_name}
+    for name, pool in sorted(pools.items()):
+        if client.read_work_pool(name).is_paused:
+            yield f"pool {name}", False, f"It is paused. Run `prefect work-pool resume {name}`."
+        elif pool.online_workers(client):
+            yield f"pool {name}", True, "a worker is online"
+        elif pool.scales_from_zero:
+            yield f"pool {name}", True, "no worker is online, and it scales from zero"
         else:
-            yield f"pool {pool}", False, no_worker(pool)
+            yield f"pool {name}", False, pool.no_worker

@@ -1,5 +1,6 @@
 """The run on one machine: shards are tasks."""
 
+import time
 from typing import Any
 
 from prefect import flow
@@ -11,8 +12,10 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from onnx_parity.core.errors import describe
 from onnx_parity.core.settings import usable_cores
 from onnx_parity.engines.processes.pool import POOL
-from onnx_parity.flows.ending import conclude
+from onnx_parity.flows.ending import verdict_as_state
+from onnx_parity.runs.plan import run_title
 from onnx_parity.runs.sharding import ShardPolicy
+from onnx_parity.runs.store import Store
 from onnx_parity.tasks import steps
 
 # Threads only wait: each shard's work is done by a supervised process.
@@ -20,22 +23,32 @@ _THREADS: Any = ThreadPoolTaskRunner(max_workers=usable_cores())
 _POLICY = ShardPolicy(least=3 * usable_cores(), most_seconds=15)  # no core idles long at the end
 
 
-@flow(name="onnx-parity", flow_run_name="{run_id}", task_runner=_THREADS, persist_result=False)
+def _title() -> str:
+    return run_title(Store().get_suite(flow_run.parameters["suite"])["name"], time.time())
+
+
+@flow(name="onnx-parity", flow_run_name=_title, task_runner=_THREADS, persist_result=False)
 def parity(run_id: str, suite: str, patterns: list[str]) -> State[Any]:
     """Check the cases of the stored `suite` that match `patterns`."""
     with POOL:
         shards = steps.plan(run_id, suite, patterns, _POLICY, flow_run.id, flow_run.ui_url)
-        futures: dict[str, PrefectFuture[None]] = {}
-        for shard in shards:
+        futures: dict[str, PrefectFuture[str]] = {}
+        for shard in shards:  # those that train and convert come before those that check
             earlier = [futures[name] for name in shard.builds]
-            futures[shard.name] = steps.shard.submit(
+            futures[shard.name] = steps.titled_shard.submit(
                 run_id, shard.name, wait_for=earlier, return_state=False
             )
         wait(list(futures.values()))
     failed = {name: future for name, future in futures.items() if not future.state.is_completed()}
-    return conclude(run_id, {name: _why(future) for name, future in failed.items()})
+
+    steps.judge(run_id, {name: _why(future) for name, future in failed.items()})
+    published = steps.publish(run_id, return_state=True)  # a failure here is in the verdict
+    steps.alert(run_id, return_state=True)
+    if published.is_completed():
+        steps.catch_up(return_state=True)
+    return verdict_as_state(run_id)
 
 
-def _why(future: PrefectFuture[None]) -> str:
+def _why(future: PrefectFuture[str]) -> str:
     error = future.state.data
     return describe(error) if isinstance(error, BaseException) else future.state.message or ""

@@ -17,6 +17,7 @@ from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.engines.processes.worker import StoppedError
 from onnx_parity.flows.ending import stopped_by
 from onnx_parity.tasks import steps
+from onnx_parity.tasks.liveness import Ending
 from onnx_parity.tasks.names import SHARD_FLOW
 
 _WATCH_SECONDS = 3
@@ -27,25 +28,25 @@ def shard(run_id: str, name: str, parent: UUID) -> State[Any]:
     """Run one shard of the stored plan. The parent flow starts this."""
     try:
         with _while_running(parent):
-            steps.shard(run_id, name)
+            counts = steps.shard(run_id, name)
     except StoppedError:
         return Cancelled(message="Its parent has ended.")
     except ParityError as error:
         return stopped_by(error)
-    return Completed()
+    return Completed(message=counts)
 
 
 @contextlib.contextmanager
 def _while_running(parent: UUID) -> Iterator[None]:
     """Stop the work when the parent flow ends, since a killed parent cannot cancel children."""
-    finished = threading.Event()
+    finished, ending = threading.Event(), Ending()
 
     def watch() -> None:
         while not finished.wait(_WATCH_SECONDS):
-            if _has_ended(parent):
+            if _has_ended(parent, ending):
                 POOL.stop(permanently=True)
 
-    if _has_ended(parent):
+    if _has_ended(parent, ending):
         raise StoppedError
     threading.Thread(target=contextvars.copy_context().run, args=[watch], daemon=True).start()
     try:
@@ -54,7 +55,7 @@ def _while_running(parent: UUID) -> Iterator[None]:
         finished.set()
 
 
-def _has_ended(parent: UUID) -> bool:
+def _has_ended(parent: UUID, ending: Ending) -> bool:
     try:
         with get_client(sync_client=True) as client:
             state = client.read_flow_run(parent).state
@@ -62,4 +63,4 @@ def _has_ended(parent: UUID) -> bool:
         return True
     except Exception:  # the API is down, so the parent's state is unknown
         return False
-    return state is not None and (state.is_final() or state.is_cancelling())
+    return ending.is_over(state) or (state is not None and state.is_cancelling())

@@ -13,10 +13,13 @@ from prefect.utilities.urls import url_for
 
 from onnx_parity.core.errors import ParityError, UsageError, unknown_name
 from onnx_parity.core.suites.tools import CPU_POOL
-from onnx_parity.tasks.dispatch import cancel, no_worker, online_workers, pause
+from onnx_parity.tasks.dispatch import cancel, pause
+from onnx_parity.tasks.liveness import Ending
 from onnx_parity.tasks.names import FLEET_FLOW, ON_DEMAND
+from onnx_parity.tasks.pools import WorkPool
 
-_PATIENCE_SECONDS = 60  # with no worker for the parent, or no answer from the server
+_PATIENCE_SECONDS = 60  # with no worker for the parent
+_OUTAGE_SECONDS = 300  # with no answer from the server
 _QUEUE_SECONDS = 1800  # with workers that are busy or paused
 
 
@@ -42,25 +45,27 @@ def start(
 
 def wait_for_end(client: SyncPrefectClient, flow_run_id: UUID) -> State[Any]:
     """Poll for the final state. The suite's deadline or the heartbeat automation ensures one."""
-    began = last_alive = time.monotonic()
+    began = last_alive = answered = time.monotonic()
+    pool, ending = WorkPool.behind(client, CPU_POOL), Ending()
     while True:
         try:
             state = client.read_flow_run(flow_run_id).state
-            if state is not None and state.is_final():
+            answered = time.monotonic()
+            if ending.is_over(state) and state is not None:
                 return state
             if state and state.is_scheduled() and time.monotonic() - began > _QUEUE_SECONDS:
                 why = "No worker took the run. `onnx-parity doctor` shows whether a pool is paused."
                 cancel(client, flow_run_id, why)
                 raise ParityError(why)
-            if (state and not state.is_scheduled()) or online_workers(client, CPU_POOL):
+            if (state and not state.is_scheduled()) or pool.is_served(client):
                 last_alive = time.monotonic()
         except ObjectNotFound:
             raise ParityError("The flow run was deleted.") from None
         except httpx.HTTPError:
-            if time.monotonic() - last_alive > _PATIENCE_SECONDS:
+            if time.monotonic() - answered > _OUTAGE_SECONDS:
                 raise
+            last_alive = time.monotonic()
         if time.monotonic() - last_alive > _PATIENCE_SECONDS:
-            why = no_worker(CPU_POOL)
-            cancel(client, flow_run_id, why)
-            raise ParityError(why)
+            cancel(client, flow_run_id, pool.no_worker)
+            raise ParityError(pool.no_worker)
         pause(began)

@@ -17,6 +17,7 @@ from onnx_parity.runs.alerting import VARIABLE, webhook
 from onnx_parity.tasks import names
 
 HEARTBEAT_SECONDS = 30  # the least that Prefect allows
+_NEW_MACHINE_SECONDS = 3600  # for which a run may wait until a cluster has grown
 _TICKS = 400  # scheduled times to sample, enough to find a schedule's longest gap
 # For each automation: the event after which silence means that a run is dead, and for how long.
 WATCHES = {
@@ -26,9 +27,10 @@ WATCHES = {
 }
 
 
-def watch_runs(client: SyncPrefectClient) -> None:
+def watch_runs(client: SyncPrefectClient, *, scales_from_zero: bool) -> None:
     for name, (event, seconds) in WATCHES.items():
-        _watch(client, name, event, seconds)
+        is_slow = scales_from_zero and event == "Pending"
+        _watch(client, name, event, _NEW_MACHINE_SECONDS if is_slow else seconds)
 
 
 def _watch(client: SyncPrefectClient, name: str, event: str, seconds: float) -> None:

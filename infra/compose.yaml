@@ -112,10 +112,12 @@ services:
   mlflow:
     <<: *ours
     # Without --allowed-hosts the name `mlflow` gets 403, while the health check passes.
+    # The UI's own searches get 403 unless its address in the browser is among the origins.
     command: >-
       mlflow server --host 0.0.0.0 --port 5000 --workers 1
       --artifacts-destination s3://onnx-parity/mlflow
-      --allowed-hosts mlflow:5000,localhost:5000,127.0.0.1:5000
+      --allowed-hosts mlflow:5000,localhost:5000,127.0.0.1:5000,${MLFLOW_HOST:-mlflow:5000}
+      --cors-allowed-origins http://${MLFLOW_HOST:-mlflow:5000},https://${MLFLOW_HOST:-mlflow:5000}
     environment:
       <<: [*quiet, *s3]
       MLFLOW_BACKEND_STORE_URI: postgresql+psycopg2://parity:${POSTGRES_PASSWORD}@postgres/mlflow

@@ -238,11 +238,11 @@ def postgres(folder: Path, password: str, databases: Sequence[str], port: int) -
 
 
 def mlflow_server(
-    folder: Path, port: int, database: str, bucket: str, s3: Mapping[str, str]
+    folder: Path, port: int, database: str, bucket: str, s3: Mapping[str, str], *flags: str
 ) -> Service:
     address = f"http://{HOST}:{port}"
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
-    command += ["--workers", "1", "--artifacts-destination", f"s3://{bucket}/mlflow"]
+    command += ["--workers", "1", "--artifacts-destination", f"s3://{bucket}/mlflow", *flags]
     settings = {"MLFLOW_BACKEND_STORE_URI": database, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     client = {"MLFLOW_TRACKING_URI": address}
     return Service(

@@ -7,40 +7,32 @@ pool that has no worker.
 import contextlib
 import time
 from collections import Counter
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from prefect import get_client, get_run_logger
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
-from prefect.client.schemas.objects import State, WorkerStatus
+from prefect.client.schemas.objects import State
 from prefect.deployments import run_deployment
-from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Cancelling
 
-from onnx_parity.core.errors import describe
+from onnx_parity.core.errors import ParityError, describe
 from onnx_parity.runs.plan import load_plan
 from onnx_parity.runs.sharding import Shard
+from onnx_parity.runs.store import Store
+from onnx_parity.tasks.liveness import stay_alive
 from onnx_parity.tasks.names import SHARD_FLOW
+from onnx_parity.tasks.pools import WorkPool
 
 _ATTEMPTS = 3
 _PAGE = 200  # the most that the API returns
 
 
-def online_workers(client: SyncPrefectClient, pool: str) -> int:
-    with contextlib.suppress(ObjectNotFound):
-        workers = client.read_workers_for_work_pool(pool)
-        return sum(worker.status == WorkerStatus.ONLINE for worker in workers)
-    return 0
-
-
 def pause(began: float) -> None:
     """Wait for the next poll: a second at first, and up to four once a run proves long."""
     time.sleep(min(max((time.monotonic() - began) / 40, 1), 4))
-
-
-def no_worker(pool: str) -> str:
-    return f"The pool {pool} has no worker. Start one with `onnx-parity worker --pool {pool}`."
 
 
 def cancel(client: SyncPrefectClient, flow_run_id: UUID, why: str) -> None:
@@ -54,7 +46,10 @@ def cancel(client: SyncPrefectClient, flow_run_id: UUID, why: str) -> None:
 
 
 def fan_out(run_id: str, parent: str) -> dict[str, str]:
-    """Run all shards as child flow runs. Return the reason for each one that did not finish."""
+    """Run the shards as child flow runs, each as soon as its models are built.
+
+    Return the reason for each one that did not finish.
+    """
     with get_client(sync_client=True) as client:
         dispatch = _Dispatch(client, run_id, parent)
         try:
@@ -67,7 +62,7 @@ def fan_out(run_id: str, parent: str) -> dict[str, str]:
 
 class _Dispatch:
     def __init__(self, client: SyncPrefectClient, run_id: str, parent: str) -> None:
-        plan = load_plan(run_id)
+        self._plan = plan = load_plan(run_id)
         self._client = client
         self._run_id = run_id
         self._parent = parent
@@ -76,6 +71,8 @@ class _Dispatch:
         self._done: set[str] = set()
         self._attempts: Counter[str] = Counter()
         self._last_served = {shard.pool: time.monotonic() for shard in self._waiting}
+        self._progress: UUID | None = None
+        self._reported = -1
         self.active: dict[UUID, Shard] = {}
         self.failures: dict[str, str] = {}
 
@@ -83,12 +80,15 @@ class _Dispatch:
         began = answered = time.monotonic()
         while self._waiting or self.active:
             try:
+                stay_alive(self._client, UUID(self._parent))
                 self._collect()
                 self._send()
                 self._give_up_on_empty_pools()
+                self._report_progress()
                 answered = time.monotonic()
             except Exception as error:  # the shards go on while Prefect's server restarts
                 get_run_logger().warning("Prefect did not answer: %s", describe(error))
+                self._last_served = dict.fromkeys(self._last_served, time.monotonic())
                 if time.monotonic() - answered > self._limits.patience:
                     self._give_up(None, f"Prefect did not answer: {describe(error)}")
             if time.monotonic() - began > self._limits.deadline:
@@ -104,7 +104,7 @@ class _Dispatch:
                 child: Any = run_deployment(
                     f"{SHARD_FLOW}/{shard.pool}",
                     parameters={"run_id": self._run_id, "name": shard.name, "parent": self._parent},
-                    flow_run_name=f"{self._run_id} {shard.name}",
+                    flow_run_name=self._plan.title(shard),
                     # A reused key returns the old run, even a crashed one.
                     idempotency_key=f"{self._run_id}/{shard.name}/{self._attempts[shard.name]}",
                     timeout=0,
@@ -132,8 +132,10 @@ class _Dispatch:
             if state is not None and not state.is_final():
                 continue
             del self.active[child]
-            if state is not None and state.is_completed():
+            # A shard that ends while the server is away stores its results, but not its state.
+            if state is not None and (state.is_completed() or self._has_results(shard)):
                 self._done.add(shard.name)
+                get_run_logger().info("Done: %s. %s", self._plan.title(shard), state.message or "")
                 continue
             why = (
                 f"Its flow run ended as {state.name}: {state.message}"
@@ -147,13 +149,33 @@ class _Dispatch:
             else:
                 self.failures[shard.name] = why
 
+    def _has_results(self, shard: Shard) -> bool:
+        with contextlib.suppress(ParityError):
+            return bool(Store().get_record(self._run_id, f"shards/{shard.name}"))
+        return False
+
+    def _report_progress(self) -> None:
+        ended, total = len(self._done) + len(self.failures), len(self._plan.shards)
+        if ended != self._reported:
+            facts: Any = {
+                "progress": 100 * ended / total,
+                "description": f"{ended} of {total} shards have ended",
+            }
+            if self._progress is None:
+                self._progress = cast(UUID, create_progress_artifact(**facts))
+            else:
+                update_progress_artifact(self._progress, **facts)
+            self._reported = ended
+
     def _give_up_on_empty_pools(self) -> None:
         busy = {shard.pool for shard in self.active.values()}
         for pool in self._last_served:
-            if pool not in busy or online_workers(self._client, pool):
+            if pool not in busy or (own := WorkPool.behind(self._client, pool)).is_served(
+                self._client
+            ):
                 self._last_served[pool] = time.monotonic()
             elif time.monotonic() - self._last_served[pool] > self._limits.patience:
-                self._give_up(pool, no_worker(pool))
+                self._give_up(pool, own.no_worker)
 
     def _give_up(self, pool: str | None, why: str) -> None:
         """Cancel and fail the remaining shards of `pool`, or of all pools if it is None."""

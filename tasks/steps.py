@@ -5,16 +5,22 @@ A mismatch is a result and never an exception, so only faults of the infrastruct
 
 from typing import Any
 
-from prefect import task
+from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import task_run
 
 from onnx_parity.core.errors import StoreError
+from onnx_parity.core.results.report import Report
+from onnx_parity.reporting.markdown import counted
 from onnx_parity.runs.alerting import alert_run
 from onnx_parity.runs.deployed import choose
-from onnx_parity.runs.judge import judge_run
-from onnx_parity.runs.plan import make_plan
+from onnx_parity.runs.judge import judge_run, judged
+from onnx_parity.runs.owed import publish_owed
+from onnx_parity.runs.plan import load_plan, make_plan
 from onnx_parity.runs.publishing import publish_run
 from onnx_parity.runs.shards import do_shard
+from onnx_parity.tasks.liveness import has_crashed
+from onnx_parity.tasks.logs import log_failures
 
 
 def _store_failed(_task: Any, _run: Any, state: Any) -> bool:
@@ -30,9 +36,31 @@ _step = task(
     retry_condition_fn=_store_failed,
 )
 
+
+def _shard(run_id: str, name: str) -> str:
+    """Do a shard, log its failing checks, and return its counts."""
+    found, own = do_shard(run_id, name), load_plan(run_id)
+    report = Report(tuple(judged(found, own.suite, own.run.versions)))
+    get_run_logger().info("%s: %s", name, counts := counted(report))
+    log_failures(report)
+    return counts
+
+
+def _shard_title() -> str:
+    own = load_plan(task_run.parameters["run_id"])
+    return own.title(own.shards[task_run.parameters["name"]])
+
+
+def _catch_up() -> None:
+    for line in publish_owed(has_crashed):
+        get_run_logger().warning(line)
+
+
 choose_suite = _step(choose).with_options(name="choose suite", task_run_name="choose suite")
 plan = _step(make_plan).with_options(name="plan", task_run_name="plan")
-shard = _step(do_shard).with_options(name="shard", task_run_name="{name}")
+shard = _step(_shard).with_options(name="shard", task_run_name="{name}")
+titled_shard = shard.with_options(task_run_name=_shard_title)
 judge = _step(judge_run).with_options(name="judge", task_run_name="judge")
 publish = _step(publish_run).with_options(name="publish", task_run_name="publish")
 alert = _step(alert_run).with_options(name="alert", task_run_name="alert")
+catch_up = _step(_catch_up).with_options(name="catch up", task_run_name="publish earlier runs")

@@ -70,7 +70,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "needs" in item.fixturenames:
             item.add_marker("e2e")
-    long = "fleet nightly run verdicts check docs repairs export api releases outside_tools"
+    long = (
+        "fleet nightly team_pools run verdicts check docs repairs export api releases outside_tools"
+    )
     long += " registry reports page packaging"
     place = {f"test_{name}.py": number for number, name in enumerate(long.split())}
     items.sort(key=lambda item: place.get(item.path.name, len(place)))
@@ -171,6 +173,7 @@ def browser(needs):
     from playwright.sync_api import sync_playwright
 
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    quiet.append("--host-resolver-rules=MAP mlflow.test 127.0.0.1")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=needs("chromium"), args=quiet)
 
@@ -188,7 +191,7 @@ def page(browser):
         page.outside.append(route.request.url)
         route.abort()
 
-    page.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), refuse)
+    page.route(re.compile(r"^https?://(?!(127\.0\.0\.1|mlflow\.test)[:/])"), refuse)
     page.on("pageerror", lambda error: page.errors.append(error))
     yield page
     page.close()

@@ -560,7 +560,9 @@ def test_webgpu_log_sum_exp(software_gpu):
 
 def test_webgpu_inexact_powers(software_gpu):
     nodes = "three = Constant <value = float {3}> () Y = Pow(X, three)"
-    cpu, gpu = (float(text.strip("[]")) for text in on_cpu_and_webgpu(nodes, "[[389.5]]", software_gpu))
+    cpu, gpu = (
+        float(text.strip("[]")) for text in on_cpu_and_webgpu(nodes, "[[389.5]]", software_gpu)
+    )
     assert (cpu, abs(gpu - cpu) > 10 * np.spacing(np.float32(cpu))) == (np.float32(389.5**3), True)
 
 

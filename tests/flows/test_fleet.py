@@ -11,8 +11,9 @@ import httpx
 import psutil
 import pytest
 import services
+from playwright.sync_api import expect
 from stack import BUCKET, Stack
-from support import TESTS, cli, finish, mlflow_runs, parents, run_steps, start, wait_for
+from support import PATIENT, TESTS, cli, finish, mlflow_runs, parents, run_steps, start, wait_for
 
 from onnx_parity.core.storage.backends import open_backend
 from onnx_parity.runs.shards import read_shard
@@ -30,6 +31,12 @@ SUITES = {
     "cpu": "",
     "gpu": "",
 }
+YEARLY = '[schedule]\ncron = "0 0 29 2 *"'
+BROKEN = """
+    cases = ["sklearn/Ridge/f32"]
+    reserializers = ["planted:add_500"]
+    targets = []
+"""
 GATED = """
     cases = ["sklearn/Ridge/f32"]
     reserializers = []
@@ -61,6 +68,24 @@ class Fleet:
 
     def children(self, parent):
         return self.ask("/flow_runs/filter", flow_runs={"parent_flow_run_id": {"any_": [parent]}})
+
+    def start_night(self, suite):
+        deployment = self.api.get(f"/deployments/name/onnx-parity-fleet/{suite}").json()["id"]
+        return self.ask(f"/deployments/{deployment}/create_flow_run")["id"]
+
+    def ending_of(self, flow_run):
+        """Wait for its end. Return its state's type and message."""
+        wait_for(lambda: self.state(flow_run) in ("COMPLETED", "FAILED", "CANCELLED"), 600, pause=1)
+        state = self.api.get(f"/flow_runs/{flow_run}").json()["state"]
+        return state["type"], state["message"]
+
+    def held_night(self, pool):
+        for old in self.gate(pool).parent.glob("waiting-*"):
+            old.unlink()
+        self.gate(pool).touch()
+        night = self.start_night(pool)
+        mark = wait_for(lambda: next(self.gate(pool).parent.glob("waiting-*"), None))
+        return night, psutil.Process(int(mark.name.partition("-")[2]))
 
     def gate(self, pool):
         return self.stack.folder / f"gate-{pool}" / "closed"
@@ -103,7 +128,7 @@ def started(tmp_path_factory, needs, software_gpu):
         for name, text in SUITES.items():
             fleet.gate(name).parent.mkdir()
             (folder / f"{name}.toml").write_text(
-                text or GATED.format(gate=fleet.gate(name), pool=name)
+                text or GATED.format(gate=fleet.gate(name), pool=name) + YEARLY
             )
         stack.start(fleet.cpu)
         outcome = cli(
@@ -157,6 +182,9 @@ def test_deploying_again_changes_nothing(fleet):
         )
 
     before = state()
+    # As the first release deployed it.
+    fleet.api.patch(f"/deployments/{nightly(fleet)['id']}", json={"concurrency_limit": 1})
+    assert nightly(fleet)["global_concurrency_limit"]["limit"] == 1
     assert cli("deploy").code == 0
     assert state() == before
     upgrades = fleet.api.get("/deployments/name/onnx-parity-fleet/upgrades").json()
@@ -164,7 +192,7 @@ def test_deploying_again_changes_nothing(fleet):
     deployment = nightly(fleet)
     [schedule] = deployment["schedules"]
     assert (schedule["schedule"]["cron"], schedule["schedule"]["timezone"]) == ("0 2 * * *", "UTC")
-    assert (schedule["active"], deployment["global_concurrency_limit"]["limit"]) == (False, 1)
+    assert (schedule["active"], deployment["global_concurrency_limit"]) == (False, None)
     assert "mine" in deployment["parameter_openapi_schema"]["properties"]["suite"]["enum"]
     suite = Store().get_suite(Store().get_note("deployed", "nightly")["suite"])
     assert suite["required"] == ["{ort-cuda,ort-webgpu}"]
@@ -195,8 +223,9 @@ def test_a_gpu_pool_without_a_worker_is_incomplete(fleet):
         "COMPLETED",
         "COMPLETED",
     ]
-    [summary] = fleet.ask("/artifacts/filter", artifacts={"flow_run_id": {"any_": [flow_run]}})
-    assert outcome.report["mlflow"]["url"] in summary["data"]
+    artifacts = fleet.ask("/artifacts/filter", artifacts={"flow_run_id": {"any_": [flow_run]}})
+    shown = {artifact["type"]: artifact["data"] for artifact in artifacts}
+    assert (outcome.report["mlflow"]["url"] in shown["markdown"], shown["progress"]) == (True, 100)
     doctor = cli("doctor")
     assert (doctor.code, doctor.out.count("PROBLEM  pool")) == (1, 1)
     assert "PROBLEM  pool gpu" in doctor.out
@@ -293,25 +322,75 @@ def test_cancelling_the_parent_stops_its_children(fleet):
     assert fleet.state(parent) == "CANCELLED"
 
 
-def test_s3_goes_away_briefly_and_mlflow_is_down(fleet):
-    [(command, _, _)] = fleet.held_mid_shard("cpu")
+def verdicts_in_mlflow():
+    return {
+        run.data.tags["parity.run"]: run.data.tags.get("verdict") for run in parents(mlflow_runs())
+    }
+
+
+def test_every_service_goes_away_in_one_night_and_the_next_run_publishes_it(fleet, page):
+    night, _ = fleet.held_night("cpu")
     fleet.stack.mlflow.stop()
-    fleet.stack.s3.stop(signal.SIGKILL)
+    for service in (fleet.stack.s3, fleet.stack.prefect):
+        service.stop(signal.SIGKILL)
+    fleet.stack.prefect.start().wait_until_ready()
+    # What the server does after a longer absence, in which it heard no heartbeat.
+    fleet.ask(f"/flow_runs/{night}/set_state", state={"type": "CRASHED"})
+    wait_for(lambda: fleet.state(night) == "RUNNING", 30)
+    fleet.stack.s3.start().wait_until_ready()
+    assert fleet.ending_of(fleet.start_night("cpu"))[1].endswith("is still going.")
     fleet.gate("cpu").unlink()
-    time.sleep(3)
-    fleet.stack.s3.start()
-    outcome = finish(command)
-    assert outcome.err == ""
-    run_id = run_id_of(outcome)
-    assert (outcome.code, Store().get_report(run_id).counts) == (3, {"pass": 4})
-    assert f"onnx-parity publish {run_id}" in outcome.out
+    run_id, verdict = re.match(r"Run (\S+): (\w+)", fleet.ending_of(night)[1]).groups()
+    assert (verdict, Store().get_report(run_id).counts) == ("incomplete", {"pass": 4})
 
     fleet.stack.mlflow.start().wait_until_ready()
-    assert [cli("publish", run_id).code for _ in range(2)] == [0, 0]
-    [parent] = [
-        found for found in parents(mlflow_runs()) if found.data.tags["parity.run"] == run_id
-    ]
-    assert parent.data.tags["verdict"] == Store().get_outcome(run_id).verdict == "pass"
+    Path("broken.toml").write_text(BROKEN)
+    assert cli("deploy", "broken.toml").code == 0
+    outcome = trigger("broken")
+    assert (outcome.code, verdicts_in_mlflow()[run_id]) == (1, "pass")
+
+    failed = outcome.report["run"]["prefect_run_id"]
+    assert any(
+        c["name"].startswith("check linear_model on cpu, broken 20") for c in fleet.children(failed)
+    )
+    site = fleet.stack.settings["PREFECT_API_URL"].removesuffix("/api")
+    page.goto(site)
+    page.locator("input[type=password]").fill(fleet.stack.settings["PREFECT_API_AUTH_STRING"])
+    page.keyboard.press("Enter")
+    expect(page.locator("input[type=password]")).to_have_count(0, timeout=PATIENT)
+    page.goto(outcome.report["run"]["prefect_url"])
+    for text in ("FAIL sklearn/Ridge/f32", "by up to 500"):
+        expect(page.get_by_text(text).first).to_be_visible(timeout=PATIENT)
+    page.screenshot(path="prefect.png")
+
+
+@pytest.mark.drill
+def test_an_ordinary_week(whole_fleet):
+    """It takes real time, ten minutes: a long outage, and then a lease's renewal at 225 s."""
+    fleet, stack = whole_fleet, whole_fleet.stack
+    first, _ = fleet.held_night("cpu")
+    stack.prefect.stop(signal.SIGKILL)
+    time.sleep(110)
+    stack.prefect.start().wait_until_ready()
+    time.sleep(150)
+    fleet.gate("cpu").unlink()
+    endings = [fleet.ending_of(first)]
+
+    stack.mlflow.stop()
+    endings.append(fleet.ending_of(fleet.start_night("cpu")))
+    stack.mlflow.start().wait_until_ready()
+
+    third, shard = fleet.held_night("gpu")
+    fleet.gpu.stop(signal.SIGKILL)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        shard.kill()
+    fleet.gate("gpu").unlink()
+    fleet.gpu.start()
+    endings.append(fleet.ending_of(third))
+
+    assert [kind for kind, _ in endings] == ["COMPLETED", "FAILED", "COMPLETED"], endings
+    published = verdicts_in_mlflow()
+    assert [published[message.split()[1].rstrip(":")] for _, message in endings] == ["pass"] * 3
 
 
 def test_a_corrupt_result_is_never_used(whole_fleet):

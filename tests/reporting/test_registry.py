@@ -9,13 +9,14 @@ import mlflow
 import numpy as np
 import pytest
 import services
+from playwright.sync_api import expect
 from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from support import cli, mlflow_runs, run_steps, suite_file
+from support import PATIENT, ROOT, cli, mlflow_runs, run_steps, suite_file
 
 from onnx_parity.catalogue.customers import customers, target_of
 from onnx_parity.inputs import registered
@@ -31,7 +32,9 @@ CHAMPIONS = "targets = []\nreserializers = []\n[[model]]\nestimator = 'models:/%
 def server(s3_server, tmp_path_factory):
     folder, [port] = tmp_path_factory.mktemp("registry"), services.free_ports(1)
     database, s3 = f"sqlite:///{folder}/mlflow.db", s3_server.client_settings
-    with services.mlflow_server(folder, port, database, "parity", s3) as started:
+    flags = ["--allowed-hosts", f"mlflow.test:{port},127.0.0.1:{port}"]
+    flags += ["--cors-allowed-origins", f"http://mlflow.test:{port}"]
+    with services.mlflow_server(folder, port, database, "parity", s3, *flags) as started:
         yield started.client_settings["MLFLOW_TRACKING_URI"]
 
 
@@ -160,3 +163,13 @@ def test_an_export_is_registered_only_on_a_pass_and_predicts_from_a_frame(client
     client.set_registered_model_alias("churn-onnx", "champion", "1")
     report = run_steps(suite_file(CHAMPIONS % "churn-*" + "\ndata = 'rows.csv'\ntrust = true"))
     assert (report.verdict, report.cases[0].registered) == ("pass", ["models:/churn-onnx/1"])
+
+
+def test_the_ui_works_behind_a_host_name(client, server, page):
+    assert "--cors-allowed-origins" in (ROOT / "infra/compose.yaml").read_text()
+    client.create_run("0", run_name="seen by name")
+    page.goto(
+        server.replace("127.0.0.1", "mlflow.test")
+        + "/#/experiments/0/runs?workflowType=machine_learning"
+    )
+    expect(page.get_by_text("seen by name").first).to_be_visible(timeout=PATIENT)

@@ -21,6 +21,7 @@ def answers(monkeypatch):
             self.rfile.read(int(self.headers["Content-Length"]))
             self.send_response(codes.pop(0))
             self.send_header("Location", "/elsewhere")
+            self.send_header("Retry-After", "7")
             self.end_headers()
 
     with http.server.HTTPServer(("127.0.0.1", 0), Receiver) as server:
@@ -30,15 +31,20 @@ def answers(monkeypatch):
         server.shutdown()
 
 
-def test_a_server_error_is_tried_again_and_the_address_is_not_logged(answers, caplog):
+@pytest.mark.parametrize("code", [429, 503])
+def test_it_is_tried_again_when_asked_and_the_address_is_not_logged(
+    answers, caplog, monkeypatch, code
+):
     codes, paths = answers
-    codes += [503, 200]
+    codes += [code, 200]
+    waits = []
+    monkeypatch.setattr("time.sleep", waits.append)
     with caplog.at_level(logging.DEBUG):
         send("hello")
-    assert (paths, "hush" in caplog.text) == (["/hush", "/hush"], False)
+    assert (paths, waits, "hush" in caplog.text) == (["/hush", "/hush"], [7], False)
 
 
-@pytest.mark.parametrize("code", [302, 404])
+@pytest.mark.parametrize("code", [301, 302, 404])
 def test_a_redirect_or_a_refusal_is_not_delivered(answers, code):
     answers[0].append(code)
     with pytest.raises(ParityError, match=f"not delivered .HTTP {code}"):

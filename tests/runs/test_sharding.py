@@ -13,4 +13,5 @@ def test_every_case_is_in_one_shard_of_each_kind_and_costs_are_even(seconds, lea
     assert len({(shard.after, shard.pool) for shard in shards if shard.after}) == 2 * len(builds)
     assert all(shard.cases == builds[shard.after].cases for shard in shards if shard.after)
     loads = [sum(costs[case] for case in shard.cases) for shard in builds.values()]
-    assert max(loads) - min(loads) <= max(seconds) + 1e-9
+    assert max(loads) <= sum(seconds) / min(least, len(seconds)) + max(seconds) + 1e-9
+    assert [case for shard in builds.values() for case in shard.cases] == list(costs)

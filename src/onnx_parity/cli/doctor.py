@@ -19,6 +19,7 @@ from onnx_parity.reporting.terminal import printable
 from onnx_parity.runs import jobs
 from onnx_parity.runs.deployed import all_deployed
 from onnx_parity.runs.devices import try_target
+from onnx_parity.runs.owed import owed_runs
 from onnx_parity.runs.store import Store
 
 Finding = tuple[str, bool | None, str]  # None: absent, and not needed on this machine
@@ -31,6 +32,7 @@ def execute(arguments: argparse.Namespace) -> int:
         "converter": _converter,
         "store": _store,
         "MLflow": _mlflow,
+        "unpublished runs": _owed,
         "Prefect": _prefect,
         "targets": _targets,
     }.items():
@@ -67,6 +69,12 @@ def _store() -> Iterator[Finding]:
 def _mlflow() -> Iterator[Finding]:
     with Worker() as worker:
         yield "MLflow", True, worker.call(examine, step_seconds=120)
+
+
+def _owed() -> Iterator[Finding]:
+    for run in owed_runs(Store()):
+        fix = f"The next run will publish it, and so does `onnx-parity publish {run}`."
+        yield f"run {run}", False, f"It is not in MLflow. {fix}"
 
 
 def _prefect() -> Iterator[Finding]:

@@ -77,6 +77,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "--to FILE": ("default: SUITE.expectations.toml, which the suite reads", {}),
     "--port N": ("default: 5000, or any free port", {"type": int}),
     "--pool NAME": ("cpu, gpu, or a target's own", {"required": True}),
+    "--pools FILE": ("a TOML file that names your own work pools (default: as last time)", {}),
     "--limit N": ("shards at once in the cpu pool (default: one per core)", {"type": int}),
     "--wait": ("wait, and exit with the verdict", _SWITCH),
 }
@@ -115,7 +116,7 @@ _COMMANDS = {
     "publish": ("Log a stored run to MLflow. Repeating it adds nothing.", "run"),
     "prune": ("Remove old runs, and the bundles that nothing refers to.", "--older-than --dry-run"),
     "ui": ("Serve MLflow on this machine, and print the link to the runs.", "--port"),
-    "deploy": ("Create or update the work pools and deployments in Prefect.", "suites"),
+    "deploy": ("Create or update the work pools and deployments in Prefect.", "suites --pools"),
     "worker": ("Take work from a Prefect work pool, until stopped.", "--pool --limit"),
     "trigger": ("Start a deployed suite on the workers.", f"suite -k --target --wait {_FILES}"),
     "doctor": ("Check each service, pool and provider, and say how to fix what is wrong.", ""),

@@ -49,6 +49,11 @@ def store_location() -> str:
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Return how many cores this process may use, within a container's quota too."""
+    if given := os.environ.get("ONNX_PARITY_CORES"):
+        if not (given.isdecimal() and int(given)):
+            raise UsageError(f"ONNX_PARITY_CORES must be a whole number above 0, not {given!r}.")
+        return int(given)
+    import joblib  # slow to import
+
+    return int(joblib.cpu_count())

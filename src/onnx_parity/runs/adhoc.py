@@ -13,7 +13,7 @@ from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.runs.case_jobs import later_stages, rewrite_folder
 from onnx_parity.runs.devices import absent_targets
 from onnx_parity.runs.explaining import Explainer
-from onnx_parity.runs.judge import judged
+from onnx_parity.runs.judge import judged_with_stale
 from onnx_parity.runs.plan import versions_for
 from onnx_parity.runs.unused_settings import unmatched_tolerances, unused_tools
 
@@ -41,7 +41,7 @@ def as_report(
 ) -> Report:
     """Judge the checks and return a report. Reproductions are saved only if `keep` is given."""
     versions = versions_for(suite) if suite.expectations else {}
-    checks, stale = judged(with_reproductions(checks, keep), suite, versions, [])
+    checks, stale = judged_with_stale(with_reproductions(checks, keep), suite, versions, [])
     problems = unmatched_tolerances(suite, checks)
     if suite.name != "compare":  # there each check runs both sides, so no tool is unused
         problems += unused_tools(suite, checks)

@@ -1,13 +1,42 @@
 """The suites that `deploy` has stored for the workers. A run can select one only by name."""
 
+import contextlib
 from collections.abc import Sequence
 
-from onnx_parity.core.errors import UsageError, unknown_name
+from pydantic import Field, JsonValue
+
+from onnx_parity.core.errors import AbsentObjectError, UsageError, unknown_name
+from onnx_parity.core.results.expectations import Strict
 from onnx_parity.core.suites.loading import builtin_suites, load_suite
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.runs.store import Store
 
 _FOLDER = "deployed"
+_POOLS = ("fleet", "pools")
+
+
+class TeamPool(Strict):
+    """A work pool that a team already has."""
+
+    name: str = Field(min_length=1)
+    image: str | None = None
+    job_variables: dict[str, JsonValue] = Field(default_factory=dict)
+    scales_from_zero: bool | None = None  # by default, all but process pools do
+
+
+class PoolsFile(Strict):
+    pool: dict[str, TeamPool] = Field(default_factory=dict)  # by the name that targets use
+
+
+def stored_pools(store: Store) -> PoolsFile:
+    """Return the pools of the last `deploy`."""
+    with contextlib.suppress(AbsentObjectError):
+        return PoolsFile.model_validate(store.get_note(*_POOLS))
+    return PoolsFile()
+
+
+def store_pools(store: Store, pools: PoolsFile) -> None:
+    store.put_note(*_POOLS, pools.model_dump())
 
 
 def store_deployed(store: Store, suites: Sequence[Suite], own: Sequence[str]) -> dict[str, Suite]:

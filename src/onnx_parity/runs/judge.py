@@ -26,13 +26,18 @@ from onnx_parity.runs.store import Store
 from onnx_parity.runs.unused_settings import unmatched_tolerances, unused_tools
 
 
-def judged(
+def judged(checks: Sequence[Check], suite: Suite, versions: Mapping[str, str]) -> list[Check]:
+    """Apply `strict` and the expectations."""
+    return judged_with_stale(checks, suite, versions, None)[0]
+
+
+def judged_with_stale(
     checks: Sequence[Check],
     suite: Suite,
     versions: Mapping[str, str],
-    cases_left_out: Sequence[str],
+    cases_left_out: Sequence[str] | None,
 ) -> tuple[list[Check], list[str]]:
-    """Apply `strict` and the expectations. Return the checks, and the stale expectations."""
+    """Return the stale expectations too, which only a whole run's `cases_left_out` can tell."""
     if suite.strict:
         checks = [
             replace(c, status="fail", cause=c.cause or "wrong") if c.status == "warn" else c
@@ -40,6 +45,8 @@ def judged(
         ]
     expectations = [entry for entry in suite.expectations if entry.applies_to(versions)]
     checks, used = apply_expectations(checks, expectations)
+    if cases_left_out is None:
+        return checks, []
     return checks, stale_expectations(checks, expectations, used, cases_left_out)
 
 
@@ -99,7 +106,7 @@ def _gathered(
                 run_seconds.update({case: result.seconds})
 
     every = [check for checks in by_case.values() for check in checks]
-    checks, stale = judged(every, plan.suite, run.versions, plan.cases_left_out)
+    checks, stale = judged_with_stale(every, plan.suite, run.versions, plan.cases_left_out)
     cases = [
         replace(
             case,

@@ -53,9 +53,26 @@ class Plan:
             *([Link(case, "replay")] if shard.pool == CPU_POOL and case in self.replays else []),
         ]
 
+    @functools.cached_property
+    def families(self) -> dict[str, str]:
+        return {case.id: case.family for case in self.cases}
+
+    def title(self, shard: Shard) -> str:
+        """Name a shard for people: what it holds, where it runs, and of which run it is a part."""
+        families = list(dict.fromkeys(self.families[case][:40] for case in shard.cases))
+        more = f" and {len(families) - 2} more" if families[2:] else ""
+        what = f"{'check' if shard.builds else 'build'} {', '.join(families[:2])}{more}"
+        return (
+            f"{what} on {shard.pool}, {run_title(self.run.suite, self.run.started)}, {shard.name}"
+        )
+
     def targets(self, shard: Shard) -> dict[str, TargetSpec]:
         chosen = self.suite.targets if shard.after else {}
         return {name: spec for name, spec in chosen.items() if spec.work_pool == shard.pool}
+
+
+def run_title(suite: str, started: float) -> str:
+    return f"{suite} {time.strftime('%Y-%m-%d %H:%M', time.gmtime(started))}"
 
 
 def new_run_id() -> str:
@@ -153,7 +170,8 @@ def make_plan(
         for case in cases
     ]
     pools = sorted({CPU_POOL, *(spec.work_pool for spec in suite.targets.values())})
-    shards = cut([case.id for case in cases], known_costs(store, suite.name), pools, policy)
+    by_family = [case.id for case in sorted(cases, key=lambda case: case.family)]
+    shards = cut(by_family, known_costs(store, suite.name), pools, policy)
     shards += _folder_shards(suite, shards)
     shards += [_on_installed(shard) for shard in shards if suite.against_installed]
     run = run_info(run_id, suite, patterns, started)

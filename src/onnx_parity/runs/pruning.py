@@ -17,7 +17,7 @@ from onnx_parity.runs.store import Store
 
 DAY = 86400.0
 _ABANDONED_AFTER = 2 * DAY  # past its deadline, with no report
-_RECHECK_EVERY = 20  # bundles removed between checks for a new run
+_RECHECK_EVERY = 500  # bundles removed between checks for a new run
 _NEWEST = "~"  # it sorts after every id
 
 
@@ -112,7 +112,6 @@ def apply_pruning(store: Store, pruning: Pruning) -> None:
         if suite is not None:  # first, so that no later run looks for it
             store.remove_note(folder_of(suite), run)
         store.remove_run(run)
-    for number, bundle in enumerate(pruning.bundles):
-        if number % _RECHECK_EVERY == 0:
-            raise_if_new_run()
-        store.remove_bundle(bundle)
+    for start in range(0, len(pruning.bundles), _RECHECK_EVERY):
+        raise_if_new_run()
+        store.remove_bundles(pruning.bundles[start : start + _RECHECK_EVERY])

@@ -26,7 +26,8 @@ def publish_run(run_id: str) -> None:
     except Exception as error:
         problem = (
             f"Could not publish to MLflow: {describe(error, 300)}. The results are safe in the "
-            f"store: check MLFLOW_TRACKING_URI, then run `onnx-parity publish {run_id}`."
+            f"store: check MLFLOW_TRACKING_URI. The next run publishes them, and so does "
+            f"`onnx-parity publish {run_id}`."
         )
         store.put_publication(run_id, None, problem)
         store.put_page(run_id, as_html(store.get_outcome(run_id), trend))

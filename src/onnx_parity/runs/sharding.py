@@ -1,7 +1,6 @@
 """Splits a run's cases into shards of about equal cost."""
 
 import contextlib
-import heapq
 import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
@@ -51,17 +50,19 @@ def remember_costs(store: Store, suite: str, cases: Iterable[CaseRecord]) -> Non
 def cut(
     cases: Sequence[str], costs: Mapping[str, float], pools: Sequence[str], policy: ShardPolicy
 ) -> list[Shard]:
-    """Return the build shards, then for each pool a run shard after each of them."""
+    """Return the build shards, then for each pool a run shard after each of them.
+
+    The cases keep their order, so that a shard holds few families.
+    """
     usual = statistics.median(costs.values()) if costs else _USUAL_SECONDS
     seconds = {case: max(costs.get(case, usual), 1e-3) for case in cases}
     count = max(policy.least, math.ceil(sum(seconds.values()) / policy.most_seconds))
-    groups: list[list[str]] = [[] for _ in range(min(count, len(cases)))]
-    loads = [(0.0, number) for number in range(len(groups))]
-    # Assign cases, slowest first, to the shard with the least work.
-    for case in sorted(cases, key=lambda case: -seconds[case]):
-        load, number = heapq.heappop(loads)
-        groups[number].append(case)
-        heapq.heappush(loads, (load + seconds[case], number))
+    share, before = sum(seconds.values()) / count, 0.0
+    slices: dict[int, list[str]] = {}
+    for case in cases:  # each goes to the shard in which its middle falls
+        slices.setdefault(int((before + seconds[case] / 2) / share), []).append(case)
+        before += seconds[case]
+    groups = list(slices.values())
     builds = [Shard(f"build-{number:03}", group) for number, group in enumerate(groups)]
     return builds + [
         Shard(f"run-{pool}-{number:03}", build.cases, build.name, pool)

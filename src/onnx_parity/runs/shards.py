@@ -55,7 +55,8 @@ def read_shard(store: Store, run_id: str, shard: str) -> ShardResult:
     return ShardResult(cases, record["worker"])
 
 
-def do_shard(run_id: str, name: str) -> None:
+def do_shard(run_id: str, name: str) -> list[Check]:
+    """Store the results, and return the checks, to which no expectation is applied yet."""
     store, plan = Store(), load_plan(run_id)
     shard = plan.shards[name]
     work = _Work(store, plan, shard)
@@ -79,6 +80,7 @@ def do_shard(run_id: str, name: str) -> None:
     }
     here = {"pool": shard.pool, "hardware": machine.hardware(), "versions": machine.versions()}
     store.put_record(run_id, f"shards/{name}", {"worker": here, "cases": entries})
+    return [check for result in results.values() for check in result.checks]
 
 
 class _Work:

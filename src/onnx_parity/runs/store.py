@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote
@@ -115,8 +115,8 @@ class Store:
     def remove_run(self, run: str) -> None:
         self._backend.remove_folder(f"runs/{run}")
 
-    def remove_bundle(self, bundle: str) -> None:
-        self._backend.remove(f"bundles/{bundle}.zip")
+    def remove_bundles(self, bundles: Iterable[str]) -> None:
+        self._backend.remove(*(f"bundles/{bundle}.zip" for bundle in bundles))
 
     def remove_note(self, folder: str, name: str) -> None:
         self._backend.remove(_note_key(folder, name))

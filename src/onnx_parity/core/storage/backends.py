@@ -19,7 +19,7 @@ class Backend(Protocol):
     def children(self, folder: str) -> list[str]:
         """Return the names directly under `folder`, sorted."""
 
-    def remove(self, key: str) -> None: ...
+    def remove(self, *keys: str) -> None: ...
 
     def remove_folder(self, folder: str) -> None: ...
 
@@ -49,11 +49,12 @@ class Folder:
     def children(self, folder: str) -> list[str]:
         return sorted(path.name for path in (self._root / folder).glob("[!.]*"))
 
-    def remove(self, key: str) -> None:
-        try:
-            (self._root / key).unlink(missing_ok=True)
-        except OSError as error:
-            raise self._error("remove", key, error) from error
+    def remove(self, *keys: str) -> None:
+        for key in keys:
+            try:
+                (self._root / key).unlink(missing_ok=True)
+            except OSError as error:
+                raise self._error("remove", key, error) from error
 
     def remove_folder(self, folder: str) -> None:
         try:

@@ -6,14 +6,15 @@ from pathlib import PurePosixPath
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
+from botocore.exceptions import BotoCoreError, ClientError
 
-from onnx_parity.core.errors import StoreError, UsageError, describe, redact
+from onnx_parity.core.errors import UsageError, describe, redact
+from onnx_parity.core.storage.s3_errors import of_answer, translated
 
 _TIMEOUTS = Config(
     connect_timeout=5, read_timeout=30, retries={"mode": "standard", "max_attempts": 3}
 )
-_AUTH_ERRORS = ("AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch")
+_MOST_IN_A_REQUEST = 1000
 
 
 class Bucket:
@@ -50,9 +51,20 @@ class Bucket:
                 keys += [item["Prefix"] for item in page.get("CommonPrefixes", [])]
         return sorted(key.removeprefix(prefix).rstrip("/") for key in keys)
 
-    def remove(self, key: str) -> None:
-        with self._translating_errors("remove", key):
-            self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+    def remove(self, *keys: str) -> None:
+        for start in range(0, len(keys), _MOST_IN_A_REQUEST):
+            batch = [
+                {"Key": self._prefix + key} for key in keys[start : start + _MOST_IN_A_REQUEST]
+            ]
+            with self._translating_errors("remove", keys[start]):
+                answer = self._client.delete_objects(
+                    Bucket=self._bucket, Delete={"Objects": batch, "Quiet": True}
+                )
+            for refusal in answer.get("Errors", ()):  # the request itself succeeds
+                failed = (
+                    f"Cannot remove {redact(self.url(refusal['Key'].removeprefix(self._prefix)))}:"
+                )
+                raise of_answer(failed, refusal["Code"], refusal.get("Message", ""), 200)
 
     def remove_folder(self, folder: str) -> None:
         with self._translating_errors("list", folder):
@@ -64,24 +76,12 @@ class Bucket:
         folders = {
             f"{p}/" for key in keys for p in PurePosixPath(key).parents if p.is_relative_to(folder)
         }
-        for key in (*keys, *sorted(folders, reverse=True)):
-            self.remove(key)
+        self.remove(*keys)
+        self.remove(*sorted(folders, reverse=True))
 
     @contextlib.contextmanager
     def _translating_errors(self, verb: str, key: str) -> Iterator[None]:
-        failed = f"Cannot {verb} {redact(self.url(key))}:"
         try:
             yield
         except (BotoCoreError, ClientError) as error:
-            code = error.response["Error"].get("Code") if isinstance(error, ClientError) else None
-            if code == "NoSuchBucket" or isinstance(error, ParamValidationError):
-                fix = "Create it, or correct ONNX_PARITY_STORE."
-                raise UsageError(f"{failed} there is no such bucket. {fix}") from error
-            if code in _AUTH_ERRORS or isinstance(error, NoCredentialsError):
-                raise UsageError(
-                    f"{failed} {code or 'no credentials were found'}. Set AWS_ACCESS_KEY_ID and "
-                    "AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, to an identity that may read, write "
-                    "and list the bucket, and for `prune` delete from it."
-                ) from error
-            fix = "Check that the server is up, and AWS_ENDPOINT_URL if it is not AWS."
-            raise StoreError(f"{failed} {describe(error)}. {fix}") from error
+            raise translated(f"Cannot {verb} {redact(self.url(key))}:", error) from error

@@ -24,6 +24,7 @@ from onnx_parity.engines.processes.child import NativeFaultError
 _START = "from onnx_parity.engines.processes.child import serve; serve()"
 _IMPORT_SECONDS = 300.0  # imports have their own limit: a cold one on a busy machine is slow
 _POLL_SECONDS = 0.2
+_KERNEL_COUNTS = Path("/proc/vmstat")
 
 Arguments = TypeVarTuple("Arguments")
 Returned = TypeVar("Returned")
@@ -33,9 +34,17 @@ class StoppedError(ParityError):
     """The worker was closed while it had a job."""
 
 
+def _memory_kills() -> str:
+    """Return Linux's count of the processes that it has killed for memory, in any container."""
+    with contextlib.suppress(OSError):
+        return _KERNEL_COUNTS.read_text().partition("oom_kill ")[2].partition("\n")[0]
+    return ""
+
+
 class _Process:
     def __init__(self, environment: Mapping[str, str], log: IO[bytes], module: str = "") -> None:
         self.channel, child_end = Pipe()
+        self.earlier_memory_kills = _memory_kills()
         lifeline, self._lifeline = os.pipe()
         with tempfile.TemporaryFile() as page:
             page.truncate(board.SIZE)
@@ -184,6 +193,15 @@ class Worker:
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.popen.wait(5)
         code = process.popen.returncode or 0
+        if code == -signal.SIGKILL:
+            is_sure = _memory_kills() != process.earlier_memory_kills
+            why = (
+                "by the kernel for lack of memory"
+                if is_sure
+                else "with SIGKILL, most often for lack of memory"
+            )
+            fix = "Give it more memory, or run fewer workers with ONNX_PARITY_CORES"
+            return NativeFaultError(f"was killed {why}. {fix}", "crash", "crashed with SIGKILL")
         how = (
             f"crashed with {signal.Signals(-code).name}"
             if code < 0

@@ -1,0 +1,41 @@
+"""Runs that MLflow missed are published by a later one."""
+
+from dataclasses import replace
+
+import pytest
+from support import cli, mlflow_runs, parents, plan, run_steps, suite_file
+
+from onnx_parity.runs import owed
+from onnx_parity.runs.publishing import PublishError, publish_run
+from onnx_parity.runs.store import Store
+
+SUITE = "cases = ['sklearn/Ridge/f32']\ntargets = []\nreserializers = []\nprobes = []"
+
+
+@pytest.mark.e2e
+def test_the_oldest_are_published_first_and_only_a_few_at_once(workers, servers, monkeypatch):
+    missed = [run_steps(suite_file(SUITE)).run.id for _ in range(2)]
+    with monkeypatch.context() as down:
+        down.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:9")
+        down.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        for run in missed:
+            with pytest.raises(PublishError):
+                publish_run(run)
+    crashed, _ = plan("suite.toml")
+    record = Store().get_record(crashed, "plan")
+    Store().put_record(crashed, "plan", record | {"run": record["run"] | {"prefect_run_id": "x"}})
+    publishing = run_steps("suite.toml")
+    assert cli("doctor").out.count("It is not in MLflow") == 2
+
+    monkeypatch.setattr(owed, "MOST_AT_ONCE", 2)
+    assert [line.split()[4].rstrip(",") for line in owed.publish_owed(lambda _: True)] == missed
+    assert len(list(owed.publish_owed(lambda _: True))) == 1
+    verdicts = {
+        run.data.tags["parity.run"]: run.data.tags["verdict"] for run in parents(mlflow_runs())
+    }
+    assert verdicts == {missed[0]: "pass", missed[1]: "pass", crashed: "incomplete"}
+
+    assert owed.owed_runs(Store()) == []
+    long_ago = replace(publishing.run, started=publishing.run.started - 3600)
+    Store().put_report(long_ago.id, replace(publishing, run=long_ago))
+    assert owed.owed_runs(Store()) == [long_ago.id]
