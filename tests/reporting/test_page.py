@@ -152,7 +152,7 @@ def test_the_filters_on_a_report_of_the_nightlys_size_checks(page):
 
 
 def test_a_known_fault_has_its_reason_and_search_finds_it(page):
-    cases = "sklearn/{IsolationForest/bootstrap=True,LinearD*/binary-f32,LinearSVC/f32}"
+    cases = "sklearn/{IsolationForest/bootstrap=True,LinearD*/binary-f32,*SVC/binary-f32}"
     report = run_steps(suite_file(f"cases = ['{cases}']\ntargets = []\nreserializers = []"))
     visit(page, report)
     known = page.locator("#known details", has_text="linear discriminant").first

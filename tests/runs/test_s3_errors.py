@@ -20,6 +20,7 @@ def answering(monkeypatch):
         def do_GET(self):
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             self.send_response(answer[0])
+            self.send_header("x-amz-bucket-region", "eu-west-1")
             self.end_headers()
             self.wfile.write(answer[1].encode())
 
