@@ -40,6 +40,8 @@ def checked(arguments: argparse.Namespace) -> tuple[Report, bytes | None]:
     form: Form = "stock" if not is_export else "portable" if arguments.portable else "repaired"
     suite, started, run_id = suite_of(arguments), time.time(), new_run_id()
     register_as = arguments.register if is_export else None
+    is_logged = arguments.log or register_as is not None
+    suite = suite.model_copy(update={"keeps_bundles": is_logged or bool(arguments.dump)})
     if arguments.data is None and not is_mlflow_uri(arguments.model):
         raise UsageError("--data is required. Give rows like those that the model was fitted on.")
     entry = OwnModel(
@@ -76,7 +78,7 @@ def checked(arguments: argparse.Namespace) -> tuple[Report, bytes | None]:
             worker.call(
                 jobs.dump.dump_bundle, suite, folder, examined.bundle, step_seconds=suite.timeout
             )
-        if arguments.log or register_as is not None:
+        if is_logged:
             run = run_info(run_id, suite, [], started)
             report = _logged(worker, run, report, examined.bundle, versions)
         if register_as is not None:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import onnx
 
+LARGE_FOREST = 50_000  # nodes
+
 
 def _subgraphs(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
     for node in nodes:
@@ -39,6 +41,11 @@ def all_tensors(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]
             name = node.output[0] if node.op_type == "Constant" else attribute.name
             for tensor in [attribute.t] if attribute.HasField("t") else attribute.tensors:
                 yield name, tensor
+
+
+def is_large_forest(node: onnx.NodeProto) -> bool:
+    """Whether it is a tree ensemble of which each loaded copy costs seconds and much memory."""
+    return any(a.name == "nodes_nodeids" and len(a.ints) > LARGE_FOREST for a in node.attribute)
 
 
 def repack(tensor: onnx.TensorProto, values: object = None) -> None:

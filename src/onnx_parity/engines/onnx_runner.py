@@ -21,6 +21,7 @@ from onnx_parity.engines.session import Feeds, Session, open_session, proto_of
 
 # An engine that shares no code with onnxruntime.
 REFERENCE_ENGINE = TargetSpec(engine="reference_with_zipmap")
+_LARGE_BYTES = 16 << 20
 
 
 @dataclass(eq=False)
@@ -111,6 +112,10 @@ class OnnxRunner(Runner):
             except Exception:
                 self._variants[key] = None
         return self._variants[key]
+
+    def free_large_variants(self) -> None:
+        if len(self.file) > _LARGE_BYTES:
+            self._variants.clear()
 
     def value_at(self, tensor: str, spec: TargetSpec) -> Callable[[Feeds], Array]:
         """Return a function that computes one value inside the graph, on the target `spec`."""

@@ -1,5 +1,6 @@
 """Rows as a list of columns, whatever container a model takes them in."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,5 +26,6 @@ def stacked(blocks: Sequence[Columns]) -> Columns:
 def is_missing(column: Array) -> Array:
     if column.dtype != object:
         return np.asarray(column != column)
-    # pandas' own marker cannot be compared.
+    with contextlib.suppress(TypeError):  # pandas' own marker cannot be compared
+        return np.asarray((column != column) | np.equal(column, np.array(None)))
     return np.array([v is None or type(v).__name__ == "NAType" or v != v for v in column], bool)

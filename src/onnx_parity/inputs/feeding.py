@@ -93,7 +93,8 @@ class Feeder:
             chosen = [self._coded(index, columns[index]) for index in entry.columns]
             if entry.dtype == object:
                 chosen = [_as_text(part, self.missing_text[entry.name]) for part in chosen]
-            array = np.stack([_cast(part, entry) for part in chosen], axis=1)
+            cast = [part if part.dtype == entry.dtype else _cast(part, entry) for part in chosen]
+            array = np.ascontiguousarray(np.array(cast, entry.dtype).T)
             feeds[entry.name] = array.reshape(len(array), *entry.shape)
         return feeds
 
@@ -203,7 +204,7 @@ def _missing_text(model: onnx.ModelProto, name: str, is_category: Callable[[str]
 
 
 def _as_text(column: Array, missing: str) -> Array:
-    texts = np.array([str(item) for item in column], dtype=object)
+    texts = np.array(list(map(str, column)), dtype=object)
     texts[is_missing(column)] = missing
     return texts
 

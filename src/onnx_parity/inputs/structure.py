@@ -14,6 +14,16 @@ View = Callable[[Any], Any]
 
 
 @dataclass(frozen=True, eq=False)
+class ReadingView:
+    """A view that never changes its rows, so that many views can be given the same ones."""
+
+    view: View
+
+    def __call__(self, rows: Any) -> Any:
+        return self.view(rows)
+
+
+@dataclass(frozen=True, eq=False)
 class Splits:
     """Values at which the output of one part steps: a tree's splits, or bin edges."""
 
@@ -77,6 +87,7 @@ class Structure:
     linear_labels: list[View] = field(default_factory=list)  # each gives a linear classifier's
     predict: View | None = None  # of a fitted model: it raises for rows that the model refuses
     missing_text: Any = np.nan  # what a fitted model takes for a missing string
+    alike_columns: Callable[[], list[list[int]]] = list  # groups that take NaN alike, where known
 
     def __add__(self, other: "Structure") -> "Structure":
         lists = {k: v + getattr(other, k) for k, v in vars(self).items() if isinstance(v, list)}

@@ -17,9 +17,13 @@ class Table:
         self.names: list[Any] | None = None
         if isinstance(rows, pd.DataFrame):
             self.names = list(rows.columns)
-            self.columns = [_values(series) for _, series in rows.items()]
             self._types = list(rows.dtypes)
-            self._has_plain_numbers = all(map(pd.api.types.is_numeric_dtype, set(self._types)))
+            kinds = set(self._types)
+            self._has_plain_numbers = all(map(pd.api.types.is_numeric_dtype, kinds))
+            if self._has_plain_numbers and len(kinds) == 1 and isinstance(self._types[0], np.dtype):
+                self.columns = list(rows.to_numpy().T)
+            else:
+                self.columns = [_values(series) for _, series in rows.items()]
         elif isinstance(rows, list):
             self.names = sorted({key for row in rows for key in row})
             self.columns = [np.array([row.get(key, 0.0) for row in rows]) for key in self.names]
@@ -34,7 +38,7 @@ class Table:
         """Return `columns` in the original's container. Numbers get at least its width."""
         columns = [
             new.astype(np.result_type(new, old), copy=False)
-            if is_numeric(new) and is_numeric(old)
+            if new.dtype != old.dtype and is_numeric(new) and is_numeric(old)
             else new
             for new, old in zip(columns, self.columns, strict=True)
         ]
@@ -47,7 +51,7 @@ class Table:
 
     def _frame(self, columns: Columns) -> pd.DataFrame:
         if self._has_plain_numbers and len({column.dtype for column in columns}) == 1:
-            return pd.DataFrame(np.stack(columns).T, columns=self.rows.columns, copy=False)
+            return pd.DataFrame(np.array(columns).T, columns=self.rows.columns, copy=False)
         frame = pd.DataFrame(dict(enumerate(map(_stored, columns, self._types))))
         frame.columns = self.rows.columns
         return frame

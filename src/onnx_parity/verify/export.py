@@ -25,7 +25,7 @@ from onnx_parity.frameworks.runner import SourceRunner
 from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.graph_structure import structure_of
 from onnx_parity.inputs.probes.context import ProbeContext, sampled
-from onnx_parity.inputs.structure import View
+from onnx_parity.inputs.structure import ReadingView, View
 from onnx_parity.inputs.table import Table
 from onnx_parity.inputs.typical import with_typical_values
 from onnx_parity.verify.comparison import Comparison, check_file, only_outputs_of
@@ -207,9 +207,17 @@ class Export:
         rows = sampled(np.random.default_rng(seed), len(feeder.table), PROBE_SAMPLE)
         sample = feeder.as_fed(take(feeder.table.columns, rows))
 
+        last: list[Any] = [None, None]
+
+        def feeds_of(rows: Any) -> Any:
+            """A hundred encoders are asked about the same rows, one after the other."""
+            if rows is not last[0]:
+                last[:] = rows, feeder.feeds(Table(rows).columns)
+            return last[1]
+
         def view_of(tensor: str) -> View:
             value = self.file.value_at(tensor, self._suite.baseline)
-            return lambda rows: value(feeder.feeds(Table(rows).columns))
+            return ReadingView(lambda rows: value(feeds_of(rows)))
 
         of_file = structure_of(
             self.file.model, view_of, feeder.table.build(take(sample, [0])), with_edges=False

@@ -110,7 +110,8 @@ def _checked(
             f"The export stage checked all {total:,} rows. Probes, other targets and "
             f"reserializers start from the first {bundle.batches[0].rows:,}."
         )
-    packed = pack(with_rewritten(bundle, suite))
+    is_needed = suite.keeps_bundles or suite.targets or suite.reserializers
+    packed = pack(with_rewritten(bundle, suite)) if is_needed else None
     if converted.repairs is not None:  # the known faults are those of stock exports
         notes += converted.notes
         return Outcome(

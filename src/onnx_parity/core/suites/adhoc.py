@@ -53,4 +53,4 @@ def adhoc_suite(
     kept = [
         probe for probe in suite.probes if not any(globs.matches(p, probe) for p in skip_probes)
     ]
-    return suite.model_copy(update={"probes": kept})
+    return suite.model_copy(update={"probes": kept, "keeps_bundles": False})

@@ -203,6 +203,7 @@ class Suite(Releases):
     baseline_run: str | None = None  # to compare with, in place of the last complete one
     narrowed: bool = False  # flags have changed what it checks, so its runs are no baseline
     narrowing: list[str] = Field(default_factory=list)  # how, in words
+    keeps_bundles: bool = True  # otherwise one is packed only if a later stage needs it
 
     @property
     def baseline(self) -> TargetSpec:

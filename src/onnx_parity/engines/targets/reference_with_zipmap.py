@@ -9,8 +9,9 @@ from onnx.reference.op_run import OpRun
 
 from onnx_parity.core.files import Source
 from onnx_parity.core.suites.tools import TargetSpec
-from onnx_parity.engines.session import Session
+from onnx_parity.engines.session import Session, proto_of
 from onnx_parity.engines.targets import reference
+from onnx_parity.engines.targets.reference_forests import without_large_forests
 
 
 class ZipMap(OpRun):
@@ -22,4 +23,6 @@ class ZipMap(OpRun):
 
 
 def load(source: Source, spec: TargetSpec) -> Session:
-    return reference.load(source, spec, [ZipMap])
+    model = proto_of(source)
+    forests = without_large_forests(model)
+    return reference.load(model.SerializeToString(), spec, [ZipMap, forests])

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
+from onnx_parity.frameworks.sklearn.alike import alike_columns
 from onnx_parity.frameworks.sklearn.parts import Part, last_part, parts
 from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
 from onnx_parity.inputs.trees import Tree
@@ -16,6 +17,7 @@ from onnx_parity.inputs.trees import Tree
 def structure_of(estimator: Any) -> Structure:
     methods = (getattr(estimator, name, None) for name in ("predict_proba", "predict", "transform"))
     found = Structure(predict=next(filter(None, methods), len))
+    found.alike_columns = functools.partial(alike_columns, estimator)
     last = last_part(estimator).estimator
     if is_classifier(last) and any(_is_linear(part.estimator) for part in parts(last)):
         found.linear_labels.append(estimator.predict)

@@ -10,9 +10,10 @@ import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.inputs.columns import Columns, is_missing, is_numeric, stacked, take
-from onnx_parity.inputs.structure import Structure, View
+from onnx_parity.inputs.structure import ReadingView, Structure, View
 
 MOST_ROWS = 400  # of any one probe but those at splits
+_FEW_COLUMNS = 8  # so few are asked one by one
 _BATCH_CELLS, _BATCH_ROWS = 8_000_000, 10_000
 
 
@@ -44,7 +45,7 @@ class ProbeContext:
     @functools.cached_property
     def open_to_nan(self) -> list[int]:
         """The columns in which the model accepts a NaN."""
-        return self._accepting(self.indices("f"), np.nan)
+        return self._accepting(self.indices("f"), np.nan, self.structure.alike_columns)
 
     @functools.cached_property
     def open_to_missing_text(self) -> list[int]:
@@ -53,10 +54,23 @@ class ProbeContext:
             return []
         return self._accepting(self.indices("O"), self.structure.missing_text)
 
-    def _accepting(self, indices: list[int], value: Any) -> list[int]:
-        if self.answer_with(dict.fromkeys(indices, value)) is not None:
+    def _accepting(
+        self, indices: list[int], value: Any, groups: Callable[[], list[list[int]]] = list
+    ) -> list[int]:
+        def accepts(*some: int) -> bool:
+            return self.answer_with(dict.fromkeys(some, value)) is not None
+
+        if accepts(*indices):
             return indices
-        return [index for index in indices if self.answer_with({index: value}) is not None]
+        left, found = set(indices), set[int]()
+        for group in groups() if len(indices) > _FEW_COLUMNS else ():
+            own = [index for index in group if index in left]
+            if len(own) > _FEW_COLUMNS and accepts(*own):
+                found.update(own)
+                left -= found
+            elif len(own) > _FEW_COLUMNS and not any(map(accepts, own[:: len(own) // 4])):
+                left -= set(own)
+        return sorted(found | set(filter(accepts, left)))
 
     def answer_with(self, change: dict[int, Any], rows: int = 1) -> Array | None:
         """Return the model's answer to the first rows with a change, or None if it refuses them."""
@@ -73,17 +87,30 @@ class ProbeContext:
     def seen_by(self, view: View, columns: Columns | None = None) -> Array | None:
         """Return a part's input for these rows, on two axes, or None if a step refuses them."""
         with contextlib.suppress(Exception), np.errstate(all="ignore"):
-            seen = as_array(view(self.build(self.columns if columns is None else columns)))
+            if columns is None and isinstance(view, ReadingView):
+                rows = self._shared_rows
+            else:
+                rows = self.build(self.columns if columns is None else columns)
+            seen = as_array(view(rows))
             return seen.reshape(len(seen), -1)
         return None
 
     def source_of(self, seen: Array) -> int | None:
         """Return the column that reaches a part as `seen`, unchanged but for filled-in gaps."""
-        for index, column in enumerate(self.columns):
-            present = ~is_missing(column)
-            if present.any() and bool(np.all(column[present] == seen[present])):
+        for index, present, values in self._present:
+            # The first value rules out most columns.
+            if values[0] == seen[present[0]] and bool(np.all(values == seen[present])):
                 return index
         return None
+
+    @functools.cached_property
+    def _present(self) -> list[tuple[int, Array, Array]]:
+        found = ((n, np.flatnonzero(~is_missing(own))) for n, own in enumerate(self.columns))
+        return [(n, rows, self.columns[n][rows]) for n, rows in found if len(rows)]
+
+    @functools.cached_property
+    def _shared_rows(self) -> Any:
+        return self.build(self.columns)
 
     def categories_in(self, structure: Structure) -> dict[int | None, list[Any]]:
         """Return the categories of each column. Under None are those that no column leads to."""

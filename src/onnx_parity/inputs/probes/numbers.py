@@ -65,7 +65,8 @@ def zeros(context: ProbeContext) -> Columns | None:
 @probe("negatives")
 def negatives(context: ProbeContext) -> Columns | None:
     def values(index: int) -> list[float]:
-        return [-1, *(-share * _largest(context, index) for share in (0.3, 1.1))]
+        largest = _largest(context, index)
+        return [-1, -0.3 * largest, -1.1 * largest]
 
     return _alone_and_together(context, "negatives", "fi", values)
 
@@ -73,6 +74,7 @@ def negatives(context: ProbeContext) -> Columns | None:
 @probe("far-values")
 def far_values(context: ProbeContext) -> Columns | None:
     def values(index: int) -> list[float]:
-        return [factor * _largest(context, index) for factor in (10, -10, 100, -100, 1000, -1000)]
+        largest = _largest(context, index)
+        return [factor * largest for factor in (10, -10, 100, -100, 1000, -1000)]
 
     return _alone_and_together(context, "far-values", "fiu", values)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -51,7 +52,14 @@ def locate(
     names = wanted_names(columns, options)
     if header is not None and names is not None:
         options.titles[:] = names
-        return [_find(name, header, column) for name, column in zip(names, columns, strict=True)]
+        exact, alike = defaultdict(list), defaultdict(list)
+        for index, title in enumerate(header):
+            exact[title].append(index)
+            alike[plain(title)].append(index)
+        return [
+            _only(exact.get(name) or alike[plain(name)], name, header, column)
+            for name, column in zip(names, columns, strict=True)
+        ]
     if options.columns:
         raise UsageError("it has no header, so --columns cannot choose among its columns.")
     kept = list(range(width))
@@ -69,9 +77,7 @@ def locate(
     return list(kept)
 
 
-def _find(name: str, header: Sequence[str], column: Column) -> int | None:
-    found = [index for index, title in enumerate(header) if title == name]
-    found = found or [index for index, title in enumerate(header) if plain(title) == plain(name)]
+def _only(found: list[int], name: str, header: Sequence[str], column: Column) -> int | None:
     if len(found) > 1:
         raise UsageError(f"{len(found)} columns could be {name!r}. Rename or remove all but one.")
     if not found and column.kind != "unused":

@@ -18,7 +18,7 @@ from onnx_parity.inputs.readers.delimited import read_delimited
 from onnx_parity.inputs.readers.layout import Column, ReadOptions, locate, plain
 from onnx_parity.inputs.readers.text import open_text
 
-_BATCH_CELLS = 1_000_000
+_BATCH_CELLS = 4_000_000
 _BATCH_ROWS = 10_000
 _UNSUPPORTED = (".xlsx", ".xls", ".ods", ".zip", ".gz", ".pkl", ".pickle", ".joblib", ".onnx")
 
@@ -110,10 +110,15 @@ def _parquet(path: Path, size: int) -> Iterator[Raw]:
     import pyarrow
     import pyarrow.parquet
 
+    def values(column: Any) -> Array:
+        is_float = pyarrow.types.is_floating(column.type)  # a Series for each costs far more
+        return np.asarray(column.to_numpy(zero_copy_only=False) if is_float else column.to_pandas())
+
     try:
         for batch in pyarrow.parquet.ParquetFile(path).iter_batches(size):
-            kept = [name for name in batch.schema.names if not name.startswith("__index_level_")]
-            yield kept, [np.asarray(batch[name].to_pandas()) for name in kept]
+            named = zip(batch.schema.names, batch.columns, strict=True)
+            kept = [(name, own) for name, own in named if not name.startswith("__index_level_")]
+            yield [name for name, _ in kept], [values(column) for _, column in kept]
     except pyarrow.ArrowInvalid as error:
         raise UsageError("it is cut short, or is not Parquet. Save it again.") from error
 

@@ -8,6 +8,7 @@ import numpy as np
 from onnx_parity.core.comparator.diff import LeafDiff
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.comparator.tolerance import FLOAT32_BOUND
+from onnx_parity.core.graphs import is_large_forest
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.onnx_runner import REFERENCE_ENGINE, OnnxRunner
 from onnx_parity.engines.runner import Function
@@ -29,6 +30,8 @@ class Rounding:
         self.plain, self._baseline = plain, baseline
 
     def jittered(self, seed: int) -> Function | None:
+        """A large forest gets one such file. Less noise is then seen, which excuses less."""
+        seed = 0 if any(map(is_large_forest, self.plain.model.graph.node)) else seed
         return self.plain.variant(
             seed, lambda model: variants.with_jitter(model, seed), self._baseline
         )

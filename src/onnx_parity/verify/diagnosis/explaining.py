@@ -59,6 +59,7 @@ def _explain(whole: FailedCheck) -> Check:
         with contextlib.suppress(Exception), _step(check, "shrink"):
             failed, smallest = shrink(whole) or (whole, None)
         with contextlib.suppress(Exception), _step(check, "again"):
+            failed.candidate.free_large_variants()  # the steps below load it again
             diff = failed.diff()
         if diff is not None and diff.agrees:
             text = "It did not fail when it was run again."

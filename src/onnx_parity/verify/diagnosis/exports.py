@@ -46,8 +46,10 @@ def _failed_check(export: Export, bundle: Bundle, check: Check) -> FailedCheck |
             }
             return failed.between(flatten(runner.outputs(answers)), export.file(feeds)).agrees
 
-        traced = trace(export.file.with_settings(optimization="none"), feeds)
         rows = runner.feeder.table.build(runner.columns_of(feeds))
+        if next(runner.source.steps(rows), None) is None:
+            return steps.own_name(runner.source)
+        traced = trace(export.file.with_settings(optimization="none"), feeds)
         return steps.StepSearch(traced, failed.tolerance).find(runner.source, rows, gives_outputs)
 
     return replace(failed, columns=bundle.columns, same_cause=same_cause, find_step=find_step)
