@@ -23,7 +23,7 @@ _BAD_USAGE = "Bad usage: "
 
 def verdict_as_state(run_id: str) -> State[Any]:
     """Log the summary and the links, and return the run's final state."""
-    report, log = Store().get_outcome(run_id), get_run_logger()
+    report, log = Store().get_outcome(run_id, as_summary=True), get_run_logger()
     log_failures(report, with_the_rest=True)
     links = report.mlflow or {}
     log.info("Report: %s", links.get("report_url") or Store().page_url(run_id))

@@ -14,7 +14,8 @@ from onnx_parity.core.results.report import Report
 from onnx_parity.reporting.markdown import counted
 from onnx_parity.runs.alerting import alert_run
 from onnx_parity.runs.deployed import choose
-from onnx_parity.runs.judge import judge_run, judged
+from onnx_parity.runs.expecting import Expecting
+from onnx_parity.runs.judge import judge_run
 from onnx_parity.runs.owed import publish_owed
 from onnx_parity.runs.plan import load_plan, make_plan
 from onnx_parity.runs.publishing import publish_run
@@ -40,7 +41,7 @@ _step = task(
 def _shard(run_id: str, name: str) -> str:
     """Do a shard, log its failing checks, and return its counts."""
     found, own = do_shard(run_id, name), load_plan(run_id)
-    report = Report(tuple(judged(found, own.suite, own.run.versions)))
+    report = Report(tuple(Expecting(own.suite, own.run.versions).judged(found)))
     get_run_logger().info("%s: %s", name, counts := counted(report))
     log_failures(report)
     return counts

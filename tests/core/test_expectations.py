@@ -31,7 +31,7 @@ def status(check, expected):
 
 def stale(checks, expected, left_out=()):
     judged, used = apply_expectations(checks, [expected])
-    return stale_expectations(judged, [expected], used, left_out)
+    return stale_expectations([expected], used, lambda _: judged, left_out)
 
 
 @pytest.mark.parametrize("check", [FAILING, BROKEN])

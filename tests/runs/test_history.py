@@ -1,27 +1,32 @@
 """Night after night: what changed, who is alerted, and what may be pruned."""
 
+import gzip
 import os
+import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from parent import stored_run
 from support import cli, plan, published, run_steps, suite_file
+from synthetic import store_as_shards
 
-from onnx_parity.core.errors import ParityError
+from onnx_parity.core.errors import CorruptObjectError, ParityError
 from onnx_parity.core.results.check import Link
 from onnx_parity.core.results.failure import Failure
-from onnx_parity.core.results.report import CaseRecord, Report, RunInfo
+from onnx_parity.core.results.report import CaseRecord, Report, RunInfo, verdict_of
+from onnx_parity.core.settings import store_location
 from onnx_parity.engines.processes.child import NativeFaultError
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.reporting.junit import as_junit
 from onnx_parity.reporting.terminal import as_text
 from onnx_parity.runs import pruning
 from onnx_parity.runs.alerting import alert_run
-from onnx_parity.runs.history.changes import with_changes
 from onnx_parity.runs.history.nights import night_of
 from onnx_parity.runs.history.upgrading import against_installed
 from onnx_parity.runs.judge import judge_run
+from onnx_parity.runs.plan import new_run_id
 from onnx_parity.runs.shards import do_shard
 from onnx_parity.runs.store import Store
 
@@ -126,8 +131,8 @@ def test_a_baseline_must_be_whole():
 
 def test_an_expectation_hides_no_change():
     assert last_of(made(0), made(1, "known")).checks[0].change == "drifted"
-    assert against_installed(made(1, "known"), made(0)).verdict == "fail"
-    assert against_installed(made(1, "known"), made(0, "known")).verdict == "pass"
+    assert upgraded(made(1, "known"), made(0)) == "fail"
+    assert upgraded(made(1, "known"), made(0, "known")) == "pass"
 
 
 @pytest.mark.parametrize(
@@ -145,7 +150,7 @@ def test_an_upgrade_fails_on_an_error_of_another_kind(action, error, verdict):
         return replace(report, checks=(*report.checks, failed))
 
     installed = erring(made(0), "load", ValueError("model.cc:1 no kernel"))
-    assert against_installed(erring(made(1), action, error), installed).verdict == verdict
+    assert upgraded(erring(made(1), action, error), installed) == verdict
 
 
 def test_a_webhook_that_is_down_is_a_note_without_its_address(monkeypatch):
@@ -163,7 +168,18 @@ def made(number, status="pass", error=1e-7, seconds=0.001, version="1", model="a
 
 
 def last_of(*reports):
-    return with_changes(reports[-1], reports[-2], [night_of(r) for r in reports[-2::-1]])
+    """Store the runs as their shards would, judge each, and return the last."""
+    for report in reports:
+        run = replace(report.run, id=new_run_id())
+        store_as_shards(run, report.cases, [report.checks])
+        judge_run(run.id, {})
+        last = published(Store().get_report(run.id))
+        time.sleep(1 / 200)  # ids tell 256ths of a second apart
+    return last
+
+
+def upgraded(report, installed):
+    return verdict_of(against_installed(report.checks, installed.checks))
 
 
 @pytest.mark.parametrize(
@@ -183,6 +199,7 @@ def test_a_check_is_flaky_only_if_nothing_explains_its_turns():
     statuses = list(enumerate(["pass", "fail", "pass", "fail"]))
     flaky = last_of(*(made(n, status) for n, status in statuses))
     assert (flaky.checks[0].change, flaky.verdict) == ("flaky", "fail")
+    shutil.rmtree(store_location())
     explained = last_of(*(made(n, status, version=str(n), model=str(n)) for n, status in statuses))
     assert explained.checks[0].change == "new"
     assert (explained.changes.versions, explained.changes.models) == (
@@ -193,6 +210,7 @@ def test_a_check_is_flaky_only_if_nothing_explains_its_turns():
 
 def test_only_a_large_and_repeated_slow_down_is_flagged():
     def slower(*last):
+        shutil.rmtree(store_location(), ignore_errors=True)
         report = last_of(*(made(n, seconds=s) for n, s in enumerate([0.01] * 4 + list(last))))
         assert report.verdict == "pass"
         return report.changes.slower
@@ -243,3 +261,22 @@ def test_pruning(on_s3, request):
     assert cli("prune", "--older-than", 0).code == 0
     assert (store.runs(), store.bundles()) == ([running], sorted(case.bundle for case in old.cases))
     assert (Path(os.environ["ONNX_PARITY_HOME"]) / "store").exists() != on_s3
+
+
+def test_a_large_run_is_judged_in_parts_and_its_summary_tells_the_same():
+    for _ in range(2):
+        judge_run(run := stored_run(12_000, "large"), {})
+        whole = published(Store().get_report(run))
+    summary = Store().get_summary(run)
+    assert (len(whole.checks), len(summary.checks)) == (12_000, whole.counts["warn"])
+    assert as_text(summary) == as_text(whole)
+    assert night_of(summary) == night_of(whole)
+    assert {check.change for check in whole.checks} == {"unchanged"}
+    with Store().open_checks(run) as file:
+        assert tuple(check for part in file.parts() for check in part) == whole.checks
+    path = Path(store_location(), "runs", run, "report.json.gz")
+    path.write_bytes(
+        gzip.compress(gzip.decompress(path.read_bytes()).replace(b'"warn"', b'"pass"'))
+    )
+    with pytest.raises(CorruptObjectError):
+        Store().open_checks(run)

@@ -9,6 +9,7 @@ from typing import Any
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from onnx_parity.cli.output import console, finish, replaces_old_reports
+from onnx_parity.cli.report_files import requested_files
 from onnx_parity.core.errors import ParityError, StoreError, UsageError
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.settings import home
@@ -45,7 +46,7 @@ def _report(arguments: argparse.Namespace) -> Report:
     suite = suite.model_copy(update={"baseline_run": arguments.baseline})
     if arguments.baseline:
         _require_comparable(
-            store.get_report(arguments.baseline), suite.narrowed or bool(arguments.patterns)
+            store.get_summary(arguments.baseline), suite.narrowed or bool(arguments.patterns)
         )
     log = home("logs") / f"{run_id}.log"
     with Worker(log=log) as flow_process, _progress() as on_event:
@@ -57,7 +58,7 @@ def _report(arguments: argparse.Namespace) -> Report:
             raise ParityError(f"The run did not finish. {error} The log is {log}") from error
         finally:
             flow_process.close(_GRACE_SECONDS)
-    report = store.get_outcome(run_id)
+    report = store.get_outcome(run_id, as_summary=not requested_files(arguments))
     with native_worker() as worker:
         for bundle in (case.bundle for case in report.cases if arguments.dump and case.bundle):
             data = store.get_bundle(bundle)

@@ -42,7 +42,7 @@ def _outcome(arguments: argparse.Namespace) -> tuple[int, Report | None]:
         error = UsageError if code == UsageError.exit_code else ParityError
         raise error(f"The flow run ended as {state.name}. {message}")
     try:
-        return code, Store().get_outcome(run_id)
+        return code, Store().get_outcome(run_id, as_summary=not requested_files(arguments))
     except ParityError:
         if requested_files(arguments):
             raise

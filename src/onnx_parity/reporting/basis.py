@@ -15,7 +15,7 @@ def basis_lines(report: Report, *, with_totals: bool = True) -> list[str]:
     totals = list(_coverage(report.coverage)) if with_totals else []
     totals += [f"Repairs: {', '.join(report.repairs)}."] if with_totals and report.repairs else []
     with_basis = [check for check in report.checks if check.basis and check.has_compared]
-    if len(with_basis) != 1 or len({check.case for check in report.checks}) != 1:
+    if len(with_basis) != 1 or not report.is_one_model:
         return totals
     [data] = with_basis
     basis = data.basis or {}

@@ -1,11 +1,13 @@
 """A run's summary as Markdown: for a pull request, Prefect's UI and MLflow's description."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.check import STATUSES, Check
 from onnx_parity.core.results.report import Report
+from onnx_parity.core.results.totals import Totals
 from onnx_parity.reporting.terminal import TO_DO, entries, printable
 
 _LONGEST = 60_000  # a comment on GitHub takes 65,536 characters
@@ -51,11 +53,15 @@ def summary(report: Report, longest: int = _LONGEST, opening: Sequence[str] = ()
     return "\n".join([*lines, ""])
 
 
-def failures(report: Report, checks: Sequence[Check], longest: int) -> str:
+def failures(
+    report: Report, checks: Sequence[Check], counts: Mapping[str, int], longest: int
+) -> str:
     """Summarize a part of a run, and name its failing cases first."""
     cases = list(dict.fromkeys(c.case for c in checks if c.fails or c.status == "missing"))
     named = [plain(case[:100]) for case in cases[:_MOST_CASES]]
     named += [f"and {len(cases) - len(named):,} more"] if cases[_MOST_CASES:] else []
     opening = [f"Failing or without a result: {', '.join(named)}"] if cases else []
-    part = Report(tuple(checks), report.run and replace(report.run, left_out=[]))
+    totals = Totals().add(checks, {})
+    totals.statuses = Counter({status: counts[status] for status in STATUSES})
+    part = Report(tuple(checks), report.run and replace(report.run, left_out=[]), summarizes=totals)
     return summary(part, longest, opening)

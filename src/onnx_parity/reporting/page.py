@@ -1,9 +1,10 @@
 """Renders a report as one self-contained HTML file. A script builds the page from JSON."""
 
+import heapq
 import html
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from importlib import resources
 from typing import Any
@@ -16,54 +17,101 @@ from onnx_parity.reporting.basis import basis_lines
 from onnx_parity.reporting.remedies import remedies, repeating
 
 _DETAILS = ("points", "log", "expectation", "since", "blame", "step", "node")
+_MOST_TIMINGS = 200
 
 
 def as_html(report: Report, trend: Sequence[Mapping[str, Any]] = (), command: str = "") -> str:
     """Render the page. `trend` has a row per recent run; `command` reruns a report with no run."""
-    name = report.run.suite if report.run else "onnx-parity"
-    assets = resources.files(__package__) / "assets"
-    data = json.dumps(_data(report, trend, command), separators=(",", ":"), allow_nan=False)
-    parts = {
-        "title": html.escape(f"{report.verdict}: {name}"),
-        "style": (assets / "report.css").read_text("utf-8"),
-        "script": "".join(
-            (assets / f"{part}.js").read_text("utf-8")
-            for part in ("parts", "detail", "checks", "map", "report")
-        ),
-        "data": data.replace("<", "\\u003c"),  # so that no text can end the script that holds it
-    }
-    return re.sub(
-        r"\{\{(\w+)\}\}", lambda m: parts[m[1]], (assets / "report.html").read_text("utf-8")
+    page = Page(report, command)
+    page.add(report.checks)
+    return b"".join(page.pieces(report, trend)).decode()
+
+
+class Page:
+    """Takes the checks a part at a time. They index into one table of texts, to stay small."""
+
+    def __init__(self, report: Report, command: str = "") -> None:
+        self._report, self._command = report, command
+        self._cases = {case.id: case for case in report.cases}
+        self._texts: dict[str | None, int] = {None: 0}
+        self._rows: list[bytes] = []
+        self._details: list[bytes] = []
+        self._operators: dict[str, int] = {}
+        self._slowest: list[list[Any]] = []
+        self._count = self._timed = 0
+
+    def add(self, checks: Sequence[Check]) -> None:
+        texts, rows, details = self._texts, [], {}
+        for position, check in enumerate(checks, self._count):
+            case = self._cases.get(check.case)
+            words = (
+                check.case,
+                case.family if case else check.case,
+                check.stage,
+                "replay" if check.stage == "replay" else check.reserializer or check.target,
+                check.id.rpartition(":")[2],
+                check.status,
+                check.cause,
+                check.change,
+                check.finding,
+                check.device if check.ran_on_device else None,
+                _placement(check.placement) if check.placement else None,
+            )
+            error = check.max_abs_error and float(f"{check.max_abs_error:.3g}")
+            rows.append([*[texts.setdefault(word, len(texts)) for word in words], error])
+            if check.status not in ("pass", "skipped"):
+                details[position] = _details(self._report, check, self._command)
+            if check.basis:
+                operators = " ".join(check.basis.get("operators", ()))
+                self._operators[check.case] = texts.setdefault(operators, len(texts))
+        self._count += len(checks)
+        self._rows += [_json(rows)[1:-1]] if rows else []
+        self._details += [_json(details)[1:-1]] if details else []
+        self._add_timings(checks)
+
+    def _add_timings(self, checks: Sequence[Check]) -> None:
+        """Keep case, bytes, target, load, latency and scikit-learn's latency."""
+        oracle = {check.case: check.oracle_seconds for check in checks if check.oracle_seconds}
+        for c in (check for check in checks if check.seconds is not None):
+            size = self._cases[c.case].model_bytes if c.case in self._cases else None
+            self._slowest.append(
+                [c.case, size, c.target, c.load_seconds, c.seconds, oracle.get(c.case)]
+            )
+            self._timed += 1
+        self._slowest = heapq.nlargest(_MOST_TIMINGS, self._slowest, key=lambda row: row[4])
+
+    def pieces(self, report: Report, trend: Sequence[Mapping[str, Any]]) -> Iterator[bytes]:
+        """`report` may have gained a problem since the checks were added."""
+        name = report.run.suite if report.run else "onnx-parity"
+        assets = resources.files(__package__) / "assets"
+        scripts = ("parts", "detail", "checks", "map", "report")
+        parts = {
+            "title": html.escape(f"{report.verdict}: {name}"),
+            "style": (assets / "report.css").read_text("utf-8"),
+            "script": "".join((assets / f"{part}.js").read_text("utf-8") for part in scripts),
+        }
+        before, after = (
+            re.sub(r"\{\{(\w+)\}\}", lambda m: parts[m[1]], half).encode(errors="backslashreplace")
+            for half in (assets / "report.html").read_text("utf-8").split("{{data}}")
+        )
+        own: dict[str, Any] = {"texts": list(self._texts), "operators": self._operators}
+        own |= {"timings": self._slowest, "timed": self._timed}
+        yield before + _json(_facts(report, trend) | own)[:-1]
+        for opening, items in ((b',"rows":[', self._rows), (b'],"details":{', self._details)):
+            yield opening
+            for number, item in enumerate(items):
+                yield from (b"," * bool(number), item)
+        yield b"}}" + after
+
+
+def _json(value: object) -> bytes:
+    """No text in it can end the script that holds it."""
+    return (
+        json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c").encode()
     )
 
 
-def _data(report: Report, trend: Sequence[Mapping[str, Any]], command: str) -> dict[str, Any]:
-    """Return the page's data. Checks index into one string table, to keep 100,000 of them small."""
-    texts: dict[str | None, int] = {None: 0}
-    families = {case.id: case.family for case in report.cases}
-    rows, details = [], {}
-    for position, check in enumerate(report.checks):
-        column = "replay" if check.stage == "replay" else check.link.subject
-        family = families.get(check.case) or check.case
-        words: tuple[str | None, ...] = (
-            check.case,
-            family,
-            check.stage,
-            column,
-            check.id.rpartition(":")[2],
-            check.status,
-        )
-        words += (
-            check.cause,
-            check.change,
-            check.finding,
-            check.device if check.ran_on_device else None,
-            _placement(check.placement) if check.placement else None,
-        )
-        error = check.max_abs_error and float(f"{check.max_abs_error:.3g}")
-        rows.append([*(texts.setdefault(word, len(texts)) for word in words), error])
-        if check.status not in ("pass", "skipped"):
-            details[position] = _details(report, check, command)
+def _facts(report: Report, trend: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {
         "verdict": report.verdict,
         "counts": report.counts,
@@ -78,20 +126,11 @@ def _data(report: Report, trend: Sequence[Mapping[str, Any]], command: str) -> d
         "known": report.known_faults,
         "coverage": report.coverage,
         "repairs": report.repairs,
-        "operators": {
-            c.case: c.basis["operators"]
-            for c in report.checks
-            if c.basis and "operators" in c.basis
-        },
         "trend": trend,
         "support": {
             operator: {target: [grade_of(counts), counts] for target, counts in cells.items()}
             for operator, cells in report.support.items()
         },
-        "timings": _timings(report),
-        "texts": list(texts),
-        "rows": rows,
-        "details": details,
     }
 
 
@@ -110,14 +149,3 @@ def _placement(placement: Mapping[str, Any]) -> str:
         for key, name in (("device", "device"), ("cpu", "CPU"))
         if (counts := placement[key])
     )
-
-
-def _timings(report: Report) -> list[list[Any]]:
-    """Return case, bytes, target, load, latency and scikit-learn's latency."""
-    sizes = {case.id: case.model_bytes for case in report.cases}
-    oracle = {check.case: check.oracle_seconds for check in report.checks if check.oracle_seconds}
-    return [
-        [c.case, sizes.get(c.case), c.target, c.load_seconds, c.seconds, oracle.get(c.case)]
-        for c in report.checks
-        if c.seconds is not None
-    ]

@@ -3,7 +3,7 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich.console import Console
 from rich.padding import Padding
@@ -62,7 +62,7 @@ def print_report(console: Console, report: Report) -> None:
             else:
                 console.print(Text(" " * _INDENT + detail), soft_wrap=True)
     counts = ", ".join(f"{count:,} {status}" for status, count in report.counts.items())
-    totals = f"  {len(report.checks):,} checks"
+    totals = f"  {report.totals.statuses.total():,} checks"
     if report.run is not None:
         totals += f" of {_counted(len(report.cases), 'case')} in {report.run.seconds:.0f} s"
     verdict = Text(f"\nVerdict: {report.verdict}", _STYLES[report.verdict])
@@ -132,18 +132,16 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
         )
     for problem in report.problems:
         yield "problem", problem, []
-    on_device = [c for c in report.checks if c.ran_on_device]
-    if on_device:
-        places = [f"{check.target} on {check.device}" for check in on_device]
+    if places := report.totals.on_device:
         yield (
             "device",
-            f"{_counted(len(places), 'check')} computed on a device",
+            f"{_counted(places.total(), 'check')} computed on a device",
             _commonest(places),
         )
     if support := report.support:
         yield "support", f"{_counted(len(support), 'operator')}, by target", _support(support)
-    is_one_model = len({check.case for check in report.checks}) == 1
-    reasons = {
+    is_one_model = report.is_one_model
+    reasons: dict[str, Iterable[str]] = {
         "missing": [f"{c.link.subject}: {c.message}" for c in having("missing")],
         "warn": [
             _warning(c) if is_one_model else f"{c.cause or c.kind} at {c.stage}"
@@ -151,14 +149,15 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
         ],
         "known": [str(c.expectation) for c in having("known")],
         "skipped": [
-            f"{c.inputs}: {c.message}" if is_one_model and c.inputs else c.message
-            for c in having("skipped")
-        ],
+            f"{c.inputs}: {c.message}" if c.inputs else c.message for c in having("skipped")
+        ]
+        if is_one_model
+        else report.totals.skipped,
     }
     is_upgrade = report.changes is not None and report.changes.baseline == INSTALLED
     for status, texts in reasons.items():
-        if texts and (status == "missing" or not is_upgrade):
-            yield status, _counted(len(texts), "check"), _commonest(texts)
+        if (count := Counter(texts).total()) and (status == "missing" or not is_upgrade):
+            yield status, _counted(count, "check"), _commonest(texts)
     if basis:
         yield "basis", f"The verdict `{report.verdict}` rests on:", basis
     if stale := report.stale_expectations:
@@ -220,7 +219,7 @@ def _support(support: Mapping[str, Mapping[str, Mapping[str, int]]]) -> list[str
     ]
 
 
-def _commonest(texts: list[str]) -> list[str]:
+def _commonest(texts: Iterable[str]) -> list[str]:
     groups = Counter(texts).most_common()
     width = len(f"{groups[0][1]:,}")
     lines = [f"{count:>{width},}  {text}" for text, count in groups[:_MOST_GROUPS]]

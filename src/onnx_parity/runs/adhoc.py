@@ -12,8 +12,8 @@ from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.runs.case_jobs import later_stages, rewrite_folder
 from onnx_parity.runs.devices import absent_targets
+from onnx_parity.runs.expecting import Expecting
 from onnx_parity.runs.explaining import Explainer
-from onnx_parity.runs.judge import judged_with_stale
 from onnx_parity.runs.plan import versions_for
 from onnx_parity.runs.unused_settings import unmatched_tolerances, unused_tools
 
@@ -41,15 +41,15 @@ def as_report(
 ) -> Report:
     """Judge the checks and return a report. Reproductions are saved only if `keep` is given."""
     versions = versions_for(suite) if suite.expectations else {}
-    checks, stale = judged_with_stale(with_reproductions(checks, keep), suite, versions, [])
+    expecting = Expecting(suite, versions)
+    checks = expecting.judged(with_reproductions(checks, keep))
+    stale = expecting.stale(lambda _: checks)
     problems = unmatched_tolerances(suite, checks)
     if suite.name != "compare":  # there each check runs both sides, so no tool is unused
         problems += unused_tools(suite, checks)
     notes = [*notes, *_unused_tolerances(suite, checks)]
     known = known_faults(checks, suite.expectations)
-    return Report(
-        tuple(checks), None, (), tuple(stale), problems, notes=tuple(notes), known_faults=known
-    )
+    return Report(tuple(checks), None, (), stale, problems, notes=tuple(notes), known_faults=known)
 
 
 def _unused_tolerances(suite: Suite, checks: Sequence[Check]) -> list[str]:

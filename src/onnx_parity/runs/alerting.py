@@ -61,7 +61,9 @@ def alert_run(run_id: str) -> None:
     verdict = (
         None if last is None else last.verdict if store.is_published(last.run) else "incomplete"
     )
-    text = alert_for(store.get_outcome(run_id), verdict, last.failing if last else ())
+    text = alert_for(
+        store.get_outcome(run_id, as_summary=True), verdict, last.failing if last else ()
+    )
     if text is not None:
         problem = None
         try:

@@ -23,7 +23,7 @@ def explain_stored(
     suite = suite.model_copy(update={"known_targets": known, "expectations": []})
     suite.with_targets(witnesses)  # only to raise on an unknown name
     suite = suite.model_copy(update={"witnesses": list(witnesses), "explain_seconds": math.inf})
-    cases = {case.id: case for case in store.get_report(run_id).cases}
+    cases = {case.id: case for case in store.get_summary(run_id).cases}
     explainer = Explainer(suite, [], math.inf)
     with started(suite.requirements, suite.prereleases) as worker:
         for (name, stage), group in itertools.groupby(checks, lambda c: (c.case, c.stage)):

@@ -1,125 +1,155 @@
-"""Gathers the shards' results into the report: what is missing, what is known, the verdict."""
+"""Turns the shards' results into the report: what is known, what has changed, the verdict.
+
+It takes the cases of one build shard at a time, and keeps only the checks that need attention.
+"""
 
 import contextlib
-import time
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError
 from onnx_parity.core.results.check import Check
-from onnx_parity.core.results.expectations import (
-    apply_expectations,
-    known_faults,
-    stale_expectations,
-)
-from onnx_parity.core.results.report import Report, RunInfo
-from onnx_parity.core.suites.schema import Suite
-from onnx_parity.runs.history.changes import LOOK_BACK, with_changes
-from onnx_parity.runs.history.nights import complete_nights, left_out_before, night_of, remember
-from onnx_parity.runs.history.upgrading import against_installed
+from onnx_parity.core.results.expectations import known_faults
+from onnx_parity.core.results.report import INSTALLED, Report, operators_of
+from onnx_parity.core.results.totals import Totals
+from onnx_parity.runs.check_file import CheckFile
+from onnx_parity.runs.expecting import Expecting
+from onnx_parity.runs.gathering import Gathering
+from onnx_parity.runs.history import changes, nights
+from onnx_parity.runs.history.upgrading import against_installed, as_baseline
 from onnx_parity.runs.plan import Plan, load_plan, versions_for
 from onnx_parity.runs.sharding import remember_costs
-from onnx_parity.runs.shards import CaseResult, read_shard
 from onnx_parity.runs.store import Store
-from onnx_parity.runs.unused_settings import unmatched_tolerances, unused_tools
+from onnx_parity.runs.unused_settings import Samples
 
-
-def judged(checks: Sequence[Check], suite: Suite, versions: Mapping[str, str]) -> list[Check]:
-    """Apply `strict` and the expectations."""
-    return judged_with_stale(checks, suite, versions, None)[0]
-
-
-def judged_with_stale(
-    checks: Sequence[Check],
-    suite: Suite,
-    versions: Mapping[str, str],
-    cases_left_out: Sequence[str] | None,
-) -> tuple[list[Check], list[str]]:
-    """Return the stale expectations too, which only a whole run's `cases_left_out` can tell."""
-    if suite.strict:
-        checks = [
-            replace(c, status="fail", cause=c.cause or "wrong") if c.status == "warn" else c
-            for c in checks
-        ]
-    expectations = [entry for entry in suite.expectations if entry.applies_to(versions)]
-    checks, used = apply_expectations(checks, expectations)
-    if cases_left_out is None:
-        return checks, []
-    return checks, stale_expectations(checks, expectations, used, cases_left_out)
+_FEW_CHECKS = 2000  # a summary of so few has them all
 
 
 def judge_run(run_id: str, failures: Mapping[str, str]) -> None:
     """Store the report. `failures` says, for the shards that did not finish, why."""
     store, plan = Store(), load_plan(run_id)
-    suite = plan.suite
-    run = replace(plan.run, left_out=list(left_out_before(store, suite.name, run_id)))
-    report = _gathered(store, plan, run, failures, installed=False)
-    if suite.against_installed:
-        run = replace(
-            plan.run, versions=versions_for(suite.model_copy(update={"requirements": []}))
+    with CheckFile() as checks, contextlib.ExitStack() as stack:
+        judge = _Judge(store, plan, failures, checks)
+        summary = judge.upgrade() if plan.suite.against_installed else judge.night(stack)
+        store.put_checks(run_id, summary, checks)
+    nights.remember(store, plan.suite.name, nights.night_of(summary))
+    remember_costs(store, plan.suite.name, summary.cases)
+
+
+def _needs_attention(check: Check) -> bool:
+    return check.status not in ("pass", "skipped") or check.change in ("fixed", "drifted", "flaky")
+
+
+class _Judge:
+    def __init__(
+        self, store: Store, plan: Plan, failures: Mapping[str, str], file: CheckFile
+    ) -> None:
+        self._store, self._plan, self._failures, self._file = store, plan, failures, file
+        self._gathering = Gathering(store, plan, failures, installed=False)
+        self._expecting = Expecting(plan.suite, plan.run.versions)
+        self._totals, self._samples = Totals(), Samples(plan.suite)
+        self._operators = operators_of(plan.cases)
+        self._notable: dict[str, list[Check]] = {}  # by case
+        self._lost: dict[str, str] = {}
+
+    def night(self, stack: contextlib.ExitStack) -> Report:
+        """Compare with the last complete run, if there is one."""
+        store, suite, run = self._store, self._plan.suite, self._plan.run
+        earlier = nights.complete_nights(store, suite.name, run.id, changes.LOOK_BACK)
+        baseline = old = None
+        for other in [suite.baseline_run] if suite.baseline_run else [n.run for n in earlier]:
+            with contextlib.suppress(AbsentObjectError, CorruptObjectError):
+                baseline, old = (
+                    store.get_summary(other),
+                    stack.enter_context(store.open_checks(other)),
+                )
+                break
+        for build in self._gathering.builds:
+            checks = self._expecting.judged(self._gathering.checks(build))
+            self._keep(self._compared(checks, old.get(build.cases), other) if old else checks)
+        if baseline is None or old is None:
+            return self._summary(self._report())
+        for case in (case for case in old.cases if case not in self._plan.families):
+            self._compared([], old.get([case]), other)
+        report = self._report()
+        flaky = set(changes.flaky_checks([nights.night_of(report), *earlier]))
+        marked = self._file.get({name.partition(":")[0] for name in flaky})
+        self._note([replace(c, change="flaky") if c.id in flaky else c for c in marked])
+        found = changes.changes_since(baseline, report, earlier, self._lost)
+        return self._summary(replace(report, changes=found))
+
+    def upgrade(self) -> Report:
+        """Compare with the same checks on the installed releases."""
+        plan, totals = self._plan, Totals()
+        versions = versions_for(plan.suite.model_copy(update={"requirements": []}))
+        installed = Gathering(self._store, plan, self._failures, installed=True)
+        expecting = Expecting(plan.suite, versions)
+        for build, twin in zip(self._gathering.builds, installed.builds, strict=True):
+            old = expecting.judged(installed.checks(twin))
+            totals.add(old, {})
+            checks = against_installed(self._expecting.judged(self._gathering.checks(build)), old)
+            self._keep(self._compared(checks, as_baseline(old), plan.run.id))
+        baseline = Report(
+            (), *installed.ended(replace(plan.run, versions=versions)), summarizes=totals
         )
-        report = against_installed(report, _gathered(store, plan, run, failures, installed=True))
-    else:
-        report = _with_history(store, suite, report, run_id)
-    store.put_report(run_id, report)
-    remember(store, suite.name, night_of(report))
-    remember_costs(store, suite.name, report.cases)
+        found = changes.changes_since(baseline, report := self._report(), [], self._lost)
+        return self._summary(replace(report, changes=replace(found, baseline=INSTALLED)))
 
-
-def _with_history(store: Store, suite: Suite, report: Report, run_id: str) -> Report:
-    nights = complete_nights(store, suite.name, run_id, LOOK_BACK)
-    for baseline in [suite.baseline_run] if suite.baseline_run else [night.run for night in nights]:
-        with contextlib.suppress(AbsentObjectError, CorruptObjectError):
-            return with_changes(report, store.get_report(baseline), nights)
-    return report
-
-
-def _gathered(
-    store: Store, plan: Plan, run: RunInfo, failures: Mapping[str, str], *, installed: bool
-) -> Report:
-    by_case: dict[str, list[Check]] = {case.id: [] for case in plan.cases}
-    built: dict[str, CaseResult] = {}
-    run_seconds: Counter[str] = Counter()
-    workers: list[dict[str, Any]] = []
-    for shard in (shard for shard in plan.shards.values() if shard.installed == installed):
-        why = next((failures[s] for s in (*shard.builds, shard.name) if s in failures), None)
-        try:
-            record = read_shard(store, run.id, shard.name)
-            results = record.cases
-            if record.worker not in workers:
-                workers.append(record.worker)
-        except AbsentObjectError:
-            results = {}
-        except CorruptObjectError as error:
-            results, why = {}, why or str(error)
-        for case in shard.cases:
-            result = results.get(case, CaseResult([]))
-            answered = {check.link for check in result.checks}
-            lost = [link for link in plan.links(shard, case) if link not in answered]
-            message = f"No result came back. {why or ''}".strip()
-            by_case[case] += [*result.checks, *(link.whole("missing", message) for link in lost)]
-            if not shard.builds:
-                built[case] = result
-            else:
-                run_seconds.update({case: result.seconds})
-
-    every = [check for checks in by_case.values() for check in checks]
-    checks, stale = judged_with_stale(every, plan.suite, run.versions, plan.cases_left_out)
-    cases = [
-        replace(
-            case,
-            bundle=built[case.id].bundle,
-            build_seconds=built[case.id].seconds,
-            run_seconds=run_seconds[case.id],
-            **built[case.id].model,
+    def _compared(self, checks: list[Check], old: Sequence[Check], baseline: str) -> list[Check]:
+        run = self._plan.run
+        is_narrowed = run.narrowed or bool(run.patterns)
+        self._lost.update(
+            changes.lost_checks(checks, old, self._plan.replays, narrowed=is_narrowed)
         )
-        for case in plan.cases
-    ]
-    run = replace(run, seconds=round(time.time() - run.started, 2), workers=workers)
-    problems = unused_tools(plan.suite, checks)
-    if not run.patterns:  # -k may have left out the models that have the output
-        problems += unmatched_tolerances(plan.suite, checks)
-    known = known_faults(checks, plan.suite.expectations)
-    return Report(tuple(checks), run, tuple(cases), tuple(stale), problems, known_faults=known)
+        return changes.with_changes(checks, old, (baseline, run.id))
+
+    def _keep(self, checks: list[Check]) -> None:
+        self._totals.add(checks, self._operators)
+        self._samples.add(checks)
+        self._note(checks)
+
+    def _note(self, checks: list[Check]) -> None:
+        self._file.put(checks)
+        for case, own in itertools.groupby(
+            sorted(filter(_needs_attention, checks), key=_case), _case
+        ):
+            self._notable[case] = list(own)
+
+    def _report(self) -> Report:
+        plan, suite = self._plan, self._plan.suite
+        left_out = list(nights.left_out_before(self._store, suite.name, plan.run.id))
+        notable = [check for checks in self._notable.values() for check in checks]
+
+        def checks_of(cases: re.Pattern[str]) -> Iterator[Check]:
+            for case in filter(cases.fullmatch, plan.families):
+                yield from self._file.get([case])
+
+        return Report(
+            tuple(notable),
+            *self._gathering.ended(replace(plan.run, left_out=left_out)),
+            self._expecting.stale(checks_of, plan.cases_left_out),
+            # -k may have left out the models that have a tolerance's output.
+            self._samples.problems(with_tolerances=not plan.run.patterns),
+            known_faults=known_faults(notable, suite.expectations),
+            summarizes=self._totals,
+        )
+
+    def _summary(self, report: Report) -> Report:
+        """Keep all checks of a case that MLflow gets a model or a tag for, or an alert is about."""
+        last = next(
+            nights.nights_before(self._store, self._plan.suite.name, self._plan.run.id), None
+        )
+        whole = {name.partition(":")[0] for name in last.failing} if last else set()
+        whole |= {check.case for check in report.checks if check.fails}
+        is_small = self._totals.statuses.total() <= _FEW_CHECKS
+        checks: list[Check] = []
+        for case in report.cases:
+            is_whole = is_small or case.id in whole or case.showcase or case.registered
+            checks += self._file.get([case.id]) if is_whole else self._notable.get(case.id, ())
+        return replace(report, checks=tuple(checks))
+
+
+def _case(check: Check) -> str:
+    return check.case

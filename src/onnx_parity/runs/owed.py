@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError, ParityError, describe
+from onnx_parity.core.results.report import RunInfo
 from onnx_parity.runs.judge import judge_run
 from onnx_parity.runs.publishing import publish_run
 from onnx_parity.runs.store import Store
@@ -40,10 +41,13 @@ def _is_owed(store: Store, run: str, has_crashed: HasCrashed) -> bool | None:
     if store.has_record(run, "publication"):
         return not store.is_published(run)
     is_judged = store.has_record(run, "report")
-    facts = store.get_record(run, "report" if is_judged else "plan")["run"]
-    if facts["prefect_run_id"] and has_crashed(facts["prefect_run_id"]):
+    facts = (
+        store.get_summary(run).run if is_judged else RunInfo(**store.get_record(run, "plan")["run"])
+    )
+    assert facts is not None
+    if facts.prefect_run_id and has_crashed(facts.prefect_run_id):
         return True
-    age = time.time() - facts["started"] - facts["seconds"]
+    age = time.time() - facts.started - facts.seconds
     if is_judged:
         return age > _PUBLISHING_SECONDS or None
     return False if age > _ABANDONED_SECONDS else None

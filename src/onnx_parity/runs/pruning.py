@@ -93,8 +93,8 @@ def _needed(
 
 def _bundles_of(store: Store, run: str) -> Iterator[str]:
     if store.has_record(run, "report"):
-        for case in store.get_record(run, "report")["cases"]:
-            yield from filter(None, (case["bundle"], *case.get("replays", ())))
+        for record in store.get_summary(run).cases:
+            yield from filter(None, (record.bundle, *record.replays))
     elif plan := _plan(store, run):  # `publish` can still judge it
         for shard in plan.shards:
             with contextlib.suppress(AbsentObjectError):

@@ -2,10 +2,12 @@
 
 import gzip
 import hashlib
+import io
+import itertools
 import json
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote
@@ -14,8 +16,11 @@ from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError, Usage
 from onnx_parity.core.results.report import PAGE, Report
 from onnx_parity.core.settings import store_location
 from onnx_parity.core.storage.backends import check_format, open_backend
+from onnx_parity.runs.check_file import CheckFile
 
 FORMAT = 1
+_DECODER = json.JSONDecoder()
+_OPENING = b'{"format":%d,"sha256":"%s","body":'
 _ENVELOPE = re.compile(rb'\{"format":(\d+),"sha256":"([0-9a-f]{64})","body":(.*)\}', re.DOTALL)
 
 
@@ -74,7 +79,54 @@ class Store:
         return self._backend.url(f"runs/{run}/{folder}")
 
     def put_report(self, run: str, report: Report) -> None:
-        self.put_record(run, "report", report.to_dict(brief=True))
+        with CheckFile(report.checks) as checks:
+            self.put_checks(run, report, checks)
+
+    def put_checks(self, run: str, summary: Report, checks: CheckFile) -> None:
+        """Store a report without holding it. It is ordinary JSON, with a line for each case."""
+        values = summary.to_dict(brief=True)
+        self.put_record(run, "summary", values | {"totals": vars(summary.totals)})
+        head = json.dumps(values | {"checks": []}, allow_nan=False, separators=(",", ":"))
+
+        def body() -> Iterator[bytes]:
+            yield head.removesuffix("]}").encode() + b"\n"
+            order = dict.fromkeys([*(case.id for case in summary.cases), *checks.cases])
+            for number, line in enumerate(checks.lines(order)):
+                yield b"," * bool(number) + line + b"\n"
+            yield b"]}"
+
+        hashed, packed = hashlib.sha256(), io.BytesIO()
+        for piece in body():
+            hashed.update(piece)
+        with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=3, mtime=0) as file:
+            file.write(_OPENING % (FORMAT, hashed.hexdigest().encode()))
+            file.writelines(itertools.chain(body(), [b"}"]))
+        self._backend.write(f"runs/{run}/report.json.gz", packed.getvalue())
+
+    def get_summary(self, run: str) -> Report:
+        """Return the report with only the checks that need attention. An early run has them all."""
+        has_one = self.has_record(run, "summary")
+        return Report.from_dict(self.get_record(run, "summary" if has_one else "report"))
+
+    def open_checks(self, run: str) -> CheckFile:
+        key, checks = f"runs/{run}/report.json.gz", CheckFile()
+        try:
+            with gzip.open(io.BytesIO(self._read(key))) as file:
+                envelope = _ENVELOPE.fullmatch(file.readline() + b"}")
+                if envelope is None or not envelope[3].endswith(b"\n"):  # an early run has one line
+                    return CheckFile(self.get_report(run).checks)
+                check_format(int(envelope[1]), FORMAT, self._backend.url(key))
+                hashed = hashlib.sha256(envelope[3])
+                for line in file:
+                    hashed.update(line if line.endswith(b"\n") else line[:-1])
+                    if line.endswith(b"\n"):
+                        own = line.strip(b",\n")
+                        checks.put_line(_DECODER.raw_decode(own.decode())[0]["case"], own)
+        except (OSError, EOFError, zlib.error, ValueError, LookupError) as error:
+            raise self._corrupt(key) from error
+        if hashed.hexdigest() != envelope[2].decode():
+            raise self._corrupt(key)
+        return checks
 
     def get_report(self, run: str) -> Report:
         """Return the report as it was judged, before it was published."""
@@ -83,9 +135,9 @@ class Store:
     def put_publication(self, run: str, mlflow: dict[str, str] | None, problem: str | None) -> None:
         self.put_record(run, "publication", {"mlflow": mlflow, "problem": problem})
 
-    def get_outcome(self, run: str) -> Report:
+    def get_outcome(self, run: str, *, as_summary: bool = False) -> Report:
         """Return the report with the result of publishing it, which affects the verdict."""
-        report = self.get_report(run)
+        report = self.get_summary(run) if as_summary else self.get_report(run)
         publication: Any = {
             "mlflow": None,
             "problem": f"Not published. Run `onnx-parity publish {run}`.",
@@ -124,8 +176,8 @@ class Store:
     def page_url(self, run: str) -> str:
         return self._backend.url(f"runs/{run}/{PAGE}")
 
-    def put_page(self, run: str, page: str) -> None:
-        self._backend.write(f"runs/{run}/{PAGE}", page.encode(errors="backslashreplace"))
+    def put_page(self, run: str, page: bytes) -> None:
+        self._backend.write(f"runs/{run}/{PAGE}", page)
 
     def find_run(self, run: str | None) -> str:
         """Return `run` if it exists or, without one, the newest run that has a report."""
@@ -177,5 +229,5 @@ def _note_key(folder: str, name: str) -> str:
 def _seal(body: object) -> bytes:
     """Wrap a document with its format and hash. The result is gzipped, ordinary JSON."""
     text = json.dumps(body, allow_nan=False, separators=(",", ":")).encode()
-    envelope = b'{"format":%d,"sha256":"%s","body":%s}' % (FORMAT, digest(text).encode(), text)
+    envelope = _OPENING % (FORMAT, digest(text).encode()) + text + b"}"
     return gzip.compress(envelope, compresslevel=3, mtime=0)

@@ -50,3 +50,23 @@ def unmatched_tolerances(suite: Suite, checks: Sequence[Check]) -> tuple[str, ..
                 "If the table is for another model, set its `case`."
             )
     return tuple(problems)
+
+
+class Samples:
+    """One check of each kind, which is all that the functions above need of a large run."""
+
+    def __init__(self, suite: Suite) -> None:
+        self._suite = suite
+        self._globs = [rule.case for rule in suite.tolerance if rule.output != "*"]
+        self._found: dict[object, Check] = {}
+
+    def add(self, checks: Sequence[Check]) -> None:
+        for c in checks:
+            rules = tuple(g for g in self._globs if c.outputs and globs.matches(g, c.case))
+            kind = c.stage, c.target, c.reserializer, c.status, c.has_compared, c.ran_on_device
+            self._found.setdefault((kind, rules and (rules, c.outputs)), c)
+
+    def problems(self, *, with_tolerances: bool) -> tuple[str, ...]:
+        checks = list(self._found.values())
+        unmatched = unmatched_tolerances(self._suite, checks) if with_tolerances else ()
+        return unused_tools(self._suite, checks) + unmatched

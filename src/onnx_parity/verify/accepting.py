@@ -9,6 +9,7 @@ from onnx_parity.inputs.columns import Columns, is_numeric
 from onnx_parity.inputs.probes.context import ProbeContext
 
 Accepts = Callable[[Array], bool]  # given the indices of some rows
+_ONE_BY_ONE = 8  # refused rows come in runs, and halving those takes twice the calls
 
 
 def accepted_rows(context: ProbeContext, columns: Columns, accepts: Accepts) -> Array:
@@ -27,8 +28,8 @@ def _by_halving(rows: Array, accepts: Accepts) -> Iterator[int]:
     if len(rows) and accepts(rows):
         yield from rows
     elif len(rows) > 1:
-        for half in np.split(rows, [len(rows) // 2]):
-            yield from _by_halving(half, accepts)
+        for part in np.array_split(rows, 2 if len(rows) > _ONE_BY_ONE else len(rows)):
+            yield from _by_halving(part, accepts)
 
 
 def _first_alike(context: ProbeContext, columns: Columns, rows: Array) -> Array:

@@ -121,12 +121,12 @@ class Check:
 
     def to_dict(self, *, brief: bool = False) -> dict[str, Any]:
         """Return the JSON fields. `brief`, used by the store, omits optional null fields."""
-        values = dict(zip(FIELDS, _VALUES(self), strict=True))
+        pairs = zip(FIELDS, _VALUES(self), strict=True)
+        values = {k: v for k, v in pairs if v is not None or k in _NEEDED} if brief else dict(pairs)
         for name in _LISTS:
-            values[name] = None if values[name] is None else list(values[name])
-        return (
-            {k: v for k, v in values.items() if v is not None or k in _NEEDED} if brief else values
-        )
+            if values.get(name) is not None:
+                values[name] = list(values[name])
+        return values
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Check":

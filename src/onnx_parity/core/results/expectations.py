@@ -1,6 +1,7 @@
 """Known failures, as data, and how they turn a `fail` or an `error` into `known`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -120,16 +121,15 @@ def apply_expectations(
 
 
 def stale_expectations(
-    checks: Sequence[Check],
     expectations: Sequence[Expectation],
     used: set[tuple[str, str]],
+    checks_of: Callable[[re.Pattern[str]], Iterable[Check]],
     cases_left_out: Sequence[str],
 ) -> list[str]:
-    """Name each glob whose checks ran and no longer fail.
+    """Name each glob whose checks ran and no longer fail. `checks_of` takes a pattern of cases.
 
     A glob that also matches cases outside this run is skipped: those cases may still fail.
     """
-    agreeing = [check for check in checks if check.status in ("pass", "warn")]
     stale = []
     for expectation in (entry for entry in expectations if not entry.may_pass):
         for glob in (glob for symptom in expectation.symptom for glob in symptom.checks):
@@ -140,6 +140,8 @@ def stale_expectations(
                 continue
             # A model that could not be converted or loaded had one check, and now has many.
             now = ":".join([case_glob, *rest[:-1], "data"]) if rest[-1:] == ["model"] else glob
+            cases = globs.compiled(case_glob)
+            agreeing = (check for check in checks_of(cases) if check.status in ("pass", "warn"))
             if any(globs.compiled(now).fullmatch(check.id) for check in agreeing):
                 stale.append(f"{expectation.name}: {glob}")
     return stale

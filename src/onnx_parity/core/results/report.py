@@ -1,13 +1,15 @@
 """All the checks of a run, and its verdict."""
 
+import functools
 import html
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from onnx_parity.core.results.check import BY_SEVERITY, STATUSES, Check, Status
+from onnx_parity.core.results.check import STATUSES, Check
 from onnx_parity.core.results.coverage import Coverage, summed
+from onnx_parity.core.results.totals import Totals
 
 FORMAT = 1
 PAGE = "report.html"  # the name of the HTML report, in the store and in MLflow
@@ -87,13 +89,18 @@ def grade_of(counts: Mapping[str, int]) -> str:
     return "in part" if counts.keys() - {"pass", "warn"} else "whole"
 
 
-def verdict_of(checks: Iterable[Check]) -> Verdict:
-    checks = list(checks)
-    statuses = {check.status for check in checks}
-    if statuses & {"fail", "error"}:
+def operators_of(cases: Iterable[CaseRecord]) -> dict[str, str]:
+    return {case.id: case.operator for case in cases if case.operator}
+
+
+def verdict_from(counts: Mapping[str, float], *, has_compared: bool) -> Verdict:
+    if counts.get("fail") or counts.get("error"):
         return "fail"
-    compared = any(check.has_compared for check in checks)
-    return "pass" if compared and "missing" not in statuses else "incomplete"
+    return "pass" if has_compared and not counts.get("missing") else "incomplete"
+
+
+def verdict_of(checks: Collection[Check]) -> Verdict:
+    return verdict_from(counts_of(checks), has_compared=any(c.has_compared for c in checks))
 
 
 @dataclass(frozen=True)
@@ -108,6 +115,8 @@ class Report:
     changes: Changes | None = None
     repairs: tuple[str, ...] = ()  # that `export` applied
     known_faults: dict[str, dict[str, Any]] = field(default_factory=dict)  # by expectation
+    # A summary of a large run has only the checks that need attention, and this for all of them.
+    summarizes: Totals | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         why = next((f". {c.message}" for c in self.checks if c.fails or c.status == "missing"), "")
@@ -140,39 +149,39 @@ class Report:
             + f"<table>{''.join(rows)}</table>"
         )
 
+    @functools.cached_property
+    def totals(self) -> Totals:
+        return self.summarizes or Totals().add(self.checks, operators_of(self.cases))
+
     @property
     def verdict(self) -> Verdict:
-        verdict = verdict_of(self.checks)
+        verdict = verdict_from(self.counts, has_compared=self.totals.compared > 0)
         return "incomplete" if verdict == "pass" and self.problems else verdict
 
     @property
     def is_complete(self) -> bool:
         """Whether values were compared, with no missing check or problem. Failures may exist."""
-        compared = any(check.has_compared for check in self.checks)
-        return compared and "missing" not in self.counts and not self.problems
+        return self.totals.compared > 0 and "missing" not in self.counts and not self.problems
+
+    @property
+    def is_one_model(self) -> bool:
+        return len(self.cases) <= 1 and len({check.case for check in self.checks}) == 1
 
     @property
     def counts(self) -> dict[str, int]:
-        return counts_of(self.checks)
+        return {status: count for status in STATUSES if (count := self.totals.statuses[status])}
 
     @property
     def coverage(self) -> Coverage:
         """How many leaves, splits, categories and words were verified, out of how many."""
-        return summed((check.case, check.coverage) for check in self.checks if check.coverage)
+        return summed(self.totals.coverage)
 
     @property
     def support(self) -> dict[str, dict[str, dict[str, int]]]:
         """For each operator and target, how many cases have each status as their worst."""
-        operators = {case.id: case.operator for case in self.cases if case.operator}
-        worst: dict[tuple[str, str], Status] = {}
-        for c in (c for c in self.checks if c.case in operators and c.reserializer is None):
-            earlier = worst.get((c.case, c.target), c.status)
-            worst[c.case, c.target] = max(earlier, c.status, key=BY_SEVERITY.index)
-        table: dict[str, dict[str, dict[str, int]]] = {op: {} for op in sorted(operators.values())}
-        for (case, target), status in worst.items():
-            cell = table[operators[case]].setdefault(target, {})
-            cell[status] = cell.get(status, 0) + 1
-        return table
+        return {
+            op: self.totals.support.get(op, {}) for op in sorted(operators_of(self.cases).values())
+        }
 
     def to_dict(self, *, brief: bool = False) -> dict[str, Any]:
         return {
@@ -189,7 +198,7 @@ class Report:
             "repairs": list(self.repairs),
             "known_faults": self.known_faults,
             "support": self.support,
-            "cases": [asdict(case) for case in self.cases],
+            "cases": [dict(vars(case)) for case in self.cases],
             "checks": [check.to_dict(brief=brief) for check in self.checks],
         }
 
@@ -206,4 +215,5 @@ class Report:
             changes=Changes(**values["changes"]) if values.get("changes") else None,
             repairs=tuple(values.get("repairs", ())),
             known_faults=values.get("known_faults", {}),
+            summarizes=Totals.from_dict(values["totals"]) if "totals" in values else None,
         )

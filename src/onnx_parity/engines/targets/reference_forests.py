@@ -40,13 +40,14 @@ class _Forest:
         self._prefix = "class" if "class_ids" in self._lists else "target"
         self._stride = int(self._lists["nodes_nodeids"].max()) + 1
         self._keys = self._key("nodes_treeids", "nodes_nodeids")
-        self._order = np.argsort(self._keys).astype(np.int32)
+        self._order = np.argsort(self._keys)
         self._roots = np.unique(self._lists["nodes_treeids"], return_index=True)[1]
         # Which classes have a weight at all decides how two classes are scored.
         self._one_of_each = np.unique(self._lists[f"{self._prefix}_ids"], return_index=True)[1]
 
     def _key(self, trees: str, nodes: str, at: Any = ...) -> Array:
-        return self._lists[trees][at].astype(np.int64) * self._stride + self._lists[nodes][at]
+        first: Array = self._lists[trees][at].astype(np.int64) * self._stride
+        return np.asarray(first + self._lists[nodes][at])
 
     def _levels(self, rows: Array) -> Iterator[Array]:
         """Yield the positions of the nodes that the rows reach, a level at a time."""

@@ -58,7 +58,7 @@ addEventListener("popstate", restore);
 function textOf(check) {
   const { expectation, step, node, said, values = [] } = detailsOf(check);
   const parts = [`${check.case}:${check.stage}:${check.column}:${check.inputs}`, check.family, check.cause, check.message, check.placement,
-    expectation, knownFault(expectation)?.title, step, node, said, values.map((row) => row.operator), operatorsOf.get(check.case)];
+    expectation, knownFault(expectation)?.title, step, node, said, values.map((row) => row.operator), data.texts[operatorsOf.get(check.case)]];
   return (check.text = parts.flat().join(" ").toLowerCase());
 }
 

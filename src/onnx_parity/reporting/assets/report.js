@@ -141,10 +141,10 @@ function supportSection() {
 function factsSection() {
   const ms = (seconds) => (seconds === null ? "" : short(seconds * 1e3));
   const slowest = () => table(["Case", "Bytes", "Target", "Load, ms", "Run, ms", "scikit-learn, ms"],
-    [...data.timings].sort((a, b) => b[4] - a[4]).slice(0, 200).map(([name, bytes, target, ...times]) => [name, bytes && whole(bytes), target, ...times.map(ms)]), true);
+    data.timings.map(([name, bytes, target, ...times]) => [name, bytes && whole(bytes), target, ...times.map(ms)]), true);
   return (run || data.stale.length > 0 || data.timings.length > 0) && section("facts", "More",
     data.stale.length > 0 && folded(`${some(data.stale.length, "stale expectation")}, to remove`, () => el("ul", { class: "id" }, data.stale.map((text) => el("li", {}, text)))),
-    data.timings.length > 0 && folded(`Size, load time and latency${data.timings.length > 200 ? `: the slowest 200 of ${whole(data.timings.length)}` : ", the slowest first"}`, slowest),
+    data.timings.length > 0 && folded(`Size, load time and latency${data.timed > data.timings.length ? `: the slowest ${data.timings.length} of ${whole(data.timed)}` : ", the slowest first"}`, slowest),
     run && folded("Versions and hardware", () => table(["What", "Which"], Object.entries({ ...run.versions, ...run.hardware }))));
 }
 

@@ -1,70 +1,95 @@
 """The metrics and parameters of a run. docs/mlflow.md lists their stable names."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 from onnx_parity.core.results.check import REAL_INPUTS, STATUSES, Check
-from onnx_parity.core.results.report import CaseRecord, Report, RunInfo, counts_of
+from onnx_parity.core.results.report import CaseRecord, Report, RunInfo, Verdict, verdict_from
 from onnx_parity.reporting.mlflow.charts import as_key
 
-ERROR_OF, PPM_OF = "error.", "error_ppm."
+PPM_OF = "error_ppm."
 _CHANGES = ("new", "failing", "fixed", "drifted", "flaky", "added")
 
 
-def metrics(checks: Sequence[Check], cases: Sequence[CaseRecord]) -> dict[str, float]:
-    counts = counts_of(checks)
-    values: dict[str, float] = {f"checks.{status}": counts.get(status, 0) for status in STATUSES}
-    values |= {
-        "checks.total": len(checks),
-        "checks.failing": sum(check.fails for check in checks),
-        "checks.on_device": sum(check.ran_on_device for check in checks),
+class Family:
+    def __init__(self) -> None:
+        self.cases: list[CaseRecord] = []
+        self.counts: Counter[str] = Counter()  # by status, and `on_device` and `compared`
+        # By status, so that one known failure does not hide every other error. They are those of
+        # the real rows, since the far-values probes would hide them too.
+        self.errors: dict[tuple[str, str], float] = {}
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_from(self.counts, has_compared=self.counts["compared"] > 0)
+
+    def add(self, check: Check) -> None:
+        self.counts[check.status] += 1
+        self.counts["compared"] += check.has_compared
+        self.counts["on_device"] += check.ran_on_device
+        for field in ("max_abs_error", "max_scaled_error") if check.inputs in REAL_INPUTS else ():
+            if (error := getattr(check, field)) is not None:
+                key = field, check.status
+                self.errors[key] = max(self.errors.get(key, 0.0), error)
+
+
+class Figures:
+    """Takes the checks a part at a time."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self.families: dict[str, Family] = defaultdict(Family)
+        for case in report.cases:
+            self.families[case.family].cases.append(case)
+        self._family_of = {case.id: self.families[case.family] for case in report.cases}
+        self._changes: Counter[str | None] = Counter()
+        self._on_device: set[str] = set()
+        self.devices: set[str] = set()
+
+    def add(self, checks: Sequence[Check]) -> None:
+        for check in checks:
+            self._family_of[check.case].add(check)
+        self._changes.update(check.change for check in checks)
+        self._on_device |= {check.case for check in checks if check.ran_on_device}
+        self.devices |= {check.device for check in checks if check.device}
+
+    def of_run(self) -> dict[str, float]:
+        report, changes = self._report, self._report.changes
+        assert report.run is not None
+        values = metrics(self.families.values())
+        values |= {f"changes.{change}": self._changes[change] for change in _CHANGES}
+        values |= {
+            "changes.lost": len(changes.lost) if changes else 0,
+            "changes.slower": len(changes.slower) if changes else 0,
+            "device.coverage": len(self._on_device) / max(len(report.cases), 1),
+            "seconds.total": report.run.seconds,
+            "passed": float(report.verdict == "pass"),
+        }
+        for name, family in self.families.items():
+            key = as_key(name.replace("models/", "models-", 1))
+            for (field, status), error in family.errors.items():
+                if field == "max_scaled_error" and status != "known":
+                    values[f"error.{key}"] = worst = max(values.get(f"error.{key}", 0.0), error)
+                    # MLflow labels a bar with two decimals, which shows a float32 error as 0.00.
+                    values[PPM_OF + key] = worst * 1e6
+        return values
+
+
+def metrics(families: Iterable[Family]) -> dict[str, float]:
+    """Return the metrics that both a parent and a child run have."""
+    counts, cases, errors = Counter[str](), list[CaseRecord](), dict[str, float]()
+    for family in families:
+        counts += family.counts
+        cases += family.cases
+        for key, error in family.errors.items():
+            errors[".".join(key)] = max(errors.get(".".join(key), 0.0), error)
+    return errors | {
+        **{f"checks.{name}": counts[name] for name in (*STATUSES, "on_device")},
+        "checks.total": sum(counts[status] for status in STATUSES),
+        "checks.failing": counts["fail"] + counts["error"],
         "cases": len(cases),
         "seconds.build": round(sum(case.build_seconds for case in cases), 3),
         "seconds.run": round(sum(case.run_seconds for case in cases), 3),
-    }
-    # Split by status, so that one known failure does not hide every other error. Use only the
-    # real rows, since the far-values probes would hide them too.
-    for status in counts:
-        members = [
-            check for check in checks if check.status == status and check.inputs in REAL_INPUTS
-        ]
-        for field in ("max_abs_error", "max_scaled_error"):
-            errors = [error for check in members if (error := getattr(check, field)) is not None]
-            if errors:
-                values[f"{field}.{status}"] = max(errors)
-    return values
-
-
-def run_metrics(report: Report) -> dict[str, float]:
-    """Return the metrics that only the parent run has."""
-    assert report.run is not None
-    changes = Counter(check.change for check in report.checks)
-    on_device = {check.case for check in report.checks if check.ran_on_device}
-    values: dict[str, float] = {f"changes.{change}": changes[change] for change in _CHANGES}
-    values |= {
-        "changes.lost": len(report.changes.lost) if report.changes else 0,
-        "changes.slower": len(report.changes.slower) if report.changes else 0,
-        "device.coverage": len(on_device) / max(len(report.cases), 1),
-        "seconds.total": report.run.seconds,
-        "passed": float(report.verdict == "pass"),
-    }
-    families = {
-        case.id: ERROR_OF + as_key(case.family.replace("models/", "models-", 1))
-        for case in report.cases
-    }
-    for check in report.checks:
-        if (
-            check.inputs in REAL_INPUTS
-            and check.status != "known"
-            and check.max_scaled_error is not None
-        ):
-            key = families[check.case]
-            values[key] = max(values.get(key, 0.0), check.max_scaled_error)
-    # MLflow labels a bar with two decimals, which shows a float32 error as 0.00.
-    return values | {
-        PPM_OF + key.removeprefix(ERROR_OF): value * 1e6
-        for key, value in values.items()
-        if key.startswith(ERROR_OF)
     }
 
 

@@ -2,12 +2,12 @@
 
 import contextlib
 import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from onnx_parity.core.results.check import Check
-from onnx_parity.core.results.report import PAGE, CaseRecord, Report, RunInfo, verdict_of
+from onnx_parity.core.results.report import PAGE, Report, RunInfo
 from onnx_parity.core.tracking import Connection
 from onnx_parity.engines.processes.interrupts import deferred_interrupts
 from onnx_parity.reporting import context, markdown
@@ -20,10 +20,22 @@ _MOST_FAMILIES = 15
 _COLOURS = {"pass": "#2e9e5b", "fail": "#d6303c", "incomplete": "#8a4fc7"}
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """What is made from every check, before MLflow is reached."""
+
+    page: Path  # the other files go beside it
+    figures: figures.Figures
+    results: tables.Table
+
+
 class Publisher:
-    def __init__(self, connection: Connection, store: Bundles, report: Report, page: str) -> None:
+    def __init__(
+        self, connection: Connection, store: Bundles, report: Report, prepared: Prepared
+    ) -> None:
+        """`report` may be a summary."""
         assert report.run is not None
-        self._page = page
+        self._prepared = prepared
         self._series = charts.as_key(report.run.suite)
         self._connection = connection
         self._client = connection.client
@@ -63,35 +75,22 @@ class Publisher:
     def _write(self, stop_if_asked: Callable[[], None]) -> str:
         run, report = self._run, self._report
         links = {"prefect.flow_run_id": run.prefect_run_id, "prefect.url": run.prefect_url}
-        links["devices"] = ", ".join(sorted({c.device for c in report.checks if c.device}))
+        links["devices"] = ", ".join(sorted(self._prepared.figures.devices))
         links |= {"level": "run", "series": None if run.patterns or run.narrowed else self._series}
         links["baseline"] = report.changes.baseline if report.changes else None
         links["narrowed"] = " ".join(context.narrowing(run))[:_LONGEST_TAG]
         parent = self._open(None, f"{run.suite} {run.id}", {k: v for k, v in links.items() if v})
         tag_versions(self._connection, report, parent, passing=False)
-        measured = figures.metrics(report.checks, report.cases) | figures.run_metrics(report)
+        measured = self._prepared.figures.of_run()
         self._log(None, parent, measured, figures.parameters(run))
 
         if links["series"] or not charts.exist(self._connection, self._series):
             errors = {key: size for key, size in measured.items() if key.startswith(figures.PPM_OF)}
             charts.provision(self._connection, self._series, errors)
-        self._client.log_text(parent, self._page, PAGE)
+        self._client.log_artifact(parent, str(self._prepared.page))
         stop_if_asked()
         uris = log_models(self._connection, parent, self._store, report, stop_if_asked)
-        models: tables.Table = {
-            "case": [case.id for case in report.cases],
-            "bundle": [
-                case.bundle and self._store.bundle_url(case.bundle) for case in report.cases
-            ],
-            "bytes": [case.model_bytes for case in report.cases],
-            "model_uri": [uris.get(case.id) for case in report.cases],
-        }
-        stop_if_asked()
-        for_people = {"not-passing.json": tables.not_passing(report.checks), "models.json": models}
-        tables.log_tables(
-            self._client, parent, {**for_people, "results.json": tables.results(report.checks)}
-        )
-
+        self._write_tables(parent, uris, stop_if_asked)
         failed = self._write_families(parent, stop_if_asked)
         description = markdown.summary(report, _LONGEST_TAG, self._links(failed))
         self._client.set_tag(parent, _DESCRIPTION, description)
@@ -99,25 +98,36 @@ class Publisher:
         self._close(parent, report.verdict)
         return parent
 
+    def _write_tables(
+        self, parent: str, uris: Mapping[str, str], stop_if_asked: Callable[[], None]
+    ) -> None:
+        beside = self._prepared.page.with_name
+        models = tables.Table(beside("models.json"), ("case", "bundle", "bytes", "model_uri")).add(
+            (c.id, c.bundle and self._store.bundle_url(c.bundle), c.model_bytes, uris.get(c.id))
+            for c in self._report.cases
+        )
+        not_passing = tables.Table(beside("not-passing.json"), tables.NOT_PASSING_COLUMNS)
+        not_passing.add(tables.not_passing_rows(self._report))
+        for table in (not_passing, models, self._prepared.results):
+            stop_if_asked()
+            table.log(self._client, parent)
+
     def _write_families(
         self, parent: str, stop_if_asked: Callable[[], None]
     ) -> list[tuple[str, str, str]]:
         """Write the child runs. Return the verdict, family and id of those that do not pass."""
-        cases: dict[str, list[CaseRecord]] = defaultdict(list)
-        checks: dict[str, list[Check]] = defaultdict(list)
-        family_of = {case.id: case.family for case in self._report.cases}
-        for case in self._report.cases:
-            cases[case.family].append(case)
-        for check in self._report.checks:
-            checks[family_of[check.case]].append(check)
         failed: list[tuple[str, str, str]] = []
-        for family in sorted(cases):
+        for family, own in sorted(self._prepared.figures.families.items()):
             stop_if_asked()
             tags = {"mlflow.parentRunId": parent, "family": family, "level": "family"}
-            if (verdict := verdict_of(checks[family])) != "pass":
-                tags[_DESCRIPTION] = markdown.failures(self._report, checks[family], _LONGEST_TAG)
+            if (verdict := own.verdict) != "pass":
+                cases = {case.id for case in own.cases}
+                checks = [c for c in self._report.checks if c.case in cases]
+                tags[_DESCRIPTION] = markdown.failures(
+                    self._report, checks, own.counts, _LONGEST_TAG
+                )
             child = self._open(family, family, tags)
-            self._log(family, child, figures.metrics(checks[family], cases[family]), {})
+            self._log(family, child, figures.metrics([own]), {})
             self._close(child, verdict)
             failed += [(verdict, family, child)] if verdict != "pass" else []
         return sorted(failed)

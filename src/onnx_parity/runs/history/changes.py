@@ -2,7 +2,7 @@
 
 import itertools
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from onnx_parity.core.results.check import Check
@@ -16,36 +16,41 @@ _FLOAT32_STEP, _FLOAT64_STEP = 1.2e-7, 2.3e-16
 _SLOWER, _NOTICEABLE_SECONDS, _NIGHTS_FOR_A_MEDIAN = 3, 0.002, 3
 
 
-def with_changes(report: Report, baseline: Report, nights: Sequence[Night]) -> Report:
-    """Add the changes since `baseline`. `nights` are earlier complete runs, newest first."""
+def with_changes(
+    checks: Sequence[Check], old: Sequence[Check], runs: tuple[str, str]
+) -> list[Check]:
+    """Say of each check of some cases how it has changed. `runs` are the baseline's id and ours."""
+    before = {check.id: check for check in old}
+    # A model that did not load had one check, and now has many.
+    broken = {c.link for c in old if c.inputs is None and (c.fails or c.expectation)}
+    broken -= {check.link for check in checks if check.inputs is None and check.id in before}
+    marked = []
+    for check in checks:
+        was = before.get(check.id)
+        change = _change(check, was, bool(broken) and check.link in broken)
+        since = (was.since or runs[0] if was and was.fails else runs[1]) if check.fails else None
+        marked.append(replace(check, change=change, since=since))
+    return marked
+
+
+def changes_since(
+    baseline: Report, report: Report, nights: Sequence[Night], lost: Mapping[str, str]
+) -> Changes:
+    """`nights` are earlier complete runs, newest first."""
     assert report.run is not None
     assert baseline.run is not None
     tonight, then = night_of(report), night_of(baseline)
-    before = {check.id: check for check in baseline.checks}
-    # A model that did not load had one check, and now has many.
-    broken = {c.link for c in baseline.checks if c.inputs is None and (c.fails or c.expectation)}
-    broken -= {check.link for check in report.checks if check.id in before and check.inputs is None}
-    flaky = set(_flaky([tonight, *nights]))
-    checks = []
-    for check in report.checks:
-        old = before.get(check.id)
-        change = "flaky" if check.id in flaky else _change(check, old, check.link in broken)
-        since = (
-            (old.since or then.run if old and old.fails else tonight.run) if check.fails else None
-        )
-        checks.append(replace(check, change=change, since=since))
-    changes = Changes(
+    return Changes(
         then.run,
         _differences(then.versions, tonight.versions),
         _differences(then.hardware, tonight.hardware),
         [case for case, model in tonight.models.items() if then.models.get(case, model) != model],
-        dict(_lost(report, baseline, tonight.narrowed)),
+        dict(lost),
         list(_slower(tonight, nights)),
         _differences(settings, report.run.settings) if (settings := baseline.run.settings) else {},
         then.started,
         then.verdict,
     )
-    return replace(report, checks=tuple(checks), changes=changes)
 
 
 def _change(check: Check, old: Check | None, was_broken: bool) -> str:
@@ -70,7 +75,7 @@ def _has_grown(old: Check, new: Check) -> bool:
     return now > _DRIFT * max(was, step)
 
 
-def _flaky(nights: Sequence[Night]) -> Iterator[str]:
+def flaky_checks(nights: Sequence[Night]) -> Iterator[str]:
     """Yield the checks that keep flipping with no change of version, hardware or model."""
     flips: dict[str, int] = {}
     for later, earlier in itertools.pairwise(nights):
@@ -87,13 +92,14 @@ def _differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, li
     return {k: [old.get(k), new.get(k)] for k in {**old, **new} if old.get(k) != new.get(k)}
 
 
-def _lost(report: Report, baseline: Report, narrowed: bool) -> Iterator[tuple[str, str]]:
+def lost_checks(
+    checks: Sequence[Check], earlier: Sequence[Check], replayed: Container[str], *, narrowed: bool
+) -> Iterator[tuple[str, str]]:
     """Yield each check that compared values in the baseline and does not now, with the reason."""
-    now = {check.id: check for check in report.checks}
-    links = {check.link for check in report.checks}
-    whole = {check.link: check for check in report.checks if check.kind == "model"}
-    replayed = {case.id for case in report.cases if case.replays}
-    for old in baseline.checks:
+    now = {check.id: check for check in checks}
+    links = {check.link for check in checks} if narrowed else set()
+    whole = {check.link: check for check in checks if check.kind == "model"}
+    for old in earlier:
         new = now.get(old.id) or whole.get(old.link)
         if old.rows is None or (narrowed and old.link not in links):
             continue

@@ -2,9 +2,8 @@
 
 import contextlib
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError
@@ -37,19 +36,14 @@ class Night:
 
 
 def night_of(report: Report) -> Night:
-    run, checks = report.run, report.checks
+    run, checks, totals = report.run, report.checks, report.totals
     assert run is not None
-    latencies: dict[str, dict[str, float]] = defaultdict(dict)
-    for check in checks:
-        if check.seconds is not None:
-            latencies[check.target][check.case] = check.seconds
     replayed = {check.case for check in checks if check.stage == "replay" and check.fails}
-    started = {check.target for check in checks if check.status != "missing"}
     of_targets = {
         f"{package} of {target}": version
         for target, versions in run.target_versions.items()
         for package, version in versions.items()
-        if target in started
+        if target in totals.targets
     }
     return Night(
         run.id,
@@ -59,15 +53,15 @@ def night_of(report: Report) -> Night:
         report.counts,
         narrowed=run.narrowed or bool(run.patterns),
         complete=report.is_complete,
-        on_device=sum(check.ran_on_device for check in checks),
-        worst_error=max((c.max_scaled_error or 0 for c in checks if c.status == "pass"), default=0),
+        on_device=totals.on_device.total(),
+        worst_error=totals.worst_error,
         versions=run.versions | of_targets,
         hardware=run.hardware | _workers(report),
         failing=[check.id for check in checks if check.fails],
         bundles={case.id: case.bundle for case in report.cases if case.bundle},
         models={case.id: case.model_hash for case in report.cases if case.model_hash},
         failed_replays={case.id: case.replays for case in report.cases if case.id in replayed},
-        latencies=dict(latencies),
+        latencies=totals.latencies,
         narrowing=run.narrowing,
     )
 
@@ -75,7 +69,7 @@ def night_of(report: Report) -> Night:
 def _workers(report: Report) -> dict[str, str]:
     assert report.run is not None
     processors = {worker["hardware"]["cpu"] for worker in report.run.workers}
-    devices = {check.device for check in report.checks if check.device and check.ran_on_device}
+    devices = set(filter(None, report.totals.devices))
     found = {"workers' processors": processors - {report.run.hardware["cpu"]}, "devices": devices}
     return {part: ", ".join(sorted(names)) for part, names in found.items() if names}
 
@@ -85,7 +79,7 @@ def folder_of(suite: str) -> str:
 
 
 def remember(store: Store, suite: str, night: Night) -> None:
-    store.put_note(folder_of(suite), night.run, asdict(night))
+    store.put_note(folder_of(suite), night.run, vars(night))
 
 
 def _runs_before(store: Store, suite: str, run: str) -> Iterator[Night]:

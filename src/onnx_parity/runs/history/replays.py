@@ -18,7 +18,7 @@ def bundles_to_replay(store: Store, suite: Suite, run: str) -> dict[str, dict[st
         for case, bundles in night.failed_replays.items():
             found[case] |= bundles
     for kept in suite.replay.runs:
-        for record in store.get_report(store.find_run(kept)).cases:
+        for record in store.get_summary(store.find_run(kept)).cases:
             if record.bundle:
                 found[record.id][record.bundle] = kept
     return found

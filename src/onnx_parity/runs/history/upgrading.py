@@ -1,34 +1,29 @@
 """Compares a run on other releases with the same checks on the installed ones."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from onnx_parity.core.results.accepting import ceiling
 from onnx_parity.core.results.check import Check, Status
-from onnx_parity.core.results.report import INSTALLED, Report
-from onnx_parity.runs.history.changes import with_changes
 
 _AS_BEFORE = "fails alike on the installed releases"
 
 
-def against_installed(report: Report, installed: Report) -> Report:
+def against_installed(checks: Sequence[Check], installed: Sequence[Check]) -> list[Check]:
     """Fail only what the upgrade breaks. Checks missing from `installed` are missing here too."""
-    before = {check.id: check for check in installed.checks}
-    passing = {check.link for check in installed.checks if check.status in ("pass", "warn")}
-    checks = [
-        _judged(check, before.get(check.id), check.link in passing) for check in report.checks
-    ]
-    had_failed = [replace(c, status="known") if c.fails else c for c in installed.checks]
-    report = with_changes(
-        replace(report, checks=tuple(checks)), replace(installed, checks=tuple(had_failed)), []
-    )
+    before = {check.id: check for check in installed}
+    passing = {check.link for check in installed if check.status in ("pass", "warn")}
     unknown = [
         check.link.whole("missing", f"On the installed releases: {check.message}", "installed")
-        for check in installed.checks
+        for check in installed
         if check.status == "missing"
     ]
-    assert report.changes is not None
-    changes = replace(report.changes, baseline=INSTALLED)
-    return replace(report, checks=(*report.checks, *unknown), changes=changes)
+    return [*(_judged(c, before.get(c.id), c.link in passing) for c in checks), *unknown]
+
+
+def as_baseline(installed: Sequence[Check]) -> list[Check]:
+    """What fails on the installed releases is no news."""
+    return [replace(check, status="known") if check.fails else check for check in installed]
 
 
 def _judged(new: Check, old: Check | None, link_agreed: bool) -> Check:
