@@ -41,7 +41,8 @@ lint: install ## Style, types and the import rules
 benchmark: install ## Run one of benchmarks/, as in: make benchmark NAME=detection
 	@PATH="$(CURDIR)/.tools/services/bin:$$PATH" "$(UV)" run --frozen --group benchmarks python benchmarks/$(NAME).py $(ARGS)
 
-docs: install ## Write the page of unsafe exports from the expectations
+docs: install ## Write the parts of the manual that come from the code
+	$(RUN) python infra/command_reference.py
 	$(RUN) python infra/unsafe_exports.py
 
 # UV_NO_SYNC=1 keeps an environment that was synced by hand, such as one with the gpu group.

@@ -1,72 +1,91 @@
+"""The manual: its generated parts are current, its links lead somewhere, and its examples run."""
+
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
-import joblib
-import numpy as np
-import onnx
+import command_reference
 import pytest
 import unsafe_exports
-from sklearn.linear_model import Ridge
 from support import ROOT, cli
 
 from onnx_parity.cli.parsers import parsers
 from onnx_parity.core.results.check import FIELDS
+from onnx_parity.core.suites import schema, tools
 from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.core.suites.names import PROBES
-from onnx_parity.frameworks.sklearn.conversion import export
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+def blocks(page, languages):
+    return re.findall(rf"```({languages})\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-def test_the_page_of_unsafe_exports_is_current():
-    assert unsafe_exports.PAGE.read_text() == unsafe_exports.page(), "run `make docs`"
+def by_name(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("writer", [unsafe_exports, command_reference], ids=lambda m: m.__name__)
+def test_the_generated_pages_are_current(writer):
+    assert writer.PAGE.read_text() == writer.page(), "run `make docs`"
+
+
+@by_name(PAGES)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], file
 
 
-@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "toml")])
+@pytest.mark.parametrize("text", [text for page in PAGES for _, text in blocks(page, "toml")])
 def test_the_suites_in_the_manual_load(text):
     Path("example.toml").write_text(text)
     assert load_suite("example.toml").cases
 
 
-def test_every_field_and_probe_is_described():
-    for page, names in (("results.md", FIELDS), ("catalogue.md", PROBES)):
+def test_every_field_probe_and_key_is_described():
+    for page, names in (("formats.md", FIELDS), ("catalogue.md", PROBES)):
         text = (ROOT / "docs" / page).read_text()
         assert [name for name in names if f"`{name}`" not in text] == []
+    manual = "".join(page.read_text() for page in PAGES)
+    tables = (
+        schema.SuiteFile,
+        schema.OwnModel,
+        schema.Cut,
+        tools.TargetSpec,
+        tools.ReserializerSpec,
+    )
+    keys = {key for table in tables for key in table.model_fields}
+    assert [key for key in keys if not re.search(rf"(?m)[`\[.]{key}\b|^{key} =", manual)] == []
 
 
-def commands_of(page):
-    lines = (line.strip() for line in "".join(blocks(page, "sh")).splitlines())
-    return [shlex.split(line, comments=True) for line in lines if line.startswith("onnx-parity")]
-
-
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands_of(page)], ids=lambda p: p.name
-)
-def test_the_commands_parse(page):
-    for command in commands_of(page):
-        assert parsers()[0].parse_args(command[1:]).command == command[1]
+@by_name(PAGES)
+def test_the_commands_that_need_a_fleet_or_a_gpu_parse(page):
+    for _, text in blocks(page, "text"):
+        for line in re.findall(r"(?m)^onnx-parity [a-z].*", text):
+            command = shlex.split(line, comments=True)
+            assert parsers()[0].parse_args(command[1:]).command == command[1]
 
 
 @pytest.mark.e2e
-def test_the_commands_that_need_no_fleet_work(servers):
-    """test_fleet.py runs those that do, and test_check.py the registered model's."""
-    rows = np.random.default_rng(0).normal(size=(30, 2)).astype("f")
-    ridge = Ridge().fit(rows, rows.sum(axis=1))
-    joblib.dump(ridge, "model.joblib")
-    np.savetxt("rows.csv", rows, delimiter=",")
-    for name in ("model", "before", "after"):
-        onnx.save(export(ridge, rows, "ridge", {}), f"{name}.onnx")
-    pages = [ROOT / name for name in ("README.md", "docs/outside-tools.md", "docs/storage.md")]
-    commands = [command for page in pages for command in commands_of(page)]
-    assert [cli(*command[1:]).code for command in commands] == [0] * 7
+@by_name([page for page in PAGES if blocks(page, "sh")])
+def test_the_examples_run(page, servers, index):
+    """A page's blocks run in order: Python in one interpreter, and named TOML as a file."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    loop = "import sys\nfor line in sys.stdin: exec(eval(line)); print('\\nblock done', flush=True)"
+    with subprocess.Popen([sys.executable, "-c", loop], **pipes) as python:
+        for language, text in blocks(page, "python|sh|toml"):
+            if language == "python":
+                print(repr(text), file=python.stdin, flush=True)
+                assert "block done\n" in iter(python.stdout.readline, ""), text
+            elif language == "toml" and (name := re.match(r"# (\S+\.toml)", text)):
+                Path(name[1]).write_text(text)
+            for line in text.splitlines() if language == "sh" else ():
+                done = cli(*shlex.split(line, comments=True)[1:])
+                assert done.code == line.endswith("# exits with 1"), done.out + done.err

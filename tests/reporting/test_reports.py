@@ -94,6 +94,7 @@ def test_users_text_stays_text_in_mlflow_and_everywhere_else(forest, page, home)
         assert [frame.evaluate("window.ran") for frame in page.frames] == [None] * len(page.frames)
 
         page.goto(runs.replace("/runs?", f"/runs/{run.info.run_id}/artifacts/not-passing.json?"))
+        page.reload()
         expect(page.get_by_text("missing-values").first).to_be_visible(timeout=PATIENT)
         page.goto(runs.replace("/runs?", f"/runs/{run.info.run_id}?"))
         page.locator("p", has_text="Child runs that did not pass").get_by_role("link").click()

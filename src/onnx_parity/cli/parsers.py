@@ -61,7 +61,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "--html FILE": ("write the report as one page", {}),
     "--junit FILE": ("write every check as JUnit XML", {}),
     "--markdown FILE": ("write a summary for a pull request", {}),
-    "--baseline RUN": ("compare with this run, and not the last complete one", {}),
+    "--baseline RUN": ("compare with this run, and not with the last complete one", {}),
     "--older-than DAYS": ("default: 30", {"type": float, "default": 30.0}),
     "--dry-run": ("say what would go, and remove nothing", _SWITCH),
     "--dump DIR": ("keep every stage's model in DIR", {}),

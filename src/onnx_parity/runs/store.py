@@ -1,4 +1,4 @@
-"""Reads and writes the store's objects, and verifies their hashes. See docs/storage.md."""
+"""Reads and writes the store's objects, and verifies their hashes. See docs/formats.md."""
 
 import gzip
 import hashlib

@@ -44,7 +44,7 @@ def _advised(check: Check, cases: Sequence[str], expectations: Sequence[Expectat
         if globs.matches(glob, case + place):
             said = f"{check.message} This looks like a known fault. {expectation.reason}"
             check = replace(check, message=said)
-            link = expectation.link and f"The upstream report is {expectation.link}"
+            link = expectation.link and f"Follow the upstream report: {expectation.link}"
             for advice in filter(None, [expectation.workaround, link]):
                 check = check.advised(advice)
             break

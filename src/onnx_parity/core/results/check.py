@@ -36,7 +36,7 @@ REAL_INPUTS = ("data", "single-row")
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """The fields are the JSON report's, in its order; docs/results.md describes them."""
+    """The fields are the JSON report's, in its order; docs/formats.md describes them."""
 
     id: str
     case: str

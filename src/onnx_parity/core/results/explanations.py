@@ -1,4 +1,4 @@
-"""A check's explanation, as it is stored. docs/results.md describes its fields."""
+"""A check's explanation, as it is stored. docs/formats.md describes its fields."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace

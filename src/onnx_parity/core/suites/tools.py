@@ -1,4 +1,4 @@
-"""The keys that describe a target or a reserializer. docs/outside-tools.md describes them."""
+"""The keys that describe a target or a reserializer. docs/configuration.md describes them."""
 
 import contextlib
 import re

@@ -1,4 +1,4 @@
-"""The inputs, outputs and metadata of an exported file. docs/exporting.md has the rules."""
+"""The inputs, outputs and metadata of an exported file. docs/exported-files.md has the rules."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The metrics and parameters of a run. docs/mlflow.md lists their stable names."""
+"""The metrics and parameters of a run. docs/formats.md lists their stable names."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Tags registered model versions with their verdicts. docs/registry.md shows the gate."""
+"""Tags registered model versions with their verdicts. docs/gating.md shows the gate."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
