@@ -8,7 +8,7 @@ PYTEST := UV="$(UV)" PATH="$(CURDIR)/.tools/services/bin:$$PATH" $(RUN) pytest -
 # Many images set this, and then each of hundreds of processes compiles the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run nightly ui stack test test-e2e drill lint docs benchmark install
+.PHONY: run nightly ui stack test test-e2e test-slow lint docs benchmark install
 
 run: install ## Run the smoke suite; pass flags as ARGS="-k '*iris*'"
 	@$(RUN) onnx-parity run $(ARGS)
@@ -23,13 +23,13 @@ stack: install ## Start the fleet's services and workers as plain processes
 	@PATH="$(CURDIR)/.tools/services/bin:$$PATH" $(RUN) python infra/stack.py .onnx-parity/stack $(ARGS)
 
 test: install ## Run the tests that need no outside program
-	@$(PYTEST) -m "not e2e" $(ARGS)
+	@$(PYTEST) -m "not e2e and not slow" $(ARGS)
 
 test-e2e: install ## Run the rest: the fleet, the browser, other releases and outside tools
-	@$(PYTEST) -m "e2e and not drill" $(ARGS)
+	@$(PYTEST) -m "e2e and not slow" $(ARGS)
 
-drill: install ## Put the fleet through a week's faults, in real time: ten minutes
-	@$(PYTEST) -m drill $(ARGS)
+test-slow: install ## Run the tests that wait for minutes, and the rest of the large tables of models
+	@$(PYTEST) -m slow $(ARGS)
 
 lint: install ## Style, types and the import rules
 	$(RUN) ruff check .

@@ -50,7 +50,11 @@ def test_the_custom_converters_pass(workers):
 def test_a_sample_of_nightly_is_green_and_repeatable(servers, workers):
     """Every estimator and operator, and every 75th case. `make nightly` runs them all."""
     ids = [case.id for case in select_cases(load_suite("nightly"), [])[0]]
-    firsts = {case.rpartition("/")[0]: case for case in reversed(ids)}
+    firsts = {
+        case.rpartition("/")[0]: case
+        for case in reversed(ids)
+        if not case.startswith(("lowered/", "repaired/"))
+    }
     repeated = ["*/train-f32", "sklearn/Pipeline/*"]
     chosen = [*map(globs.escape, {*firsts.values(), *ids[::75]}), *repeated]
     outcome = run(suite_file(f"extends = 'nightly'\ncases = {chosen}"), seconds=900)

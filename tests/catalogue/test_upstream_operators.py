@@ -23,6 +23,7 @@ EXPECTATIONS = {entry["name"]: entry for entry in tomllib.loads(FILE.read_text()
 def node_cases(name):
     """Return those of ONNX's own cases that an expectation names."""
     globs = [glob for symptom in EXPECTATIONS[name]["symptom"] for glob in symptom["checks"]]
+    globs = [glob for glob in globs if ":ort-cuda" not in glob]  # they pass on the CPU
     return re.findall(r"onnx-(\w+)", " ".join(glob.partition(":")[0] for glob in globs))
 
 

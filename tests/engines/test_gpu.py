@@ -16,7 +16,7 @@ from support import cli, run, run_steps, suite_file
 from onnx_parity.core.plugins import resolve
 from onnx_parity.core.storage.bundle import unpack
 from onnx_parity.engines.processes.pool import POOL
-from onnx_parity.reporting.mlflow.figures import run_metrics
+from onnx_parity.reporting.mlflow.figures import Figures
 from onnx_parity.runs.store import Store
 
 pytestmark = pytest.mark.e2e
@@ -115,7 +115,7 @@ def test_a_stock_svr_gets_no_pass_and_a_lowered_one_does(webgpu):
 
     portable = run_steps(suite_file(f'{keys}cases = ["lowered/SVR/f32"]'))
     assert (portable.verdict, statuses_on(portable, "ort-webgpu")) == ("pass", {"pass"})
-    assert run_metrics(portable)["device.coverage"] == 1
+    assert device_coverage(portable) == 1
 
 
 @pytest.mark.parametrize("case", ["lowered/SVR/f32", "sklearn/BaggingRegressor/f32"])
@@ -128,7 +128,7 @@ def test_a_wrong_answer_of_the_device_fails(webgpu, case):
     report, is_lowered = run_steps(suite_file(keys)), case.startswith("lowered")
     assert statuses_on(report, "right") == {"pass" if is_lowered else "skipped"}
     assert statuses_on(report, "wrong") == {"fail"}
-    assert run_metrics(report)["device.coverage"] == is_lowered
+    assert device_coverage(report) == is_lowered
 
 
 @pytest.mark.parametrize("estimator", [SVR(), SVC(), RandomForestClassifier(3)])
@@ -162,3 +162,9 @@ def test_a_gpu_worker_refuses_to_start_without_a_provider(monkeypatch):
     outcome = cli("worker", "--pool", "gpu")
     assert outcome.code == 2
     assert "No target of the pool gpu can start here" in outcome.err
+
+
+def device_coverage(report):
+    figures = Figures(report)
+    figures.add(report.checks)
+    return figures.of_run()["device.coverage"]

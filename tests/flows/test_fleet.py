@@ -269,6 +269,7 @@ def test_a_scheduled_and_a_triggered_run_reach_the_gpu(whole_fleet, software_gpu
     assert (fleet.cpu.folder / "worker-alive").exists()
 
 
+@pytest.mark.slow
 def test_killed_workers_and_parents_and_a_night_that_does_not_run(whole_fleet, webhook):
     """One test, since each has to wait for minutes of silence."""
     fleet = whole_fleet
@@ -364,7 +365,7 @@ def test_every_service_goes_away_in_one_night_and_the_next_run_publishes_it(flee
     page.screenshot(path="prefect.png")
 
 
-@pytest.mark.drill
+@pytest.mark.slow
 def test_an_ordinary_week(whole_fleet):
     """It takes real time, ten minutes: a long outage, and then a lease's renewal at 225 s."""
     fleet, stack = whole_fleet, whole_fleet.stack
@@ -393,6 +394,7 @@ def test_an_ordinary_week(whole_fleet):
     assert [published[message.split()[1].rstrip(":")] for _, message in endings] == ["pass"] * 3
 
 
+@pytest.mark.slow
 def test_a_corrupt_result_is_never_used(whole_fleet):
     fleet = whole_fleet
     [(command, parent, _)] = fleet.held_mid_shard("gpu")
@@ -410,6 +412,7 @@ def test_a_corrupt_result_is_never_used(whole_fleet):
     assert "does not match its hash" in outcome.out
 
 
+@pytest.mark.slow
 def test_s3_goes_away_for_good(fleet):
     fleet.stack.s3.stop(signal.SIGKILL)
     outcome = trigger("cpu")

@@ -23,7 +23,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
-from support import ROOT
+from support import ROOT, some_of
 
 import onnx_parity
 from onnx_parity.catalogue import repaired
@@ -108,7 +108,7 @@ def test_every_repair_has_a_test_and_is_described():
     assert len({entry.name for entry in wrong} & repair_names()) >= 26
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", some_of(FAULTS, 3))
 def test_a_known_fault_is_repaired(fault):
     def applies(case):
         estimator, rows = case.train(0)

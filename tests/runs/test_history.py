@@ -232,7 +232,9 @@ def test_timings_are_recorded():
     assert report.cases[0].model_bytes > 0
 
 
-@pytest.mark.parametrize("on_s3", [False, True], ids=["folder", "s3"])
+@pytest.mark.parametrize(
+    "on_s3", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["folder", "s3"]
+)
 def test_pruning(on_s3, request):
     if on_s3:
         request.getfixturevalue("s3")

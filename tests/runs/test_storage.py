@@ -20,7 +20,7 @@ from onnx_parity.runs import jobs
 from onnx_parity.runs.store import Store, digest
 
 
-@pytest.fixture(params=["folder", "s3"])
+@pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.e2e)])
 def backend(request):
     if request.param == "s3":
         request.getfixturevalue("s3")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from onnx_parity.core.results.check import STATUSES, Check
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.results.totals import Totals
+from onnx_parity.reporting.remedies import with_code
 from onnx_parity.reporting.terminal import TO_DO, entries, printable
 
 _LONGEST = 60_000  # a comment on GitHub takes 65,536 characters
@@ -25,7 +26,8 @@ def _detail(text: str) -> str:
     if not text.startswith(TO_DO):
         return plain(text)
     parts = re.split(
-        r"(`[^`<]+`(?!`)|https://github\.com/[\w./-]*\w)", printable(text.removeprefix(TO_DO))
+        r"(`[^`<]+`(?!`)|https://github\.com/[\w./-]*\w)",
+        with_code(printable(text.removeprefix(TO_DO))),
     )
     return "**To do:** " + "".join(part if n % 2 else plain(part) for n, part in enumerate(parts))
 

@@ -14,7 +14,7 @@ from onnx_parity.core.results.explanations import sentences_of
 from onnx_parity.core.results.report import Report, grade_of
 from onnx_parity.reporting import context
 from onnx_parity.reporting.basis import basis_lines
-from onnx_parity.reporting.remedies import remedies, repeating
+from onnx_parity.reporting.remedies import remedies, repeating, with_code
 
 _DETAILS = ("points", "log", "expectation", "since", "blame", "step", "node")
 _MOST_TIMINGS = 200
@@ -139,7 +139,7 @@ def _details(report: Report, check: Check, command: str) -> dict[str, Any]:
     if check.explanation:
         found |= {"said": sentences_of(check), "values": check.explanation["values"]}
     if steps := remedies(report, check):
-        found["steps"] = steps
+        found["steps"] = list(map(with_code, steps))
     return {**found, "command": command or repeating(report, check)}
 
 

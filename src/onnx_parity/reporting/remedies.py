@@ -1,5 +1,6 @@
 """Says what to do about a failure. Commands and flags stand between backticks."""
 
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ from onnx_parity.core.results.check import BASELINE, OWN_CASES, Check
 from onnx_parity.core.results.report import INSTALLED, Report
 
 _MOST_PACKAGES = 3
+_EXPORT = re.compile(r"(?<=Run: )onnx-parity export .*")  # it ends a message, with no backticks
 _RUNNERS = ("onnxruntime", "onnx")
 _BUILDERS = ("skl2onnx", "scikit-learn", "onnxmltools", "xgboost", "lightgbm", "catboost")
 
@@ -16,10 +18,15 @@ def remedies(report: Report, check: Check) -> list[str]:
     """Return at least one step for a failure, the surest first."""
     if not check.fails:
         return list(check.advice or ())
-    exports = [text for text in check.advice or () if "`onnx-parity export " in text]
+    exports = [text for text in check.advice or () if _EXPORT.search(text)]
     others = [text for text in check.advice or () if text not in exports]
     steps = [*(exports or [_for_stage(check)]), *others, *_for_cause(check)]
     return [*steps, *_in_a_suite(report, check)]
+
+
+def with_code(step: str) -> str:
+    """Put the `export` command between backticks too, for a page that shows those as code."""
+    return _EXPORT.sub(r"`\g<0>`", step)
 
 
 def repeating(report: Report, check: Check) -> str | None:

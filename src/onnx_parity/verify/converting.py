@@ -90,5 +90,5 @@ def with_export_command(
     if any(check.fails for check in checks):
         with contextlib.suppress(Exception), guarded("repairs"):
             repairs = source.repair(rows).repairs
-    advice = f"There are repairs for this model ({', '.join(repairs)}). Run: `{command}`"
+    advice = f"There are repairs for this model ({', '.join(repairs)}). Run: {command}"
     return [check.advised(advice) if repairs and check.fails else check for check in checks]

@@ -17,7 +17,9 @@ NOT_COVERED = " This is not covered by the expectation "
 class Strict(BaseModel):
     """The base of what is read from a user's file: an unknown key is an error."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True
+    )
 
 
 class Symptom(Strict):
