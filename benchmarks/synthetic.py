@@ -26,6 +26,10 @@ def store_as_shards(
         worker = {"pool": "cpu", "hardware": run.hardware, "versions": run.versions}
         store.put_record(run.id, f"shards/{shard.name}", {"worker": worker, "cases": entries})
     suite = load_suite("smoke").model_copy(update={"name": run.suite})
-    plan = {"run": asdict(run), "suite": store.put_suite(suite.model_dump()), "cases_left_out": []}
+    plan: dict[str, Any] = {
+        "run": asdict(run),
+        "suite": store.put_suite(suite.model_dump()),
+        "cases_left_out": [],
+    }
     plan |= {"cases": list(map(asdict, cases)), "shards": list(map(asdict, shards))}
     store.put_record(run.id, "plan", plan)

@@ -10,16 +10,13 @@ from onnx_parity.core.tracking import Connection
 
 _VIEW = "mlflow.sharedViewState."
 _MOST_FAMILIES = 5
-_SECTIONS = {
-    "Verdicts: green passed, red failed, purple is incomplete. Narrowed runs are left out.": [
-        "passed",
-        "checks.failing",
-    ],
+_SECTIONS = {  # MLflow cuts a title after some 35 characters
+    "Verdicts, without narrowed runs": ["passed", "checks.failing"],
     "Changes": ["changes.new", "changes.lost"],
     "Coverage": ["checks.missing", "device.coverage"],
     "Duration": ["seconds.total"],
 }
-_ERRORS = "Worst error by family, in millionths of the output's scale"
+_ERRORS = "Worst error by family, in ppm"
 
 
 def as_key(name: str) -> str:
@@ -54,19 +51,18 @@ def _view(series: str, errors: list[str]) -> str:
         for n, keys in enumerate(_SECTIONS.values())
         for m, key in enumerate(keys)
     ]
-    sections = [(name, 2) for name in _SECTIONS]
+    sections = [(name, {"columns": 2}) for name in _SECTIONS]
     if errors:
         chart = {"uuid": "errors", "type": "BAR", "metricSectionId": str(len(sections))}
-        chart["displayName"] = "The worst families of the newest run"
         charts.append({**chart, "metricKey": errors[0], "selectedMetricKeys": errors})
-        sections.append((_ERRORS, 1))
+        sections.append((_ERRORS, {"columns": 1, "cardHeight": 800}))
     state = {
         "searchFilter": f"tags.series = '{series}'",
         "runsHiddenMode": "FIRST_10_RUNS",
         "isAccordionReordered": True,
         "compareRunSections": [
-            {"uuid": str(n), "name": name, "display": True, "isReordered": True, "columns": columns}
-            for n, (name, columns) in enumerate(sections)
+            {"uuid": str(n), "name": name, "display": True, "isReordered": True, **size}
+            for n, (name, size) in enumerate(sections)
         ],
         "compareRunCharts": charts,
     }
