@@ -12,10 +12,12 @@ import joblib
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import pytest
 import sklearn
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -205,3 +207,18 @@ numpy.save("found.npy", found)
     ]
     subprocess.run([*command, "python", "-c", script], check=True, env=os.environ | {"LC_ALL": "C"})
     np.testing.assert_allclose(np.load("found.npy"), fitted.predict_proba(FRESH), atol=1e-6)
+
+
+def test_a_gap_in_a_file_is_none_to_a_model_that_learnt_none():
+    rows = pd.DataFrame(
+        {"town": pd.Series(["a", None, "b"] * 9, dtype=object), "x": np.arange(27.0)}
+    )
+    text = make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder(handle_unknown="ignore"))
+    model = make_pipeline(
+        make_column_transformer((text, ["town"]), remainder="passthrough"), Ridge()
+    )
+    joblib.dump(model.fit(rows, rows["town"].isna() + rows["x"]), "model.joblib")
+    rows.to_csv("rows.csv", index=False)
+    done = cli("export", "model.joblib", "--data", "rows.csv", "-o", "model.onnx")
+    assert (done.code, "one missing text" in done.out) == (0, True), done.out
+    assert plain.differing_rows(Path("model.onnx").read_bytes(), model, rows) == 0

@@ -214,6 +214,14 @@ def test_the_rest_is_refused_by_name(model, rows, fix):
     assert type(model).__name__ in check.message
 
 
+def test_the_inputs_keep_the_spaces_that_lightgbm_replaces():
+    rows = NATIVE[["age", "town"]].rename(columns={"town": "home town"})
+    joblib.dump(lgb.LGBMRegressor(**LGB).fit(rows, AMOUNT), "model.joblib")
+    rows.to_csv("rows.csv", index=False)
+    assert cli("export", "model.joblib", "--data", "rows.csv", "-o", "model.onnx").code == 0
+    assert [value.name for value in onnx.load("model.onnx").graph.input] == ["age", "home town"]
+
+
 def test_a_split_at_the_largest_float32_keeps_its_side():
     model = cb.CatBoostRegressor(nan_mode="Max", **CAT).fit(X, np.isnan(X).any(axis=1) * 1.0)
     assert onnx_parity.export(model, X.astype(float), "model.onnx").verdict == "pass"

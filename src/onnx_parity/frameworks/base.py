@@ -75,6 +75,7 @@ class Framework(ABC):
 
     library: ClassVar[str]  # its name in messages, and on the package index
     mlflow_flavor: ClassVar[str]
+    replaces_spaces: ClassVar[bool] = False  # with underscores, in the names of its columns
 
     # Finding and loading a model
 

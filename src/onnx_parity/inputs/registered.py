@@ -9,6 +9,7 @@ from onnx_parity.core.suites.names import REGISTRY
 from onnx_parity.core.tracking import connect_or_explain
 
 SOURCE_TAG = "parity.source"  # on a version that `export --register` made
+OUTSIDE = "outside MLflow"  # its value, where the source was a file
 _PAGE = 100
 
 

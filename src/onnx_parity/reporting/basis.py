@@ -23,6 +23,9 @@ def basis_lines(report: Report, *, with_totals: bool = True) -> list[str]:
     outputs = f"Outputs: {', '.join(data.outputs or ())}"
     lines = [outputs_line(basis["methods"]) if "methods" in basis else outputs]
     lines += [_rows(data, checks, basis["probes_left_out"]), *totals]
+    later = (c for c in report.checks if c.stage != data.stage and c.has_compared)
+    if others := ", ".join(dict.fromkeys(check.link.subject for check in later)):
+        lines.append(f"Also compared: {others}.")
     return [*lines, f"Feed it {basis['feeding']}"] if "feeding" in basis else lines
 
 

@@ -20,7 +20,7 @@ def remedies(report: Report, check: Check) -> list[str]:
         return list(check.advice or ())
     exports = [text for text in check.advice or () if _EXPORT.search(text)]
     others = [text for text in check.advice or () if text not in exports]
-    steps = [*(exports or [_for_stage(check)]), *others, *_for_cause(check)]
+    steps = [*(exports or [_for_stage(report, check)]), *others, *_for_cause(check)]
     return [*steps, *_in_a_suite(report, check)]
 
 
@@ -39,7 +39,9 @@ def repeating(report: Report, check: Check) -> str | None:
     return shlex.join(words)
 
 
-def _for_stage(check: Check) -> str:
+def _for_stage(report: Report, check: Check) -> str:
+    if check.stage == "export" and report.repairs:
+        return f"Choose another setting or estimator for {_step(check)}: its repair is not exact."
     if check.stage == "export":
         return _for_export(check)
     if check.reserializer:
@@ -55,11 +57,14 @@ def _for_export(check: Check) -> str:
         return "Do not ship an export of this estimator with these settings."
     if check.status == "error" and not check.has_compared:
         return "Remove the cause above, and run it again: nothing was compared here."
-    step = f'the step "{check.step}"' if check.step else "the failing step"
     return (
         "Do not ship this file. `onnx-parity export MODEL --data FILE -o model.onnx` converts the "
-        f"model anew. If that fails too, choose another setting or estimator for {step}."
+        f"model anew. If that fails too, choose another setting or estimator for {_step(check)}."
     )
+
+
+def _step(check: Check) -> str:
+    return f'the step "{check.step}"' if check.step else "the failing step"
 
 
 def _for_cause(check: Check) -> Iterator[str]:
@@ -71,7 +76,8 @@ def _for_cause(check: Check) -> Iterator[str]:
 
 def _in_a_suite(report: Report, check: Check) -> Iterator[str]:
     run, changes = report.run, report.changes
-    if run is None or not run.source:
+    is_unread = check.kind == "model" and check.action is None  # as a model that did not load is
+    if run is None or not run.source or is_unread:
         return
     if changes and changes.baseline == INSTALLED:
         yield "Stay on the installed releases until this is fixed."

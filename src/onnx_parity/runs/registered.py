@@ -7,7 +7,7 @@ from onnx_parity.core.errors import ParityError
 from onnx_parity.core.results import globs
 from onnx_parity.core.suites.names import REGISTRY
 from onnx_parity.core.suites.schema import OwnModel, Suite
-from onnx_parity.inputs.registered import matching, version_of
+from onnx_parity.inputs.registered import OUTSIDE, matching, version_of
 
 
 def with_versions(suite: Suite) -> tuple[Suite, dict[str, list[str]]]:
@@ -43,4 +43,7 @@ def _expanded(pattern: OwnModel) -> Iterator[tuple[OwnModel, list[str]]]:
     """A registered export is checked against the version that it was made from."""
     for version in matching(pattern.estimator):
         files = {"estimator": version.source or version.uri, "onnx": version.source and version.uri}
-        yield pattern.model_copy(update={"name": version.name, **files}), [version.uri]
+        if has_no_source := version.source == OUTSIDE:  # its case says so, and its tags stay
+            files["estimator"] = version.uri
+        entry = pattern.model_copy(update={"name": version.name, **files})
+        yield entry, [] if has_no_source else [version.uri]

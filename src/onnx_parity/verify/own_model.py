@@ -48,6 +48,11 @@ _FROM_PYTHON = (
     "or onnx-parity export MODEL --data FILE -o model.onnx"
 )
 
+_NO_SOURCE = (
+    "This file was exported from a model outside MLflow, so there is nothing to compare it with. "
+    "Add a [[model]] with its name, its `estimator`, and its URI as `onnx`."
+)
+
 
 def _examine(
     suite: Suite,
@@ -258,7 +263,10 @@ def _read(
             batch = next(batches, None)
         if batch is None:
             return
-        yield source.as_rows(columns, batch)
+        rows = source.as_rows(columns, batch)
+        if source.replaces_spaces and isinstance(rows, pd.DataFrame):
+            rows = rows.rename(columns={title.replace(" ", "_"): title for title in reading.titles})
+        yield rows
 
 
 def _import_plugins(modules: list[str], folder: str) -> None:
@@ -281,8 +289,12 @@ def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
     entry = next(entry for entry in suite.models if entry.case == case)
     if entry.is_pattern:
         return None, [Link(case, "export").whole("missing", _why_not_listed(entry.estimator))]
+    if entry.onnx == entry.estimator:
+        return None, [Link(case, "export").whole("skipped", _NO_SOURCE)]
     try:
-        examined = examine_entry(suite, entry, suite.folder)
+        examined = examine_entry(
+            suite, entry, suite.folder, "repaired" if entry.repairs else "stock"
+        )
     except StoreError:
         raise
     except ParityError as error:

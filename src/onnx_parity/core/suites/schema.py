@@ -73,6 +73,7 @@ class OwnModel(Releases):
     onnx: str | None = None
     data: str | None = None
     trust: bool = False
+    repairs: bool = False  # without `onnx`, convert it as `export` does
     plugins: list[str] = Field(default_factory=list)
     skip_probes: list[str] = Field(default_factory=list)
     columns: list[str] = Field(default_factory=list)

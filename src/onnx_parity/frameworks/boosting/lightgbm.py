@@ -53,6 +53,7 @@ def _fields(text: str) -> dict[str, str]:
 
 class LightGBM(Boosting):
     library = mlflow_flavor = "lightgbm"
+    replaces_spaces = True
 
     @classmethod
     def is_own_file(cls, head: bytes) -> bool:

@@ -128,7 +128,10 @@ def as_rows(estimator: Any, columns: Sequence[Column], batch: Sequence[Array]) -
     if takes_one_list(estimator):
         return batch[0]
     if columns[0].name is not None:
-        return pd.DataFrame(
-            {column.name: part for column, part in zip(columns, batch, strict=True)}
+        # pandas would turn None into NaN in a column that it takes for text.
+        kept = (
+            pd.Series(p, dtype=object) if p.dtype == object and any(v is None for v in p) else p
+            for p in batch
         )
+        return pd.DataFrame({column.name: part for column, part in zip(columns, kept, strict=True)})
     return np.stack(batch, axis=1)

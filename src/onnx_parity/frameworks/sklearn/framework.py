@@ -17,6 +17,7 @@ from onnx_parity.frameworks.base import Binding, Framework, Repaired, Role, Step
 from onnx_parity.frameworks.sklearn import columns, loading, methods, outputs, parts, tie_breaks
 from onnx_parity.frameworks.sklearn.similar_cases import similar_cases
 from onnx_parity.frameworks.sklearn.structure import structure_of
+from onnx_parity.inputs.columns import is_missing
 from onnx_parity.inputs.readers.layout import Column
 from onnx_parity.inputs.structure import Structure
 
@@ -47,6 +48,13 @@ class Sklearn(Framework):
         return columns.columns_of(self.model, exported)
 
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
+        """A data file has one kind of gap. It stands for None if the model has learnt that."""
+        gaps = {n: is_missing(own) for n, own in enumerate(batch) if own.dtype == object}
+        if any(own.any() for own in gaps.values()) and self.structure().missing_text is None:
+            batch = [
+                np.where(gaps[n], np.array(None), own) if n in gaps else own
+                for n, own in enumerate(batch)
+            ]
         return columns.as_rows(self.model, wanted, batch)
 
     def call(self, method: str, rows: Any) -> Any:

@@ -51,15 +51,18 @@ def locate(
     """Return where each wanted column is in the file. An unused one may be absent."""
     names = wanted_names(columns, options)
     if header is not None and names is not None:
-        options.titles[:] = names
         exact, alike = defaultdict(list), defaultdict(list)
         for index, title in enumerate(header):
             exact[title].append(index)
             alike[plain(title)].append(index)
-        return [
+        found = [
             _only(exact.get(name) or alike[plain(name)], name, header, column)
             for name, column in zip(names, columns, strict=True)
         ]
+        options.titles[:] = [
+            name if at is None else header[at] for name, at in zip(names, found, strict=True)
+        ]
+        return found
     if options.columns:
         raise UsageError("it has no header, so --columns cannot choose among its columns.")
     kept = list(range(width))

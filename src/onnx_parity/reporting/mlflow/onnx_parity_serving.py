@@ -24,7 +24,9 @@ class Exported:
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> Any:
         """MLflow has put the columns in the signature's order."""
-        feeds = {}
+        width, feeds = sum(map(len, self._positions.values())), {}
+        if rows.shape[1] != width:
+            raise ValueError(f"The model takes {width} columns, and the rows have {rows.shape[1]}.")
         for value in self._session.get_inputs():
             part = rows.iloc[:, self._positions[value.name]].astype(object)
             if value.type == "tensor(string)":
@@ -34,7 +36,9 @@ class Exported:
             else:
                 array = part.where(part.notna(), np.nan).to_numpy().astype(_TYPES[value.type])
             feeds[value.name] = array.reshape(len(rows), *value.shape[1:])
-        name = (params or {}).get("output") or self._session.get_outputs()[0].name
+        names = [value.name for value in self._session.get_outputs()]
+        if (name := (params or {}).get("output", names[0])) not in names:
+            raise ValueError(f"There is no output {name!r}. Choose one of {names}.")
         [found] = self._session.run([name], feeds)
         return found[:, 0] if getattr(found, "shape", ())[1:] == (1,) else found
 

@@ -15,7 +15,7 @@ from onnx_parity.core.releases import installed
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.storage.bundle import Bundle, unpack
 from onnx_parity.core.tracking import connect_or_explain
-from onnx_parity.inputs.registered import SOURCE_TAG, Version
+from onnx_parity.inputs.registered import OUTSIDE, SOURCE_TAG, Version
 from onnx_parity.reporting.mlflow import onnx_parity_serving as serving
 from onnx_parity.reporting.mlflow.models import WITHOUT_RUN_METRICS, model_name
 from onnx_parity.reporting.mlflow.registry import tags_for
@@ -31,7 +31,7 @@ def register(name: str, packed: bytes, report: Report, source: str | None) -> st
     import mlflow
 
     run_id = report.mlflow["run_id"]
-    tags = tags_for(report, report.checks, run_id) | ({SOURCE_TAG: source} if source else {})
+    tags = tags_for(report, report.checks, run_id) | {SOURCE_TAG: source or OUTSIDE}
     try:
         mlflow.set_experiment(experiment_id=report.mlflow["experiment_id"])
         logged = mlflow.models.Model.log(

@@ -62,6 +62,11 @@ def _simple(imputer: Any, x: Frame) -> Answers:
     kept = np.flatnonzero(imputer.keep_empty_features | (fills == fills))
     if (dtype := getattr(imputer, "_fill_dtype", fills.dtype)).kind != "O":
         fills = np.nan_to_num(fills).astype(dtype)
+    if x.has_text and isinstance(imputer.missing_values, float):
+        x.conversion.warnings.add(
+            "The imputer fills only NaN, and takes None and the empty string for text of their "
+            "own. The file has one missing text, so it cannot tell the three apart."
+        )
     for run in _runs(x):
         # A fill of the other kind was never used in training, and is as unknown as a gap.
         gap = "" if run.dtype == TEXT else np.nan
