@@ -41,19 +41,26 @@ def write_forest(rows: int, depth: int | None) -> None:
     np.save("rows.npy", table(rows, 1)[0])
 
 
-def compare() -> None:
+def write_pairs(count: int) -> None:
     features, target = table(50, 0)
-    for number in range(_PAIRS):
+    for number in range(count):
         network = MLPRegressor(hidden_layer_sizes=16, max_iter=1, random_state=number).fit(
             features, target
         )
         for side in "ab":
             Path(side).mkdir(exist_ok=True)
             onnx.save(export(network, features, "net", {}), f"{side}/{number}.onnx")
+
+
+def pair() -> None:
+    write_pairs(1)
     bare = [sys.executable, "-c", "import onnx, onnxruntime"]
-    ours, theirs = in_turns([[PRODUCT, "compare", "a/0.onnx", "b/0.onnx"], bare], 9)
+    ours, theirs = in_turns([[PRODUCT, "compare", "a/0.onnx", "b/0.onnx"], bare], 21)
     show("compare, one pair", ours / theirs, "<= 1.6", f"{ours:.2f} s against {theirs:.2f} s")
 
+
+def folders() -> None:
+    write_pairs(_PAIRS)
     [ours] = in_turns([[PRODUCT, "compare", "a", "b"]], 3)
     # One call a pair, as on one file and two runners: the least that Polygraphy needs.
     polygraphy = [Path(sys.executable).with_name("polygraphy"), "run", "--onnxrt", "--onnxrt"]
@@ -91,5 +98,5 @@ def coverage() -> None:
 
 if __name__ == "__main__":
     with scratch():
-        for name in sys.argv[1:] or ("compare", "check", "coverage"):
-            {"compare": compare, "check": check, "coverage": coverage}[name]()
+        for name in sys.argv[1:] or ("pair", "folders", "check", "coverage"):
+            {"pair": pair, "folders": folders, "check": check, "coverage": coverage}[name]()

@@ -67,7 +67,7 @@ def main() -> None:
     assert compared == int(Path("compared.txt").read_text()), "the two did other work"
     size = f"{len(report.cases):,} cases, {len(report.checks):,} checks, {compared:,} compared"
     times = f"{ours.seconds:.0f} s against {bare.seconds:.0f} s"
-    show("nightly", ours.seconds / bare.seconds, "<= 0.8", times, size, f"{ours.megabytes:.0f} MB")
+    show("nightly", ours.seconds / bare.seconds, "<= 0.7", times, size, f"{ours.megabytes:.0f} MB")
     # Every core for the whole time, busy or not, is charged to the checks that compared values.
     cores = len(os.sched_getaffinity(0))
     added, naive = (ours.seconds * cores - bare.seconds) / compared, naive_seconds()

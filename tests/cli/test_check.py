@@ -124,6 +124,7 @@ def test_models_in_a_suite(s3):
 
 
 @pytest.mark.e2e
+@pytest.mark.slow
 def test_the_example_guards_a_registered_model(servers):
     shutil.copytree(ROOT / "examples/registered-model", ".", dirs_exist_ok=True)
     subprocess.run([sys.executable, "register.py"], check=True, capture_output=True)

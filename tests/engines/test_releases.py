@@ -48,6 +48,7 @@ def test_a_bad_release_fails_the_forest_and_is_blamed(index, environments):
     }
 
 
+@pytest.mark.slow
 def test_bisect_names_the_first_bad_release_of_a_file(index):
     rows = np.random.default_rng(0).normal(size=(200, 4)).astype("f")
     forest = RandomForestClassifier(15, max_depth=5, random_state=0).fit(rows, rows.sum(axis=1) > 0)
@@ -59,6 +60,7 @@ def test_bisect_names_the_first_bad_release_of_a_file(index):
     assert "Pin onnxruntime<=1.25.1" in outcome.out
 
 
+@pytest.mark.slow
 def test_bisect_takes_a_case_or_a_bundle(index, home):
     [case] = run_steps(suite_file(KEYS)).cases
     for subject in (FOREST, case.bundle):

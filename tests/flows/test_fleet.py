@@ -308,6 +308,7 @@ def test_killed_workers_and_parents_and_a_night_that_does_not_run(whole_fleet, w
     assert wait_for(lambda: webhook)[0].startswith("onnx-parity silent: did not run.")
 
 
+@pytest.mark.slow
 def test_cancelling_the_parent_stops_its_children(fleet):
     [(command, parent, shard)] = fleet.held_mid_shard("cpu")
     natives = shard.children()

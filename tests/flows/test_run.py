@@ -98,6 +98,7 @@ def test_smoke_passes_and_is_in_mlflow(home):
     assert processes_of(home) == []
 
 
+@pytest.mark.slow
 def test_two_first_runs_at_once_both_succeed(home):
     outcomes = [finish(process) for process in [start("run", *ONE_CASE) for _ in range(2)]]
     assert [(outcome.code, outcome.err) for outcome in outcomes] == [(0, "")] * 2

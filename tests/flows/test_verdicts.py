@@ -63,6 +63,7 @@ def test_strict_makes_warnings_fail():
     ]
 
 
+@pytest.mark.slow
 def test_mlflow_down_is_incomplete_and_can_be_published_later(monkeypatch, home):
     with monkeypatch.context() as down:
         down.setenv("MLFLOW_TRACKING_URI", "http://me:hunter2@127.0.0.1:9")

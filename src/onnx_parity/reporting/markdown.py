@@ -37,9 +37,9 @@ def counted(report: Report) -> str:
 
 
 def summary(report: Report, longest: int = _LONGEST, opening: Sequence[str] = ()) -> str:
-    """`opening` are paragraphs of Markdown that follow the counts."""
-    lines = [f"### Verdict: {report.verdict}", "", counted(report) or "No checks.", ""]
-    lines += [line for paragraph in opening for line in (paragraph, "")]
+    """`opening` are paragraphs of Markdown that come first, since MLflow folds the rest away."""
+    paragraphs = [f"### Verdict: {report.verdict}", *opening, counted(report) or "No checks."]
+    lines = [line for paragraph in paragraphs for line in (paragraph, "")]
     for key, text in (("report_url", "Open the report"), ("url", "Open the run in MLflow")):
         if url := (report.mlflow or {}).get(key):
             lines += [f"[{text}](<{url}>)", ""]

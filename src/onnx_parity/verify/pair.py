@@ -23,7 +23,6 @@ from onnx_parity.inputs.graph_structure import FeedTable, has_structure
 from onnx_parity.inputs.readers.onnx_files import open_onnx
 from onnx_parity.inputs.typical import with_typical_values
 from onnx_parity.verify.comparison import Comparison, check_file
-from onnx_parity.verify.file_probes import probe_names, probing_of
 from onnx_parity.verify.matching import match
 from onnx_parity.verify.merging import merged
 from onnx_parity.verify.messages import Pair
@@ -172,6 +171,9 @@ class _TwoFiles:
             if FeedTable.fits(real.feeds) and (
                 has_rows or all(len(v) == 1 for v in real.feeds.values())
             ):
+                # A pair of neural networks does not pay for this import.
+                from onnx_parity.verify.file_probes import probe_names, probing_of
+
                 probing = probing_of(comparison, a, real)
                 found += probing.checks(probe_names(comparison, a))
                 coverage = probing.coverage()
