@@ -50,8 +50,9 @@ def models() -> Iterator[tuple[str, Any]]:
         yield name, estimator.fit(ROWS[:count], target[:count])
 
 
-def by_hummingbird(python: str, estimator: Any) -> onnx.ModelProto | None:
-    joblib.dump((estimator, ROWS[:2]), "model.joblib")
+def by_hummingbird(python: str, estimator: Any, count: int) -> onnx.ModelProto | None:
+    """Its files of trees take only the number of rows that they were made with."""
+    joblib.dump((estimator, ROWS[:count]), "model.joblib")
     done = subprocess.run([python, "-c", _HUMMINGBIRD], capture_output=True, text=True, check=False)
     if done.returncode:
         print(f"  Hummingbird: {done.stderr.strip().splitlines()[-1][:120]}")
@@ -63,10 +64,14 @@ def main(python: str | None) -> None:
         stock = source_of(estimator).convert(ROWS[:100], "stock")[0]
         files = {"stock": stock, "lowered": lowered(stock)}
         print(f"{name}: {stock.ByteSize():,} bytes")
-        if python and (theirs := by_hummingbird(python, estimator)):
+        if python and (theirs := by_hummingbird(python, estimator, 1)):
             files["Hummingbird"] = theirs
         ratios = {key: [file.ByteSize() / stock.ByteSize()] for key, file in files.items()}
         for count in (1, 1000):
+            if python and count > 1 and "Hummingbird" in files:
+                theirs = by_hummingbird(python, estimator, count)
+                assert theirs is not None
+                files["Hummingbird"] = theirs
             timers = [timer(file, ROWS[:count]) for file in files.values()]
             rounds = [[run() for run in timers] for _ in range(_ROUNDS)]
             seconds = [statistics.median(own) for own in zip(*rounds, strict=True)]
