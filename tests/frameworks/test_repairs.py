@@ -102,7 +102,7 @@ def answers(estimator, rows):
 
 def test_every_repair_has_a_test_and_is_described():
     assert repair_names() == {*FAULTS, *OTHERS}
-    page = (ROOT / "docs" / "exporting.md").read_text()
+    page = (ROOT / "docs" / "exported-files.md").read_text()
     assert [name for name in OTHERS if f"`{name}`" not in page] == []
     wrong = read_toml(CONFIGS / "expectations" / "wrong-answers.toml", ExpectationFile).expectation
     assert len({entry.name for entry in wrong} & repair_names()) >= 26
