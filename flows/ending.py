@@ -15,13 +15,24 @@ from onnx_parity.core.results.report import EXIT_CODES
 from onnx_parity.reporting import markdown
 from onnx_parity.reporting.terminal import printable
 from onnx_parity.runs.store import Store
+from onnx_parity.tasks import steps
 from onnx_parity.tasks.logs import log_failures
 
 _VERDICT = re.compile(r"Run (\S+): (pass|fail|incomplete)\b")
 _BAD_USAGE = "Bad usage: "
 
 
-def verdict_as_state(run_id: str) -> State[Any]:
+def conclude(run_id: str, unfinished: dict[str, str]) -> State[Any]:
+    """Judge, publish and alert. `unfinished` says, for the shards that did not finish, why."""
+    steps.judge(run_id, unfinished)
+    published = steps.publish(run_id, return_state=True)  # a failure here is in the verdict
+    steps.alert(run_id, return_state=True)
+    if published.is_completed():
+        steps.catch_up(return_state=True)
+    return _verdict_as_state(run_id)
+
+
+def _verdict_as_state(run_id: str) -> State[Any]:
     """Log the summary and the links, and return the run's final state."""
     report, log = Store().get_outcome(run_id, as_summary=True), get_run_logger()
     log_failures(report, with_the_rest=True)

@@ -10,7 +10,7 @@ from prefect.states import Cancelled
 
 from onnx_parity.core.errors import ParityError, describe
 from onnx_parity.core.suites.tools import CPU_POOL
-from onnx_parity.flows.ending import stopped_by, verdict_as_state
+from onnx_parity.flows.ending import conclude, stopped_by
 from onnx_parity.runs.alerting import alert_stop
 from onnx_parity.runs.plan import new_run_id, run_title
 from onnx_parity.runs.sharding import ShardPolicy
@@ -40,14 +40,7 @@ def fleet(
         steps.plan(run_id, address, cases or [], _policy(), flow_run.id, flow_run.ui_url)
 
         # Shards on the CPU pool train and convert. Then each pool checks the files on its targets.
-        unfinished = fan_out(run_id, flow_run.id)
-
-        steps.judge(run_id, unfinished)
-        published = steps.publish(run_id, return_state=True)  # a failure here is in the verdict
-        steps.alert(run_id, return_state=True)
-        if published.is_completed():
-            steps.catch_up(return_state=True)
-        return verdict_as_state(run_id)
+        return conclude(run_id, fan_out(run_id, flow_run.id))
     except ParityError as error:
         if not (cases or targets):
             alert_stop(suite, describe(error))

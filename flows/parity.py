@@ -12,7 +12,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from onnx_parity.core.errors import describe
 from onnx_parity.core.settings import usable_cores
 from onnx_parity.engines.processes.pool import POOL
-from onnx_parity.flows.ending import verdict_as_state
+from onnx_parity.flows.ending import conclude
 from onnx_parity.runs.plan import run_title
 from onnx_parity.runs.sharding import ShardPolicy
 from onnx_parity.runs.store import Store
@@ -41,12 +41,7 @@ def parity(run_id: str, suite: str, patterns: list[str]) -> State[Any]:
         wait(list(futures.values()))
     failed = {name: future for name, future in futures.items() if not future.state.is_completed()}
 
-    steps.judge(run_id, {name: _why(future) for name, future in failed.items()})
-    published = steps.publish(run_id, return_state=True)  # a failure here is in the verdict
-    steps.alert(run_id, return_state=True)
-    if published.is_completed():
-        steps.catch_up(return_state=True)
-    return verdict_as_state(run_id)
+    return conclude(run_id, {name: _why(future) for name, future in failed.items()})
 
 
 def _why(future: PrefectFuture[str]) -> str:

@@ -344,8 +344,7 @@ def test_an_mlflow_model(flavor, servers):
     ]()
     pd.DataFrame(rows).to_csv("rows.csv", index=False, header=isinstance(rows, pd.DataFrame))
     mlflow.set_tracking_uri(os.environ["MLFLOW_TRACKING_URI"])
-    mlflow.set_experiment(flavor)
-    with mlflow.start_run():
+    with mlflow.start_run(experiment_id=mlflow.create_experiment(flavor)):
         logged = getattr(mlflow, flavor).log_model(
             model, name="m", pip_requirements=[f"{flavor}==0.9"]
         )

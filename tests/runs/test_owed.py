@@ -1,11 +1,13 @@
 """Runs that MLflow missed are published by a later one."""
 
+import time
 from dataclasses import replace
 
 import pytest
 from support import cli, mlflow_runs, parents, plan, run_steps, suite_file
 
 from onnx_parity.runs import owed
+from onnx_parity.runs.plan import run_id_at
 from onnx_parity.runs.publishing import PublishError, publish_run
 from onnx_parity.runs.store import Store
 
@@ -14,6 +16,10 @@ SUITE = "cases = ['sklearn/Ridge/f32']\ntargets = []\nreserializers = []\nprobes
 
 @pytest.mark.e2e
 def test_the_oldest_are_published_first_and_only_a_few_at_once(workers, servers, monkeypatch):
+    import mlflow
+
+    # A program that publishes may have an experiment of its own open.
+    monkeypatch.setattr(mlflow.tracking.fluent, "_active_experiment_id", "other")
     missed = [run_steps(suite_file(SUITE)).run.id for _ in range(2)]
     with monkeypatch.context() as down:
         down.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:9")
@@ -28,7 +34,9 @@ def test_the_oldest_are_published_first_and_only_a_few_at_once(workers, servers,
     assert cli("doctor").out.count("It is not in MLflow") == 2
 
     monkeypatch.setattr(owed, "MOST_AT_ONCE", 2)
-    assert [line.split()[4].rstrip(",") for line in owed.publish_owed(lambda _: True)] == missed
+    assert list(owed.publish_owed(lambda _: True)) == [
+        f"Published the earlier run {run}, which MLflow had missed." for run in missed
+    ]
     assert len(list(owed.publish_owed(lambda _: True))) == 1
     verdicts = {
         run.data.tags["parity.run"]: run.data.tags["verdict"] for run in parents(mlflow_runs())
@@ -39,3 +47,13 @@ def test_the_oldest_are_published_first_and_only_a_few_at_once(workers, servers,
     long_ago = replace(publishing.run, started=publishing.run.started - 3600)
     Store().put_report(long_ago.id, replace(publishing, run=long_ago))
     assert owed.owed_runs(Store()) == [long_ago.id]
+
+
+def test_an_unreadable_run_is_given_up_after_a_week_and_looking_writes_nothing():
+    store = Store()
+    old, recent = (run_id_at(time.time() - days * 86400) for days in (8, 1))
+    for run in (old, recent):
+        store.put_page(run, b"")
+    assert (owed.owed_runs(store), store.note_names("publishing")) == ([], [])
+    assert list(owed.publish_owed()) == []
+    assert store.get_note("publishing", "settled") == old

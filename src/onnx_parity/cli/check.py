@@ -21,6 +21,7 @@ from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.inputs.locations import is_mlflow_uri
 from onnx_parity.runs import jobs
 from onnx_parity.runs.adhoc import as_report, complete
+from onnx_parity.runs.exporting import with_file_written
 from onnx_parity.runs.plan import new_run_id, run_info
 from onnx_parity.runs.publishing import publish_run
 from onnx_parity.runs.registered import pinned
@@ -30,12 +31,11 @@ from onnx_parity.verify.messages import Form
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    report, _ = replaces_old_reports(checked)(arguments)
-    return finish(report, arguments)
+    return finish(replaces_old_reports(checked)(arguments), arguments)
 
 
-def checked(arguments: argparse.Namespace) -> tuple[Report, bytes | None]:
-    """Return the report and, for `export`, the file that it is about."""
+def checked(arguments: argparse.Namespace) -> Report:
+    """Check the model. For `export`, then write the file, and only after that register it."""
     is_export = arguments.command == "export"
     form: Form = "stock" if not is_export else "portable" if arguments.portable else "repaired"
     suite, started, run_id = suite_of(arguments), time.time(), new_run_id()
@@ -63,7 +63,7 @@ def checked(arguments: argparse.Namespace) -> tuple[Report, bytes | None]:
     entry, versions = pinned(entry)
     with started_for(entry, suite) as worker:
         examined = worker.call(
-            jobs.own_model.examine_entry,
+            jobs.model_entries.examine_entry,
             suite,
             entry,
             str(Path.cwd()),
@@ -81,9 +81,11 @@ def checked(arguments: argparse.Namespace) -> tuple[Report, bytes | None]:
         if is_logged:
             run = run_info(run_id, suite, [], started)
             report = _logged(worker, run, report, examined.bundle, versions)
+        if is_export:
+            report = with_file_written(report, examined.file, Path(arguments.output))
         if register_as is not None:
             report = _registered(worker, register_as, report, examined.bundle, entry.estimator)
-    return report, examined.file
+    return report
 
 
 def _name(model: str) -> str:

@@ -48,7 +48,7 @@ def _report(arguments: argparse.Namespace) -> Report:
         r"[^/:@*]*\w[^/:@*]*", arguments.register
     ):
         raise UsageError("--register takes a model's name, without /, :, @ or *.")
-    return with_file_written(*checked(arguments), Path(arguments.output))
+    return checked(arguments)
 
 
 def _lowered(arguments: argparse.Namespace) -> tuple[Report, bytes]:

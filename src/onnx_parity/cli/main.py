@@ -13,8 +13,8 @@ from onnx_parity.runs import jobs
 
 _INTERRUPTED = 130
 _JOBS: dict[str, Callable[..., object]] = {
-    "check": jobs.own_model.examine_entry,
-    "export": jobs.own_model.examine_entry,
+    "check": jobs.model_entries.examine_entry,
+    "export": jobs.model_entries.examine_entry,
     "compare": jobs.pair.compare_pair,
 }
 

@@ -24,7 +24,7 @@ Rewritten = Mapping[str, Any]  # by reserializer
 def build(worker: Worker, suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
     job: Callable[[Suite, str], tuple[bytes | None, list[Check]]] = jobs.catalogue.build_case
     if entry := next((entry for entry in suite.models if entry.case == case), None):
-        job = jobs.own_model.build_model
+        job = jobs.model_entries.build_model
         if entry.requirements:
             try:
                 with started_for(entry, suite) as own:

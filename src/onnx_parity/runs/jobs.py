@@ -11,8 +11,8 @@ __all__ = [
     "catalogue",
     "dump",
     "inspection",
+    "model_entries",
     "operators",
-    "own_model",
     "pair",
     "portable",
     "registering",
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from onnx_parity.engines import trial
     from onnx_parity.reporting.mlflow import registering
     from onnx_parity.transforms import transform as transforms
-    from onnx_parity.verify import dump, inspection, own_model, pair, portable, stages
+    from onnx_parity.verify import dump, inspection, model_entries, pair, portable, stages
 else:
     catalogue = _NotImported("catalogue.build")
     operators = _NotImported("catalogue.operators.build")
@@ -45,7 +45,7 @@ else:
     transforms = _NotImported("transforms.transform")
     dump = _NotImported("verify.dump")
     inspection = _NotImported("verify.inspection")
-    own_model = _NotImported("verify.own_model")
+    model_entries = _NotImported("verify.model_entries")
     pair = _NotImported("verify.pair")
     portable = _NotImported("verify.portable")
     stages = _NotImported("verify.stages")

@@ -1,12 +1,14 @@
 """Finds the runs that MLflow has missed, and publishes them."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Callable, Iterator
 
 from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError, ParityError, describe
 from onnx_parity.core.results.report import RunInfo
 from onnx_parity.runs.judge import judge_run
+from onnx_parity.runs.plan import run_id_at
 from onnx_parity.runs.publishing import publish_run
 from onnx_parity.runs.store import Store
 
@@ -20,43 +22,43 @@ HasCrashed = Callable[[str], bool]  # of a Prefect flow run's id
 
 def owed_runs(store: Store, has_crashed: HasCrashed = lambda _: False) -> list[str]:
     """Return them, the oldest first. A run whose flow crashed is owed too, and has no report."""
-    settled = before = ""
+    return [run for run, is_owed in _unsettled(store, has_crashed).items() if is_owed]
+
+
+def _unsettled(store: Store, has_crashed: HasCrashed) -> dict[str, bool | None]:
+    """Say of each run after the settled ones whether it is owed. None means too early to say."""
+    settled = ""
     with contextlib.suppress(AbsentObjectError, CorruptObjectError):
-        settled = before = store.get_note(*_SETTLED)
-    owed, is_open = [], False
-    for run in (run for run in store.runs() if run > before):
-        state = None
-        with contextlib.suppress(AbsentObjectError, CorruptObjectError):
-            state = _is_owed(store, run, has_crashed)
-        owed += [run] if state else []
-        is_open |= state is not False
-        settled = settled if is_open else run
-    if settled != before:
-        store.put_note(*_SETTLED, settled)
-    return owed
+        settled = store.get_note(*_SETTLED)
+    return {run: _is_owed(store, run, has_crashed) for run in store.runs() if run > settled}
 
 
 def _is_owed(store: Store, run: str, has_crashed: HasCrashed) -> bool | None:
-    """None means that it is too early to say."""
-    if store.has_record(run, "publication"):
-        return not store.is_published(run)
-    is_judged = store.has_record(run, "report")
-    facts = (
-        store.get_summary(run).run if is_judged else RunInfo(**store.get_record(run, "plan")["run"])
-    )
-    assert facts is not None
-    if facts.prefect_run_id and has_crashed(facts.prefect_run_id):
-        return True
-    age = time.time() - facts.started - facts.seconds
-    if is_judged:
-        return age > _PUBLISHING_SECONDS or None
-    return False if age > _ABANDONED_SECONDS else None
+    with contextlib.suppress(AbsentObjectError, CorruptObjectError):
+        if store.has_record(run, "publication"):
+            return not store.is_published(run)
+        is_judged = store.has_record(run, "report")
+        facts = (
+            RunInfo(**store.get_record(run, "plan")["run"])
+            if not is_judged
+            else store.get_summary(run).run
+        )
+        assert facts is not None
+        if facts.prefect_run_id and has_crashed(facts.prefect_run_id):
+            return True
+        if is_judged:
+            return time.time() - facts.started - facts.seconds > _PUBLISHING_SECONDS or None
+    # It is still going, or nothing of it can be read.
+    return False if run < run_id_at(time.time() - _ABANDONED_SECONDS) else None
 
 
 def publish_owed(has_crashed: HasCrashed = lambda _: False) -> Iterator[str]:
     """Publish the oldest owed runs, and yield what became of each."""
     store, done = Store(), 0
-    for number, run in enumerate(owed_runs(store, has_crashed)):
+    states = _unsettled(store, has_crashed)
+    if settled := list(itertools.takewhile(lambda run: states[run] is False, states)):
+        store.put_note(*_SETTLED, settled[-1])
+    for number, run in enumerate(filter(states.get, states)):
         if done == MOST_AT_ONCE or number == 2 * MOST_AT_ONCE:  # a few broken ones stop no other
             return
         with _claimed(store, run) as is_ours:

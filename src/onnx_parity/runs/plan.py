@@ -76,10 +76,13 @@ def run_title(suite: str, started: float) -> str:
 
 
 def new_run_id() -> str:
+    return run_id_at(time.time())
+
+
+def run_id_at(started: float) -> str:
     """Return a new run id. Ids sort by start time, in UTC."""
-    now = time.time()
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
-    return f"{stamp}-{int(now % 1 * 256):02x}{secrets.token_hex(2)}"
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(started))
+    return f"{stamp}-{int(started % 1 * 256):02x}{secrets.token_hex(2)}"
 
 
 def run_info(run_id: str, suite: Suite, patterns: Sequence[str], started: float) -> RunInfo:

@@ -85,6 +85,7 @@ class Store:
     def put_checks(self, run: str, summary: Report, checks: CheckFile) -> None:
         """Store a report without holding it. It is ordinary JSON, with a line for each case."""
         values = summary.to_dict(brief=True)
+        # The summary goes first, since a run counts as judged once it has a report.
         self.put_record(run, "summary", values | {"totals": vars(summary.totals)})
         head = json.dumps(values | {"checks": []}, allow_nan=False, separators=(",", ":"))
 

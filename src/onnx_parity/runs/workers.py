@@ -19,7 +19,7 @@ from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.runs import jobs
 
 _STACK_MODULES = ("onnx", "onnxruntime", jobs.catalogue.build_case.__module__)
-_OWN_MODULES = ("onnx", "onnxruntime", "skl2onnx", jobs.own_model.examine_entry.__module__)
+_OWN_MODULES = ("onnx", "onnxruntime", "skl2onnx", jobs.model_entries.examine_entry.__module__)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Resolves a suite's name or file, plus command-line options, into a `Suite`."""
 
+import functools
 import re
 import shlex
 import shutil
@@ -43,9 +44,10 @@ def builtin_targets() -> dict[str, TargetSpec]:
     return read_toml(CONFIGS / "targets.toml", SuiteFile).target
 
 
-def builtin_expectations() -> list[Expectation]:
+@functools.cache
+def builtin_expectations() -> tuple[Expectation, ...]:
     paths = sorted((CONFIGS / "expectations").glob("*.toml"))
-    return [entry for path in paths for entry in read_toml(path, ExpectationFile).expectation]
+    return tuple(entry for path in paths for entry in read_toml(path, ExpectationFile).expectation)
 
 
 def load_suite(

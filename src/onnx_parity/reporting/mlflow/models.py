@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from onnx_parity.core.errors import CorruptObjectError
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import onnx
 
 MOST_FAILING = 10  # failing models to log; the rest are still in their bundles
-WITHOUT_RUN_METRICS = 1  # MLflow gives a model the run's metrics of its step, and ours are at 0
+_WITHOUT_RUN_METRICS = 1  # MLflow gives a model the run's metrics of its step; ours are at 0
 
 
 class Bundles(Protocol):
@@ -24,20 +24,16 @@ class Bundles(Protocol):
     def bundle_url(self, bundle: str) -> str: ...
 
 
-@contextlib.contextmanager
-def _resumed(connection: Connection, run_id: str) -> Iterator[None]:
-    """Reopen the run for `log_model`. Leave it KILLED: only the verdict may mark it finished."""
-    import mlflow
+def log_model(
+    connection: Connection, run_id: str, name: str, flavor: Any, tags: dict[str, str], **saving: Any
+) -> str:
+    """Return the model's URI. This ignores MLflow's active run and experiment, and sets neither."""
+    from mlflow.models import Model
 
-    mlflow.start_run(run_id=run_id, experiment_id=connection.experiment_id)
-    try:
-        yield
-    finally:
-        mlflow.end_run("KILLED")
-
-
-def model_name(case: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "-", case)[:200]
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:200]
+    made = connection.client.create_logged_model(connection.experiment_id, name, run_id, tags)
+    place: dict[str, Any] = {"run_id": run_id, "model_id": made.model_id, "name": name}
+    return str(Model.log(None, flavor, step=_WITHOUT_RUN_METRICS, **place, **saving).model_uri)
 
 
 def _signature(model: "onnx.ModelProto") -> Any:
@@ -93,24 +89,25 @@ def log_models(
             connection.client.delete_logged_model(model.model_id)
 
     requirements = [f"{name}=={report.run.versions[name]}" for name in ("onnx", "onnxruntime")]
-    with _resumed(connection, run_id):
-        for case in chosen:
-            stop_if_asked()
-            with contextlib.suppress(CorruptObjectError):  # the run has already reported it
-                if case.id in uris or case.bundle is None:
-                    continue
-                file = onnx.load_from_string(unpack(store.get_bundle(case.bundle)).model)
-                own = [check for check in report.checks if check.case == case.id]
-                counts = {f"checks.{status}": n for status, n in counts_of(own).items()}
-                uris[case.id] = mlflow.onnx.log_model(
-                    file,
-                    name=model_name(case.id),
-                    signature=_signature(file),
-                    step=WITHOUT_RUN_METRICS,
-                    tags={"case": case.id, "bundle": case.bundle, "verdict": verdict_of(own)}
-                    | counts,
-                    pip_requirements=requirements,  # inferring them takes seconds
-                    onnx_execution_providers=["CPUExecutionProvider"],
-                    save_as_external_data=False,
-                ).model_uri
+    for case in chosen:
+        stop_if_asked()
+        with contextlib.suppress(CorruptObjectError):  # the run has already reported it
+            if case.id in uris or case.bundle is None:
+                continue
+            file = onnx.load_from_string(unpack(store.get_bundle(case.bundle)).model)
+            own = [check for check in report.checks if check.case == case.id]
+            tags = {"case": case.id, "bundle": case.bundle, "verdict": verdict_of(own)}
+            tags |= {f"checks.{status}": str(n) for status, n in counts_of(own).items()}
+            uris[case.id] = log_model(
+                connection,
+                run_id,
+                case.id,
+                mlflow.onnx,
+                tags,
+                onnx_model=file,
+                signature=_signature(file),
+                pip_requirements=requirements,  # inferring them takes seconds
+                onnx_execution_providers=["CPUExecutionProvider"],
+                save_as_external_data=False,
+            )
     return uris

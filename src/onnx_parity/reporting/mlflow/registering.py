@@ -17,7 +17,7 @@ from onnx_parity.core.storage.bundle import Bundle, unpack
 from onnx_parity.core.tracking import connect_or_explain
 from onnx_parity.inputs.registered import OUTSIDE, SOURCE_TAG, Version
 from onnx_parity.reporting.mlflow import onnx_parity_serving as serving
-from onnx_parity.reporting.mlflow.models import WITHOUT_RUN_METRICS, model_name
+from onnx_parity.reporting.mlflow.models import log_model
 from onnx_parity.reporting.mlflow.registry import tags_for
 
 _EXAMPLE_ROWS = 5
@@ -27,23 +27,15 @@ def register(name: str, packed: bytes, report: Report, source: str | None) -> st
     """Return the new version's URI. `source` is the MLflow URI that the model came from."""
     assert report.mlflow is not None
     assert report.verdict == "pass"
-    connect_or_explain()
+    connection = connect_or_explain()
     import mlflow
 
     run_id = report.mlflow["run_id"]
     tags = tags_for(report, report.checks, run_id) | {SOURCE_TAG: source or OUTSIDE}
     try:
-        mlflow.set_experiment(experiment_id=report.mlflow["experiment_id"])
-        logged = mlflow.models.Model.log(
-            None,
-            SimpleNamespace(__name__="onnx", save_model=_save),
-            run_id=run_id,
-            name=model_name(name),
-            tags=tags,
-            step=WITHOUT_RUN_METRICS,
-            bundle=unpack(packed),
-        )
-        version = mlflow.register_model(logged.model_uri, name, tags=tags)
+        flavor = SimpleNamespace(__name__="onnx", save_model=_save)
+        logged = log_model(connection, run_id, name, flavor, tags, bundle=unpack(packed))
+        version = mlflow.register_model(logged, name, tags=tags)
     except Exception as error:
         raise ParityError(
             f"The file passes, but MLflow did not register it as {name}: {describe(error, 300)}."

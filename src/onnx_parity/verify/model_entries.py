@@ -1,0 +1,193 @@
+"""Loads a user's model and rows from files or MLflow, in a worker, and has them checked."""
+
+import hashlib
+import importlib
+import itertools
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+import pandas as pd
+
+from onnx_parity.core.errors import ParityError, StoreError, UsageError, describe, redact
+from onnx_parity.core.plugins import is_reference, resolve
+from onnx_parity.core.releases import installed
+from onnx_parity.core.results import globs
+from onnx_parity.core.results.check import Check, Link
+from onnx_parity.core.suites.schema import OwnModel, Suite
+from onnx_parity.engines.processes.child import guarded
+from onnx_parity.frameworks.base import Framework
+from onnx_parity.frameworks.boosting.libraries import MODULES
+from onnx_parity.frameworks.registry import load_model, source_of
+from onnx_parity.inputs.locations import fetch, input_example, is_mlflow_uri
+from onnx_parity.inputs.readers.layout import ReadOptions
+from onnx_parity.inputs.readers.onnx_files import open_onnx
+from onnx_parity.inputs.readers.tables import read_table
+from onnx_parity.inputs.registered import matching
+from onnx_parity.verify.converting import Converted
+from onnx_parity.verify.messages import Form, Outcome
+from onnx_parity.verify.own_model import about_sparse, examine
+
+_NO_SOURCE = (
+    "This file was exported from a model outside MLflow, so there is nothing to compare it with. "
+    "Add a [[model]] with its name, its `estimator`, and its URI as `onnx`."
+)
+
+
+def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock") -> Outcome:
+    """`base` is the folder of the entry's paths and modules."""
+    notes: list[str] = []
+    reading = ReadOptions(entry.columns, entry.decimal, entry.encoding)
+    _import_plugins(entry.plugins, base)
+    with tempfile.TemporaryDirectory(prefix="onnx-parity-") as name:
+        scratch, rows = Path(name), None
+        folder = "" if Path(base) == Path.cwd() else base
+        with guarded("load"):
+            if is_reference(entry.estimator) and not Path(folder, entry.estimator).exists():
+                made = resolve(entry.estimator, base)()
+                estimator, rows = made if isinstance(made, tuple) else (made, None)
+            else:
+                estimator = load_model(
+                    entry.estimator, folder, scratch / "model", entry.trust, notes
+                )
+        source = source_of(estimator)
+        notes += [_versions()] if entry.requirements else []
+        notes += about_sparse(source, rows)
+        model = converted = None
+        if entry.onnx is not None:
+            file = fetch(entry.onnx, folder, scratch / "onnx", ["onnx"])
+            model = open_onnx(file).whole()
+            converted = Converted(model, sha256=hashlib.sha256(file.read_bytes()).hexdigest())
+        data = None if entry.data is None else fetch(entry.data, folder, scratch / "data")
+        if data is None and rows is None:
+            rows = _example(entry, scratch / "model", notes)
+            if isinstance(rows, pd.DataFrame):  # the reader restores the types that JSON lost
+                rows.rename(columns=str).to_parquet(data := scratch / "example.parquet")
+
+        def read() -> Iterable[Any]:
+            return [rows] if data is None else _read(data, source, model, reading, notes)
+
+        probes = [
+            p for p in suite.probes if not any(globs.matches(g, p) for g in entry.skip_probes)
+        ]
+        suite = suite.model_copy(update={"probes": probes})
+        command = _export_command(entry, folder)
+        examined = examine(
+            suite, entry.case, source, read, converted, form, command, reading.titles
+        )
+    return replace(examined, notes=[*dict.fromkeys(notes), *examined.notes])
+
+
+def _example(entry: OwnModel, fetched: Path, notes: list[str]) -> Any:
+    rows = input_example(fetched) if is_mlflow_uri(entry.estimator) else None
+    if rows is None:
+        raise UsageError(
+            f"The model {entry.name} has no rows. Set its `data`, pass --data, "
+            "or log it to MLflow with an input example."
+        )
+    count = rows.shape[0] if hasattr(rows, "shape") else len(rows)
+    notes.append(
+        f"Warning: its real rows are only the {count} of its input example, from which the probes "
+        "are made too. Give `data` to check more."
+    )
+    return rows
+
+
+def _versions() -> str:
+    def listed(*packages: str) -> str:
+        return ", ".join(f"{name} {release}" for name, release in installed(packages).items())
+
+    libraries = [name for name in MODULES if name in sys.modules]
+    source = listed("scikit-learn", *libraries, "numpy", "scipy", "pandas")
+    file = listed("skl2onnx", "onnx", "onnxruntime")
+    return f"The model ran with {source}, and its file with {file}."
+
+
+def _export_command(entry: OwnModel, folder: str) -> str:
+    def located(name: str) -> str:
+        return str(Path(folder, name)) if Path(folder, name).exists() else redact(name)
+
+    words = [located(entry.estimator), "--data", located(entry.data) if entry.data else "FILE"]
+    flags = {
+        "--columns": ",".join(entry.columns or ()),
+        "--decimal": entry.decimal,
+        "--encoding": entry.encoding,
+    }
+    words += [word for flag, value in flags.items() if value for word in (flag, value)]
+    words += [word for plugin in entry.plugins for word in ("--plugin", located(plugin))]
+    words += [word for requirement in entry.requirements for word in ("--with", requirement)]
+    words += ["--trust"] if entry.trust else []
+    return shlex.join(["onnx-parity", "export", *words, "-o", "exported.onnx"])
+
+
+def _read(
+    path: Path,
+    source: Framework,
+    model: onnx.ModelProto | None,
+    reading: ReadOptions,
+    notes: list[str],
+) -> Iterator[Any]:
+    columns = source.columns(model)
+    batches = read_table(path, columns, reading, notes)
+    for number in itertools.count():
+        with guarded(f"read {number}"):
+            batch = next(batches, None)
+        if batch is None:
+            return
+        rows = source.as_rows(columns, batch)
+        if source.replaces_spaces and isinstance(rows, pd.DataFrame):
+            rows = rows.rename(columns={title.replace(" ", "_"): title for title in reading.titles})
+        yield rows
+
+
+def _import_plugins(modules: list[str], folder: str) -> None:
+    if folder not in sys.path:
+        sys.path.append(folder)
+    for module in modules:
+        if module.endswith(".py"):
+            sys.path.append(str(Path(folder, module).parent))
+        try:
+            imported = importlib.import_module(
+                Path(module).stem if module.endswith(".py") else module
+            )
+            getattr(imported, "register", lambda: None)()
+        except Exception as error:
+            raise UsageError(f"Cannot load the plugin {module}: {describe(error)}.") from error
+
+
+def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
+    """The job of a suite's run, in which one model's bad files must not stop the others."""
+    entry = next(entry for entry in suite.models if entry.case == case)
+    if entry.is_pattern:
+        return None, [Link(case, "export").whole("missing", _why_not_listed(entry.estimator))]
+    if entry.onnx == entry.estimator:
+        return None, [Link(case, "export").whole("skipped", _NO_SOURCE)]
+    try:
+        examined = examine_entry(
+            suite, entry, suite.folder, "repaired" if entry.repairs else "stock"
+        )
+    except StoreError:
+        raise
+    except ParityError as error:
+        return None, [Link(case, "export").whole("error", str(error))]
+    said = " ".join(examined.notes)
+    return examined.bundle, [
+        replace(check, message=f"{check.message} {said}".strip())
+        if check.inputs == "data"
+        else check
+        for check in examined.checks
+    ]
+
+
+def _why_not_listed(pattern: str) -> str:
+    """The plan keeps a pattern only where it found no model for it."""
+    try:
+        matching(pattern)
+    except ParityError as error:
+        return str(error)
+    return f"MLflow gave no model for {pattern} when the run was planned. Run again."
