@@ -1,5 +1,6 @@
 """The keys of a suite file. docs/configuration.md describes them."""
 
+import functools
 import shlex
 import zoneinfo
 from collections.abc import Sequence
@@ -170,6 +171,14 @@ class SuiteFile(ExpectationFile, Releases):
         return [value] if isinstance(value, dict) else value
 
 
+@functools.cache
+def _builtin_reserializer(name: str) -> ReserializerSpec:
+    return ReserializerSpec.model_construct(  # not validated: it has neither command nor function
+        kind="rewrite" if name in REWRITES else "lossless",
+        description=(RESERIALIZERS | REWRITES)[name],
+    )
+
+
 class Suite(Releases):
     """A fully resolved suite, as it is stored and passed to workers."""
 
@@ -219,11 +228,8 @@ class Suite(Releases):
         """Return the spec for a table name, built-in name, `module:function` or command line."""
         if name in self.known_reserializers:
             return self.known_reserializers[name]
-        if name in RESERIALIZERS or name in REWRITES:  # they have neither command nor function
-            return ReserializerSpec.model_construct(
-                kind="rewrite" if name in REWRITES else "lossless",
-                description=(RESERIALIZERS | REWRITES)[name],
-            )
+        if name in RESERIALIZERS or name in REWRITES:
+            return _builtin_reserializer(name)
         if is_reference(name):
             return ReserializerSpec(function=name)
         return ReserializerSpec(command=shlex.split(name), timeout=self.timeout)
