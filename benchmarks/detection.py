@@ -6,6 +6,7 @@ scikit-learn, a label changes or a value moves by more than 1e-4 of that output'
 """
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import sys
@@ -183,9 +184,13 @@ def main(seed: int) -> None:
             globs.matches(g, f"{case}:export:ort-cpu:{part}") for g in known for part in parts
         )
     ]
+    trials = []
     with multiprocessing.Pool() as pool:
-        found = pool.starmap(examine, [(case, seed, known) for case in [*LARGE, *cases]], 1)
-    trials = [trial for some in found for trial in some]
+        job = functools.partial(examine, seed=seed, known=known)
+        for found in filter(None, pool.imap_unordered(job, [*LARGE, *cases])):
+            trials += found
+            wrong = [name for name, _, alarm, _ in found if alarm == (name == "untouched")]
+            print(f"{found[0][1]}: {len(found) - 1} faults", *wrong, sep="; ", file=sys.stderr)
     print("| Fault | Trials | onnx-parity | `assert_allclose` |\n|---|---|---|---|")
     planted = [trial for trial in trials if trial[0] != "untouched"]
     groups = {name: [t for t in trials if t[0] == name] for name in (*FAULTS, "untouched")}
