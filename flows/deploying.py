@@ -11,6 +11,7 @@ from typing import Any
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.filters import DeploymentFilter, DeploymentFilterTags
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 
@@ -55,12 +56,7 @@ def deploy(
     yield f"Deployment {names.FLEET_FLOW}/{names.ON_DEMAND}: start it with `onnx-parity trigger`"
     asked = {suite.name: suite for suite in suites or [deployed["nightly"], deployed["upgrades"]]}
     # Those scheduled earlier are renewed too, so that they follow a change of pools or release.
-    ours = DeploymentFilter(tags=DeploymentFilterTags(all_=[names.TAG]))
-    parents = (
-        d
-        for d in client.read_deployments(deployment_filter=ours)
-        if d.work_queue_name == names.PARENT_QUEUE
-    )
+    parents = (d for d in our_deployments(client) if d.work_queue_name == names.PARENT_QUEUE)
     earlier = {d.name: deployed[d.name] for d in parents if d.name in deployed}
     for suite in (earlier | asked).values():
         if suite.schedule is None:
@@ -77,6 +73,11 @@ def deploy(
         )
         yield f"Deployment {names.FLEET_FLOW}/{suite.name}: at {cron.cron!r}, {cron.timezone}"
         yield watching.watch_schedule(client, suite)
+
+
+def our_deployments(client: SyncPrefectClient) -> list[DeploymentResponse]:
+    ours = DeploymentFilter(tags=DeploymentFilterTags(all_=[names.TAG]))
+    return client.read_deployments(deployment_filter=ours)
 
 
 def _deployment(

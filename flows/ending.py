@@ -22,9 +22,8 @@ _VERDICT = re.compile(r"Run (\S+): (pass|fail|incomplete)\b")
 _BAD_USAGE = "Bad usage: "
 
 
-def conclude(run_id: str, unfinished: dict[str, str]) -> State[Any]:
-    """Judge, publish and alert. `unfinished` says, for the shards that did not finish, why."""
-    steps.judge(run_id, unfinished)
+def conclude(run_id: str) -> State[Any]:
+    """Publish a judged run, and alert."""
     published = steps.publish(run_id, return_state=True)  # a failure here is in the verdict
     steps.alert(run_id, return_state=True)
     if published.is_completed():

@@ -12,6 +12,7 @@ from onnx_parity.core.errors import ParityError, describe
 from onnx_parity.core.suites.tools import CPU_POOL
 from onnx_parity.flows.ending import conclude, stopped_by
 from onnx_parity.runs.alerting import alert_stop
+from onnx_parity.runs.early_judge import EarlyJudge
 from onnx_parity.runs.plan import new_run_id, run_title
 from onnx_parity.runs.sharding import ShardPolicy
 from onnx_parity.tasks import steps
@@ -40,7 +41,11 @@ def fleet(
         steps.plan(run_id, address, cases or [], _policy(), flow_run.id, flow_run.ui_url)
 
         # Shards on the CPU pool train and convert. Then each pool checks the files on its targets.
-        return conclude(run_id, fan_out(run_id, flow_run.id))
+        with EarlyJudge(run_id) as judge:
+            unfinished = fan_out(run_id, flow_run.id, judge)
+        if not judge.has_stored_report:  # as when the store was away; the task retries
+            steps.judge(run_id, unfinished)
+        return conclude(run_id)
     except ParityError as error:
         if not (cases or targets):
             alert_stop(suite, describe(error))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.filters import DeploymentFilter, DeploymentFilterTags
 
+from onnx_parity.flows.deploying import our_deployments
 from onnx_parity.flows.watching import WATCHES
 from onnx_parity.tasks import names
 from onnx_parity.tasks.pools import WorkPool
@@ -12,8 +12,7 @@ from onnx_parity.tasks.pools import WorkPool
 
 def examine(client: SyncPrefectClient) -> Iterator[tuple[str, bool, str]]:
     """Yield each component's name, whether it is healthy, and a message."""
-    ours = DeploymentFilter(tags=DeploymentFilterTags(all_=[names.TAG]))
-    deployments = client.read_deployments(deployment_filter=ours)
+    deployments = our_deployments(client)
     watches = [found for name in WATCHES for found in client.read_automations_by_name(name)]
     if not deployments or sum(watch.enabled for watch in watches) < len(WATCHES):
         yield (

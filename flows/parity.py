@@ -41,7 +41,8 @@ def parity(run_id: str, suite: str, patterns: list[str]) -> State[Any]:
         wait(list(futures.values()))
     failed = {name: future for name, future in futures.items() if not future.state.is_completed()}
 
-    return conclude(run_id, {name: _why(future) for name, future in failed.items()})
+    steps.judge(run_id, {name: _why(future) for name, future in failed.items()})
+    return conclude(run_id)
 
 
 def _why(future: PrefectFuture[str]) -> str:

@@ -19,6 +19,7 @@ from prefect.deployments import run_deployment
 from prefect.states import Cancelled, Cancelling
 
 from onnx_parity.core.errors import ParityError, describe
+from onnx_parity.runs.early_judge import EarlyJudge
 from onnx_parity.runs.plan import load_plan
 from onnx_parity.runs.sharding import Shard
 from onnx_parity.runs.store import Store
@@ -45,7 +46,7 @@ def cancel(client: SyncPrefectClient, flow_run_id: UUID, why: str) -> None:
             client.set_flow_run_state(flow_run_id, ending(message=why), force=ending is Cancelled)
 
 
-def fan_out(run_id: str, parent: str) -> dict[str, str]:
+def fan_out(run_id: str, parent: str, judge: EarlyJudge) -> dict[str, str]:
     """Run the shards as child flow runs, each as soon as its models are built.
 
     Return the reason for each one that did not finish.
@@ -53,7 +54,7 @@ def fan_out(run_id: str, parent: str) -> dict[str, str]:
     with get_client(sync_client=True) as client:
         dispatch = _Dispatch(client, run_id, parent)
         try:
-            dispatch.run()
+            dispatch.run(judge)
         finally:
             for child in dispatch.active:
                 cancel(client, child, "Its parent has ended.")
@@ -76,7 +77,7 @@ class _Dispatch:
         self.active: dict[UUID, Shard] = {}
         self.failures: dict[str, str] = {}
 
-    def run(self) -> None:
+    def run(self, judge: EarlyJudge) -> None:
         began = answered = time.monotonic()
         while self._waiting or self.active:
             try:
@@ -93,6 +94,7 @@ class _Dispatch:
                     self._give_up(None, f"Prefect did not answer: {describe(error)}")
             if time.monotonic() - began > self._limits.deadline:
                 self._give_up(None, f"The deadline of {self._limits.deadline:g} s passed.")
+            judge.note_ended(dict.fromkeys(self._done) | self.failures)
             if self.active or self._waiting:
                 pause(began)
 

@@ -5,6 +5,17 @@ import sys
 from collections.abc import Iterable
 from importlib import metadata
 
+# The packages that train or convert a model, as against those that run its file.
+BUILDERS = (
+    "skl2onnx",
+    "scikit-learn",
+    "onnxmltools",
+    "xgboost",
+    "xgboost-cpu",
+    "lightgbm",
+    "catboost",
+)
+
 
 def build_of(package: str) -> metadata.Distribution | None:
     """Return the installed build that gets imported, such as `onnxruntime-gpu` or `xgboost-cpu`."""

@@ -15,6 +15,7 @@ import onnx
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.graphs import attributes_of, real_inputs
+from onnx_parity.core.listing import listed
 from onnx_parity.inputs.columns import Columns, is_missing, is_numeric, take
 from onnx_parity.inputs.graph_structure import CATEGORY_KEYS, readers_of
 from onnx_parity.inputs.table import Table
@@ -165,10 +166,10 @@ class Feeder:
             )
             own = names.get(entry.name, [entry.name])
             by_form[form].append(
-                entry.name if own == [entry.name] else f"{entry.name} ({_listed(own)})"
+                entry.name if own == [entry.name] else f"{entry.name} ({listed(own)})"
             )
         sentences = [
-            "; ".join(f"{_listed(inputs)} as {form}" for form, inputs in by_form.items()) + "."
+            "; ".join(f"{listed(inputs)} as {form}" for form, inputs in by_form.items()) + "."
         ]
         if nan_columns:
             sentences.append("A missing number is NaN.")
@@ -176,7 +177,7 @@ class Feeder:
             if columns := set(self.columns_fed_as(text)) & set(text_columns):
                 inputs = [entry.name for entry in self._inputs if columns & set(entry.columns)]
                 shown = repr(text) if text else "the empty string"
-                sentences.append(f"Missing text in {_listed(inputs)} is {shown}.")
+                sentences.append(f"Missing text in {listed(inputs)} is {shown}.")
         return " ".join(sentences)
 
     def as_fed(self, columns: Columns) -> Columns:
@@ -188,10 +189,6 @@ class Feeder:
 
 def _goes_to_trees(model: onnx.ModelProto, name: str) -> bool:
     return all(node.op_type.startswith("TreeEnsemble") for node, _ in readers_of(model, name))
-
-
-def _listed(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
 
 
 def _missing_text(model: onnx.ModelProto, name: str, is_category: Callable[[str], bool]) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from onnx_parity.core.listing import listed
 from onnx_parity.core.results.check import STATUSES, Check
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.results.totals import Totals
@@ -60,9 +61,8 @@ def failures(
 ) -> str:
     """Summarize a part of a run, and name its failing cases first."""
     cases = list(dict.fromkeys(c.case for c in checks if c.fails or c.status == "missing"))
-    named = [plain(case[:100]) for case in cases[:_MOST_CASES]]
-    named += [f"and {len(cases) - len(named):,} more"] if cases[_MOST_CASES:] else []
-    opening = [f"Failing or without a result: {', '.join(named)}"] if cases else []
+    named = listed([plain(case[:100]) for case in cases], _MOST_CASES)
+    opening = [f"Failing or without a result: {named}"] if cases else []
     totals = Totals().add(checks, {})
     totals.statuses = Counter({status: counts[status] for status in STATUSES})
     part = Report(tuple(checks), report.run and replace(report.run, left_out=[]), summarizes=totals)

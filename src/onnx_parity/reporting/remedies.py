@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from onnx_parity.core.releases import BUILDERS
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import BASELINE, OWN_CASES, Check
 from onnx_parity.core.results.report import INSTALLED, Report
@@ -11,7 +12,6 @@ from onnx_parity.core.results.report import INSTALLED, Report
 _MOST_PACKAGES = 3
 _EXPORT = re.compile(r"(?<=Run: )onnx-parity export .*")  # it ends a message, with no backticks
 _RUNNERS = ("onnxruntime", "onnx")
-_BUILDERS = ("skl2onnx", "scikit-learn", "onnxmltools", "xgboost", "lightgbm", "catboost")
 
 
 def remedies(report: Report, check: Check) -> list[str]:
@@ -82,7 +82,7 @@ def _in_a_suite(report: Report, check: Check) -> Iterator[str]:
     if changes and changes.baseline == INSTALLED:
         yield "Stay on the installed releases until this is fixed."
     moved = changes.versions if changes and check.change == "new" else {}
-    suspects = [name for name in (*_RUNNERS, *_BUILDERS) if all(moved.get(name, [None]))]
+    suspects = [name for name in (*_RUNNERS, *BUILDERS) if all(moved.get(name, [None]))]
     for package in suspects[:_MOST_PACKAGES]:
         good, bad = map(str, moved[package])
         releases = ("--package", package, "--good", good, "--bad", bad)

@@ -2,9 +2,8 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError
 from onnx_parity.core.results.check import Check
@@ -15,12 +14,13 @@ from onnx_parity.runs.shards import CaseResult, read_shard
 from onnx_parity.runs.store import Store
 
 
-class Gathering:
-    """`failures` says, for the shards that did not finish, why."""
+class Failures(Protocol):
+    def get(self, shard: str, /) -> str | None:
+        """Return why a shard did not finish, or None if it did. This may wait for its end."""
 
-    def __init__(
-        self, store: Store, plan: Plan, failures: Mapping[str, str], *, installed: bool
-    ) -> None:
+
+class Gathering:
+    def __init__(self, store: Store, plan: Plan, failures: Failures, *, installed: bool) -> None:
         self._store, self._plan, self._failures = store, plan, failures
         shards = [shard for shard in plan.shards.values() if shard.installed == installed]
         self.builds = [shard for shard in shards if not shard.builds]
@@ -31,16 +31,23 @@ class Gathering:
         for shard in shards:
             self._after[shard.after].append(shard)
         # A reserializer of folders has one shard for the cases of many builds.
-        self._of_folders = [self._read(shard) for shard in shards if shard.after_all]
+        self._of_folders = self._read_all([shard for shard in shards if shard.after_all])
 
     def checks(self, build: Shard) -> list[Check]:
         """Return every check of the cases of one build shard."""
-        parts = [*map(self._read, [build, *self._after[build.name]]), *self._of_folders]
+        parts = [*self._read_all([build, *self._after[build.name]]), *self._of_folders]
         return [check for case in build.cases for part in parts for check in part.get(case, ())]
 
-    def _read(self, shard: Shard) -> dict[str, list[Check]]:
-        failed = (self._failures[s] for s in (*shard.builds, shard.name) if s in self._failures)
-        why, results = next(failed, None), {}
+    def _read_all(self, shards: list[Shard]) -> list[dict[str, list[Check]]]:
+        """Read them once they have all ended."""
+        reasons = [list(map(self._failures.get, (*s.builds, s.name))) for s in shards]
+        return [
+            self._read(shard, next(filter(None, own), None))
+            for shard, own in zip(shards, reasons, strict=True)
+        ]
+
+    def _read(self, shard: Shard, why: str | None) -> dict[str, list[Check]]:
+        results = {}
         try:
             record = read_shard(self._store, self._plan.run.id, shard.name)
             results = record.cases

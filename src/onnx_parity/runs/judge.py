@@ -6,7 +6,7 @@ It takes the cases of one build shard at a time, and keeps only the checks that 
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError
@@ -16,7 +16,7 @@ from onnx_parity.core.results.report import INSTALLED, Report, operators_of
 from onnx_parity.core.results.totals import Totals
 from onnx_parity.runs.check_file import CheckFile
 from onnx_parity.runs.expecting import Expecting
-from onnx_parity.runs.gathering import Gathering
+from onnx_parity.runs.gathering import Failures, Gathering
 from onnx_parity.runs.history import changes, nights
 from onnx_parity.runs.history.upgrading import against_installed, as_baseline
 from onnx_parity.runs.plan import Plan, load_plan, versions_for
@@ -27,8 +27,8 @@ from onnx_parity.runs.unused_settings import Samples
 _FEW_CHECKS = 2000  # a summary of so few has them all
 
 
-def judge_run(run_id: str, failures: Mapping[str, str]) -> None:
-    """Store the report. `failures` says, for the shards that did not finish, why."""
+def judge_run(run_id: str, failures: Failures) -> None:
+    """Store the report."""
     store, plan = Store(), load_plan(run_id)
     with CheckFile() as checks, contextlib.ExitStack() as stack:
         judge = _Judge(store, plan, failures, checks)
@@ -43,9 +43,7 @@ def _needs_attention(check: Check) -> bool:
 
 
 class _Judge:
-    def __init__(
-        self, store: Store, plan: Plan, failures: Mapping[str, str], file: CheckFile
-    ) -> None:
+    def __init__(self, store: Store, plan: Plan, failures: Failures, file: CheckFile) -> None:
         self._store, self._plan, self._failures, self._file = store, plan, failures, file
         self._gathering = Gathering(store, plan, failures, installed=False)
         self._expecting = Expecting(plan.suite, plan.run.versions)

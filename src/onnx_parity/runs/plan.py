@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from onnx_parity.core.errors import redact
+from onnx_parity.core.listing import listed
 from onnx_parity.core.releases import build_of
 from onnx_parity.core.results.check import BASELINE, Link
 from onnx_parity.core.results.report import CaseRecord, RunInfo
@@ -60,8 +61,7 @@ class Plan:
     def title(self, shard: Shard) -> str:
         """Name a shard for people: what it holds, where it runs, and of which run it is a part."""
         families = list(dict.fromkeys(self.families[case][:40] for case in shard.cases))
-        more = f" and {len(families) - 2} more" if families[2:] else ""
-        what = f"{'check' if shard.builds else 'build'} {', '.join(families[:2])}{more}"
+        what = f"{'check' if shard.builds else 'build'} {listed(families, 2)}"
         return (
             f"{what} on {shard.pool}, {run_title(self.run.suite, self.run.started)}, {shard.name}"
         )

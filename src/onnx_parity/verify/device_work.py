@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from onnx_parity.core.listing import listed
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.placement import Node
 from onnx_parity.engines.runner import Runner
@@ -52,9 +53,8 @@ def _stayed(nodes: Sequence[Node]) -> str:
         return ""
     names = [
         f'{node.op_type} "{node.name}"' if node.name not in ("", node.op_type) else node.op_type
-        for node in nodes[:_MOST_NAMED]
+        for node in nodes
     ]
-    more = f" and {len(nodes) - _MOST_NAMED} more" if nodes[_MOST_NAMED:] else ""
     can_be_lowered = any(n.domain == "ai.onnx.ml" and "Encoder" not in n.op_type for n in nodes)
     advice = _PORTABLE if can_be_lowered else _LACKS
-    return f" On the CPU: {', '.join(names)}{more}. {advice}"
+    return f" On the CPU: {listed(names, _MOST_NAMED)}. {advice}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from onnx_parity.core.listing import listed
 from onnx_parity.core.results.report import PAGE, Report, RunInfo
 from onnx_parity.core.tracking import Connection
 from onnx_parity.engines.processes.interrupts import deferred_interrupts
@@ -136,10 +137,9 @@ class Publisher:
         runs = f"#/experiments/{self._connection.experiment_id}/runs"
         links = [
             f"[{markdown.plain(family[:80])}]({runs}/{child}) ({verdict})"
-            for verdict, family, child in failed[:_MOST_FAMILIES]
+            for verdict, family, child in failed
         ]
-        links += [f"and {len(failed) - len(links)} more"] if failed[_MOST_FAMILIES:] else []
-        return [f"Child runs that did not pass: {', '.join(links)}"] if links else []
+        return [f"Child runs that did not pass: {listed(links, _MOST_FAMILIES)}"] if links else []
 
     def _open(self, family: str | None, name: str, tags: Mapping[str, str]) -> str:
         if family in self._existing:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from onnx_parity.core.errors import UsageError
+from onnx_parity.core.releases import BUILDERS
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import Check, Link, case_id
 from onnx_parity.core.suites.adhoc import adhoc_suite
@@ -26,16 +27,6 @@ from onnx_parity.runs.store import Store
 from onnx_parity.runs.workers import started
 from onnx_parity.verify.messages import Pair
 
-_BUILDERS = (
-    "scikit-learn",
-    "skl2onnx",
-    "onnxmltools",
-    "xgboost",
-    "xgboost-cpu",
-    "lightgbm",
-    "catboost",
-)
-
 
 def trial_for(
     subject: str,
@@ -50,7 +41,7 @@ def trial_for(
     is_file = not is_bundle and (path.is_file() or path.suffix == ".onnx")
     if data is not None and not is_file:
         raise UsageError("--data is for a bare ONNX file. A case or a bundle has its own inputs.")
-    if (is_bundle or is_file) and package in _BUILDERS:
+    if (is_bundle or is_file) and package in BUILDERS:
         raise UsageError(f"{package} has no part in running a file. Give the case that builds it.")
     settings = (
         adhoc_suite("bisect", settings=suite)
