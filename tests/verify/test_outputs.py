@@ -1,6 +1,7 @@
 """Which method each output of a given file stands for."""
 
 import numpy as np
+import onnx
 import pytest
 from editing import found, with_last_node, with_outputs
 from sklearn.datasets import load_wine
@@ -48,3 +49,20 @@ def test_only_the_positive_class_may_stand_alone(column, verdict):
     model = with_last_node(model, "probabilities", "Gather", [column], axis=1)
     model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = 1
     assert onnx_parity.check(fitted, X, model, strict=True).verdict == verdict
+
+
+def with_class_list(name):
+    model = with_outputs(GOOD, "probabilities")
+    for node in model.graph.node:
+        node.output[:] = ["unused" if output == "label" else output for output in node.output]
+    classes = onnx.numpy_helper.from_array(FITTED.classes_.astype(np.int64))
+    model.graph.node.append(onnx.helper.make_node("Constant", [], [name], value=classes))
+    model.graph.output.append(onnx.helper.make_tensor_value_info(name, classes.data_type, [None]))
+    return model
+
+
+def test_the_list_of_classes_is_no_label():
+    assert onnx_parity.check(FITTED, X, with_class_list("label")).verdict == "fail"
+    unnamed = onnx_parity.check(FITTED, X, with_class_list("first"))
+    assert "no output for predict." in found(unnamed, "outputs").message
+    assert onnx_parity.check(FITTED, X, with_class_list("classes"), strict=True).verdict == "pass"

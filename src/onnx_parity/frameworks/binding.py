@@ -29,6 +29,7 @@ _NAMES = {
     "predict_proba": r"prob",
     "decision_function": r"score|margin|logit|decision_f|raw",
 }
+_CLASS_LIST = r"class_?labels|classes|names"
 _NO_FIT, _SHAPE_FITS, _VALUES_FIT = range(3)
 
 
@@ -107,6 +108,8 @@ class _Outputs:
         return {leaf: value for leaf, value in self.actual.items() if output_of(leaf) == name}
 
     def _fit(self, name: str, role: Role) -> int:
+        if role.method == "classes_" and _is_named_as_an_answer(name):
+            return _NO_FIT
         if (answer := self._answer(role.method)) is None:
             return _NO_FIT
         try:
@@ -144,8 +147,15 @@ class _Outputs:
     def absent(self, roles: dict[str, Role]) -> list[str]:
         """Say what the model gives and the file does not."""
         used, warnings = {role.method for role in roles.values()}, []
+        # A list of classes without a name that says so may be a label output that has broken.
+        has_stray_list = any(
+            role.method == "classes_" and not re.search(_CLASS_LIST, name.lower())
+            for name, role in roles.items()
+        )
         for method in (role.method for role in self._source.main_roles({})):
-            if method in used or (method == "predict" and self._follows_from_scores(roles)):
+            if method in used or (
+                method == "predict" and not has_stray_list and self._follows_from_scores(roles)
+            ):
                 continue
             if method == "predict_proba" and "decision_function" in used:
                 margins = ", ".join(n for n, r in roles.items() if r.method == "decision_function")
@@ -169,6 +179,12 @@ class _Outputs:
                 best = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
                 return bool((as_array(classes)[best] == as_array(self._answer("predict"))).all())
         return False
+
+
+def _is_named_as_an_answer(name: str) -> bool:
+    """An output such as "label" must answer each row, and cannot pass as the list of classes."""
+    name = name.lower()
+    return not re.search(_CLASS_LIST, name) and any(re.search(w, name) for w in _NAMES.values())
 
 
 def _are_probabilities(values: Array) -> bool:
