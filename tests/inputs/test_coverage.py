@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from editing import attribute, found, with_items, with_swapped
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import AdaBoostClassifier, RandomForestRegressor
+from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor, RandomForestRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -84,6 +84,18 @@ def test_a_split_that_other_trees_outvote():
     deciding = [s for s in stumps if len({w > 0.5 for w in s.get("class_weights", ())}) == 2]
     deciding[-1]["nodes_values"][0] += 1e-4
     assert onnx_parity.check(fitted, X[:20], changed).verdict == "fail"
+
+
+def test_a_threshold_one_step_off_that_the_median_of_the_trees_hides():
+    fitted = AdaBoostRegressor(n_estimators=7, random_state=0).fit(X, Y)
+    good = export(fitted, X, "test", {})
+    assert onnx_parity.check(fitted, X[:20], good, strict=True, **NO_NAN).verdict == "pass"
+    trees = [n for n, node in enumerate(good.graph.node) if node.op_type.startswith("Tree")]
+    for tree in trees:
+        changed = copy.deepcopy(good)
+        modes = next(a for a in changed.graph.node[tree].attribute if a.name == "nodes_modes")
+        modes.strings[1] = b"BRANCH_LT"
+        assert onnx_parity.check(fitted, X[:20], changed, strict=True, **NO_NAN).verdict == "fail"
 
 
 def stump(weights):

@@ -23,11 +23,12 @@ class OpenNodes:
     edge: Array  # that its parent's split sends it the right values
     nan: Array  # of a split: where it sends a missing value
     differs: Array  # the other table has another value, threshold or feature here
+    nudged: Array  # the other table's threshold is the next float, as rounding alone can cause
 
     @classmethod
     def everything(cls, tree: Tree) -> "OpenNodes":
         none = np.zeros(len(tree.inner), bool)
-        return cls(tree, ~tree.inner, tree.parents >= 0, tree.inner.copy(), none)
+        return cls(tree, ~tree.inner, tree.parents >= 0, tree.inner.copy(), none, none.copy())
 
     def mark_split(self, flags: Array, splits: Array, value: bool) -> None:
         flags[self.tree.left[splits]] = flags[self.tree.right[splits]] = value
@@ -79,6 +80,7 @@ def prove(ours: OpenNodes, theirs: OpenNodes, dtype: np.dtype[Any]) -> bool:
     theirs.mark_split(theirs.edge, b[near], False)
     ours.mark_split(ours.differs, a[~near], True)
     theirs.mark_split(theirs.differs, b[~near], True)
+    ours.mark_split(ours.nudged, a[near & ~same], True)
     return is_scaled
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -123,15 +123,13 @@ class TreeCoverage:
         rng = self._context.rng(f"coverage {purpose}")
         for attempt in range(tries):
             wanted = {entry: open_in(entry) for entry in self._all}
-            differing = sum(
-                int(entry.nodes.differs[nodes].sum()) for entry, nodes in wanted.items()
-            )
-            repeats = int(np.clip(_ROWS_FOR_DIFFERENCES // max(differing, 1), 1, _MOST_ROWS_EACH))
+            if_differs = _rows_for_each(e.nodes.differs[nodes] for e, nodes in wanted.items())
+            if_nudged = _rows_for_each(e.nodes.nudged[nodes] for e, nodes in wanted.items())
             by_view: dict[View, list[tuple[_Entry, Array]]] = defaultdict(list)
             for entry, nodes in wanted.items():
-                nodes = np.repeat(
-                    nodes, np.where(entry.nodes.differs[nodes] & (aim != "nan"), repeats, 1)
-                )
+                differs = entry.nodes.differs[nodes] & (aim != "nan")
+                nudged = entry.nodes.nudged[nodes] & (aim == "edge")
+                nodes = np.repeat(nodes, np.select([differs, nudged], [if_differs, if_nudged], 1))
                 nodes = np.concatenate([nodes, entry.anchors]) if anchors and not attempt else nodes
                 if len(nodes):
                     by_view[entry.view].append((entry, nodes))
@@ -165,6 +163,11 @@ class TreeCoverage:
                 is_empty = np.bincount(intervals.rows, intervals.low >= intervals.high, len(found))
                 tally.add(0, found[is_empty == 0], f"{entry.name}, node {{}}")
         return tally
+
+
+def _rows_for_each(differences: Iterable[Array]) -> int:
+    count = sum(int(flags.sum()) for flags in differences)
+    return int(np.clip(_ROWS_FOR_DIFFERENCES // max(count, 1), 1, _MOST_ROWS_EACH))
 
 
 def _in_batches(
@@ -228,7 +231,8 @@ def _paths(entry: _Entry, nodes: Array, aim: Aim) -> Paths:
     for step in np.flatnonzero(paths.is_last & paths.go_left & paths.has_set):
         sets[step] = np.roll(sets[step], paths.rows[step])[:1]  # neighbouring rows take turns
     # Every other row for a moved split lies where its two sides end in different leaves.
-    repeated = np.flatnonzero(entry.nodes.differs[nodes[1:]] & (nodes[1:] == nodes[:-1]))[::2]
+    is_moved = entry.nodes.differs[nodes] | entry.nodes.nudged[nodes]
+    repeated = np.flatnonzero(is_moved[1:] & (nodes[1:] == nodes[:-1]))[::2]
     box = functools.cache(tree.box)
     return replace(paths, sets=sets).within(
         {int(row): box(int(tree.parents[nodes[row]])) for row in repeated}
