@@ -222,3 +222,14 @@ def test_a_gap_in_a_file_is_none_to_a_model_that_learnt_none():
     done = cli("export", "model.joblib", "--data", "rows.csv", "-o", "model.onnx")
     assert (done.code, "one missing text" in done.out) == (0, True), done.out
     assert plain.differing_rows(Path("model.onnx").read_bytes(), model, rows) == 0
+
+
+@pytest.mark.parametrize(("name", "is_warned"), [("rows.csv", True), ("rows.parquet", False)])
+def test_a_text_file_cannot_say_that_the_model_runs_on_float32(name, is_warned):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"time": 1e9 + rng.uniform(0, 500, 100)})
+    joblib.dump(make_pipeline(StandardScaler(), Ridge()).fit(rows, rows["time"] - 1e9), "m.joblib")
+    rows.to_csv("rows.csv", index=False)
+    rows.to_parquet("rows.parquet")
+    done = cli("export", "m.joblib", "--data", name, "-o", "m.onnx")
+    assert ("On float32 the model itself" in done.out) == is_warned

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import re
 import time
 from dataclasses import replace
@@ -101,7 +102,10 @@ def _registered(
         return replace(report, notes=(f"Nothing was registered as {name}.", *report.notes))
     source = model if is_mlflow_uri(model) else None
     uri = worker.call(jobs.registering.register, name, bundle, report, source)
-    return replace(report, notes=(f"Registered it as {uri}.", *report.notes))
+    note = f"Registered it as {uri}."
+    if not os.environ.get("MLFLOW_TRACKING_URI"):
+        note += f" To load it, set MLFLOW_TRACKING_URI to sqlite:///{home_path() / 'mlflow.db'}"
+    return replace(report, notes=(note, *report.notes))
 
 
 def _logged(

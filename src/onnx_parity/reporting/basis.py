@@ -42,8 +42,13 @@ def _rows(data: Check, checks: list[Check], left_out: list[str]) -> str:
 
 
 def _largest(checks: Iterable[Check]) -> str:
-    errors = [check.max_abs_error for check in checks if check.max_abs_error is not None]
-    return f", with a largest difference of {max(errors):.3g}" if errors else ""
+    measured = [check for check in checks if check.max_abs_error is not None]
+    if not measured:
+        return ""
+    worst = max(measured, key=lambda check: check.max_abs_error or 0)
+    text = f", with a largest difference of {worst.max_abs_error:.3g}"
+    looks_alarming = worst.status == "pass" and (worst.max_abs_error or 0) >= 1
+    return f"{text} (within the tolerance for such large values)" if looks_alarming else text
 
 
 def _coverage(coverage: Coverage) -> Iterator[str]:

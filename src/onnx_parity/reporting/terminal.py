@@ -62,7 +62,7 @@ def print_report(console: Console, report: Report) -> None:
             else:
                 console.print(Text(" " * _INDENT + detail), soft_wrap=True)
     counts = ", ".join(f"{count:,} {status}" for status, count in report.counts.items())
-    totals = f"  {report.totals.statuses.total():,} checks"
+    totals = f"  {_counted(report.totals.statuses.total(), 'check')}"
     if report.run is not None:
         totals += f" of {_counted(len(report.cases), 'case')} in {report.run.seconds:.0f} s"
     verdict = Text(f"\nVerdict: {report.verdict}", _STYLES[report.verdict])

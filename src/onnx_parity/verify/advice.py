@@ -12,6 +12,7 @@ from onnx_parity.core.suites.loading import builtin_expectations
 from onnx_parity.frameworks.base import Framework
 
 _OF_ORDINARY_ROWS = ("leaves", "decision-boundaries", "typical-values")  # any traffic has such rows
+_FEW_FLIPS = 0.05  # the largest share of rows that we advise anyone to accept
 
 
 def with_advice(
@@ -50,9 +51,10 @@ def _advised(check: Check, cases: Sequence[str], expectations: Sequence[Expectat
             break
     if check.inputs == "data" and check.cause == "boundary" and check.flipped_rows and check.rows:
         share = math.ceil(check.flipped_rows / check.rows * 1e4) / 1e4
-        return check.advised(
-            f"To accept such rows, pass `--max-flips {share:g}`, or set `max_flips` in a suite."
-        )
+        if share <= _FEW_FLIPS:
+            return check.advised(
+                f"To accept such rows, pass `--max-flips {share:g}`, or set `max_flips` in a suite."
+            )
     if check.inputs is not None and check.inputs not in (*REAL_INPUTS, *_OF_ORDINARY_ROWS):
         return check.advised(
             "If such inputs never reach the model, skip the probe with "

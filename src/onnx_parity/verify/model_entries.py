@@ -24,12 +24,14 @@ from onnx_parity.engines.processes.child import guarded
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosting.libraries import MODULES
 from onnx_parity.frameworks.registry import load_model, source_of
+from onnx_parity.frameworks.rows import in_batches
 from onnx_parity.inputs.locations import fetch, input_example, is_mlflow_uri
 from onnx_parity.inputs.readers.layout import ReadOptions
 from onnx_parity.inputs.readers.onnx_files import open_onnx
-from onnx_parity.inputs.readers.tables import read_table
+from onnx_parity.inputs.readers.tables import keeps_types, read_table
 from onnx_parity.inputs.registered import matching
 from onnx_parity.verify.converting import Converted
+from onnx_parity.verify.input_type import about_float32
 from onnx_parity.verify.messages import Form, Outcome
 from onnx_parity.verify.own_model import about_sparse, examine
 
@@ -80,6 +82,8 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
         examined = examine(
             suite, entry.case, source, read, converted, form, command, reading.titles
         )
+        if form != "stock" and examined.file and data and not keeps_types(data):
+            notes += about_float32(source, next(in_batches(source, read())))
     return replace(examined, notes=[*dict.fromkeys(notes), *examined.notes])
 
 

@@ -38,6 +38,7 @@ _NUMBER = {
     )
     for mark, group in _GROUPING.items()
 }
+_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}")
 
 Place = Callable[[int], str]  # from a cell's position to words such as "line 7"
 
@@ -85,9 +86,12 @@ def converted(cells: Array, column: Column, title: str, mark: str, place: Place)
         numbers = []
         for position, cell in enumerate(cells.tolist()):
             if (number := _number(cell, mark, column.kind == "integer")) is None:
+                fix = "Correct the cell, or remove the row."
+                if _DATE.match(str(cell)):
+                    fix = "Turn the dates into numbers as the training code does, and save those."
                 raise UsageError(
                     f"{place(position)} has {str(cell)[:40]!r} in the column {title}, where the "
-                    "model takes a number. Correct the cell, or remove the row."
+                    f"model takes a number. {fix}"
                 )
             numbers.append(number)
         whole = all(isinstance(number, int) and abs(number) < 2**63 for number in numbers)

@@ -20,6 +20,7 @@ from onnx_parity.inputs.readers.text import open_text
 
 _BATCH_CELLS = 4_000_000
 _BATCH_ROWS = 10_000
+_PARQUET = (".parquet", ".pq")
 _UNSUPPORTED = (".xlsx", ".xls", ".ods", ".zip", ".gz", ".pkl", ".pickle", ".joblib", ".onnx")
 
 Raw = tuple[list[str] | None, list[Array]]  # a header if there is one, and the file's columns
@@ -53,6 +54,10 @@ def read_table(
         yield from batches
 
 
+def keeps_types(path: Path) -> bool:
+    return holds_tensors(path) or path.suffix.lower() in _PARQUET
+
+
 def _batches(
     path: Path, columns: Sequence[Column], options: ReadOptions, size: int, notes: list[str]
 ) -> Iterator[list[Array]]:
@@ -61,7 +66,7 @@ def _batches(
         raise UsageError(f"{suffix} files are not read. Save the rows as CSV or Parquet.")
     if holds_tensors(path):
         yield from _typed(_tensors(path, columns, size), columns, options)
-    elif suffix in (".parquet", ".pq"):
+    elif suffix in _PARQUET:
         yield from _typed(_parquet(path, size), columns, options)
     else:
         with open_text(path, columns, options.encoding, notes) as file:

@@ -67,6 +67,11 @@ def _present(x: Frame, index: int, categories: Array) -> list[Any]:
             f"The empty string in {name} stands for None. To scikit-learn a NaN there is another "
             "value, which the file does not have."
         )
+    elif len(present) < len(categories) and any(isinstance(c, str) for c in present):
+        x.conversion.warnings.add(
+            f"The empty string in {name} stands for NaN. To scikit-learn None is an unknown "
+            "category there, so give it NaN for missing text where your own code calls the model."
+        )
     return list(present)
 
 

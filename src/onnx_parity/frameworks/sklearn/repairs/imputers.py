@@ -65,7 +65,8 @@ def _simple(imputer: Any, x: Frame) -> Answers:
     if x.has_text and isinstance(imputer.missing_values, float):
         x.conversion.warnings.add(
             "The imputer fills only NaN, and takes None and the empty string for text of their "
-            "own. The file has one missing text, so it cannot tell the three apart."
+            "own. The file has one missing text, so it cannot tell the three apart. "
+            "Where your own code calls the model, give it NaN for missing text."
         )
     for run in _runs(x):
         # A fill of the other kind was never used in training, and is as unknown as a gap.

@@ -1,0 +1,38 @@
+"""Tells whether it matters that a text file's numbers were read as float64."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.core.comparator.leaves import as_array
+from onnx_parity.engines.processes.child import guarded
+from onnx_parity.frameworks.base import Framework
+from onnx_parity.inputs.table import Table
+
+_NOTICEABLE = 1e-3  # of the largest answer: far more than float32's own rounding
+
+
+def about_float32(source: Framework, rows: Any) -> list[str]:
+    """Return a note if the model answers some of `rows` differently once they are float32."""
+    with contextlib.suppress(Exception), guarded("float32"):  # a model may refuse float32
+        table = Table(rows)
+        if not any(column.dtype == np.float64 for column in table.columns):
+            return []
+        if table.names is None:
+            narrow = rows.astype(np.float32)
+        else:
+            types = zip(table.names, table.columns, strict=True)
+            narrow = rows.astype({name: np.float32 for name, c in types if c.dtype == np.float64})
+        method = source.main_roles({})[-1].method
+        a, b = (as_array(source.call(method, given.copy())) for given in (rows, narrow))
+        differs = a != b
+        if a.dtype.kind == "f":
+            differs = np.abs(a - b) > _NOTICEABLE * np.nanmax(np.abs(a))
+        if count := int(differs.reshape(len(a), -1).any(axis=1).sum()):
+            return [
+                f"Warning: the file matches the model on float64, as which the rows were read. "
+                f"On float32 the model itself answers {count:,} of {len(a):,} rows differently. "
+                "If you call it with float32, give the rows as a Parquet or .npy file of that type."
+            ]
+    return []
