@@ -31,7 +31,7 @@ def about_float32(source: Framework, rows: Any) -> list[str]:
             differs = np.abs(a - b) > _NOTICEABLE * np.nanmax(np.abs(a))
         if count := int(differs.reshape(len(a), -1).any(axis=1).sum()):
             return [
-                f"Warning: the file matches the model on float64, as which the rows were read. "
+                "Warning: the rows were read as float64, and the file is right for that type. "
                 f"On float32 the model itself answers {count:,} of {len(a):,} rows differently. "
                 "If you call it with float32, give the rows as a Parquet or .npy file of that type."
             ]
