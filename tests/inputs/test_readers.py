@@ -210,3 +210,13 @@ def test_a_code_page_is_read_right_or_asked_for(encoding, town):
         assert "--encoding" in str(error)
         found = read("rows.csv", content, columns, encoding=encoding)
     assert found[1] == [town, "Évry"]
+
+
+@pytest.mark.parametrize("word", ["Berlin", "Attached", "winter", "north", "True", "12.5"])
+def test_a_file_that_starts_in_ascii_is_utf_8(word, monkeypatch):
+    start = "size,town\n" + "".join(f"{size},{word}\n" for size in range(300))
+    monkeypatch.setattr("onnx_parity.inputs.readers.text._SAMPLE_BYTES", len(start))
+    Path("rows.csv").write_text(f"{start}1,Évry\n", encoding="utf-8")
+    columns, notes = [Column("size"), Column("town", "text")], []
+    [(_, towns)] = read_table(Path("rows.csv"), columns, ReadOptions(), notes)
+    assert (towns[-1], notes) == ("Évry", [])

@@ -29,11 +29,11 @@ def _detected(path: Path, columns: Sequence[Column], notes: list[str]) -> str:
     # A few accented letters do not tell code pages apart, so the model's must confirm one.
     known = {letter for c in columns for word in (c.name or "", *c.known) for letter in word}
     accented = {letter for letter in known if not letter.isascii()}
-    choices = _UNICODE + (_CODE_PAGES if accented else _CODE_PAGES[:1])
+    choices = ("ascii", *_UNICODE, *(_CODE_PAGES if accented else _CODE_PAGES[:1]))
     found = chardet.detect(
         sample, max_bytes=_SAMPLE_BYTES, include_encodings=choices, compat_names=False
     )
-    encoding = found["encoding"]
+    encoding = "utf-8" if found["encoding"] == "ascii" else found["encoding"]
     if encoding is None:
         raise UsageError("it is not text. Give CSV, TSV, JSON Lines, Parquet, .npy or .npz.")
     if encoding not in _UNICODE:
