@@ -75,6 +75,9 @@ class Runner(ABC):
                     and batch.name not in self.must_accept
                 ):
                     failure = replace(failure, type="rejected")
+                    if self.is_source:  # after the first sentence comes advice on training
+                        first, stop, _ = failure.reason.partition(". ")
+                        failure = replace(failure, reason=first + stop.strip())
                 self._results[batch] = failure
         return self._results[batch]
 

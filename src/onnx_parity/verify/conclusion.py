@@ -22,7 +22,7 @@ _LARGE_LOSS = 1e-3  # of the output's scale
 _RUIN = 0.1  # of a column's own scale, however small it is beside the others
 
 _REASONS: dict[Cause, str] = {
-    "tie": "Both answers are equally right: the scores or distances that decide them are equal.",
+    "tie": "Both answers are right: the scores or distances that decide them tie within rounding.",
     "precision": "Rounding alone moves the output this much.",
     "boundary": "The input lies on a threshold, and both sides agree a few rounding steps from it.",
     "wrong": "",

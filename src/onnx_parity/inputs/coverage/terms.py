@@ -66,5 +66,6 @@ class TermCoverage:
             found[kind] = tally = Tally()
             for index, items in own.items():
                 left = [repr(item) for item in items if (index, item) not in self._verified]
-                tally.add(len(items), left, "{}" if index is None else f"{{}} in column {index}")
+                where = "in an earlier step's output" if index is None else f"in column {index}"
+                tally.add(len(items), left, f"{{}} {where}")
         return found

@@ -35,7 +35,7 @@ def decision_boundaries(context: ProbeContext) -> Columns | None:
                 found += _beside_changes(context, labels, _BESIDE, reach)
         if found:
             return joined(found)
-    raise NoRowsError("the label is the same everywhere between the rows")
+    raise NoRowsError("changing only a row's numbers never changed its label")
 
 
 def _beside_changes(

@@ -69,8 +69,8 @@ def _present(x: Frame, index: int, categories: Array) -> list[Any]:
         )
     elif len(present) < len(categories) and any(isinstance(c, str) for c in present):
         x.conversion.warnings.add(
-            f"The empty string in {name} stands for NaN. To scikit-learn None is an unknown "
-            "category there, so give it NaN for missing text where your own code calls the model."
+            "The model learnt missing text as NaN, and the file's empty string stands for that. "
+            "To scikit-learn None is another category, so give NaN when you call the model itself."
         )
     return list(present)
 

@@ -11,7 +11,11 @@ from sklearn.impute._iterative import IterativeImputer
 from onnx_parity.core.building.values import BOOL, DOUBLE, TEXT, Value, joined
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
-from onnx_parity.frameworks.sklearn.repairs.neighbours import TIES, weights_of, with_equal_ties
+from onnx_parity.frameworks.sklearn.repairs.neighbours import (
+    warning_of_ties,
+    weights_of,
+    with_equal_ties,
+)
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair
 from onnx_parity.frameworks.sklearn.repairs.steps import ask
 from onnx_parity.inputs.columns import is_missing
@@ -95,7 +99,7 @@ def _nearest(imputer: Any, x: Frame) -> Answers:
     noise = (joined([ours * ours, present]) @ np.hstack([has, theirs**2]).T) * 1e-14
     squares = (squares.replaced(squares <= noise, 0) / shared).replaced(shared.equals(0), _FARTHEST)
     fills, rounded = [], with_equal_ties(squares)
-    x.conversion.warnings.add(TIES)
+    x.conversion.warnings.add(warning_of_ties(imputer))
     for column, mean in enumerate(means):
         if not len(donors := np.flatnonzero(has[:, column])):
             fills.append(values.filled([0]))

@@ -16,7 +16,6 @@ from onnx_parity.frameworks.sklearn.repairs.stock import IN_FLOAT64
 _POWERS = {"euclidean": 2, "l2": 2, "sqeuclidean": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
 _POWERS |= {"chebyshev": 0, "infinity": 0}  # 0 stands for the largest difference
 _OF_SKL2ONNX = ("euclidean", "sqeuclidean", "manhattan", "cityblock", "minkowski", "cosine")
-TIES = "Of equally near neighbours the file takes the first, and scikit-learn may take another."
 _VOTING = (neighbors.KNeighborsClassifier, neighbors.KNeighborsRegressor)
 _RADIUS = (neighbors.RadiusNeighborsClassifier, neighbors.RadiusNeighborsRegressor)
 _SEARCHING = (
@@ -43,6 +42,13 @@ def squared_distances(x: Value, rows: Array, factor: float = 1) -> Value:
 def with_equal_ties(distances: Value) -> Value:
     """Round away the last bits, so that among equal distances the first wins."""
     return distances.cast(FLOAT)
+
+
+def warning_of_ties(model: Any) -> str:
+    return (
+        f"Where neighbours are equally near to seven digits, the file's {type(model).__name__} "
+        "takes the first, and scikit-learn may take another. The answers then differ."
+    )
 
 
 def _power(model: Any) -> float:
@@ -76,7 +82,7 @@ def _distances(model: Any, x: Value) -> Value:
 def _nearest(model: Any, x: Frame, count: int) -> tuple[Value, Value]:
     """Return the distances and the indices of each row's nearest neighbours."""
     values = x.numbers(DOUBLE)
-    x.conversion.warnings.add(TIES)
+    x.conversion.warnings.add(warning_of_ties(model))
     if model.effective_metric_ == "cosine" or _power(model) != 2:
         return _distances(model, values).top(count, largest=False)
     rows = as_array(model._fit_X).astype(float)
