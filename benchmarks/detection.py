@@ -206,4 +206,4 @@ def main(seed: int) -> None:
 
 if __name__ == "__main__":
     with scratch():
-        main(int(sys.argv[1]) if sys.argv[1:] else 5)  # the probes were tuned on lower seeds
+        main(int(sys.argv[1]) if sys.argv[1:] else 6)  # the probes were tuned on lower seeds
