@@ -17,7 +17,7 @@ from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.engines.processes.worker import StoppedError
 from onnx_parity.flows.ending import stopped_by
 from onnx_parity.tasks import steps
-from onnx_parity.tasks.liveness import Ending
+from onnx_parity.tasks.liveness import PARENT_HAS_ENDED, Ending
 from onnx_parity.tasks.names import SHARD_FLOW
 
 _WATCH_SECONDS = 3
@@ -30,7 +30,7 @@ def shard(run_id: str, name: str, parent: UUID) -> State[Any]:
         with _while_running(parent):
             counts = steps.shard(run_id, name)
     except StoppedError:
-        return Cancelled(message="Its parent has ended.")
+        return Cancelled(message=PARENT_HAS_ENDED)
     except ParityError as error:
         return stopped_by(error)
     return Completed(message=counts)

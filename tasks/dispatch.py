@@ -16,6 +16,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.client.schemas.objects import State
 from prefect.deployments import run_deployment
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from prefect.states import Cancelled, Cancelling
 
 from onnx_parity.core.errors import ParityError, describe
@@ -23,7 +24,7 @@ from onnx_parity.runs.early_judge import EarlyJudge
 from onnx_parity.runs.plan import load_plan
 from onnx_parity.runs.sharding import Shard
 from onnx_parity.runs.store import Store
-from onnx_parity.tasks.liveness import stay_alive
+from onnx_parity.tasks.liveness import PARENT_HAS_ENDED, stay_alive
 from onnx_parity.tasks.names import SHARD_FLOW
 from onnx_parity.tasks.pools import WorkPool
 
@@ -54,10 +55,13 @@ def fan_out(run_id: str, parent: str, judge: EarlyJudge) -> dict[str, str]:
     with get_client(sync_client=True) as client:
         dispatch = _Dispatch(client, run_id, parent)
         try:
-            dispatch.run(judge)
+            # The client's own retries sleep for up to half a minute. A server that came back
+            # meanwhile would take the parent for dead, so the polls do the retrying.
+            with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 1}):
+                dispatch.run(judge)
         finally:
             for child in dispatch.active:
-                cancel(client, child, "Its parent has ended.")
+                cancel(client, child, PARENT_HAS_ENDED)
         return dispatch.failures
 
 
@@ -74,6 +78,7 @@ class _Dispatch:
         self._last_served = {shard.pool: time.monotonic() for shard in self._waiting}
         self._progress: UUID | None = None
         self._reported = -1
+        self._was_taken_for_dead = False
         self.active: dict[UUID, Shard] = {}
         self.failures: dict[str, str] = {}
 
@@ -81,7 +86,7 @@ class _Dispatch:
         began = answered = time.monotonic()
         while self._waiting or self.active:
             try:
-                stay_alive(self._client, UUID(self._parent))
+                self._was_taken_for_dead |= stay_alive(self._client, UUID(self._parent))
                 self._collect()
                 self._send()
                 self._give_up_on_empty_pools()
@@ -144,12 +149,17 @@ class _Dispatch:
                 if state
                 else "It was deleted."
             )
-            # A shard that failed has used up its own retries. One that crashed lost its worker.
-            if state and state.is_crashed() and self._attempts[shard.name] < _ATTEMPTS:
+            if state and self._was_interrupted(state) and self._attempts[shard.name] < _ATTEMPTS:
                 get_run_logger().warning("Trying %s again. %s", shard.name, why)
                 self._waiting.append(shard)
             else:
                 self.failures[shard.name] = why
+
+    def _was_interrupted(self, state: State[Any]) -> bool:
+        """It lost its worker, or took its parent for dead. One that failed has had its retries."""
+        return state.is_crashed() or (
+            self._was_taken_for_dead and state.message == PARENT_HAS_ENDED
+        )
 
     def _has_results(self, shard: Shard) -> bool:
         with contextlib.suppress(ParityError):

@@ -14,6 +14,7 @@ from prefect.client.schemas.objects import State
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Running
 
+PARENT_HAS_ENDED = "Its parent has ended."  # the message of a shard that is cancelled for that
 _LASTING_SECONDS = 12  # three of the parent's polls
 
 
@@ -31,11 +32,14 @@ class Ending:
         return time.monotonic() - self._crashed_since > _LASTING_SECONDS
 
 
-def stay_alive(client: SyncPrefectClient, own: UUID) -> None:
+def stay_alive(client: SyncPrefectClient, own: UUID) -> bool:
+    """Set a run that is marked as Crashed back to Running. Return whether that was needed."""
     state = client.read_flow_run(own).state
-    if state is not None and state.is_crashed():
-        back: State[Any] = Running(message="It was taken for dead, and is alive.")
-        client.set_flow_run_state(own, back, force=True)
+    if state is None or not state.is_crashed():
+        return False
+    back: State[Any] = Running(message="It was taken for dead, and is alive.")
+    client.set_flow_run_state(own, back, force=True)
+    return True
 
 
 def has_crashed(flow_run: str) -> bool:

@@ -367,6 +367,22 @@ def test_every_service_goes_away_in_one_night_and_the_next_run_publishes_it(flee
 
 
 @pytest.mark.slow
+def test_a_parent_that_is_slow_to_deny_its_death_sends_its_shards_again(fleet):
+    night, _ = fleet.held_night("cpu")
+    process = fleet.process_of(night)
+    frozen = [process, *process.children(recursive=True)]
+    for member in frozen:
+        member.suspend()
+    fleet.ask(f"/flow_runs/{night}/set_state", state={"type": "CRASHED"})
+    wait_for(lambda: any(c["state_type"] == "CANCELLED" for c in fleet.children(night)), pause=1)
+    fleet.gate("cpu").unlink()
+    for member in frozen:
+        member.resume()
+    kind, message = fleet.ending_of(night)
+    assert (kind, message.partition(": ")[2]) == ("COMPLETED", "pass, with 4 pass")
+
+
+@pytest.mark.slow
 def test_an_ordinary_week(whole_fleet):
     """It takes real time, ten minutes: a long outage, and then a lease's renewal at 225 s."""
     fleet, stack = whole_fleet, whole_fleet.stack
