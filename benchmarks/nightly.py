@@ -1,4 +1,7 @@
-"""The nightly suite against a bare loop, and its added cost per check against the naive way."""
+"""The nightly suite against a bare loop, and its added cost per check against the naive way.
+
+Globs over case ids, as arguments, choose a part of the suite.
+"""
 
 import json
 import os
@@ -21,7 +24,8 @@ def write_suite(name: str = "bench") -> str:
     endless = [
         g.partition(":")[0] for s in symptoms if "timed out" in (s.error or "") for g in s.checks
     ]
-    keys = f"cases = ['*']\nexclude = {json.dumps(endless)}\ntimeout = 60\n"
+    keys = f"cases = {json.dumps(sys.argv[1:] or ['*'])}\nexclude = {json.dumps(endless)}\n"
+    keys += "timeout = 60\n"
     Path(f"{name}.toml").write_text(f"targets = ['ort-cpu-unoptimized', 'reference']\n{keys}")
     return f"{name}.toml"
 
@@ -64,9 +68,10 @@ def main() -> None:
     report = Store().get_report(Store().find_run(None))
     compared = sum(check.rows is not None for check in report.checks)
     print(f"CPU time: {ours.cpu_seconds:.0f} s against {bare.cpu_seconds:.0f} s", flush=True)
-    assert compared == int(Path("compared.txt").read_text()), "the two did other work"
+    in_loop = int(Path("compared.txt").read_text())
     size = f"{len(report.cases):,} cases, {len(report.checks):,} checks, {compared:,} compared"
     times = f"{ours.seconds:.0f} s against {bare.seconds:.0f} s"
+    assert compared == in_loop, f"the two did other work: {size}, {in_loop:,} in the loop; {times}"
     show("nightly", ours.seconds / bare.seconds, "<= 0.7", times, size, f"{ours.megabytes:.0f} MB")
     # Every core for the whole time, busy or not, is charged to the checks that compared values.
     cores = len(os.sched_getaffinity(0))

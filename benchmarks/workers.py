@@ -1,6 +1,7 @@
 """The nightly suite on a fleet of one CPU worker, and of two, each held to a core of its own.
 
 It needs the programs of `make stack`. The servers and the parent flow share those cores.
+Globs over case ids, as arguments, choose a part of the suite.
 """
 
 import contextlib
