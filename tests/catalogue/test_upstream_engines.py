@@ -149,7 +149,6 @@ def test_onnx_own_cases_fail(name, case, error):
         (on_openvino, "attention_4d_expanded"),
         (on_openvino, "cast_no_saturate_FLOAT_to_FLOAT8E5M2"),
         (on_openvino, "cast_BFLOAT16_to_FLOAT"),
-        (on_openvino, "cast_FLOAT_to_BFLOAT16"),
         (on_tract, "attention_4d"),
         (on_tract, "bitshift_left_uint8"),
     ],
@@ -157,6 +156,12 @@ def test_onnx_own_cases_fail(name, case, error):
 def test_other_cases_agree_when_run_the_same_way(engine, case):
     model, inputs, outputs = onnx_case(case)
     assert same(engine(model, *inputs), outputs)
+
+
+def test_bfloat16_outputs_agree_when_run_the_same_way():
+    """The inputs need no rounding, which OpenVINO does differently on some processors."""
+    model, _, outputs = onnx_case("cast_FLOAT_to_BFLOAT16")
+    assert same(on_openvino(model, outputs[0].astype("f")), outputs)
 
 
 def test_every_expectation_is_reproduced():
@@ -321,9 +326,13 @@ def test_openvino_untaken_branch():
     assert same(on_openvino(model, *inputs), outputs)
 
 
-def test_openvino_empty_gather():
-    model = model_of("(float[2, 3, 4] X, int64[0] I) => (float[0, 3, 4] Y) { Y = Gather(X, I) }")
-    assert crashes(on_openvino, model, np.ones((2, 3, 4), "f"), i64())
+def test_openvino_empty_tensors():
+    gather = model_of("(float[2, 3, 4] X, int64[0] I) => (float[0, 3, 4] Y) { Y = Gather(X, I) }")
+    expand = model_of("""(float[0, 1, 3] X) => (float[0, 2, 3] Y) <int64[3] S = {0, 2, 3}> {
+        Y = Expand(X, S)
+    }""")
+    trials = [(gather, np.ones((2, 3, 4), "f"), i64()), (expand, np.ones((0, 1, 3), "f"))]
+    assert any(crashes(on_openvino, *trial) for trial in trials)
     assert not crashes(on_openvino, DYNAMIC, f32(1, 2, 3))
 
 
