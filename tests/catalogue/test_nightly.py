@@ -40,6 +40,12 @@ def test_each_assertion_on_a_graph_can_fail():
     assert len(GraphRules(("MatMul",), ("LinearRegressor",), ("y",), 1).unmet_by(model)) == 4
 
 
+@pytest.mark.parametrize("name", ["pipelines/target-encoded", "generated/010"])
+def test_a_pipeline_with_a_target_encoder_trains_the_same_each_time(name):
+    case = catalogue()[name]
+    assert case.convert(case, *case.train(0)) == case.convert(case, *case.train(0))
+
+
 def test_the_custom_converters_pass(workers):
     report = run_steps("nightly", "custom/*")
     assert (report.verdict, len(report.cases)) == ("pass", 4)

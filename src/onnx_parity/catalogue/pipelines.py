@@ -14,7 +14,7 @@ from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, VarianceThreshold, f_regression
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
+from sklearn.model_selection import GridSearchCV, KFold, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -35,6 +35,7 @@ _RARE = pre.OneHotEncoder(handle_unknown="infrequent_if_exist", min_frequency=8)
 _ORDINAL = pre.OrdinalEncoder(
     handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-2
 )
+_TARGET = pre.TargetEncoder(cv=KFold())  # its default folds are shuffled without a seed
 _SCALED = make_pipeline(SimpleImputer(strategy="median"), pre.StandardScaler())
 
 # What the generator draws from. None leaves a step out.
@@ -59,7 +60,7 @@ _ENCODERS = [
     _ONE_HOT,
     _RARE,
     _ORDINAL,
-    pre.TargetEncoder(),
+    _TARGET,
     pre.OneHotEncoder(handle_unknown="ignore", drop="first"),
 ]
 _VECTORIZERS = [
@@ -129,7 +130,7 @@ def _written() -> Iterator[tuple[str, str, Any]]:
     yield (
         "target-encoded",
         "regression",
-        _table(_SCALED, pre.TargetEncoder(), ensemble.GradientBoostingRegressor(**_SMALL)),
+        _table(_SCALED, _TARGET, ensemble.GradientBoostingRegressor(**_SMALL)),
     )
     yield (
         "rare-categories",
