@@ -83,7 +83,7 @@ def _examined(
     import cloudpickle
 
     from onnx_parity.frameworks.registry import source_of
-    from onnx_parity.frameworks.rows import first_rows
+    from onnx_parity.frameworks.rows import in_batches
     from onnx_parity.verify import own_model
     from onnx_parity.verify.converting import convert
 
@@ -91,7 +91,7 @@ def _examined(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         source = source_of(estimator)
-        sample = first_rows(source, X)
+        sample = next(in_batches(source, [X]))
         model = convert(case, source, sample, form) if given is None else given
         arguments = (suite, case, estimator, X, model, form)
         with _worker() as worker:

@@ -1,9 +1,10 @@
 """User-facing errors, and helpers that format third-party exceptions."""
 
+import contextlib
 import difflib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 FailureType = Literal["unsupported", "unavailable", "rejected", "error", "crash", "timeout"]
@@ -40,6 +41,21 @@ class AbsentObjectError(ParityError):
 
 class CorruptObjectError(ParityError):
     """A stored object does not match its hash."""
+
+
+class RowsRefusedError(Exception):
+    """A model's or an engine's own code raised on some rows. The cause is that exception."""
+
+
+@contextlib.contextmanager
+def asking_a_model() -> Iterator[None]:
+    """Mark a call of code that is not ours, so that its refusal is told from a bug of ours."""
+    try:
+        yield
+    except (MemoryError, RowsRefusedError):
+        raise
+    except Exception as error:
+        raise RowsRefusedError(str(error)) from error
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ import onnx
 
 from onnx_parity.core import subgraphs
 from onnx_parity.core.comparator.leaves import Array, Leaves, output_of
+from onnx_parity.core.errors import asking_a_model
 from onnx_parity.core.files import Source
 from onnx_parity.core.graphs import real_inputs
 from onnx_parity.core.results.failure import Failure
@@ -127,9 +128,13 @@ class OnnxRunner(Runner):
             lambda: open_session(spec, front.SerializeToString(), self.folder)
         )
         names = {value.name for value in front.graph.input}
-        return lambda feeds: session()(
-            {name: value for name, value in self.own_feeds(feeds).items() if name in names}
-        )[tensor]
+
+        def value(feeds: Feeds) -> Array:
+            own = {name: fed for name, fed in self.own_feeds(feeds).items() if name in names}
+            with asking_a_model():
+                return session()(own)[tensor]
+
+        return value
 
 
 def _renamed(leaves: Leaves, names: Mapping[str, str]) -> Leaves:

@@ -18,6 +18,7 @@ from onnx_parity.engines.session import Feeds
 
 Returned = TypeVar("Returned")
 Function = Callable[[Feeds], Leaves]  # may raise anything
+FLOAT32_TIE = 8 * float(np.finfo(np.float32).eps)  # by which a float32 sum can move a distance
 _BRIEF = 0.002  # seconds: a first call this short is mostly warming up
 
 
@@ -104,8 +105,11 @@ class Runner(ABC):
         """Return a result's leaves, in the other side's layout where several are valid."""
         return result.leaves
 
-    def tie_breaks(self, batch: Batch) -> Iterable[Leaves]:
-        """Return the outputs that other, equally right tie-breaks give."""
+    def tie_breaks(self, batch: Batch, within: float = 0) -> Iterable[Leaves]:
+        """Return the outputs that other, equally right choices among tied neighbours give.
+
+        Distances that differ by the share `within` count as tied too.
+        """
         return ()
 
     def margins(self, batch: Batch) -> Array | None:
@@ -129,7 +133,7 @@ class RecordedRunner(Runner):
     def near(self, batch: Batch) -> Function | None:
         return self.stand_in
 
-    def tie_breaks(self, batch: Batch) -> Iterator[Leaves]:
+    def tie_breaks(self, batch: Batch, within: float = 0) -> Iterator[Leaves]:
         for number in range(min(map(len, batch.tie_breaks.values()), default=0)):
             leaves = flatten(batch.expected)
             for name, stacked in batch.tie_breaks.items():

@@ -48,7 +48,7 @@ class Repaired:
 
     model: Callable[[], onnx.ModelProto]  # writing the nodes of a large forest takes seconds
     repairs: list[str]
-    warnings: list[str]  # what it cannot make exact
+    warnings: list[str]  # the inputs on which the file stops
 
 
 class RefusedError(Exception):
@@ -114,11 +114,6 @@ class Framework(ABC):
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
         """Put a batch of columns into the container that the model takes."""
 
-    def dense(self, rows: Any) -> Array:
-        """Return the array that means the same to it as a sparse matrix."""
-        found: Array = rows.toarray()
-        return found
-
     @property
     def absent_is_missing(self) -> bool:
         """Whether an entry that a sparse matrix leaves out is a missing value to it."""
@@ -155,8 +150,11 @@ class Framework(ABC):
     def classes(self) -> list[Any] | None:
         """The label of each column of scores, where there is one label per row."""
 
-    def tie_breaks(self) -> Iterator["Framework"]:
-        """Yield copies that choose otherwise where several answers are equally right."""
+    def tie_breaks(self, within: float) -> Iterator["Framework"]:
+        """Yield copies that choose otherwise among neighbours that are equally near.
+
+        Distances that differ by the share `within` count as equal too.
+        """
         return iter(())
 
     def tied_rows(self, rows: Any) -> list[int]:

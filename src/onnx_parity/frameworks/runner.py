@@ -1,5 +1,6 @@
 """The `Runner` for a fitted model. It lays the model's answers out as an export's outputs."""
 
+import copy
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from onnx_parity.core.comparator.leaves import Array, Leaves, as_array, flatten,
 from onnx_parity.core.errors import UsageError, describe
 from onnx_parity.core.results.check import REAL_INPUTS
 from onnx_parity.core.storage.bundle import Batch
-from onnx_parity.engines.runner import Function, Result, Runner
+from onnx_parity.engines.runner import FLOAT32_TIE, Function, Result, Runner
 from onnx_parity.engines.session import Feeds
 from onnx_parity.frameworks.base import Framework, Role
 from onnx_parity.inputs.columns import Columns, take
@@ -54,20 +55,26 @@ class SourceRunner(Runner):
         self.example: Columns | None = None  # rows that show what the feeds' text stands for
         self.like: Leaves = {}  # outputs of the export, whose shapes choose among valid layouts
 
-    def batch(self, name: str, columns: Columns, part: int = 0) -> Batch:
-        return Batch(name, len(columns[0]), self.feeder.feeds(columns), part=part, columns=columns)
+    def batch(self, name: str, columns: Columns, part: int = 0, given: Any = None) -> Batch:
+        """`given` are the user's own rows, which the model then gets untouched.
 
-    def ask(self, columns: Columns) -> Answers:
-        # Rows are built anew for each method, since `copy=False` lets one overwrite them.
+        Other rows are built in the container and the types of the user's.
+        """
+        rows = self.feeder.table.build(columns) if given is None else given
+        feeds = self.feeder.feeds(columns, rows)
+        return Batch(name, len(columns[0]), feeds, part=part, columns=columns, given=rows)
+
+    def ask(self, rows: Any) -> Answers:
+        # Each method gets a copy, since `copy=False` lets one overwrite its rows.
         with np.errstate(all="ignore"):
             return {
-                method: self.source.call(method, self.feeder.table.build(columns))
+                method: self.source.call(method, copy.deepcopy(rows))
                 for method in dict.fromkeys(role.method for role in self.roles.values())
             }
 
     def _compute(self, batch: Batch, like: Leaves | None) -> Result:
         try:
-            return Result({}, raw=self.ask(self._columns(batch)))
+            return Result({}, raw=self.ask(self._rows(batch)))
         except Exception as error:
             if self.is_users and batch.name == "data":
                 message = f"The estimator itself refuses the rows: {describe(error, 300)}"
@@ -80,6 +87,12 @@ class SourceRunner(Runner):
     def _columns(self, batch: Batch) -> Columns:
         return self.columns_of(batch.feeds) if batch.columns is None else batch.columns
 
+    def _rows(self, batch: Batch) -> Any:
+        return self.feeder.table.build(self._columns(batch)) if batch.given is None else batch.given
+
+    def _leaves(self, rows: Any) -> Leaves:
+        return flatten(self.outputs(self.ask(rows)))
+
     def laid_out_like(self, result: Result, actual: Leaves) -> Leaves:
         self.like = actual or self.like
         return flatten(self.outputs(result.raw))
@@ -87,8 +100,9 @@ class SourceRunner(Runner):
     def near(self, batch: Batch) -> Function:
         def answer(feeds: Feeds) -> Leaves:
             if batch.columns is None:
-                return flatten(self.outputs(self.ask(self.columns_of(feeds))))
-            return flatten(self.outputs(self.ask(self.feeder.columns(dict(feeds), batch.columns))))
+                return self._leaves(self.feeder.table.build(self.columns_of(feeds)))
+            columns = self.feeder.columns(dict(feeds), batch.columns)
+            return self._leaves(self.feeder.table.build(columns))
 
         return answer
 
@@ -96,20 +110,20 @@ class SourceRunner(Runner):
         if not any(role.method == "predict_proba" for role in self.roles.values()):
             return None
         try:
-            rows = self.feeder.table.build(self._columns(batch))
-            return as_array(self.source.call("decision_function", rows))
-        except Exception:
+            return as_array(self.source.call("decision_function", copy.deepcopy(self._rows(batch))))
+        except AttributeError:
             return None
 
-    def tie_breaks(self, batch: Batch) -> Iterator[Leaves]:
-        for other in self.source.tie_breaks():
-            yield flatten(self.outputs(replace(self, source=other).ask(self._columns(batch))))
+    def tie_breaks(self, batch: Batch, within: float = 0) -> Iterator[Leaves]:
+        for other in self.source.tie_breaks(within):
+            changed = replace(self, source=other)
+            yield flatten(self.outputs(changed.ask(self._rows(batch))))
 
     def recorded(self, batch: Batch, result: Result) -> Batch:
         """Return the batch with all that later stages need, since they cannot ask the model."""
-        outputs, columns = self.outputs(result.raw), self._columns(batch)
+        outputs = self.outputs(result.raw)
         expected = {name: _as_type(value, self.types[name]) for name, value in outputs.items()}
-        tied = self.source.tied_rows(self.feeder.table.build(columns))
+        tied = self.source.tied_rows(self._rows(batch))
         others = self._tie_breaks_in(batch, tied, flatten(outputs)) if tied else {}
         return Batch(batch.name, batch.rows, batch.feeds, expected, tied, tie_breaks=others)
 
@@ -122,7 +136,8 @@ class SourceRunner(Runner):
         }
         found: dict[str, Leaves] = {}
         repeats = 0
-        tries = self.tie_breaks(replace(batch, columns=take(self._columns(batch), rows)))
+        tied = self.batch(batch.name, take(self._columns(batch), rows))
+        tries = self.tie_breaks(tied, FLOAT32_TIE)  # two engines may round such distances apart
         for leaves in itertools.islice(tries, _MOST_RECORDED):
             moved = {name: np.moveaxis(leaves[name], axis, 0) for name, axis in axes.items()}
             by_row = {name: leaf for name, leaf in moved.items() if len(leaf) == len(rows)}

@@ -1,7 +1,7 @@
 """Rows as a list of columns, whatever container a model takes them in."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,9 @@ import numpy as np
 from onnx_parity.core.comparator.leaves import Array
 
 Columns = list[Array]
+# The kinds of missing text, by name. A model may tell them apart, and an ONNX string cannot.
+EMPTY = "the empty string"
+BLANKS: dict[str, Any] = {"NaN": np.nan, "None": None, EMPTY: ""}
 
 
 def is_numeric(column: Array) -> bool:
@@ -21,6 +24,32 @@ def take(columns: Columns, rows: Any) -> Columns:
 
 def stacked(blocks: Sequence[Columns]) -> Columns:
     return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+
+
+def put(columns: Columns, index: int, rows: Any, values: Any) -> None:
+    """Write into a column. As in pandas, a column of integers becomes floats to hold a NaN."""
+    if columns[index].dtype.kind in "iu" and np.any(values != values):
+        columns[index] = columns[index].astype(_float_type(columns, index))
+    columns[index][rows] = values
+
+
+def _float_type(columns: Columns, index: int) -> np.dtype[Any]:
+    """Small integers must not turn a table that a model computes in float32 into float64."""
+    has_float32 = any(column.dtype == np.float32 for column in columns)
+    return np.result_type(columns[index].dtype, np.float32 if has_float32 else np.float64)
+
+
+def blank_name(value: Any) -> str | None:
+    """Name the kind of missing text that a cell holds, if any. pandas' own marker counts as NaN."""
+    if isinstance(value, str):
+        return None if value else EMPTY
+    if value is None:
+        return "None"
+    return "NaN" if type(value).__name__ == "NAType" or value != value else None
+
+
+def blanks_in(values: Iterable[Any]) -> set[str]:
+    return {name for name in map(blank_name, values) if name}
 
 
 def is_missing(column: Array) -> Array:

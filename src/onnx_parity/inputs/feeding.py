@@ -1,6 +1,5 @@
 """Which columns of the estimator's rows go to which input of the ONNX model."""
 
-import contextlib
 import itertools
 import math
 import re
@@ -16,8 +15,10 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.graphs import attributes_of, real_inputs
 from onnx_parity.core.listing import listed
-from onnx_parity.inputs.columns import Columns, is_missing, is_numeric, take
+from onnx_parity.core.metadata import is_exported, listed_columns
+from onnx_parity.inputs.columns import Columns, is_numeric, take
 from onnx_parity.inputs.graph_structure import CATEGORY_KEYS, readers_of
+from onnx_parity.inputs.onnx_parity_serving import tensor_of
 from onnx_parity.inputs.table import Table
 
 
@@ -40,13 +41,16 @@ class Feeder:
         """`is_category` tells whether a text is one of the source model's own categories.
 
         `codes` has the categories of columns that are fed as codes, if trees read them directly.
+        Neither counts for a file of `export`, which is fed by its contract and its metadata alone.
         """
         self.table = table
         values = real_inputs(model)
         by_name = {str(name): index for index, name in enumerate(table.names or [])}
         if not all(value.name in by_name for value in values):
             by_name |= _columns_by_input_name(table)
-        if all(v.name in by_name and _width(v) <= 1 and not _is_map(v) for v in values):
+        if table.names and len(values) == 1 and (names := listed_columns(model)):
+            self._inputs = [_input(values[0], _positions(names, table.names))]
+        elif all(v.name in by_name and _width(v) <= 1 and not _is_map(v) for v in values):
             self._inputs = [_input(value, [by_name[value.name]]) for value in values]
         elif len(values) == 1:
             self._inputs = [_input(values[0], list(range(len(table.columns))))]
@@ -65,16 +69,17 @@ class Feeder:
             lacking = [value.name for value in values if value.name not in by_name]
             raise UsageError(f"The rows have no column for the model's inputs {lacking}.")
 
+        is_ours = is_exported(model)
         self.codes = {
             index: {value: code for code, value in enumerate(codes[index])}
             for entry in self._inputs
-            if codes and _goes_to_trees(model, entry.name)
+            if codes and not is_ours and _goes_to_trees(model, entry.name)
             for index in entry.columns
             if index in codes
         }
         # For each input of strings, the one that stands for a missing value.
         self.missing_text = {
-            entry.name: _missing_text(model, entry.name, is_category)
+            entry.name: "" if is_ours else _missing_text(model, entry.name, is_category)
             for entry in self._inputs
             if entry.dtype == object and entry.shape is not None
         }
@@ -85,17 +90,24 @@ class Feeder:
             n for e in self._inputs if self.missing_text.get(e.name) == missing for n in e.columns
         ]
 
-    def feeds(self, columns: Columns) -> dict[str, Any]:
+    def columns_fed_as_floats(self) -> list[int]:
+        return [n for e in self._inputs if e.dtype.kind == "f" for n in e.columns]
+
+    def feeds(self, columns: Columns, rows: Any = None) -> dict[str, Any]:
+        """`rows` are the same in the model's container, which an input of maps takes as it is."""
         feeds: dict[str, Any] = {}
         for entry in self._inputs:
             if entry.shape is None:
-                feeds[entry.name] = self.table.build(columns)
+                feeds[entry.name] = self.table.build(columns) if rows is None else rows
                 continue
             chosen = [self._coded(index, columns[index]) for index in entry.columns]
-            if entry.dtype == object:
-                chosen = [_as_text(part, self.missing_text[entry.name]) for part in chosen]
-            cast = [part if part.dtype == entry.dtype else _cast(part, entry) for part in chosen]
-            array = np.ascontiguousarray(np.array(cast, entry.dtype).T)
+            try:
+                array = tensor_of(chosen, entry.dtype, self.missing_text.get(entry.name, ""))
+            except (ValueError, TypeError, OverflowError):
+                raise UsageError(
+                    f"The ONNX model takes {entry.name} as {entry.dtype}, which cannot hold all of "
+                    "the rows' values. Export it with another input type, or correct the rows."
+                ) from None
             feeds[entry.name] = array.reshape(len(array), *entry.shape)
         return feeds
 
@@ -105,14 +117,19 @@ class Feeder:
         return np.array([codes.get(value, np.nan) for value in column.tolist()], float)
 
     def columns(self, feeds: dict[str, Any], like: Columns) -> Columns:
-        """Return `like` with its numbers replaced by those in `feeds`, in their type."""
+        """Return `like` with its numbers replaced by those in `feeds`.
+
+        They keep the type of `feeds`, except that float32 which was fed as float64 is restored.
+        """
         columns = list(like)
         for entry in self._inputs:
             if entry.shape is not None and entry.dtype != object:
                 array = feeds[entry.name].reshape(len(like[0]), -1)
                 for position, index in enumerate(entry.columns):
                     if index not in self.codes:
-                        columns[index] = array[:, position]
+                        own, fed = self.table.columns[index].dtype, array[:, position]
+                        was_widened = own.kind == "f" and own < fed.dtype == entry.dtype
+                        columns[index] = _narrowed(fed, own) if was_widened else fed
                     elif (array[:, position] % 1 > 0).any():
                         raise ValueError("a code that is no whole number stands for no category")
         return columns
@@ -140,9 +157,8 @@ class Feeder:
                 items = np.concatenate(
                     [self.table.columns[index], (like or columns)[index]], dtype=object
                 )
-                known = dict(
-                    zip(_as_text(items, self.missing_text[entry.name]), items, strict=True)
-                )
+                as_text = tensor_of([items], object, self.missing_text[entry.name])[:, 0]
+                known = dict(zip(as_text, items, strict=True))
                 texts = value.reshape(rows, -1)[:, position]
                 columns[index] = np.array([known.get(text, text) for text in texts], dtype=object)
         return columns
@@ -181,10 +197,37 @@ class Feeder:
         return " ".join(sentences)
 
     def as_fed(self, columns: Columns) -> Columns:
-        """Round numbers to the model's input types, so that both sides see the same probe."""
+        """Round floats to the file's input types, so that both sides see the same probe.
+
+        Integers stay integers. Booleans become the integers 0 and 1, which probes can move.
+        """
         fed = self.columns(self.feeds(columns), columns)
-        maps = any(entry.shape is None for entry in self._inputs)
-        return [part.astype(np.float32) if maps and is_numeric(part) else part for part in fed]
+        if any(entry.shape is None for entry in self._inputs):
+            return [part.astype(np.float32) if is_numeric(part) else part for part in fed]
+        for index, (own, new) in enumerate(zip(columns, fed, strict=True)):
+            if own.dtype.kind in "iub" and new.dtype.kind == "f":
+                fed[index] = own.astype(np.int8) if own.dtype == bool else own
+        return fed
+
+
+def _narrowed(values: Array, dtype: np.dtype[Any]) -> Array:
+    with np.errstate(over="ignore"):
+        narrow = values.astype(dtype)
+    return narrow if np.array_equal(narrow, values, equal_nan=True) else values
+
+
+def _positions(names: Sequence[str], own: Sequence[Any]) -> list[int]:
+    """Find the columns that a file lists. LightGBM's names have underscores for spaces."""
+    places = {str(name).replace(" ", "_"): n for n, name in enumerate(own)}
+    places |= {str(name): n for n, name in enumerate(own)}
+    if list(map(str, own)) == list(names):  # a name may be used twice
+        return list(range(len(own)))
+    if lacking := [name for name in names if name not in places]:
+        raise UsageError(
+            f"The rows have no column {lacking[0]!r}, which the ONNX model lists. "
+            "Check that the file is this estimator's export."
+        )
+    return [places[name] for name in names]
 
 
 def _goes_to_trees(model: onnx.ModelProto, name: str) -> bool:
@@ -198,24 +241,6 @@ def _missing_text(model: onnx.ModelProto, name: str, is_category: Callable[[str]
     )
     keys = {item for found in encoders for key in CATEGORY_KEYS for item in found.get(key, ())}
     return next((t for t in ("nan", "None", "<NA>") if t in keys and not is_category(t)), "")
-
-
-def _as_text(column: Array, missing: str) -> Array:
-    texts = np.array(list(map(str, column)), dtype=object)
-    texts[is_missing(column)] = missing
-    return texts
-
-
-def _cast(column: Array, entry: _Input) -> Array:
-    """Floats may be rounded. Anything else that the input's type cannot hold is refused."""
-    with contextlib.suppress(ValueError, TypeError), np.errstate(all="ignore"):
-        cast = column.astype(entry.dtype)
-        if entry.dtype.kind in "fO" or (cast == column).all():
-            return cast
-    raise UsageError(
-        f"The ONNX model takes {entry.name} as {entry.dtype}, which cannot hold all of the rows' "
-        "values. Export it with another input type, or correct the rows."
-    )
 
 
 def _width(value: onnx.ValueInfoProto) -> int:

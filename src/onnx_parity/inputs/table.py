@@ -4,65 +4,131 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.inputs.columns import Columns, is_missing, is_numeric
 
 
+def count_of(rows: Any) -> int:
+    return len(rows) if isinstance(rows, list) else int(rows.shape[0])
+
+
+def sliced(rows: Any, start: int, count: int) -> Any:
+    """Return some of the rows, in the same container."""
+    if scipy.sparse.issparse(rows):
+        return rows.tocsr()[start : start + count].asformat(rows.format)
+    return getattr(rows, "iloc", rows)[start : start + count]
+
+
+def holds_dicts(rows: Any) -> bool:
+    return isinstance(rows, list) and bool(rows) and isinstance(rows[0], dict)
+
+
+def array_of(rows: Any) -> Array:
+    """Return an array, a list or a sparse matrix as an array, with text as objects."""
+    array: Array = rows.toarray() if scipy.sparse.issparse(rows) else np.asarray(rows)
+    return np.asarray(rows, object) if array.dtype.kind in "SU" else array
+
+
 class Table:
-    """Takes apart and rebuilds a DataFrame, an array of one or two axes, or a list of dicts."""
+    """Takes rows apart, and builds other rows in the same container and types.
+
+    The container is a DataFrame, a Series, an array, a sparse matrix, or a list of values, of lists
+    or of dicts.
+    """
 
     def __init__(self, rows: Any) -> None:
         self.rows = rows
         self.names: list[Any] | None = None
+        self.types: list[Any]  # of each column, as the container has it
         if isinstance(rows, pd.DataFrame):
-            self.names = list(rows.columns)
-            self._types = list(rows.dtypes)
-            kinds = set(self._types)
-            self._has_plain_numbers = all(map(pd.api.types.is_numeric_dtype, kinds))
-            if self._has_plain_numbers and len(kinds) == 1 and isinstance(self._types[0], np.dtype):
+            self.names, self.types = list(rows.columns), list(rows.dtypes)
+            kind, *others = set(self.types)
+            self._is_one_block = not others and isinstance(kind, np.dtype) and kind.kind in "fiub"
+            if self._is_one_block:
                 self.columns = list(rows.to_numpy().T)
             else:
                 self.columns = [_values(series) for _, series in rows.items()]
-        elif isinstance(rows, list):
+            self.row_shape: tuple[int, ...] = (len(self.columns),)
+        elif isinstance(rows, pd.Series):
+            self.columns, self.types, self.row_shape = [_values(rows)], [rows.dtype], ()
+        elif holds_dicts(rows):
             self.names = sorted({key for row in rows for key in row})
-            self.columns = [np.array([row.get(key, 0.0) for row in rows]) for key in self.names]
+            self.columns = [_values_of_key(rows, key) for key in self.names]
+            self.types, self.row_shape = [c.dtype for c in self.columns], (len(self.columns),)
+            self._optional = {key for key in self.names if any(key not in row for row in rows)}
         else:
-            array = rows.astype(object) if rows.dtype.kind in "SU" else rows
-            self.columns = list(array.reshape(len(array), -1).T)
+            array = array_of(rows)
+            self.columns, self.row_shape = list(array.reshape(len(array), -1).T), array.shape[1:]
+            self.types = [array.dtype] * len(self.columns)
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return count_of(self.rows)
 
     def build(self, columns: Columns) -> Any:
-        """Return `columns` in the original's container. Numbers get at least its width."""
-        columns = [
-            new.astype(np.result_type(new, old), copy=False)
-            if new.dtype != old.dtype and is_numeric(new) and is_numeric(old)
-            else new
-            for new, old in zip(columns, self.columns, strict=True)
-        ]
-        if isinstance(self.rows, pd.DataFrame):
+        """Return `columns` in the original's container, and in its types where they fit."""
+        rows = self.rows
+        columns = [_typed_like(new, old) for new, old in zip(columns, self.columns, strict=True)]
+        if isinstance(rows, pd.DataFrame):
             return self._frame(columns)
-        if self.names is not None:
-            rows = zip(*(column.tolist() for column in columns), strict=True)
-            return [dict(zip(self.names, row, strict=True)) for row in rows]
-        return np.stack(columns, axis=1).reshape(-1, *self.rows.shape[1:])
+        if isinstance(rows, pd.Series):
+            return pd.Series(_stored(columns[0], rows.dtype), name=rows.name)
+        if holds_dicts(rows):
+            return [self._dict(row) for row in zip(*(c.tolist() for c in columns), strict=True)]
+        array = np.stack(columns, axis=1).reshape(-1, *self.row_shape)
+        if scipy.sparse.issparse(rows):
+            return type(rows)(array)
+        if isinstance(rows, list):
+            return array.tolist()
+        if rows.dtype.kind == "U" and not is_missing(array.ravel()).any():
+            return array.astype(str)
+        return array.astype(object, copy=False) if rows.dtype == object else array
 
     def _frame(self, columns: Columns) -> pd.DataFrame:
-        if self._has_plain_numbers and len({column.dtype for column in columns}) == 1:
+        if self._is_one_block and len({column.dtype for column in columns}) == 1:
             return pd.DataFrame(np.array(columns).T, columns=self.rows.columns, copy=False)
-        frame = pd.DataFrame(dict(enumerate(map(_stored, columns, self._types))))
+        frame = pd.DataFrame(dict(enumerate(map(_stored, columns, self.types))))
         frame.columns = self.rows.columns
         return frame
 
+    def _dict(self, values: tuple[Any, ...]) -> dict[Any, Any]:
+        """As in a sparse matrix, a zero is left out, if the original leaves that key out."""
+        pairs = list(zip(self.names or (), values, strict=True))
+        kept = [(k, v) for k, v in pairs if k not in self._optional or v not in (0, None)]
+        return dict(kept or pairs[:1])  # onnxruntime takes no empty map
+
 
 def _values(series: Any) -> Array:
-    """Return NumPy values. A nullable number becomes a float, so that it can hold NaN."""
-    if pd.api.types.is_numeric_dtype(series.dtype) and not isinstance(series.dtype, np.dtype):
-        has_gaps = series.isna().any()
-        return np.asarray(series.astype("float64" if has_gaps else series.dtype.numpy_dtype))
+    """Return NumPy values. A nullable number with gaps becomes a float, which can hold NaN."""
+    if _is_nullable_number(series.dtype):
+        own = series.dtype.numpy_dtype
+        return np.asarray(series.astype(float if own.kind != "f" and series.hasnans else own))
     return np.asarray(series)
+
+
+def _is_nullable_number(dtype: Any) -> bool:
+    return hasattr(dtype, "numpy_dtype") and bool(pd.api.types.is_numeric_dtype(dtype))
+
+
+def _values_of_key(rows: list[dict[Any, Any]], key: Any) -> Array:
+    if all(isinstance(row.get(key, 0), int | float | np.number) for row in rows):
+        return np.array([row.get(key, 0.0) for row in rows])
+    return np.fromiter((row.get(key) for row in rows), object, len(rows))
+
+
+def _typed_like(new: Array, old: Array) -> Array:
+    """Integers and booleans keep their type if it holds the values. Floats never get narrower."""
+    if new.dtype == old.dtype or not (is_numeric(new) and is_numeric(old)):
+        return new
+    if old.dtype.kind == "f":
+        return new.astype(np.result_type(new, old), copy=False)
+    return new.astype(old.dtype) if _fits(new, old.dtype) else new
+
+
+def _fits(values: Array, dtype: np.dtype[Any]) -> bool:
+    with np.errstate(all="ignore"):
+        return bool((values.astype(dtype) == values).all())
 
 
 def _stored(column: Array, original: Any) -> Any:
@@ -72,10 +138,10 @@ def _stored(column: Array, original: Any) -> Any:
         if is_missing(column[codes < 0]).all():
             return pd.Categorical.from_codes(codes, dtype=original, validate=False)
         return pd.Categorical(column)
-    if is_numeric(column):
-        return column
-    return (
-        pd.Series(column, dtype=original)
-        if original == np.dtype(object)
-        else pd.array(column, original)
-    )
+    if original == np.dtype(object) or (column.dtype == object and None in column.tolist()):
+        return pd.Series(column, dtype=object)  # pandas' own types of text turn None into NaN
+    if not is_numeric(column):
+        return pd.array(column, original)
+    if _is_nullable_number(original) and _fits(column[column == column], original.numpy_dtype):
+        return pd.Series(column).astype(original)
+    return column

@@ -10,6 +10,7 @@ from onnx_parity.core.results.check import REAL_INPUTS, Check
 from onnx_parity.core.results.expectations import Expectation
 from onnx_parity.core.suites.loading import builtin_expectations
 from onnx_parity.frameworks.base import Framework
+from onnx_parity.verify.conclusion import FLIPS
 
 _OF_ORDINARY_ROWS = ("leaves", "decision-boundaries", "typical-values")  # any traffic has such rows
 _FEW_FLIPS = 0.05  # the largest share of rows that we advise anyone to accept
@@ -49,12 +50,17 @@ def _advised(check: Check, cases: Sequence[str], expectations: Sequence[Expectat
             for advice in filter(None, [expectation.workaround, link]):
                 check = check.advised(advice)
             break
-    if check.inputs == "data" and check.cause == "boundary" and check.flipped_rows and check.rows:
+    if check.inputs == "data" and check.cause in FLIPS and check.flipped_rows and check.rows:
         share = math.ceil(check.flipped_rows / check.rows * 1e4) / 1e4
-        if share <= _FEW_FLIPS:
+        if share <= _FEW_FLIPS or check.cause == "tie":
             return check.advised(
                 f"To accept such rows, pass `--max-flips {share:g}`, or set `max_flips` in a suite."
             )
+    if check.inputs is not None and check.inputs not in REAL_INPUTS and check.cause == "boundary":
+        return check.advised(
+            "Call the model with float64 rows and export it with those, or accept rare flips with "
+            "`--max-flips 0.001`."
+        )
     if check.inputs is not None and check.inputs not in (*REAL_INPUTS, *_OF_ORDINARY_ROWS):
         return check.advised(
             "If such inputs never reach the model, skip the probe with "

@@ -21,7 +21,7 @@ from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
-from onnx_parity.engines.runner import Result, Runner
+from onnx_parity.engines.runner import FLOAT32_TIE, Result, Runner
 from onnx_parity.verify.causes.evidence import Evidence
 from onnx_parity.verify.causes.rounding import Rounding
 from onnx_parity.verify.conclusion import conclude, with_flip_limit
@@ -30,6 +30,7 @@ from onnx_parity.verify.merging import merged
 from onnx_parity.verify.tolerances import Strictness, measure_tolerance
 from onnx_parity.verify.variation import Variation
 
+_FLOAT64_TIE = 1e-10  # by which an expanded square in float64 can move a distance
 _ROUNDING = "That is beyond the case's own tolerance, and within rounding at the output's scale."
 
 
@@ -47,6 +48,7 @@ class Comparison:
     ignores_extra_outputs: bool = False  # a check of their own reports them
     is_specified: bool = False  # an empty or all-NaN output is the very answer that is asked for
     seeks_causes: bool = True
+    must_be_exact: bool = False  # the candidate is a file of `export`, which gets no excuse
     variation: Variation | None = None  # told of every output that was compared
     hint: str = ""  # what to do when a run fails
 
@@ -179,6 +181,7 @@ class Comparison:
         if (reference := self.reference.near(batch)) is None or self.real is None:
             return None
         graph = reference if isinstance(reference, OnnxRunner) else self.candidate
+        near = _FLOAT64_TIE if self.must_be_exact else FLOAT32_TIE
         return Evidence(
             reference,
             self.candidate,
@@ -188,6 +191,8 @@ class Comparison:
             self.classes,
             reference_is_source=self.reference.is_source,
             tie_breaks=(self.oracle or self.reference).tie_breaks(batch),
+            near_ties=self.reference.tie_breaks(batch, near) if self.reference.is_source else (),
+            must_be_exact=self.must_be_exact,
             margins=self.reference.margins(batch),
         )
 

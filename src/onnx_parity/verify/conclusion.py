@@ -1,5 +1,6 @@
 """From a diff and its causes to a check: the status, the figures and the message."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -22,11 +23,13 @@ _LARGE_LOSS = 1e-3  # of the output's scale
 _RUIN = 0.1  # of a column's own scale, however small it is beside the others
 
 _REASONS: dict[Cause, str] = {
-    "tie": "Both answers are right: the scores or distances that decide them tie within rounding.",
+    "tie": "The scores or distances that decide it tie, and the two sides choose differently.",
     "precision": "Rounding alone moves the output this much.",
     "boundary": "The input lies on a threshold, and both sides agree a few rounding steps from it.",
     "wrong": "",
 }
+_NO_EXCUSE = "A file of `export` must answer as the model does there too."
+_AT_SPLITS = ("boundaries", "firm-boundaries", "leaves")
 
 
 def conclude(
@@ -42,8 +45,8 @@ def conclude(
     """Return the check for a diff. Without `evidence`, every difference is classified as `wrong`.
 
     `sides` names who gave the expected and the actual outputs. `is_specified` says that an empty
-    or all-NaN output is the very answer that is asked for. With `allows_flips`, a `boundary` on
-    real rows is a warning, and the caller judges the share of `flipped_rows`.
+    or all-NaN output is the very answer that is asked for. With `allows_flips`, a tie or a
+    `boundary` is a warning, and the caller judges the share of `flipped_rows`.
     """
     if diff.agrees and not (is_specified and diff.leaves):
         if not diff.compared:
@@ -86,15 +89,12 @@ def conclude(
         figures["flipped_rows"] = int(
             np.any([measures.rows_of(mask, batch.rows) for mask in flips], axis=0).sum()
         )
+    is_exact = evidence is not None and evidence.must_be_exact
+    failing = () if allows_flips else _failing_flips(findings, is_real, is_exact)
+    is_ordinary = is_real or (is_exact and batch.name in _AT_SPLITS)
     status, cause, name = max(
         (
-            (
-                _status(
-                    findings, name, cause, is_real and not (allows_flips and cause == "boundary")
-                ),
-                cause,
-                name,
-            )
+            (_status(findings, name, cause, failing, is_ordinary), cause, name)
             for name in findings.codes
             for cause in CAUSES
             if findings.elements(name, cause).any()
@@ -117,6 +117,7 @@ def conclude(
         _shares(findings, batch.rows),
         measures.example(name, diff.leaves[name], findings.elements(name, cause), sides),
         _REASONS[cause] or cut_short,
+        _NO_EXCUSE if is_exact and cause in failing else "",
     ]
     return link.check(batch.name, status, " ".join(filter(None, sentences)), cause=cause, **figures)
 
@@ -125,13 +126,23 @@ def _is_all_nan(leaf: LeafDiff) -> bool:
     return leaf.is_float and bool(np.isnan(widened(leaf.expected)).all())
 
 
-def _status(findings: Findings, name: str, cause: Cause, on_real_rows: bool) -> Status:
+def _failing_flips(findings: Findings, is_real: bool, is_exact: bool) -> tuple[Cause, ...]:
+    """A file of `export` may flip only on probes: at a true tie, or by the last bits of float64."""
+    if is_real:
+        return FLIPS if is_exact else ("boundary",)
+    return ("boundary",) if is_exact and findings.count("boundary") > findings.last_bits else ()
+
+
+def _status(
+    findings: Findings, name: str, cause: Cause, failing: Collection[Cause], is_ordinary: bool
+) -> Status:
+    """On rows that any traffic has, a large loss of precision fails too."""
     leaf = findings.diff.leaves[name]
-    if cause == "wrong" or leaf.tolerance.exact:
+    if cause == "wrong" or cause in failing or leaf.tolerance.exact:
         return "fail"
-    if cause == "tie" or not on_real_rows:
+    if cause in FLIPS or not is_ordinary:
         return "warn"
-    if cause == "boundary" or not leaf.is_float:
+    if not leaf.is_float:
         return "fail"
     large = (measures.scaled_error(leaf) >= _LARGE_LOSS) | _ruins_its_column(leaf)
     return (

@@ -6,6 +6,7 @@ It runs where the model is loaded, since the evidence for a cause needs more of 
 import contextlib
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 import onnx
 
 from onnx_parity.core.comparator.leaves import flatten
+from onnx_parity.core.metadata import is_exported
 from onnx_parity.core.results.check import BASELINE, Check, Link
 from onnx_parity.core.storage.bundle import Batch, Bundle
 from onnx_parity.core.suites.names import PROBES
@@ -22,11 +24,11 @@ from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.processes.child import guarded
 from onnx_parity.frameworks.base import Binding, Framework
 from onnx_parity.frameworks.runner import SourceRunner
-from onnx_parity.inputs.columns import Columns, take
+from onnx_parity.inputs.columns import Columns, blanks_in, take
 from onnx_parity.inputs.graph_structure import structure_of
 from onnx_parity.inputs.probes.context import ProbeContext, sampled
 from onnx_parity.inputs.structure import ReadingView, View
-from onnx_parity.inputs.table import Table
+from onnx_parity.inputs.table import Table, sliced
 from onnx_parity.inputs.typical import with_typical_values
 from onnx_parity.verify.comparison import Comparison, check_file, only_outputs_of
 from onnx_parity.verify.probing import PROBE_SAMPLE, Probing
@@ -54,6 +56,7 @@ class Export:
         self._suite, self._link, self._binding = suite, Link(case, "export"), binding
         self.file, self._variation = file, Variation()
         self.titles: Sequence[str] = ()  # the header of the file that the rows came from
+        self._blanks: dict[int, set[str]] = defaultdict(set)  # missing text in the real rows
         self.runner = SourceRunner.of(source, rows, file.model, binding.roles)
         self.comparison = Comparison(
             suite,
@@ -65,6 +68,7 @@ class Export:
             sides=(source.library, "ONNX"),
             ignores_extra_outputs=True,
             variation=self._variation,
+            must_be_exact=is_exported(file.model),
         )
 
     def checks(self, more_rows: Iterable[Any] = ()) -> list[Check]:
@@ -97,7 +101,7 @@ class Export:
         )
 
     def real_rows(self) -> Batch:
-        return self.comparison.real or self.runner.batch("data", self.runner.feeder.table.columns)
+        return self.comparison.real or self._real_batch(self.runner.feeder.table, 0)
 
     def _check_outputs(self) -> Iterator[Check]:
         if lacking := ", ".join(dict.fromkeys(self._binding.lacking)):
@@ -137,21 +141,26 @@ class Export:
             yield not_loaded
             return
         tables = itertools.chain([table], map(Table, more_rows))
-        data = comparison.check_all(
-            runner.batch("data", t.columns, n) for n, t in enumerate(tables)
-        )
+        data = comparison.check_all(self._real_batch(t, n) for n, t in enumerate(tables))
         if runner.result_for(self.real_rows()) is None:  # it refuses its own rows
             yield data
             return
         others = []
         if "single-row" in self._suite.probes:
-            others.append(comparison.check(runner.batch("single-row", take(table.columns, [0]))))
+            row = runner.batch("single-row", take(table.columns, [0]), 0, sliced(table.rows, 0, 1))
+            others.append(comparison.check(row))
         probing = Probing(comparison, lambda: self._context, self._probe_batch)
         others += probing.checks(self._suite.probes)
         if not any(check.fails for check in (data, *others)):
             others += self._check_variation()
         yield replace(data, coverage=probing.coverage() or None, basis=self._basis())
         yield from (_beside(check, data) for check in others)
+
+    def _real_batch(self, table: Table, part: int) -> Batch:
+        for index, column in enumerate(table.columns):
+            if column.dtype == object:
+                self._blanks[index] |= blanks_in(column)
+        return self.runner.batch("data", table.columns, part, table.rows)
 
     def _check_variation(self) -> Iterator[Check]:
         """If an output has not moved, try rows from the ranges that the graph shows."""
@@ -183,23 +192,13 @@ class Export:
     def _probe_batch(self, name: str, columns: Columns, part: int) -> Batch:
         """Where the file takes the empty string for missing text, the model is asked about that."""
         columns = list(columns)
-        for index in self._empty_means_missing:
-            columns[index] = np.where(
-                columns[index] == "", self._context.structure.missing_text, columns[index]
-            )
+        for index in self.runner.feeder.columns_fed_as(""):
+            blanks = self._context.blanks.get(index)
+            if blanks and "" not in blanks:
+                columns[index] = np.where(
+                    columns[index] == "", np.array(blanks[0], object), columns[index]
+                )
         return self.runner.batch(name, columns, part)
-
-    @functools.cached_property
-    def _empty_means_missing(self) -> list[int]:
-        context, fed_empty = self._context, self.runner.feeder.columns_fed_as("")
-        if not fed_empty or "missing-values" not in self._suite.probes:
-            return []
-        learnt = context.categories_in(context.structure)
-        return [
-            n
-            for n in context.open_to_missing_text
-            if n in fed_empty and "" not in learnt.get(n, ())
-        ]
 
     @functools.cached_property
     def _context(self) -> ProbeContext:
@@ -233,7 +232,13 @@ class Export:
             for e in of_file.categories
         ]
         return ProbeContext(
-            self.runner.source.structure(), feeder.table.build, sample, seed, of_file
+            self.runner.source.structure(),
+            feeder.table.build,
+            sample,
+            seed,
+            of_file,
+            fed_as_floats=feeder.columns_fed_as_floats(),
+            given_blanks=self._blanks,
         )
 
 

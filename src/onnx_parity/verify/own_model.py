@@ -48,8 +48,7 @@ def examine(
     """`command` is the `export` command to recommend for a stock file."""
     batches = in_batches(source, read())
     rows = next(batches)
-    sample = first_rows(source, rows)
-    converted = converted or convert(case, source, sample, form)
+    converted = converted or convert(case, source, rows, form)
     if isinstance(converted, Check):
         outcome = Outcome([converted])
     else:
@@ -62,7 +61,7 @@ def examine(
                 outcome = _checked(suite, case, source, batches, converted.fallback, titles)
     if form != "stock":
         return outcome
-    return replace(outcome, checks=with_export_command(outcome.checks, source, sample, command))
+    return replace(outcome, checks=with_export_command(outcome.checks, source, rows, command))
 
 
 def _checked(

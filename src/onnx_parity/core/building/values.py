@@ -33,6 +33,7 @@ class Value:
     width: int  # the size of its last axis
     accuracy: Accuracy = Accuracy.EXACT
     last: "Value | None" = None  # its last column, where that is at hand
+    blanks: tuple[str, ...] = ()  # for each column of text, what the empty string stands for
 
     __array_ufunc__ = None  # so that `array * value` comes here
 
@@ -165,7 +166,8 @@ class Value:
             return self
         if self.last is not None and np.array_equal(indices, [self.width - 1]):
             return self.last
-        return self.op("Gather", self.constant(indices, INT), axis=1, width=len(indices))
+        chosen = self.op("Gather", self.constant(indices, INT), axis=1, width=len(indices))
+        return replace(chosen, blanks=tuple(self.blanks[n] for n in indices if self.blanks))
 
     def look_up(self, table: Any, dtype: Any = None, name: str = "") -> "Value":
         """Return `table[self]`. An index beyond the table stops the run with the node's `name`."""
@@ -201,4 +203,7 @@ def joined(values: Sequence[Value], dtype: Any = None, axis: int = 1) -> Value:
 def _concatenated(values: Sequence[Value], axis: int) -> Value:
     first, *rest = values
     width = sum(value.width for value in values) if axis == 1 else first.width
-    return first.op("Concat", *rest, axis=axis, width=width) if rest else first
+    if not rest:
+        return first
+    blanks = tuple(name for value in values for name in value.blanks)
+    return replace(first.op("Concat", *rest, axis=axis, width=width), blanks=blanks)

@@ -32,9 +32,10 @@ class Batch:
     answers: dict[str, Any] = field(default_factory=dict)  # the baseline's leaves, for `replay`
     # For each leaf: its values in `tied_rows` under each other tie-break, stacked on a first axis.
     tie_breaks: dict[str, Any] = field(default_factory=dict)
-    # These two are not stored.
+    # These three are not stored.
     part: int = 0  # its position, where the inputs of one name come in several batches
-    columns: list[Any] | None = None  # the rows as the source model gets them
+    columns: list[Any] | None = None  # the rows as a list of columns
+    given: Any = None  # the rows as the source model gets them
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,19 @@
 """The inputs, outputs and metadata of an exported file. docs/exported-files.md has the rules."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import onnx
-import pandas as pd
 from onnx import helper
 
 from onnx_parity.core.building.graph import Graph
 from onnx_parity.core.building.values import BOOL, DOUBLE, FLOAT, INT, TEXT, Accuracy, Value
 from onnx_parity.core.comparator.leaves import Array, as_array
+from onnx_parity.core.metadata import PREFIX
 from onnx_parity.core.releases import installed
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.inputs.columns import is_missing
@@ -52,17 +52,17 @@ def _tensor_type(dtype: np.dtype[Any], shape: Sequence[int | str]) -> onnx.TypeP
 
 
 class ExportFile:
-    def __init__(self, rows: Any, text_columns: Collection[int], *, selects_by_name: bool) -> None:
-        """`text_columns` are those that the model reads as text, whatever `rows` has there."""
-        self._table = table = Table(rows)
-        stored = (
-            list(rows.dtypes)
-            if isinstance(rows, pd.DataFrame)
-            else [rows.dtype] * len(table.columns)
-        )
+    def __init__(
+        self, table: Table, texts: Collection[int], large: Collection[int], *, selects_by_name: bool
+    ) -> None:
+        """The model knows text in the columns `texts`, and integers beyond 2^53 in `large`.
+
+        That counts, whatever the rows have there.
+        """
+        self._table = table
         self._types = [
-            TEXT if index in text_columns else _input_type(column, dtype)
-            for index, (column, dtype) in enumerate(zip(table.columns, stored, strict=True))
+            TEXT if index in texts else _input_type(column, dtype, index in large)
+            for index, (column, dtype) in enumerate(zip(table.columns, table.types, strict=True))
         ]
         names = [str(name) for name in table.names or ()]
         is_mixed = len({dtype == TEXT for dtype in self._types}) > 1 or (
@@ -78,7 +78,7 @@ class ExportFile:
                 )
             shapes = [(name, dtype, [1]) for name, dtype in zip(names, self._types, strict=True)]
         else:
-            shapes = [("X", np.result_type(*self._types), list(rows.shape[1:]))]
+            shapes = [("X", np.result_type(*self._types), list(table.row_shape))]
         self.graph = Graph([name for name, _, _ in shapes])
         self._inputs = [helper.make_value_info(n, _tensor_type(t, ["N", *s])) for n, t, s in shapes]
         self.blocks = [
@@ -112,19 +112,25 @@ class ExportFile:
         helper.set_model_props(
             model,
             {
-                f"onnx_parity.{key}": value if isinstance(value, str) else json.dumps(value)
+                PREFIX + key: value if isinstance(value, str) else json.dumps(value)
                 for key, value in properties.items()
             },
         )
         return model
 
 
-def _input_type(column: Array, stored: Any) -> np.dtype[Any]:
+def has_large_integer(values: Iterable[Any]) -> bool:
+    return any(isinstance(v, int) and abs(v) >= _LARGEST_EXACT_INTEGER for v in values)
+
+
+def _input_type(column: Array, stored: Any, can_be_large: bool) -> np.dtype[Any]:
     """Integers become float64, which can be missing, unless they are too large for it."""
     if stored in (BOOL, FLOAT):
         return BOOL if stored == BOOL else FLOAT
+    if column.dtype.kind == "f" and not can_be_large:
+        return DOUBLE
     values = getattr(stored, "categories", column[~is_missing(column)]).tolist()
     if any(isinstance(value, str) for value in values):
         return TEXT
-    is_large = any(isinstance(v, int) and abs(v) > _LARGEST_EXACT_INTEGER for v in values)
-    return INT if is_large and column.dtype.kind in "iu" else DOUBLE
+    are_integers = all(isinstance(value, int) for value in values)
+    return INT if are_integers and (can_be_large or has_large_integer(values)) else DOUBLE

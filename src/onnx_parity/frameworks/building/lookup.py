@@ -7,7 +7,7 @@ import numpy as np
 
 from onnx_parity.core.building.values import DOUBLE, INT, TEXT, Value
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.columns import is_missing
+from onnx_parity.inputs.columns import blank_name, is_missing
 
 
 def mapped(x: Value, keys: Sequence[Any], values: Array, default: Any) -> Value:
@@ -30,7 +30,7 @@ def encoded(x: Value, categories: Sequence[Any], codes: Array, column: str) -> V
     """Return each category's code. One more code, at the end, is for unknown values.
 
     Without that one, an unknown value stops the run. A category that is None or NaN stands for the
-    file's missing value.
+    file's missing value: in text, if that is what the empty string stands for there.
     """
     if len(codes) == len(categories):
         places = encoded(x, categories, np.arange(len(codes) + 1), column)
@@ -43,8 +43,10 @@ def encoded(x: Value, categories: Sequence[Any], codes: Array, column: str) -> V
         for category, code, is_absent in zip(categories, codes, absent, strict=False)
         if not is_absent and isinstance(category, str) == (x.dtype == TEXT)
     }
-    if x.dtype == TEXT and absent.any():
-        known.setdefault("", missing)
+    if x.dtype == TEXT:
+        [blank] = x.blanks
+        meant = (code for c, code in zip(categories, codes, strict=False) if blank_name(c) == blank)
+        known[""] = next(meant, codes[-1])
     found = mapped(x, list(known), np.array(list(known.values()), codes.dtype), codes[-1])
     if x.dtype.kind == "f" and not np.array_equal(missing, codes[-1], equal_nan=True):
         return found.replaced(x.is_nan(), missing)

@@ -1,6 +1,6 @@
 """What an estimator says of its input: the names and types of its columns, and their container."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from onnx_parity.core.errors import UsageError
 from onnx_parity.core.graphs import real_inputs
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.sklearn.parts import members, parts
+from onnx_parity.inputs.columns import is_missing
 from onnx_parity.inputs.readers.layout import Column, plain
 
 _MOST_MEMBERS = 10
@@ -123,15 +124,21 @@ def _categorical(values: Sequence[Any]) -> Column:
     return Column(kind="integer" if all(isinstance(v, int) for v in present) else "number")
 
 
-def as_rows(estimator: Any, columns: Sequence[Column], batch: Sequence[Array]) -> Any:
-    """Put a batch of columns into the container that the estimator was fitted on."""
+def as_rows(
+    estimator: Any, columns: Sequence[Column], batch: Sequence[Array], nones: Collection[int] = ()
+) -> Any:
+    """Put a batch of columns into the container that the estimator was fitted on.
+
+    In the columns `nones`, a gap is None.
+    """
+    batch = [
+        np.where(is_missing(own), np.array(None), own) if n in nones else own
+        for n, own in enumerate(batch)
+    ]
     if takes_one_list(estimator):
         return batch[0]
     if columns[0].name is not None:
         # pandas would turn None into NaN in a column that it takes for text.
-        kept = (
-            pd.Series(p, dtype=object) if p.dtype == object and any(v is None for v in p) else p
-            for p in batch
-        )
+        kept = (pd.Series(own, dtype=object) if n in nones else own for n, own in enumerate(batch))
         return pd.DataFrame({column.name: part for column, part in zip(columns, kept, strict=True)})
     return np.stack(batch, axis=1)

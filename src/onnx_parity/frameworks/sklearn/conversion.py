@@ -23,7 +23,7 @@ from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
 from onnx_parity.frameworks.sklearn.columns import columns_of, takes_columns
 from onnx_parity.frameworks.sklearn.parts import last_part, parts
 from onnx_parity.inputs.columns import is_numeric
-from onnx_parity.inputs.table import Table
+from onnx_parity.inputs.table import Table, holds_dicts
 
 # Pinned, since onnx, onnxruntime and skl2onnx each stop at another one.
 DEFAULT_OPSET = 21
@@ -78,18 +78,22 @@ def restart_naming() -> None:
 def initial_types(rows: Any) -> list[tuple[str, Any]]:
     """A DataFrame gets an input per column; anything else gets one input, `X`."""
     table = Table(rows)
-    if isinstance(rows, list):
+    if holds_dicts(rows):
         key, value = data_types.StringTensorType([1]), data_types.FloatTensorType([1])
         return [("X", data_types.DictionaryType(key, value))]
     if table.names is not None:
         named = zip(table.names, table.columns, strict=True)
         return [(str(name), _tensor_type(column)([None, 1])) for name, column in named]
-    return [("X", _tensor_type(table.columns[0])([None, *np.shape(rows)[1:]]))]
+    return [("X", _tensor_type(table.columns[0])([None, *table.row_shape]))]
 
 
 def _tensor_type(column: Array) -> Any:
     fallback = "int64" if column.dtype.kind in "iu" else "float32"
     return _TENSOR_TYPES.get(column.dtype.name) or _TENSOR_TYPES[fallback]
+
+
+def has_converter(cls: type) -> bool:
+    return cls in sklearn_operator_name_map
 
 
 def allowed_options(cls: type) -> dict[str, Any]:
@@ -150,7 +154,7 @@ def _with_booster(estimator: Any, rows: Any, name: str) -> onnx.ModelProto:
 
 def _as_inputs(estimator: Any, rows: Any) -> Any:
     """Return rows whose container and types are those that the model's inputs should have."""
-    if isinstance(rows, list):
+    if holds_dicts(rows):
         return rows
     table = Table(rows)
     try:
@@ -170,4 +174,4 @@ def _as_inputs(estimator: Any, rows: Any) -> Any:
         return pd.DataFrame(
             {n: pd.Series([0], dtype=t) for n, t in zip(names, dtypes, strict=True)}
         )
-    return np.zeros((1, *rows.shape[1:]), dtypes[0])
+    return np.zeros((1, *table.row_shape), dtypes[0])

@@ -15,11 +15,12 @@ from sklearn.pipeline import Pipeline
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.frameworks.base import Binding, Framework, Repaired, Role, Step
 from onnx_parity.frameworks.sklearn import columns, loading, methods, outputs, parts, tie_breaks
+from onnx_parity.frameworks.sklearn.blanks import KnownBlanks
 from onnx_parity.frameworks.sklearn.similar_cases import similar_cases
 from onnx_parity.frameworks.sklearn.structure import structure_of
-from onnx_parity.inputs.columns import is_missing
 from onnx_parity.inputs.readers.layout import Column
 from onnx_parity.inputs.structure import Structure
+from onnx_parity.inputs.table import Table
 
 
 class Sklearn(Framework):
@@ -48,14 +49,13 @@ class Sklearn(Framework):
         return columns.columns_of(self.model, exported)
 
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
-        """A data file has one kind of gap. It stands for None if the model has learnt that."""
-        gaps = {n: is_missing(own) for n, own in enumerate(batch) if own.dtype == object}
-        if any(own.any() for own in gaps.values()) and self.structure().missing_text is None:
-            batch = [
-                np.where(gaps[n], np.array(None), own) if n in gaps else own
-                for n, own in enumerate(batch)
-            ]
-        return columns.as_rows(self.model, wanted, batch)
+        """A data file has one kind of gap. It stands for None where the model knows only that."""
+        rows = columns.as_rows(self.model, wanted, batch)
+        if not (texts := [n for n, column in enumerate(wanted) if column.kind == "text"]):
+            return rows
+        known = KnownBlanks(self.model, Table(rows))
+        nones = [n for n in texts if known.takes_only_none(n)]
+        return columns.as_rows(self.model, wanted, batch, nones) if nones else rows
 
     def call(self, method: str, rows: Any) -> Any:
         return methods.call(method, self.model, rows)
@@ -88,8 +88,8 @@ class Sklearn(Framework):
     def _tie_breaks(self) -> tie_breaks.TieBreaks:
         return tie_breaks.TieBreaks(self.model)
 
-    def tie_breaks(self) -> Iterator[Framework]:
-        return map(Sklearn, self._tie_breaks)
+    def tie_breaks(self, within: float) -> Iterator[Framework]:
+        return map(Sklearn, self._tie_breaks.copies(within))
 
     def tied_rows(self, rows: Any) -> list[int]:
         return tie_breaks.tied_rows(self.model, rows) if self._tie_breaks.are_possible else []

@@ -22,7 +22,7 @@ def _on_last_part(method: Method) -> Method:
 def _decision_path(estimator: Any, rows: Any) -> Any:
     """skl2onnx gives a string per row and tree, with a 1 for each node that the row visits."""
     paths = [
-        tree.decision_path(np.asarray(rows)).toarray()
+        tree.decision_path(as_array(rows)).toarray()
         for tree in getattr(estimator, "estimators_", [estimator])
     ]
     texts = [["".join(map(str, row)) for row in path.tolist()] for path in paths]

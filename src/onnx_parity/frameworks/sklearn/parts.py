@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import RFE, SelectorMixin
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
+from onnx_parity.core.errors import asking_a_model
 from onnx_parity.frameworks.boosting.libraries import Boosted
 from onnx_parity.inputs.structure import View
 
@@ -30,8 +32,21 @@ def _then(first: View, second: View) -> View:
     return lambda rows: second(first(rows))
 
 
+def _through(view: View, step: Any) -> View:
+    return _then(view, asking_a_model()(step.transform))
+
+
+def selected(rows: Any, columns: Any) -> Any:
+    """Select columns as a `ColumnTransformer` does."""
+    if scipy.sparse.issparse(rows):
+        rows = rows.tocsr()
+    elif isinstance(rows, list):
+        rows = np.array(rows, object)
+    return _safe_indexing(rows, columns, axis=1)
+
+
 def _selecting(view: View, columns: Any) -> View:
-    return _then(view, functools.partial(_safe_indexing, indices=columns, axis=1))
+    return _then(view, functools.partial(selected, columns=columns))
 
 
 def parts(estimator: Any, view: View = _same) -> Iterator[Part]:
@@ -44,7 +59,7 @@ def parts(estimator: Any, view: View = _same) -> Iterator[Part]:
         for _, step in estimator.steps:
             yield from parts(step, view)
             if hasattr(step, "transform"):
-                view = _then(view, step.transform)
+                view = _through(view, step)
     elif isinstance(estimator, ColumnTransformer):
         for _, transformer, columns in estimator.transformers_:
             if np.size(columns):
@@ -53,7 +68,7 @@ def parts(estimator: Any, view: View = _same) -> Iterator[Part]:
         for _, transformer in estimator.transformer_list:
             yield from parts(transformer, view)
     elif isinstance(estimator, RFE):
-        yield from parts(estimator.estimator_, _then(view, estimator.transform))
+        yield from parts(estimator.estimator_, _through(view, estimator))
     elif hasattr(estimator, "estimators_features_"):
         for member, columns in zip(
             estimator.estimators_, estimator.estimators_features_, strict=True
@@ -65,7 +80,7 @@ def parts(estimator: Any, view: View = _same) -> Iterator[Part]:
         for member in members(estimator):
             yield from parts(member, view)
         if hasattr(estimator, "final_estimator_"):
-            yield from parts(estimator.final_estimator_, _then(view, estimator.transform))
+            yield from parts(estimator.final_estimator_, _through(view, estimator))
 
 
 def members(estimator: Any) -> list[Any]:
@@ -93,7 +108,7 @@ def last_part(estimator: Any) -> Part:
         if isinstance(estimator, Pipeline) and hasattr(estimator.steps[-1][1], "fit"):
             for _, step in estimator.steps[:-1]:
                 if hasattr(step, "transform"):
-                    view = _then(view, step.transform)
+                    view = _through(view, step)
             estimator = estimator.steps[-1][1]
         elif hasattr(estimator, "best_estimator_"):
             estimator = estimator.best_estimator_
@@ -111,6 +126,6 @@ def children(estimator: Any, rows: Any) -> Iterator[tuple[str, Any, Any]]:
     elif isinstance(estimator, ColumnTransformer):
         for name, branch, columns in estimator.transformers_:
             if hasattr(branch, "fit") and np.size(columns):
-                yield name, branch, _safe_indexing(rows, columns, axis=1)
+                yield name, branch, selected(rows, columns)
     elif isinstance(estimator, FeatureUnion):
         yield from ((n, b, rows) for n, b in estimator.transformer_list if hasattr(b, "fit"))

@@ -1,6 +1,6 @@
 """Copies of an estimator that choose differently among equally near neighbours.
 
-Each copy is as right as the original, so an export that matches one of them is right too.
+Distances are equal if scikit-learn's own numbers say so, up to the last bits of their type.
 """
 
 import copy
@@ -16,9 +16,9 @@ from sklearn.neighbors import NearestNeighbors
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.comparator.tolerance import FLOAT32_BOUND
 from onnx_parity.frameworks.sklearn.parts import parts
+from onnx_parity.inputs.table import count_of
 
-_EQUAL_WITHIN = 8 * float(np.finfo(np.float32).eps)  # relative; an export sums in float32
-_NOISE = 1e-13  # of the rows' squares: what scikit-learn makes of a distance of zero
+_LAST_BITS = {np.dtype(np.float32): 2.0**-20, np.dtype(np.float64): 2.0**-46}  # of a distance
 _TRIES = 64
 
 
@@ -26,13 +26,15 @@ class TieBreaks:
     def __init__(self, estimator: Any) -> None:
         self._original = estimator
         self._copy: Any = None
-        self._imputers: list[Any] = []
         self.are_possible = bool(_searchers(estimator))
-        self._try = 0
+        self._try, self._within = 0, 0.0
         self._saw_tie = False
 
-    def __iter__(self) -> Iterator[Any]:
-        """Yield the copy, set to another order each time. Ends once a use of it meets no tie."""
+    def copies(self, within: float) -> Iterator[Any]:
+        """Yield the copy, set to another order each time. Ends once a use of it meets no tie.
+
+        Distances that differ by the share `within` count as equal too.
+        """
         if not self.are_possible:
             return
         if self._copy is None:
@@ -40,10 +42,7 @@ class TieBreaks:
             for searcher in _searchers(self._copy):
                 self._take_over(searcher)
         for self._try in range(_TRIES):
-            self._saw_tie = bool(self._imputers)
-            for imputer, rows, mask in self._imputers:
-                order = np.argsort(self._priorities(len(rows)))
-                imputer._fit_X, imputer._mask_fit_X = rows[order], mask[order]
+            self._saw_tie, self._within = False, within
             yield self._copy
             if not self._saw_tie:
                 return
@@ -54,10 +53,20 @@ class TieBreaks:
             return np.arange(count) * (1 - 2 * self._try)
         return np.random.default_rng(self._try).permutation(count)
 
+    def _reach(self, distances: Array) -> Array:
+        """Return, for each distance, the largest one that is equal to it."""
+        return np.asarray(distances * (1 + max(self._within, _LAST_BITS[distances.dtype])))
+
+    def _order(self, distances: Array, priorities: Array, k: int) -> Array:
+        """Return the places of the first `k` of each row's sorted distances, ties reordered."""
+        is_further = ~(distances[:, 1:] <= self._reach(distances)[:, :-1])
+        self._saw_tie |= not is_further[:, :k].all()
+        groups = np.cumsum(np.c_[np.zeros(len(distances), int), is_further], axis=1)
+        return np.asarray(np.lexsort((priorities, groups))[:, :k])
+
     def _take_over(self, searcher: Any) -> None:
         if isinstance(searcher, KNNImputer):
-            self._imputers.append((searcher, searcher._fit_X, searcher._mask_fit_X))
-            searcher._calc_impute = functools.partial(_first_among_equals, searcher)
+            searcher._calc_impute = functools.partial(self._impute, searcher)
             return
         search = copy.copy(searcher).kneighbors
         known = searcher.n_samples_fit_
@@ -66,30 +75,24 @@ class TieBreaks:
             k = n_neighbors or searcher.n_neighbors
             for width in (k + 16, k + 256, k + 4096):
                 distances, indices = search(X, n_neighbors=min(width, known))
-                reach = distances * (1 + _EQUAL_WITHIN)
-                if width >= known or (distances[:, -1] > reach[:, k - 1]).all():
+                if width >= known or (distances[:, -1] > self._reach(distances[:, k - 1])).all():
                     break
-            self._saw_tie |= bool((distances[:, 1:] <= reach[:, :-1])[:, :k].any())
-            priorities = self._priorities(known)[indices]
-            # A random try also reorders distances that differ only by rounding.
-            blur = _EQUAL_WITHIN * priorities / known * (self._try > 1)
-            keys = distances * (1 + blur) if self._try else np.float32(distances**2)
-            order = np.lexsort((priorities, keys))[:, :k]
+            order = self._order(distances, self._priorities(known)[indices], k)
             chosen = tuple(np.take_along_axis(a, order, axis=1) for a in (distances, indices))
             return chosen if return_distance else chosen[1]
 
         searcher.kneighbors = kneighbors
         searcher._fit_method = "kd_tree"  # for "brute", classifiers bypass `kneighbors`
 
-
-def _first_among_equals(imputer: Any, distances: Array, count: int, *donors: Array) -> Any:
-    """scikit-learn lets rounding and an unstable sort choose among equally near donors."""
-    squares = distances**2
-    squares[squares < _NOISE * np.nanmean(imputer._fit_X**2)] = 0
-    nearest = np.argsort(np.float32(squares), axis=1, kind="stable")[:, :count]
-    kept = np.full_like(distances, np.nan)
-    np.put_along_axis(kept, nearest, np.take_along_axis(distances, nearest, axis=1), axis=1)
-    return KNNImputer._calc_impute(imputer, kept, count, *donors)
+    def _impute(self, imputer: Any, distances: Array, count: int, *donors: Array) -> Any:
+        """Hide all donors but the chosen ones, since scikit-learn's own sort is unstable."""
+        by_distance = np.argsort(distances, axis=1)
+        priorities = self._priorities(distances.shape[1])[by_distance]
+        order = self._order(np.take_along_axis(distances, by_distance, axis=1), priorities, count)
+        nearest = np.take_along_axis(by_distance, order, axis=1)
+        kept = np.full_like(distances, np.nan)
+        np.put_along_axis(kept, nearest, np.take_along_axis(distances, nearest, axis=1), axis=1)
+        return KNNImputer._calc_impute(imputer, kept, count, *donors)
 
 
 def _searches(estimator: Any) -> bool:
@@ -105,7 +108,7 @@ def tied_rows(estimator: Any, rows: Any) -> list[int]:
 
     A bundle keeps them for the stages that have no estimator to ask.
     """
-    tied = np.zeros(len(rows), bool)
+    tied = np.zeros(count_of(rows), bool)
     for part in (part for part in parts(estimator) if _searches(part.estimator)):
         searcher, seen = part.estimator, part.view(copy.deepcopy(rows))
         k = searcher.n_neighbors + (getattr(searcher, "mode", None) == "distance")

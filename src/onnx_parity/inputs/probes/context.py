@@ -1,15 +1,27 @@
 """What probes are made from: a sample of the rows, and the structure of the model."""
 
-import contextlib
 import functools
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array, as_array
-from onnx_parity.inputs.columns import Columns, is_missing, is_numeric, stacked, take
+from onnx_parity.core.errors import RowsRefusedError, asking_a_model
+from onnx_parity.inputs.columns import (
+    BLANKS,
+    EMPTY,
+    Columns,
+    blank_name,
+    blanks_in,
+    is_missing,
+    is_numeric,
+    put,
+    stacked,
+    take,
+)
 from onnx_parity.inputs.structure import ReadingView, Structure, View
 
 MOST_ROWS = 400  # of any one probe but those at splits
@@ -29,14 +41,24 @@ class ProbeContext:
         columns: Columns,
         seed: int,
         candidate: Structure | None = None,
+        *,
+        fed_as_floats: Collection[int] = (),
+        given_blanks: Mapping[int, Collection[str]] | None = None,
     ) -> None:
-        """`columns` has the types of the ONNX inputs. `build` makes the rows that views take."""
+        """`build` makes the rows that views take.
+
+        A column of integers that is `fed_as_floats` can be missing. `given_blanks` names the kinds
+        of missing text in all of the user's rows, of which `columns` are a sample.
+        """
         self.structure = structure
         self.candidate = candidate or Structure()  # of the file under test
         self.build = build
         self.columns = columns
         self.rows = len(columns[0])
-        self._seed = seed
+        self._seed, self._given_blanks = seed, given_blanks or {}
+        self.can_hold_nan = sorted(
+            {*self.indices("f"), *set(self.indices("iu")) & {*fed_as_floats}}
+        )
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Each probe has a stream of its own, so that leaving one out changes no other."""
@@ -45,25 +67,15 @@ class ProbeContext:
     @functools.cached_property
     def open_to_nan(self) -> list[int]:
         """The columns in which the model accepts a NaN."""
-        return self._accepting(self.indices("f"), np.nan, self.structure.alike_columns)
+        indices = self.can_hold_nan
 
-    @functools.cached_property
-    def open_to_missing_text(self) -> list[int]:
-        """The columns of text in which the model accepts a missing value."""
-        if self.structure.predict is None:  # an ONNX string cannot be missing
-            return []
-        return self._accepting(self.indices("O"), self.structure.missing_text)
-
-    def _accepting(
-        self, indices: list[int], value: Any, groups: Callable[[], list[list[int]]] = list
-    ) -> list[int]:
         def accepts(*some: int) -> bool:
-            return self.answer_with(dict.fromkeys(some, value)) is not None
+            return self.answer_with(dict.fromkeys(some, np.nan)) is not None
 
         if accepts(*indices):
             return indices
         left, found = set(indices), set[int]()
-        for group in groups() if len(indices) > _FEW_COLUMNS else ():
+        for group in self.structure.alike_columns() if len(indices) > _FEW_COLUMNS else ():
             own = [index for index in group if index in left]
             if len(own) > _FEW_COLUMNS and accepts(*own):
                 found.update(own)
@@ -72,28 +84,85 @@ class ProbeContext:
                 left -= set(own)
         return sorted(found | set(filter(accepts, left)))
 
+    @functools.cached_property
+    def blanks(self) -> dict[int, list[Any]]:
+        """For each column of text, the kinds of missing text that the file must answer rightly.
+
+        They are those that the user's rows hold or that the model has learnt, and else NaN.
+        """
+        if self.structure.predict is None:  # an ONNX string cannot be missing
+            return {}
+        found = {}
+        for index in self.indices("O"):
+            names = {*self._given_blanks.get(index, ()), *self._learnt_blanks.get(index, ())}
+            if names <= {EMPTY}:
+                special = (name for name in ("NaN", "None") if self._is_special(index, name))
+                names |= {next(special, EMPTY if names else "NaN")}
+            values = [value for name, value in BLANKS.items() if name in names]
+            found[index] = [v for v in values if self.answer_with({index: v}) is not None]
+        return found
+
+    @functools.cached_property
+    def _learnt_blanks(self) -> dict[int | None, set[str]]:
+        found: dict[int | None, set[str]] = defaultdict(set)
+        for encoder in self.structure.categories:
+            learnt = {n: blanks_in(values or ()) for n, values in enumerate(encoder.by_feature)}
+            if any(learnt.values()) and (seen := self.seen_by(encoder.view)) is not None:
+                for feature in filter(learnt.get, learnt):
+                    found[self.source_of(seen[:, feature])] |= learnt[feature]
+        for index, marker in self.missing_markers:
+            found[index] |= blanks_in([marker])
+        return found
+
+    @functools.cached_property
+    def missing_markers(self) -> list[tuple[int, Any]]:
+        """The columns for which an imputer takes something else as missing, such as -999."""
+        found = []
+        for view, marker in self.structure.missing_markers:
+            seen = self.seen_by(view)
+            sources = map(self.source_of, () if seen is None else seen.T)
+            found += [(index, marker) for index in sources if index is not None]
+        return found
+
+    def _is_special(self, index: int, blank: str) -> bool:
+        """Tell whether the model takes it for something else than an unknown text, as if filled."""
+        ours = self.answer_with({index: BLANKS[blank]}, self.rows)
+        unknown = None if ours is None else self.answer_with({index: "never_seen_0"}, self.rows)
+        return ours is not None and (unknown is None or ours.tobytes() != unknown.tobytes())
+
+    @property
+    def open_to_missing_text(self) -> list[int]:
+        """The columns of text in which the model accepts None or NaN."""
+        return [n for n, values in self.blanks.items() if blanks_in(values) - {EMPTY}]
+
     def answer_with(self, change: dict[int, Any], rows: int = 1) -> Array | None:
         """Return the model's answer to the first rows with a change, or None if it refuses them."""
         columns = take(self.columns, np.arange(min(rows, self.rows)))
         for index, value in change.items():
-            columns[index][:] = value
-        with contextlib.suppress(Exception), np.errstate(all="ignore"):
-            return as_array((self.structure.predict or len)(self.build(columns)))
-        return None
+            put(columns, index, slice(None), value)
+        built = self.build(columns)
+        try:
+            with asking_a_model(), np.errstate(all="ignore"):
+                answer = (self.structure.predict or len)(built)
+        except RowsRefusedError:
+            return None
+        return np.hstack(answer) if isinstance(answer, list) else as_array(answer)
 
     def indices(self, kinds: str) -> list[int]:
         return [n for n, column in enumerate(self.columns) if column.dtype.kind in kinds]
 
     def seen_by(self, view: View, columns: Columns | None = None) -> Array | None:
         """Return a part's input for these rows, on two axes, or None if a step refuses them."""
-        with contextlib.suppress(Exception), np.errstate(all="ignore"):
-            if columns is None and isinstance(view, ReadingView):
-                rows = self._shared_rows
-            else:
-                rows = self.build(self.columns if columns is None else columns)
-            seen = as_array(view(rows))
-            return seen.reshape(len(seen), -1)
-        return None
+        if columns is None and isinstance(view, ReadingView):
+            rows = self._shared_rows
+        else:
+            rows = self.build(self.columns if columns is None else columns)
+        try:
+            with np.errstate(all="ignore"):
+                seen = as_array(view(rows))
+        except RowsRefusedError:
+            return None
+        return seen.reshape(len(seen), -1)
 
     def source_of(self, seen: Array) -> int | None:
         """Return the column that reaches a part as `seen`, unchanged but for filled-in gaps."""
@@ -105,7 +174,7 @@ class ProbeContext:
 
     @functools.cached_property
     def _present(self) -> list[tuple[int, Array, Array]]:
-        found = ((n, np.flatnonzero(~is_missing(own))) for n, own in enumerate(self.columns))
+        found = ((n, np.flatnonzero(~_is_blank(own))) for n, own in enumerate(self.columns))
         return [(n, rows, self.columns[n][rows]) for n, rows in found if len(rows)]
 
     @functools.cached_property
@@ -166,7 +235,7 @@ class ProbeContext:
         columns = take(self.columns, rng.integers(self.rows, size=len(changes)))
         for row, change in enumerate(changes):
             for index, value in change.items():
-                columns[index][row] = _clipped(value, columns[index])
+                put(columns, index, row, _clipped(value, columns[index]))
         return columns
 
 
@@ -185,6 +254,12 @@ def _clipped(value: Any, column: Array) -> Any:
     limits: Any = np.finfo(column.dtype) if column.dtype.kind == "f" else np.iinfo(column.dtype)
     number = float if column.dtype.kind == "f" else int
     return min(max(value, number(limits.min)), number(limits.max))
+
+
+def _is_blank(column: Array) -> Array:
+    if column.dtype != object:
+        return is_missing(column)
+    return np.array([blank_name(value) is not None for value in column], bool)
 
 
 def _fits(value: Any, column: Array) -> bool:

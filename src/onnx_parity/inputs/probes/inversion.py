@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.columns import Columns, take
+from onnx_parity.inputs.columns import Columns, put, take
 from onnx_parity.inputs.probes.context import ProbeContext
 from onnx_parity.inputs.structure import View
 
@@ -127,7 +127,10 @@ class Inverter:
 
 def _snapped(values: Array, column: Array) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
-        return (values if column.dtype.kind == "f" else np.floor(values)).astype(column.dtype)
+        if column.dtype.kind in "iu":
+            limits = np.iinfo(column.dtype)
+            values = np.floor(values).clip(limits.min, np.nextafter(limits.max + 1.0, 0))
+        return values.astype(column.dtype)
 
 
 def stepped(values: Array, direction: int) -> Array:
@@ -140,7 +143,9 @@ def stepped(values: Array, direction: int) -> Array:
 def write(columns: Columns, rows: Array, indices: Array, values: Array) -> None:
     for index in np.unique(indices):
         own = indices == index
-        columns[index][rows[own]] = _snapped(values[own], columns[index])
+        is_gap = np.isnan(values[own]).any()
+        new = values[own] if is_gap else _snapped(values[own], columns[index])
+        put(columns, index, rows[own], new)
 
 
 def _between(low: Array, high: Array, halvings: int) -> Array:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array, as_array
+from onnx_parity.core.errors import RowsRefusedError, asking_a_model
 from onnx_parity.inputs.columns import Columns, stacked, take
 from onnx_parity.inputs.probes import probe
 from onnx_parity.inputs.probes.context import NoRowsError, ProbeContext, joined
@@ -19,7 +20,7 @@ _BESIDE = (1e-3, 1e-4, 2e-5)
 
 def beside_swaps(context: ProbeContext) -> Iterator[Columns]:
     for nearest in context.structure.neighbours if context.indices("f") else ():
-        with contextlib.suppress(Exception):  # a step refuses what lies between two rows
+        with contextlib.suppress(RowsRefusedError):  # a step refuses what lies between two rows
             yield from _beside_changes(context, nearest, _BESIDE[-1:])
 
 
@@ -31,7 +32,7 @@ def decision_boundaries(context: ProbeContext) -> Columns | None:
     for reach in (1, 10, 100):  # beyond the second row, if every real row has one class
         found: list[Columns] = []
         for labels in context.structure.linear_labels:
-            with contextlib.suppress(Exception):
+            with contextlib.suppress(RowsRefusedError):
                 found += _beside_changes(context, labels, _BESIDE, reach)
         if found:
             return joined(found)
@@ -52,7 +53,10 @@ def _beside_changes(
         return rows
 
     def chosen(shares: Array) -> Array:
-        return as_array(choice(context.build(at(shares)))).reshape(*shares.shape, -1)
+        rows = context.build(at(shares))
+        with asking_a_model():
+            found = choice(rows)
+        return as_array(found).reshape(*shares.shape, -1)
 
     low, high = np.zeros(_PATHS), np.ones(_PATHS)
     first = chosen(low)

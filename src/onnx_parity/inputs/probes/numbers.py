@@ -1,7 +1,6 @@
 """Numbers that ordinary rows lack: missing, zero, negative and far away."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -22,10 +21,10 @@ def _largest(context: ProbeContext, index: int) -> float:
 
 
 def _alone_and_together(
-    context: ProbeContext, name: str, kinds: str, values: Callable[[int], Sequence[float]]
+    context: ProbeContext, name: str, indices: list[int], values: Callable[[int], Sequence[float]]
 ) -> Columns | None:
     """Put each column's `values` into that column alone, and into every column at once."""
-    indices, rng = context.indices(kinds), context.rng(name)
+    rng = context.rng(name)
     if not indices:
         return None
     by_column = {index: values(index) for index in indices}
@@ -40,26 +39,19 @@ def _alone_and_together(
 
 @probe("missing-values")
 def missing_values(context: ProbeContext) -> Columns | None:
-    nans = _alone_and_together(context, "missing-values", "f", lambda index: [np.nan])
-    marked = [{index: marker} for index, marker in _markers(context)]
+    nans = _alone_and_together(
+        context, "missing-values", context.can_hold_nan, lambda index: [np.nan]
+    )
+    marked = [{index: marker} for index, marker in context.missing_markers]
     own = context.with_values(context.rng("missing-markers"), marked * _ROWS_PER_MARKER)
-    gaps = [{index: context.structure.missing_text} for index in context.open_to_missing_text]
+    gaps = [{n: blank} for n, own in context.blanks.items() for blank in own if blank != ""]
     text = context.with_values(context.rng("missing-text"), gaps * _ROWS_PER_MARKER)
     return joined([nans, own, missing_at_splits(context), text])
 
 
-def _markers(context: ProbeContext) -> Iterator[tuple[int, Any]]:
-    """Yield the columns for which an imputer takes something else as missing, such as -999."""
-    for view, marker in context.structure.missing_markers:
-        seen = context.seen_by(view)
-        for feature in () if seen is None else seen.T:
-            if (index := context.source_of(feature)) is not None:
-                yield index, marker
-
-
 @probe("zeros")
 def zeros(context: ProbeContext) -> Columns | None:
-    return _alone_and_together(context, "zeros", "fiu", lambda index: [0])
+    return _alone_and_together(context, "zeros", context.indices("fiu"), lambda index: [0])
 
 
 @probe("negatives")
@@ -68,7 +60,7 @@ def negatives(context: ProbeContext) -> Columns | None:
         largest = _largest(context, index)
         return [-1, -0.3 * largest, -1.1 * largest]
 
-    return _alone_and_together(context, "negatives", "fi", values)
+    return _alone_and_together(context, "negatives", context.indices("fi"), values)
 
 
 @probe("far-values")
@@ -77,4 +69,4 @@ def far_values(context: ProbeContext) -> Columns | None:
         largest = _largest(context, index)
         return [factor * largest for factor in (10, -10, 100, -100, 1000, -1000)]
 
-    return _alone_and_together(context, "far-values", "fiu", values)
+    return _alone_and_together(context, "far-values", context.indices("fiu"), values)

@@ -11,12 +11,13 @@ import onnx
 import pandas as pd
 
 from onnx_parity.core.errors import ParityError, describe
+from onnx_parity.core.metadata import listed_columns
 from onnx_parity.core.releases import installed
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.storage.bundle import Bundle, unpack
 from onnx_parity.core.tracking import connect_or_explain
+from onnx_parity.inputs import onnx_parity_serving as serving
 from onnx_parity.inputs.registered import OUTSIDE, SOURCE_TAG, Version
-from onnx_parity.reporting.mlflow import onnx_parity_serving as serving
 from onnx_parity.reporting.mlflow.models import log_model
 from onnx_parity.reporting.mlflow.registry import tags_for
 
@@ -85,9 +86,8 @@ def _rows(model: onnx.ModelProto, bundle: Bundle) -> tuple[pd.DataFrame, dict[st
             values[values == ""] = None
         columns += list(values.T)
     rows = pd.DataFrame(dict(enumerate(columns)))
-    facts = {entry.key: entry.value for entry in model.metadata_props}
-    if "onnx_parity.columns" in facts:
-        rows.columns = json.loads(facts["onnx_parity.columns"])
+    if names := listed_columns(model):
+        rows.columns = names
     elif not all(re.fullmatch(r"X|column\d+", name) for name in inputs):
         rows.columns = pd.Index(inputs)
     return rows, positions

@@ -8,11 +8,13 @@ import numpy as np
 
 from onnx_parity.core.comparator.diff import LeafDiff
 from onnx_parity.core.comparator.leaves import Array, Leaves
+from onnx_parity.core.results.check import Cause
 from onnx_parity.engines.runner import Function
 from onnx_parity.engines.session import Feeds
 from onnx_parity.verify.causes.findings import Findings, gap
 from onnx_parity.verify.causes.labels import explain_labels
 from onnx_parity.verify.causes.neighbours import (
+    LAST_BITS,
     Neighbourhood,
     find_boundaries,
     find_boundaries_from_one_side,
@@ -35,14 +37,36 @@ class Evidence:
     classes: Sequence[Any] | None
     reference_is_source: bool = False  # it takes float64 in place of any numeric input
     tie_breaks: Iterable[Leaves] = ()  # the oracle's answers under other tie-breaks
+    near_ties: Iterable[Leaves] = ()  # and where rounding can reorder its neighbours
     margins: Array | None = None  # the oracle's `decision_function`
+    must_be_exact: bool = False  # the candidate is a file of `export`
 
 
 def gather_evidence(findings: Findings, feeds: Feeds, evidence: Evidence) -> None:
-    _find_ties(findings, evidence)
-    explain_labels(findings, evidence.methods, evidence.classes, evidence.margins)
-    if not findings.unexplained_count:
-        return
+    def explain_the_labels() -> None:
+        explain_labels(findings, evidence.methods, evidence.classes, evidence.margins)
+
+    _find_ties(findings, evidence.tie_breaks, "tie")
+    explain_the_labels()
+    if findings.unexplained_count:
+        _find_ties(findings, evidence.near_ties, "boundary")
+    if evidence.must_be_exact and findings.unexplained_count:
+        _find_last_bits(findings, feeds, evidence)
+        explain_the_labels()
+    findings.last_bits = findings.count("boundary")
+    if findings.unexplained_count:
+        _find_rounding(findings, feeds, evidence)
+    explain_the_labels()
+
+
+def _find_last_bits(findings: Findings, feeds: Feeds, evidence: Evidence) -> None:
+    """Find the flips that only the last bits of float64 inputs decide."""
+    around = Neighbourhood(feeds, evidence.real, evidence.reference, findings, kinds="f")
+    around.movable = [(name, n) for name, n in around.movable if feeds[name].dtype == np.float64]
+    find_float64_boundaries(findings, around, evidence.reference, evidence.candidate, LAST_BITS)
+
+
+def _find_rounding(findings: Findings, feeds: Feeds, evidence: Evidence) -> None:
     reference, oracle = evidence.reference, evidence.reference_is_source
     if oracle:
         integers = Neighbourhood(feeds, evidence.real, reference, findings, kinds="iu")
@@ -56,7 +80,6 @@ def gather_evidence(findings: Findings, feeds: Feeds, evidence: Evidence) -> Non
         find_float64_boundaries(findings, around, reference, evidence.candidate)
     if findings.unexplained_count:
         find_by_float64(findings, feeds, evidence.rounding, reference if oracle else None)
-    explain_labels(findings, evidence.methods, evidence.classes, evidence.margins)
 
 
 def _is_float64(feeds: Feeds) -> bool:
@@ -64,18 +87,18 @@ def _is_float64(feeds: Feeds) -> bool:
     return {dtype for dtype in types if dtype.kind == "f"} == {np.dtype(np.float64)}
 
 
-def _find_ties(findings: Findings, evidence: Evidence) -> None:
+def _find_ties(findings: Findings, tie_breaks: Iterable[Leaves], cause: Cause) -> None:
     answers, promising = [], False
-    for answer in evidence.tie_breaks:
+    for answer in tie_breaks:
         answers.append(answer)
-        findings.explain_where_equal(answer, "tie")
+        findings.explain_where_equal(answer, cause)
         for name, leaf in findings.unexplained():
             findings.tied[name] |= gap(leaf, leaf.expected, answer.get(name)) > leaf.bound
             promising |= bool((findings.tied[name] & findings.elements(name, "wrong")).any())
         if not findings.unexplained_count or (len(answers) >= _MIN_TIE_BREAKS and not promising):
             return
     for name, leaf in findings.unexplained() if len(answers) > _MANY_TIES else ():
-        findings.explain(name, _among_many_ties(leaf, np.array([a[name] for a in answers])), "tie")
+        findings.explain(name, _among_many_ties(leaf, np.array([a[name] for a in answers])), cause)
 
 
 def _among_many_ties(leaf: LeafDiff, answers: Array) -> Array:

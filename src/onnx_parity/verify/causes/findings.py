@@ -31,6 +31,7 @@ class Findings:
         self.noise = {name: np.zeros(codes.shape) for name, codes in self.codes.items()}
         # The elements that another choice among equally near neighbours changes.
         self.tied = {name: np.zeros(codes.shape, bool) for name, codes in self.codes.items()}
+        self.last_bits = 0  # how many `boundary` elements the last bits of float64 explain
 
     def allowance(self, name: str) -> Array:
         """Return how far apart two answers may be and still count as the same."""
@@ -51,9 +52,12 @@ class Findings:
             if self.elements(name, "wrong").any():
                 yield name, self.diff.leaves[name]
 
+    def count(self, cause: Cause) -> int:
+        return sum(int(self.elements(name, cause).sum()) for name in self.codes)
+
     @property
     def unexplained_count(self) -> int:
-        return sum(int(self.elements(name, "wrong").sum()) for name in self.codes)
+        return self.count("wrong")
 
     def explain(self, name: str, elements: Array, cause: Cause) -> None:
         self.codes[name][self.elements(name, "wrong") & elements] = code_of(cause)

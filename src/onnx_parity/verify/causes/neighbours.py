@@ -16,6 +16,7 @@ _STEP = 16 * float(np.finfo(np.float32).eps)
 _SHARE_OF_RANGE = 1e-3
 _PAIRS = 12
 _FLOAT64_REACH, _MOST_COLUMNS = 1e-3, 32
+LAST_BITS = 1e-5  # of a step: some 2e-11 of a value, which is what long sums lose in float64
 _Column = tuple[str, int]
 
 
@@ -119,7 +120,11 @@ def _jumps(findings: Findings, name: str, above: Leaves, below: Leaves, beyond: 
 
 
 def find_float64_boundaries(
-    findings: Findings, around: Neighbourhood, reference: Function, candidate: Function
+    findings: Findings,
+    around: Neighbourhood,
+    reference: Function,
+    candidate: Function,
+    reach: float = _FLOAT64_REACH,
 ) -> None:
     """In float64 a shorter step crosses the threshold, and no other that lies near.
 
@@ -128,7 +133,7 @@ def find_float64_boundaries(
     for columns in (around.movable, *([column] for column in around.movable[:_MOST_COLUMNS])):
         if findings.unexplained_count:
             near = copy.copy(around)
-            near.movable, near.reach = columns, _FLOAT64_REACH
+            near.movable, near.reach = columns, reach
             find_boundaries(findings, near, reference, candidate)
 
 

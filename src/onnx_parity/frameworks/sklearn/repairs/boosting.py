@@ -48,8 +48,9 @@ def _features(ensemble: Ensemble, x: Frame) -> Value:
     if categories := ensemble.categories_in(x.sample):
         columns = [x.column(index) for index in range(x.width)]
         for index, known in categories.items():
-            codes = np.r_[np.arange(len(known)), [np.nan] * (1 if ensemble.refuses_unknown else 2)]
-            columns[index] = encoded(columns[index], [*known, None], codes, x.column_name(index))
+            codes = np.r_[np.arange(len(known)), [np.nan] * (2 if ensemble.refuses_unknown else 3)]
+            names = [*known, None, np.nan]
+            columns[index] = encoded(columns[index], names, codes, x.column_name(index))
         x = Frame(columns, None, x.conversion)
     values, every = x.numbers(), np.arange(x.width)
     if x.is_sparse and ensemble.absent_is_missing:

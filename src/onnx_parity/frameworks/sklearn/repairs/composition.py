@@ -11,9 +11,9 @@ from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import RFE, SelectorMixin
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.utils import _safe_indexing
 
 from onnx_parity.core.building.values import Value
+from onnx_parity.frameworks.sklearn.parts import selected
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answer, where_present, wrapper
 from onnx_parity.frameworks.sklearn.repairs.steps import answer, named, transformed
@@ -60,7 +60,7 @@ def _column_transformer(union: Any, x: Frame, method: str) -> Answer:
     blocks = []
     for name, transformer, columns in union.transformers_:
         if transformer != "drop" and len(indices := union._transformer_to_input_indices[name]):
-            sample = _safe_indexing(x.sample, columns, axis=1)
+            sample = selected(x.sample, columns)
             own = Frame(x.selected(indices), sample, x.conversion)
             blocks += _branch(union, name, transformer, own)
     return blocks

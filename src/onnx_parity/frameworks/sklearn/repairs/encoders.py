@@ -57,21 +57,6 @@ def _present(x: Frame, index: int, categories: Array) -> list[Any]:
             f"The categories of {name} are neither text nor numbers.",
             "Convert that column with astype(str), and fit again.",
         )
-    if "" in present:
-        x.conversion.warnings.add(
-            f"The empty string is a category of {name}, "
-            "so the file cannot tell it from missing text."
-        )
-    if any(category is None for category in categories):
-        x.conversion.warnings.add(
-            f"The empty string in {name} stands for None. To scikit-learn a NaN there is another "
-            "value, which the file does not have."
-        )
-    elif len(present) < len(categories) and any(isinstance(c, str) for c in present):
-        x.conversion.warnings.add(
-            "The model learnt missing text as NaN, and the file's empty string stands for that. "
-            "To scikit-learn None is another category, so give NaN when you call the model itself."
-        )
     return list(present)
 
 

@@ -1,13 +1,13 @@
 """Converts a whole fitted estimator into the file that `export` writes."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import onnx
-import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import LabelBinarizer
@@ -16,13 +16,22 @@ from onnx_parity.core.building.values import Value, joined
 from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.base import RefusedError, Repaired
 from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
-from onnx_parity.frameworks.building.contract import ExportFile, Output, labels_of, tensor_output
+from onnx_parity.frameworks.building.contract import (
+    ExportFile,
+    Output,
+    has_large_integer,
+    labels_of,
+    tensor_output,
+)
 from onnx_parity.frameworks.sklearn.columns import columns_of
 from onnx_parity.frameworks.sklearn.outputs import main_roles
 from onnx_parity.frameworks.sklearn.parts import parts
 from onnx_parity.frameworks.sklearn.repairs.frame import Conversion, Frame
+from onnx_parity.frameworks.sklearn.repairs.missing_text import with_blanks
 from onnx_parity.frameworks.sklearn.repairs.steps import answer, ask, blocks_of, transformed
 from onnx_parity.frameworks.sklearn.structure import structure_of
+from onnx_parity.inputs.structure import Structure
+from onnx_parity.inputs.table import Table, array_of, holds_dicts, sliced
 
 _PACKAGES = ("numpy", "onnx", "onnx-parity", "onnxruntime", "scikit-learn", "skl2onnx")
 _NAMES = {
@@ -34,7 +43,7 @@ _NAMES = {
 
 
 def repaired(estimator: Any, rows: Any) -> Repaired:
-    if isinstance(rows, list):
+    if holds_dicts(rows):
         raise RefusedError(
             "The model takes dictionaries, and the file takes tensors.",
             "Fit it on a DataFrame, with a ColumnTransformer and a OneHotEncoder for the text.",
@@ -42,11 +51,15 @@ def repaired(estimator: Any, rows: Any) -> Repaired:
     texts = []
     with contextlib.suppress(UsageError):
         texts = [n for n, column in enumerate(columns_of(estimator)) if column.kind == "text"]
-    file = ExportFile(rows, texts, selects_by_name=_selects_by_name(estimator))
-    structure = structure_of(estimator)
-    conversion = Conversion(bool(structure.splits or structure.neighbours), structure.missing_text)
-    sample = rows.iloc[:1] if isinstance(rows, pd.DataFrame) else rows[:1]
-    outputs = list(_outputs(estimator, Frame(file.blocks, sample, conversion)))
+    table, structure = Table(rows), structure_of(estimator)
+    integers = _columns_of_large_categories(structure, table)
+    file = ExportFile(table, texts, integers, selects_by_name=_selects_by_name(estimator))
+    conversion = Conversion(bool(structure.splits or structure.neighbours))
+    blocks = with_blanks(estimator, table, file.blocks, conversion.warnings)
+    sample = sliced(rows, 0, 1)
+    if isinstance(sample, list) and table.row_shape:
+        sample = array_of(sample)
+    outputs = list(_outputs(estimator, Frame(blocks, sample, conversion)))
     repairs, warnings = sorted(conversion.repairs), sorted(conversion.warnings)
     facts = {"repairs": repairs, "warnings": warnings}
     if is_classifier(estimator):
@@ -59,6 +72,19 @@ def repaired(estimator: Any, rows: Any) -> Repaired:
     name = boosters[0][0].library if isinstance(estimator, Boosted) else type(estimator).__name__
     model = functools.partial(file.as_model, name, outputs, packages, facts)
     return Repaired(model, repairs, warnings)
+
+
+def _columns_of_large_categories(structure: Structure, table: Table) -> list[int]:
+    """Return the columns of integers that reach an encoder whose categories float64 cannot hold."""
+    found = []
+    for encoder in structure.categories:
+        for feature, values in enumerate(encoder.by_feature):
+            if not has_large_integer(values or ()):
+                continue
+            seen = np.asarray(encoder.view(copy.deepcopy(table.rows)), object)
+            seen = seen.reshape(len(table), -1)[:, feature]
+            found += [n for n, own in enumerate(table.columns) if np.array_equal(own, seen)]
+    return found
 
 
 def _selects_by_name(estimator: Any) -> bool:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from sklearn.utils import _safe_indexing
 
 from onnx_parity.core.building.values import DOUBLE, FLOAT, TEXT, Accuracy, Value, joined
 from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.frameworks.sklearn.parts import selected
 
 
 @dataclass
@@ -19,9 +19,8 @@ class Conversion:
     """What all steps of one conversion share."""
 
     has_thresholds: bool = True  # some step turns on the last bits of its input
-    missing_text: Any = np.nan  # what the file's empty string stands for
     repairs: set[str] = field(default_factory=set)
-    warnings: set[str] = field(default_factory=set)
+    warnings: set[str] = field(default_factory=set)  # the inputs on which the file stops
 
 
 @dataclass(eq=False)
@@ -76,7 +75,7 @@ class Frame:
         ]
 
     def part(self, indices: Any) -> "Frame":
-        sample = _safe_indexing(self.sample, indices, axis=1)
+        sample = selected(self.sample, indices)
         return Frame(self.selected(indices), sample, self.conversion)
 
     def column(self, index: int) -> Value:

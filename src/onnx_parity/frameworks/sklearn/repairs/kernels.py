@@ -12,9 +12,9 @@ from onnx_parity.core.building.arithmetic import affine, normalized
 from onnx_parity.core.building.values import DOUBLE, INT, Value
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.frameworks.sklearn.repairs.distances import squared_distances, unit_rows
 from onnx_parity.frameworks.sklearn.repairs.ensembles import one_vs_one_scores, one_vs_one_votes
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
-from onnx_parity.frameworks.sklearn.repairs.neighbours import squared_distances, unit_rows
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair
 from onnx_parity.frameworks.sklearn.repairs.stock import IN_FLOAT64
 

@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 from sklearn import neighbors
 
-from onnx_parity.core.building.arithmetic import affine, normalized, shares
-from onnx_parity.core.building.values import DOUBLE, FLOAT, INT, Value, joined
-from onnx_parity.core.comparator.leaves import Array, as_array
+from onnx_parity.core.building.arithmetic import shares
+from onnx_parity.core.building.values import DOUBLE, INT, Value, joined
+from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.frameworks.sklearn.repairs.distances import Metric
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair
 from onnx_parity.frameworks.sklearn.repairs.stock import IN_FLOAT64
 
-_POWERS = {"euclidean": 2, "l2": 2, "sqeuclidean": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
-_POWERS |= {"chebyshev": 0, "infinity": 0}  # 0 stands for the largest difference
 _OF_SKL2ONNX = ("euclidean", "sqeuclidean", "manhattan", "cityblock", "minkowski", "cosine")
 _VOTING = (neighbors.KNeighborsClassifier, neighbors.KNeighborsRegressor)
 _RADIUS = (neighbors.RadiusNeighborsClassifier, neighbors.RadiusNeighborsRegressor)
@@ -25,72 +24,14 @@ _SEARCHING = (
 )
 
 
-def unit_rows(rows: Array) -> Array:
-    sizes = np.linalg.norm(rows, axis=1, keepdims=True)
-    return np.asarray(rows / np.where(sizes == 0, 1, sizes))
-
-
-def squared_distances(x: Value, rows: Array, factor: float = 1) -> Value:
-    """Return `factor` times each. Centring keeps the expanded square from losing digits."""
-    x, rows = x - rows.mean(axis=0), rows - rows.mean(axis=0)
-    weights = np.vstack([-2 * rows.T, np.ones(len(rows))])
-    return affine(
-        joined([x, x.reduced("ReduceSumSquare")]), factor * weights, factor * (rows**2).sum(axis=1)
-    )
-
-
-def with_equal_ties(distances: Value) -> Value:
-    """Round away the last bits, so that among equal distances the first wins."""
-    return distances.cast(FLOAT)
-
-
-def warning_of_ties(model: Any) -> str:
-    return (
-        f"Where neighbours are equally near to seven digits, the file's {type(model).__name__} "
-        "takes the first, and scikit-learn may take another. The answers then differ."
-    )
-
-
-def _power(model: Any) -> float:
-    metric, settings = model.effective_metric_, model.effective_metric_params_
-    if metric in ("minkowski", "p") and settings.get("w") is None:
-        return float(settings.get("p", model.p))
-    if metric not in _POWERS:
-        raise RefusedError(
-            f"Its metric {getattr(metric, '__name__', metric)} cannot be converted.",
-            "Use euclidean, manhattan, chebyshev, minkowski or cosine, with a scaler for weights.",
-        )
-    return _POWERS[metric]
-
-
-def _distances(model: Any, x: Value) -> Value:
-    """Go column by column, since all differences at once would take too much memory."""
-    rows = as_array(model._fit_X).astype(float)
-    if model.effective_metric_ == "cosine":
-        return affine(normalized(x, "l2"), -unit_rows(rows).T, 1).clipped(0, 2)
-    power, total = _power(model), x.constant(0)
-    for index, column in enumerate(rows.T):
-        gap = abs(x.columns([index]) - column)
-        total = total + (gap if power == 1 else gap**power) if power else total.combined("Max", gap)
-    return (
-        total
-        if power in (0, 1) or model.effective_metric_ == "sqeuclidean"
-        else total ** (1 / power)
-    )
-
-
 def _nearest(model: Any, x: Frame, count: int) -> tuple[Value, Value]:
     """Return the distances and the indices of each row's nearest neighbours."""
-    values = x.numbers(DOUBLE)
-    x.conversion.warnings.add(warning_of_ties(model))
-    if model.effective_metric_ == "cosine" or _power(model) != 2:
-        return _distances(model, values).top(count, largest=False)
-    rows = as_array(model._fit_X).astype(float)
-    _, indices = with_equal_ties(squared_distances(values, rows)).top(count, largest=False)
-    # Measure those again, so that a row of the training data is at exactly zero.
-    gaps = indices.look_up(rows) - values.reshaped(0, 1, x.width)
-    squares = gaps.reduced("ReduceSumSquare").reshaped(0, count)
-    return squares if model.effective_metric_ == "sqeuclidean" else squares.op("Sqrt"), indices
+    values, metric = x.numbers(DOUBLE), Metric(model)
+    reduced, indices = metric.reduced(values).top(count, largest=False)
+    if metric.is_expanded:  # measure those again, so that a stored row is at exactly zero
+        gaps = indices.look_up(metric.rows) - values.reshaped(0, 1, x.width)
+        reduced = gaps.reduced("ReduceSumSquare").reshaped(0, count)
+    return metric.whole(reduced), indices
 
 
 def weights_of(model: Any, distances: Value) -> Value:
@@ -140,8 +81,10 @@ def _voting(model: Any, x: Frame) -> Answers:
 
 @repair("radius-neighbours-index", *_RADIUS)
 def _within_radius(model: Any, x: Frame) -> Answers:
-    distances = _distances(model, x.numbers(DOUBLE))
-    weights = weights_of(model, distances) * (distances <= model.radius)
+    metric = Metric(model)
+    metric.is_expanded = False  # a stored row must be at exactly zero
+    reduced = metric.reduced(x.numbers(DOUBLE))
+    weights = weights_of(model, metric.whole(reduced)) * (reduced <= metric.reduce(model.radius))
     if not hasattr(model, "classes_"):
         return {"predict": (weights @ _targets(model)[0]) / weights.reduced()}
     is_outlier, means = weights.reduced().equals(0), []

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 from onnx_parity.core.building.values import DOUBLE, Value
 from onnx_parity.core.plugins import import_all
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
+from onnx_parity.frameworks.sklearn.repairs.overrides import overridden_method
 
 # For `transform`, blocks of columns. For `predict` of a classifier, the index of each class.
 Answer = Value | list[Value]
 Answers = Mapping[str, Answer]  # by method; skl2onnx converts one that is left out
 Condition = Callable[[Any, Frame], Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_METHODS = ("transform", "predict", "predict_proba", "decision_function")
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,7 @@ class Repair:
 
     def takes(self, estimator: Any) -> bool:
         """A subclass with methods of its own computes something else."""
-        return isinstance(estimator, self.classes) and (
-            self.is_wrapper
-            or all(
-                cls.__module__.startswith("sklearn.") or not vars(cls).keys() & _METHODS
-                for cls in type(estimator).__mro__
-            )
-        )
+        return isinstance(estimator, self.classes) and not overridden_method(estimator)
 
 
 _REPAIRS: list[Repair] = []

@@ -18,10 +18,12 @@ from onnx_parity.core.graphs import all_graphs, all_nodes
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.targets.onnxruntime import load
 from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.frameworks.boosting.libraries import class_name
 from onnx_parity.frameworks.building.contract import labels_of, tensor_output
 from onnx_parity.frameworks.sklearn.outputs import main_roles
 from onnx_parity.frameworks.sklearn.parts import parts
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
+from onnx_parity.frameworks.sklearn.repairs.overrides import overridden_method
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, all_repairs
 
 Ask = Callable[[Any, Frame, str], Value]
@@ -44,6 +46,7 @@ def stock_answers(estimator: Any, x: Frame, method: str, ask: Ask) -> Answers:
     """Convert in float64 where scikit-learn computes in it and skl2onnx can, else in float32."""
     from onnx_parity.frameworks.sklearn.conversion import allowed_options
 
+    _refuse_overrides(estimator)
     wanted = {"zipmap": False, "raw_scores": method == "decision_function"}
     allowed = allowed_options(type(estimator)) if is_classifier(estimator) else {}
     options = {key: value for key, value in wanted.items() if key in allowed}
@@ -67,6 +70,25 @@ def stock_answers(estimator: Any, x: Frame, method: str, ask: Ask) -> Answers:
             return found
         failure = f"skl2onnx does not convert its {method}."
     raise RefusedError(failure, _fix(estimator))
+
+
+def _refuse_overrides(estimator: Any) -> None:
+    """A converter that the user registered for the very class is taken to know its methods."""
+    from onnx_parity.frameworks.sklearn.conversion import has_converter
+
+    for own in (part.estimator for part in parts(estimator)):
+        is_users = not type(own).__module__.startswith("sklearn.") and has_converter(type(own))
+        is_subclass = any(isinstance(own, entry.classes) for entry in all_repairs())
+        if (
+            (is_subclass or has_converter(type(own)))
+            and not is_users
+            and (name := overridden_method(own))
+        ):
+            raise RefusedError(
+                f"{class_name(own)} has its own {name}, which the file would lose.",
+                "Export the library's own class and apply your code to the file's inputs or "
+                "outputs, or register a converter for it (on the command line, with --plugin).",
+            )
 
 
 def _fix(estimator: Any) -> str:

@@ -1,9 +1,10 @@
-"""Feeds a DataFrame to an exported file, for `mlflow.pyfunc`.
+"""Feeds rows to an ONNX file by the documented rules, for the judge and for `mlflow.pyfunc`.
 
 It is copied into each registered model, and so must not import onnx-parity.
 """
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,27 @@ import pandas as pd
 
 FILE, LAYOUT = "model.onnx", "columns.json"
 _TYPES = {"tensor(double)": "f8", "tensor(float)": "f4", "tensor(int64)": "i8", "tensor(bool)": "?"}
+_TYPES |= {"tensor(string)": "O"}
+
+
+def tensor_of(columns: Sequence[Any], dtype: Any, missing_text: str = "") -> Any:
+    """Return NumPy columns as one input, with a row for each sample.
+
+    A missing number becomes NaN, and floats may be rounded. Any other value that `dtype` cannot
+    hold raises a `ValueError`.
+    """
+    tensor = np.empty((len(columns[0]), len(columns)), dtype)
+    for target, column in zip(tensor.T, columns, strict=True):
+        if tensor.dtype == object:
+            target[:] = list(map(str, column))
+            target[pd.isna(column)] = missing_text
+            continue
+        values = np.where(pd.isna(column), np.nan, column) if column.dtype == object else column
+        with np.errstate(all="ignore"):
+            target[:] = values
+        if tensor.dtype.kind != "f" and not (target == values).all():
+            raise ValueError(f"{tensor.dtype} cannot hold a missing value or a fraction")
+    return tensor
 
 
 class Exported:
@@ -28,13 +50,11 @@ class Exported:
         if rows.shape[1] != width:
             raise ValueError(f"The model takes {width} columns, and the rows have {rows.shape[1]}.")
         for value in self._session.get_inputs():
-            part = rows.iloc[:, self._positions[value.name]].astype(object)
-            if value.type == "tensor(string)":
-                array = part.where(part.notna(), "").map(str).to_numpy(object)
-            elif value.type == "tensor(bool)" and part.isna().to_numpy().any():
-                raise ValueError(f"The input {value.name} takes no missing value.")
-            else:
-                array = part.where(part.notna(), np.nan).to_numpy().astype(_TYPES[value.type])
+            columns = [rows.iloc[:, n].to_numpy() for n in self._positions[value.name]]
+            try:
+                array = tensor_of(columns, _TYPES[value.type])
+            except ValueError as error:
+                raise ValueError(f"The input {value.name} does not take this: {error}.") from None
             feeds[value.name] = array.reshape(len(rows), *value.shape[1:])
         names = [value.name for value in self._session.get_outputs()]
         if (name := (params or {}).get("output", names[0])) not in names:

@@ -1,0 +1,21 @@
+"""Reads the metadata that `export` writes into a file."""
+
+import json
+
+import onnx
+
+PREFIX = "onnx_parity."
+
+
+def _fact(model: onnx.ModelProto, key: str) -> str | None:
+    return next((e.value for e in model.metadata_props if e.key == PREFIX + key), None)
+
+
+def is_exported(model: onnx.ModelProto) -> bool:
+    """Tell whether `export` wrote the file."""
+    return _fact(model, "format") is not None
+
+
+def listed_columns(model: onnx.ModelProto) -> list[str]:
+    """Return the names of the columns of its one input, in order, where the file lists them."""
+    return list(json.loads(_fact(model, "columns") or "[]"))
