@@ -38,6 +38,13 @@ class Neighbourhood:
         every = [(name, n) for name, steps in self._steps.items() for n in range(steps.shape[1])]
         self.movable = self._without_categories(every)
 
+    def keep_float64_fractions(self) -> None:
+        """From now on, move only float64 values that are no whole numbers."""
+        for name, steps in self._steps.items():
+            value = self._feeds[name].reshape(steps.shape)
+            steps[(value == np.round(value)) | (value.dtype != np.float64)] = 0
+        self.movable = [(name, n) for name, n in self.movable if self._steps[name][:, n].any()]
+
     def pair(
         self, index: int, columns: list[_Column] | None = None, reach: float = 1
     ) -> tuple[Feeds, Feeds]:

@@ -14,6 +14,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from onnx_parity.core.building.values import Value
 from onnx_parity.frameworks.sklearn.parts import selected
+from onnx_parity.frameworks.sklearn.repairs.crossings import with_exact_crossings
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answer, where_present, wrapper
 from onnx_parity.frameworks.sklearn.repairs.steps import answer, named, transformed
@@ -33,9 +34,13 @@ def _ends_in_margins(pipeline: Any, x: Frame) -> bool:
 @wrapper("pipeline-without-probabilities", Pipeline, when=_ends_in_margins)
 def _pipeline(pipeline: Any, x: Frame, method: str) -> Answer:
     *front, (last_name, last) = pipeline.steps
+    given, done = x, list[Any]()
     for name, step in front:
-        with named(name):
-            x = transformed(step, x) if hasattr(step, "transform") else x
+        if hasattr(step, "transform"):
+            with named(name):
+                x = transformed(step, with_exact_crossings(done, given, x, step))
+            done.append(step)
+    x = with_exact_crossings(done, given, x, last)
     with named(last_name):
         if method != "transform":
             return answer(last, x, method)

@@ -13,6 +13,7 @@ from onnx_parity.frameworks.sklearn.repairs.distances import Metric
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, in_float64, repair
 from onnx_parity.frameworks.sklearn.repairs.stock import IN_FLOAT64
+from onnx_parity.frameworks.sklearn.repairs.tied_neighbours import has_ties, nearest_with_ties
 
 _OF_SKL2ONNX = ("euclidean", "sqeuclidean", "manhattan", "cityblock", "minkowski", "cosine")
 _VOTING = (neighbors.KNeighborsClassifier, neighbors.KNeighborsRegressor)
@@ -27,7 +28,10 @@ _SEARCHING = (
 def _nearest(model: Any, x: Frame, count: int) -> tuple[Value, Value]:
     """Return the distances and the indices of each row's nearest neighbours."""
     values, metric = x.numbers(DOUBLE), Metric(model)
-    reduced, indices = metric.reduced(values).top(count, largest=False)
+    if has_ties(model, count):
+        reduced, indices = nearest_with_ties(model, values, metric.reduced(values), count)
+    else:
+        reduced, indices = metric.reduced(values).top(count, largest=False)
     if metric.is_expanded:  # measure those again, so that a stored row is at exactly zero
         gaps = indices.look_up(metric.rows) - values.reshaped(0, 1, x.width)
         reduced = gaps.reduced("ReduceSumSquare").reshaped(0, count)
