@@ -135,7 +135,7 @@ def _beside(curve: Callable[[Array], Array], cuts: Array) -> Array:
     places = np.searchsorted(levels, cuts, "right")
     is_inside = (places > 0) & (places < len(grid))
     if (np.diff(levels) < 0).any() or not is_inside.any():
-        return _GRID[:0]
+        return np.zeros(0, FLOAT)
     cuts, places = cuts[is_inside], places[is_inside]
     low, high = _ranks(grid[places - 1]), _ranks(grid[places])
     while (np.abs(high - low) > 1).any():

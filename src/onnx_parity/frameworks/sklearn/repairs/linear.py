@@ -107,6 +107,19 @@ def _poisson_network(network: Any, x: Frame) -> Answers:
     return {"predict": ask(without_link, x, "predict").op("Exp")}
 
 
+def _is_fitted_in_float32(step: Any, x: Frame) -> bool:
+    return in_float64(step, x) and step.components_.dtype == np.float32
+
+
+@repair(IN_FLOAT64, decomposition.PCA, decomposition.IncrementalPCA, when=_is_fitted_in_float32)
+def _principal_components(step: Any, x: Frame) -> Answers:
+    """It rounds the projection of its mean to float32, so that is asked of the step itself."""
+    plain = copy.deepcopy(step).set_output(transform="default")
+    offset = plain.transform(np.zeros((1, x.width)))[0]
+    plain.mean_ = np.zeros(x.width)
+    return {"transform": affine(x.numbers(), plain.transform(np.eye(x.width)), offset)}
+
+
 @repair("projections", decomposition.FactorAnalysis, decomposition.FastICA, decomposition.SparsePCA)
 @repair("projections", random_projection.SparseRandomProjection)
 def _affine_transformer(step: Any, x: Frame) -> Answers:

@@ -133,8 +133,9 @@ def _least_distances(metric: Metric, x: Value, nodes: Any, bounds: Any) -> Value
     columns = [x.columns([n]) for n in range(x.width)]
     if len(bounds) == 1:
         gaps = (own - centres for own, centres in zip(columns, bounds[0].T, strict=True))
-        return (metric.whole(metric.summed(gaps)) - nodes["radius"]).clipped(0)
-    return metric.summed(
+        return metric.whole(metric.summed(gaps)).combined("Sub", nodes["radius"]).clipped(0)
+    gaps = (
         (low - own).clipped(0) + (own - high).clipped(0)
         for own, low, high in zip(columns, bounds[0].T, bounds[1].T, strict=True)
     )
+    return metric.summed(gaps)

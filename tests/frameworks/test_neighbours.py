@@ -1,0 +1,79 @@
+"""Distances are the library's own, in the file and in the judge."""
+
+import numpy as np
+import pytest
+from plain_files import FILE, assert_exports_rightly, refusal
+from sklearn.impute import KNNImputer
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, RadiusNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import onnx_parity
+from onnx_parity.frameworks.sklearn.repairs import neighbours
+from onnx_parity.frameworks.sklearn.repairs.distances import Metric
+
+RNG = np.random.default_rng(0)
+RATINGS = RNG.integers(1, 6, (1500, 4)).astype(float)
+LIKED = RATINGS.sum(axis=1) + RNG.normal(0, 2, 1500)
+
+
+def dated(days):
+    return np.c_[1.7e9 + 86400.0 * days, RNG.normal(20, 5, len(days))]
+
+
+KNOWN, LATER = dated(RNG.integers(0, 400, 400) // 40 * 40), dated(RNG.integers(402, 405, 100))
+BY_DATE = KNeighborsRegressor().fit(KNOWN, KNOWN[:, 1])
+
+
+def test_neighbours_that_float32_cannot_tell_apart():
+    assert_exports_rightly(BY_DATE, LATER)
+
+
+def test_a_stock_file_that_cannot_tell_them_apart_has_no_tie():
+    [data] = (c for c in onnx_parity.check(BY_DATE, LATER).checks if c.inputs == "data")
+    assert data.status == "fail"
+    assert data.cause != "tie"
+
+
+def test_a_planted_bug_in_distances_is_refused(monkeypatch):
+    exact = Metric.reduced
+    monkeypatch.setattr(Metric, "reduced", lambda *own: exact(*own).cast("f").cast("d"))
+    assert "rows differ" in refusal(BY_DATE, LATER)
+
+
+@pytest.mark.parametrize(
+    ("model", "stored"),
+    [
+        (KNeighborsRegressor(), 500),
+        (KNeighborsRegressor(1), 500),
+        (KNeighborsRegressor(8, weights="distance", p=1), 300),
+        (KNeighborsRegressor(7, algorithm="ball_tree"), 300),
+        (KNeighborsRegressor(4, metric="chebyshev"), 40),
+        (KNeighborsRegressor(algorithm="brute"), 200),
+        (make_pipeline(StandardScaler(), KNeighborsClassifier(6)), 300),
+    ],
+    ids=str,
+)
+def test_real_ties_are_broken_as_scikit_learn_breaks_them(model, stored):
+    model.fit(RATINGS[:stored], LIKED[:stored].round())
+    assert_exports_rightly(model, RATINGS[500:600], RATINGS)
+
+
+def test_ties_that_the_file_breaks_otherwise_need_max_flips(monkeypatch):
+    monkeypatch.setattr(neighbours, "has_ties", lambda *_: False)
+    model = KNeighborsRegressor().fit(RATINGS[:500], LIKED[:500])
+    share = refusal(model, RATINGS[500:600]).partition("--max-flips ")[2].partition("`")[0]
+    report = onnx_parity.export(model, RATINGS[500:600], FILE, max_flips=float(share))
+    assert report.verdict == "pass", report
+
+
+def test_tied_donors_need_max_flips():
+    rows = np.where(np.random.default_rng(0).random((300, 4)) < 0.1, np.nan, RATINGS[:300])
+    imputer = KNNImputer().fit(rows)
+    assert "--max-flips" in refusal(imputer, rows)
+    assert onnx_parity.export(imputer, rows, FILE, max_flips=1).verdict == "pass"
+
+
+def test_a_radius_is_compared_in_squares():
+    model = RadiusNeighborsRegressor(3**0.5).fit(RATINGS[:900], LIKED[:900])
+    assert_exports_rightly(model, RATINGS[:50], RATINGS)

@@ -1,0 +1,45 @@
+"""Exports a model, and judges the file with plain onnxruntime."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+
+import onnx_parity
+
+TYPES = {"double": "f8", "float": "f4", "int64": "i8", "bool": "?", "string": object}
+FILE = "model.onnx"
+
+
+def answers(rows, file=FILE):
+    """Feed by the documented rules, and return the last output."""
+    session = onnxruntime.InferenceSession(file)
+    table = pd.DataFrame(rows.toarray() if hasattr(rows, "toarray") else rows)
+    feeds = {}
+    for value in session.get_inputs():
+        own = table[[value.name]] if value.name in table else table
+        dtype = TYPES[value.type[len("tensor(") : -1]]
+        array = (own.astype(object).fillna("") if dtype is object else own).to_numpy(dtype)
+        feeds[value.name] = array.reshape(-1, *value.shape[1:])
+    return session.run(None, feeds)[-1]
+
+
+def assert_exports_rightly(model, rows, served=None):
+    report = onnx_parity.export(model, rows, FILE)
+    assert report.verdict == "pass", report
+    served = rows if served is None else served
+    method = next(m for m in ("predict_proba", "predict", "transform") if hasattr(model, m))
+    expected = np.asarray(getattr(model, method)(served), float)
+    actual = answers(served).reshape(expected.shape)
+    np.testing.assert_allclose(actual, expected, atol=2e-5 * np.abs(expected).max(), rtol=0)
+    return report
+
+
+def refusal(model, rows, **settings):
+    """Return the messages of an export that must fail and write nothing."""
+    Path(FILE).unlink(missing_ok=True)
+    report = onnx_parity.export(model, rows, FILE, **settings)
+    assert report.verdict == "fail", report
+    assert not Path(FILE).exists()
+    return " ".join(check.message for check in report.checks if check.fails)
