@@ -1,7 +1,4 @@
-"""Translates a Python `token_pattern` for RE2, which onnxruntime uses.
-
-In RE2, `\\w`, `\\d`, `\\s` and `\\b` know ASCII only.
-"""
+"""Translates a Python `token_pattern` for RE2, which onnxruntime uses."""
 
 import importlib
 import re
@@ -9,110 +6,121 @@ from dataclasses import dataclass
 from typing import Any
 
 from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.frameworks.building.characters import Ranges, matched_by, merged
+from onnx_parity.frameworks.building.first_match import (
+    Chain,
+    Choice,
+    Expression,
+    OneOf,
+    Repeat,
+    TooComplexError,
+    written,
+    written_for_search,
+)
 
-_WORD = r"\pL\pN_"
-SPACE = r"\t-\r\x{1c}-\x{1f}\x{85}\pZ"
-_CLASSES = {"CATEGORY_WORD": _WORD, "CATEGORY_DIGIT": r"\p{Nd}", "CATEGORY_SPACE": SPACE}
-_parser: Any = importlib.import_module("re._parser")  # the standard library has no public one
+# The standard library has no public parser.
+_parser: Any = importlib.import_module("re._parser")
+_compiler: Any = importlib.import_module("re._compiler")
+_BOUNDARY = (_parser.AT, _parser.AT_BOUNDARY)
+_NAMES = {
+    "ASSERT": "a look-around",
+    "ASSERT_NOT": "a look-around",
+    "AT": r"an anchor, or a \b that is not around a whole word",
+    "GROUPREF": "a back-reference",
+}
+
+
+class _NoFormError(Exception):
+    """The message names the part of a pattern that RE2 cannot express."""
 
 
 @dataclass(frozen=True)
 class Tokens:
     pattern: str
-    only: str | None = None  # keep the tokens that match this as a whole
-    has_alternatives: bool = False  # RE2 takes the longest, and Python the first
+    only: str | None  # keep the tokens that match this as a whole
+    may_be_empty: bool  # in Python: onnxruntime leaves those out
+    may_hold_spaces: bool
 
 
 def translated(pattern: str) -> Tokens:
-    if re.compile(pattern).flags != re.UNICODE:
-        raise _refusal(pattern)
-    items = list(_parser.parse(pattern))
-    while len(items) == 1 and str(items[0][0]) == "SUBPATTERN":
-        items = list(items[0][1][-1])
-    ends = [n for n in (0, -1) if items and str(items[n][1]) == "AT_BOUNDARY"]
-    inner = items[(0 in ends) : -1 if -1 in ends else None]
     try:
-        text = _sequence(inner)
-        if not ends or _takes_whole_words(inner):
-            return Tokens(text, has_alternatives="|" in text)
-        if len(ends) == 2 and _is_within_words(inner):
-            return Tokens(f"[{_WORD}]+", only=text)
-    except KeyError:
-        pass
-    raise _refusal(pattern)
+        return _tokens(_parser.parse(pattern))
+    except (_NoFormError, TooComplexError) as error:
+        raise RefusedError(
+            f"Its token_pattern {pattern} has no exact form in onnxruntime's regular expressions: "
+            f"it has {str(error) or 'too many alternatives or repeats'}.",
+            r"Write it with classes, repeats and (?:...), use \b only around words, and fit again.",
+        ) from None
 
 
-def _refusal(pattern: str) -> RefusedError:
-    return RefusedError(
-        f"Its token_pattern {pattern} has no exact form in onnxruntime's regular expressions.",
-        r"Leave out flags, look-arounds and lazy repeats, and use \b only around words.",
-    )
+def _tokens(parsed: Any) -> Tokens:
+    items, flags, starts, ends = list(parsed), parsed.state.flags, False, False
+    while items:  # take off the boundaries, and the groups that hold all the rest
+        if items[0] == _BOUNDARY:
+            items, starts = items[1:], True
+        elif items[-1] == _BOUNDARY:
+            items, ends = items[:-1], True
+        elif len(items) == 1 and items[0][0] is _parser.SUBPATTERN and not any(items[0][1][1:3]):
+            items = list(items[0][1][-1])
+        else:
+            break
+    expression, may_be_empty = _chain(items, flags), parsed.getwidth()[0] == 0
+    word = OneOf(matched_by(re.compile(r"\w+", flags & re.ASCII)))
+    read = _characters(expression)
+    has_space = any(start <= ord(" ") < end for start, end in read)
+    if not (starts or ends) or _takes_whole_words(expression, word):
+        return Tokens(written_for_search(expression), None, may_be_empty, has_space)
+    if starts and ends and merged(read + word.ranges) == word.ranges:
+        return Tokens(written(Repeat(word, 1, None)), written(expression), may_be_empty, False)
+    raise _NoFormError(_NAMES["AT"])
 
 
-def _takes_whole_words(items: list[Any]) -> bool:
+def _takes_whole_words(chain: Chain, word: OneOf) -> bool:
     """A greedy run of `\\w` starts and ends at word boundaries by itself."""
-    word = re.escape(f"[{_WORD}]")
-    return bool(re.fullmatch(rf"({word})*\(\?:{word}\)\{{\d+,\}}", _sequence(items)))
+    *front, last = chain.parts or (None,)
+    is_run = isinstance(last, Repeat) and last == Repeat(word, last.least, None)
+    return is_run and all(part == word for part in front)
 
 
-def _is_within_words(items: Any) -> bool:
-    """Tell whether it can match nothing but characters of `\\w`."""
-
-    def holds(kind: str, value: Any) -> bool:
-        if kind in ("LITERAL", "RANGE"):
-            low, high = (value, value) if kind == "LITERAL" else value
-            return all(re.match(r"\w", chr(code)) for code in range(low, high + 1))
-        if kind == "CATEGORY":
-            return str(value) in ("CATEGORY_WORD", "CATEGORY_DIGIT")
-        if kind == "IN" and str(value[0][0]) == "NEGATE":
-            return any(str(item) == "CATEGORY_NOT_WORD" for _, item in value)
-        if kind == "BRANCH":
-            return all(map(_is_within_words, value[1]))
-        inner = {"IN": value, "MAX_REPEAT": None, "SUBPATTERN": None}
-        return kind in inner and _is_within_words(inner[kind] or value[-1])
-
-    return all(holds(str(kind), value) for kind, value in items)
+def _characters(expression: Expression) -> Ranges:
+    if isinstance(expression, OneOf):
+        return expression.ranges
+    if isinstance(expression, Repeat):
+        return _characters(expression.part)
+    return merged(pair for part in expression.parts for pair in _characters(part))
 
 
-def _sequence(items: Any) -> str:
-    return "".join(_item(str(kind), value) for kind, value in items)
+def _chain(items: Any, flags: int) -> Chain:
+    return Chain(tuple(_item(kind, value, flags) for kind, value in items))
 
 
-def _item(kind: str, value: Any) -> str:
-    """Raise a `KeyError` for what has no exact form."""
-    if kind == "MAX_REPEAT":
-        low, high, inner = value
-        return f"(?:{_sequence(inner)}){{{low},{'' if high == _parser.MAXREPEAT else high}}}"
-    if kind == "SUBPATTERN" and not any(value[:3]):
-        return f"(?:{_sequence(value[-1])})"
-    if kind == "BRANCH":
-        return f"(?:{'|'.join(map(_sequence, value[1]))})"
-    if kind == "IN":
-        return _class([(str(part), item) for part, item in value])
-    if kind in ("LITERAL", "NOT_LITERAL"):
-        return f"[{'' if kind == 'LITERAL' else '^'}{_member('LITERAL', value)}]"
-    return {"ANY": "."}[kind]
+def _item(kind: Any, value: Any, flags: int) -> Expression:
+    name = str(kind)
+    if name == "LITERAL" and not flags & re.IGNORECASE:
+        return OneOf(((value, value + 1),))
+    if name in ("LITERAL", "NOT_LITERAL", "IN", "ANY"):
+        return OneOf(_members(kind, value, flags))
+    if name == "BRANCH":
+        return Choice(tuple(_chain(branch, flags) for branch in value[1]))
+    if name == "SUBPATTERN":
+        group, added, removed, inner = value
+        if group:
+            raise _NoFormError("a capturing group around a part of the token")
+        return _chain(inner, _compiler._combine_flags(flags, added, removed))
+    if name in ("MAX_REPEAT", "MIN_REPEAT"):
+        least, most, inner = value
+        if most > 1 and inner.getwidth()[0] == 0:
+            raise _NoFormError("a repeat of something that can be empty")
+        chain = _chain(inner, flags)
+        part = chain.parts[0] if len(chain.parts) == 1 else chain
+        limit = None if most == _parser.MAXREPEAT else most
+        return Repeat(part, least, limit, is_greedy=name == "MAX_REPEAT")
+    raise _NoFormError(_NAMES.get(name, "an atomic, possessive or conditional part"))
 
 
-def _class(members: list[tuple[str, Any]]) -> str:
-    names = [str(value) if kind == "CATEGORY" else kind for kind, value in members]
-    if len(names) == 1 and "_NOT_" in names[0]:
-        return f"[^{_CLASSES[names[0].replace('_NOT', '')]}]"
-    if names[0] == "NEGATE" and "CATEGORY_NOT_WORD" in names:  # as in [^\W\d_], for letters
-        rest = {
-            name if name != "LITERAL" else chr(value)
-            for name, (_, value) in zip(names, members, strict=True)
-        }
-        rest -= {"NEGATE", "CATEGORY_NOT_WORD"}
-        if rest <= {"CATEGORY_DIGIT", "_"}:
-            numbers = r"\p{Nl}\p{No}" if "CATEGORY_DIGIT" in rest else r"\pN"
-            return rf"[\pL{numbers}{'' if '_' in rest else '_'}]"
-    return f"[{''.join(_member(kind, value) for kind, value in members)}]"
-
-
-def _member(kind: str, value: Any) -> str:
-    if kind == "LITERAL":
-        return rf"\x{{{value:x}}}"
-    if kind == "RANGE":
-        return "-".join(_member("LITERAL", end) for end in value)
-    return "^" if kind == "NEGATE" else _CLASSES[str(value)]
+def _members(kind: Any, value: Any, flags: int) -> Ranges:
+    """Ask Python which characters one item matches."""
+    state = _parser.State()
+    state.flags = flags
+    repeat = (1, _parser.MAXREPEAT, _parser.SubPattern(state, [(kind, value)]))
+    return matched_by(_compiler.compile(_parser.SubPattern(state, [(_parser.MAX_REPEAT, repeat)])))

@@ -1,28 +1,35 @@
 """Text vectorizers and TF-IDF."""
 
 import functools
-import sys
+import itertools
+import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction import text
 
 from onnx_parity.core.building.arithmetic import normalized
+from onnx_parity.core.building.stops import stopping
 from onnx_parity.core.building.values import BOOL, FLOAT, TEXT, Accuracy, Value
 from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.frameworks.building import letters
+from onnx_parity.frameworks.building.characters import as_class, every_character, matched_by
 from onnx_parity.frameworks.building.lookup import mapped
-from onnx_parity.frameworks.building.strings import PAD, characters, concatenated, split, without
+from onnx_parity.frameworks.building.strings import PAD, characters, matches, split, without
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
-from onnx_parity.frameworks.sklearn.repairs.patterns import SPACE, translated
+from onnx_parity.frameworks.sklearn.repairs.patterns import translated
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, repair
 
 _ACCENTS = {"ascii": text.strip_accents_ascii, "unicode": text.strip_accents_unicode}
-_LOWER_CASE = (
-    "onnxruntime and Python can differ on text with İ, with a Greek sigma at the end of a word, or "
-    "with letters of the newest Unicode versions."
-)
+_READING_METHODS = (
+    "build_analyzer", "build_preprocessor", "build_tokenizer", "decode", "get_stop_words",
+    "_char_ngrams", "_char_wb_ngrams", "_count_vocab", "_word_ngrams",
+)  # fmt: skip
+_SURROGATE = re.compile(r"[\ud800-\udfff]")  # UTF-8 has none, so no input of a file does
+
+Spellings = Callable[[str], Iterable[list[str]]]  # the runs of tokens that count as a term
 
 
 def _has_ngrams(vectorizer: Any, x: Frame) -> bool:
@@ -65,18 +72,15 @@ def _weighted(transformer: Any, counts: Value, *, are_whole: bool = False) -> Va
 @repair("strip-accents", text.CountVectorizer, when=lambda e, _: e.strip_accents)
 @repair("sublinear-tf", text.TfidfVectorizer, when=_is_sublinear)
 def _vectorizer(vectorizer: Any, x: Frame) -> Answers:
-    for setting in ("analyzer", "preprocessor", "tokenizer", "strip_accents"):
-        if callable(getattr(vectorizer, setting)):
-            raise RefusedError(
-                f"Its {setting} is a Python function, which ONNX cannot run.",
-                "Use token_pattern, stop_words and strip_accents instead, or prepare the text "
-                "before the model.",
-            )
-    documents = _prepared(vectorizer, x)
-    if vectorizer.analyzer == "word":
-        counts = _counts(vectorizer, _words(vectorizer, documents, x), lambda term: term.split(" "))
-    else:
-        counts = _counts(vectorizer, _characters(vectorizer, documents), list)
+    _refuse_own_reading(vectorizer)
+    documents = x.column(0).reshaped(-1)
+    if vectorizer.lowercase:
+        documents = letters.lowered(documents)
+    if rule := vectorizer.strip_accents:
+        changes = _changed_characters(rule)
+        documents = letters.translated(documents, changes, keeps_others=rule == "unicode")
+    read = {"word": _words, "char": _characters, "char_wb": _characters_in_words}
+    counts = _counts(vectorizer, *read[vectorizer.analyzer](vectorizer, documents))
     if not x.conversion.has_thresholds:  # float64 would double the time, for no visible gain
         counts = counts.at_most(Accuracy.FLOAT32)
     elif vectorizer.dtype != FLOAT:
@@ -86,107 +90,141 @@ def _vectorizer(vectorizer: Any, x: Frame) -> Answers:
     return {"transform": counts}
 
 
-def _prepared(vectorizer: Any, x: Frame) -> Value:
-    documents = x.column(0).reshaped(-1)
-    if vectorizer.lowercase:
-        x.conversion.warnings.add(_LOWER_CASE)
-        documents = documents.op(
-            "StringNormalizer", case_change_action="LOWER", locale="C.UTF-8", is_case_sensitive=1
+def _refuse_own_reading(vectorizer: Any) -> None:
+    settings = ("analyzer", "preprocessor", "tokenizer", "strip_accents")
+    own = [name for name in settings if callable(getattr(vectorizer, name))]
+    own += [
+        name
+        for name in _READING_METHODS
+        if getattr(getattr(vectorizer, name), "__func__", None)
+        is not getattr(text.CountVectorizer, name)
+    ]
+    if own:
+        raise RefusedError(
+            f"Its {own[0]} is a Python function, which ONNX cannot run.",
+            "Use token_pattern, stop_words and strip_accents instead, or prepare the text "
+            "before the model.",
         )
-    if vectorizer.strip_accents:
-        documents = _without_accents(documents, vectorizer.strip_accents)
-    return documents
+    if vectorizer.input != "content":
+        raise RefusedError(
+            f"It has input={vectorizer.input!r}, and an ONNX file cannot open files.",
+            "Set input='content', and give the documents themselves.",
+        )
+    if vectorizer.ngram_range[0] < 1:
+        raise RefusedError(
+            "Its ngram_range counts n-grams of no length.", "Start it at 1, and fit again."
+        )
 
 
 @functools.cache
 def _changed_characters(rule: str) -> dict[str, str]:
     """For `ascii`, those that become some ASCII text. All others beyond ASCII vanish."""
-    every = (chr(code) for code in range(0x80, sys.maxunicode + 1) if not 0xD800 <= code < 0xE000)
     marked = (
-        c for c in every if unicodedata.combining(c) or not unicodedata.is_normalized("NFKD", c)
+        c
+        for c in every_character()[0x80:]
+        if unicodedata.combining(c) or not unicodedata.is_normalized("NFKD", c)
     )
     pairs = ((character, _ACCENTS[rule](character)) for character in marked)
     return {old: new for old, new in pairs if new != ("" if rule == "ascii" else old)}
 
 
-def _without_accents(documents: Value, rule: str) -> Value:
-    letters, changes = characters(documents), {**_changed_characters(rule), PAD: ""}
-    new = mapped(letters, list(changes), np.array(list(changes.values()), TEXT), PAD)
-    others = letters
-    if rule == "ascii":
-        others = letters.replaced(
-            letters.op("RegexFullMatch", dtype=BOOL, pattern=r"[^\x00-\x7f]"), ""
+def _words(vectorizer: Any, documents: Value) -> tuple[Value, Spellings]:
+    tokens, stop_words = (
+        translated(vectorizer.token_pattern),
+        {*(vectorizer.get_stop_words() or ())},
+    )
+    shortest, longest = vectorizer.ngram_range
+    if (
+        tokens.may_be_empty
+        and "" not in stop_words
+        and (longest > 1 or "" in vectorizer.vocabulary_)
+    ):
+        raise RefusedError(
+            f"Its token_pattern {vectorizer.token_pattern} matches the empty string, which it "
+            "counts as a word. onnxruntime's tokenizer cannot.",
+            "Make the pattern need a character, as with + in place of *, and fit again.",
         )
-    return concatenated(new.replaced(new.equals(PAD), others))
 
+    def spellings(term: str) -> Iterator[list[str]]:
+        """A space in a term lies between two tokens, or else inside of one."""
+        parts = term.split(" ")
+        sizes = range(shortest, longest + 1)
+        for size in (n for n in sizes if tokens.may_hold_spaces or n == len(parts)):
+            for cuts in itertools.combinations(range(1, len(parts)), size - 1):
+                own = [" ".join(parts[a:b]) for a, b in itertools.pairwise((0, *cuts, None))]
+                if stop_words.isdisjoint(own):
+                    yield own
 
-def _words(vectorizer: Any, documents: Value, x: Frame) -> Value:
-    tokens = translated(vectorizer.token_pattern)
-    if tokens.has_alternatives:
-        x.conversion.warnings.add(
-            "Where two alternatives of the token_pattern match, Python takes the first and "
-            "onnxruntime the longest. Put the longer ones first."
-        )
-    is_plain = not (vectorizer.stop_words or tokens.only)
-    words, dropped = split(documents, tokens.pattern, may_be_empty=is_plain), None
-    if vectorizer.lowercase:
-        words = _with_final_sigmas(words, vectorizer)
-    if stop_words := sorted(vectorizer.get_stop_words() or ()):
-        needed = _has_ngrams(vectorizer, x) or vectorizer.vocabulary_.keys() & stop_words
-        dropped = (
-            mapped(words, stop_words, np.ones(len(stop_words), np.int64), 0).cast(BOOL)
-            if needed
-            else None
-        )
+    # A stop word that is in no n-gram's way can stay, since no term is spelled with it.
+    in_the_way = sorted(stop_words) if longest > 1 else []
+    words = split(documents, tokens.pattern, may_be_empty=not (in_the_way or tokens.only))
+    dropped = []
+    if in_the_way:
+        dropped.append(mapped(words, in_the_way, np.ones(len(in_the_way), np.int64), 0).cast(BOOL))
     if tokens.only:
-        unlike = words.op("RegexFullMatch", dtype=BOOL, pattern=tokens.only).op("Not")
-        dropped = unlike if dropped is None else dropped.combined("Or", unlike)
-    return words if dropped is None else without(words, dropped)
+        dropped.append(matches(words, tokens.only).op("Not"))
+    if dropped:
+        words = without(words, functools.reduce(lambda a, b: a.op("Or", b), dropped))
+    return words, spellings
 
 
-def _with_final_sigmas(words: Value, vectorizer: Any) -> Value:
-    """onnxruntime ends a Greek word that was in capitals with the sigma of its inside."""
-    known = {word for term in vectorizer.vocabulary_ for word in term.split(" ")}
-    known |= set(vectorizer.get_stop_words() or ())
-    right = {word[:-1] + "σ": word for word in sorted(known) if word.endswith("ς")}
-    if not (wrong := [word for word in right if word not in known]):
-        return words
-    found = mapped(words, wrong, np.array([right[word] for word in wrong], TEXT), "")
-    return found.replaced(found.equals(""), words)
+def _characters(vectorizer: Any, documents: Value) -> tuple[Value, Spellings]:
+    shortest, longest = vectorizer.ngram_range
+    spaces = as_class(matched_by(re.compile(r"\s+"))) + "{2,}"
+    found = split(documents, f"{spaces}|(?s:.)")
+    return (
+        found.replaced(matches(found, spaces), " "),
+        lambda term: [list(term)] if shortest <= len(term) <= longest else [],
+    )
 
 
-def _characters(vectorizer: Any, documents: Value) -> Value:
-    if vectorizer.analyzer == "char":
-        found = split(documents, f"[{SPACE}]{{2,}}|(?s:.)")
-        return found.replaced(
-            found.op("RegexFullMatch", dtype=BOOL, pattern=f"[{SPACE}]{{2,}}"), " "
-        )
-    words = split(documents, f"[^{SPACE}]+")
+def _characters_in_words(vectorizer: Any, documents: Value) -> tuple[Value, Spellings]:
+    shortest, longest = vectorizer.ngram_range
+
+    def spellings(term: str) -> Iterator[list[str]]:
+        is_whole = re.fullmatch(r" \S+ ", term)  # which counts even if it is too short
+        if len(term) <= longest and (len(term) >= shortest or is_whole):
+            yield list(term)
+
+    words = split(documents, as_class(matched_by(re.compile(r"\S+"))) + "+")
     space = words.constant(" ")
     padded = space.op("StringConcat", words).op("StringConcat", space)
-    return characters(padded.replaced(words.equals(PAD), "")).reshaped(0, -1)
+    return characters(padded.replaced(words.equals(PAD), "")).reshaped(0, -1), spellings
 
 
-def _counts(vectorizer: Any, tokens: Value, tokens_of: Callable[[str], list[str]]) -> Value:
+def _counts(vectorizer: Any, tokens: Value, spellings: Spellings) -> Value:
     terms = sorted(
-        (len(t := tokens_of(term)), int(n), t) for term, n in vectorizer.vocabulary_.items()
+        (len(own), int(column), own)
+        for term, column in vectorizer.vocabulary_.items()
+        if not _SURROGATE.search(term)
+        for own in spellings(term)
+        if all(own)
     )
+    if any(PAD in own for _, _, own in terms):
+        raise RefusedError(
+            f"Its vocabulary has the token {PAD!r}, with which the file fills up short documents.",
+            "Add that token to stop_words, and fit again.",
+        )
+    width = len(vectorizer.vocabulary_)
+    if all(column < width - 1 for _, column, _ in terms):
+        terms.insert(0, (1, width - 1, [""]))  # no token is empty, but this gives the full width
     sizes = np.array([size for size, _, _ in terms])
-    shortest, longest = vectorizer.ngram_range
-    if vectorizer.analyzer == "char_wb":  # a word that is shorter than the n-grams counts whole
-        shortest = min(shortest, int(sizes[0]))
-    if not vectorizer.fixed_vocabulary_ and sizes[-1] > longest:
-        raise RefusedError("Its tokens hold spaces.", "Use a token_pattern that matches no space.")
     counts = tokens.op(
         "TfIdfVectorizer",
         dtype=FLOAT,
-        width=len(terms),
+        width=width,
         mode="TF",
         max_skip_count=0,
-        min_gram_length=min(shortest, int(sizes[-1])),
-        max_gram_length=min(longest, int(sizes[-1])),
+        min_gram_length=int(sizes[0]),
+        max_gram_length=int(sizes[-1]),
         ngram_counts=np.array([sizes[sizes < size].sum() for size in range(1, sizes[-1] + 1)]),
         ngram_indexes=np.array([column for _, column, _ in terms]),
         pool_strings=np.array([token for _, _, own in terms for token in own], TEXT),
     )
-    return counts.op("Sign") if vectorizer.binary else counts
+    dtype = np.dtype(vectorizer.dtype)
+    if vectorizer.binary or dtype == BOOL:
+        return counts.op("Sign")
+    if dtype.itemsize < FLOAT.itemsize:
+        most = np.iinfo(dtype).max
+        return stopping(counts, counts > most, f"a term occurs more often than {dtype} can count")
+    return counts
