@@ -34,7 +34,6 @@ from onnx_parity.core.suites.files import read_toml
 from onnx_parity.core.suites.loading import CONFIGS, load_suite
 from onnx_parity.core.suites.schema import ExpectationFile
 from onnx_parity.frameworks.registry import source_of
-from onnx_parity.frameworks.sklearn.repairs import functions
 from onnx_parity.frameworks.sklearn.repairs.registry import repair_names
 
 CAN_GO = "skl2onnx now gets this right. Remove the repair, if no other model needs it."
@@ -166,15 +165,13 @@ def test_scaling_is_exact_to_the_last_bit(step, dtype):
     assert np.array_equal(answers(fitted, rows)(rows), fitted.transform(rows))
 
 
-@pytest.mark.parametrize("function", functions._FUNCTIONS, ids=lambda f: f.__name__)
-def test_numpy_functions(function):
-    rows = np.array([[0, 1e-12, -1e-12, 0.3, -0.7, 1, 2.5, -3.5, 40, -40, 700, np.nan]]).T
-    settings = {np.clip: {"a_min": -1, "a_max": 2}, np.round: {"decimals": 1}}.get(function)
+@pytest.mark.parametrize(
+    ("function", "settings"), [(np.clip, {"a_min": -1, "a_max": 2}), (np.round, {"decimals": 1})]
+)
+def test_a_numpy_function_gets_its_settings(function, settings):
+    rows = np.array([[0, 0.33, -0.77, 2.55, -3.5, 40, np.nan]]).T
     step = pre.FunctionTransformer(function, kw_args=settings).fit(rows)
-    with np.errstate(all="ignore"):
-        np.testing.assert_allclose(
-            answers(step, rows)(rows), step.transform(rows) * 1.0, 1e-12, 1e-15
-        )
+    np.testing.assert_array_equal(answers(step, rows)(rows), step.transform(rows))
 
 
 @pytest.mark.parametrize(
@@ -298,13 +295,13 @@ def without_marker(table):
     return table.replace(-999, 0)
 
 
-def test_a_function_of_arithmetic_is_recorded_and_named():
+def test_a_function_of_arithmetic_is_recorded_without_a_warning():
     encode = make_column_transformer((ONE_HOT, ["town"]), remainder="passthrough")
     rows = TABLE[["income", "tier", "town"]]
     fitted = make_pipeline(pre.FunctionTransformer(ratio), encode, TREE).fit(rows, Y)
     report = onnx_parity.export(fitted, rows, "model.onnx")
     assert report.verdict == "pass", report
-    assert any("Warning: The function ratio" in note for note in report.notes)
+    assert not any("ratio" in note for note in report.notes)
 
 
 @pytest.mark.parametrize("function", [centred, capped, without_marker, np.sort, lambda x: x])

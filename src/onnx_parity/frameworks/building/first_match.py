@@ -114,7 +114,7 @@ class _Places:
         for number, state in enumerate(states):
             if number > _MOST_STATES:
                 raise TooComplexError
-            moves[number] = own = {}
+            own = moves.setdefault(number, {})
             reading = [place for place in state if place != _MATCH]
             for takers, ranges in _partition(tuple(self._reads[p] for p in reading)).items():
                 target = self._reached(self._next[reading[n]][0] for n in takers)
