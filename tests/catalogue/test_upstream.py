@@ -269,6 +269,16 @@ def test_tokenizer_non_ascii():
     assert unicode.agrees("transform", documents("wineé bread"))
 
 
+def test_special_capitals():
+    export = Export(text.CountVectorizer(analyzer="char"), documents("οδος", "wine"), **LOCALE)
+    assert export.agrees("transform", documents("WINE"))
+    for word in ("ΟΔΟΣ", "WİNE"):
+        assert export.agrees("transform", documents(word.lower()))
+    assert not export.agrees("transform", documents("ΟΔΟΣ"))
+    export = Export(text.CountVectorizer(token_pattern="[a-z]+"), DOCS, **LOCALE)
+    assert not export.agrees("transform", documents("WİNE"))
+
+
 def test_character_ngram_spaces():
     export = Export(text.CountVectorizer(analyzer="char", ngram_range=(2, 2)), DOCS, **LOCALE)
     assert export.agrees("transform", documents("red wine"))

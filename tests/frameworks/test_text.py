@@ -9,14 +9,15 @@ import pytest
 from onnx import TensorProto, helper
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
+import onnx_parity
 from onnx_parity.core.building.graph import Graph
 from onnx_parity.core.building.stops import reason_for_stop
 from onnx_parity.core.building.values import TEXT, Value
 from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building.letters import lowered
+from onnx_parity.frameworks.building import first_match, letters
 from onnx_parity.frameworks.building.strings import PAD, matches, split
 from onnx_parity.frameworks.registry import source_of
-from onnx_parity.frameworks.sklearn.repairs.patterns import translated
+from onnx_parity.frameworks.sklearn.repairs import patterns
 
 EVERY = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
 
@@ -50,11 +51,11 @@ def exported(vectorizer, corpus):
 
 def test_every_character_is_lowered_as_in_python():
     texts = ["".join(EVERY[start : start + 64]) for start in range(0, len(EVERY), 64)]
-    assert running(lowered)(texts).tolist() == [text.lower() for text in texts]
+    assert running(letters.lowered)(texts).tolist() == [text.lower() for text in texts]
 
 
 def test_a_sigma_ends_a_word_where_it_does_in_python():
-    run = running(lowered)
+    run = running(letters.lowered)
     marks = [c for c in EVERY if c < "\u3000" or f"A{c}Σ".lower()[-1] == "ς"]
     texts = [f"A{c}Σ {c}Σ AΣ{c} AΣ{c}A" for c in marks]
     texts += written([*"ΣΣΣİAa .'\u0301\u02b0\u0345\0\U00011f04\u1e9e", PAD], 3000)
@@ -66,7 +67,7 @@ def test_a_sigma_ends_a_word_where_it_does_in_python():
 @pytest.mark.parametrize("pattern", [r"\w", r"[^\W\d_]", r"\d", r"(?i)[\sk-s]"])
 def test_a_class_has_the_characters_that_it_has_in_python(pattern):
     text = "".join(EVERY)
-    found = running(lambda x: split(x, translated(f"{pattern}+").pattern))([text])
+    found = running(lambda x: split(x, patterns.translated(f"{pattern}+").pattern))([text])
     assert found[0, :-1].tolist() == re.findall(f"{pattern}+", text)
 
 
@@ -81,13 +82,13 @@ def random_pattern(rng, depth=3):
 
 def test_a_pattern_finds_the_tokens_that_python_finds():
     rng, texts = np.random.default_rng(0), written([*"aaabbB. \n1é", "ab"], 150, 12)
-    patterns = [f"{random_pattern(rng)}|{random_pattern(rng)}" for _ in range(120)]
-    patterns += [r"[a-z]+|\d+|\d+\.\d+", r"\w+|\w+\.\w+|\S", "a?(?:ab)?", r"\b(a|ab|b+?)\b"]
-    patterns += [r"(?a)\b\w\w+\b", r"(?i:[a-b]+)", r"\b\w*\b", r"(?s).{2}", r"\w{2,}\b"]
+    tried = [f"{random_pattern(rng)}|{random_pattern(rng)}" for _ in range(120)]
+    tried += [r"[a-z]+|\d+|\d+\.\d+", r"\w+|\w+\.\w+|\S", "a?(?:ab)?", r"\b(a|ab|b+?)\b"]
+    tried += [r"(?a)\b\w\w+\b", r"(?i:[a-b]+)", r"\b\w*\b", r"(?s).{2}", r"\w{2,}\b"]
     converted = 0
-    for pattern in patterns:
+    for pattern in tried:
         try:
-            tokens = translated(pattern)
+            tokens = patterns.translated(pattern)
         except RefusedError:
             continue
 
@@ -161,3 +162,32 @@ class Stemming(CountVectorizer):
 def test_what_has_no_exact_form_is_refused(vectorizer, reason):
     with pytest.raises(RefusedError, match=reason):
         exported(vectorizer, [f"ab cd,{PAD}"])
+
+
+BY_LIBC = (letters, "lowered", letters._lowered_by_libc)
+LONGEST = (patterns, "written_for_search", first_match.written)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words", "fault", "probe"),
+    [
+        ({}, "stanbul bursa", BY_LIBC, "text-non-ascii"),
+        ({"token_pattern": "[α-ω]+"}, "οδος καλα", BY_LIBC, "text-non-ascii"),
+        ({"token_pattern": r"[a-z]+|\d+|\d+\.\d+"}, "2 5 kg", LONGEST, "text-punctuation"),
+    ],
+    ids=["dotted-i", "sigma", "alternatives"],
+)
+def test_the_probes_find_a_fault_that_the_rows_do_not(settings, words, fault, probe, monkeypatch):
+    rows = np.array(words.split(), object)
+    vectorizer = CountVectorizer(**settings).fit(rows)
+    monkeypatch.setattr(*fault)
+    file = source_of(vectorizer).repair(rows).model().SerializeToString()
+    checks = onnx_parity.check(vectorizer, rows, file).checks
+    assert {check.inputs for check in checks if check.fails} == {probe}
+
+
+def test_a_word_that_no_document_reaches_is_not_verified():
+    rows = np.array(["red wine"], object)
+    vectorizer = CountVectorizer(vocabulary=["red", "wine", "x"]).fit(rows)
+    words = onnx_parity.export(vectorizer, rows, "model.onnx").coverage["words"]
+    assert (words["verified"], words["unverified"]) == (2, ["'x' in column 0"])

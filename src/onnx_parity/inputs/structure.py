@@ -75,6 +75,8 @@ class Vocabulary:
     view: View
     terms: Collection[str]
     are_words: bool = True  # otherwise they are runs of characters
+    pattern: str | None = None  # of a token, for Python's `re`
+    build_analyzer: Callable[[], Callable[[str], list[str]]] | None = None  # finds a text's terms
 
 
 @dataclass

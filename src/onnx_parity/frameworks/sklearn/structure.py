@@ -30,8 +30,7 @@ def structure_of(estimator: Any) -> Structure:
         if categories := _categories(inner):
             found.categories.append(Categories(view, categories))
         if hasattr(inner, "build_analyzer"):
-            terms = getattr(inner, "vocabulary_", ())
-            found.vocabularies.append(Vocabulary(view, terms, inner.analyzer == "word"))
+            found.vocabularies.append(_vocabulary(inner, view))
         marker = getattr(inner, "missing_values", None)
         if isinstance(marker, str | int | float | np.number) and marker == marker:
             found.missing_markers.append((view, marker))
@@ -41,6 +40,15 @@ def structure_of(estimator: Any) -> Structure:
         if hasattr(inner, "kneighbors"):
             found.neighbours.append(functools.partial(_nearest, part))
     return found
+
+
+def _vocabulary(vectorizer: Any, view: View) -> Vocabulary:
+    terms, are_words = getattr(vectorizer, "vocabulary_", ()), vectorizer.analyzer == "word"
+    own_code = (vectorizer.analyzer, vectorizer.preprocessor, vectorizer.tokenizer)
+    if vectorizer.input != "content" or any(map(callable, own_code)):  # it may not take strings
+        return Vocabulary(view, terms, are_words)
+    pattern = vectorizer.token_pattern if are_words else None
+    return Vocabulary(view, terms, are_words, pattern, vectorizer.build_analyzer)
 
 
 def _is_linear(estimator: Any) -> bool:

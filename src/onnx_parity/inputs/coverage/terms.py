@@ -19,6 +19,11 @@ class TermCoverage:
         self._verified: set[tuple[int, Any]] = set()
         self._own_categories = context.categories_in(context.structure)
         self._own_words = context.vocabularies_in(context.structure)
+        self._analyzers = [
+            (vocabulary.terms, vocabulary.build_analyzer())
+            for vocabulary in context.structure.vocabularies
+            if vocabulary.build_analyzer
+        ]
 
     def categories(self) -> Iterator[Rows]:
         changes = [
@@ -41,8 +46,15 @@ class TermCoverage:
             groups = [terms[start : start + size] for start in range(0, len(terms), size or 1)]
             stride = -(-len(terms) // max(size, 2))
             groups += [terms[start::stride] for start in range(stride)]
-            changes += [(index, " ".join(group), group) for group in groups]
+            changes += [(index, text := " ".join(g), self._counted(g, text)) for g in groups]
         yield from self._rows("words", changes)
+
+    def _counted(self, terms: list[str], document: str) -> list[str]:
+        """Return the terms that the model finds in a document. Only those are verified by it."""
+        for known, analyze in self._analyzers:
+            missed = {term for term in terms if term in known}.difference(analyze(document))
+            terms = [term for term in terms if term not in missed]
+        return terms
 
     def _rows(self, purpose: str, changes: Sequence[Change]) -> Iterator[Rows]:
         context = self._context

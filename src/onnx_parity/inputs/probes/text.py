@@ -4,16 +4,21 @@ Each kind is a probe of its own, so that a known fault with one does not hide a 
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.probes import Probe, probe
 from onnx_parity.inputs.probes.context import NoRowsError, ProbeContext, sampled
+from onnx_parity.inputs.probes.matching import matching
 
 _TERMS = 24  # drawn for each kind of document
 _VOCABULARY_TERMS = 150
+_SAMPLES = 100  # of each token pattern
+_DOTTED_I, _SIGMA = "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}", "\N{GREEK CAPITAL LETTER SIGMA}"
 _ACCENTED = str.maketrans("aeiouc", "àéïöüç")
 
 Writer = Callable[[list[str]], Iterator[str]]
@@ -48,10 +53,35 @@ def _text_probe(name: str) -> Callable[[Writer], Probe]:
             chosen = _draw(rng, plain, _VOCABULARY_TERMS if name == "text-vocabulary" else _TERMS)
             if name == "text-non-ascii":
                 chosen += _draw(rng, [term for term in terms if not term.isascii()], _TERMS)
-            changes += [{index: document} for document in writer(chosen)]
+            documents = list(writer(chosen))
+            if name == "text-non-ascii":
+                documents += _capitals(rng, terms, context.columns[index])
+            if name == "text-punctuation":
+                documents += _tokens(rng, context, plain)
+            changes += [{index: document} for document in documents]
         return context.with_values(rng, changes)
 
     return lambda writer: probe(name)(functools.partial(rows, writer))
+
+
+def _capitals(rng: np.random.Generator, terms: list[str], documents: Array) -> Iterator[str]:
+    """Write capitals whose small letter is not one fixed character: İ, and Σ, which has two."""
+    for term in _draw(rng, terms, _TERMS // 3):
+        yield f"{_DOTTED_I}{term}"
+    for term in _draw(rng, [term for term in terms if "i" in term], _TERMS // 3):
+        yield term.replace("i\N{COMBINING DOT ABOVE}", "i").replace("i", _DOTTED_I)
+    for term in _draw(rng, [term for term in terms if f"{_SIGMA} " in f"{term.upper()} "], _TERMS):
+        yield from (term.upper(), f"A{term.upper()}.")
+    own = {word for text in documents for word in str(text).split() if not word.isascii()}
+    for word in _draw(rng, sorted(own), _TERMS // 3):
+        yield f"{word.upper()} {word.title()}"
+
+
+def _tokens(rng: np.random.Generator, context: ProbeContext, terms: list[str]) -> Iterator[str]:
+    """Write text that an alternative of a token pattern matches, though an earlier one may win."""
+    patterns = {vocabulary.pattern or "" for vocabulary in context.structure.vocabularies}
+    for pattern in sorted(patterns - {""}):
+        yield from matching(pattern, rng, terms, _SAMPLES)
 
 
 def _pairs(terms: list[str]) -> Iterator[tuple[str, str]]:
@@ -96,6 +126,9 @@ def _punctuation(terms: list[str]) -> Iterator[str]:
     for first, second in _pairs(terms):
         yield from (f"{first}, {second}!", f"({first})-{second}...", f"{first}_{second} {second}")
         yield from (f"  {first}\t{second}\n", f'"{first}"/{second}42')
+    for first, second in itertools.islice(_pairs(terms), _TERMS // 3):  # what cleaning code removes
+        yield from (f"<{first}>{second}</span>", f"http://example.test/{first}?id={second}")
+        yield from (f"#{first} {second}@example.test", f"12.50 {first} {second} 10,000")
 
 
 @_text_probe("text-short-words")

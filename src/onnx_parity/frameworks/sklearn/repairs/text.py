@@ -69,6 +69,7 @@ def _weighted(transformer: Any, counts: Value, *, are_whole: bool = False) -> Va
     text.CountVectorizer,
     when=lambda e, _: e.analyzer in ("char", "char_wb"),
 )
+@repair("special-capitals", text.CountVectorizer, when=lambda e, _: e.lowercase)
 @repair("strip-accents", text.CountVectorizer, when=lambda e, _: e.strip_accents)
 @repair("sublinear-tf", text.TfidfVectorizer, when=_is_sublinear)
 def _vectorizer(vectorizer: Any, x: Frame) -> Answers:
