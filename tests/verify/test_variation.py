@@ -2,11 +2,13 @@
 
 import numpy as np
 import onnx
+import pytest
 from editing import attribute, found, with_items, with_last_node
 from sklearn.svm import SVR
 
 import onnx_parity
 from onnx_parity.frameworks.sklearn.conversion import export
+from onnx_parity.transforms.lowering.model import lowered
 
 
 def graph(body):
@@ -43,3 +45,17 @@ def test_an_output_that_never_moves_is_incomplete():
 def test_a_graph_that_ignores_its_input_may_be_constant():
     zeros = graph("s = Shape(x) y = ConstantOfShape(s)")
     assert onnx_parity.compare(zeros, zeros).verdict == "pass"
+
+
+@pytest.mark.parametrize(("spread", "gamma"), [(500, 0.02), (1e6, "scale")])
+def test_inputs_come_from_the_vectors_of_a_lowered_kernel(spread, gamma):
+    rows = np.random.default_rng(4).normal([300, 70_000, 4], spread, size=(60, 3)).astype("f")
+    good = export(SVR(gamma=gamma).fit(rows, np.sin(rows[:, 0])), rows, "test", {})
+    count = len(attribute(good, "coefficients").floats)
+    bad = with_items(good, "coefficients", dict.fromkeys(range(count), lambda weight: weight * 1.1))
+    pairs = [(good, good), (lowered(good), good), (lowered(good), bad)]
+    assert [onnx_parity.compare(a, lowered(b)).verdict for a, b in pairs] == [
+        "pass",
+        "pass",
+        "fail",
+    ]

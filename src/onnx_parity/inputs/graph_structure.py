@@ -1,7 +1,7 @@
 """Reads from an ONNX graph what probes need: trees, thresholds, categories and words."""
 
-import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 import onnx
 
 from onnx_parity.core import subgraphs
+from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.graphs import all_nodes, attributes_of, constants_of
-from onnx_parity.engines.session import Feeds
+from onnx_parity.engines.session import Feeds, UnsupportedError
 from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.graph_trees import TREE_OPERATORS, trees_of
 from onnx_parity.inputs.lowered_trees import lowered_trees, table_read_by
@@ -18,7 +19,7 @@ from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vo
 
 CATEGORY_KEYS = ("cats_strings", "keys_strings", "cats_int64s", "keys_int64s", "keys_floats")
 _ENCODERS = ("CategoryMapper", "LabelEncoder", "OneHotEncoder")
-_COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 # An encoder behind one of these maps results or tokens, and no categories.
 _DECIDERS = ("Classifier", "Regressor", "ArgMax", "TopK", "Tokenizer")
 _TOKENIZERS = ("StringNormalizer", "StringSplit", "Tokenizer")
@@ -37,7 +38,7 @@ _LARGEST_CONSTANT = 10_000
 
 def has_structure(model: onnx.ModelProto, has_columns: bool) -> bool:
     """Tell whether it is a classical model, or compares the values of a table with constants."""
-    read = ("TfIdfVectorizer", *(_COMPARISONS if has_columns else ()))
+    read = ("TfIdfVectorizer", *(COMPARISONS if has_columns else ()))
     return any(
         node.domain == "ai.onnx.ml" or node.op_type in read or table_read_by(node)
         for node in model.graph.node
@@ -47,7 +48,10 @@ def has_structure(model: onnx.ModelProto, has_columns: bool) -> bool:
 def structure_of(
     model: onnx.ModelProto, view_of: Callable[[str], View], rows: Any, *, with_edges: bool = True
 ) -> Structure:
-    """`view_of` gives the view of a value in the graph, and `rows` are some that it takes."""
+    """`view_of` gives the view of a value in the graph, and `rows` are some that it takes.
+
+    An engine has loaded the model, so its nodes are valid: an error in reading one is a bug.
+    """
     found, view_of = Structure(), functools.cache(view_of)
     constants = constants_of(model, _LARGEST_CONSTANT)
     deciders = (n for n in model.graph.node if n.op_type.endswith(_DECIDERS) or table_read_by(n))
@@ -60,30 +64,29 @@ def structure_of(
         varying = [name for name in node.input if name not in constants]
         if len(varying) != 1 or walked.intersection(node.output):
             continue
-        with contextlib.suppress(Exception):  # an invalid node, or a part that cannot run alone
-            if node.op_type in TREE_OPERATORS:
-                view = view_of(varying[0])
-                found.splits += [Splits.of_tree(view, tree) for tree in trees_of(node)]
-            elif node.op_type in (*_COMPARISONS, "Binarizer") and with_edges:
-                other = next((constants[name] for name in node.input if name in constants), None)
-                found.splits += _edges(node, other, view_of(varying[0]), rows)
-            elif node.op_type in _ENCODERS and varying[0] not in predicted:
-                found.categories += _categories(node, view_of(varying[0]), rows)
-            elif node.op_type == "TfIdfVectorizer":
-                found.vocabularies.append(_vocabulary(model, node, view_of))
-            elif node.op_type == "LinearClassifier":
-                found.linear_labels.append(view_of(node.output[0]))
-            elif node.op_type == "Imputer":
-                attributes = attributes_of(node)
-                key = "int64" if "imputed_value_int64s" in attributes else "float"
-                if (marker := attributes.get(f"replaced_value_{key}", 0)) == marker:
-                    found.missing_markers.append((view_of(varying[0]), marker))
+        if node.op_type in TREE_OPERATORS:
+            view = view_of(varying[0])
+            found.splits += [Splits.of_tree(view, tree) for tree in trees_of(node)]
+        elif node.op_type in (*COMPARISONS, "Binarizer") and with_edges:
+            other = next((constants[name] for name in node.input if name in constants), None)
+            found.splits += _edges(node, other, view_of(varying[0]), rows)
+        elif node.op_type in _ENCODERS and varying[0] not in predicted:
+            found.categories += _categories(node, view_of(varying[0]), rows)
+        elif node.op_type == "TfIdfVectorizer" and "pool_strings" in attributes_of(node):
+            found.vocabularies.append(_vocabulary(model, node, view_of))
+        elif node.op_type == "LinearClassifier":
+            found.linear_labels.append(view_of(node.output[0]))
+        elif node.op_type == "Imputer":
+            attributes = attributes_of(node)
+            key = "int64" if "imputed_value_int64s" in attributes else "float"
+            if (marker := attributes.get(f"replaced_value_{key}", 0)) == marker:
+                found.missing_markers.append((view_of(varying[0]), marker))
     return found
 
 
-def readers_of(model: onnx.ModelProto, name: str) -> Iterator[tuple[onnx.NodeProto, int]]:
-    """Yield each node that gets the input's own values, and at which of its inputs."""
-    reached = {name}
+def readers_of(model: onnx.ModelProto, *names: str) -> Iterator[tuple[onnx.NodeProto, int]]:
+    """Yield each node that gets these inputs' own values, and at which of its inputs."""
+    reached = set(names)
     for node in all_nodes(model):
         for position in (n for n, given in enumerate(node.input) if given in reached):
             keeps = node.op_type in _KEEP_VALUES or node.op_type == "Gather"
@@ -93,8 +96,17 @@ def readers_of(model: onnx.ModelProto, name: str) -> Iterator[tuple[onnx.NodePro
                 yield node, position
 
 
-def _width(view: View, rows: Any) -> int:
-    return int(np.prod(view(rows).shape[1:]))
+def _seen(view: View, rows: Any) -> Array | None:
+    """Return a part's input, or None if the engine cannot run the nodes before it alone."""
+    try:
+        return np.asarray(view(rows))
+    except UnsupportedError:
+        return None
+    except Exception as error:
+        # onnxruntime's errors share no base class.
+        if type(error).__module__.startswith("onnxruntime"):
+            return None
+        raise
 
 
 def _edges(
@@ -105,7 +117,9 @@ def _edges(
         if constant
         else attributes_of(node).get("threshold", 0)
     )
-    edges, width = np.ravel(given), _width(view, rows)
+    if (seen := _seen(view, rows)) is None:
+        return
+    edges, width = np.ravel(given), math.prod(seen.shape[1:])
     if width == 1:
         yield Splits.by_feature(view, [edges])
     elif len(edges) in (1, width):
@@ -113,11 +127,13 @@ def _edges(
 
 
 def _categories(node: onnx.NodeProto, view: View, rows: Any) -> Iterator[Categories]:
-    attributes, is_text = attributes_of(node), view(rows).dtype == object
+    if (seen := _seen(view, rows)) is None:
+        return
+    attributes, is_text = attributes_of(node), seen.dtype == object
     for key in (*CATEGORY_KEYS, "keys_tensor"):
         values = np.asarray(attributes.get(key, ()), dtype=object).tolist()
         if values and isinstance(values[0], str) == is_text:
-            yield Categories(view, [values] * _width(view, rows))
+            yield Categories(view, [values] * math.prod(seen.shape[1:]))
 
 
 def _vocabulary(

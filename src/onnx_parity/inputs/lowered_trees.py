@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import fields
 
 import onnx
 
@@ -29,26 +30,34 @@ def lowered_trees(model: onnx.ModelProto) -> Iterator[tuple[str, list[Tree], lis
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
     for last in (node for node in nodes if table_read_by(node) == "values"):
         own = subgraphs.needed_for(model, last.output, inputs)
-        try:
-            [source] = inputs.intersection(name for node in own for name in node.input)
-            walk = _walk_in(own, constants)
-            again = Graph([source])
-            leaves = walk.leaves(Value(again, source, walk.thresholds.dtype, 1))
-            again.write([leaves.name], built := onnx.GraphProto())
-            theirs = _fingerprint(list(built.node), {t.name: t for t in built.initializer})
-            trees = walk.trees() if _fingerprint(own, constants) == theirs else []
-        except (ValueError, TypeError, LookupError):  # another tool has changed it
+        sources = inputs.intersection(name for node in own for name in node.input)
+        if len(sources) != 1 or (walk := _walk_in(own, constants)) is None:
+            continue  # another tool has changed it
+        [source] = sources
+        again = Graph([source])
+        leaves = walk.leaves(Value(again, source, walk.thresholds.dtype, 1))
+        again.write([leaves.name], built := onnx.GraphProto())
+        theirs = _fingerprint(list(built.node), {t.name: t for t in built.initializer})
+        if _fingerprint(own, constants) != theirs:
             continue
-        if trees:
-            yield source, trees, [name for node in own for name in node.output]
+        try:
+            trees = walk.trees()
+        except ValueError:  # which it raises for tables that hold no trees
+            continue
+        yield source, trees, [name for node in own for name in node.output]
 
 
-def _walk_in(nodes: list[onnx.NodeProto], constants: dict[str, onnx.TensorProto]) -> Walk:
+def _walk_in(nodes: list[onnx.NodeProto], constants: dict[str, onnx.TensorProto]) -> Walk | None:
+    """Return None unless the nodes read a full set of tables."""
     tables = {
         table: next(constants[name] for name in node.input if name in constants)
         for node in nodes
         if (table := table_read_by(node)) and constants.keys() & set(node.input)
     }
+    every = {field.name: field.default for field in fields(Walk) if field.name != "depth"}
+    needed = {name for name, default in every.items() if default is not None}
+    if set(tables) not in (needed, set(every)) or not all(t.dims for t in tables.values()):
+        return None
     depth = Counter(map(table_read_by, nodes))["children"]
     return Walk(depth, **{key: onnx.numpy_helper.to_array(t) for key, t in tables.items()})
 
