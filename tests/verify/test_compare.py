@@ -106,7 +106,7 @@ def test_boundary_probes_are_read_from_the_graph():
         a for node in moved.graph.node for a in node.attribute if a.name == "nodes_values"
     )
     values.floats[2] += 1e-4
-    assert compare(model, model, exact=True).counts == {"pass": 7}
+    assert compare(model, model, exact=True).counts == {"pass": 8}
     assert [c.inputs for c in compare(model, moved).checks if c.status == "fail"] == ["boundaries"]
 
 
@@ -141,7 +141,7 @@ def test_folders_are_matched_by_name():
     assert (outcome.code, [c["case"] for c in outcome.checks("missing")]) == (3, ["models/alone"])
     Path("b/alone.onnx").write_bytes(b"junk")
     outcome = cli("compare", "a", "b", "--json", "report.json")
-    assert (outcome.code, outcome.report["counts"]) == (1, {"pass": 3, "error": 1})
+    assert (outcome.code, outcome.report["counts"]) == (1, {"pass": 5, "error": 1})
 
 
 def with_external_data(location, length=8, elements=2):
@@ -240,8 +240,9 @@ def test_generated_inputs_tell_models_apart(inputs, one, other):
 
 def test_a_lost_batch_axis_is_no_exact_round_trip():
     fixed = graph((TIMES % 2).replace("N", "1"))
-    assert compare(A, fixed, exact=True).verdict == "fail"
-    assert "tensor(float)[1, 2] in B" in compare(A, fixed).notes[-1]
+    assert compare(A, fixed, exact=True, shapes={"N": 1}).verdict == "fail"
+    assert compare(fixed, A, exact=True).verdict == "fail"
+    assert "tensor(float)[N, 2] in B" in compare(fixed, A).notes[-1]
 
 
 def test_nothing_but_nan_is_nothing_compared():

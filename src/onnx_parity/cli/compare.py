@@ -23,8 +23,6 @@ def execute(arguments: argparse.Namespace) -> int:
 @replaces_old_reports
 def _report(arguments: argparse.Namespace) -> Report:
     suite, shapes = suite_of(arguments), dict(map(_shape, arguments.shapes))
-    if shapes and arguments.data:
-        raise UsageError("--shape is for generated inputs. Leave it or --data out.")
     pairs = pairs_of(Path(arguments.a), Path(arguments.b), suite.chosen_targets)
     data = Path(arguments.data) if arguments.data else None
     with started(suite.requirements, suite.prereleases) as worker:

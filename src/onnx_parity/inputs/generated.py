@@ -10,6 +10,7 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError, unknown_name
 from onnx_parity.core.graphs import all_nodes, all_tensors, attributes_of, to_text
 from onnx_parity.inputs.graph_structure import CATEGORY_KEYS, readers_of
+from onnx_parity.inputs.tested_values import markers_of
 
 _TABLE_ROWS, _BATCH, _LENGTH, _SIDE = 64, 2, 16, 32
 _LARGEST = 1 << 28  # elements in one input
@@ -25,10 +26,7 @@ def generate(
     seed: int,
     draw: int = 0,
 ) -> dict[str, Any]:
-    dims = [dim for value in inputs for dim in value.type.tensor_type.shape.dim]
-    names = {value.name for value in inputs} | {dim.dim_param for dim in dims if dim.dim_param}
-    for name in shapes.keys() - names:
-        raise UsageError("In --shape: " + unknown_name("input or dimension", name, names))
+    check_names(shapes, inputs)
     sizes = _named_sizes(inputs, shapes)
     rng = np.random.default_rng([seed, draw])
     feeds: dict[str, Any] = {}
@@ -44,8 +42,26 @@ def generate(
                 dict(zip(keys, rng.normal(size=len(keys)).tolist(), strict=True)) for _ in range(8)
             ]
         else:
-            feeds[value.name] = _values(model, value, _shape(value, shapes, sizes), rng)
+            values = _values(model, value, _shape(value, shapes, sizes), rng)
+            # A single number, such as a sample rate, takes in turn the values that pick a branch.
+            markers = markers_of(model, value.name, values) if values.size == 1 else []
+            if draw < len(markers):
+                values = np.full_like(values, markers[draw])
+            elif markers and rng.random() < 0.5:
+                values = np.full_like(values, rng.choice(markers))
+            feeds[value.name] = values
     return feeds
+
+
+def names_in(inputs: Sequence[onnx.ValueInfoProto]) -> set[str]:
+    """Return the names of the inputs and of their dimensions."""
+    dims = [dim for value in inputs for dim in value.type.tensor_type.shape.dim]
+    return {value.name for value in inputs} | {dim.dim_param for dim in dims if dim.dim_param}
+
+
+def check_names(shapes: Shapes, inputs: Sequence[onnx.ValueInfoProto]) -> None:
+    for name in shapes.keys() - (names := names_in(inputs)):
+        raise UsageError("In --shape: " + unknown_name("input or dimension", name, names))
 
 
 def _named_sizes(inputs: Sequence[onnx.ValueInfoProto], shapes: Shapes) -> dict[str, int]:

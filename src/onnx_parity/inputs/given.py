@@ -112,7 +112,7 @@ def _in_batches(feeds: dict[str, Any], inputs: Inputs) -> Iterator[dict[str, Any
         yield {value.name: as_input(arrays[value.name], value) for value in inputs}
         return
     size = firsts.pop() or max(
-        1, _BATCH_ELEMENTS // max(sum(a[0].size for a in arrays.values()), 1)
+        1, _BATCH_ELEMENTS // max(sum(a[:1].size for a in arrays.values()), 1)
     )
     for start in range(0, lengths.pop()[0], min(size, 10_000)):
         yield {

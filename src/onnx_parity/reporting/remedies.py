@@ -18,6 +18,8 @@ def remedies(report: Report, check: Check) -> list[str]:
     """Return at least one step for a failure, the surest first."""
     if not check.fails:
         return list(check.advice or ())
+    if check.advice and check.stage in ("reserialize", "runtime") and not check.has_compared:
+        return [*check.advice, *_for_cause(check), *_in_a_suite(report, check)]
     exports = [text for text in check.advice or () if _EXPORT.search(text)]
     others = [text for text in check.advice or () if text not in exports]
     steps = [*(exports or [_for_stage(report, check)]), *others, *_for_cause(check)]
@@ -46,6 +48,8 @@ def _for_stage(report: Report, check: Check) -> str:
         return _for_export(check)
     if check.reserializer:
         return f"Ship no file that went through {check.reserializer}, and tell its authors."
+    if check.stage == "reserialize" and not check.has_compared:
+        return "Do not use B in place of A."
     return {
         "replay": "Keep serving the stored file with the onnxruntime release that it passed on.",
         "runtime": f"Do not serve this file on {check.target}. Choose a target on which it passes.",

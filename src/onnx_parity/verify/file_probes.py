@@ -6,8 +6,8 @@ from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.graph_structure import FeedTable, structure_of
-from onnx_parity.inputs.lowered_trees import table_read_by
 from onnx_parity.inputs.probes.context import ProbeContext
+from onnx_parity.inputs.tested_values import defines_nan
 from onnx_parity.verify.comparison import Comparison
 from onnx_parity.verify.probing import PROBE_SAMPLE, Probing
 
@@ -37,9 +37,5 @@ def probing_of(comparison: Comparison, reference: OnnxRunner, real: Batch) -> Pr
 
 def probe_names(comparison: Comparison, reference: OnnxRunner) -> list[str]:
     """Without an operator that defines it, engines may rightly differ on NaN."""
-    defines_nan = any(
-        node.op_type == "Imputer" or node.op_type.startswith("TreeEnsemble") or table_read_by(node)
-        for side in (reference, comparison.candidate)
-        for node in side.model.graph.node
-    )
-    return [name for name in comparison.suite.probes if defines_nan or name != "missing-values"]
+    with_nan = defines_nan(reference.model) or defines_nan(comparison.candidate.model)
+    return [name for name in comparison.suite.probes if with_nan or name != "missing-values"]
