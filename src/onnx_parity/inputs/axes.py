@@ -40,10 +40,10 @@ def free_axes(inputs: Sequence[onnx.ValueInfoProto], feeds: Feeds) -> list[Axis]
 
 
 def is_mask(name: str, value: Array) -> bool:
-    """Tell a mask by its name, or by holding nothing but ones."""
-    return value.dtype.kind in "fiub" and (
-        "mask" in name.lower() or (value.size > 1 and bool((value == 1).all()))
-    )
+    """Tell a mask by its name, or by holding nothing but the integer one."""
+    if "mask" in name.lower():
+        return value.dtype.kind in "fiub"
+    return value.dtype.kind in "iub" and value.size > 1 and bool((value == 1).all())
 
 
 def resized(

@@ -66,8 +66,9 @@ def with_padding(
     if padded:
         yield "the end of each row padded", {**feeds, **padded}
     for name, value in own.items():
-        fillers = [*markers.get(name, ()), *([1] if value.dtype.kind == "i" else [])]
-        for filler in () if is_mask(name, value) else dict.fromkeys(filter(None, fillers)):
+        holds_ids = value.dtype.kind == "i" and not is_mask(name, value)
+        fillers = [*markers.get(name, ()), *([1] if holds_ids else [])]
+        for filler in dict.fromkeys(filter(None, fillers)):
             yield (
                 f"{name} padded with {filler}",
                 {**feeds, name: _filled(value, ends[name], filler)},

@@ -132,10 +132,13 @@ class PairProbes:
             yield from nan.checks(sample, is_table=is_table, is_defined=self._defines_nan)
 
     def _sample(self, is_table: bool) -> Feeds:
-        """Return the first few rows, if A takes them alone. Ids in a table are often a sentence."""
+        """Return the first few rows, or one for a large model, if A takes them alone."""
         feeds = self._real.feeds
-        is_narrow = is_table and self._comparison.seeks_causes
-        rows = _TABLE_ROWS if is_narrow else _OTHER_ROWS
+        if self._comparison.seeks_causes:
+            rows = _TABLE_ROWS if is_table else _OTHER_ROWS
+        else:  # there a row of integers is a sentence, and costs as much as a table
+            is_cheap = is_table and all(value.dtype.kind == "f" for value in feeds.values())
+            rows = _TABLE_ROWS if is_cheap else 1
         if not self._has_rows or self._real.rows <= rows:
             return feeds
         first = {name: value[:rows] for name, value in feeds.items()}

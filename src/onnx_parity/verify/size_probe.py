@@ -18,8 +18,7 @@ from onnx_parity.verify.trials import Trials
 Move = tuple[Axis, ...]  # axes that grow by the same amount. The first one sets it.
 _FAR = (513, 512, 257, 256, 129, 128)  # beyond the lengths that models are usually traced at
 # A far size is tried up to this many elements, and this product of elements and the model's bytes.
-_MOST_ELEMENTS, _MOST_WORK = 1 << 18, 8e10
-_MANY_ROWS = 16
+_MOST_ELEMENTS, _MOST_WORK = 1 << 18, 5e10
 _MOST_APART, _MOST_SUMS, _MOST_NAMED = 8, 3, 4
 
 
@@ -115,7 +114,7 @@ def _kinds(size: int, *, is_batch: bool) -> list[list[int]]:
     if not is_batch:
         multiples = [size + 8, size + 16, size + 32, size // 2]
         return [[7, odd], [6, even, *multiples], [2 * size + 1, 2 * size, size + 1]]
-    larger = [2 * size + 3, 2 * size] if size < _MANY_ROWS else [size + 1] if size < _FAR[0] else []
+    larger = [size + 1, size + 2, size + 3, 2 * size] if size < _FAR[0] else []
     return [[3, 5], [2, 4, 8], larger]
 
 
