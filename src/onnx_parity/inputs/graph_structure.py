@@ -10,8 +10,9 @@ import onnx
 
 from onnx_parity.core import subgraphs
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.errors import RowsRefusedError
 from onnx_parity.core.graphs import all_nodes, attributes_of, constants_of
-from onnx_parity.engines.session import Feeds, UnsupportedError
+from onnx_parity.engines.session import Feeds
 from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.graph_trees import TREE_OPERATORS, trees_of
 from onnx_parity.inputs.lowered_trees import lowered_trees, table_read_by
@@ -100,13 +101,8 @@ def _seen(view: View, rows: Any) -> Array | None:
     """Return a part's input, or None if the engine cannot run the nodes before it alone."""
     try:
         return np.asarray(view(rows))
-    except UnsupportedError:
+    except RowsRefusedError:
         return None
-    except Exception as error:
-        # onnxruntime's errors share no base class.
-        if type(error).__module__.startswith("onnxruntime"):
-            return None
-        raise
 
 
 def _edges(

@@ -50,7 +50,6 @@ class Comparison:
     seeks_causes: bool = True
     must_be_exact: bool = False  # the candidate is a file of `export`, which gets no excuse
     variation: Variation | None = None  # told of every output that was compared
-    hint: str = ""  # what to do when a run fails
 
     def __post_init__(self) -> None:
         self.real: Batch | None = None  # the first batch, which sets the tolerance
@@ -209,10 +208,7 @@ class Comparison:
                 action, failure, f"{side.label} refuses this probe", inputs, "skipped"
             )
         what = f"Could not {side.running if batch else side.loading}"
-        check = self.link.failed(action, failure, what, inputs)
-        if batch and self.hint and failure.type == "error":
-            return replace(check, message=f"{check.message} {self.hint}")
-        return check
+        return self.link.failed(action, failure, what, inputs)
 
 
 def only_outputs_of(expected: Leaves, actual: Leaves) -> Leaves:

@@ -50,6 +50,9 @@ PROBES = {
     "text-punctuation": "punctuation and odd spacing around the model's words",
     "text-short-words": "one-letter words between the model's words",
     "text-empty": "empty and blank documents",
+    "sizes": "for `compare`: each free axis at the size one, an odd, an even and a larger one",
+    "padding": "for `compare`: ids, masks and sequences with the end of each row padded",
+    "input-types": "for `compare`: B's input types must hold every value of A's",
 }
 
 REGISTRY = "models:/"  # how the URIs of MLflow's registry start
