@@ -4,6 +4,7 @@ A probe starts with a sample, which later stages get too. Then it goes on, in ba
 leaf, split, category or word that it is about has been verified, or a batch fails.
 """
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Collection, Iterator
@@ -11,12 +12,12 @@ from collections.abc import Callable, Collection, Iterator
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.core.errors import UsageError
+from onnx_parity.core.errors import UsageError, describe
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.coverage import Coverage
 from onnx_parity.core.results.failure import Failure
 from onnx_parity.core.storage.bundle import Batch
-from onnx_parity.engines.processes.child import guarded
+from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.coverage.tally import Rows
 from onnx_parity.inputs.coverage.terms import TermCoverage
@@ -48,22 +49,46 @@ class Probing:
             "text-vocabulary": lambda: self._terms().words(str.isascii),
             "text-non-ascii": lambda: self._terms().words(lambda term: not term.isascii()),
         }
+        self._gaps: list[str] = []  # why agreement on the rows that ran is no pass
+        self._bugs: dict[str, list[str]] = {}  # for each error of ours, what it left unchecked
+        self._coverage: Coverage | None = None
 
     def checks(self, names: Collection[str], *, with_samples: bool = True) -> list[Check]:
-        """Return a check for each probe that applies, and one for differences that no row shows."""
+        """Return a check for each probe that applies, and one for what could not be checked."""
         found = [check for name in names if (check := self._check(name, with_samples))]
         if not any(check.fails for check in found):
-            found += self._unshown(names)
-        return found
+            with self._noting_bugs("the differences between the trees"):
+                self._gaps += self._unshown(names)
+        with (
+            contextlib.suppress(NativeFaultError),
+            self._noting_bugs("the coverage"),
+            guarded(self._link.name("coverage")),
+        ):
+            tallies = self._trees().tallies() | self._terms().tallies()
+            self._coverage = {kind: own.to_dict() for kind, own in tallies.items() if own.total}
+        gaps = self._gaps + [
+            f"A bug of onnx-parity ({error}) left this unchecked: {', '.join(unchecked)}. "
+            "That says nothing about the file. Please report it."
+            for error, unchecked in self._bugs.items()
+        ]
+        return [*found, self._link.whole("missing", " ".join(gaps), "coverage")] if gaps else found
 
     def coverage(self) -> Coverage | None:
-        """Return None if the models cannot be read, which the probes have then reported."""
+        """Return what `checks` verified, or None if it could not count that."""
+        return self._coverage
+
+    @contextlib.contextmanager
+    def _noting_bugs(self, what: str) -> Iterator[None]:
+        """End the block on an unexpected exception, and record that `what` was not checked."""
         try:
-            with guarded(self._link.name("coverage")):
-                tallies = self._trees().tallies() | self._terms().tallies()
-        except Exception:
-            return None
-        return {kind: tally.to_dict() for kind, tally in tallies.items() if tally.total}
+            yield
+        except (UsageError, NativeFaultError):
+            raise
+        except Exception as error:
+            self._note_bug(error, what)
+
+    def _note_bug(self, error: Exception, what: str) -> None:
+        self._bugs.setdefault(describe(error, 200), []).append(what)
 
     def _rows(self, name: str, with_sample: bool) -> Iterator[Rows]:
         sample, rest, no_rows = all_probes().get(name), self._completions.get(name), None
@@ -94,9 +119,12 @@ class Probing:
                 break
             except UsageError:
                 raise
-            except Exception as error:
+            except NativeFaultError as fault:
                 what = "Could not get the expected outputs"
-                parts.append(self._link.failed("run", Failure.of(error), what, name))
+                parts.append(self._link.failed("run", Failure.of(fault), what, name))
+                break
+            except Exception as error:
+                self._note_bug(error, f"the rest of {name}" if parts else name)
                 break
             parts.append(self._comparison.check(batch))
             if parts[-1].fails:
@@ -123,15 +151,14 @@ class Probing:
         rows = accepted_rows(self._context(), columns, lambda some: accepts(part_of(some)))
         return part_of(rows) if len(rows) else batch, rows
 
-    def _unshown(self, names: Collection[str]) -> Iterator[Check]:
+    def _unshown(self, names: Collection[str]) -> Iterator[str]:
         """The tables show a difference, so agreement on other rows is no pass."""
         if not {"leaves", "boundaries"} & set(names):
             return
         found = self._trees().unshown(leaves="leaves" in names, splits="boundaries" in names)
         if found.unverified:
-            message = (
+            yield (
                 f"The two models' trees differ, and no row could be made that reaches "
                 f"{found.unverified:,} of those places, such as {'; '.join(found.names[:3])}. "
                 "Check the trees without the steps in front of them."
             )
-            yield self._link.whole("missing", message, "coverage")
