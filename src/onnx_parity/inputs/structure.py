@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.inputs.library_trees import LibraryTrees
 from onnx_parity.inputs.trees import Box, Tree
 
 # From the model's own rows to the input of one of its parts. Parts with one input share one view.
@@ -79,6 +80,29 @@ class Vocabulary:
     build_analyzer: Callable[[], Callable[[str], list[str]]] | None = None  # finds a text's terms
 
 
+@dataclass(frozen=True, eq=False)
+class StoredRows:
+    """Points that a part keeps in its own feature space, and measures each row against."""
+
+    view: View
+    kind: str  # of coverage
+    name: str
+    points: Any  # a dense or sparse matrix
+    reached_by: Callable[[Array], Array]  # asks the library: for each row, which points count
+    answers: Callable[[], list[Array]] = list  # more columns that it keeps for the points
+    gap: float | None = None  # of an imputer: only rows with this value reach the points
+
+
+@dataclass(frozen=True, eq=False)
+class Knots:
+    """The values of each feature at which a part's curve changes its piece."""
+
+    view: View
+    name: str
+    by_feature: Sequence[Array]
+    are_steps: bool = False
+
+
 @dataclass
 class Structure:
     splits: list[Splits] = field(default_factory=list)
@@ -87,6 +111,9 @@ class Structure:
     missing_markers: list[tuple[View, Any]] = field(default_factory=list)  # such as -999
     neighbours: list[View] = field(default_factory=list)  # each gives the nearest, sorted by index
     linear_labels: list[View] = field(default_factory=list)  # each gives a linear classifier's
+    stored_rows: list[StoredRows] = field(default_factory=list)
+    knots: list[Knots] = field(default_factory=list)
+    library_trees: list[LibraryTrees] = field(default_factory=list)  # to confirm `splits` with
     predict: View | None = None  # of a fitted model: it raises for rows that the model refuses
     missing_text: Any = np.nan  # what a fitted model takes for a missing string
     alike_columns: Callable[[], list[list[int]]] = list  # groups that take NaN alike, where known

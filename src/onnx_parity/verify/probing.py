@@ -1,13 +1,14 @@
 """Runs the probes of a suite through a comparison. `check` and `compare` share this.
 
 A probe starts with a sample, which later stages get too. Then it goes on, in batches, until every
-leaf, split, category or word that it is about has been verified, or a batch fails.
+leaf, split, category, word or table entry that it is about has been verified, or a batch fails.
 """
 
 import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,11 +20,14 @@ from onnx_parity.core.results.failure import Failure
 from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.inputs.columns import Columns, take
+from onnx_parity.inputs.coverage.confirming import contradictions
+from onnx_parity.inputs.coverage.fitted_tables import TableCoverage
 from onnx_parity.inputs.coverage.tally import Rows
 from onnx_parity.inputs.coverage.terms import TermCoverage
 from onnx_parity.inputs.coverage.trees import TreeCoverage
 from onnx_parity.inputs.probes import all_probes
 from onnx_parity.inputs.probes.context import NoRowsError, ProbeContext
+from onnx_parity.inputs.trees import Tree
 from onnx_parity.verify.accepting import accepted_rows
 from onnx_parity.verify.comparison import Comparison
 from onnx_parity.verify.merging import merged
@@ -41,21 +45,27 @@ class Probing:
         self._context = functools.cache(context)
         self._trees = functools.cache(lambda: TreeCoverage(self._context()))
         self._terms = functools.cache(lambda: TermCoverage(self._context()))
+        self._tables = functools.cache(lambda: TableCoverage(self._context()))
         self._completions: dict[str, Callable[[], Iterator[Rows]]] = {
             "missing-values": lambda: self._trees().missing(),
             "boundaries": lambda: self._trees().splits(),
             "leaves": lambda: self._trees().leaves(),
+            "fitted-tables": lambda: self._tables().rows(
+                comparison.candidate.model, with_gaps="missing-values" in comparison.suite.probes
+            ),
             "known-categories": lambda: self._terms().categories(),
             "text-vocabulary": lambda: self._terms().words(str.isascii),
             "text-non-ascii": lambda: self._terms().words(lambda term: not term.isascii()),
         }
         self._gaps: list[str] = []  # why agreement on the rows that ran is no pass
         self._bugs: dict[str, list[str]] = {}  # for each error of ours, what it left unchecked
+        self._confirmed: set[Tree] = set()
         self._coverage: Coverage | None = None
 
     def checks(self, names: Collection[str], *, with_samples: bool = True) -> list[Check]:
         """Return a check for each probe that applies, and one for what could not be checked."""
         found = [check for name in names if (check := self._check(name, with_samples))]
+        found += self._confirm_trees()
         if not any(check.fails for check in found):
             with self._noting_bugs("the differences between the trees"):
                 self._gaps += self._unshown(names)
@@ -64,7 +74,10 @@ class Probing:
             self._noting_bugs("the coverage"),
             guarded(self._link.name("coverage")),
         ):
-            tallies = self._trees().tallies() | self._terms().tallies()
+            asked = self._context().structure.library_trees
+            unconfirmed = {table for own in asked for table in own.tables} - self._confirmed
+            tallies = self._trees().tallies(unconfirmed) | self._terms().tallies()
+            tallies |= self._tables().tallies()
             self._coverage = {kind: own.to_dict() for kind, own in tallies.items() if own.total}
         gaps = self._gaps + [
             f"A bug of onnx-parity ({error}) left this unchecked: {', '.join(unchecked)}. "
@@ -76,6 +89,27 @@ class Probing:
     def coverage(self) -> Coverage | None:
         """Return what `checks` verified, or None if it could not count that."""
         return self._coverage
+
+    def _confirm_trees(self) -> list[Check]:
+        """Ask the library about our tables of its trees. Return a check only if that crashes."""
+        reasons = []
+        try:
+            with self._noting_bugs("our tables of the trees"), guarded(self._link.name("trees")):
+                for trees in self._context().structure.library_trees:
+                    found = list(contradictions(trees))
+                    self._confirmed |= set(trees.tables).difference(*(c.tables for c in found))
+                    reasons += [contradiction.reason for contradiction in found]
+        except NativeFaultError as fault:
+            what = "Could not get the expected outputs"
+            failed = self._link.failed("run", Failure.of(fault), f"{what} of the model's trees")
+            return [replace(failed, id=self._link.name("trees"), kind="coverage")]
+        if reasons:
+            more = f", and {len(reasons) - 1:,} more trees differ" if reasons[1:] else ""
+            self._gaps.append(
+                f"onnx-parity has misread the model's trees: {reasons[0]}{more}. So they prove "
+                "nothing about the file. This is a bug of onnx-parity. Please report it."
+            )
+        return []
 
     @contextlib.contextmanager
     def _noting_bugs(self, what: str) -> Iterator[None]:

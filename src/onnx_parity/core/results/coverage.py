@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-KINDS = ("leaves", "splits", "categories", "words")
+KINDS = ("leaves", "splits", "categories", "words", "neighbours", "vectors", "centres", "knots")
 MOST_NAMED = 10  # of the unverified parts of each kind
 Coverage = dict[str, dict[str, Any]]  # for each kind: `verified`, `total` and `unverified`
 

@@ -40,6 +40,7 @@ PROBES = {
     "boundaries": "on, just under and just over each split, bin edge and threshold",
     "firm-boundaries": "for histogram boosting, those that rounding a split to float32 cannot flip",
     "leaves": "a row for each leaf of a tree that the two tables do not prove equal",
+    "fitted-tables": "beside each stored neighbour, support vector, centre, quantile and knot",
     "decision-boundaries": "just beside the places where a linear classifier changes its label",
     "known-categories": "every category that the model learnt, rare ones too",
     "unseen-categories": "categories that the model never saw",

@@ -1,14 +1,16 @@
 """Reads from a fitted estimator what probes need: trees, thresholds, categories and words."""
 
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
+from onnx_parity.frameworks.boosting.asked_trees import asked_trees
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.sklearn.alike import alike_columns
+from onnx_parity.frameworks.sklearn.asked_trees import DecisionTrees, HistogramTrees
+from onnx_parity.frameworks.sklearn.fitted_tables import knots, stored_rows
 from onnx_parity.frameworks.sklearn.parts import Part, last_part, parts
 from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
 from onnx_parity.inputs.trees import Tree
@@ -21,12 +23,22 @@ def structure_of(estimator: Any) -> Structure:
     last = last_part(estimator).estimator
     if is_classifier(last) and any(_is_linear(part.estimator) for part in parts(last)):
         found.linear_labels.append(estimator.predict)
+    tables, tree_estimators = [], []
     for part in parts(estimator):
         inner, view = part.estimator, part.view
         if isinstance(inner, Boosted):
             found += _boosted(part)
             continue
-        found.splits += _splits(part)
+        if hasattr(inner, "tree_"):
+            tables.append(tree_table(inner))
+            tree_estimators.append(inner)
+            found.splits.append(Splits.of_tree(view, tables[-1]))
+        elif hasattr(inner, "_predictors"):
+            found += _histogram_boosting(part)
+        elif thresholds := _thresholds(inner):
+            found.splits.append(Splits.by_feature(view, thresholds))
+        found.stored_rows += stored_rows(part)
+        found.knots += knots(part)
         if categories := _categories(inner):
             found.categories.append(Categories(view, categories))
         if hasattr(inner, "build_analyzer"):
@@ -39,6 +51,8 @@ def structure_of(estimator: Any) -> Structure:
             found.missing_text = None
         if hasattr(inner, "kneighbors"):
             found.neighbours.append(functools.partial(_nearest, part))
+    if tables:
+        found.library_trees.append(DecisionTrees(tables, tree_estimators))
     return found
 
 
@@ -62,6 +76,8 @@ def _boosted(part: Part) -> Structure:
         return ensemble.features(part.view(rows))
 
     found = Structure([Splits.of_tree(features, tree) for tree in ensemble.trees])
+    if ensemble.trees or not ensemble.refusal:
+        found.library_trees.append(asked_trees(part.estimator, ensemble))
     known = {feature: set[Any]() for feature in ensemble.truncated}
     for tree in ensemble.trees:
         for node, codes in tree.category_sets.items():
@@ -83,17 +99,13 @@ def _nearest(part: Part, rows: Any) -> Any:
     return np.sort(part.estimator.kneighbors(part.view(rows), return_distance=False))
 
 
-def _splits(part: Part) -> Iterator[Splits]:
-    estimator, view = part.estimator, part.view
-    if hasattr(estimator, "tree_"):
-        yield Splits.of_tree(view, tree_table(estimator))
-    elif hasattr(estimator, "_predictors"):  # histogram gradient boosting
-        if (encoder := estimator._preprocessor) is not None:  # it moves categories to the front
-            view = functools.partial(_encoded, encoder, view)
-        for predictor in (tree for trees in estimator._predictors for tree in trees):
-            yield Splits.of_tree(view, histogram_table(predictor), is_rounded=True)
-    elif thresholds := _thresholds(estimator):
-        yield Splits.by_feature(view, thresholds)
+def _histogram_boosting(part: Part) -> Structure:
+    model, view = part.estimator, part.view
+    if (encoder := model._preprocessor) is not None:  # it moves categories to the front
+        view = functools.partial(_encoded, encoder, view)
+    tables = [histogram_table(tree) for trees in model._predictors for tree in trees]
+    splits = [Splits.of_tree(view, table, is_rounded=True) for table in tables]
+    return Structure(splits, library_trees=[HistogramTrees(tables, model)])
 
 
 def _encoded(encoder: Any, view: View, rows: Any) -> Any:

@@ -27,12 +27,12 @@ class Reacher:
 
     def __init__(self, context: ProbeContext, view: View, seen: Array) -> None:
         self._context, self._view, self._width = context, view, seen.shape[1]
-        self._inverter = Inverter(context, view, seen)
+        self.inverter = Inverter(context, view, seen)
         self._categories = dict(self._category_tables())
         self._words, self._has_bins = self._word_features(), False
-        self._drivers = self._inverter.drivers.copy()  # of the features that a number drives
+        self.drivers = self.inverter.drivers.copy()  # of the features that a number drives
         for _, features, _ in self._categories.values():
-            self._drivers[features] = -1
+            self.drivers[features] = -1
 
     def _seen(self, columns: Columns) -> Array | None:
         seen = self._context.seen_by(self._view, columns)
@@ -65,7 +65,7 @@ class Reacher:
     def learn_bins(self) -> None:
         """Treat numbers that are cut into bins, or flagged as missing, like categories."""
         context = self._context
-        if self._has_bins or self._inverter.is_direct:
+        if self._has_bins or self.inverter.is_direct:
             return
         self._has_bins = True
         for index in (index for index in context.indices("fi") if index not in self._categories):
@@ -89,7 +89,7 @@ class Reacher:
                     flags,
                     seen[kept][:, flags],
                 )
-                self._drivers[flags] = -1
+                self.drivers[flags] = -1
 
     @functools.cached_property
     def _counts_words(self) -> bool:
@@ -115,7 +115,7 @@ class Reacher:
     @functools.cached_property
     def takes_nan(self) -> Array:
         """Which features are missing when the number that drives them is."""
-        indices = np.intersect1d(self._context.open_to_nan, self._inverter.drivers).astype(int)
+        indices = np.intersect1d(self._context.open_to_nan, self.inverter.drivers).astype(int)
         columns = take(self._context.columns, [0])
         write(columns, np.zeros(len(indices), int), indices, np.full(len(indices), np.nan))
         seen = self._seen(columns) if len(indices) else None
@@ -126,7 +126,7 @@ class Reacher:
         if feature in self._words:
             return [(self._words[feature][0], True)]
         found = [n for n, (_, features, _) in self._categories.items() if feature in features]
-        found += [int(self._drivers[feature])] if self._drivers[feature] >= 0 else []
+        found += [int(self.drivers[feature])] if self.drivers[feature] >= 0 else []
         return [(index, False) for index in found or self._context.indices("O")]
 
     def rows(
@@ -160,6 +160,23 @@ class Reacher:
         elif aim == "edge" and not self._counts_words:  # no document lies next to a threshold
             follows &= ~paths.is_last | ~np.isin(paths.features, list(self._words))
         return columns, self._all_steps(paths, follows)
+
+    def write_nearest_terms(self, columns: Columns, points: Array) -> None:
+        """Write the categories and the words whose features are nearest to each row's point."""
+        for index, (values, features, table) in self._categories.items():
+            wanted, known = points[:, features], np.nan_to_num(table)
+            costs = ~np.isnan(wanted) @ known.T**2 - 2 * np.nan_to_num(wanted) @ known.T
+            is_wanted = ~np.isnan(wanted).all(axis=1)
+            columns[index][is_wanted] = values[costs[is_wanted].argmin(axis=1)]
+        if self._words and self._width > 1:
+            features = np.array(list(self._words))
+            documents: dict[tuple[int, int], list[str]] = defaultdict(list)
+            for row, place in zip(*np.nonzero(points[:, features] > 0), strict=True):
+                index, term = self._words[features[place]]
+                count = round(points[row, features[place]]) if self._counts_words else 1
+                documents[index, row] += [term] * count
+            for (index, row), words in documents.items():
+                columns[index][row] = " ".join(words)
 
     def _follows(self, columns: Columns, paths: Paths) -> Array:
         seen = self._seen(columns)
@@ -221,7 +238,7 @@ class Reacher:
             return
         values, drivers = (
             seen[intervals.rows, intervals.features],
-            self._drivers[intervals.features],
+            self.drivers[intervals.features],
         )
         moves = ~((intervals.low < values) & (values <= intervals.high))
         goals = intervals.inside
@@ -234,10 +251,10 @@ class Reacher:
                 )
         moves &= (drivers >= 0) & ~missing
         if moves.any():
-            self._inverter.solve(
+            self.inverter.solve(
                 columns, Goals(intervals.rows[moves], intervals.features[moves], goals[moves])
             )
-        nan_drivers = self._inverter.drivers[intervals.features[missing]]
+        nan_drivers = self.inverter.drivers[intervals.features[missing]]
         write(columns, intervals.rows[missing], nan_drivers, np.full(len(nan_drivers), np.nan))
         # A goal on a threshold ends on either side of it, and a step in front may flip the sign.
         for direction, count in ((1, 1), (-1, 2)):
@@ -251,9 +268,9 @@ class Reacher:
     def _inverse(self) -> Array | None:
         """How to move the float columns for a wanted move of the features, if steps mix them."""
         floats = self._context.indices("f")
-        drivers = self._drivers[self._drivers >= 0]
+        drivers = self.drivers[self.drivers >= 0]
         if (
-            self._inverter.is_direct
+            self.inverter.is_direct
             or not len(drivers)
             or not 1 < len(floats) <= _MOST_MIXED_COLUMNS
         ):
@@ -264,7 +281,7 @@ class Reacher:
             columns[index][row + 1] += sizes[row]
         if (seen := self._seen(columns)) is None:
             return None
-        slopes = np.nan_to_num((seen[1:] - seen[0]) / sizes[:, None]) * (self._drivers >= 0)
+        slopes = np.nan_to_num((seen[1:] - seen[0]) / sizes[:, None]) * (self.drivers >= 0)
         return np.linalg.pinv(slopes) if ((slopes != 0).sum(axis=0) > 1).any() else None
 
     def _moved_together(self, columns: Columns, intervals: Intervals) -> Columns:

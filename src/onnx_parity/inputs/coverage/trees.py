@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -140,16 +140,14 @@ class TreeCoverage:
                     for batch in _in_batches(requests, self._context.batch_rows(seen.shape[1])):
                         yield from _reaching(reacher, batch, aim, rng, with_nan)
 
-    def tallies(self) -> dict[str, Tally]:
+    def tallies(self, unconfirmed: Collection[Tree]) -> dict[str, Tally]:
+        """Nothing counts as verified in a table that its library has not confirmed."""
         leaves, splits = Tally(), Tally()
         for entry in self._ours:
-            tree = entry.nodes.tree
-            leaves.add(
-                int((~tree.inner).sum()),
-                np.flatnonzero(entry.nodes.value),
-                f"{entry.name}, node {{}}",
-            )
-            splits.add(int(tree.inner.sum()), entry.nodes.splits, f"{entry.name}, node {{}}")
+            tree, name = entry.nodes.tree, f"{entry.name}, node {{}}"
+            nodes = OpenNodes.everything(tree) if tree in unconfirmed else entry.nodes
+            leaves.add(int((~tree.inner).sum()), np.flatnonzero(nodes.value), name)
+            splits.add(int(tree.inner.sum()), nodes.splits, name)
         return {"leaves": leaves, "splits": splits}
 
     def unshown(self, *, leaves: bool, splits: bool) -> Tally:
