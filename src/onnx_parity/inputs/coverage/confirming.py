@@ -3,17 +3,18 @@
 The converter and the judge read the same tables, so a misread tree is equal on both sides.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.coverage.node_rows import NodeRows, Nodes
+from onnx_parity.inputs.coverage.node_rows import CornerRows, NodeRows, Nodes
 from onnx_parity.inputs.library_trees import LibraryTrees
 from onnx_parity.inputs.trees import Tree
 
-_MOST_NODES, _MOST_ROWS = 100_000, 30_000  # at a time
+_MOST_NODES = 100_000  # at a time
 _ROUNDING = 1e-6  # of a leaf's value: a few steps of float32
 _TINY = float(np.finfo(np.float32).tiny)
 
@@ -35,11 +36,13 @@ def contradictions(trees: LibraryTrees) -> Iterator[Contradiction]:
     for group in _groups(trees):
         nodes = Nodes([tables[number] for number in group])
         rows = NodeRows(nodes, absent, zero_radius, [trees.codes(number) for number in group])
-        ids, has_other_value = _asked(trees, group, nodes, rows)
+        answers = [a for own in (rows, rows.corners) for a in _answers(trees, group, nodes, own)]
+        ids, has_other_value = map(np.concatenate, zip(*answers, strict=True))
+        goals = np.concatenate([rows.goals, rows.corners.goals])
         found = {}
         for what, wrong in (
-            ("has another value at", rows.goals[has_other_value]),
-            ("sends a row away from", _missed(nodes, rows.goals, ids)),
+            ("has another value at", goals[has_other_value]),
+            ("sends a row away from", _missed(nodes, goals, ids)),
         ):
             owners, firsts = np.unique(nodes.owners[wrong], return_index=True)
             for owner, node in zip(owners, wrong[firsts] - nodes.roots[owners], strict=True):
@@ -60,12 +63,19 @@ def _groups(trees: LibraryTrees) -> Iterator[range]:
             start, size = end, 0
 
 
-def _asked(trees: LibraryTrees, group: range, nodes: Nodes, rows: NodeRows) -> tuple[Array, Array]:
-    """Return the library's leaf for each row, and whether it has another value than the goal."""
+def _parts(owners: Array, most: int) -> Iterator[slice]:
+    """Cut rows into parts whose trees follow one another."""
+    gaps = np.flatnonzero(np.diff(owners) > 1) + 1
+    for first, end in itertools.pairwise([0, *gaps.tolist(), len(owners)]):
+        yield from (slice(start, min(start + most, end)) for start in range(first, end, most))
+
+
+def _answers(
+    trees: LibraryTrees, group: range, nodes: Nodes, rows: NodeRows | CornerRows
+) -> Iterator[tuple[Array, Array]]:
+    """Yield the library's leaf for each row, and whether it has another value than the goal."""
     owners = nodes.owners[rows.goals]
-    ids, differs = [], []
-    for start in range(0, len(owners), _MOST_ROWS):
-        part = slice(start, start + _MOST_ROWS)
+    for part in _parts(owners, rows.most_rows):
         first, last = owners[part][[0, -1]]
         numbers, starts = group[first : last + 1], owners[part].searchsorted(range(first, last + 2))
         goals = np.split((rows.goals[part] - nodes.roots[owners[part]]), starts[1:-1])
@@ -77,9 +87,7 @@ def _asked(trees: LibraryTrees, group: range, nodes: Nodes, rows: NodeRows) -> t
                 same = (np.abs(ours - theirs) <= _ROUNDING * np.abs(theirs) + _TINY).all(axis=1)
             else:
                 same = np.zeros(len(own), bool)
-            ids.append(leaves.astype(np.int64))
-            differs.append(~same & ~table.inner[own])
-    return np.concatenate(ids), np.concatenate(differs)
+            yield leaves.astype(np.int64), ~same & ~table.inner[own]
 
 
 def _missed(nodes: Nodes, goals: Array, ids: Array) -> Array:

@@ -13,6 +13,7 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.inputs.trees import Tree
 
 _LARGEST = float(np.finfo(np.float32).max)  # libraries refuse more
+_MOST_ROWS, _MOST_CELLS = 30_000, 2_000_000  # at a time
 
 
 class Nodes:
@@ -85,11 +86,46 @@ class _Ways:
     codes: dict[int, Array]  # below a split on a set
 
 
+class CornerRows:
+    """Rows for the splits that, by the tables, send every row one way.
+
+    No row lies beyond such a split to show its feature. So every feature is tried at once: at the
+    lowest value that gets there, at the highest, and missing.
+    """
+
+    def __init__(self, nodes: Nodes, ways: _Ways, is_reached: Array, width: int) -> None:
+        self._nodes, self._ways, self._width = nodes, ways, width
+        left, right = nodes.left[nodes.splits], nodes.right[nodes.splits]
+        only = np.where(is_reached[left], left, right)[is_reached[left] != is_reached[right]]
+        self.goals = np.repeat(np.sort(only), 3)
+        self.most_rows = min(_MOST_CELLS // width + 1, _MOST_ROWS)
+
+    def matrix(self, part: slice) -> "scipy.sparse.csr_matrix":
+        nodes, ways, steps = self._nodes, self._ways, self.goals[part]
+        kinds, rows = np.arange(part.start, part.stop) % 3, np.arange(len(steps))
+        found = np.repeat(np.array([-_LARGEST, _LARGEST, np.nan])[kinds, None], self._width, axis=1)
+        writes = []
+        while (has_parent := steps != nodes.roots[nodes.owners[steps]]).any():
+            rows, steps = rows[has_parent], steps[has_parent]
+            low, high = ways.low[steps], ways.high[steps]
+            is_nan = (low > high) | ((kinds[rows] == 2) & ways.nan[steps])
+            values = np.where(is_nan, np.nan, np.where(kinds[rows] == 1, high, low))
+            steps = nodes.parents[steps]
+            writes.append((rows, nodes.features[steps], values))
+        for rows, features, values in reversed(writes):  # the deepest step is the narrowest
+            found[rows, features] = values
+        every = np.tile(np.arange(self._width, dtype=np.int32), len(found))
+        starts = np.arange(len(found) + 1) * self._width
+        return scipy.sparse.csr_matrix((found.ravel(), every, starts), found.shape)
+
+
 class NodeRows:
     """Rows at both edges of each split, with a NaN there, and with each category of a set.
 
     By the tables, row n passes the node `goals[n]`. The rows are in the order of their trees.
     """
+
+    most_rows = _MOST_ROWS
 
     def __init__(
         self, nodes: Nodes, absent: Array, zero_radius: Array, codes: Sequence[Mapping[int, Array]]
@@ -111,6 +147,7 @@ class NodeRows:
                 is_reached[children] = is_reached[splits] & (has_number | ways.nan[children])
                 edges[children] = np.where(has_number, edge[children], np.nan)
                 self._descend(splits, children, edges[children], ways)
+        self.corners = CornerRows(nodes, ways, is_reached, len(absent))
         by_edge = np.flatnonzero(is_reached & ~np.isnan(edges))
         by_nan = np.setdiff1d(np.flatnonzero(is_reached & ways.nan[:-1]), nodes.roots)
         by_code = {node: own[1:] for node, own in ways.codes.items() if is_reached[node]}
