@@ -77,7 +77,7 @@ def with_entry(model, table_of, place, change):
         ([CalibratedClassifierCV(LogisticRegression(), method="isotonic", cv=2)], X, "knots",
          lambda m: m[0].calibrated_classifiers_[1].calibrators[0].y_thresholds_, 4, -0.01),
     ],
-    ids=lambda value: "-".join(type(step).__name__ for step in value) if type(value) is list else "",
+    ids=lambda value: "-".join(type(s).__name__ for s in value) if type(value) is list else "",
 )  # fmt: skip
 def test_every_entry_is_verified_and_one_wrong_entry_fails(
     steps, rows, kind, table_of, place, change
