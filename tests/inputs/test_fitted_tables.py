@@ -92,6 +92,7 @@ def test_every_entry_is_verified_and_one_wrong_entry_fails(
     assert wrong["fitted-tables"].status == "fail"
 
 
+@pytest.mark.slow
 def test_one_wrong_target_among_twenty_thousand_behind_a_scaler():
     rows = np.random.default_rng(1).normal(size=(20_020, 3)) * 100
     model = make_pipeline(StandardScaler(), KNeighborsRegressor()).fit(rows[20:], rows[20:, 0])
