@@ -199,6 +199,14 @@ def test_one_vs_rest_margins():
     assert Export(svm.LinearSVC(), X, THREE).agrees("decision_function")
 
 
+def test_svm_break_ties():
+    labels, rows = np.arange(len(X)) % 5, np.random.default_rng(0).normal(size=(999, 4)).astype("f")
+    breaking = Export(svm.SVC(break_ties=True), X, labels, **TENSORS)
+    assert not breaking.agrees("predict", rows, output=0)
+    assert (breaking.run(rows)[1].argmax(axis=1) == breaking.estimator.predict(rows)).all()
+    assert Export(svm.SVC(), X, labels, **TENSORS).agrees("predict", rows, output=0)
+
+
 def test_modified_huber_labels():
     huber = linear_model.SGDClassifier("modified_huber", random_state=0)
     assert not Export(huber, X, FOUR, **TENSORS).agrees("predict", output=0)

@@ -115,7 +115,6 @@ class Structure:
     knots: list[Knots] = field(default_factory=list)
     library_trees: list[LibraryTrees] = field(default_factory=list)  # to confirm `splits` with
     predict: View | None = None  # of a fitted model: it raises for rows that the model refuses
-    missing_text: Any = np.nan  # what a fitted model takes for a missing string
     alike_columns: Callable[[], list[list[int]]] = list  # groups that take NaN alike, where known
 
     def __add__(self, other: "Structure") -> "Structure":

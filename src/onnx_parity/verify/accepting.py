@@ -1,4 +1,4 @@
-"""Finds the rows of a probe that a model accepts, when it refuses the batch as a whole."""
+"""Finds the rows of a probe that a model or a file accepts, when it refuses the whole batch."""
 
 from collections.abc import Callable, Iterator
 
@@ -15,21 +15,21 @@ _ONE_BY_ONE = 8  # refused rows come in runs, and halving those takes twice the 
 def accepted_rows(context: ProbeContext, columns: Columns, accepts: Accepts) -> Array:
     """Rows that have the same unusual cells are refused alike, so one stands for all of them."""
     rows = np.arange(len(columns[0]))
-    for index in set(context.indices("f")) - set(context.open_to_nan):
+    for index in set(context.can_hold_nan) - set(context.open_to_nan):
         rows = rows[~np.isnan(columns[index][rows])]
     if not len(rows) or (len(rows) < len(columns[0]) and accepts(rows)):
         return rows
     leaders = _first_alike(context, columns, rows)
-    rows = rows[np.isin(leaders, list(_by_halving(np.unique(leaders), accepts)))]
-    return np.array(list(_by_halving(rows, accepts)), int)
+    rows = rows[np.isin(leaders, list(by_halving(np.unique(leaders), accepts)))]
+    return np.array(list(by_halving(rows, accepts)), int)
 
 
-def _by_halving(rows: Array, accepts: Accepts) -> Iterator[int]:
+def by_halving(rows: Array, accepts: Accepts) -> Iterator[int]:
     if len(rows) and accepts(rows):
         yield from rows
     elif len(rows) > 1:
         for part in np.array_split(rows, 2 if len(rows) > _ONE_BY_ONE else len(rows)):
-            yield from _by_halving(part, accepts)
+            yield from by_halving(part, accepts)
 
 
 def _first_alike(context: ProbeContext, columns: Columns, rows: Array) -> Array:

@@ -21,7 +21,7 @@ from onnx_parity.core.storage.bundle import Batch, Bundle
 from onnx_parity.core.suites.names import PROBES
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.onnx_runner import OnnxRunner
-from onnx_parity.engines.processes.child import guarded
+from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.frameworks.base import Binding, Framework
 from onnx_parity.frameworks.runner import SourceRunner
 from onnx_parity.inputs.columns import Columns, blanks_in, take
@@ -151,9 +151,10 @@ class Export:
             others.append(comparison.check(row))
         probing = Probing(comparison, lambda: self._context, self._probe_batch)
         others += probing.checks(self._suite.probes)
-        if not any(check.fails for check in (data, *others)):
+        if not any(check.fails or check.status == "missing" for check in (data, *others)):
             others += self._check_variation()
-        yield replace(data, coverage=probing.coverage() or None, basis=self._basis())
+        coverage = probing.coverage()
+        yield replace(data, coverage=coverage or None, basis=self._basis(coverage is not None))
         yield from (_beside(check, data) for check in others)
 
     def _real_batch(self, table: Table, part: int) -> Batch:
@@ -177,10 +178,11 @@ class Export:
                 self._link, stuck, "Give --data with rows on which it varies."
             )
 
-    def _basis(self) -> dict[str, Any]:
+    def _basis(self, can_probe: bool) -> dict[str, Any]:
         gaps: tuple[list[int], list[int]] = ([], [])
-        with contextlib.suppress(Exception), guarded("basis"):
-            gaps = self._context.open_to_nan, self._context.open_to_missing_text
+        if can_probe:
+            with contextlib.suppress(NativeFaultError), guarded("basis"):
+                gaps = self._context.open_to_nan, self._context.open_to_missing_text
         roles = self._binding.roles
         return {
             "methods": {name: roles[name].describe() for name in self.comparison.methods},

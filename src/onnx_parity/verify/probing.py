@@ -7,11 +7,13 @@ leaf, split, category, word or table entry that it is about has been verified, o
 import contextlib
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from onnx_parity.core.building.stops import reason_for_stop
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError, describe
 from onnx_parity.core.results.check import Check
@@ -28,7 +30,7 @@ from onnx_parity.inputs.coverage.trees import TreeCoverage
 from onnx_parity.inputs.probes import all_probes
 from onnx_parity.inputs.probes.context import NoRowsError, ProbeContext
 from onnx_parity.inputs.trees import Tree
-from onnx_parity.verify.accepting import accepted_rows
+from onnx_parity.verify.accepting import accepted_rows, by_halving
 from onnx_parity.verify.comparison import Comparison
 from onnx_parity.verify.merging import merged
 
@@ -139,6 +141,7 @@ class Probing:
         parts: list[Check] = []
         pending, skipped = self._rows(name, with_sample), None
         follow_ups: Iterator[Rows] = iter(())
+        stops = Counter[str]()
         for part in itertools.count(0 if with_sample else 1):
             try:
                 with guarded(f"{self._link.name(name)} {part} rows"):
@@ -148,6 +151,12 @@ class Probing:
                     batch, accepted = self._accepted(
                         self._to_batch(name, rows.columns, part), rows.columns
                     )
+                    if stop := self._stop_in(batch):
+                        count = len(accepted)
+                        batch, accepted = self._answered(batch, rows.columns, accepted)
+                        stops[stop] += count - len(accepted)
+                        if not len(accepted):
+                            continue
             except NoRowsError as reason:
                 skipped = self._link.check(name, "skipped", f"It has no rows: {reason}.")
                 break
@@ -167,7 +176,35 @@ class Probing:
                 rows.mark(accepted)
                 if follow_up is None and name not in _AT_SPLITS:
                     follow_ups = self._follow_ups(take(rows.columns, accepted))
-        return merged(parts) if parts else skipped
+        if not stops:
+            return merged(parts) if parts else skipped
+        said = " ".join(
+            f"The file stops with a message on {count:,} rows, since {reason}."
+            for reason, count in stops.items()
+        )
+        check = merged(parts) if parts else self._link.check(name, "warn", "")
+        status = check.status if check.fails else "warn"
+        return replace(check, status=status, message=f"{check.message} {said}".strip())
+
+    def _stop_in(self, batch: Batch) -> str | None:
+        """Return why a file of `export` stops on purpose on some of the rows, if it does."""
+        if not self._comparison.must_be_exact:
+            return None
+        _, actual = self._comparison.outputs(batch)
+        return reason_for_stop(actual.reason) if isinstance(actual, Failure) else None
+
+    def _answered(self, batch: Batch, columns: Columns, rows: Array) -> tuple[Batch, Array]:
+        """Keep those of `rows` on which the file does not stop. Any other error is kept too."""
+
+        def part_of(some: Array) -> Batch:
+            return self._to_batch(batch.name, take(columns, some), batch.part)
+
+        def answers(some: Array) -> bool:
+            result = self._comparison.candidate.run(part_of(some), self._link.name("stops"))
+            return not (isinstance(result, Failure) and reason_for_stop(result.reason))
+
+        kept = np.array(list(by_halving(rows, answers)), int)
+        return part_of(kept) if len(kept) else batch, kept
 
     def _follow_ups(self, columns: Columns) -> Iterator[Rows]:
         yield from self._trees().behind(columns)

@@ -13,8 +13,8 @@ from onnx_parity.core.building.graph import Graph
 
 FLOAT, DOUBLE, INT, BOOL, TEXT = map(np.dtype, ("float32", "float64", "int64", "bool", "object"))
 # Libraries compute these in other orders, or by other series.
-INEXACT = {"Cos", "Exp", "Gemm", "Log", "MatMul", "Pow", "Sigmoid", "Sin", "Softmax", "Tanh"}
-INEXACT |= {"ReduceSum", "ReduceSumSquare"}
+_INEXACT = {"Cos", "Exp", "Gemm", "Log", "MatMul", "Pow", "Sigmoid", "Sin", "Softmax", "Tanh"}
+_INEXACT |= {"ReduceSum", "ReduceSumSquare"}
 
 
 class Accuracy(enum.IntEnum):
@@ -56,7 +56,7 @@ class Value:
         inputs, kind = (self, *others), np.dtype(self.dtype if dtype is None else dtype)
         [output] = self.graph.node(operator, [v.name for v in inputs], attributes, name=name)
         accuracy = max(value.accuracy for value in inputs)
-        if operator in INEXACT:
+        if operator in _INEXACT:
             accuracy = max(accuracy, Accuracy.FLOAT64 if kind == DOUBLE else Accuracy.FLOAT32)
         width = max(value.width for value in inputs) if width is None else width
         return Value(

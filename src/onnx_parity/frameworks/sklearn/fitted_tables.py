@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.metrics.pairwise import nan_euclidean_distances, pairwise_kernels
 
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.errors import asking_a_model
 from onnx_parity.frameworks.sklearn.parts import Part
 from onnx_parity.inputs.structure import Knots, StoredRows, View
 
@@ -177,7 +178,9 @@ def _score_of(model: Any, view: View, column: int) -> View:
     method = getattr(model, "decision_function", None) or model.predict_proba
 
     def score(rows: Any) -> Array:
-        scores = np.asarray(method(view(rows)))
+        given = view(rows)
+        with asking_a_model():
+            scores = np.asarray(method(given))
         return scores.reshape(len(scores), -1)[:, column]
 
     return score

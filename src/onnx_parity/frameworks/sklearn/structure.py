@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from onnx_parity.core.errors import asking_a_model
 from onnx_parity.frameworks.boosting.asked_trees import asked_trees
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.sklearn.alike import alike_columns
@@ -46,9 +47,6 @@ def structure_of(estimator: Any) -> Structure:
         marker = getattr(inner, "missing_values", None)
         if isinstance(marker, str | int | float | np.number) and marker == marker:
             found.missing_markers.append((view, marker))
-        has_none = any(None in values for values in categories if values)
-        if has_none or getattr(inner, "missing_values", np.nan) is None:
-            found.missing_text = None
         if hasattr(inner, "kneighbors"):
             found.neighbours.append(functools.partial(_nearest, part))
     if tables:
@@ -109,7 +107,9 @@ def _histogram_boosting(part: Part) -> Structure:
 
 
 def _encoded(encoder: Any, view: View, rows: Any) -> Any:
-    return encoder.transform(view(rows))
+    given = view(rows)
+    with asking_a_model():
+        return encoder.transform(given)
 
 
 def tree_table(estimator: Any) -> Tree:

@@ -11,11 +11,9 @@ from onnx_parity.core.comparator.leaves import Array, Leaves
 from onnx_parity.core.results.check import Cause
 from onnx_parity.engines.runner import Function
 from onnx_parity.engines.session import Feeds
-from onnx_parity.verify.causes import variants
 from onnx_parity.verify.causes.findings import Findings, gap
 from onnx_parity.verify.causes.labels import explain_labels
 from onnx_parity.verify.causes.neighbours import (
-    LAST_BITS,
     Neighbourhood,
     find_boundaries,
     find_boundaries_from_one_side,
@@ -61,15 +59,10 @@ def gather_evidence(findings: Findings, feeds: Feeds, evidence: Evidence) -> Non
 
 
 def _find_last_bits(findings: Findings, feeds: Feeds, evidence: Evidence) -> None:
-    """Find the flips that only the last bits of float64 inputs decide.
-
-    A file whose arithmetic is exact has no such flips. Nor has a whole number any last bits.
-    """
-    if not variants.rounds_in_front(evidence.rounding.plain.model):
-        return
+    """Find the flips that only the last bits of float64 inputs decide."""
     around = Neighbourhood(feeds, evidence.real, evidence.reference, findings, kinds="f")
-    around.keep_float64_fractions()
-    find_float64_boundaries(findings, around, evidence.reference, evidence.candidate, LAST_BITS)
+    around.keep_long_numbers()
+    find_float64_boundaries(findings, around, evidence.reference, evidence.candidate)
 
 
 def _find_rounding(findings: Findings, feeds: Feeds, evidence: Evidence) -> None:

@@ -16,7 +16,7 @@ _STEP = 16 * float(np.finfo(np.float32).eps)
 _SHARE_OF_RANGE = 1e-3
 _PAIRS = 12
 _FLOAT64_REACH, _MOST_COLUMNS = 1e-3, 32
-LAST_BITS = 1e-5  # of a step: some 2e-11 of a value, which is what long sums lose in float64
+_SHORT_DIGITS = 9
 _Column = tuple[str, int]
 
 
@@ -38,11 +38,14 @@ class Neighbourhood:
         every = [(name, n) for name, steps in self._steps.items() for n in range(steps.shape[1])]
         self.movable = self._without_categories(every)
 
-    def keep_float64_fractions(self) -> None:
-        """From now on, move only float64 values that are no whole numbers."""
+    def keep_long_numbers(self) -> None:
+        """From now on, move only float64 values that use their last bits.
+
+        A whole number or a short decimal is one that real rows hold, so a flip there is not rare.
+        """
         for name, steps in self._steps.items():
             value = self._feeds[name].reshape(steps.shape)
-            steps[(value == np.round(value)) | (value.dtype != np.float64)] = 0
+            steps[_is_short(value) if value.dtype == np.float64 else slice(None)] = 0
         self.movable = [(name, n) for name, n in self.movable if self._steps[name][:, n].any()]
 
     def pair(
@@ -94,6 +97,12 @@ class Neighbourhood:
         return False
 
 
+def _is_short(values: Array) -> Array:
+    with np.errstate(all="ignore"):
+        unit = 10 ** np.clip(_SHORT_DIGITS - np.ceil(np.log10(np.abs(values))), 0, 22)
+        return np.asarray(np.round(values * unit) / unit == values)
+
+
 def _steps(value: Array, real: Array) -> Array:
     """Return each value's step. It scales with the column: centring rounds by the column's mean."""
     rows = widened(value).reshape(len(value) if value.ndim else 1, -1)
@@ -127,11 +136,7 @@ def _jumps(findings: Findings, name: str, above: Leaves, below: Leaves, beyond: 
 
 
 def find_float64_boundaries(
-    findings: Findings,
-    around: Neighbourhood,
-    reference: Function,
-    candidate: Function,
-    reach: float = _FLOAT64_REACH,
+    findings: Findings, around: Neighbourhood, reference: Function, candidate: Function
 ) -> None:
     """In float64 a shorter step crosses the threshold, and no other that lies near.
 
@@ -140,7 +145,7 @@ def find_float64_boundaries(
     for columns in (around.movable, *([column] for column in around.movable[:_MOST_COLUMNS])):
         if findings.unexplained_count:
             near = copy.copy(around)
-            near.movable, near.reach = columns, reach
+            near.movable, near.reach = columns, _FLOAT64_REACH
             find_boundaries(findings, near, reference, candidate)
 
 

@@ -9,8 +9,6 @@ import numpy as np
 import onnx
 from onnx import TensorProto, inliner, numpy_helper
 
-from onnx_parity.core import subgraphs
-from onnx_parity.core.building.values import INEXACT
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.graphs import all_graphs, all_nodes, all_tensors, copy_of, repack
 from onnx_parity.inputs.lowered_trees import table_read_by
@@ -153,14 +151,6 @@ def passes_through_float32(model: onnx.ModelProto) -> bool:
             return True
     arrays = map(numpy_helper.to_array, _weights(model))
     return any(_fits_float32(a) and _was_rounded(a.astype(np.float32)).any() for a in arrays)
-
-
-def rounds_in_front(model: onnx.ModelProto) -> bool:
-    """Whether it computes, before any trees, something that libraries round differently."""
-    nodes = model.graph.node
-    trees = (n for n in nodes if n.op_type.startswith("TreeEnsemble") or table_read_by(n))
-    behind = subgraphs.varying(model, (name for node in trees for name in node.output))
-    return any(node.op_type in INEXACT and node.output[0] not in behind for node in nodes)
 
 
 def in_float64(model: onnx.ModelProto) -> onnx.ModelProto:

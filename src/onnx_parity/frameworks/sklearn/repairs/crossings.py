@@ -1,18 +1,20 @@
-"""Keeps float32 rows on their side of every threshold, behind a step such as a logarithm.
+"""Keeps rows on their side of every threshold, behind a step such as a logarithm.
 
-NumPy's float32 functions differ from any engine's in the last bit, and a threshold is often a value
-of the training data. So the library is asked at which inputs each feature crosses each threshold,
-and the file holds the feature between the library's values at those inputs.
+NumPy's functions differ from any engine's in the last bit. That decides a row that lies on a
+threshold, as float32 values and whole numbers often do. So the library is asked at which inputs
+each feature crosses each threshold, and the file holds the feature between the library's values
+at those inputs.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from onnx_parity.core.building.arithmetic import Intervals
-from onnx_parity.core.building.values import FLOAT, Accuracy, Value, joined
+from onnx_parity.core.building.values import DOUBLE, FLOAT, Accuracy, Value, joined
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.core.errors import RowsRefusedError, asking_a_model
 from onnx_parity.frameworks.sklearn.parts import selected
@@ -22,31 +24,37 @@ from onnx_parity.inputs.columns import take
 from onnx_parity.inputs.structure import View
 from onnx_parity.inputs.table import Table
 
-_SIZES = np.r_[1e-30, 2 ** np.arange(-20, 40, 0.5)]
-_GRID = np.r_[-_SIZES[::-1], 0, _SIZES].astype(np.float32)
-_TRIALS = np.array([0.25, 2, 50], np.float32)
+_SIZES = np.r_[2.0**-100, 2.0 ** np.arange(-20, 50)]
+_GRID = np.r_[-_SIZES[::-1], 0, _SIZES]
+_TRIALS = np.array([0.25, 2, 50])
 _WINDOW = np.arange(-8, 9)  # float32 steps, over which a function's last bit may go back and forth
+_NEAR, _AWAY = 1e-13, 1e-10  # of a whole number: how near a cut counts, and how far it is moved
 _ROUNDING = 1e-3  # of a feature's size: the file never moves it further
-_BATCH_CELLS = 4_000_000
+_MOST_COLUMNS, _BATCH_CELLS = 1000, 4_000_000
 
 
 def with_exact_crossings(front: Sequence[Any], x: Frame, features: Frame, step: Any) -> Frame:
     """Return the `features` that the steps `front` make of `x`, corrected for those of `step`."""
     is_exact = all(block.accuracy == Accuracy.EXACT for block in features.blocks)
-    if is_exact or not front or np.ndim(x.sample) < 2:
+    if is_exact or not front or np.ndim(x.sample) < 2 or x.width > _MOST_COLUMNS:
         return features
     if (key := ("crossings", id(step))) not in x.answers:
-        x.answers[key] = _corrected(_Front(front, x, features.width), x, features, step)
+        try:
+            x.answers[key] = _corrected(_Front(front, x, features.width), x, features, step)
+        except RowsRefusedError:  # the judge then finds the rows that flip
+            x.answers[key] = features
     found: Frame = x.answers[key]
     return found
 
 
 class _Front:
-    """Asks the library for features, with chosen values in the float32 columns of one row."""
+    """Asks the library for features, with one chosen number in each copy of a real row."""
 
     def __init__(self, steps: Sequence[Any], x: Frame, width: int) -> None:
         self._steps, self._table = steps, Table(x.sample)
-        self.columns = [n for n, own in enumerate(self._table.columns) if own.dtype == FLOAT]
+        types = [column.dtype for column in self._table.columns]
+        self.columns = [n for n, t in enumerate(types) if t.kind in "fiu" and t.itemsize >= 4]
+        self.is_float32 = np.array([dtype == FLOAT for dtype in types])
         self._size = max(1, _BATCH_CELLS // max(width, x.width))
 
     def seen(self, view: View, columns: Array, values: Array) -> Iterator[Array]:
@@ -54,6 +62,7 @@ class _Front:
             own, new = columns[start : start + self._size], values[start : start + self._size]
             changed = take(self._table.columns, np.zeros(len(new), int))
             for index in np.unique(own):
+                changed[index] = changed[index].astype(FLOAT if self.is_float32[index] else DOUBLE)
                 changed[index][own == index] = new[own == index]
             rows = self._table.build(changed)
             with asking_a_model(), np.errstate(all="ignore"):
@@ -61,42 +70,73 @@ class _Front:
                     rows = step.transform(rows)
             yield as_array(view(rows)).astype(float)
 
+    def at(self, view: View, features: Array, columns: Array, values: Array) -> Array:
+        """Return one feature for each value."""
+        found, start = np.empty(len(values)), 0
+        for part in self.seen(view, columns, values):
+            own = slice(start, start := start + len(part))
+            found[own] = part[np.arange(len(part)), features[own]]
+        return found
+
     def drivers(self, view: View) -> dict[int, int]:
         """Return the column of each feature that exactly one of the columns moves."""
-        columns = np.repeat(self.columns, len(_TRIALS))
+        if not len(columns := np.repeat(self.columns, len(_TRIALS))):
+            return {}
         seen = np.vstack(list(self.seen(view, columns, np.resize(_TRIALS, len(columns)))))
         moves = np.nan_to_num(np.ptp(seen.reshape(len(self.columns), len(_TRIALS), -1), axis=1)) > 0
         single = np.flatnonzero(moves.sum(axis=0) == 1)
         return {int(n): self.columns[moves[:, n].argmax()] for n in single}
 
-    def curve(self, view: View, feature: int, column: int) -> Callable[[Array], Array]:
-        def at(values: Array) -> Array:
-            parts = self.seen(view, np.full(len(values), column), values)
-            return np.concatenate([part[:, feature] for part in parts])
+    def on_grid(self, view: View, column: int) -> tuple[Array, Array]:
+        """Return the values of a wide grid that the steps take, and the features at each."""
+        ends = [[], [len(_SIZES), len(_SIZES) + 1, len(_GRID) - 40]]
+        for parts in (np.split(_GRID, own) for own in ends):
+            found = [(p, seen) for p in parts if (seen := self._taken(view, column, p)) is not None]
+            if found:
+                return np.concatenate([p for p, _ in found]), np.vstack([s for _, s in found])
+        raise RowsRefusedError
 
-        return at
+    def _taken(self, view: View, column: int, values: Array) -> Array | None:
+        try:
+            return np.vstack(list(self.seen(view, np.full(len(values), column), values)))
+        except RowsRefusedError:
+            return None
+
+
+@dataclass(frozen=True)
+class _Brackets:
+    """For each threshold, a value of a column at which a feature is at most it, and one past it."""
+
+    features: Array
+    columns: Array
+    cuts: Array
+    low: Array
+    high: Array
 
 
 def _corrected(front: _Front, x: Frame, features: Frame, step: Any) -> Frame:
-    if not front.columns:
-        return features
-    columns = [block for block in features.blocks for _ in range(block.width)]
-    inexact = [n for n, own in enumerate(columns) if own.accuracy != Accuracy.EXACT]
+    blocks = [block for block in features.blocks for _ in range(block.width)]
+    inexact = [n for n, block in enumerate(blocks) if block.accuracy != Accuracy.EXACT]
 
     def inexact_ones(rows: Any) -> Any:
         return selected(rows, inexact)
 
-    try:
-        points = _points(front, step)
-        drivers = front.drivers(inexact_ones) if points else {}
-        drivers = {n: column for n, column in drivers.items() if column in points}
-        levels = [front.curve(inexact_ones, n, c)(points[c]) for n, c in drivers.items()]
-    except RowsRefusedError:  # the judge then finds the rows that flip
+    if not (cuts := _cuts(step)) or not (drivers := front.drivers(inexact_ones)):
         return features
-    if not (moved := [inexact[n] for n in drivers]):
+    points: dict[int, dict[float, float]] = defaultdict(dict)  # where each is to be asked
+    for view, by_feature in cuts.items():
+        for brackets in _brackets(front, view, by_feature, set(drivers.values())):
+            for column, point, asked in _beside(front, view, brackets):
+                points[column][point] = asked
+    if not (drivers := {n: column for n, column in drivers.items() if column in points}):
         return features
-    inputs = joined(x.selected(list(drivers.values())), FLOAT)
-    edges = [points[column] for column in drivers.values()]
+    edges, levels = [], []
+    for feature, column in drivers.items():
+        own, asked = np.transpose(sorted(points[column].items()))
+        edges.append(own)
+        levels.append(front.at(inexact_ones, *np.broadcast_arrays(feature, column, asked)))
+    moved = [inexact[n] for n in drivers]
+    inputs = joined(x.selected(list(drivers.values())))
     held = _held(joined(features.selected(moved)), inputs, edges, levels)
     x.conversion.repairs.add("exact-thresholds")
     places = np.arange(features.width)
@@ -105,9 +145,9 @@ def _corrected(front: _Front, x: Frame, features: Frame, step: Any) -> Frame:
     return Frame(blocks, features.sample, x.conversion)
 
 
-def _points(front: _Front, step: Any) -> dict[int, Array]:
-    """Return for each column the sorted inputs that lie on either side of a threshold."""
-    cuts: dict[View, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+def _cuts(step: Any) -> dict[View, dict[int, list[float]]]:
+    """Return for each input of the step's parts the largest value that stays below each split."""
+    found: dict[View, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     for splits in structure_of(step).splits:
         if splits.tree is None:  # an edge may belong to either of its bins
             lists = [splits.thresholds, np.nextafter(splits.thresholds, -np.inf)]
@@ -115,52 +155,67 @@ def _points(front: _Front, step: Any) -> dict[int, Array]:
             lists = [splits.tree.cuts[splits.nodes]]
         for own in lists:
             for feature, cut in zip(splits.features.tolist(), own.tolist(), strict=True):
-                cuts[splits.view][feature].append(cut)
-    found = defaultdict(list)
-    for view, by_feature in cuts.items():
-        for feature, column in front.drivers(view).items():
-            if feature in by_feature:
-                curve = front.curve(view, feature, column)
-                found[column].append(_beside(curve, np.unique(by_feature[feature])))
-    points = {column: np.unique(np.concatenate(own)) for column, own in found.items()}
-    return {column: own for column, own in points.items() if len(own)}
+                found[splits.view][feature].append(cut)
+    return found
 
 
-def _beside(curve: Callable[[Array], Array], cuts: Array) -> Array:
-    """Find by bisection the neighbouring inputs between which a monotonic curve passes each cut."""
-    levels = _where_defined(curve, _GRID)
-    grid, levels = _GRID[np.isfinite(levels)], levels[np.isfinite(levels)]
-    if len(grid) and levels[0] > levels[-1]:
-        grid, levels = grid[::-1], levels[::-1]
-    places = np.searchsorted(levels, cuts, "right")
-    is_inside = (places > 0) & (places < len(grid))
-    if (np.diff(levels) < 0).any() or not is_inside.any():
-        return np.zeros(0, FLOAT)
-    cuts, places = cuts[is_inside], places[is_inside]
-    low, high = _ranks(grid[places - 1]), _ranks(grid[places])
-    while (np.abs(high - low) > 1).any():
-        middle = (low + high) // 2
-        is_past = curve(_floats(middle)) > cuts
-        low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
-    near = _floats(low[:, None] + _WINDOW)
-    turns = np.diff(curve(near.ravel()).reshape(near.shape) > cuts[:, None], axis=1)
-    points: Array = np.concatenate([near[:, :-1][turns], near[:, 1:][turns]])
-    return points
+def _brackets(
+    front: _Front, view: View, cuts: dict[int, list[float]], columns: set[int]
+) -> Iterator[_Brackets]:
+    """Place the cuts on the grid, wherever a feature passes them. Float32 columns come apart."""
+    drivers = {n: c for n, c in front.drivers(view).items() if n in cuts and c in columns}
+    grids = {column: front.on_grid(view, column) for column in set(drivers.values())}
+    found: dict[bool, list[list[Array]]] = defaultdict(list)
+    for feature, column in drivers.items():
+        grid, levels = grids[column][0], grids[column][1][:, feature]
+        is_used = np.isfinite(levels) & (front.is_float32[column] | (grid % 1 == 0))
+        grid, levels, own = grid[is_used], levels[is_used], np.unique(cuts[feature])
+        is_past = levels > own[:, None]
+        which, at = np.nonzero(np.diff(is_past, axis=1))
+        falls = is_past[which, at]
+        ends = own[which], grid[at + falls], grid[at + ~falls]
+        found[front.is_float32[column]].append(list(np.broadcast_arrays(feature, column, *ends)))
+    for parts in found.values():
+        if len((brackets := _Brackets(*map(np.concatenate, zip(*parts, strict=True)))).cuts):
+            yield brackets
 
 
-def _where_defined(curve: Callable[[Array], Array], values: Array) -> Array:
-    """Give NaN for the values that a step refuses, and for a few beside them."""
-    try:
-        return curve(values)
-    except RowsRefusedError:
-        if len(values) < 4:
-            return np.full(len(values), np.nan)
-        return np.concatenate([_where_defined(curve, part) for part in np.array_split(values, 2)])
+def _beside(front: _Front, view: View, within: _Brackets) -> Iterator[tuple[int, float, float]]:
+    """Yield a column, a value next to a cut, and where to ask for the features of that value.
+
+    In a float32 column that is every such value, and in others a whole number that nearly meets it.
+    """
+    is_float32 = front.is_float32[within.columns[0]]
+
+    def excess(ranks: Array, rows: Any = slice(None)) -> Array:
+        values = _floats(ranks) if is_float32 else ranks.astype(float)
+        seen = front.at(view, within.features[rows], within.columns[rows], values)
+        return np.asarray(seen - within.cuts[rows])
+
+    low, high = (_ranks(e) if is_float32 else e.astype(np.int64) for e in (within.low, within.high))
+    while len(rows := np.flatnonzero(np.abs(high - low) > 1)):
+        middle = (low[rows] + high[rows]) // 2
+        is_past = excess(middle, rows) > 0
+        high[rows[is_past]], low[rows[~is_past]] = middle[is_past], middle[~is_past]
+    if is_float32:
+        near = low[:, None] + _WINDOW
+        sides = excess(near.ravel(), np.repeat(np.arange(len(low)), len(_WINDOW))) > 0
+        rows, at = np.nonzero(np.diff(sides.reshape(near.shape), axis=1))
+        for values in (_floats(near[rows, at]).tolist(), _floats(near[rows, at + 1]).tolist()):
+            yield from zip(within.columns[rows].tolist(), values, values, strict=True)
+        return
+    under, over = -excess(low), excess(high)
+    for own, other, gap in ((low, high, under), (high, low, over)):
+        size = np.fmax(np.abs(own), 1)
+        is_near = gap <= _NEAR * ((under + over) * size + np.abs(within.cuts) / 100)
+        asked = own + (own - other) * np.fmin(_AWAY * size, 0.4)
+        yield from zip(*(a[is_near].tolist() for a in (within.columns, own, asked)), strict=True)
 
 
 def _ranks(values: Array) -> Array:
     """Number the float32 values in their order."""
-    return np.asarray(np.abs(values).view(np.int32) * np.sign(values).astype(np.int64))
+    bits = np.abs(values).astype(FLOAT).view(np.int32)
+    return np.asarray(bits * np.sign(values).astype(np.int64))
 
 
 def _floats(ranks: Array) -> Array:
@@ -169,11 +224,17 @@ def _floats(ranks: Array) -> Array:
 
 def _held(feature: Value, x: Value, points: list[Array], levels: list[Array]) -> Value:
     """Hold each feature between its levels at the nearest points below and above its input."""
+    x = x if x.dtype == FLOAT else x.cast(DOUBLE)
     found = Intervals(x, points)
-    below = found.look_up([np.r_[np.nan, own] for own in levels]).cast(feature.dtype)
-    above = found.look_up([np.r_[own, np.nan] for own in levels]).cast(feature.dtype)
-    is_on_point = found.look_up([np.r_[np.nan, own] for own in points]).cast(FLOAT).equals(x)
-    rises = [1 if own[-1] >= own[0] else -1 for own in levels]
+
+    def table(values: list[Array], shift: int, like: Value) -> Value:
+        padded = [np.r_[np.nan, own, np.nan][shift:][: len(own) + 1] for own in values]
+        return found.look_up(padded).cast(like.dtype)
+
+    below, above = table(levels, 0, feature), table(levels, 1, feature)
+    # Only a feature that moves one way lies between its levels. Others are set on the points alone.
+    rises = [int((np.diff(own) >= 0).all()) - int((np.diff(own) <= 0).all()) for own in levels]
+    is_on_point = table(points, 0, x).equals(x)
     held = feature.replaced(((feature - below) * rises < 0).combined("Or", is_on_point), below)
     held = held.replaced((held - above) * rises > 0, above)
     sizes = abs(feature) + [np.abs(own).mean() for own in levels]
