@@ -146,7 +146,6 @@ def test_correct_exports_never_fail_and_a_tenth_of_a_percent_does(scale):
             {"options": {"zipmap": "columns"}},
             "predict|" + "|".join(f"predict_proba[:, {n}]" for n in range(3)),
         ),
-        (LOGISTIC, {"options": {"raw_scores": True}}, "predict decision_function"),
         (
             LOGISTIC,
             {"options": {"zipmap": False, "output_class_labels": True}},
@@ -177,7 +176,7 @@ def test_outputs_are_recognised_whatever_the_options(estimator, keys, methods):
         part.split(" is ")[1] for part in re.split(r", (?!\d)", report.notes[0])
     ] == methods.split("|" if "|" in methods else " ")
     assert report.verdict == "pass"
-    assert ("warn" in report.counts) == ("raw_scores" in keys.get("options", {}))
+    assert "warn" not in report.counts
 
 
 def test_probabilities_alone_pass_and_swapped_classes_fail():
@@ -310,19 +309,19 @@ def test_a_renamed_extra_output_can_fail():
 
 
 @pytest.mark.parametrize(
-    "keys",
+    ("keys", "outputs"),
     [
-        {"initial_types": [("X", FloatTensorType([1, 13]))]},
-        {"X": WINE[:1], "options": {"nocl": True, "zipmap": False}},
+        ({"initial_types": [("X", FloatTensorType([1, 13]))]}, {}),
+        ({"X": WINE[:1], "options": {"nocl": True, "zipmap": False}}, {"label": "indices"}),
     ],
 )
-def test_a_fixed_batch_and_class_indices(keys):
+def test_a_fixed_batch_and_class_indices(keys, outputs):
     fitted = clone(LOGISTIC).fit(WINE, np.array(["b", "c", "a"])[KIND])
     model = to_onnx(fitted, **keys)
-    assert onnx_parity.check(fitted, WINE, model).verdict == "pass"
+    assert onnx_parity.check(fitted, WINE, model, outputs=outputs).verdict == "pass"
     assert (
         onnx_parity.check(
-            clone(fitted).fit(WINE, np.array(["a", "b", "c"])[KIND]), WINE, model
+            clone(fitted).fit(WINE, np.array(["a", "b", "c"])[KIND]), WINE, model, outputs=outputs
         ).verdict
         == "fail"
     )

@@ -49,14 +49,20 @@ class Settings(TypedDict, total=False):
 
 
 def check(
-    estimator: Any, X: Any, model: "Model | None" = None, **settings: Unpack[Settings]
+    estimator: Any,
+    X: Any,
+    model: "Model | None" = None,
+    *,
+    outputs: Mapping[str, str] | None = None,
+    **settings: Unpack[Settings],
 ) -> Report:
     """Check a fitted estimator against its export, on the rows `X` and on probes.
 
     Without `model` the estimator is converted here, by the converters that this process has.
+    `outputs` says what outputs stand for, as in `{"probabilities": "decision_function"}`.
     """
     given = None if model is None else _source(model)
-    return _examined(_suite("check", settings), estimator, X, given, "stock")[0]
+    return _examined(_suite("check", settings, outputs), estimator, X, given, "stock")[0]
 
 
 def export(
@@ -64,14 +70,17 @@ def export(
     X: Any,
     path: str | os.PathLike[str],
     portable: bool = False,
+    *,
+    outputs: Mapping[str, str] | None = None,
     **settings: Unpack[Settings],
 ) -> Report:
     """Convert a fitted estimator with repairs, check the file as `check` does, and write it.
 
     `path` is written only if the verdict is `pass`. Otherwise an older file there stays as it is.
     A `portable` file computes with standard operators only, so that GPUs and other engines run it.
+    `outputs` changes nothing in the file: it is an error if the file's outputs are not as it says.
     """
-    suite = _suite("export", settings)
+    suite = _suite("export", settings, outputs)
     check_destination(Path(path))
     found = _examined(suite, estimator, X, None, "portable" if portable else "repaired")
     return with_file_written(*found, Path(path))
@@ -134,23 +143,35 @@ def compare(
 
 
 def assert_parity(
-    estimator: Any, X: Any, model: "Model | None" = None, **settings: Unpack[Settings]
+    estimator: Any,
+    X: Any,
+    model: "Model | None" = None,
+    *,
+    outputs: Mapping[str, str] | None = None,
+    **settings: Unpack[Settings],
 ) -> None:
     """As `check`, but raise an AssertionError unless the verdict is `pass`."""
     __tracebackhide__ = True  # pytest then shows the caller's line
-    report = check(estimator, X, model, **settings)
+    report = check(estimator, X, model, outputs=outputs, **settings)
     if report.verdict != "pass":
         raise AssertionError(
             f"The ONNX model is not shown to match the estimator.\n{as_text(report)}"
         )
 
 
-def _suite(name: str, settings: Mapping[str, Any]) -> Suite:
+def _suite(
+    name: str, settings: Mapping[str, Any], outputs: Mapping[str, str] | None = None
+) -> Suite:
     apply_quiet_defaults()
     for key in settings.keys() - Settings.__annotations__.keys():
         raise TypeError(f"{name}() got an unexpected keyword argument {key!r}")
     listed: dict[str, Any] = {k: [v] if isinstance(v, str) else v for k, v in settings.items()}
-    return adhoc_suite(name, **listed)
+    outputs = {} if outputs is None else outputs
+    if not isinstance(outputs, Mapping) or not all(
+        isinstance(word, str) for pair in outputs.items() for word in pair
+    ):
+        raise UsageError('Write `outputs` as a dict of names, like {"scores": "predict_proba"}.')
+    return adhoc_suite(name, **listed).model_copy(update={"outputs": dict(outputs)})
 
 
 def _source(model: Any) -> bytes | Path:

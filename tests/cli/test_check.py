@@ -12,10 +12,12 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
+import sklearn
 import skops.io
+from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
@@ -69,16 +71,29 @@ def test_the_smallest_input_is_in_the_names_of_the_files_header():
     assert "bmi=NaN" in check("tree.joblib").out
 
 
-def test_a_plugin_and_another_version_of_scikit_learn(monkeypatch):
+def test_a_plugin_and_another_patch_of_scikit_learn(monkeypatch):
     FRAME[["Net weight"]].to_csv("rows.csv")
     with monkeypatch.context() as older:
-        older.setattr("sklearn.base.__version__", "1.2.3")
+        older.setattr("sklearn.base.__version__", f"{sklearn.__version__.rpartition('.')[0]}.99")
         steps = make_pipeline(Winsorizer(), Ridge()).fit(FRAME[["Net weight"]], range(40))
         Path("model.pkl").write_bytes(pickle.dumps(steps))
     outcome = check("model.pkl")
     assert (outcome.code, "--plugin" in outcome.out) == (1, True)
     outcome = check("model.pkl", "--plugin", "onnx_parity.catalogue.custom.from_operators")
-    assert (outcome.code, "saved by scikit-learn 1.2.3" in outcome.out) == (0, True)
+    assert outcome.code == 0
+
+
+def test_the_flag_for_an_output_is_advised_and_taken():
+    rows = RNG.normal(size=(40, 2)).astype("f")
+    joblib.dump(fitted := LogisticRegression().fit(rows, rows[:, 0] > 0), "logistic.joblib")
+    pd.DataFrame(rows).to_csv("rows.csv", index=False)
+    margins = to_onnx(fitted, rows, options={"zipmap": False, "raw_scores": True})
+    onnx.save(margins, "margins.onnx")
+    given = ("logistic.joblib", "margins.onnx", "--skip-probe", "*")
+    flag, outcome = ("--output", "probabilities=decision_function"), check(*given)
+    assert (outcome.code, " ".join(flag) in " ".join(outcome.out.split())) == (1, True)
+    assert check(*given, *flag).code == 0
+    assert "as NAME=METHOD" in check(*given, "--output", "report.json").err
 
 
 def test_bad_files_get_one_message():

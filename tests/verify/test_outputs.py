@@ -1,10 +1,15 @@
 """Which method each output of a given file stands for."""
 
+import copy
+import re
+import shlex
+
 import numpy as np
 import onnx
 import pytest
 from editing import found, with_last_node, with_outputs
 from sklearn.datasets import load_wine
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
@@ -26,20 +31,129 @@ def test_a_wrong_label_fails_wherever_it_stands(order):
     assert found(onnx_parity.check(FITTED, X, constant), "data").differences == ("label:values",)
 
 
-@pytest.mark.parametrize(
-    ("fitted", "model", "absent"),
-    [
-        (FITTED, with_outputs(GOOD, "label"), "no output for predict_proba"),
-        (FITTED, MARGINS, "holds margins"),
-        (NAMED, GOOD, "holds the index of each class"),
-    ],
-    ids=["probabilities", "softmax", "labels"],
-)
-def test_what_is_absent_is_a_warning_that_strict_fails(fitted, model, absent):
-    report = onnx_parity.check(fitted, X, model)
+def test_absent_probabilities_are_a_warning_that_strict_fails():
+    report = onnx_parity.check(FITTED, X, with_outputs(GOOD, "label"))
     assert (report.verdict, found(report, "outputs").status) == ("pass", "warn")
-    assert absent in found(report, "outputs").message
-    assert onnx_parity.check(fitted, X, model, strict=True).verdict == "fail"
+    assert "no output for predict_proba" in found(report, "outputs").message
+    assert onnx_parity.check(FITTED, X, with_outputs(GOOD, "label"), strict=True).verdict == "fail"
+
+
+def renamed(model, **names):
+    model = copy.deepcopy(model)
+    for output in (output for output in model.graph.output if output.name in names):
+        model.graph.node.add(op_type="Identity", input=[output.name], output=[names[output.name]])
+        output.name = names[output.name]
+    return model
+
+
+def with_copy(model, output, name):
+    model = copy.deepcopy(model)
+    model.graph.output.append(next(own for own in model.graph.output if own.name == output))
+    model.graph.node.add(op_type="Identity", input=[output], output=[name])
+    model.graph.output[-1].name = name
+    return model
+
+
+def quick(fitted, model, rows=X, **more):
+    return onnx_parity.check(fitted, rows, model, skip_probes=["*"], **more)
+
+
+def advised_outputs(report):
+    flags = re.findall(r"`--output (.*?)`", found(report, "data").message)
+    return dict(shlex.split(flag)[0].split("=") for flag in flags)
+
+
+SHIFTED = LogisticRegression().fit(X, KIND + 1)
+TWO = LogisticRegression().fit(X, KIND == 1)
+NEGATIVE = with_outputs(export(TWO, X, "test", {"zipmap": False}), "probabilities")
+NEGATIVE = with_last_node(NEGATIVE, "probabilities", "Gather", [0], axis=1)
+NEGATIVE.graph.output[0].type.tensor_type.shape.dim[1].dim_value = 1
+OTHER_FORMS = {
+    "margins": (FITTED, MARGINS, {"probabilities": "decision_function"}),
+    "logits": (FITTED, renamed(MARGINS, probabilities="logits"), {"logits": "decision_function"}),
+    "indices for text": (NAMED, GOOD, {"label": "predict as indices"}),
+    "indices for numbers": (SHIFTED, GOOD, {"label": "predict as indices"}),
+    "indices in a ZipMap": (
+        NAMED,
+        export(FITTED, X, "test", {}),
+        {"output_label": "predict as indices"},
+    ),
+    "the negative class": (TWO, NEGATIVE, {"probabilities": "predict_proba[:, 0]"}),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_FORMS)
+def test_another_form_fails_and_the_advised_flag_makes_it_pass(name):
+    fitted, model, meant = OTHER_FORMS[name]
+    report = quick(fitted, model)
+    assert report.verdict == "fail"
+    assert meant.items() <= advised_outputs(report).items()
+    assert quick(fitted, model, outputs=meant, strict=True).verdict == "pass"
+
+
+def test_a_stated_output_is_still_compared():
+    meant = {"probabilities": "margins"}
+    onnx_parity.assert_parity(FITTED, X, MARGINS, outputs=meant)
+    scaled = with_last_node(MARGINS, "probabilities", "Mul", np.float32(1.001))
+    assert [quick(FITTED, model, outputs=meant).verdict for model in (scaled, GOOD)] == ["fail"] * 2
+
+
+@pytest.mark.parametrize("name", ["probabilities", "y"])
+def test_equal_values_do_not_turn_probabilities_into_labels(name):
+    """On the first 100 rows the forest is sure, and a file of rounded probabilities is right."""
+    forest = RandomForestClassifier(5, random_state=0).fit(X, (KIND == 1) * 1)
+    rows = X[np.argsort(-np.abs(forest.predict_proba(X)[:, 1] - 0.5))]
+    model = with_outputs(export(forest, X, "test", {"zipmap": False}), "probabilities")
+    model = with_last_node(model, "probabilities", "Gather", [1], axis=1)
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = 1
+    rounded = with_last_node(model, "probabilities", "Round", 0)
+    del rounded.graph.node[-1].input[1]
+    model, rounded = (renamed(own, probabilities=f"{name}_") for own in (model, rounded))
+    assert [quick(forest, own, rows).verdict for own in (model, rounded)] == ["pass", "fail"]
+
+
+def test_a_broken_output_is_no_extra():
+    twice = with_copy(GOOD, "probabilities", "class_probabilities")
+    cut = with_last_node(twice, "class_probabilities", "Gather", [0, 1], axis=1)
+    cut.graph.output[-1].type.tensor_type.shape.dim[1].dim_value = 2
+    assert [quick(FITTED, own).verdict for own in (twice, cut)] == ["pass", "fail"]
+    unnamed = renamed(cut, class_probabilities="embedding")
+    assert found(quick(FITTED, unnamed), "unmatched-outputs").status == "skipped"
+    assert quick(FITTED, with_outputs(unnamed, "label", "embedding")).verdict == "fail"
+    report = quick(FITTED, cut, outputs={"class_probabilities": "none"})
+    assert (report.verdict, found(report, "unmatched-outputs").status) == ("pass", "skipped")
+
+
+def test_an_output_for_each_class_is_found_by_its_name():
+    model = export(NAMED, X, "test", {"zipmap": "columns"})
+    label, *columns = (output.name for output in model.graph.output)
+    model = renamed(
+        model, **{own: f"p_{c}" for own, c in zip(columns, NAMED.classes_, strict=True)}
+    )
+    assert quick(NAMED, with_outputs(model, "p_white", label, "p_red", "p_rosé")).verdict == "pass"
+    swapped = renamed(model, p_red="q_white", p_white="q_red", p_rosé="q_rosé")
+    assert quick(NAMED, swapped).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("outputs", "message"),
+    [
+        ({"probability": "predict_proba"}, "Did you mean 'probabilities'"),
+        ({"label": "predict_label"}, "Choose from: predict, predict_proba, decision_function"),
+        ({"label": "fit"}, "gives no answers"),
+        ({"probabilities": "proba[3]"}, "the columns 0 to 2"),
+        (["label=predict"], "as a dict"),
+    ],
+)
+def test_unknown_outputs_and_methods_are_named(outputs, message):
+    with pytest.raises(onnx_parity.UsageError, match=message):
+        quick(FITTED, GOOD, outputs=outputs)
+
+
+def test_export_only_confirms_its_outputs():
+    assert onnx_parity.export(FITTED, X, "m.onnx", outputs={"label": "predict"}).verdict == "pass"
+    with pytest.raises(onnx_parity.UsageError, match="stands for predict_proba"):
+        onnx_parity.export(FITTED, X, "m.onnx", outputs={"probabilities": "margins"})
 
 
 @pytest.mark.parametrize(("column", "verdict"), [(1, "pass"), (0, "fail")])
@@ -63,6 +177,6 @@ def with_class_list(name):
 
 def test_the_list_of_classes_is_no_label():
     assert onnx_parity.check(FITTED, X, with_class_list("label")).verdict == "fail"
-    unnamed = onnx_parity.check(FITTED, X, with_class_list("first"))
-    assert "no output for predict." in found(unnamed, "outputs").message
+    assert advised_outputs(quick(FITTED, with_class_list("first"))) == {"first": "classes_"}
+    assert quick(FITTED, with_outputs(with_class_list("classes"), "classes")).verdict == "fail"
     assert onnx_parity.check(FITTED, X, with_class_list("classes"), strict=True).verdict == "pass"

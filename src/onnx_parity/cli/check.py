@@ -8,7 +8,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from onnx_parity.cli.options import reading, suite_of
+from onnx_parity.cli.options import reading, stated_outputs, suite_of
 from onnx_parity.cli.output import finish, replaces_old_reports
 from onnx_parity.cli.report_files import keep_in
 from onnx_parity.core.errors import ParityError, UsageError
@@ -50,6 +50,7 @@ def checked(arguments: argparse.Namespace) -> Report:
         estimator=arguments.model,
         onnx=None if is_export else arguments.onnx,
         data=arguments.data,
+        outputs={} if is_export else stated_outputs(arguments.outputs),
         trust=arguments.trust,
         plugins=arguments.plugins,
         requirements=validated(

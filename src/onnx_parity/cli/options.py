@@ -1,7 +1,9 @@
 """Converts the flags shared by `check`, `compare` and `inspect` into library options."""
 
 import argparse
+from collections.abc import Sequence
 
+from onnx_parity.core.errors import UsageError
 from onnx_parity.core.suites.adhoc import adhoc_suite
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.inputs.readers.layout import ReadOptions
@@ -10,6 +12,21 @@ from onnx_parity.inputs.readers.layout import ReadOptions
 def reading(arguments: argparse.Namespace) -> ReadOptions:
     columns = [name.strip() for name in arguments.columns.split(",")] if arguments.columns else []
     return ReadOptions(columns, arguments.decimal, arguments.encoding)
+
+
+def stated_outputs(pairs: Sequence[str]) -> dict[str, str]:
+    """Read the values of `--output NAME=METHOD`."""
+    stated: dict[str, str] = {}
+    for pair in pairs:
+        name, _, method = pair.rpartition("=")
+        if not name or not method:
+            raise UsageError(
+                f"Write --output {pair} as NAME=METHOD, such as scores=decision_function. "
+                "It says what an output of the ONNX file stands for."
+            )
+        if stated.setdefault(name, method) != method:
+            raise UsageError(f"--output gives {name} two methods. Keep one.")
+    return stated
 
 
 def suite_of(arguments: argparse.Namespace) -> Suite:

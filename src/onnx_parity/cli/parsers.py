@@ -25,6 +25,10 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "b": ("the one to compare with it", {}),
     "-k GLOB": ("only ids that match GLOB, or contain it", {"dest": "patterns", **_MANY}),
     "-o FILE": ("the ONNX file to write", {"dest": "output", "required": True}),
+    "--output NAME=METHOD": (
+        "what an output stands for, such as decision_function or 'predict_proba[:, 1]'",
+        {"dest": "outputs", **_MANY},
+    ),
     "--target NAME": ("run on this target, and require it", {"dest": "targets", **_MANY}),
     "--reserializer NAME": (
         "a name, or 'CMD {input} {output}'",
@@ -94,7 +98,7 @@ _COMMANDS = {
     ),
     "check": (
         "Check your own estimator against its export.",
-        f"model onnx {_READING} --plugin --trust --with --reserializer {_JUDGING} --log",
+        f"model onnx --output {_READING} --plugin --trust --with --reserializer {_JUDGING} --log",
     ),
     "export": (
         "Convert your estimator with repairs, check the file, and write it if it passes.",

@@ -1,190 +1,330 @@
 """Works out what each output stands for in a file whose converter options are unknown.
 
-An output's name, type and values decide, and not its position. One that looks like a label or a
-probability is compared as that, whether or not its values agree.
+What the user states comes first, then an output's name, and then its type and shape. Values choose
+only among the converter's conventions for one method, among outputs that are alike in all else,
+and the method of a further output. They never excuse an output from the method that it is owed to.
 """
 
-import contextlib
-import functools
 import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from onnx_parity.core.comparator.diff import compare
-from onnx_parity.core.comparator.leaves import Array, Leaves, as_array, flatten, kind_of, output_of
-from onnx_parity.core.comparator.measures import scaled_error
-from onnx_parity.core.comparator.tolerance import ScaledTolerance
+from onnx_parity.core.comparator.leaves import Array, as_array, kind_of
 from onnx_parity.engines.onnx_runner import OnnxRunner
-from onnx_parity.engines.processes.child import guarded
 from onnx_parity.frameworks.base import Binding, Framework, Role
-from onnx_parity.frameworks.runner import SourceRunner
+from onnx_parity.frameworks.output_sample import OutputSample
+from onnx_parity.frameworks.stated_outputs import INDICES, METHODS, NOTHING, stated_roles
 
-_EXTRAS = ("score_samples", "apply", "decision_path", "classes_")
 _SCORES = ("predict_proba", "decision_function")
-_CLOSE = 1e-2  # an unusual role has to fit the values; otherwise the usual one fails them
-_NAMES = {
-    "predict": r"label|class(?!es)|predict|variable",
-    "predict_proba": r"prob",
-    "decision_function": r"score|margin|logit|decision_f|raw",
+# Names that settle the method, if the model has it. The first that matches counts.
+_EXTRA_NAMES = {
+    r"score_samples": ("score_samples",),
+    r"decision_leaf": ("apply",),
+    r"decision_path": ("decision_path",),
+    r"log_?prob": ("predict_log_proba", "score_samples"),
+    r"(^|_|cov)std|(^|_)cov": ("return_std", "return_cov"),
 }
 _CLASS_LIST = r"class_?labels|classes|names"
-_NO_FIT, _SHAPE_FITS, _VALUES_FIT = range(3)
+# Names that settle it only beside the main outputs. In place of those they would hide a lost step.
+_MARGINS, _ANY_SCORES, _INDICES = r"margin|logit|decision|raw", r"score", r"index|indices|idx"
+# A further output of their shape is compared with these, whether or not its values agree.
+_STOCK_EXTRAS = ("score_samples", "apply", "decision_path", "return_std", "return_cov", "classes_")
+_IN_WORDS = {
+    "decision_function": "margins (decision_function)",
+    INDICES.describe(): "the index of each class",
+}
 
 
-def guess_binding(source: Framework, rows: Any, file: OnnxRunner) -> Binding:
-    outputs = _Outputs(source, rows, file)
-    bindings = list(source.possible_bindings(file.model))
-    whole = max(
-        bindings,
-        key=lambda b: (
-            sum(outputs.fit(*r) == _VALUES_FIT for r in b.roles.items()),
-            -len(b.unmatched),
-        ),
-    )
-    if not outputs.actual:  # the export stage will report why it does not run
-        return Binding(whole.roles, whole.unmatched, [])
-    usual = source.main_roles({})
-    candidates = [*usual, *source.main_roles({"raw_scores": True})]
-    candidates += [role for b in bindings for role in b.roles.values() if role.column is None]
-    if len(source.classes or ()) == 2:
-        candidates += [
-            replace(r, column=1) for r in candidates if r.method in _SCORES and not r.opposed
+def guess_binding(
+    source: Framework, rows: Any, file: OnnxRunner, stated: Mapping[str, str] | None = None
+) -> Binding:
+    """`stated` gives the method of some outputs, in the user's words."""
+    sample = OutputSample(source, rows, file)
+    given = stated_roles(sample, stated or {})
+    if sample.actual:
+        return _Matcher(sample, given).binding()
+    found = {**source.bind(file.model, {}).roles, **given}  # the checks say why it does not run
+    roles = {name: role for name, role in found.items() if role}
+    return Binding(roles, [name for name in sample.names if name not in roles], [])
+
+
+def _is_named(name: str, pattern: str) -> bool:
+    return re.search(pattern, name.lower()) is not None
+
+
+class _Matcher:
+    def __init__(self, sample: OutputSample, stated: Mapping[str, Role | None]) -> None:
+        self._sample, self._source, self._stated = sample, sample.source, stated
+        self._main = self._source.main_roles({})
+        self._raw = self._source.main_roles({"raw_scores": True})
+        self._scores = next((role for role in self._main if role.method in _SCORES), None)
+        self._classes = self._source.classes or []
+        self._roles: dict[str, Role] = {}
+
+    def binding(self) -> Binding:
+        for name, role in self._stated.items():
+            if role is not None:
+                self._bind(name, role)
+        self._bind_class_columns()
+        for name in self._open():
+            if role := self._named_role(name):
+                self._bind(name, role)
+        for role in reversed(self._owed()):  # scores first, since labels can be floats too
+            self._bind_fitting(role)
+        for name in self._open():
+            if role := self._role_of_further(name):
+                self._bind(name, role)
+        names = self._sample.names
+        roles = {name: self._roles[name] for name in names if name in self._roles}
+        unmatched = [name for name in names if name not in roles]
+        if all(role.method == "classes_" for role in roles.values()):
+            return Binding(roles, unmatched, [role.method for role in self._main])
+        advice = {name: text for name in roles if (text := self._advice(name))}
+        return Binding(roles, unmatched, [], list(self._absent()), advice)
+
+    def _open(self) -> list[str]:
+        return [n for n in self._sample.names if n not in self._roles and n not in self._stated]
+
+    def _owed(self) -> list[Role]:
+        """Return the main roles that have no output. The user may put another form in its place."""
+        covered = {role.method for role in self._roles.values()}
+        stated = {role.method for role in self._stated.values() if role}
+        if stated & {"decision_function", "predict_log_proba"}:
+            covered.add("predict_proba" if self._source.is_classifier else "predict")
+        if "transform with NaN for zero" in stated:
+            covered.add("transform")
+        return [role for role in self._main if role.method not in covered]
+
+    # The converter's conventions
+
+    def _forms(self, role: Role) -> list[Role]:
+        """Return the documented ways to lay out a method's answer, the usual one first."""
+        forms = [role]
+        if role.method == "decision_function":
+            stock = (own for own in (*self._main, *self._raw) if own.method == role.method)
+            forms = [*(replace(own, column=role.column) for own in stock), role]
+        elif "_proba" in role.method and role.column is None and len(self._classes) == 2:
+            forms.append(replace(role, column=1))
+        if role.method in _SCORES and INDICES in self._stated.values():
+            forms += [replace(form, indexed=True) for form in forms]  # the keys of a ZipMap
+        return forms
+
+    def _fits(self, name: str, role: Role) -> bool:
+        return any(self._sample.has_shape_of(name, form) for form in self._forms(role))
+
+    def _resembles(self, name: str, role: Role) -> bool:
+        return any(self._sample.resembles(name, form) for form in self._forms(role))
+
+    def _bind(self, name: str, role: Role) -> None:
+        forms = self._forms(role)
+        shares = {form: self._sample.share_off(name, form) for form in forms}
+        fitting = {form: share for form, share in shares.items() if share is not None}
+        self._roles[name] = min(fitting, key=fitting.__getitem__, default=forms[0])
+
+    def _bind_class_columns(self) -> None:
+        """Bind a file that has an output for each class, as with `zipmap="columns"`."""
+        sample, classes = self._sample, self._classes
+        if self._scores is None or len(classes) < 2:
+            return
+        single = [
+            name
+            for name in self._open()
+            if sample.holds_floats(name)
+            and [value.shape[1:] for value in sample.values(name)] in ([()], [(1,)])
         ]
-    candidates += (
-        [Role("predict", indexed=True), Role("decision_function")] if source.is_classifier else []
-    )
-    candidates = list(dict.fromkeys([*candidates, *map(Role, _EXTRAS)]))
+        columns = _named_after(classes, single)
+        if not columns:
+            pattern = f"{_MARGINS}|label|predict(?!.*prob)|score_samples"
+            columns = [name for name in single if not _is_named(name, pattern)]
+            stems = {re.sub(r"\d+", "", name) for name in columns}
+            # Two outputs can as well be the positive class's score and something else.
+            is_pair = len(stems) == 1 and len(sample.names) > 2
+            if len(classes) == 2 and not (is_pair or self._resemble_columns(columns)):
+                return
+        if len(columns) == len(classes):
+            for column, name in enumerate(columns):
+                self._bind(name, replace(self._scores, column=column))
 
-    names, roles = [output.name for output in file.model.graph.output], {}
-    for name in names:
-        # Its position counts only among roles that fit equally well.
-        own = [whole.roles[name]] if name in whole.roles else []
-        own = [replace(role, indexed=False) for role in own] + own + candidates
-        if role := next((role for role in own if outputs.fit(name, role) == _VALUES_FIT), None):
-            roles[name] = role
-    for name in (name for name in names if name not in roles):
-        taken = {(role.method, role.column) for role in roles.values()}
-        placed = whole.roles.get(name)
-        free = [
-            r
-            for r in (placed, *candidates)
-            if r and (r.method, r.column) not in taken and not r.indexed
+    def _resemble_columns(self, names: Sequence[str]) -> bool:
+        return self._scores is not None and all(
+            self._resembles(name, replace(self._scores, column=column))
+            for column, name in enumerate(names)
+        )
+
+    # Names, types and shapes
+
+    def _answered(self, name: str, methods: Iterable[str]) -> list[Role]:
+        """A forest's decision paths are huge, so only an output of text is compared with them."""
+        is_text = any(kind_of(value) == "string" for value in self._sample.values(name))
+        asked = (method for method in methods if is_text or method != "decision_path")
+        return [Role(method) for method in asked if self._sample.answer(method) is not None]
+
+    def _named_role(self, name: str) -> Role | None:
+        for pattern, methods in _EXTRA_NAMES.items():
+            if _is_named(name, pattern) and (roles := self._answered(name, methods)):
+                return next((role for role in roles if self._fits(name, role)), roles[0])
+        if _is_named(name, _CLASS_LIST) and self._fits(name, Role("classes_")):
+            return Role("classes_")
+        if _is_named(name, "prob") and self._scores:
+            return self._scores
+        predict = next((role for role in self._main if role.method == "predict"), None)
+        if _is_named(name, f"{_MARGINS}|{_ANY_SCORES}|{_INDICES}"):
+            return None
+        if self._scores and self._sample.holds_floats(name) and not _is_named(name, "label"):
+            return None  # "predictions" and "class_1" can be scores
+        return predict if _is_named(name, "label|class|predict|variable") else None
+
+    def _takes_type(self, name: str, role: Role) -> bool:
+        return role.method == "predict" or self._sample.holds_floats(name) == self._is_float(role)
+
+    def _is_float(self, role: Role) -> bool:
+        is_label = role.method == "predict" and len(self._main) > 1
+        return not is_label and role.method != "kneighbors indices"
+
+    def _bind_fitting(self, role: Role) -> None:
+        """Give a main role to one of the outputs that have its type and shape."""
+        sample, place = self._sample, self._main.index(role)
+
+        def is_label(name: str) -> bool:
+            predict = Role("predict")
+            is_named = role != predict and predict in self._owed() and _is_named(name, "predict")
+            return is_named and self._resembles(name, predict) and not self._resembles(name, role)
+
+        def rank(name: str) -> tuple[bool, bool, int]:
+            is_other_type = sample.holds_floats(name) != self._is_float(role)
+            distance = abs(sample.names.index(name) - place)
+            return is_other_type, not self._resembles(name, role), distance
+
+        is_scores = role == self._scores
+        fitting = [
+            name
+            for name in self._open()
+            if self._fits(name, role)
+            and (self._takes_type(name, role) or len(self._main) == 1)
+            and not (is_scores and is_label(name))
+            and not (role.method == "predict" and self._is_named_as_scores(name))
         ]
-        alike = [
-            r for r in (placed, *candidates) if r and not r.indexed and outputs.looks_like(name, r)
-        ]
-        fitting = [r for r in (*alike, *free) if outputs.fit(name, r)]
-        unused = [
-            r for r in (placed, *usual) if r in free and r.method not in {m for m, _ in taken}
-        ]
-        if role := next(iter([*fitting, *alike, *unused]), None):
-            roles[name] = role
-    roles = {name: roles[name] for name in names if name in roles}
-    return Binding(roles, [name for name in names if name not in roles], [], outputs.absent(roles))
+        if fitting:
+            self._bind(min(fitting, key=rank), role)
 
+    def _is_named_as_scores(self, name: str) -> bool:
+        is_named = _is_named(name, f"{_MARGINS}|{_ANY_SCORES}")
+        return self._scores is not None and is_named and self._sample.holds_floats(name)
 
-class _Outputs:
-    """What the file and the model give for the same rows."""
-
-    def __init__(self, source: Framework, rows: Any, file: OnnxRunner) -> None:
-        self._source, self._runner = source, SourceRunner.of(source, rows, file.model, {})
-        self.actual: Leaves = {}
-        self.fit = functools.cache(self._fit)
-        self._answer = functools.cache(self._ask)
-        with contextlib.suppress(Exception), guarded("guess"):
-            self.actual = self._runner.like = file(
-                self._runner.feeder.feeds(self._runner.feeder.table.columns)
-            )
-
-    def _ask(self, method: str) -> Any:
-        with contextlib.suppress(Exception):
-            runner = replace(self._runner, roles={"": Role(method)})
-            return runner.ask(runner.feeder.table.columns)[method]
+    def _role_of_further(self, name: str) -> Role | None:
+        """Return the role of an output that is left. While a main role has none, it is that."""
+        owed, holds_floats = self._owed(), self._sample.holds_floats(name)
+        if alike := [role for role in owed if self._is_float(role) == holds_floats]:
+            return alike[0]
+        suggested = self._suggested_roles(name)
+        if owed and not suggested:
+            return owed[0]
+        taken = {role.method for role in self._roles.values()}
+        stock = [*self._raw, *self._answered(name, _STOCK_EXTRAS)]
+        free = [role for role in stock if role.method not in taken]
+        known = suggested or [*free, *self._main, *self._all_roles(name)]
+        for roles in (
+            (role for role in known if self._resembles(name, role)),
+            (role for role in suggested or free if self._fits(name, role)),
+            suggested,
+            (role for role in self._main if self._has_values_like(name, role)),
+        ):
+            if role := next(iter(roles), None):
+                return role
         return None
 
-    def _leaves(self, name: str) -> Leaves:
-        return {leaf: value for leaf, value in self.actual.items() if output_of(leaf) == name}
+    def _suggested_roles(self, name: str) -> list[Role]:
+        if not self._sample.holds_floats(name):
+            has_indices = self._source.is_classifier and self._classes
+            is_named = _is_named(name, _INDICES) and not _is_named(name, "lea(f|ves)")
+            return [INDICES] if has_indices and is_named else []
+        if _is_named(name, _MARGINS):
+            return self._answered(name, ["decision_function"])
+        if _is_named(name, _ANY_SCORES) and self._scores:
+            return self._answered(name, ["decision_function", "score_samples", "predict_proba"])
+        return []
 
-    def _fit(self, name: str, role: Role) -> int:
-        if role.method == "classes_" and _is_named_as_an_answer(name):
-            return _NO_FIT
-        if (answer := self._answer(role.method)) is None:
-            return _NO_FIT
-        try:
-            expected = flatten({name: self._runner.output(name, role, answer)})
-        except Exception:
-            return _NO_FIT
-        diff = compare(expected, self._leaves(name), ScaledTolerance())
-        if diff.mismatches:
-            return _NO_FIT
-        off = [
-            scaled_error(leaf) > _CLOSE if leaf.is_float else leaf.bad
-            for leaf in diff.leaves.values()
-        ]
-        return _VALUES_FIT if all(np.mean(mask) < 0.1 for mask in off if mask.size) else _SHAPE_FITS
-
-    def looks_like(self, name: str, role: Role) -> bool:
-        """Tell whether the output's name, or the kind of its values, is that of a role."""
-        if self._answer(role.method) is None or role.method not in _NAMES:
+    def _has_values_like(self, name: str, role: Role) -> bool:
+        """Tell whether an output holds labels or probabilities, right or wrong."""
+        values = self._sample.values(name)
+        if not self._fits(name, role):
             return False
-        named = [method for method, words in _NAMES.items() if re.search(words, name.lower())]
-        values = [v for leaf, v in self._leaves(name).items() if not leaf.endswith("{keys}")]
-        are_floats = all(kind_of(value) == "float" for value in values)
-        if role.method == "predict" and self._source.is_classifier:
-            labels = set(self._source.classes or ())
-            is_labels = self.fit(name, role) and all(
-                set(v.ravel().tolist()) <= labels for v in values
-            )
-            return bool(
-                is_labels or (named == ["predict"] and not are_floats and self.fit(name, role))
-            )
-        if role.method == "predict_proba" and are_floats and self.fit(name, role):
-            return role.method in named or all(map(_are_probabilities, values))
-        return are_floats and named[-1:] == [role.method] and bool(self.fit(name, role))
+        if role.method == "predict":
+            labels = set(self._classes)
+            return all(set(value.ravel().tolist()) <= labels for value in values)
+        is_proba = role.method == "predict_proba" and self._sample.holds_floats(name)
+        return is_proba and all(map(_are_probabilities, values))
 
-    def absent(self, roles: dict[str, Role]) -> list[str]:
-        """Say what the model gives and the file does not."""
-        used, warnings = {role.method for role in roles.values()}, []
-        # A list of classes without a name that says so may be a label output that has broken.
-        has_stray_list = any(
-            role.method == "classes_" and not re.search(_CLASS_LIST, name.lower())
-            for name, role in roles.items()
-        )
-        for method in (role.method for role in self._source.main_roles({})):
-            if method in used or (
-                method == "predict" and not has_stray_list and self._follows_from_scores(roles)
-            ):
-                continue
-            if method == "predict_proba" and "decision_function" in used:
-                margins = ", ".join(n for n, r in roles.items() if r.method == "decision_function")
-                warnings.append(
-                    f"The file has no probabilities: {margins} holds margins (decision_function)."
+    def _all_roles(self, name: str) -> list[Role]:
+        classes = self._classes if self._source.is_classifier else []
+        roles = self._answered(name, METHODS)
+        columns = [
+            replace(role, column=column)
+            for role in roles
+            if role.method in _SCORES
+            for column in reversed(range(len(classes)))
+        ]
+        return [*roles, *([INDICES] if classes else []), *columns]
+
+    # What to tell the user
+
+    def _advice(self, name: str) -> str | None:
+        """Give the flag for an output that holds something else than its role, should it fail."""
+        own = self._sample.share_off(name, role := self._roles[name])
+        if own == 0:
+            return None
+        for other in self._all_roles(name):
+            shares = (self._sample.share_off(name, form) for form in self._forms(other))
+            if other.describe() != role.describe() and 0 in shares:
+                held = _IN_WORDS.get(other.describe(), other.describe())
+                return (
+                    f"The output {name} holds {held}, and not {role.describe()}. If that is meant, "
+                    f"pass {_flag(name, other.describe())}, or set `outputs` in Python or a suite."
                 )
-            else:
-                warnings.append(f"The model has no output for {method}.")
-        for name in (
-            name for name, role in roles.items() if role.indexed and role.method == "predict"
-        ):
-            warnings.append(f"The file has no labels: {name} holds the index of each class.")
-        return warnings
+        if name in self._stated or (own is not None and role in self._main):
+            return None
+        return (
+            f"The output {name} was taken for {role.describe()}. If it is something else, pass "
+            f"{_flag(name, 'METHOD')} or {_flag(name, NOTHING)}, or set `outputs` in Python or a "
+            "suite."
+        )
 
-    def _follows_from_scores(self, roles: dict[str, Role]) -> bool:
+    def _absent(self) -> Iterator[str]:
+        """Say what the model gives and the file does not."""
+        for role in self._owed():
+            if role.method != "predict" or not self._label_follows():
+                yield f"The model has no output for {role.method}."
+
+    def _label_follows(self) -> bool:
         """Tell whether the label is the class with the largest score, which the file does give."""
-        classes = self._source.classes
-        for role in (role for role in roles.values() if role.method in _SCORES and classes):
-            with contextlib.suppress(Exception):
-                scores = as_array(self._answer(role.method))
+        classes, labels = self._classes, self._sample.answer("predict")
+        for method in _SCORES:
+            columns = {role.column for role in self._roles.values() if role.method == method}
+            scores = self._sample.answer(method) if columns else None
+            if not classes or labels is None or scores is None or isinstance(scores, list):
+                continue
+            scores = as_array(scores)
+            is_whole = None in columns or len(classes) in (2, len(columns))
+            if is_whole and scores.shape[1:] in ((), (len(classes),)):
                 best = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
-                return bool((as_array(classes)[best] == as_array(self._answer("predict"))).all())
+                return bool(np.array_equal(as_array(classes)[best], as_array(labels).ravel()))
         return False
 
 
-def _is_named_as_an_answer(name: str) -> bool:
-    """An output such as "label" must answer each row, and cannot pass as the list of classes."""
-    name = name.lower()
-    return not re.search(_CLASS_LIST, name) and any(re.search(w, name) for w in _NAMES.values())
+def _flag(name: str, method: str) -> str:
+    return f"`--output {shlex.quote(f'{name}={method}')}`"
+
+
+def _named_after(classes: Sequence[Any], names: Sequence[str]) -> list[str]:
+    """Return each class's output, if all are named as one prefix and the class."""
+    for prefix in (name.removesuffix(str(classes[0])) for name in names):
+        if set(columns := [f"{prefix}{label}" for label in classes]) <= set(names):
+            return columns
+    return []
 
 
 def _are_probabilities(values: Array) -> bool:

@@ -77,6 +77,7 @@ class OwnModel(Releases):
     repairs: bool = False  # without `onnx`, convert it as `export` does
     plugins: list[str] = Field(default_factory=list)
     skip_probes: list[str] = Field(default_factory=list)
+    outputs: dict[str, str] = Field(default_factory=dict)  # the method that each stands for
     columns: list[str] = Field(default_factory=list)
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
@@ -213,6 +214,7 @@ class Suite(Releases):
     baseline_run: str | None = None  # to compare with, in place of the last complete one
     narrowed: bool = False  # flags have changed what it checks, so its runs are no baseline
     narrowing: list[str] = Field(default_factory=list)  # how, in words
+    outputs: dict[str, str] = Field(default_factory=dict)  # of the one model that is being checked
     keeps_bundles: bool = True  # otherwise one is packed only if a later stage needs it
 
     @property

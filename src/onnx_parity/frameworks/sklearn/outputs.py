@@ -1,11 +1,9 @@
 """Works out which method each output of an export stands for."""
 
-import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import onnx
 from sklearn.base import ClusterMixin, is_classifier, is_outlier_detector
 from sklearn.feature_selection import SelectorMixin
@@ -90,23 +88,3 @@ def _scores(estimator: Any, last: Any, raw: bool) -> list[Role]:
     opposed = isinstance(last, SVC | NuSVC) and not raw
     total = float(isinstance(last, OneVsOneClassifier))
     return [Role("decision_function", opposed=opposed, total=total)] if has_margins else []
-
-
-def possible_bindings(estimator: Any, model: onnx.ModelProto) -> Iterator[Binding]:
-    usual = bind(estimator, model, {})
-    spare = len(usual.unmatched)
-    has_columns = spare and spare == len(getattr(estimator, "classes_", ())) - 1
-    layouts: list[dict[str, Any]] = [{}, *([{"zipmap": "columns"}] if has_columns else [])]
-    switches = ["raw_scores", "nan"]
-    if spare and hasattr(estimator, "predict") and not hasattr(estimator, "classes_"):
-        is_matrix = len(model.graph.output[-1].type.tensor_type.shape.dim) == 2
-        switches += ["return_std", *(["return_cov"] if is_matrix else [])]
-    # Only a change of type tells `nocl` from a converter that mistakes indices for labels.
-    if np.asarray(getattr(estimator, "classes_", [0])[:1]).dtype.kind in "OU":
-        switches.append("nocl")
-    seen = []
-    for layout, switch in itertools.product(layouts, [None, *switches]):
-        binding = bind(estimator, model, layout | ({switch: True} if switch else {}))
-        if binding not in seen:
-            seen.append(binding)
-            yield binding
