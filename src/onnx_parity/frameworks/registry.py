@@ -1,19 +1,24 @@
 """Finds the `Framework` of a model or a file."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from onnx_parity.core.errors import UsageError
+from onnx_parity.core.errors import UsageError, describe
 from onnx_parity.core.releases import installed
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosting.catboost import CatBoost
 from onnx_parity.frameworks.boosting.lightgbm import LightGBM
+from onnx_parity.frameworks.boosting.screening import screened
 from onnx_parity.frameworks.boosting.xgboost import XGBoost
+from onnx_parity.frameworks.other_releases import OtherReleaseError, ReleaseCheck, explained
 from onnx_parity.frameworks.sklearn.framework import Sklearn
+from onnx_parity.frameworks.sklearn.loading import NotLoadedError, noting_release
 from onnx_parity.inputs.locations import fetch, is_mlflow_uri
 
+_BOOSTING = (XGBoost, LightGBM, CatBoost)
 # scikit-learn comes last: it takes any object with `fit`, and any pickle.
-FRAMEWORKS: tuple[type[Framework], ...] = (XGBoost, LightGBM, CatBoost, Sklearn)
+FRAMEWORKS: tuple[type[Framework], ...] = (*_BOOSTING, Sklearn)
 
 
 def source_of(model: Any) -> Framework:
@@ -29,19 +34,39 @@ def source_of(model: Any) -> Framework:
     )
 
 
-def load_model(location: str, folder: str, scratch: Path, trust: bool, notes: list[str]) -> Any:
-    """Loading a model can run code, so one from MLflow or S3 needs `trust` for that."""
+def load_model(
+    location: str,
+    folder: str,
+    scratch: Path,
+    trust: bool,
+    notes: list[str],
+    chosen: Collection[str] = (),
+) -> Any:
+    """Loading a model can run code, so one from MLflow or S3 needs `trust` for that.
+
+    A model that another release saved is refused where that may change its answers. `chosen` are
+    the libraries that the user wants to run in the release that they have here.
+    """
     path = fetch(location, folder, scratch, [framework.mlflow_flavor for framework in FRAMEWORKS])
     trusted = trust or not (is_mlflow_uri(location) or location.startswith("s3://"))
     if not path.is_file():
         raise UsageError(f"{location} is not a file. Give the file that the model was saved to.")
     advice = _recorded_releases(path) if is_mlflow_uri(location) else ""
-    notes += [f"Warning: {advice}"] if advice else []
+    check = ReleaseCheck(location, chosen)
     try:
-        loaded = (framework.load(path, location, trusted, notes) for framework in FRAMEWORKS)
-        return next((model for model in loaded if model is not None), None)
+        with noting_release(path, check), screened(path, _BOOSTING, check):
+            loaded = (framework.load(path, location, trusted, notes) for framework in FRAMEWORKS)
+            model = next((model for model in loaded if model is not None), None)
     except UsageError as error:
+        if isinstance(error, OtherReleaseError):
+            check.require()  # again, since scikit-learn's release is known only now
+        if isinstance(error, NotLoadedError) and check.found:
+            message = f"Cannot load {location}: {describe(error.__cause__ or error)}."
+            raise UsageError(f"{message} {explained(check.found)}") from error
         raise UsageError(f"{error} {advice}".strip()) from error
+    check.require()
+    notes += check.warnings() + ([f"Warning: {advice}"] if advice else [])
+    return model
 
 
 def _recorded_releases(path: Path) -> str:

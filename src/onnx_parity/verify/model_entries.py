@@ -13,6 +13,8 @@ from typing import Any
 
 import onnx
 import pandas as pd
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from onnx_parity.core.errors import ParityError, StoreError, UsageError, describe, redact
 from onnx_parity.core.plugins import is_reference, resolve
@@ -22,8 +24,9 @@ from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.suites.schema import OwnModel, Suite
 from onnx_parity.engines.processes.child import guarded
 from onnx_parity.frameworks.base import Framework
+from onnx_parity.frameworks.boosting.framework import require_known_categories
 from onnx_parity.frameworks.boosting.libraries import MODULES
-from onnx_parity.frameworks.registry import load_model, source_of
+from onnx_parity.frameworks.registry import FRAMEWORKS, load_model, source_of
 from onnx_parity.frameworks.rows import in_batches
 from onnx_parity.inputs.locations import fetch, input_example, is_mlflow_uri
 from onnx_parity.inputs.readers.layout import ReadOptions
@@ -46,6 +49,7 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
     notes: list[str] = []
     reading = ReadOptions(entry.columns, entry.decimal, entry.encoding)
     _import_plugins(entry.plugins, base)
+    chosen = _chosen_libraries(suite, entry)
     with tempfile.TemporaryDirectory(prefix="onnx-parity-") as name:
         scratch, rows = Path(name), None
         folder = "" if Path(base) == Path.cwd() else base
@@ -55,7 +59,7 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
                 estimator, rows = made if isinstance(made, tuple) else (made, None)
             else:
                 estimator = load_model(
-                    entry.estimator, folder, scratch / "model", entry.trust, notes
+                    entry.estimator, folder, scratch / "model", entry.trust, notes, chosen
                 )
         source = source_of(estimator)
         notes += [_versions()] if entry.requirements else []
@@ -77,7 +81,7 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
         probes = [
             p for p in suite.probes if not any(globs.matches(g, p) for g in entry.skip_probes)
         ]
-        suite = suite.model_copy(update={"probes": probes})
+        suite = suite.model_copy(update={"probes": probes, "outputs": entry.outputs})
         command = _export_command(entry, folder)
         examined = examine(
             suite, entry.case, source, read, converted, form, command, reading.titles
@@ -85,6 +89,14 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
         if form != "stock" and examined.file and data and not keeps_types(data):
             notes += about_float32(source, next(in_batches(source, read())))
     return replace(examined, notes=[*dict.fromkeys(notes), *examined.notes])
+
+
+def _chosen_libraries(suite: Suite, entry: OwnModel) -> set[str]:
+    """Return the libraries that run in another release than the model's own on purpose."""
+    if suite.against_installed:
+        return {framework.library for framework in FRAMEWORKS}
+    named = (Requirement(text).name for text in (*suite.requirements, *entry.requirements))
+    return {canonicalize_name(name).removesuffix("-cpu") for name in named}
 
 
 def _example(entry: OwnModel, fetched: Path, notes: list[str]) -> Any:
@@ -136,6 +148,7 @@ def _read(
     reading: ReadOptions,
     notes: list[str],
 ) -> Iterator[Any]:
+    require_known_categories(source.model)
     columns = source.columns(model)
     batches = read_table(path, columns, reading, notes)
     for number in itertools.count():

@@ -32,11 +32,18 @@ _MODULES = {
     "onnxruntime-gpu": "onnxruntime",
     "xgboost-cpu": "xgboost",
 }
-# scikit-learn sets no upper bounds. A release before each of these gets packages of its time.
+# These set no upper bounds. A release before each limit gets packages of its time.
 _FITTING = {
-    "1.4.2": {"numpy": "1.26.4", "scipy": "1.13.1", "pandas": "2.2.3"},
-    "1.6": {"numpy": "2.1.3", "scipy": "1.14.1", "pandas": "2.2.3"},
-    "1.8": {"pandas": "2.3.3"},
+    "xgboost": {
+        "2.1.4": {"scikit-learn": "1.5.2"},  # later ones ask its estimators for tags
+        "3.1": {},
+        "3.2": {"pandas": "2.3.3"},  # it takes a DataFrame of pandas 3 for an array
+    },
+    "scikit-learn": {
+        "1.4.2": {"numpy": "1.26.4", "scipy": "1.13.1", "pandas": "2.2.3"},
+        "1.6": {"numpy": "2.1.3", "scipy": "1.14.1", "pandas": "2.2.3"},
+        "1.8": {"pandas": "2.3.3"},
+    },
 }
 
 
@@ -82,17 +89,15 @@ def exact_pins(requirements: Sequence[str], prereleases: bool, beside: Sequence[
 
 
 def with_fitting_releases(requirements: Sequence[str], prereleases: bool) -> list[str]:
-    """Add the NumPy, SciPy and pandas that an older scikit-learn needs, unless they are named."""
-    named = set(map(_name, requirements))
-    if "scikit-learn" not in named:
-        return list(requirements)
-    pins = versions_in(exact_pins(requirements, prereleases, BUILD_STACK))
-    release = Version(pins["scikit-learn"])
-    fitting = next((own for limit, own in _FITTING.items() if release < Version(limit)), {})
-    return [
-        *requirements,
-        *(f"{name}=={pin}" for name, pin in fitting.items() if name not in named),
-    ]
+    """Add the packages that an older XGBoost or scikit-learn needs, unless they are named."""
+    found = list(requirements)
+    for package, by_limit in _FITTING.items():
+        named = set(map(_name, found))
+        if build := next((name for name in (package, f"{package}-cpu") if name in named), None):
+            release = Version(versions_in(exact_pins(found, prereleases, BUILD_STACK))[build])
+            fitting = next((own for limit, own in by_limit.items() if release < Version(limit)), {})
+            found += [f"{name}=={pin}" for name, pin in fitting.items() if name not in named]
+    return found
 
 
 def make(

@@ -1,6 +1,7 @@
 """CatBoost, read from its JSON format."""
 
 import json
+import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -8,12 +9,16 @@ from typing import Any
 
 import numpy as np
 import onnx
+from packaging.version import Version
 
+from onnx_parity.core.building.values import Value, joined
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.boosting import ensemble as links
 from onnx_parity.frameworks.boosting.ensemble import Ensemble, Link, unknown_objective
-from onnx_parity.frameworks.boosting.framework import Boosting, Facts
+from onnx_parity.frameworks.boosting.framework import Boosting, Facts, Pickled
+from onnx_parity.frameworks.boosting.known_fields import unknown_content, unknown_field
 from onnx_parity.frameworks.boosting.libraries import imported
+from onnx_parity.frameworks.other_releases import OtherRelease
 from onnx_parity.inputs.trees import Tree
 
 _MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")
@@ -23,7 +28,15 @@ _PROBABILITIES: dict[str, Link] = {
     ),
     "MultiClass": links.softmax,
 }
-_LOGS = ("Poisson", "Tweedie")
+_FIELDS = {
+    "": "features_info model_info oblivious_trees scale_and_bias trees",
+    "features_info": "float_features",
+    "float_features": "borders feature_id feature_index flat_feature_index has_nans "
+    "nan_value_treatment",
+    "oblivious_trees": "leaf_values leaf_weights splits",
+    **dict.fromkeys(("trees", "left", "right"), "left right split value weight"),
+    **dict.fromkeys(("splits", "split"), "border float_feature_index split_index split_type"),
+}
 _Split = Callable[[dict[str, Any]], tuple[int, float, bool]]  # its column, border and way for NaN
 
 
@@ -35,22 +48,81 @@ def _is(model: Any, kind: str) -> bool:
     return isinstance(model, getattr(imported("catboost", "catboost"), f"CatBoost{kind}"))
 
 
+def _classifies(model: Any) -> bool:
+    """A subclass of the plain `CatBoost` with a `predict` of its own gives what that gives."""
+    if _is(model, "Classifier"):
+        return True
+    is_plain = type(model).predict is imported("catboost", "catboost").CatBoost.predict
+    return _loss(model) in _PROBABILITIES and (is_plain or hasattr(model, "predict_proba"))
+
+
+def _mean_and_variance(margins: Value) -> Value:
+    """The second margin is the logarithm of the deviation."""
+    return joined([margins.columns([0]), (margins.columns([1]) * 2).op("Exp")])
+
+
+_PREDICTIONS: dict[str, Link] = {
+    "RawFormulaVal": links.identity,
+    "Exponent": links.exponent,
+    "RMSEWithUncertainty": _mean_and_variance,
+}
+
+
+def _link(model: Any, width: int) -> Link | None:
+    if _is(model, "Regressor"):  # what `predict` gives depends on how the model was made
+        return _PREDICTIONS.get(model._get_default_prediction_type())
+    if not _classifies(model):
+        return links.identity
+    if _loss(model).startswith("PythonUserDefined"):
+        return links.sigmoid if width == 1 else links.softmax
+    return _PROBABILITIES.get(_loss(model))
+
+
+def _unknown(found: dict[str, Any]) -> str | None:
+    if field := unknown_field(found, _FIELDS):
+        return field
+    for column in found["features_info"]["float_features"]:
+        if column["nan_value_treatment"] not in ("AsIs", "AsFalse", "AsTrue"):
+            return f"the treatment {column['nan_value_treatment']} of NaN"
+    splits = [s for tree in found.get("oblivious_trees", ()) for s in tree["splits"] or ()]
+    nodes = list(found.get("trees", ()))
+    for node in (node for node in nodes if "split" in node):  # the list grows meanwhile
+        splits.append(node["split"])
+        nodes += [node["left"], node["right"]]
+    kinds = {split["split_type"] for split in splits} - {"FloatFeature"}
+    return f"splits of the kind {min(kinds)}" if kinds else None
+
+
 class CatBoost(Boosting):
     library = mlflow_flavor = "catboost"
+    pickled = Pickled(b"FlabuffersModel", "CatBoost", ["__model"])
 
     @classmethod
     def is_own_file(cls, head: bytes) -> bool:
         return head.startswith(b"CBM1")
 
     @classmethod
+    def other_release(cls, saved: bytes, running: str) -> OtherRelease | None:
+        """Its format hides what a newer release has added, and patch releases add to it too."""
+        found = re.search(rb"Branch: tags/v(\d+(?:\.\d+)+)", saved)
+        if found is None or Version(release := found[1].decode()) <= Version(running):
+            return None
+        reason = f"It was saved by CatBoost {release}, and this is the older {running}."
+        return OtherRelease(cls.library, reason, f"catboost=={release}")
+
+    @classmethod
     def open(cls, module: Any, path: Path) -> Any:
-        loss = _loss(model := module.CatBoost().load_model(str(path)))
-        return module.CatBoostRegressor().load_model(str(path)) if loss in _LOGS else model
+        """The file does not name its estimator, whose `predict` is often not the raw value."""
+        model = module.CatBoost().load_model(str(path))
+        if _loss(model) in _PROBABILITIES or len(model.classes_):
+            return module.CatBoostClassifier().load_model(str(path))
+        regressor = module.CatBoostRegressor().load_model(str(path))
+        return model if regressor._get_default_prediction_type() == "RawFormulaVal" else regressor
 
     @classmethod
     def facts(cls, model: Any) -> Facts:
         names, classes = model.feature_names_, None
-        if _is(model, "Classifier") or _loss(model) in _PROBABILITIES:
+        if _classifies(model):
             classes = model.classes_ if len(model.classes_) else np.arange(2)
         return Facts(
             len(names), None if names == list(map(str, range(len(names)))) else names, classes
@@ -58,11 +130,16 @@ class CatBoost(Boosting):
 
     @classmethod
     def answer(cls, model: Any, method: str, rows: Any) -> Any:
-        if _is(model, "Classifier") or _loss(model) in _PROBABILITIES:
-            return model.predict(
-                rows, prediction_type="Class" if method == "predict" else "Probability"
-            )
-        return model.predict(rows)
+        if hasattr(model, "predict_proba") or not _classifies(model):
+            return getattr(model, method)(rows)
+        kind = "Class" if method == "predict" else "Probability"
+        return model.predict(rows, prediction_type=kind)
+
+    @classmethod
+    def margins(cls, model: Any, rows: Any) -> Any:
+        if _is(model, "Ranker"):
+            return model.predict(rows)
+        return model.predict(rows, prediction_type="RawFormulaVal")
 
     @classmethod
     def ensemble(cls, model: Any) -> Ensemble:
@@ -81,6 +158,8 @@ class CatBoost(Boosting):
         with tempfile.TemporaryDirectory(prefix="onnx-parity-") as folder:
             model.save_model(path := Path(folder, "model.json"), format="json")
             found = json.loads(path.read_bytes())
+        if unknown := _unknown(found):
+            return Ensemble(refusal=unknown_content(unknown, "CatBoost 1.2.10"))
         columns = {f["feature_index"]: f for f in found["features_info"]["float_features"]}
 
         def split(entry: dict[str, Any]) -> tuple[int, float, bool]:
@@ -94,21 +173,16 @@ class CatBoost(Boosting):
         scale, bias = found["scale_and_bias"]
         trees = [_symmetric(tree, split, scale) for tree in found.get("oblivious_trees", ())]
         trees += [_nested(tree, split, scale) for tree in found.get("trees", ())]
-        link: Link = links.identity
-        loss, is_refused = _loss(model), False
-        if _is(model, "Regressor"):  # what `predict` gives depends on how the model was made
-            gives = model._get_default_prediction_type()
-            link = links.exponent if gives == "Exponent" else link
-            is_refused = gives not in ("Exponent", "RawFormulaVal")
-        link = _PROBABILITIES.get(loss, link)
+        base = np.array(bias or [0.0], float)
+        loss, link = _loss(model), _link(model, trees[0].values.shape[1] if trees else len(base))
         return Ensemble(
             trees,
             [0] * len(trees),
-            np.array(bias or [0.0], float),
-            link,
+            base,
+            link or links.identity,
             is_multi_label=loss in _MULTI_LABEL,
             threshold=float(model.get_metadata().get("binclass_probability_threshold", 0.5)),
-            refusal=unknown_objective(loss, "RMSE") if is_refused else None,
+            refusal=None if link else unknown_objective(loss, "RMSE, Logloss or MultiClass"),
         )
 
     @classmethod

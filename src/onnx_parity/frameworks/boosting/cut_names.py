@@ -22,7 +22,7 @@ class CutNames:
     @classmethod
     def among(cls, stored: dict[str, Any]) -> "CutNames | None":
         """Read one column's entry in the model's JSON. None if its names are whole."""
-        if "offsets" not in stored:
+        if not {"offsets", "values"} <= stored.keys():
             return None
         text = np.array(stored["values"], int).astype(np.uint8).tobytes()
         return None if text.isascii() else cls(stored["offsets"], text)

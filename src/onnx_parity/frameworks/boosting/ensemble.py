@@ -48,11 +48,13 @@ class Ensemble:
     categories: dict[int, Sequence[Any]] = field(default_factory=dict)
     cut_names: Mapping[int, CutNames] = field(default_factory=dict)  # which only rows can restore
     unplaced_categories: Sequence[Sequence[Any]] = ()  # where only the rows show their columns
+    coded: Collection[int] = ()  # columns that take the codes of whatever categories rows have
     refuses_unknown: bool = False  # otherwise an unknown category is missing
     truncated: Collection[int] = ()  # columns whose numbers are cut to whole codes
     zero_is_missing: Collection[int] = ()
     missing: float = np.nan  # one more number that stands for a missing one
     absent_is_missing: bool = False  # in a sparse matrix
+    rounds_integer_arrays: bool = False  # to float32, though not the integers of a DataFrame
 
     def categories_in(self, rows: Any) -> Mapping[int, Sequence[Any]]:
         if not isinstance(rows, pd.DataFrame):
@@ -61,6 +63,8 @@ class Ensemble:
             if self.categories[index] == cut.pieces():
                 self.categories[index] = cut.restored(rows.iloc[:, index])
         coded = [n for n, t in enumerate(rows.dtypes) if isinstance(t, pd.CategoricalDtype)]
+        for index in set(coded) & set(self.coded):  # the first rows are the user's own
+            self.categories.setdefault(index, rows.dtypes.iloc[index].categories.tolist())
         return self.categories or dict(zip(coded, self.unplaced_categories, strict=False))
 
     def features(self, rows: Any) -> Array:
@@ -74,7 +78,9 @@ class Ensemble:
                 columns[index] = pd.Series(np.where(codes < 0, np.nan, codes))
             values = np.column_stack([c.to_numpy(float, na_value=np.nan) for c in columns])
         else:
-            values = np.array(rows, float)
+            array = np.asarray(rows)
+            is_rounded = self.rounds_integer_arrays and array.dtype.kind in "iu"
+            values = np.array(array.astype(np.float32) if is_rounded else array, float)
         values[values == self.missing] = np.nan
         whole, zeros = list(self.truncated), list(self.zero_is_missing)
         values[:, whole] = np.trunc(values[:, whole])

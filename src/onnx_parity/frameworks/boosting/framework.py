@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import onnx
@@ -16,7 +16,9 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError, describe
 from onnx_parity.frameworks.boosting.ensemble import Ensemble, dense
 from onnx_parity.frameworks.boosting.libraries import Boosted, imported, library_of
+from onnx_parity.frameworks.other_releases import OtherRelease
 from onnx_parity.frameworks.sklearn.framework import Sklearn
+from onnx_parity.frameworks.sklearn.parts import parts
 from onnx_parity.inputs.readers.layout import Column
 
 _HEAD_BYTES = 256
@@ -30,12 +32,28 @@ class Facts:
     classes: Any = None  # None for a regressor or a ranker
 
 
+@dataclass(frozen=True)
+class Pickled:
+    """Where a pickle holds a library's model."""
+
+    marker: bytes  # which every such pickle has
+    class_name: str
+    keys: Sequence[str]  # of its state, under which it may be
+
+
 class Boosting(Sklearn):
     """A subclass reads one library's models. `library` is also the name of its module and extra."""
+
+    pickled: ClassVar[Pickled]
 
     @classmethod
     @abstractmethod
     def is_own_file(cls, head: bytes) -> bool: ...
+
+    @classmethod
+    @abstractmethod
+    def other_release(cls, saved: bytes, running: str) -> OtherRelease | None:
+        """Say why the running release must not load a saved model, if so."""
 
     @classmethod
     @abstractmethod
@@ -49,6 +67,16 @@ class Boosting(Sklearn):
     @abstractmethod
     def answer(cls, model: Any, method: str, rows: Any) -> Any:
         """Give `predict` or `predict_proba`, of a native booster too."""
+
+    @classmethod
+    @abstractmethod
+    def margins(cls, model: Any, rows: Any) -> Any:
+        """Give the sum of the trees, before the objective's link."""
+
+    @classmethod
+    def columns_taken_as_codes(cls, model: Any) -> Sequence[str]:
+        """Name the columns that may have had the type `category`, whose values are not kept."""
+        return ()
 
     @classmethod
     @abstractmethod
@@ -76,19 +104,20 @@ class Boosting(Sklearn):
         return cls(_Regressor(model, facts) if facts.classes is None else _Classifier(model, facts))
 
     @classmethod
+    def owns(cls, path: Path) -> bool:
+        with path.open("rb") as file:
+            return cls.is_own_file(file.read(_HEAD_BYTES))
+
+    @classmethod
     def load(cls, path: Path, location: str, trusted: bool, notes: list[str]) -> Any:
         """The library's own formats hold no code, and so need no trust."""
-        with path.open("rb") as file:
-            if not cls.is_own_file(file.read(_HEAD_BYTES)):
-                return None
+        if not cls.owns(path):
+            return None
         module = imported(cls.library, cls.library)
         try:
             return cls.open(module, path)
         except Exception as error:
-            raise UsageError(
-                f"{location} is cut short, or is no model that this {cls.library} reads "
-                f"({describe(error, 120)}). Save it again."
-            ) from error
+            raise damaged(location, cls.library, error) from error
 
     @property
     def category_codes(self) -> Mapping[int, Sequence[Any]]:
@@ -109,6 +138,8 @@ class Boosting(Sklearn):
             for index, known in self.model.ensemble.categories_in(rows).items():
                 if unknown := set(rows.iloc[:, index].dropna()) - set(known):
                     raise ValueError(f"{rows.columns[index]} has no category {unknown.pop()!r}")
+        if not hasattr(self.model, method) and callable(getattr(self.model.inner, method, None)):
+            return getattr(self.model.inner, method)(rows)
         return super().call(method, rows)
 
     @property
@@ -150,6 +181,30 @@ class _Classifier(ClassifierMixin, _Wrapped):  # type: ignore[misc]
 
 
 Boosted.register(_Wrapped)
+
+
+def damaged(location: str, library: str, error: Exception) -> UsageError:
+    return UsageError(
+        f"{location} is cut short, or is no model that this {library} reads "
+        f"({describe(error, 120)}). Save it again."
+    )
+
+
+def require_known_categories(model: Any) -> None:
+    """Refuse a data file for a booster that takes pandas' codes, since a file holds values."""
+    every = list(parts(model))
+    for part in (part for part in every if isinstance(part.estimator, Boosted)):
+        library, own = library_of(part.estimator)
+        # Behind other steps, columns that are declared categorical hold an encoder's codes.
+        if part.view is not every[0].view and getattr(own, "feature_types", None):
+            continue
+        if names := library.columns_taken_as_codes(own):
+            raise UsageError(
+                f"The model does not hold the categories of {', '.join(names)}, as none of XGBoost "
+                "before 3.1 does. It takes pandas' codes, which a data file does not give. Call "
+                "onnx_parity.export or onnx_parity.check in Python, on a DataFrame with the types "
+                "and categories of training, or train it again with XGBoost 3.2 or later."
+            )
 
 
 def from_probabilities(found: Array, method: str) -> Array:

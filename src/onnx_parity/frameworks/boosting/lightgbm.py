@@ -16,9 +16,17 @@ from onnx_parity.frameworks.boosting.framework import (
     STOCK_OPSET,
     Boosting,
     Facts,
+    Pickled,
     from_probabilities,
 )
+from onnx_parity.frameworks.boosting.known_fields import (
+    train_again,
+    unknown_content,
+    unknown_field,
+    unknown_to_us,
+)
 from onnx_parity.frameworks.boosting.libraries import imported
+from onnx_parity.frameworks.other_releases import OtherRelease
 from onnx_parity.inputs.trees import Tree
 
 _PLAIN = (
@@ -41,6 +49,17 @@ _LINKS: dict[str, Link] = {
 }
 # The bits of `decision_type`.
 _HAS_SET, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+_SPLIT_KINDS = set(range(_ZERO_IS_MISSING | _NAN_IS_MISSING))
+_NEWEST = "LightGBM 4.7"
+_FIELDS = {
+    "": "head tree",
+    "head": "tree version num_class num_tree_per_iteration label_index max_feature_idx objective "
+    "average_output feature_names monotone_constraints feature_infos tree_sizes",
+    "tree": "num_leaves num_cat split_feature split_gain threshold decision_type left_child "
+    "right_child leaf_value leaf_weight leaf_count internal_value internal_weight internal_count "
+    "cat_boundaries cat_threshold is_linear leaf_const num_features leaf_features leaf_coeff "
+    "shrinkage",
+}
 
 
 def _booster(model: Any) -> Any:
@@ -48,16 +67,50 @@ def _booster(model: Any) -> Any:
 
 
 def _fields(text: str) -> dict[str, str]:
-    return {key: value for key, _, value in (line.partition("=") for line in text.splitlines())}
+    pairs = (line.partition("=") for line in text.split("\n") if line)
+    return {key: value for key, _, value in pairs}
+
+
+def _head_and_trees(text: str) -> tuple[dict[str, str], list[dict[str, str]]]:
+    head, *parts = text.partition("\nend of trees")[0].split("\nTree=")
+    return _fields(head), [_fields(part.partition("\n")[2]) for part in parts]
+
+
+def _unknown(head: dict[str, str], parts: list[dict[str, str]]) -> str | None:
+    if field := unknown_field({"head": head, "tree": parts}, _FIELDS):
+        return field
+    if head["version"] not in ("v2", "v3", "v4"):
+        return f"the format {head['version']}"
+    for setting in head.get("objective", "").split()[1:]:
+        if setting.partition(":")[0] not in ("num_class", "sigmoid", "sqrt"):
+            return f"the objective's setting {setting}"
+    for part in parts:
+        if kinds := set(_numbers(part, "decision_type").tolist()) - _SPLIT_KINDS:
+            return f"splits of the kind {min(kinds)}"
+        if part.get("is_linear", "0") not in ("0", "1"):
+            return f"trees of the kind {part['is_linear']}"
+    return None
 
 
 class LightGBM(Boosting):
     library = mlflow_flavor = "lightgbm"
     replaces_spaces = True
+    pickled = Pickled(b"end of trees", "Booster", ["_handle", "handle"])
 
     @classmethod
     def is_own_file(cls, head: bytes) -> bool:
         return head.split()[:1] == [b"tree"] and b"version=" in head
+
+    @classmethod
+    def other_release(cls, saved: bytes, running: str) -> OtherRelease | None:
+        """Its files do not name their release."""
+        text = saved.decode().replace("\r\n", "\n")
+        if "end of trees" not in text:
+            raise ValueError("its end is missing")
+        if unknown := _unknown(*_head_and_trees(text)):
+            reason = f"{unknown_to_us(unknown)} {train_again(_NEWEST)}"
+            return OtherRelease(cls.library, reason, None)
+        return None
 
     @classmethod
     def open(cls, module: Any, path: Path) -> Any:
@@ -78,17 +131,22 @@ class LightGBM(Boosting):
 
     @classmethod
     def answer(cls, model: Any, method: str, rows: Any) -> Any:
-        if hasattr(model, "fit") or (method == "predict" and cls.facts(model).classes is None):
+        is_native = not hasattr(model, "fit") and not hasattr(model, "predict_proba")
+        if not is_native or cls.facts(model).classes is None:
             return getattr(model, method)(rows)
         return from_probabilities(model.predict(rows), method)
 
     @classmethod
+    def margins(cls, model: Any, rows: Any) -> Any:
+        return model.predict(rows, raw_score=True)
+
+    @classmethod
     def ensemble(cls, model: Any) -> Ensemble:
         booster = _booster(model)
-        text, _, settings = booster.model_to_string().partition(
-            "end of trees"
-        )  # to the best iteration
-        head, *parts = map(_fields, text.split("\nTree="))
+        text = booster.model_to_string()  # to the best iteration
+        head, parts = _head_and_trees(text)
+        if unknown := _unknown(head, parts):
+            return Ensemble(refusal=unknown_content(unknown, _NEWEST))
         objective, *options = head.get("objective", "custom").split()
         per_round = int(head["num_tree_per_iteration"])
         share = per_round / len(parts) if "average_output" in head else 1
@@ -96,7 +154,10 @@ class LightGBM(Boosting):
         refusal = None if objective in _LINKS else unknown_objective(objective, "regression")
         if any(part.get("is_linear") == "1" for part in parts):
             refusal = RefusedError("Its leaves hold linear models.", "Use linear_tree=False.")
+        if booster is not model and model.get_params().get("pred_early_stop"):
+            refusal = RefusedError("Its predict stops early.", "Set pred_early_stop=False.")
         stored = booster.pandas_categorical or []
+        settings = text.partition("\nend of trees")[2]
         listed = re.search(r"\[categorical_feature: ([\d,]*)\]", settings)
         columns = sorted(map(int, filter(None, listed[1].split(",")))) if listed else []
         return Ensemble(
@@ -111,6 +172,7 @@ class LightGBM(Boosting):
             truncated=_features_with(parts, _HAS_SET),
             zero_is_missing=_features_with(parts, _ZERO_IS_MISSING)
             - _features_with(parts, _HAS_SET),
+            rounds_integer_arrays=True,
         )
 
     @classmethod

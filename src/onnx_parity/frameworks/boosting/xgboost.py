@@ -1,6 +1,7 @@
 """XGBoost, read from its JSON format."""
 
 import json
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +9,22 @@ import numpy as np
 import onnx
 import scipy.special
 
+from onnx_parity.core.building.values import Value
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.boosting import ensemble as links
+from onnx_parity.frameworks.boosting import xgboost_releases as releases
 from onnx_parity.frameworks.boosting.cut_names import CutNames
 from onnx_parity.frameworks.boosting.ensemble import Ensemble, Link, unknown_objective
 from onnx_parity.frameworks.boosting.framework import (
     STOCK_OPSET,
     Boosting,
     Facts,
+    Pickled,
     from_probabilities,
 )
+from onnx_parity.frameworks.boosting.known_fields import unknown_content
 from onnx_parity.frameworks.boosting.libraries import imported
+from onnx_parity.frameworks.other_releases import OtherRelease
 from onnx_parity.inputs.trees import Tree
 
 _PLAIN = (
@@ -55,21 +61,75 @@ def _learner(booster: Any) -> Any:
     return json.loads(booster.save_config())["learner"]
 
 
+def _missing(model: Any) -> float:
+    marker = getattr(model, "missing", None)
+    return np.nan if marker is None else float(marker)
+
+
+def _matrix(booster: Any, rows: Any) -> Any:
+    return imported("xgboost", "xgboost").DMatrix(
+        rows,
+        missing=_missing(booster),
+        feature_names=booster.feature_names,
+        enable_categorical=True,
+    )
+
+
+def _categories(booster: Any) -> dict[int, Any]:
+    """Return the Arrow array of each column whose categories the model holds."""
+    if not hasattr(booster, "get_categories"):
+        return {}
+    listed = booster.get_categories(export_to_arrow=True).to_arrow() or ()
+    return {index: own for index, (_, own) in enumerate(listed) if own is not None}
+
+
+def _coded(booster: Any, known: Collection[int]) -> list[int]:
+    return [
+        n for n, kind in enumerate(booster.feature_types or ()) if kind == "c" and n not in known
+    ]
+
+
+def _refusal(dump: Any) -> RefusedError | None:
+    if unknown := releases.unknown_content_of(dump):
+        return unknown_content(unknown, releases.NEWEST_NAME)
+    if dump["learner"]["gradient_booster"]["name"] == "gblinear":
+        return RefusedError(
+            "Its booster is gblinear.", "Use gbtree, or a linear model of scikit-learn."
+        )
+    if releases.has_vector_leaves(dump):
+        return RefusedError("Its leaves hold vectors.", 'Use multi_strategy="one_output_per_tree".')
+    return None
+
+
+def _ascending(margins: Value) -> Value:
+    return margins.top(margins.width, largest=False)[0]
+
+
 class XGBoost(Boosting):
     library = mlflow_flavor = "xgboost"
+    pickled = Pickled(b"learner_model_param", "Booster", ["handle"])
 
     @classmethod
     def is_own_file(cls, head: bytes) -> bool:
-        return head.lstrip().startswith(b"{") and b"learner" in head
+        is_json = head.lstrip().startswith(b"{") and b"learner" in head
+        return is_json or releases.is_binary(head)
+
+    @classmethod
+    def other_release(cls, saved: bytes, running: str) -> OtherRelease | None:
+        return releases.other_release(saved, releases.release_of(running), _LINKS)
 
     @classmethod
     def open(cls, module: Any, path: Path) -> Any:
         booster = module.Booster(model_file=bytearray(path.read_bytes()))
-        return _until_best(booster) if booster.attr("scikit_learn") else booster
+        if wrapper := booster.attr("scikit_learn"):
+            booster = _until_best(booster)
+            booster.missing = json.loads(wrapper).get("missing")  # which 1.x recorded
+        return booster
 
     @classmethod
     def load(cls, path: Path, location: str, trusted: bool, notes: list[str]) -> Any:
-        if (model := super().load(path, location, trusted, notes)) is not None:
+        model = super().load(path, location, trusted, notes)
+        if model is not None and getattr(model, "missing", None) is None:
             notes.append(_NO_MARKER)
         return model
 
@@ -81,7 +141,7 @@ class XGBoost(Boosting):
         if (
             booster is model
             and objective.startswith(("binary:logistic", "multi:"))
-            and sizes["num_target"] == "1"
+            and sizes.get("num_target", "1") == "1"
         ):
             classes = np.arange(max(int(sizes["num_class"]), 2))
         return Facts(booster.num_features(), booster.feature_names, classes)
@@ -90,61 +150,63 @@ class XGBoost(Boosting):
     def answer(cls, model: Any, method: str, rows: Any) -> Any:
         if hasattr(model, "get_booster"):
             return getattr(model, method)(rows)
-        matrix = imported("xgboost", "xgboost").DMatrix(
-            rows, feature_names=model.feature_names, enable_categorical=True
-        )
-        if _learner(model)["objective"]["name"] == "multi:softmax":
-            found = scipy.special.softmax(model.predict(matrix, output_margin=True), axis=1)
-        else:
-            found = model.predict(matrix)
-        return found if cls.facts(model).classes is None else from_probabilities(found, method)
+        if hasattr(model, "predict_proba") or cls.facts(model).classes is None:
+            return getattr(model, method)(_matrix(model, rows))
+        if _learner(model)["objective"]["name"] != "multi:softmax":
+            return from_probabilities(model.predict(_matrix(model, rows)), method)
+        if method == "predict":  # it gives the labels, as floats
+            labels = model.predict(_matrix(model, rows))
+            return labels.astype(int) if (labels % 1 == 0).all() else labels
+        return scipy.special.softmax(cls.margins(model, rows), axis=1)
+
+    @classmethod
+    def margins(cls, model: Any, rows: Any) -> Any:
+        given = rows if hasattr(model, "get_booster") else _matrix(model, rows)
+        return model.predict(given, output_margin=True)
+
+    @classmethod
+    def columns_taken_as_codes(cls, model: Any) -> Sequence[str]:
+        booster = _booster(model)
+        if not booster.feature_names or "c" not in (booster.feature_types or ()):
+            return ()  # without names it was fitted on an array, whose numbers are the codes
+        coded = _coded(booster, _categories(booster))
+        return [booster.feature_names[index] for index in coded]
 
     @classmethod
     def ensemble(cls, model: Any) -> Ensemble:
         booster = _booster(model)
-        learner = json.loads(booster.save_raw("json"))["learner"]
-        kind, objective = learner["gradient_booster"], learner["objective"]["name"]
-        if kind["name"] == "gblinear":
-            return Ensemble(
-                refusal=RefusedError(
-                    "Its booster is gblinear.", "Use gbtree, or a linear model of scikit-learn."
-                )
-            )
-        forest = kind.get("gbtree", kind)["model"]
-        if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in forest["trees"]):
-            return Ensemble(
-                refusal=RefusedError(
-                    "Its leaves hold vectors.", 'Use multi_strategy="one_output_per_tree".'
-                )
-            )
-        weights = kind.get("weight_drop") or [1.0] * len(forest["trees"])
+        dump = json.loads(booster.save_raw("json"))
+        if refusal := _refusal(dump):
+            return Ensemble(refusal=refusal)
+        learner, forest = dump["learner"], releases.forest_of(dump)
+        objective = learner["objective"]["name"]
+        weights = learner["gradient_booster"].get("weight_drop") or forest.get("weight_drop")
+        weights = weights or [1.0] * len(forest["trees"])
         trees = [_tree(tree, weight) for tree, weight in zip(forest["trees"], weights, strict=True)]
-        listed = (
-            booster.get_categories(export_to_arrow=True).to_arrow() or ()
-            if "cats" in forest
-            else ()
-        )
         stored = forest.get("cats", {}).get("enc", ())
         cut = {n: names for n, own in enumerate(stored) if (names := CutNames.among(own))}
-        missing = getattr(model, "missing", None)
+        categories = {
+            n: cut[n].pieces() if n in cut else own.to_pylist()
+            for n, own in _categories(booster).items()
+        }
+        sorts = tuple(dump["version"]) >= releases.SORTS_QUANTILES
+        is_sorted = sorts and releases.has_several_quantiles(dump)
+        rounds = forest.get("iteration_indptr") or [0, len(trees) // booster.num_boosted_rounds()]
         return Ensemble(
             trees,
             forest["tree_info"],
-            _base(booster, trees[: forest["iteration_indptr"][1]], forest["tree_info"]),
-            _LINKS.get(objective, links.identity),
-            is_multi_label=learner["learner_model_param"]["num_target"] != "1",
+            _base(booster, trees[: rounds[1]], forest["tree_info"]),
+            _ascending if is_sorted else _LINKS.get(objective, links.identity),
+            is_multi_label=learner["learner_model_param"].get("num_target", "1") != "1",
             refusal=None
             if objective in _LINKS
             else unknown_objective(objective, "reg:squarederror"),
-            categories={
-                n: cut[n].pieces() if n in cut else own.to_pylist()
-                for n, (_, own) in enumerate(listed)
-                if own is not None
-            },
+            categories=categories,
             cut_names=cut,
+            coded=_coded(booster, categories),
             refuses_unknown=True,
             truncated={int(tree.features[node]) for tree in trees for node in tree.category_sets},
-            missing=np.nan if missing is None else missing,
+            missing=_missing(model),
             absent_is_missing=True,
         )
 

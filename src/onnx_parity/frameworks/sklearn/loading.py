@@ -1,9 +1,12 @@
 """Loads an estimator from a skops, joblib or pickle file."""
 
 import contextlib
+import lzma
 import re
 import warnings
 import zipfile
+import zlib
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,60 +17,91 @@ from sklearn.utils.validation import check_is_fitted
 
 from onnx_parity.core.errors import UsageError, describe
 from onnx_parity.frameworks.boosting.libraries import MODULES, install_command
+from onnx_parity.frameworks.other_releases import OtherRelease, ReleaseCheck
 
 _TRUST = "If you trust whoever wrote it, pass --trust, or set `trust = true` in the suite."
+_OLDEST, _NEWEST = (1, 4), (1, 9)  # that onnx-parity runs beside
+_CHUNK_BYTES, _OVERLAP = 1 << 24, 64
 
 
-def load_estimator(path: Path, location: str, trusted: bool, notes: list[str]) -> Any:
+class NotLoadedError(UsageError):
+    """Unpickling failed, as it often does for a file of another release."""
+
+
+def load_estimator(path: Path, location: str, trusted: bool) -> Any:
+    try:
+        return _load(path, location, trusted)
+    except UsageError:
+        raise
+    except Exception as error:
+        raise _not_loaded(location, error) from error
+
+
+@contextlib.contextmanager
+def noting_release(path: Path, check: ReleaseCheck) -> Iterator[None]:
+    """Tell `check` if another scikit-learn saved the estimators that the block loads."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", InconsistentVersionWarning)
         try:
-            estimator = _load(path, location, trusted)
+            yield
         except UsageError:
+            pattern = re.compile(rb"_sklearn_version.{1,8}?(\d+\.\d+\.\d+)", re.DOTALL)
+            if found := next(filter(None, map(pattern.search, _contents(path))), None):
+                check.add(_other_release(found[1].decode()))
             raise
-        except Exception as error:
-            raise _not_loaded(location, error, _saved_by(path, caught)) from error
-    if release := _saved_by(path, caught, is_loaded=True):
-        notes.append(
-            f"Warning: the estimator was saved by scikit-learn {release} and is run by "
-            f"{sklearn.__version__}, so its own answers may have changed. {_fix(release)}"
-        )
-    return estimator
+        finally:
+            others = (w.message for w in caught if w.category is InconsistentVersionWarning)
+            for release in dict.fromkeys(vars(w)["original_sklearn_version"] for w in others):
+                check.add(_other_release(release))
 
 
-def _saved_by(
-    path: Path, caught: list[warnings.WarningMessage], *, is_loaded: bool = False
-) -> str | None:
-    """Return the scikit-learn that saved a file, if that is another one."""
-    others = (w.message for w in caught if isinstance(w.message, InconsistentVersionWarning))
-    if warning := next(others, None):
-        return str(warning.original_sklearn_version)
-    if is_loaded:
+def _other_release(release: str) -> OtherRelease | None:
+    """Releases that differ only in their patch number are taken to answer alike."""
+    saved, running = (
+        tuple(map(int, re.findall(r"\d+", text)[:2])) for text in (release, sklearn.__version__)
+    )
+    if saved == running:
         return None
-    with contextlib.suppress(Exception), path.open("rb") as raw:
-        file = joblib.numpy_pickle_utils._validate_fileobject_and_memmap(raw, str(path))
-        with file as (plain, _):
-            found = re.search(rb"_sklearn_version.{1,8}?(\d+\.\d+\.\d+)", plain.read(), re.DOTALL)
-        return found[1].decode() if found and found[1].decode() != sklearn.__version__ else None
-    return None
+    reason = (
+        f"It was saved by scikit-learn {release}, and this is {sklearn.__version__}, "
+        "which may answer otherwise."
+    )
+    if not _OLDEST <= saved <= _NEWEST:
+        reason += " onnx-parity runs only 1.4 to 1.9, so fit it again, or choose one to trust."
+        release = "1.4.2" if saved < _OLDEST else "1.9.1"
+    return OtherRelease("scikit-learn", reason, f"scikit-learn=={release}", is_doubt=True)
 
 
-def _fix(release: str) -> str:
-    return f"Pass --with scikit-learn=={release}, or set `requirements` in the suite's model."
+def words_in(path: Path, words: Collection[bytes]) -> set[bytes]:
+    """Return those of some short words that a saved estimator holds, without loading it."""
+    return {word for chunk in (_contents(path) if words else ()) for word in words if word in chunk}
 
 
-def _not_loaded(location: str, error: Exception, release: str | None) -> UsageError:
+def _contents(path: Path) -> Iterator[bytes]:
+    """Yield the unpacked bytes of a file in overlapping parts, as far as they can be read."""
+    damage = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+    with contextlib.suppress(*damage):  # loading reports it
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                yield from map(archive.read, archive.namelist())
+            return
+        unpacked = joblib.numpy_pickle_utils._validate_fileobject_and_memmap
+        with path.open("rb") as raw, unpacked(raw, str(path)) as (plain, _):
+            chunk = b""
+            while not isinstance(plain, str) and (more := plain.read(_CHUNK_BYTES)):
+                yield (chunk := chunk[-_OVERLAP:] + more)
+
+
+def _not_loaded(location: str, error: Exception) -> UsageError:
     opening = f"Cannot load {location}: {describe(error)}."
     if isinstance(error, ModuleNotFoundError) and error.name in MODULES:
         return UsageError(f"{opening} Run: {install_command(error.name)}")
-    if release:
-        return UsageError(f"{opening} It was saved by scikit-learn {release}. {_fix(release)}")
     if isinstance(error, ImportError | AttributeError):
-        return UsageError(
+        return NotLoadedError(
             f"{opening} Install what it needs, name the module of its classes with --plugin, or "
             "give the releases that saved it with --with."
         )
-    return UsageError(
+    return NotLoadedError(
         f"{location} is cut short, or is not a skops, joblib or pickle file "
         f"({describe(error, 120)}). Save it again."
     )
