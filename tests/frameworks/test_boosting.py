@@ -187,12 +187,12 @@ def test_the_file_takes_raw_values_that_the_product_never_saw(name):
 
 def test_the_zeros_of_a_sparse_matrix_are_missing_to_xgboost():
     model, _ = MODELS["xgb sparse rows"]()
-    assert "zeros give other answers" in " ".join(
-        onnx_parity.export(model, SPARSE, "model.onnx").notes
-    )
-    rows = np.where(SPARSE.toarray() == 0, np.nan, SPARSE.toarray())
-    [answers] = onnxruntime.InferenceSession("model.onnx").run(None, {"X": rows})
-    np.testing.assert_allclose(answers.ravel(), model.predict(SPARSE), rtol=1e-5)
+    assert onnx_parity.export(model, SPARSE, "model.onnx").verdict == "pass"
+    session = onnxruntime.InferenceSession("model.onnx")
+    for absent in (0, np.nan):
+        rows = np.where(SPARSE.toarray() == 0, absent, SPARSE.toarray())
+        [answers] = session.run(None, {"X": rows})
+        np.testing.assert_allclose(answers.ravel(), model.predict(SPARSE), rtol=1e-5)
 
 
 @pytest.mark.parametrize(

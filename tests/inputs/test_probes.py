@@ -69,7 +69,15 @@ def splits_straddled(tree, seen):
 
 
 def test_every_name_has_its_code():
-    assert {"single-row", "leaves", "fitted-tables", "sizes", "padding", "input-types", *PROBES} == set(names.PROBES)
+    assert {
+        "single-row",
+        "leaves",
+        "fitted-tables",
+        "sizes",
+        "padding",
+        "input-types",
+        *PROBES,
+    } == set(names.PROBES)
 
 
 @pytest.mark.parametrize("name", PROBES)

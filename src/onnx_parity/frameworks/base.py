@@ -40,6 +40,7 @@ class Binding:
     lacking: list[str]  # methods that no output stands for
     # What a valid export may leave out, in words. Each is a warning.
     warnings: list[str] = field(default_factory=list)
+    advice: dict[str, str] = field(default_factory=dict)  # by output, for a check that it fails
 
 
 @dataclass(frozen=True)
@@ -136,10 +137,6 @@ class Framework(ABC):
     @abstractmethod
     def bind(self, exported: onnx.ModelProto, options: Mapping[str, Any]) -> Binding:
         """Return the roles in a file that the converter made with these options."""
-
-    @abstractmethod
-    def possible_bindings(self, exported: onnx.ModelProto) -> Iterable[Binding]:
-        """Return the roles that a file may have under any options, the most usual first."""
 
     @property
     @abstractmethod

@@ -25,10 +25,11 @@ class OutputSample:
         self.source, self._file = source, file
         self.names = [output.name for output in file.model.graph.output]
         self._runner = SourceRunner.of(source, rows, file.model, {})
-        self._columns = self._runner.feeder.table.columns
-        count = len(self._columns[0])
-        if count == len(source.classes or ()):  # the labels would have the shape of `classes_`
-            self._columns = take(self._columns, [*range(count), 0])
+        columns = self._runner.feeder.table.columns
+        if (count := len(columns[0])) == len(source.classes or ()):
+            # With one more row, the labels do not have the shape of `classes_`.
+            columns, rows = take(columns, [*range(count), 0]), None
+        self._batch = self._runner.batch("data", columns, given=rows)
         self.errors: dict[str, Exception] = {}  # by method
         self.answer = functools.cache(self._answer)
         self.share_off = functools.cache(self._share_off)
@@ -38,7 +39,7 @@ class OutputSample:
         """The file's outputs. There are none if it does not run, which the checks then report."""
         try:
             with guarded("guess"):
-                self._runner.like = self._file(self._runner.feeder.feeds(self._columns))
+                self._runner.like = self._file(self._batch.feeds)
         except Exception:  # engines raise types of their own
             return {}
         return self._runner.like
@@ -46,7 +47,7 @@ class OutputSample:
     def _answer(self, method: str) -> Any:
         """Return what a method gives, or None if the model lacks it or it raises."""
         try:
-            return replace(self._runner, roles={"": Role(method)}).ask(self._columns)[method]
+            return replace(self._runner, roles={"": Role(method)}).ask(self._batch.given)[method]
         except Exception as error:  # the model's own code can raise anything
             self.errors[method] = error
             return None

@@ -178,7 +178,8 @@ class SourceRunner(Runner):
         classes = list(range(len(labels))) if role.indexed else labels
         if role.method == "predict" and self.source.is_classifier:
             if role.indexed:
-                array = np.searchsorted(as_array(labels), array)
+                order = np.argsort(as_array(labels))  # CatBoost's classes need not be sorted
+                array = order[np.searchsorted(as_array(labels), array, sorter=order)]
             array = _as_type(array, declared)  # labels such as 1.0 are exported as integers
         if is_zipmap and array.shape[1:] == (len(classes),):
             return [dict(zip(classes, row, strict=True)) for row in array.tolist()]

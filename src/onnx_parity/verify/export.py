@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_parity.core.comparator.leaves import flatten
+from onnx_parity.core.comparator.leaves import flatten, output_of
 from onnx_parity.core.metadata import is_exported
 from onnx_parity.core.results.check import BASELINE, Check, Link
 from onnx_parity.core.storage.bundle import Batch, Bundle
@@ -73,7 +73,14 @@ class Export:
 
     def checks(self, more_rows: Iterable[Any] = ()) -> list[Check]:
         """`more_rows` are further batches, which only the `data` check sees."""
-        return [*self._check_outputs(), *self._check_values(more_rows)]
+        return [*self._check_outputs(), *map(self._advised, self._check_values(more_rows))]
+
+    def _advised(self, check: Check) -> Check:
+        differing = {output_of(entry.rpartition(":")[0]) for entry in check.differences}
+        for name, advice in self._binding.advice.items():
+            if check.fails and name in differing:
+                check = check.advised(advice)
+        return check
 
     def bundle(self) -> Bundle:
         """Collect what `checks` has run: of each probe, a batch that fails or else the first."""

@@ -36,7 +36,7 @@ from onnx_parity.inputs.registered import matching
 from onnx_parity.verify.converting import Converted
 from onnx_parity.verify.input_type import about_float32
 from onnx_parity.verify.messages import Form, Outcome
-from onnx_parity.verify.own_model import about_sparse, examine
+from onnx_parity.verify.own_model import examine
 
 _NO_SOURCE = (
     "This file was exported from a model outside MLflow, so there is nothing to compare it with. "
@@ -63,7 +63,6 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
                 )
         source = source_of(estimator)
         notes += [_versions()] if entry.requirements else []
-        notes += about_sparse(source, rows)
         model = converted = None
         if entry.onnx is not None:
             file = fetch(entry.onnx, folder, scratch / "onnx", ["onnx"])

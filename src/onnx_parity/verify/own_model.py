@@ -21,6 +21,7 @@ from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.binding import guess_binding
 from onnx_parity.frameworks.registry import source_of
 from onnx_parity.frameworks.rows import first_rows, in_batches
+from onnx_parity.frameworks.stated_outputs import confirm
 from onnx_parity.inputs.readers.onnx_files import open_onnx
 from onnx_parity.transforms.transform import with_rewritten
 from onnx_parity.verify.advice import with_advice
@@ -32,6 +33,11 @@ from onnx_parity.verify.messages import Form, Outcome
 _FROM_PYTHON = (
     'onnx_parity.export(estimator, X, "model.onnx"), '
     "or onnx-parity export MODEL --data FILE -o model.onnx"
+)
+_ABOUT_SPARSE = (
+    "XGBoost takes an absent entry of a sparse matrix for a missing value, and a stored zero for "
+    "a number. The file is fed 0 for both. Call eliminate_zeros() on the rows and export with "
+    "those, or give dense rows with NaN for each absent entry, as you will serve them."
 )
 
 
@@ -59,6 +65,9 @@ def examine(
             with steps_of("fallback"):
                 batches = in_batches(source, read())
                 outcome = _checked(suite, case, source, batches, converted.fallback, titles)
+    is_failing = any(check.fails and check.has_compared for check in outcome.checks)
+    if is_failing and hasattr(rows, "tocsr") and source.absent_is_missing:
+        outcome = replace(outcome, notes=[*outcome.notes, _ABOUT_SPARSE])
     if form != "stock":
         return outcome
     return replace(outcome, checks=with_export_command(outcome.checks, source, rows, command))
@@ -74,10 +83,11 @@ def _checked(
 ) -> Outcome:
     model, rows = converted.model, next(batches)
     file = on_baseline(suite, model)
-    if converted.options is None:
-        binding = guess_binding(source, first_rows(source, rows), file)
+    if converted.options is None or (suite.outputs and converted.repairs is None):
+        binding = guess_binding(source, first_rows(source, rows), file, suite.outputs)
     else:
         binding = source.bind(model, converted.options)
+        confirm(binding, suite.outputs)
     export = Export(suite, case, source, rows, file, binding)
     export.runner.is_users, export.titles = True, titles
     checks = export.checks(batches)
@@ -119,17 +129,7 @@ def examine_objects(
 ) -> Outcome:
     given = model if isinstance(model, Converted | Check) else Converted(open_onnx(model).whole())
     source = source_of(estimator)
-    examined = examine(suite, case, source, lambda: [rows], given, form, _FROM_PYTHON)
-    return replace(examined, notes=[*examined.notes, *about_sparse(source, rows)])
-
-
-def about_sparse(source: Framework, rows: Any) -> list[str]:
-    if not (hasattr(rows, "tocsr") and source.absent_is_missing):
-        return []
-    return [
-        f"Warning: {source.library} takes an absent entry of a sparse matrix for a missing value. "
-        "The file was fed NaN for each. Serving code must do the same: zeros give other answers."
-    ]
+    return examine(suite, case, source, lambda: [rows], given, form, _FROM_PYTHON)
 
 
 def examine_pickled(search_path: list[str], pickled: bytes) -> Outcome | None:

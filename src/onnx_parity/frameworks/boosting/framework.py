@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError, describe
-from onnx_parity.frameworks.boosting.ensemble import Ensemble, dense
+from onnx_parity.frameworks.boosting.ensemble import Ensemble
 from onnx_parity.frameworks.boosting.libraries import Boosted, imported, library_of
 from onnx_parity.frameworks.other_releases import OtherRelease
 from onnx_parity.frameworks.sklearn.framework import Sklearn
@@ -141,13 +141,6 @@ class Boosting(Sklearn):
         if not hasattr(self.model, method) and callable(getattr(self.model.inner, method, None)):
             return getattr(self.model.inner, method)(rows)
         return super().call(method, rows)
-
-    @property
-    def absent_is_missing(self) -> bool:
-        return bool(self.model.ensemble.absent_is_missing)
-
-    def dense(self, rows: Any) -> Array:
-        return dense(rows, np.nan if self.absent_is_missing else 0)
 
 
 class _Wrapped(BaseEstimator):  # type: ignore[misc]

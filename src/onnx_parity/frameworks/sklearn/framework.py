@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.frameworks.base import Binding, Framework, Repaired, Role, Step
+from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.sklearn import columns, loading, methods, outputs, parts, tie_breaks
 from onnx_parity.frameworks.sklearn.blanks import KnownBlanks
 from onnx_parity.frameworks.sklearn.similar_cases import similar_cases
@@ -33,7 +34,7 @@ class Sklearn(Framework):
 
     @classmethod
     def load(cls, path: Path, location: str, trusted: bool, notes: list[str]) -> Any:
-        return loading.load_estimator(path, location, trusted, notes)
+        return loading.load_estimator(path, location, trusted)
 
     def require_fitted(self) -> None:
         loading.require_fitted(self.model)
@@ -57,6 +58,13 @@ class Sklearn(Framework):
         nones = [n for n in texts if known.takes_only_none(n)]
         return columns.as_rows(self.model, wanted, batch, nones) if nones else rows
 
+    @property
+    def absent_is_missing(self) -> bool:
+        boosters = (
+            p.estimator for p in parts.parts(self.model) if isinstance(p.estimator, Boosted)
+        )
+        return any(ensemble_of(booster).absent_is_missing for booster in boosters)
+
     def call(self, method: str, rows: Any) -> Any:
         return methods.call(method, self.model, rows)
 
@@ -65,9 +73,6 @@ class Sklearn(Framework):
 
     def bind(self, exported: onnx.ModelProto, options: Mapping[str, Any]) -> Binding:
         return outputs.bind(self.model, exported, options)
-
-    def possible_bindings(self, exported: onnx.ModelProto) -> Iterable[Binding]:
-        return outputs.possible_bindings(self.model, exported)
 
     @functools.cached_property
     def is_classifier(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import as_array
+from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
 from onnx_parity.frameworks.sklearn.parts import last_part
 
 Method = Callable[[Any, Any], Any]
@@ -29,6 +30,15 @@ def _decision_path(estimator: Any, rows: Any) -> Any:
     return np.array(texts, dtype=object).T
 
 
+def _margins(estimator: Any, rows: Any) -> Any:
+    """Boosters have margins, though most of them lack the method."""
+    part = last_part(estimator)
+    if isinstance(part.estimator, Boosted) and not hasattr(estimator, "decision_function"):
+        library, model = library_of(part.estimator)
+        return library.margins(model, part.view(rows))
+    return estimator.decision_function(rows)
+
+
 def _with_nan_for_zero(estimator: Any, rows: Any) -> Any:
     """TF-IDF's option `nan` marks absent terms, for models that were trained on sparse rows."""
     dense = as_array(estimator.transform(rows))
@@ -39,6 +49,7 @@ _SPECIAL: dict[str, Method] = {
     "transform with NaN for zero": _with_nan_for_zero,
     "apply": _on_last_part(lambda estimator, rows: estimator.apply(rows)),
     "classes_": lambda estimator, rows: estimator.classes_,
+    "decision_function": _margins,
     "decision_path": _on_last_part(_decision_path),
     "kneighbors distances": _on_last_part(lambda estimator, rows: estimator.kneighbors(rows)[0]),
     "kneighbors indices": _on_last_part(lambda estimator, rows: estimator.kneighbors(rows)[1]),

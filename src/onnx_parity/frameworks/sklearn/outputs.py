@@ -41,6 +41,7 @@ def bind(estimator: Any, model: onnx.ModelProto, options: Mapping[str, Any]) -> 
         and rest
         and hasattr(estimator, "classes_")
         and _holds_scores(model, rest[0])
+        and not rest[0].startswith("label")  # labels can be floats, such as 0.0 and 1.0
     ):  # it is the labels that lack
         lacking.append(expected.pop(0).method)
     roles |= dict(zip(rest, expected, strict=False))

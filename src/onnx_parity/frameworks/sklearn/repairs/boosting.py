@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.building.arithmetic import two_classes
-from onnx_parity.core.building.values import INT, Value
+from onnx_parity.core.building.values import FLOAT, INT, Value
 from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, identity
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.building.lookup import encoded
@@ -43,6 +43,10 @@ def _answer(ensemble: Ensemble, margins: Value, method: str) -> Value:
     return two_classes(found) if method == "predict_proba" and found.width == 1 else found
 
 
+def _is_integer_array(sample: Any) -> bool:
+    return isinstance(sample, np.ndarray) and sample.dtype.kind in "iu"
+
+
 def _features(ensemble: Ensemble, x: Frame) -> Value:
     """As `Ensemble.features`, in the graph."""
     if categories := ensemble.categories_in(x.sample):
@@ -53,6 +57,10 @@ def _features(ensemble: Ensemble, x: Frame) -> Value:
             columns[index] = encoded(columns[index], names, codes, x.column_name(index))
         x = Frame(columns, None, x.conversion)
     values, every = x.numbers(), np.arange(x.width)
+    if ensemble.rounds_integer_arrays and _is_integer_array(x.sample):
+        # A row with a gap or a fraction can only have come in an array of floats.
+        fractions = values.equals(values.op("Floor")).op("Not").cast(INT).reduced()
+        values = values.replaced(fractions.equals(0), values.cast(FLOAT).cast(values.dtype))
     if x.is_sparse and ensemble.absent_is_missing:
         values = values.replaced(values.equals(0), np.nan)
     if not np.isnan(ensemble.missing):
