@@ -38,7 +38,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "--columns A,B": ("the file's columns that the model takes, in its order", {}),
     "--decimal MARK": ("the decimal mark, if the file leaves it open", {"choices": [".", ","]}),
     "--encoding NAME": ("the file's encoding (default: detect it)", {}),
-    "--shape NAME=1x8": ("the size of a generated input or dimension", {"dest": "shapes", **_MANY}),
+    "--shape NAME=1x8": ("a size to generate, or one that B may fix", {"dest": "shapes", **_MANY}),
     "--plugin MODULE": ("import it first, to register converters", {"dest": "plugins", **_MANY}),
     "--with REQUIREMENT": (
         "load and convert the model with this release",
