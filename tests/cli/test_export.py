@@ -220,7 +220,7 @@ def test_a_gap_in_a_file_is_none_to_a_model_that_learnt_none():
     joblib.dump(model.fit(rows, rows["town"].isna() + rows["x"]), "model.joblib")
     rows.to_csv("rows.csv", index=False)
     done = cli("export", "model.joblib", "--data", "rows.csv", "-o", "model.onnx")
-    assert (done.code, "one missing text" in done.out) == (0, True), done.out
+    assert (done.code, "Warning" in done.out) == (0, False), done.out
     assert plain.differing_rows(Path("model.onnx").read_bytes(), model, rows) == 0
 
 

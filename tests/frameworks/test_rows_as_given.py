@@ -102,13 +102,13 @@ def test_documents_in_any_container(container):
     assert_exports_rightly(model, container(DOCUMENTS), DOCUMENTS)
 
 
-def lowered(texts):
-    return texts.str.lower()
+def stripped(texts):
+    return texts.str.strip()
 
 
 def test_a_model_that_needs_a_series_gets_one():
     rows = pd.Series(DOCUMENTS)
-    model = make_pipeline(FunctionTransformer(lowered), TfidfVectorizer(), Ridge()).fit(
+    model = make_pipeline(FunctionTransformer(stripped), TfidfVectorizer(), Ridge()).fit(
         rows, AMOUNT
     )
     rest = source_of(model[1:]).repair(rows).model()

@@ -106,11 +106,19 @@ def test_one_wrong_row_among_many_ties_is_wrong():
         assert "By cause: wrong 1, tie" in check.message
 
 
-def test_ties_are_found_inside_a_pipeline_and_an_ensemble():
-    inner = make_pipeline(StandardScaler(), KNeighborsRegressor())
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ("passthrough", ("warn", "tie")),
+        (StandardScaler(), ("fail", "boundary")),  # its rounding orders them, for scikit-learn
+    ],
+    ids=str,
+)
+def test_ties_are_found_inside_a_pipeline_and_an_ensemble(step, expected):
+    inner = make_pipeline(step, KNeighborsRegressor())
     fitted = ensemble.VotingRegressor([("a", inner), ("b", linear_model.Ridge())]).fit(GRID, AMOUNT)
     check = export_checks(fitted, GRID)["data"]
-    assert (check.status, check.cause) == ("warn", "tie")
+    assert (check.status, check.cause) == expected
 
 
 def test_one_wrong_row_among_lost_digits_is_wrong():

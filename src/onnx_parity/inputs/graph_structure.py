@@ -11,7 +11,7 @@ import onnx
 from onnx_parity.core import subgraphs
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import RowsRefusedError
-from onnx_parity.core.graphs import all_nodes, attributes_of, constants_of
+from onnx_parity.core.graphs import all_nodes, attributes_of, constants_of, real_inputs
 from onnx_parity.engines.session import Feeds
 from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.graph_trees import TREE_OPERATORS, trees_of
@@ -95,6 +95,12 @@ def readers_of(model: onnx.ModelProto, *names: str) -> Iterator[tuple[onnx.NodeP
                 reached.update(node.output)
             else:
                 yield node, position
+
+
+def compares_its_inputs(model: onnx.ModelProto) -> bool:
+    """Tell whether only trees and comparisons read the inputs, with no arithmetic before them."""
+    readers = readers_of(model, *(value.name for value in real_inputs(model)))
+    return all(node.op_type in (*TREE_OPERATORS, *COMPARISONS, "Binarizer") for node, _ in readers)
 
 
 def _seen(view: View, rows: Any) -> Array | None:

@@ -22,6 +22,7 @@ from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.engines.runner import FLOAT32_TIE, Result, Runner
+from onnx_parity.inputs.graph_structure import compares_its_inputs
 from onnx_parity.verify.causes.evidence import Evidence
 from onnx_parity.verify.causes.rounding import Rounding
 from onnx_parity.verify.conclusion import conclude, with_flip_limit
@@ -192,6 +193,8 @@ class Comparison:
             tie_breaks=(self.oracle or self.reference).tie_breaks(batch),
             near_ties=self.reference.tie_breaks(batch, near) if self.reference.is_source else (),
             must_be_exact=self.must_be_exact,
+            compares_inputs=self.link.stage in ("export", "reserialize")
+            and all(compares_its_inputs(side.model) for side in (graph, self.candidate)),
             margins=self.reference.margins(batch),
         )
 

@@ -20,6 +20,7 @@ from onnx_parity.verify.causes.findings import CAUSES, Findings
 
 FLIPS: tuple[Cause, ...] = ("tie", "boundary")
 _LARGE_LOSS = 1e-3  # of the output's scale
+_FEW_TIES = 0.05  # of the real rows
 _RUIN = 0.1  # of a column's own scale, however small it is beside the others
 
 _REASONS: dict[Cause, str] = {
@@ -90,7 +91,7 @@ def conclude(
             np.any([measures.rows_of(mask, batch.rows) for mask in flips], axis=0).sum()
         )
     is_exact = evidence is not None and evidence.must_be_exact
-    failing = () if allows_flips else _failing_flips(findings, is_real, is_exact)
+    failing = () if allows_flips else _failing_flips(findings, batch, is_exact)
     is_ordinary = is_real or (is_exact and batch.name in _AT_SPLITS)
     status, cause, name = max(
         (
@@ -126,10 +127,18 @@ def _is_all_nan(leaf: LeafDiff) -> bool:
     return leaf.is_float and bool(np.isnan(widened(leaf.expected)).all())
 
 
-def _failing_flips(findings: Findings, is_real: bool, is_exact: bool) -> tuple[Cause, ...]:
-    """A file of `export` may flip only on probes: at a true tie, or by the last bits of float64."""
-    if is_real:
-        return FLIPS if is_exact else ("boundary",)
+def _failing_flips(findings: Findings, batch: Batch, is_exact: bool) -> tuple[Cause, ...]:
+    """A file of `export` may flip only on probes: at a true tie, or by the last bits of float64.
+
+    Where many neighbours tie, some choice among them gives nearly any answer. So for other files,
+    ties that follow no rule excuse only a few of the real rows.
+    """
+    if batch.name in REAL_INPUTS:
+        by_chance = np.zeros(batch.rows, bool)
+        for name, mask in findings.without_rule.items():
+            by_chance |= measures.rows_of(mask & findings.elements(name, "tie"), batch.rows)
+        are_many = by_chance.sum() > max(1, _FEW_TIES * batch.rows)
+        return FLIPS if is_exact or are_many else ("boundary",)
     return ("boundary",) if is_exact and findings.count("boundary") > findings.last_bits else ()
 
 

@@ -153,6 +153,8 @@ def _thresholds(estimator: Any) -> list[Any]:
 def _categories(estimator: Any) -> list[list[Any] | None]:
     if type(estimator).__name__ in ("LabelEncoder", "LabelBinarizer"):
         return [estimator.classes_.tolist()]
+    if hasattr(estimator, "category_count_"):  # CategoricalNB
+        return [list(range(count)) for count in estimator.n_categories_]
     if getattr(estimator, "is_categorical_", None) is not None:
         learnt = iter(estimator._preprocessor.named_transformers_["encoder"].categories_)
         return [next(learnt).tolist() if flag else None for flag in estimator.is_categorical_]

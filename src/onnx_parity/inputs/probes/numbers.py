@@ -13,11 +13,12 @@ _ROWS_WANTED = (
     48  # few columns get several rows each, since a tree shows a fault on some paths only
 )
 _ROWS_PER_MARKER = 4
+_UNKNOWN_SIZE = 1000.0  # of a column that has only zeros: amounts are often far beyond 1
 
 
 def _largest(context: ProbeContext, index: int) -> float:
     sizes = np.abs(context.columns[index].astype(float))
-    return float(np.max(sizes, initial=0.0, where=np.isfinite(sizes))) or 1.0
+    return float(np.max(sizes, initial=0.0, where=np.isfinite(sizes))) or _UNKNOWN_SIZE
 
 
 def _alone_and_together(

@@ -23,6 +23,7 @@ from onnx_parity.verify.causes.rounding import Rounding, find_noise
 from onnx_parity.verify.causes.widths import find_by_float64
 
 _MIN_TIE_BREAKS = 6  # tie-breaks to try before concluding that no remaining difference is a tie
+_BY_RULE = 2  # the first tie-breaks take the first and the last neighbour, and the rest are random
 _MANY_TIES = 5  # with more distinct tied outputs than this, accept any within their range
 
 
@@ -38,6 +39,7 @@ class Evidence:
     tie_breaks: Iterable[Leaves] = ()  # the oracle's answers under other tie-breaks
     near_ties: Iterable[Leaves] = ()  # and where rounding can reorder its neighbours
     margins: Array | None = None  # the oracle's `decision_function`
+    compares_inputs: bool = False  # no arithmetic comes before the files' thresholds
     must_be_exact: bool = False  # the candidate is a file of `export`
 
 
@@ -71,11 +73,12 @@ def _find_rounding(findings: Findings, feeds: Feeds, evidence: Evidence) -> None
         integers = Neighbourhood(feeds, evidence.real, reference, findings, kinds="iu")
         find_boundaries_from_one_side(findings, integers, reference)
     around = Neighbourhood(feeds, evidence.real, reference, findings, kinds="f")
+    near = around.for_exact_comparisons() if evidence.compares_inputs else around
     # Noise comes before boundaries: a noisy output can look as if it stepped.
     find_noise(findings, around, evidence.rounding)
     if findings.unexplained_count:
-        find_boundaries(findings, around, reference, evidence.candidate)
-    if _is_float64(feeds):
+        find_boundaries(findings, near, reference, evidence.candidate)
+    if _is_float64(feeds) and not evidence.compares_inputs:
         find_float64_boundaries(findings, around, reference, evidence.candidate)
     if findings.unexplained_count:
         find_by_float64(findings, feeds, evidence.rounding, reference if oracle else None)
@@ -89,6 +92,10 @@ def _is_float64(feeds: Feeds) -> bool:
 def _find_ties(findings: Findings, tie_breaks: Iterable[Leaves], cause: Cause) -> None:
     answers, promising = [], False
     for answer in tie_breaks:
+        if len(answers) == _BY_RULE and cause == "tie":
+            findings.without_rule = {
+                name: findings.elements(name, "wrong") for name in findings.codes
+            }
         answers.append(answer)
         findings.explain_where_equal(answer, cause)
         for name, leaf in findings.unexplained():

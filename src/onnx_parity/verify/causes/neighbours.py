@@ -17,6 +17,8 @@ _SHARE_OF_RANGE = 1e-3
 _PAIRS = 12
 _FLOAT64_REACH, _MOST_COLUMNS = 1e-3, 32
 _SHORT_DIGITS = 9
+_EXACT_IN_FLOAT32 = 2**23  # below this, the halves between whole numbers are exact too
+_LEAST_STEP = 1e-30  # LightGBM takes numbers up to 1e-35 for zero
 _Column = tuple[str, int]
 
 
@@ -47,6 +49,20 @@ class Neighbourhood:
             value = self._feeds[name].reshape(steps.shape)
             steps[_is_short(value) if value.dtype == np.float64 else slice(None)] = 0
         self.movable = [(name, n) for name, n in self.movable if self._steps[name][:, n].any()]
+
+    def for_exact_comparisons(self) -> "Neighbourhood":
+        """Return one for a file that compares its inputs as they are, and can only round them.
+
+        That moves a value by one float32 step at most, and a whole number not at all.
+        """
+        near = copy.copy(self)
+        near._steps = {}
+        for name, steps in self._steps.items():
+            sizes = np.abs(widened(self._feeds[name])).reshape(steps.shape)
+            own = np.fmin(steps, np.fmax(sizes * np.finfo(np.float32).eps, _LEAST_STEP))
+            is_whole = (sizes == np.round(sizes)) & (sizes < _EXACT_IN_FLOAT32)
+            near._steps[name] = np.where(is_whole, 0, own)
+        return near
 
     def pair(
         self, index: int, columns: list[_Column] | None = None, reach: float = 1
