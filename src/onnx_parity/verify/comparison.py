@@ -15,7 +15,7 @@ from onnx_parity.core.comparator.leaves import Leaves, output_of
 from onnx_parity.core.comparator.tolerance import ScaledTolerance
 from onnx_parity.core.errors import describe
 from onnx_parity.core.files import Source
-from onnx_parity.core.results.check import Check, Link
+from onnx_parity.core.results.check import REAL_INPUTS, Check, Link
 from onnx_parity.core.results.failure import Action, Failure
 from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.core.suites.schema import Suite
@@ -181,7 +181,10 @@ class Comparison:
         if (reference := self.reference.near(batch)) is None or self.real is None:
             return None
         graph = reference if isinstance(reference, OnnxRunner) else self.candidate
+        # A tie is one by the model's own distances. Only on a probe may another's file round them.
         near = _FLOAT64_TIE if self.must_be_exact else FLOAT32_TIE
+        tied = 0 if self.must_be_exact or batch.name in REAL_INPUTS else near
+        has_near_ties = self.reference.is_source and not tied
         return Evidence(
             reference,
             self.candidate,
@@ -190,8 +193,8 @@ class Comparison:
             self.methods,
             self.classes,
             reference_is_source=self.reference.is_source,
-            tie_breaks=(self.oracle or self.reference).tie_breaks(batch),
-            near_ties=self.reference.tie_breaks(batch, near) if self.reference.is_source else (),
+            tie_breaks=(self.oracle or self.reference).tie_breaks(batch, tied),
+            near_ties=self.reference.tie_breaks(batch, near) if has_near_ties else (),
             must_be_exact=self.must_be_exact,
             compares_inputs=self.link.stage in ("export", "reserialize")
             and all(compares_its_inputs(side.model) for side in (graph, self.candidate)),

@@ -30,6 +30,7 @@ from onnx_parity.inputs.probes.context import ProbeContext, sampled
 from onnx_parity.inputs.structure import ReadingView, View
 from onnx_parity.inputs.table import Table, sliced
 from onnx_parity.inputs.typical import with_typical_values
+from onnx_parity.verify.class_tables import wrong_labels
 from onnx_parity.verify.comparison import Comparison, check_file, only_outputs_of
 from onnx_parity.verify.probing import PROBE_SAMPLE, Probing
 from onnx_parity.verify.variation import Variation
@@ -159,7 +160,7 @@ class Export:
         probing = Probing(comparison, lambda: self._context, self._probe_batch)
         others += probing.checks(self._suite.probes)
         if not any(check.fails or check.status == "missing" for check in (data, *others)):
-            others += self._check_variation()
+            others += [*self._check_variation(), *self._check_class_labels()]
         coverage = probing.coverage()
         yield replace(data, coverage=coverage or None, basis=self._basis(coverage is not None))
         yield from (_beside(check, data) for check in others)
@@ -184,6 +185,13 @@ class Export:
             yield self._variation.verdict(
                 self._link, stuck, "Give --data with rows on which it varies."
             )
+
+    def _check_class_labels(self) -> Iterator[Check]:
+        source = self.runner.source
+        classes = source.classes if source.is_classifier else None
+        if wrong := list(wrong_labels(self.file.model, classes or ())):
+            message = f"No row got that class, but the file's {wrong[0]}. Give rows of each class."
+            yield self._link.whole("missing", message, "coverage")
 
     def _basis(self, can_probe: bool) -> dict[str, Any]:
         gaps: tuple[list[int], list[int]] = ([], [])
