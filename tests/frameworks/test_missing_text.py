@@ -4,6 +4,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMRegressor
 from plain_files import FILE, answers, assert_exports_rightly, refusal
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -78,3 +79,10 @@ def test_a_planted_bug_in_reading_missing_text_is_refused(monkeypatch, name, tak
     monkeypatch.setattr(missing_text, "_meanings", lambda *_: [taken_for])
     model, rows = fitted(plan=EACH_KIND[name])
     assert "rows differ" in refusal(model, rows[:60])
+
+
+def test_a_booster_always_tells_a_gap_from_the_empty_category():
+    rows = pd.DataFrame({"plan": pd.Categorical(["a", "", None] * 60)})
+    model = LGBMRegressor(n_estimators=3, min_data_per_group=5, verbose=-1)
+    model.fit(rows, [0, 5, 9] * 60)
+    assert "one kind of missing value" in refusal(model, rows.dropna())

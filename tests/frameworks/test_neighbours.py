@@ -1,8 +1,11 @@
 """Distances are the library's own, in the file and in the judge."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from plain_files import FILE, assert_exports_rightly, refusal
+from sklearn.ensemble import BaggingRegressor, RandomForestClassifier, VotingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import KNNImputer
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, RadiusNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -72,6 +75,37 @@ def test_tied_donors_need_max_flips():
     imputer = KNNImputer().fit(rows)
     assert "--max-flips" in refusal(imputer, rows)
     assert onnx_parity.export(imputer, rows, FILE, max_flips=1).verdict == "pass"
+
+
+def test_ties_that_only_new_rows_have():
+    grid = np.arange(0.0, 200, 2)[:, None]
+    model = KNeighborsRegressor().fit(grid, LIKED[:100])
+    assert_exports_rightly(model, grid[:50], grid + 1)
+
+
+def test_ties_in_an_ensemble():
+    model = BaggingRegressor(KNeighborsRegressor(), 3, random_state=0)
+    assert_exports_rightly(model.fit(RATINGS[:200], LIKED[:200]), RATINGS[200:300], RATINGS)
+
+
+def test_ties_that_gaps_or_new_documents_would_meet_are_refused():
+    rows = np.where(np.random.default_rng(0).random((300, 4)) < 0.1, np.nan, RATINGS[:300])
+    assert "--max-flips" in refusal(KNNImputer().fit(rows), RATINGS[300:400])
+    words = [f"word{number}" for number in range(30)]
+    texts = [" ".join(row) for row in np.random.default_rng(0).choice(words, (150, 2))]
+    nearest = KNeighborsRegressor(3, metric="cosine")
+    model = make_pipeline(CountVectorizer(), nearest).fit(texts, LIKED[:150])
+    report = onnx_parity.export(model, texts[:100], FILE)
+    assert [c.status for c in report.checks if c.inputs == "fitted-tables"] == ["fail"]
+
+
+def test_a_soft_vote_that_ties_between_a_forest_and_neighbours():
+    rows = np.random.default_rng(0).normal(size=(3000, 3))
+    members = [("a", RandomForestClassifier(10, random_state=0)), ("b", KNeighborsClassifier())]
+    model = VotingClassifier(members, voting="soft").fit(rows[:200], LIKED[:200].round() % 3)
+    assert_exports_rightly(model, rows[200:230])
+    [labels, _] = onnxruntime.InferenceSession(FILE).run(None, {"X": rows})
+    assert np.array_equal(labels, model.predict(rows))
 
 
 def test_a_radius_is_compared_in_squares():

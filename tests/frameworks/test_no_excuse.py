@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from lightgbm import LGBMRegressor
 from plain_files import FILE, assert_exports_rightly, refusal
@@ -56,7 +57,7 @@ def test_a_float32_rotation_before_trees_is_refused_with_fixes_that_work():
     model = fitted(PCA(), pre.StandardScaler(), ensemble.RandomForestRegressor(3, random_state=0))
     rows = AMOUNTS[2000:2050] + np.float32(0.5)
     message = refusal(model, rows)
-    assert "float64 rows" in message and "--max-flips 0.001" in message
+    assert "float64" in message and "--max-flips 0.001" in message
     assert_exports_rightly(model, rows.astype(float), AMOUNTS.astype(float))
     assert onnx_parity.export(model, rows, FILE, max_flips=0.001).verdict == "pass"
 
@@ -71,7 +72,7 @@ def test_a_threshold_that_is_one_float64_step_off_is_refused(monkeypatch):
     )
     rows = AMOUNTS[:300].astype(float)
     model = ensemble.HistGradientBoostingRegressor(max_iter=3).fit(rows, WAVES[:300])
-    assert "must answer as the model does" in refusal(model, rows)
+    assert "rows differ" in refusal(model, rows)
 
 
 def test_the_iterative_imputer_on_a_batch_without_any_value():
@@ -146,3 +147,14 @@ def test_a_method_that_was_replaced_on_the_object_is_refused():
 def test_a_subclass_that_answers_as_its_parent_is_exported():
     model = Logged([("last", Ridge())]).fit(AMOUNTS[:100], WAVES[:100])
     assert_exports_rightly(model, AMOUNTS[:100])
+
+
+def halved_for_members(table):
+    return table.apply(
+        lambda row: row["a"] / 2 if row["b"] is True else row["a"], axis=1
+    ).to_frame()
+
+
+def test_a_function_that_tests_a_cell_with_is_is_refused():
+    rows = pd.DataFrame({"a": AMOUNTS[:50, 0].astype(float), "b": False})
+    assert "uses `is`" in refusal(pre.FunctionTransformer(halved_for_members).fit(rows), rows)

@@ -206,7 +206,8 @@ class Feeder:
             return [part.astype(np.float32) if is_numeric(part) else part for part in fed]
         for index, (own, new) in enumerate(zip(columns, fed, strict=True)):
             if own.dtype.kind in "iub" and new.dtype.kind == "f":
-                fed[index] = own.astype(np.int8) if own.dtype == bool else own
+                is_flag = own.dtype == bool and str(self.table.types[index]) != "category"
+                fed[index] = own.astype(np.int8) if is_flag else own
         return fed
 
 

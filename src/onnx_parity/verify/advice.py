@@ -56,10 +56,11 @@ def _advised(check: Check, cases: Sequence[str], expectations: Sequence[Expectat
             return check.advised(
                 f"To accept such rows, pass `--max-flips {share:g}`, or set `max_flips` in a suite."
             )
-    if check.inputs is not None and check.inputs not in REAL_INPUTS and check.cause == "boundary":
+    if check.inputs is not None and check.inputs not in REAL_INPUTS and check.cause in FLIPS:
+        if check.cause == "boundary":
+            check = check.advised("If your rows are float32, give the model and `export` float64.")
         return check.advised(
-            "Call the model with float64 rows and export it with those, or accept rare flips with "
-            "`--max-flips 0.001`."
+            "To accept flips on probes, and on a few of your own rows, pass `--max-flips 0.001`."
         )
     if check.inputs is not None and check.inputs not in (*REAL_INPUTS, *_OF_ORDINARY_ROWS):
         return check.advised(

@@ -10,6 +10,7 @@ from typing import Any
 
 import onnx
 
+from onnx_parity.core.building.stops import reason_for_stop
 from onnx_parity.core.comparator.diff import Diff, compare, with_second_opinion
 from onnx_parity.core.comparator.leaves import Leaves, output_of
 from onnx_parity.core.comparator.tolerance import ScaledTolerance
@@ -31,7 +32,7 @@ from onnx_parity.verify.merging import merged
 from onnx_parity.verify.tolerances import Strictness, measure_tolerance
 from onnx_parity.verify.variation import Variation
 
-_FLOAT64_TIE = 1e-10  # by which an expanded square in float64 can move a distance
+_FLOAT64_TIE = 2e-9  # by which an expanded square in float64 can move a distance
 _ROUNDING = "That is beyond the case's own tolerance, and within rounding at the output's scale."
 
 
@@ -214,6 +215,8 @@ class Comparison:
                 action, failure, f"{side.label} refuses this probe", inputs, "skipped"
             )
         what = f"Could not {side.running if batch else side.loading}"
+        if reason := reason_for_stop(failure.reason):
+            failure = replace(failure, reason=f"the file stops on these rows, since {reason}.")
         return self.link.failed(action, failure, what, inputs)
 
 

@@ -1,6 +1,6 @@
 """From a diff and its causes to a check: the status, the figures and the message."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +21,8 @@ from onnx_parity.verify.causes.findings import CAUSES, Findings
 FLIPS: tuple[Cause, ...] = ("tie", "boundary")
 _LARGE_LOSS = 1e-3  # of the output's scale
 _FEW_TIES = 0.05  # of the real rows
+_RARE_TIES = 0.02  # of the rows of a probe that are much like real ones
+_LIKE_REAL_ROWS = ("missing-values", "fitted-tables")
 _RUIN = 0.1  # of a column's own scale, however small it is beside the others
 
 _REASONS: dict[Cause, str] = {
@@ -128,17 +130,27 @@ def _is_all_nan(leaf: LeafDiff) -> bool:
 
 
 def _failing_flips(findings: Findings, batch: Batch, is_exact: bool) -> tuple[Cause, ...]:
-    """A file of `export` may flip only on probes: at a true tie, or by the last bits of float64.
+    """A file of `export` may flip only on probes: at a rare tie, or by the last bits of float64.
 
     Where many neighbours tie, some choice among them gives nearly any answer. So for other files,
     ties that follow no rule excuse only a few of the real rows.
     """
+
+    def are_many(masks: Iterable[Array], share: float) -> bool:
+        rows = np.any([measures.rows_of(mask, batch.rows) for mask in masks], axis=0)
+        return bool(rows.sum() > max(1, share * batch.rows))
+
     if batch.name in REAL_INPUTS:
-        by_chance = np.zeros(batch.rows, bool)
-        for name, mask in findings.without_rule.items():
-            by_chance |= measures.rows_of(mask & findings.elements(name, "tie"), batch.rows)
-        are_many = by_chance.sum() > max(1, _FEW_TIES * batch.rows)
-        return FLIPS if is_exact or are_many else ("boundary",)
+        by_chance = (
+            m & findings.elements(name, "tie") for name, m in findings.without_rule.items()
+        )
+        return FLIPS if is_exact or are_many(by_chance, _FEW_TIES) else ("boundary",)
+    if (
+        is_exact
+        and batch.name in _LIKE_REAL_ROWS
+        and are_many(findings.by_neighbours.values(), _RARE_TIES)
+    ):
+        return FLIPS
     return ("boundary",) if is_exact and findings.count("boundary") > findings.last_bits else ()
 
 

@@ -83,7 +83,8 @@ def _boosted(part: Part) -> Structure:
     by_feature = {
         n: sorted(codes) for n, codes in known.items() if not ensemble.unplaced_categories
     }
-    by_feature |= {n: list(values) for n, values in ensemble.categories.items()}
+    # Each split has a way for a missing category, whether or not training had one.
+    by_feature |= {n: [*values, np.nan] for n, values in ensemble.categories.items()}
     if by_feature:
         found.categories.append(
             Categories(part.view, [by_feature.get(n) for n in range(max(by_feature) + 1)])
@@ -157,5 +158,7 @@ def _categories(estimator: Any) -> list[list[Any] | None]:
         return [list(range(count)) for count in estimator.n_categories_]
     if getattr(estimator, "is_categorical_", None) is not None:
         learnt = iter(estimator._preprocessor.named_transformers_["encoder"].categories_)
-        return [next(learnt).tolist() if flag else None for flag in estimator.is_categorical_]
+        return [
+            [*next(learnt).tolist(), np.nan] if flag else None for flag in estimator.is_categorical_
+        ]
     return [values.tolist() for values in getattr(estimator, "categories_", [])]

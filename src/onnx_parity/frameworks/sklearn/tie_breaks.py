@@ -19,6 +19,7 @@ from onnx_parity.frameworks.sklearn.parts import parts
 from onnx_parity.inputs.table import count_of
 
 _LAST_BITS = {np.dtype(np.float32): 2.0**-20, np.dtype(np.float64): 2.0**-46}  # of a distance
+_NOISE = 1e-13  # of the rows' squares: what scikit-learn makes of a distance of zero
 _TRIES = 64
 
 
@@ -86,9 +87,11 @@ class TieBreaks:
 
     def _impute(self, imputer: Any, distances: Array, count: int, *donors: Array) -> Any:
         """Hide all donors but the chosen ones, since scikit-learn's own sort is unstable."""
-        by_distance = np.argsort(distances, axis=1)
+        is_zero = distances**2 < _NOISE * np.nanmean(imputer._fit_X**2)
+        ranked = np.where(is_zero, 0, distances)
+        by_distance = np.argsort(ranked, axis=1)
         priorities = self._priorities(distances.shape[1])[by_distance]
-        order = self._order(np.take_along_axis(distances, by_distance, axis=1), priorities, count)
+        order = self._order(np.take_along_axis(ranked, by_distance, axis=1), priorities, count)
         nearest = np.take_along_axis(by_distance, order, axis=1)
         kept = np.full_like(distances, np.nan)
         np.put_along_axis(kept, nearest, np.take_along_axis(distances, nearest, axis=1), axis=1)

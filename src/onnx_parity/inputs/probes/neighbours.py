@@ -1,4 +1,4 @@
-"""Rows just beside the places where a row's nearest neighbours or its predicted class change."""
+"""Rows for models of neighbours, and just beside where a linear classifier's label changes."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from onnx_parity.inputs.probes import probe
 from onnx_parity.inputs.probes.context import NoRowsError, ProbeContext, joined
 from onnx_parity.inputs.structure import View
 
+_MIXED_ROWS = 200
 _PATHS, _ROUNDS, _SECTIONS = 50, 7, 8
 # Shares of the way between two rows. The last is well beyond float32's rounding, and well within
 # float16's.
@@ -22,6 +23,21 @@ def beside_swaps(context: ProbeContext) -> Iterator[Columns]:
     for nearest in context.structure.neighbours if context.indices("f") else ():
         with contextlib.suppress(RowsRefusedError):  # a step refuses what lies between two rows
             yield from _beside_changes(context, nearest, _BESIDE[-1:])
+
+
+@probe("fitted-tables")
+def recombined(context: ProbeContext) -> Columns | None:
+    """The real rows may be stored ones, so mix their cells and words into new rows."""
+    if not context.structure.neighbours:
+        return None
+    rng = context.rng("recombined")
+    columns = [column[rng.integers(context.rows, size=_MIXED_ROWS)] for column in context.columns]
+    for index in context.vocabularies:
+        documents = [text.split() for text in context.columns[index] if isinstance(text, str)]
+        if words := [word for document in documents for word in document]:
+            lengths = rng.choice(list(map(len, documents)), _MIXED_ROWS)
+            columns[index][:] = [" ".join(rng.choice(words, length)) for length in lengths]
+    return columns
 
 
 @probe("decision-boundaries")

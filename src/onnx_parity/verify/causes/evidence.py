@@ -48,9 +48,13 @@ def gather_evidence(findings: Findings, feeds: Feeds, evidence: Evidence) -> Non
         explain_labels(findings, evidence.methods, evidence.classes, evidence.margins)
 
     _find_ties(findings, evidence.tie_breaks, "tie")
-    explain_the_labels()
     if findings.unexplained_count:
         _find_ties(findings, evidence.near_ties, "boundary")
+    findings.by_neighbours = {
+        name: ~findings.elements(name, "wrong") & (codes > 0)
+        for name, codes in findings.codes.items()
+    }
+    explain_the_labels()
     if evidence.must_be_exact and findings.unexplained_count:
         _find_last_bits(findings, feeds, evidence)
         explain_the_labels()
@@ -90,7 +94,7 @@ def _is_float64(feeds: Feeds) -> bool:
 
 
 def _find_ties(findings: Findings, tie_breaks: Iterable[Leaves], cause: Cause) -> None:
-    answers, promising = [], False
+    answers, promising = list[Leaves](), False
     for answer in tie_breaks:
         if len(answers) == _BY_RULE and cause == "tie":
             findings.without_rule = {

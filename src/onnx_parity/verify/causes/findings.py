@@ -31,6 +31,8 @@ class Findings:
         self.noise = {name: np.zeros(codes.shape) for name, codes in self.codes.items()}
         # The elements that another choice among equally near neighbours changes.
         self.tied = {name: np.zeros(codes.shape, bool) for name, codes in self.codes.items()}
+        # The elements that another choice among tied neighbours explains.
+        self.by_neighbours: dict[str, Array] = {}
         # The elements that neither the first nor the last of the tied neighbours explain.
         self.without_rule: dict[str, Array] = {}
         self.last_bits = 0  # how many `boundary` elements the last bits of float64 explain

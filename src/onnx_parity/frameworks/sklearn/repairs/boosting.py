@@ -58,8 +58,8 @@ def _features(ensemble: Ensemble, x: Frame) -> Value:
         x = Frame(columns, None, x.conversion)
     values, every = x.numbers(), np.arange(x.width)
     if ensemble.rounds_integer_arrays and _is_integer_array(x.sample):
-        # A row with a gap or a fraction can only have come in an array of floats.
-        fractions = values.equals(values.op("Floor")).op("Not").cast(INT).reduced()
+        # A batch with a gap or a fraction can only have come as an array of floats.
+        fractions = values.equals(values.op("Floor")).op("Not").cast(INT).op("ReduceSum", width=1)
         values = values.replaced(fractions.equals(0), values.cast(FLOAT).cast(values.dtype))
     if x.is_sparse and ensemble.absent_is_missing:
         values = values.replaced(values.equals(0), np.nan)

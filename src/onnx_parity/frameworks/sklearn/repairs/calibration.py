@@ -15,6 +15,7 @@ from onnx_parity.core.building.arithmetic import (
 )
 from onnx_parity.core.building.values import DOUBLE, INT, Value, joined
 from onnx_parity.frameworks.sklearn.parts import parts
+from onnx_parity.frameworks.sklearn.repairs.ensembles import as_fractions
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import (
     Answer,
@@ -113,7 +114,7 @@ def _thresholded(model: Any, x: Frame, method: str) -> Answer:
     with named("estimator"):
         if method != "predict":
             return answer(inner, x, method)
-        scores = ask(inner, x, used)
+        scores = as_fractions(inner, ask(inner, x, used), used)
     if hasattr(model, "best_threshold_"):
         threshold, positive = model.best_threshold_, model._curve_scorer._get_pos_label()
     else:

@@ -1,11 +1,14 @@
 """Estimators that combine the answers of others: by class, by vote, by target or by stacking."""
 
+import math
 from typing import Any
 
 import numpy as np
 from sklearn import ensemble, multioutput
 from sklearn.base import is_classifier
+from sklearn.ensemble._forest import ForestClassifier
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 from onnx_parity.core.building.arithmetic import (
     affine,
@@ -16,9 +19,13 @@ from onnx_parity.core.building.arithmetic import (
 )
 from onnx_parity.core.building.values import DOUBLE, INT, Value, joined
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.frameworks.sklearn.parts import last_part
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
 from onnx_parity.frameworks.sklearn.repairs.registry import Answer, wrapper
 from onnx_parity.frameworks.sklearn.repairs.steps import answer, ask, named, transformed
+
+_SMALL_LEAVES = 2520  # every number up to ten divides it
+_MOST_PARTS = 2**21  # of which float32 can still tell one from the next
 
 
 def _score(member: Any, x: Frame, method: str | None = None) -> Value:
@@ -83,11 +90,26 @@ def _one_vs_one(model: Any, x: Frame, method: str) -> Answer:
     return scores.columns([1]) if scores.width == 2 else scores
 
 
+def as_fractions(member: Any, scores: Value, method: str) -> Value:
+    """Restore a tree's or a forest's probabilities, such as 3/10, from float32.
+
+    They often tie with another member's or with a threshold, and then their last bit decides.
+    """
+    last = last_part(member).estimator
+    if method != "predict_proba" or not isinstance(last, ForestClassifier | DecisionTreeClassifier):
+        return scores
+    count = len(getattr(last, "estimators_", [last]))
+    parts = common if (common := math.lcm(_SMALL_LEAVES, count)) < _MOST_PARTS else count
+    wide = scores.cast(DOUBLE)
+    nearest = (wide * parts).op("Round") / parts
+    return wide.replaced(abs(nearest - wide) <= np.finfo(np.float32).eps, nearest)
+
+
 def _members(model: Any, x: Frame, methods: list[str]) -> list[Value]:
     names, found = [name for name, member in model.estimators if member != "drop"], []
     for name, member, method in zip(names, model.estimators_, methods, strict=False):
         with named(name):
-            found.append(ask(member, x, method))
+            found.append(as_fractions(member, ask(member, x, method), method))
     return found
 
 

@@ -23,6 +23,7 @@ from onnx_parity.core.building.values import DOUBLE, Accuracy, Value, joined
 from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.sklearn.repairs.curves import nonzero
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
+from onnx_parity.frameworks.sklearn.repairs.overrides import overridden_method, override_refusal
 from onnx_parity.frameworks.sklearn.repairs.recording import UnknownOperationError
 from onnx_parity.frameworks.sklearn.repairs.registry import Answer, wrapper
 from onnx_parity.frameworks.sklearn.repairs.steps import ask, named
@@ -66,6 +67,8 @@ def _transformed_target(regressor: Any, x: Frame, method: str) -> Answer:
 
 
 def _inverse(step: Any, y: Value, x: Frame) -> Value:
+    if name := overridden_method(step):
+        raise override_refusal(step, name)
     if isinstance(step, Pipeline):
         return functools.reduce(lambda y, pair: _inverse(pair[1], y, x), reversed(step.steps), y)
     if isinstance(step, FunctionTransformer):

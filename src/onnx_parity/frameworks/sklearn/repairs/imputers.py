@@ -19,6 +19,7 @@ from onnx_parity.frameworks.sklearn.repairs.steps import ask
 from onnx_parity.inputs.columns import EMPTY, blank_name, is_missing
 
 _FARTHEST = 1e38  # stands for the distance between rows that have no column in common
+_SPLITTER = 2.0**22 + 1  # drops 22 of a float64's 53 bits
 
 
 def _runs(x: Frame) -> list[Value]:
@@ -101,14 +102,16 @@ def _nearest(imputer: Any, x: Frame) -> Answers:
     # Its rounding must not hide a distance of zero, which takes all the weight.
     noise = (joined([ours * ours, present]) @ np.hstack([has, theirs**2]).T) * 1e-14
     squares = (squares.replaced(squares <= noise, 0) / shared).replaced(shared.equals(0), _FARTHEST)
-    fills = []
+    # The product's last bits are noise, in scikit-learn too. Without them the first of equals wins.
+    coarse = squares * _SPLITTER
+    squares, fills = coarse - (coarse - squares), []
     for column, mean in enumerate(means):
         if not len(donors := np.flatnonzero(has[:, column])):
             fills.append(values.filled([0]))
             continue
         count = min(imputer.n_neighbors, len(donors))
         near, which = squares.columns(donors).top(count, largest=False)
-        weights = weights_of(imputer, near.op("Sqrt")) * (near < _FARTHEST)
+        weights = weights_of(imputer, near.op("Sqrt")) * (near < _FARTHEST / 2)
         total = weights.reduced()
         fill = (weights * which.look_up(known[donors, column])).reduced() / total
         fills.append(fill.replaced(total.equals(0), mean))

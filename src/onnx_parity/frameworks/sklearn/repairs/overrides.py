@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from onnx_parity.frameworks.boosting.libraries import MODULES, Boosted, library_of
+from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.frameworks.boosting.libraries import MODULES, Boosted, class_name, library_of
 
 _LIBRARIES = ("sklearn", *MODULES)
 # Its pipeline only adds samplers, which take no part in answering.
@@ -35,6 +36,14 @@ def overridden_method(estimator: Any) -> str | None:
         if name in ("__getattr__", "__getattribute__") or any(name in vars(cls) for cls in known):
             return str(name)
     return None
+
+
+def override_refusal(estimator: Any, method: str) -> RefusedError:
+    return RefusedError(
+        f"{class_name(estimator)} has its own {method}, which the file would lose.",
+        "Export the library's own class and apply your code to the file's inputs or outputs, or "
+        "register a converter for it (on the command line, with --plugin).",
+    )
 
 
 def _is_known(cls: type) -> bool:

@@ -52,6 +52,7 @@ class Recording:
     def __init__(self, x: Frame, rows: int) -> None:
         """The function sees `rows` copies of the sample's row."""
         self.rows, self.failure = rows, ""
+        self.hands_on_cells = False  # whether the function got single values, as through `apply`
         self._x, self._blocks = x, list(x.blocks)
         real = repeated(x.sample, rows)
         self._types = _types(real)

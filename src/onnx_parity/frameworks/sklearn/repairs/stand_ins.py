@@ -394,6 +394,7 @@ def _applied(name: str, table: Table, function: Any, axis: Any = 0, **settings: 
         recording.refuse(f"uses `{name}` to look up values, or with settings")
     if isinstance(function, Opaque) and function._target in tuple(FUNCTIONS):
         return _numpy(function._target, table)
+    recording.hands_on_cells = True
     if isinstance(real, pd.Series):
         result, title = function(_single(table)), real.name
     elif name == "apply" and axis in (1, "columns"):

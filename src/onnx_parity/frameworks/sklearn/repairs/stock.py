@@ -18,12 +18,11 @@ from onnx_parity.core.graphs import all_graphs, all_nodes
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.targets.onnxruntime import load
 from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.boosting.libraries import class_name
 from onnx_parity.frameworks.building.contract import labels_of, tensor_output
 from onnx_parity.frameworks.sklearn.outputs import main_roles
 from onnx_parity.frameworks.sklearn.parts import parts
 from onnx_parity.frameworks.sklearn.repairs.frame import Frame
-from onnx_parity.frameworks.sklearn.repairs.overrides import overridden_method
+from onnx_parity.frameworks.sklearn.repairs.overrides import overridden_method, override_refusal
 from onnx_parity.frameworks.sklearn.repairs.registry import Answers, all_repairs
 
 Ask = Callable[[Any, Frame, str], Value]
@@ -84,11 +83,7 @@ def _refuse_overrides(estimator: Any) -> None:
             and not is_users
             and (name := overridden_method(own))
         ):
-            raise RefusedError(
-                f"{class_name(own)} has its own {name}, which the file would lose.",
-                "Export the library's own class and apply your code to the file's inputs or "
-                "outputs, or register a converter for it (on the command line, with --plugin).",
-            )
+            raise override_refusal(own, name)
 
 
 def _fix(estimator: Any) -> str:

@@ -14,22 +14,31 @@ from onnx_parity.core.building.values import DOUBLE, INT, Value, joined
 from onnx_parity.frameworks.sklearn.repairs.distances import Metric
 
 _TRIAL_ROWS = 500
+_REPEATED = 0.02  # the share of repeated values from which a column counts as lying on a grid
 # Each round pushes the first row, in the order of the visits, that is nearer than the heap's top.
+# The body reads nothing from outside, since skl2onnx renames values around it in an ensemble.
 _PUSHES = """
     <ir_version: 10, opset_import: ["": 21]>
     pushes (double[N, M] distances, double[N, M] visits, double[N, S] empty, int64[N, S] nobody,
             bool any_tie) => (int64[N, S] chosen)
-    <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] two = {{2}},
-     double[1] never = {{inf}}> {{
-        root = Slice(nobody, zero, one, one)
-        left_over, last_heap, chosen = Loop("", any_tie, distances, empty, nobody) <body = push (
-            int64 round, bool going, double[N, M] open, double[N, S] heap0, int64[N, S] rows0
-        ) => (bool more, double[N, M] still_open, double[N, S] heap{depth},
-              int64[N, S] rows{depth}) {{
-            at0 = Identity(root)
+    <int64 most = {{2000000000}}> {{
+        left_over, all_visits, last_heap, chosen = Loop(
+            most, any_tie, distances, visits, empty, nobody
+        ) <body = push (
+            int64 round, bool going, double[N, M] open, double[N, M] order, double[N, S] heap0,
+            int64[N, S] rows0
+        ) => (bool more, double[N, M] still_open, double[N, M] same_order,
+              double[N, S] heap{depth}, int64[N, S] rows{depth}) {{
+            zero = Constant<value = int64[1] {{0}}>()
+            one = Constant<value = int64[1] {{1}}>()
+            two = Constant<value = int64[1] {{2}}>()
+            never = Constant<value = double[1] {{inf}}>()
+            same_order = Identity(order)
+            first = Slice(rows0, zero, one, one)
+            at0 = Mul(first, zero)
             here0 = GatherElements<axis = 1>(heap0, at0)
             is_nearer = Less(open, here0)
-            waiting = Where(is_nearer, visits, never)
+            waiting = Where(is_nearer, order, never)
             row = ArgMin<axis = 1>(waiting)
             new = GatherElements<axis = 1>(open, row)
             done = Max(new, never)
@@ -65,12 +74,17 @@ _LEVEL = """
 
 
 def has_ties(model: Any, count: int) -> bool:
-    """Tell whether the stored rows tie among themselves, so that new rows are likely to."""
+    """Tell whether new rows are likely to tie: the stored ones do, or repeat in every column."""
     if count >= model.n_samples_fit_ or model.effective_metric_ == "cosine":
         return False  # for the cosine it uses NumPy's partition, whose order varies by processor
-    step = max(1, model.n_samples_fit_ // _TRIAL_ROWS)
-    distances, _ = model.kneighbors(model._fit_X[::step], count + 1)
-    return bool((distances[:, -1] == distances[:, -2]).any())
+    rows, step = model._fit_X, max(1, model.n_samples_fit_ // _TRIAL_ROWS)
+    distances, _ = model.kneighbors(rows[::step], min(count + 2, model.n_samples_fit_))
+    if (np.diff(distances, axis=1) == 0).any():
+        return True
+    steps = (
+        np.diff(np.sort(rows, axis=0), axis=0) if isinstance(rows, np.ndarray) else np.ones((1, 1))
+    )
+    return bool(((steps == 0).mean(axis=0) > _REPEATED).all())
 
 
 def nearest_with_ties(model: Any, x: Value, reduced: Value, count: int) -> tuple[Value, Value]:

@@ -155,12 +155,14 @@ class _Names:
         self._recording = recording
         self._views: dict[int, tuple[Any, Any]] = {}
         self._are_unchanged: list[Callable[[], bool]] = []
-        self._has_try = False
+        self._has_try = self._has_is = False
 
     def failure(self) -> str:
         """Return what is wrong with a run that has ended, if anything."""
         if not all(is_unchanged() for is_unchanged in self._are_unchanged):
             return "changes something that outlasts the call"
+        if self._has_is and self._recording.hands_on_cells:  # no stand-in can notice that test
+            return "uses `is`, whose branch may depend on a value"
         return "uses `try`, whose branch may depend on the values" if self._has_try else ""
 
     def guarded(self, thing: Any, name: str = "") -> Any:
@@ -276,6 +278,7 @@ class _Names:
             is_attribute = step.opname.endswith(("_ATTR", "_METHOD"))
             if is_attribute and (step.argval.startswith("_") or step.argval == "sample"):
                 self._recording.refuse(f"uses `{step.argval}`")
+            self._has_is |= step.opname == "IS_OP" or step.opname.endswith("_NONE")
             if step.opname == "PUSH_EXC_INFO" and following.opname != "WITH_EXCEPT_START":
                 self._has_try = True
         for inner in (c for c in code.co_consts if isinstance(c, types.CodeType)):
