@@ -176,7 +176,9 @@ def test_outputs_are_recognised_whatever_the_options(estimator, keys, methods):
         part.split(" is ")[1] for part in re.split(r", (?!\d)", report.notes[0])
     ] == methods.split("|" if "|" in methods else " ")
     assert report.verdict == "pass"
-    assert "warn" not in report.counts
+    # The stock KMeans expands the square in float32, which loses digits close to a centre.
+    rounding = {("fitted-tables", "precision")} if "transform" in methods else set()
+    assert {(c.inputs, c.cause) for c in report.checks if c.status == "warn"} <= rounding
 
 
 def test_probabilities_alone_pass_and_swapped_classes_fail():

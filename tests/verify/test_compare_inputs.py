@@ -9,6 +9,7 @@ import pytest
 from support import cli
 
 from onnx_parity import compare
+from onnx_parity.core.errors import asking_a_model
 from onnx_parity.inputs import graph_structure
 from onnx_parity.inputs.axes import Axis, resized
 
@@ -27,6 +28,12 @@ CONSTANTS = {
     "words": RNG.normal(size=1000).astype("f"),
     "wide": RNG.normal(size=(37, 3)).astype("f"),
     "long": RNG.normal(size=(1, 1, 200)).astype("f"),
+    "six": np.float32(6),
+    "seven": np.array(7),
+    "axis1": np.array(1),
+    "at256": np.array([256]),
+    "one_of_8": np.arange(8) == 5,
+    "one_of_1500": np.arange(1500) == 1400,
     "first": np.array([True, False, False]),
 }
 
@@ -166,6 +173,63 @@ FAULTS = {
         {"x": normal(1, 3)},
         NAN_ROW,
     ),
+    "NaN in one channel": (
+        "missing-values",
+        "float[N, L, 8] x",
+        "n = IsNaN(x) k = And(n, one_of_8) f = Where(k, six, x) y = ReduceSum<keepdims=0>(f, at2)",
+        "y = ReduceSum<keepdims=0>(x, at2)",
+        None,
+        {"x": np.where(CONSTANTS["one_of_8"], np.nan, np.ones((1, 2, 8), "f"))},
+    ),
+    "NaN in one of many columns": (
+        "missing-values",
+        "float[N, 1500] x",
+        "n = IsNaN(x) k = And(n, one_of_1500) f = Where(k, six, x) y = ReduceSum(f, at1)",
+        SUM,
+        None,
+        {"x": np.where(CONSTANTS["one_of_1500"], np.nan, np.ones((1, 1500), "f"))},
+    ),
+    "lost guard for infinity": (
+        "missing-values",
+        "float[N, 3] x",
+        "k = IsInf(x) y = Where(k, zero, x)",
+        "y = Identity(x)",
+        None,
+        {"x": np.array([[np.inf, 1, 2]], "f")},
+    ),
+    "a mask taken for a length": (
+        "padding",
+        "int64[N, L] x, int64[N, L] mask",
+        LOOKUP + MASKED + "y = Identity(s)",
+        LOOKUP + "n = ReduceSum(mask, at1) o = Max(mask, at1) p = CumSum(o, axis1) "
+        "k = LessOrEqual(p, n) h = Where(k, e, zero) y = ReduceSum(h, at1)",
+        None,
+        {"x": IDS, "mask": np.array([[0, 0, 1, 1]])},
+    ),
+    "a bound beyond the given rows": (
+        "far-values",
+        "float[N, 3] x",
+        "y = Clip(x, zero, six)",
+        "y = Relu(x)",
+        {"x": np.array([[0.01, -0.02, 0.03], [0.02, 0.01, -0.01]], "f")},
+        {"x": np.full((1, 3), 7, "f")},
+    ),
+    "a cut of wide vectors": (
+        "sizes",
+        "float[N, L, 768] x",
+        "y = ReduceSum<keepdims=0>(x, at1)",
+        "c = Slice(x, at0, at256, at1) y = ReduceSum<keepdims=0>(c, at1)",
+        None,
+        {"x": np.ones((1, 257, 768), "f")},
+    ),
+    "the sign of a remainder": (
+        "far-values",
+        "int64[N, 3] x",
+        "m = Mod(x, seven) y = Cast<to=1>(m)",
+        "m = Mod<fmod=1>(x, seven) y = Cast<to=1>(m)",
+        None,
+        {"x": np.array([[-3, 2, -9]])},
+    ),
     "the branch of one sample rate": (
         "data",
         "float[N, 3] x, int64 r",
@@ -193,6 +257,19 @@ def test_nan_that_no_graph_defines_is_not_held_against_b():
     assert not np.isnan(answer(a, row)).any()
     assert [compare(*pair).verdict for pair in ((a, b), (b, a))] == ["pass", "pass"]
     assert compare(a, a, targets=["ort-cpu", "reference"]).verdict == "pass"
+
+
+def test_indices_are_never_negative():
+    a = graph("int64[N, 4] x", "y = Gather(words, x)")
+    b = graph("int64[N, 4] x", "i = Abs(x) y = Gather(words, i)")
+    assert compare(a, b).verdict == "pass"
+
+
+def test_what_left_padding_itself_gives_is_not_held_against_b():
+    start = LOOKUP + "m = Cast<to=1>(mask) h = Mul(e, m) s = CumSum(h, axis1) n = CumSum(m, axis1) "
+    ends = ("d = Max(n, tiny) y = Div(s, d)", "k = Equal(n, zero) q = Div(s, n) y = Where(k, e, q)")
+    a, b = (graph("int64[N, L] x, int64[N, L] mask", start + end) for end in ends)
+    assert compare(a, b).verdict == "pass"
 
 
 def test_masks_stay_valid_at_other_sizes():
@@ -281,7 +358,11 @@ def test_only_the_engines_refusal_leaves_a_part_unread():
     def splits(view):
         return graph_structure.structure_of(model, lambda name: view, {"x": normal(1, 3)}).splits
 
+    def refusing(rows):
+        with asking_a_model():
+            return answer(model, {"x": normal(1, 4)})
+
     assert splits(lambda rows: rows["x"])
-    assert not splits(lambda rows: answer(model, {"x": normal(1, 4)}))
+    assert not splits(refusing)
     with pytest.raises(KeyError):
         splits(lambda rows: rows["misspelt"])

@@ -10,7 +10,7 @@ import pytest
 from editing import found, with_last_node, with_outputs
 from sklearn.datasets import load_wine
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import scale
 
 import onnx_parity
@@ -180,3 +180,59 @@ def test_the_list_of_classes_is_no_label():
     assert advised_outputs(quick(FITTED, with_class_list("first"))) == {"first": "classes_"}
     assert quick(FITTED, with_outputs(with_class_list("classes"), "classes")).verdict == "fail"
     assert onnx_parity.check(FITTED, X, with_class_list("classes"), strict=True).verdict == "pass"
+
+
+CHURN = LogisticRegression().fit(X, np.where(KIND == 1, "stay", "churn"))
+MOSTLY = LogisticRegression(C=1e-3).fit(X, np.sign(np.arange(len(X)) % 20))
+BOTH = "both = Concat<axis=1>(n, d) probabilities = Sigmoid(both) "
+
+
+def linear(fitted, outputs, body):
+    """Return a file in which `d` is the linear part, and `n` its negative."""
+    types = {"label": "int64[N]", "probabilities": "float[N, 2]"}
+    declared = ", ".join(f"{types.get(name, 'float[N, 1]')} {name}" for name in outputs)
+    model = onnx.parser.parse_model(
+        f'<ir_version: 8, opset_import: ["": 17]> g (float[N, 13] X) => ({declared}) '
+        f"{{ d = Gemm<transB=1>(X, w, b) n = Neg(d) {body} }}"
+    )
+    for name, value in (("w", np.atleast_2d(fitted.coef_)), ("b", np.ravel(fitted.intercept_))):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(value.astype("f"), name))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("fitted", "name", "right", "wrong"),
+    [
+        (CHURN, "prob_churn", "n", "d"),
+        (CHURN, "churnScore", "n", "d"),
+        (CHURN, "stay_probability", "d", "n"),
+        (TWO, "output_0", "d", "n"),
+    ],
+)
+def test_a_class_in_the_name_chooses_the_column(fitted, name, right, wrong):
+    models = (linear(fitted, [name], f"{name} = Sigmoid({own})") for own in (right, wrong))
+    assert [quick(fitted, model).verdict for model in models] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("name", ["p_1", "proba_1", "p_stay"])
+def test_a_further_probability_of_one_class_is_compared(name):
+    bodies = (f"{BOTH} {name} = {last}" for last in ("Sigmoid(d)", "Identity(d)", "Sigmoid(n)"))
+    models = (linear(CHURN, ["probabilities", name], body) for body in bodies)
+    assert [quick(CHURN, model).verdict for model in models] == ["pass", "fail", "fail"]
+
+
+@pytest.mark.parametrize("name", ["margin", "output"])
+def test_right_values_further_back_do_not_excuse_the_first_output(name):
+    ridge = Ridge().fit(X, KIND)
+    model = linear(ridge, ["y", name], f"y = Exp(d) {name} = Identity(d)")
+    report = quick(ridge, model)
+    assert (report.verdict, advised_outputs(report)) == ("fail", {"y": "none"})
+    assert quick(ridge, model, outputs={"y": "none"}).verdict == "pass"
+
+
+@pytest.mark.parametrize(("fitted", "name"), [(TWO, "top"), (MOSTLY, "confidence")])
+def test_an_output_that_is_no_method_is_skipped(fitted, name):
+    body = f"{BOTH} {name} = ReduceMax<axes=[1]>(probabilities)"
+    body += " label = ArgMax<axis=1, keepdims=0>(both)"
+    report = quick(fitted, linear(fitted, ["label", "probabilities", name], body))
+    assert (report.verdict, found(report, "unmatched-outputs").status) == ("pass", "skipped")

@@ -31,7 +31,10 @@ _EXTRA_NAMES = {
 _CLASS_LIST = r"class_?labels|classes|names"
 # Names that settle it only beside the main outputs. In place of those they would hide a lost step.
 _MARGINS, _ANY_SCORES, _INDICES = r"margin|logit|decision|raw", r"score", r"index|indices|idx"
-# A further output of their shape is compared with these, whether or not its values agree.
+_PROBABILITY = r"prob|(^|_)pr?(_|\d|$)"
+# The words that stand around a class in a name such as `prob_of_churn`.
+_AROUND_CLASS = r"pr?|prob[a-z]*|pred[a-z]*|scores?|logits?|margins?|log|class|output|of|is"
+# A further output is tried against these first.
 _STOCK_EXTRAS = ("score_samples", "apply", "decision_path", "return_std", "return_cov", "classes_")
 _IN_WORDS = {
     "decision_function": "margins (decision_function)",
@@ -101,8 +104,10 @@ class _Matcher:
 
     # The converter's conventions
 
-    def _forms(self, role: Role) -> list[Role]:
+    def _forms(self, name: str, role: Role) -> list[Role]:
         """Return the documented ways to lay out a method's answer, the usual one first."""
+        if role.column is None and role.method in (*_SCORES, "predict_log_proba"):
+            role = replace(role, column=self._column_named(name))
         forms = [role]
         if role.method == "decision_function":
             stock = (own for own in (*self._main, *self._raw) if own.method == role.method)
@@ -113,14 +118,30 @@ class _Matcher:
             forms += [replace(form, indexed=True) for form in forms]  # the keys of a ZipMap
         return forms
 
+    def _is_one_column(self, name: str) -> bool:
+        shapes = [value.shape[1:] for value in self._sample.values(name)]
+        return self._sample.holds_floats(name) and shapes in ([()], [(1,)])
+
+    def _column_named(self, name: str) -> int | None:
+        """Return the column of the class that an output of one column is named after."""
+        if not self._is_one_column(name):
+            return None
+        words = [word for word in _words(name) if not re.fullmatch(_AROUND_CLASS, word)]
+        is_number = not any(word.isalpha() for word in words)
+        if not words or (is_number and not _is_named(name, _PROBABILITY)):
+            return None  # the number in `output_0` is no class
+        labels = [_words(str(label).removesuffix(".0")) for label in self._classes]
+        indices = [[str(column)] for column in range(len(labels))]
+        return next((own.index(words) for own in (labels, indices) if words in own), None)
+
     def _fits(self, name: str, role: Role) -> bool:
-        return any(self._sample.has_shape_of(name, form) for form in self._forms(role))
+        return any(self._sample.has_shape_of(name, form) for form in self._forms(name, role))
 
     def _resembles(self, name: str, role: Role) -> bool:
-        return any(self._sample.resembles(name, form) for form in self._forms(role))
+        return any(self._sample.resembles(name, form) for form in self._forms(name, role))
 
     def _bind(self, name: str, role: Role) -> None:
-        forms = self._forms(role)
+        forms = self._forms(name, role)
         shares = {form: self._sample.share_off(name, form) for form in forms}
         fitting = {form: share for form, share in shares.items() if share is not None}
         self._roles[name] = min(fitting, key=fitting.__getitem__, default=forms[0])
@@ -130,12 +151,7 @@ class _Matcher:
         sample, classes = self._sample, self._classes
         if self._scores is None or len(classes) < 2:
             return
-        single = [
-            name
-            for name in self._open()
-            if sample.holds_floats(name)
-            and [value.shape[1:] for value in sample.values(name)] in ([()], [(1,)])
-        ]
+        single = [name for name in self._open() if self._is_one_column(name)]
         columns = _named_after(classes, single)
         if not columns:
             pattern = f"{_MARGINS}|label|predict(?!.*prob)|score_samples"
@@ -146,6 +162,9 @@ class _Matcher:
             if len(classes) == 2 and not (is_pair or self._resemble_columns(columns)):
                 return
         if len(columns) == len(classes):
+            named = {self._column_named(name): name for name in columns}
+            if named.keys() == set(range(len(classes))):
+                columns = [named[column] for column in range(len(classes))]
             for column, name in enumerate(columns):
                 self._bind(name, replace(self._scores, column=column))
 
@@ -208,8 +227,18 @@ class _Matcher:
             and not (is_scores and is_label(name))
             and not (role.method == "predict" and self._is_named_as_scores(name))
         ]
-        if fitting:
-            self._bind(min(fitting, key=rank), role)
+        if not fitting:
+            return
+        best = min(fitting, key=rank)
+        # Right values further back must not draw the role away from a broken output in its place.
+        first = next(name for name in fitting if self._layout(name) == self._layout(best))
+        is_explained = first == best or any(
+            self._resembles(first, other) for other in self._all_roles(first)
+        )
+        self._bind(best if is_explained else first, role)
+
+    def _layout(self, name: str) -> tuple[bool, list[int]]:
+        return self._sample.holds_floats(name), [value.size for value in self._sample.values(name)]
 
     def _is_named_as_scores(self, name: str) -> bool:
         is_named = _is_named(name, f"{_MARGINS}|{_ANY_SCORES}")
@@ -223,13 +252,15 @@ class _Matcher:
         suggested = self._suggested_roles(name)
         if owed and not suggested:
             return owed[0]
+        if _is_named(name, "confidence") and self._is_one_column(name) and not owed:
+            return None  # the largest probability resembles that of a class that mostly wins
         taken = {role.method for role in self._roles.values()}
         stock = [*self._raw, *self._answered(name, _STOCK_EXTRAS)]
         free = [role for role in stock if role.method not in taken]
         known = suggested or [*free, *self._main, *self._all_roles(name)]
         for roles in (
             (role for role in known if self._resembles(name, role)),
-            (role for role in suggested or free if self._fits(name, role)),
+            (role for role in suggested if self._fits(name, role)),
             suggested,
             (role for role in self._main if self._has_values_like(name, role)),
         ):
@@ -244,6 +275,8 @@ class _Matcher:
             return [INDICES] if has_indices and is_named else []
         if _is_named(name, _MARGINS):
             return self._answered(name, ["decision_function"])
+        if _is_named(name, _PROBABILITY) and self._column_named(name) is not None:
+            return self._answered(name, ["predict_proba"])
         if _is_named(name, _ANY_SCORES) and self._scores:
             return self._answered(name, ["decision_function", "score_samples", "predict_proba"])
         return []
@@ -278,14 +311,15 @@ class _Matcher:
         if own == 0:
             return None
         for other in self._all_roles(name):
-            shares = (self._sample.share_off(name, form) for form in self._forms(other))
+            shares = (self._sample.share_off(name, form) for form in self._forms(name, other))
             if other.describe() != role.describe() and 0 in shares:
                 held = _IN_WORDS.get(other.describe(), other.describe())
                 return (
                     f"The output {name} holds {held}, and not {role.describe()}. If that is meant, "
                     f"pass {_flag(name, other.describe())}, or set `outputs` in Python or a suite."
                 )
-        if name in self._stated or (own is not None and role in self._main):
+        is_shared = list(self._roles.values()).count(role) > 1
+        if name in self._stated or (own is not None and role in self._main and not is_shared):
             return None
         return (
             f"The output {name} was taken for {role.describe()}. If it is something else, pass "
@@ -315,6 +349,12 @@ class _Matcher:
         return False
 
 
+def _words(text: str) -> list[str]:
+    """Split a name into words and numbers. An ending such as `:0` only numbers the tensor."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r":\d+$", "", text))
+    return re.findall(r"[^\W\d_]+|(?:(?<![^\W_])-)?\d+", spaced.lower())
+
+
 def _flag(name: str, method: str) -> str:
     return f"`--output {shlex.quote(f'{name}={method}')}`"
 
@@ -328,6 +368,5 @@ def _named_after(classes: Sequence[Any], names: Sequence[str]) -> list[str]:
 
 
 def _are_probabilities(values: Array) -> bool:
-    is_one_column = values.size == len(values)
-    sum_to_one = is_one_column or np.allclose(values.sum(axis=-1), 1, atol=1e-3)
+    sum_to_one = values.size > len(values) and np.allclose(values.sum(axis=-1), 1, atol=1e-3)
     return bool(sum_to_one and ((values >= 0) & (values <= 1)).all())

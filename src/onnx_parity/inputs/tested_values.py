@@ -5,11 +5,15 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_parity.core.graphs import all_nodes, constants_of, real_inputs
+from onnx_parity.core.graphs import all_nodes, attributes_of, constants_of, real_inputs
 from onnx_parity.inputs.graph_structure import COMPARISONS, readers_of
 from onnx_parity.inputs.lowered_trees import table_read_by
 
 _MOST_MARKERS = 8
+# These take any number at every input. Other operators take indices, sizes or divisors there.
+_ARITHMETIC = {"Add", "Concat", "Equal", "Gemm", "MatMul", "Max", "Min", "Mul", "Sub", "Sum"}
+_ARITHMETIC |= {"And", "Or", "Where", *COMPARISONS}
+_COUNT_FIRST = ("BitShift", "ConstantOfShape", "Loop", "OneHot", "Range")
 
 
 def _tests_for_nan(node: onnx.NodeProto) -> bool:
@@ -29,6 +33,30 @@ def defines_nan(model: onnx.ModelProto) -> bool:
         node.op_type == "Imputer" or node.op_type.startswith("TreeEnsemble") or table_read_by(node)
         for node in all_nodes(model)
     ) or any(map(_tests_for_nan, _float_readers(model)))
+
+
+def infinities_of(model: onnx.ModelProto) -> set[float]:
+    """Return the infinities that it tests its very inputs for."""
+    return {
+        value
+        for node in _float_readers(model)
+        for key, value in (("detect_positive", np.inf), ("detect_negative", -np.inf))
+        if node.op_type == "IsInf" and attributes_of(node).get(key, 1)
+    }
+
+
+def only_computes_with(model: onnx.ModelProto, name: str) -> bool:
+    """Tell whether an input never becomes an index, a size, a category or a divisor."""
+    reached = {name}
+    for node in all_nodes(model):
+        places = [at for at, read in enumerate(node.input) if read in reached]
+        if not places or node.op_type in ("Shape", "Size"):
+            continue
+        is_data = places == [0] and node.op_type not in _COUNT_FIRST
+        if node.domain not in ("", "ai.onnx") or not (is_data or node.op_type in _ARITHMETIC):
+            return False
+        reached.update(filter(None, node.output))
+    return True
 
 
 def tests_values(model: onnx.ModelProto) -> bool:

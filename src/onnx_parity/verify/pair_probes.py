@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onnx_parity.core.comparator.leaves import kind_of
+from onnx_parity.core.comparator.diff import compare
+from onnx_parity.core.comparator.leaves import Array, Leaves, kind_of
 from onnx_parity.core.comparator.tolerance import widened
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.coverage import Coverage
@@ -15,8 +16,24 @@ from onnx_parity.engines.session import Feeds
 from onnx_parity.inputs.axes import free_axes
 from onnx_parity.inputs.graph_structure import FeedTable, has_structure
 from onnx_parity.inputs.readers.onnx_files import OnnxFile
-from onnx_parity.inputs.tensor_probes import Variant, with_empty_masks, with_padding, with_zeros
-from onnx_parity.inputs.tested_values import defines_nan, markers_of, tests_values
+from onnx_parity.inputs.tensor_probes import (
+    Variant,
+    channels_of,
+    with_channels,
+    with_empty_masks,
+    with_far_values,
+    with_left_padding,
+    with_negatives,
+    with_padding,
+    with_zeros,
+)
+from onnx_parity.inputs.tested_values import (
+    defines_nan,
+    infinities_of,
+    markers_of,
+    only_computes_with,
+    tests_values,
+)
 from onnx_parity.verify.comparison import Comparison
 from onnx_parity.verify.matching import Matching
 from onnx_parity.verify.merging import merged
@@ -25,7 +42,9 @@ from onnx_parity.verify.signatures import Signatures
 from onnx_parity.verify.size_probe import SizeProbe
 from onnx_parity.verify.trials import Trials, batch_of
 
-_FAR = 30  # times the generated floats: past the bounds of the usual activations
+_FAR_ROWS = 8
+# Each channel takes a run. The last limit is on the elements of all those runs together.
+_FEW_CHANNELS, _MOST_CHANNELS, _MOST_ELEMENTS = 16, 4096, 1 << 25
 _TABLE_ROWS, _OTHER_ROWS = 256, 2  # of the sample that the probes of tensors start from
 
 
@@ -52,11 +71,11 @@ class PairProbes:
 
     def checks(self, *, is_generated: bool) -> list[Check]:
         comparison, real = self._comparison, self._real
-        found = list(self._scaled_up()) if is_generated else []
+        of_tables = self._for_tables()
+        found = list(self._far_values(with_floats=is_generated or "far-values" not in of_tables))
         if self._has_rows and "single-row" in self._names and real.rows > 1:
             row = {name: value[:1] for name, value in real.feeds.items()}
             found.append(comparison.check(batch_of("single-row", row)))
-        of_tables = self._for_tables()
         if of_tables:
             # A pair of neural networks does not pay for this import.
             from onnx_parity.verify.file_probes import probing_of
@@ -67,22 +86,33 @@ class PairProbes:
         # An output that moves only with a size, or on zeros, has not been seen to work.
         variation, comparison.variation = comparison.variation, None
         found += self._of_tensors([name for name in self._names if name not in of_tables])
+        if "missing-values" in self._names and not any(check.fails for check in found):
+            found += self._of_channels()
         comparison.variation = variation
         by_id: dict[str, list[Check]] = {}
         for check in found:
             by_id.setdefault(check.id, []).append(check)
         return [merged(parts) for parts in by_id.values()]
 
-    def _scaled_up(self) -> Iterator[Check]:
-        """Generated floats are small, so they are also tried many times larger."""
+    def _far_values(self, *, with_floats: bool) -> Iterator[Check]:
+        """Try floats many times larger, and integers below zero."""
         feeds, comparison = self._real.feeds, self._comparison
-        floats = {
-            n: v for n, v in feeds.items() if isinstance(v, np.ndarray) and v.dtype.kind == "f"
-        }
-        if floats and "far-values" in self._names and comparison.seeks_causes:
-            for part, factor in enumerate((_FAR, -_FAR), start=-2):
-                scaled = {n: np.asarray(v * v.dtype.type(factor)) for n, v in floats.items()}
-                yield comparison.check(batch_of("far-values", feeds | scaled, part))
+        if "far-values" not in self._names or not comparison.seeks_causes:
+            return
+        if self._has_rows:
+            rows = _TABLE_ROWS if self._is_table else _FAR_ROWS
+            feeds = {name: value[:rows] for name, value in feeds.items()}
+        for part, far in enumerate(with_far_values(feeds) if with_floats else (), start=-2):
+            yield comparison.check(batch_of("far-values", far, part))
+        a, b = (file.proto for file in self._files)
+        numbers = [
+            ours
+            for ours, theirs in self._matching.inputs.items()
+            if only_computes_with(a, ours) and only_computes_with(b, theirs)
+        ]
+        for negative in with_negatives(feeds, numbers):
+            if self._are_finite(batch := batch_of("far-values", negative, -3))[0]:
+                yield comparison.check(batch)
 
     def _for_tables(self) -> list[str]:
         """Return the probes of `check` that apply: they need a table, and parts to aim at."""
@@ -115,7 +145,7 @@ class PairProbes:
             rng = np.random.default_rng([comparison.suite.seed, 1 << 19])
             trials = self._tried("zeros", with_zeros(sample, rng))
             for what, feeds in with_empty_masks(sample):
-                if (batch := trials.taken(feeds)) and self._breaks_only_b(batch):
+                if (batch := trials.taken(feeds)) and self._are_finite(batch) == (True, False):
                     trials.compare(batch, what)
             yield from trials.checks()
         if "padding" in names:
@@ -124,12 +154,41 @@ class PairProbes:
                 ours: [*markers_of(a, ours, sample[ours]), *markers_of(b, theirs, sample[ours])]
                 for ours, theirs in self._matching.inputs.items()
             }
-            variants = with_padding(sample, free_axes(inputs, sample), markers)
-            yield from self._tried("padding", variants).checks()
+            axes = free_axes(inputs, sample)
+            trials = self._tried("padding", with_padding(sample, axes, markers))
+            for what, feeds, is_padding in with_left_padding(sample, axes, markers):
+                if (batch := trials.taken(feeds)) and not self._differs_only_at(is_padding, batch):
+                    trials.compare(batch, what)
+            yield from trials.checks()
         if "missing-values" in names:
             tests = tests_values(self._files[0].proto)
             nan = NanProbe(comparison, self._a, has_rows=self._has_rows, tests_values=tests)
             yield from nan.checks(sample, is_table=is_table, is_defined=self._defines_nan)
+
+    def _of_channels(self) -> list[Check]:
+        """Put NaN and infinity into each channel or column, where a graph tests for them."""
+        fillers = [np.nan] if self._defines_nan else []
+        fillers += sorted({value for file in self._files for value in infinities_of(file.proto)})
+        if not fillers:
+            return []
+        sample = self._sample(is_table=False)
+        channels = channels_of(sample, has_rows=self._has_rows)
+        elements = max(1, sum(np.size(value) for value in sample.values()))
+        most = max(_FEW_CHANNELS, min(_MOST_CHANNELS, _MOST_ELEMENTS // elements))
+        if len(channels) > most:
+            self.notes.append(
+                f"NaN or infinity was put into only {most} of {len(channels)} channels in turn."
+            )
+        trials = Trials(self._comparison, "missing-values")
+        for filler in fillers:
+            for what, feeds in with_channels(sample, channels[:most], filler):
+                batch = trials.taken(feeds)
+                # An infinity that gets past the guards of both is left to the engine.
+                if batch and (np.isnan(filler) or any(self._are_finite(batch))):
+                    trials.compare(batch, what)
+                if trials.is_over:
+                    break
+        return trials.checks()
 
     def _sample(self, is_table: bool) -> Feeds:
         """Return the first few rows, or one for a large model, if A takes them alone."""
@@ -151,11 +210,35 @@ class PairProbes:
                 trials.compare(batch, what)
         return trials
 
-    def _breaks_only_b(self, batch: Batch) -> bool:
-        """Tell whether A gives finite numbers, and B stops or does not."""
+    def _differs_only_at(self, is_padding: Array | None, batch: Batch) -> bool:
+        """Padding on the left has nothing to attend to, so its own outputs are a convention."""
+        expected, actual = self._comparison.outputs(batch)
+        if is_padding is None or isinstance(expected, Failure) or isinstance(actual, Failure):
+            return False
+        tolerance = self._comparison.tolerance
+        return (
+            not compare(expected, actual, tolerance).agrees
+            and compare(_blank(expected, is_padding), _blank(actual, is_padding), tolerance).agrees
+        )
+
+    def _are_finite(self, batch: Batch) -> tuple[bool, bool]:
+        """Tell for A and for B whether it answers, and with finite numbers only."""
         expected, actual = (
             not isinstance(side, Failure)
             and all(np.isfinite(widened(v)).all() for v in side.values() if kind_of(v) == "float")
             for side in self._comparison.outputs(batch)
         )
-        return expected and not actual
+        return expected, actual
+
+
+def _blank(leaves: Leaves, is_padding: Array) -> Leaves:
+    """Zero the padded places of outputs such as [N, L, C] and [N, heads, L, C]."""
+    rows, length = is_padding.shape
+    found = dict(leaves)
+    for name, leaf in leaves.items():
+        if leaf.shape[:1] == (rows,) and length in leaf.shape[1:3]:
+            found[name] = leaf.copy()
+            for axis in (1, 2):
+                if leaf.shape[axis : axis + 1] == (length,):
+                    np.moveaxis(found[name], axis, 1)[is_padding] = 0
+    return found

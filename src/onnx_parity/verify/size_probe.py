@@ -17,8 +17,9 @@ from onnx_parity.verify.trials import Trials
 
 Move = tuple[Axis, ...]  # axes that grow by the same amount. The first one sets it.
 _FAR = (513, 512, 257, 256, 129, 128)  # beyond the lengths that models are usually traced at
-# A far size is tried up to this many elements, and this product of elements and the model's bytes.
-_MOST_ELEMENTS, _MOST_WORK = 1 << 18, 5e10
+# A far size is tried up to so many elements and steps, and this product of steps and model bytes.
+# A step is an element, or one vector of a sequence [N, L, C].
+_MOST_ELEMENTS, _MOST_STEPS, _MOST_WORK = 1 << 23, 1 << 18, 5e10
 _MOST_APART, _MOST_SUMS, _MOST_NAMED = 8, 3, 4
 
 
@@ -33,7 +34,7 @@ class SizeProbe:
     ) -> None:
         """With `has_rows`, the first axis is a batch, whose size one is the probe `single-row`."""
         self._trials, self._inputs = Trials(comparison, "sizes"), inputs
-        self._most_elements = min(_MOST_ELEMENTS, _MOST_WORK / model_bytes)
+        self._most_steps = min(_MOST_STEPS, _MOST_WORK / model_bytes)
         self._has_rows = has_rows
         self._rng = np.random.default_rng([comparison.suite.seed, 1 << 17])
         self.notes: list[str] = []
@@ -66,9 +67,7 @@ class SizeProbe:
         def moved(to: int) -> dict[Axis, int]:
             return {axis: axis.size + to - size for axis in move}
 
-        far = [
-            n for n in _FAR if n > 2 * size and _elements(feeds, moved(n)) <= self._most_elements
-        ]
+        far = [n for n in _FAR if n > 2 * size and self._is_affordable(feeds, moved(n))]
         tried, taken = {size}, []
         for choices in (*_kinds(size, is_batch=is_batch), far):
             for choice in (n for n in choices if n > 1 and n not in tried):
@@ -83,6 +82,15 @@ class SizeProbe:
             for axis in move[:_MOST_APART]:
                 self._try(feeds, moved(taken[0]) | {axis: taken[1]})
         return bool(taken)
+
+    def _is_affordable(self, feeds: Feeds, sizes: Mapping[Axis, int]) -> bool:
+        counts = _elements(feeds, sizes)
+        sequences = {n for axis in sizes for n, at in axis.places if (at, feeds[n].ndim) == (1, 3)}
+        steps = sum(
+            count / max(feeds[name].shape[2], 1) if name in sequences else count
+            for name, count in counts.items()
+        )
+        return sum(counts.values()) <= _MOST_ELEMENTS and steps <= self._most_steps
 
     def _try(self, feeds: Feeds, sizes: Mapping[Axis, int]) -> bool:
         if self._trials.is_over:
@@ -118,9 +126,9 @@ def _kinds(size: int, *, is_batch: bool) -> list[list[int]]:
     return [[3, 5], [2, 4, 8], larger]
 
 
-def _elements(feeds: Feeds, sizes: Mapping[Axis, int]) -> float:
+def _elements(feeds: Feeds, sizes: Mapping[Axis, int]) -> dict[str, float]:
     counts = {name: float(feeds[name].size) for axis in sizes for name, _ in axis.places}
     for axis, size in sizes.items():
         for name, _ in axis.places:
             counts[name] *= size / axis.size
-    return sum(counts.values())
+    return counts
