@@ -34,7 +34,7 @@ _MARGINS, _ANY_SCORES, _INDICES = r"margin|logit|decision|raw", r"score", r"inde
 _PROBABILITY = r"prob|(^|_)pr?(_|\d|$)"
 # The words that stand around a class in a name such as `prob_of_churn`.
 _AROUND_CLASS = r"pr?|prob[a-z]*|pred[a-z]*|scores?|logits?|margins?|log|class|output|of|is"
-# A further output is tried against these first.
+# A further output of their shape is compared with these, whether or not its values agree.
 _STOCK_EXTRAS = ("score_samples", "apply", "decision_path", "return_std", "return_cov", "classes_")
 _IN_WORDS = {
     "decision_function": "margins (decision_function)",
@@ -257,10 +257,11 @@ class _Matcher:
         taken = {role.method for role in self._roles.values()}
         stock = [*self._raw, *self._answered(name, _STOCK_EXTRAS)]
         free = [role for role in stock if role.method not in taken]
+        extras = [role for role in free if role.method in _STOCK_EXTRAS]
         known = suggested or [*free, *self._main, *self._all_roles(name)]
         for roles in (
             (role for role in known if self._resembles(name, role)),
-            (role for role in suggested if self._fits(name, role)),
+            (role for role in suggested or extras if self._fits(name, role)),
             suggested,
             (role for role in self._main if self._has_values_like(name, role)),
         ):
