@@ -81,16 +81,18 @@ class Graph:
         def renamed(name: str, stem: str = "value") -> str:
             return names[name] if name in names else names.setdefault(name, self.new_name(stem))
 
-        for node in all_nodes(model):
-            node.input[:] = map(renamed, node.input[:])
-            node.output[:] = [renamed(name, node.op_type) for name in node.output]
+        for number, node in enumerate(all_nodes(model)):
+            # A body's names must differ from the outer ones of any graph that this one joins.
+            inner = "" if number < len(graph.node) else "inner_"
+            node.input[:] = [renamed(name, f"{inner}value") for name in node.input]
+            node.output[:] = [renamed(name, inner + node.op_type) for name in node.output]
             node.name = node.output[0]
         for body in (body for body in all_graphs(model) if body is not graph):
             body.name = self.new_name("body")
             del body.value_info[:]
             values: list[Any] = [*body.input, *body.output, *body.initializer]
             for value in values:
-                value.name = renamed(value.name)
+                value.name = renamed(value.name, "inner_value")
         for node in graph.node:
             same = functools.partial(lambda proto: proto, node)
             self._nodes.append(_Node(list(_reads(node)), node.output[:], same))
