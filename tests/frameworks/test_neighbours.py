@@ -7,7 +7,13 @@ from plain_files import FILE, assert_exports_rightly, refusal
 from sklearn.ensemble import BaggingRegressor, RandomForestClassifier, VotingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import KNNImputer
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, RadiusNeighborsRegressor
+from sklearn.neighbors import (
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    KNeighborsTransformer,
+    NearestNeighbors,
+    RadiusNeighborsRegressor,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -60,6 +66,21 @@ def test_a_planted_bug_in_distances_is_refused(monkeypatch):
 def test_real_ties_are_broken_as_scikit_learn_breaks_them(model, stored):
     model.fit(RATINGS[:stored], LIKED[:stored].round())
     assert_exports_rightly(model, RATINGS[500:600], RATINGS)
+
+
+def test_tied_neighbours_come_in_scikit_learns_order():
+    model = NearestNeighbors(n_neighbors=12, metric="chebyshev").fit(RATINGS[:60])
+    assert onnx_parity.export(model, RATINGS[500:600], FILE).verdict == "pass"
+    [indices] = onnxruntime.InferenceSession(FILE).run(["indices"], {"X": RATINGS})
+    assert np.array_equal(indices, model.kneighbors(RATINGS, return_distance=False))
+
+
+def test_the_models_own_rounding_of_small_cosine_distances_is_no_boundary():
+    rows = np.random.default_rng(0).normal(size=(400, 3)).astype("f")
+    model = KNeighborsTransformer(metric="cosine").fit(rows[:300])
+    report = onnx_parity.export(model, rows[300:], FILE)
+    assert report.verdict == "pass", report
+    assert "precision" in {check.cause for check in report.checks}
 
 
 def test_ties_that_the_file_breaks_otherwise_need_max_flips(monkeypatch):

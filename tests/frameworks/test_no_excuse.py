@@ -12,6 +12,7 @@ from sklearn import preprocessing as pre
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.impute._iterative import IterativeImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -158,3 +159,20 @@ def halved_for_members(table):
 def test_a_function_that_tests_a_cell_with_is_is_refused():
     rows = pd.DataFrame({"a": AMOUNTS[:50, 0].astype(float), "b": False})
     assert "uses `is`" in refusal(pre.FunctionTransformer(halved_for_members).fit(rows), rows)
+
+
+@pytest.mark.parametrize("gap", [np.nan, 0])
+def test_a_filled_gap_stays_on_its_side_behind_a_function(gap):
+    rows = np.where(np.random.default_rng(0).random((2000, 2)) < 0.2, gap, AMOUNTS[:2000])
+    steps = SimpleImputer(missing_values=gap, strategy="median"), pre.PowerTransformer("box-cox")
+    model = make_pipeline(*steps, BOOSTER).fit(rows, WAVES[:2000])
+    assert_exports_rightly(model, rows[:100], rows)
+
+
+@pytest.mark.parametrize("last", [Ridge(), DecisionTreeRegressor(max_depth=6)], ids=range(2))
+def test_timestamps_behind_a_logarithm_keep_their_value_when_whole_or_missing(last):
+    rows = pd.DataFrame({"time": 1_700_000_000 + AMOUNTS[:300, 0].astype(int) * 2})
+    steps = SimpleImputer(strategy="median"), LOG, pre.MinMaxScaler(clip=True)
+    model = make_pipeline(*steps, last).fit(rows, WAVES[:300])
+    times = [np.nan, *range(rows["time"].min(), rows["time"].max())]
+    assert_exports_rightly(model, rows, pd.DataFrame({"time": times}))

@@ -10,7 +10,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.impute import KNNImputer
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.isotonic import IsotonicRegression
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -20,6 +20,7 @@ from sklearn.preprocessing import (
     FunctionTransformer,
     KBinsDiscretizer,
     OneHotEncoder,
+    PolynomialFeatures,
     QuantileTransformer,
     SplineTransformer,
     StandardScaler,
@@ -118,3 +119,16 @@ def test_what_no_row_reaches_is_named():
 def test_coverage_stored_without_the_newer_kinds_still_adds_up():
     stored = {"leaves": {"verified": 1, "total": 2, "unverified": ["tree 0, node 1"]}}
     assert summed([("a", stored)])["leaves"] == stored["leaves"]
+
+
+def test_a_column_of_integers_gets_gaps_on_the_way_to_a_table():
+    steps = (
+        SimpleImputer(add_indicator=True),
+        PolynomialFeatures(),
+        QuantileTransformer(n_quantiles=9),
+    )
+    rows = FRAME[["x0", "n"]].assign(x0=FRAME["x0"].mask(X[:, 1] > 1))
+    model = make_pipeline(*steps, KNeighborsRegressor()).fit(rows[:300], Y)
+    checks = checked(model, rows[300:], model)
+    assert checks["fitted-tables"].rows > 300
+    assert "missing" not in {check.status for check in checks.values()}

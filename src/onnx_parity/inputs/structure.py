@@ -34,6 +34,7 @@ class Splits:
     tree: Tree | None = None
     nodes: Array | None = None  # of the tree, one for each threshold
     is_rounded: bool = False  # every export moves them to the nearest float32
+    are_bends: bool = False  # only the output's slope changes, as where values are clipped
 
     @classmethod
     def of_tree(cls, view: View, tree: Tree, *, is_rounded: bool = False) -> "Splits":
@@ -41,10 +42,13 @@ class Splits:
         return cls(view, tree.features[nodes], tree.thresholds[nodes], tree, nodes, is_rounded)
 
     @classmethod
-    def by_feature(cls, view: View, thresholds: Sequence[Any]) -> "Splits":
+    def by_feature(
+        cls, view: View, thresholds: Sequence[Any], *, are_bends: bool = False
+    ) -> "Splits":
         features = np.repeat(np.arange(len(thresholds)), [len(own) for own in thresholds])
         values = np.concatenate([np.zeros(0), *thresholds]).astype(np.float64)
-        return cls(view, features[np.isfinite(values)], values[np.isfinite(values)])
+        is_finite = np.isfinite(values)
+        return cls(view, features[is_finite], values[is_finite], are_bends=are_bends)
 
 
 @dataclass(frozen=True)

@@ -101,6 +101,7 @@ def _nearest(model: Any, seen: Array) -> Array:
     count, total = getattr(model, "n_neighbors_", model.n_neighbors), model.n_samples_fit_
     if count is None:  # it only searches within a radius
         return _within_radius(model, seen)
+    count += getattr(model, "mode", None) == "distance"  # a transformer then takes one more
     distances, indices = model.kneighbors(seen, min(count + 1, total))
     if getattr(model, "weights", "uniform") == "distance":
         is_faint = distances[:, :count] > 10 * distances[:, :1]  # the nearest outweighs it

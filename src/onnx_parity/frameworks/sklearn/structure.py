@@ -36,6 +36,9 @@ def structure_of(estimator: Any) -> Structure:
             found.splits.append(Splits.of_tree(view, tables[-1]))
         elif hasattr(inner, "_predictors"):
             found += _histogram_boosting(part)
+        elif getattr(inner, "clip", False) and hasattr(inner, "data_min_"):
+            ends = list(zip(inner.data_min_, inner.data_max_, strict=True))
+            found.splits.append(Splits.by_feature(view, ends, are_bends=True))
         elif thresholds := _thresholds(inner):
             found.splits.append(Splits.by_feature(view, thresholds))
         found.stored_rows += stored_rows(part)
@@ -144,8 +147,6 @@ def _thresholds(estimator: Any) -> list[Any]:
     """Return, for each feature, the values at which the estimator changes its rule."""
     if hasattr(estimator, "bin_edges_"):
         return list(estimator.bin_edges_)
-    if getattr(estimator, "clip", False) and hasattr(estimator, "data_min_"):
-        return list(zip(estimator.data_min_, estimator.data_max_, strict=True))
     name = {"Binarizer": "threshold", "BernoulliNB": "binarize"}.get(type(estimator).__name__)
     threshold = getattr(estimator, name) if name else None
     return [] if threshold is None else [[threshold]] * getattr(estimator, "n_features_in_", 0)

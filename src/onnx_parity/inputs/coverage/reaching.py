@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.columns import Columns, take
+from onnx_parity.inputs.columns import Columns, put, take
 from onnx_parity.inputs.coverage.paths import Intervals, Paths
 from onnx_parity.inputs.probes.context import ProbeContext
 from onnx_parity.inputs.probes.inversion import Goals, Inverter, stepped, write
@@ -41,7 +41,7 @@ class Reacher:
     def _seen_with(self, index: int, values: list[object]) -> Array | None:
         """Return the features of one row, with each of `values` in one column."""
         columns = take(self._context.columns, np.zeros(len(values), int))
-        columns[index][:] = values
+        put(columns, index, slice(None), np.array(values, object))
         return self._seen(columns)
 
     def _category_tables(self) -> list[tuple[int, tuple[Array, Array, Array]]]:
@@ -167,7 +167,7 @@ class Reacher:
             wanted, known = points[:, features], np.nan_to_num(table)
             costs = ~np.isnan(wanted) @ known.T**2 - 2 * np.nan_to_num(wanted) @ known.T
             is_wanted = ~np.isnan(wanted).all(axis=1)
-            columns[index][is_wanted] = values[costs[is_wanted].argmin(axis=1)]
+            put(columns, index, is_wanted, values[costs[is_wanted].argmin(axis=1)])
         if self._words and self._width > 1:
             features = np.array(list(self._words))
             documents: dict[tuple[int, int], list[str]] = defaultdict(list)
@@ -208,7 +208,8 @@ class Reacher:
             costs = np.where(paths.follow(seen, own), away * is_edge, np.inf)
             by_row = np.add.reduceat(costs, starts[chunk] - starts[first], axis=1)
             best = by_row == by_row.min(axis=0)
-            columns[index][rows[chunk]] = values[np.argmax(best * rng.random(best.shape), axis=0)]
+            chosen = np.argmax(best * rng.random(best.shape), axis=0)
+            put(columns, index, rows[chunk], values[chosen])
 
     def _write_documents(
         self, columns: Columns, intervals: Intervals, at_top: Array, rng: np.random.Generator

@@ -20,7 +20,7 @@ from onnx_parity.verify.causes.neighbours import (
     find_float64_boundaries,
 )
 from onnx_parity.verify.causes.rounding import Rounding, find_noise
-from onnx_parity.verify.causes.widths import find_by_float64
+from onnx_parity.verify.causes.widths import find_by_float64, find_oracle_rounding
 
 _MIN_TIE_BREAKS = 6  # tie-breaks to try before concluding that no remaining difference is a tie
 _BY_RULE = 2  # the first tie-breaks take the first and the last neighbour, and the rest are random
@@ -80,6 +80,8 @@ def _find_rounding(findings: Findings, feeds: Feeds, evidence: Evidence) -> None
     near = around.for_exact_comparisons() if evidence.compares_inputs else around
     # Noise comes before boundaries: a noisy output can look as if it stepped.
     find_noise(findings, around, evidence.rounding)
+    if oracle and evidence.must_be_exact:
+        find_oracle_rounding(findings, feeds, reference)
     if findings.unexplained_count:
         find_boundaries(findings, near, reference, evidence.candidate)
     if _is_float64(feeds) and not evidence.compares_inputs:

@@ -14,6 +14,20 @@ from onnx_parity.verify.causes.rounding import MARGIN, Rounding, each_float
 _TRIAL_ROWS = 6
 
 
+def find_oracle_rounding(findings: Findings, feeds: Feeds, oracle: Function) -> None:
+    """Mark `precision` where an error is tiny for its output, and the oracle in float64 agrees.
+
+    A small difference of large terms moves in steps in float32, and would pass for a boundary.
+    """
+    wide = functools.cache(lambda: try_call(oracle, each_float(feeds, widened)) or {})
+    for name, leaf in findings.unexplained():
+        if leaf.is_float:
+            is_tiny = leaf.error <= leaf.relative * leaf.scale.whole
+            if (is_tiny & findings.elements(name, "wrong")).any():
+                agrees = gap(leaf, leaf.actual, wide().get(name)) <= leaf.bound
+                findings.explain(name, is_tiny & agrees, "precision")
+
+
 def find_by_float64(
     findings: Findings, feeds: Feeds, rounding: Rounding, oracle: Function | None
 ) -> None:

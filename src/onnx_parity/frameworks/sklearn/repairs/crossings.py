@@ -56,6 +56,8 @@ class _Front:
         self.columns = [n for n, t in enumerate(types) if t.kind in "fiu" and t.itemsize >= 4]
         self.is_float32 = np.array([dtype == FLOAT for dtype in types])
         self._size = max(1, _BATCH_CELLS // max(width, x.width))
+        markers = (marker for step in steps for _, marker in structure_of(step).missing_markers)
+        self.gaps = [np.nan, *sorted({float(m) for m in markers if not isinstance(m, str)})]
 
     def seen(self, view: View, columns: Array, values: Array) -> Iterator[Array]:
         for start in range(0, len(values), self._size):
@@ -80,10 +82,12 @@ class _Front:
 
     def drivers(self, view: View) -> dict[int, int]:
         """Return the column of each feature that exactly one of the columns moves."""
-        if not len(columns := np.repeat(self.columns, len(_TRIALS))):
+        if not self.columns:
             return {}
-        seen = np.vstack(list(self.seen(view, columns, np.resize(_TRIALS, len(columns)))))
-        moves = np.nan_to_num(np.ptp(seen.reshape(len(self.columns), len(_TRIALS), -1), axis=1)) > 0
+        trials = np.array([_trials(self._table.columns[n]) for n in self.columns])
+        parts = self.seen(view, np.repeat(self.columns, trials.shape[1]), trials.ravel())
+        seen = np.vstack(list(parts)).reshape(*trials.shape, -1)
+        moves = np.fmax.reduce(seen, axis=1) > np.fmin.reduce(seen, axis=1)
         single = np.flatnonzero(moves.sum(axis=0) == 1)
         return {int(n): self.columns[moves[:, n].argmax()] for n in single}
 
@@ -96,11 +100,23 @@ class _Front:
                 return np.concatenate([p for p, _ in found]), np.vstack([s for _, s in found])
         raise RowsRefusedError
 
+    def at_gap(self, view: View, drivers: dict[int, int], gap: float) -> Array:
+        """Return each feature where its column is missing, or NaN where the steps refuse that."""
+        rows = {own: self._taken(view, own, np.array([gap])) for own in set(drivers.values())}
+        found = ((rows[column], feature) for feature, column in drivers.items())
+        return np.array([np.nan if row is None else row[0, feature] for row, feature in found])
+
     def _taken(self, view: View, column: int, values: Array) -> Array | None:
         try:
             return np.vstack(list(self.seen(view, np.full(len(values), column), values)))
         except RowsRefusedError:
             return None
+
+
+def _trials(column: Array) -> Array:
+    """A step that clips may answer all the fixed values alike, so add the column's own ends."""
+    own = column[np.isfinite(column)]
+    return np.append(_TRIALS, np.sort(own)[[0, -1]] if len(own) else _TRIALS[:2])
 
 
 @dataclass(frozen=True)
@@ -137,7 +153,8 @@ def _corrected(front: _Front, x: Frame, features: Frame, step: Any) -> Frame:
         levels.append(front.at(inexact_ones, *np.broadcast_arrays(feature, column, asked)))
     moved = [inexact[n] for n in drivers]
     inputs = joined(x.selected(list(drivers.values())))
-    held = _held(joined(features.selected(moved)), inputs, edges, levels)
+    fills = {gap: front.at_gap(inexact_ones, drivers, gap) for gap in front.gaps}
+    held = _held(joined(features.selected(moved)), inputs, edges, levels, fills)
     x.conversion.repairs.add("exact-thresholds")
     places = np.arange(features.width)
     places[moved] = features.width + np.arange(len(moved))
@@ -148,7 +165,7 @@ def _corrected(front: _Front, x: Frame, features: Frame, step: Any) -> Frame:
 def _cuts(step: Any) -> dict[View, dict[int, list[float]]]:
     """Return for each input of the step's parts the largest value that stays below each split."""
     found: dict[View, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for splits in structure_of(step).splits:
+    for splits in (own for own in structure_of(step).splits if not own.are_bends):
         if splits.tree is None:  # an edge may belong to either of its bins
             lists = [splits.thresholds, np.nextafter(splits.thresholds, -np.inf)]
         else:
@@ -222,8 +239,13 @@ def _floats(ranks: Array) -> Array:
     return np.asarray(np.abs(ranks).astype(np.int32).view(FLOAT) * np.sign(ranks).astype(FLOAT))
 
 
-def _held(feature: Value, x: Value, points: list[Array], levels: list[Array]) -> Value:
-    """Hold each feature between its levels at the nearest points below and above its input."""
+def _held(
+    feature: Value, x: Value, points: list[Array], levels: list[Array], fills: dict[float, Array]
+) -> Value:
+    """Hold each feature between its levels at the nearest points below and above its input.
+
+    A missing input lies between no points, so `fills` has the features for each kind of gap.
+    """
     x = x if x.dtype == FLOAT else x.cast(DOUBLE)
     found = Intervals(x, points)
 
@@ -237,5 +259,7 @@ def _held(feature: Value, x: Value, points: list[Array], levels: list[Array]) ->
     is_on_point = table(points, 0, x).equals(x)
     held = feature.replaced(((feature - below) * rises < 0).combined("Or", is_on_point), below)
     held = held.replaced((held - above) * rises > 0, above)
+    for gap, own in fills.items():
+        held = held.replaced(x.is_nan() if np.isnan(gap) else x.equals(gap), own)
     sizes = abs(feature) + [np.abs(own).mean() for own in levels]
     return feature.replaced(abs(held - feature) <= sizes * _ROUNDING, held)

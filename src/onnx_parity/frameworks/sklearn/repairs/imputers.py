@@ -64,6 +64,7 @@ def _indicator(indicator: Any, x: Frame) -> Answers:
 @repair("imputer-indicator", SimpleImputer, when=_has_indicator)
 @repair("text-imputer", SimpleImputer, when=lambda _, x: x.has_text)
 @repair("float64-no-kernel", SimpleImputer, when=in_float64)
+@repair("missing-marker", SimpleImputer, when=lambda e, _: not pd.isna(e.missing_values))
 @repair("empty-columns", SimpleImputer, when=lambda e, _: is_missing(e.statistics_).any())
 def _simple(imputer: Any, x: Frame) -> Answers:
     fills, blocks, start = imputer.statistics_, [], 0

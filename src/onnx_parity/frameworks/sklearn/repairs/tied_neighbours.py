@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from sklearn.neighbors import NearestNeighbors
 
 from onnx_parity.core.building.values import DOUBLE, INT, Value, joined
 from onnx_parity.frameworks.sklearn.repairs.distances import Metric
@@ -88,9 +89,13 @@ def has_ties(model: Any, count: int) -> bool:
 
 
 def nearest_with_ties(model: Any, x: Value, reduced: Value, count: int) -> tuple[Value, Value]:
-    """As `reduced.top(count)`. The pushes are repeated only for a batch that has a tie."""
+    """As `reduced.top(count)`. The pushes are repeated only for a batch that has a tie.
+
+    Up to 15 neighbours that tie also come in scikit-learn's order, which is that of the heap.
+    """
     nearest, indices = reduced.top(count + 1, largest=False)
-    is_tied = nearest.columns([count - 1]).equals(nearest.columns([count]))
+    ranks = np.arange(0 if isinstance(model, NearestNeighbors) else count - 1, count)
+    is_tied = nearest.columns(ranks).equals(nearest.columns(ranks + 1)).cast(INT).reduced() > 0
     any_tie = is_tied.cast(INT).op("ReduceSum", keepdims=0).cast(bool)
     depth = count.bit_length()
     empty = np.where(np.arange(2 ** (depth + 1) - 1) < count, np.inf, -np.inf)
