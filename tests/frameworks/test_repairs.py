@@ -63,6 +63,7 @@ OTHERS = {
         TABLE,
     ),
     "text-imputer": on(["town"], SimpleImputer(strategy="most_frequent"), ONE_HOT),
+    "missing-marker": (SimpleImputer(missing_values=-999), GAPS.fillna(-999).astype("f")),
     "empty-columns": (SimpleImputer(), GAPS.assign(age=np.nan).astype("f")),
     "iterative-imputer": (IterativeImputer(max_iter=2, add_indicator=True), GAPS),
     "raw-categories": (ONE_HOT, TABLE[["tier"]] / 4),

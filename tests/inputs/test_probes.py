@@ -7,6 +7,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegresso
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -45,6 +46,7 @@ COLUMNS = make_column_transformer(
 MIXED = make_pipeline(COLUMNS, DecisionTreeRegressor(max_depth=4, random_state=0)).fit(FRAME, Y)
 BOOSTED = make_pipeline(COLUMNS, HistGradientBoostingRegressor(max_iter=3)).fit(FRAME, Y)
 LINEAR = make_pipeline(COLUMNS, RidgeClassifier()).fit(FRAME, X[:, 0] > 5)
+NEAREST = make_pipeline(COLUMNS, KNeighborsRegressor()).fit(FRAME, Y)
 
 
 def probe(name, estimator, rows, seed=0):
@@ -72,7 +74,6 @@ def test_every_name_has_its_code():
     assert {
         "single-row",
         "leaves",
-        "fitted-tables",
         "sizes",
         "padding",
         "input-types",
@@ -84,7 +85,8 @@ def test_every_name_has_its_code():
 def test_every_probe_applies_to_a_mixed_pipeline_and_is_seeded(name):
     rows = FRAME[1:]
     before = rows.copy()
-    fitted = {"firm-boundaries": BOOSTED, "decision-boundaries": LINEAR}.get(name, MIXED)
+    special = {"firm-boundaries": BOOSTED, "decision-boundaries": LINEAR, "fitted-tables": NEAREST}
+    fitted = special.get(name, MIXED)
     first = probe(name, fitted, rows)
     assert len(first)
     assert list(first.dtypes) == list(FRAME.dtypes)
