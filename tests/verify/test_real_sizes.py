@@ -13,7 +13,7 @@ from sklearn.feature_selection import SelectKBest, VarianceThreshold
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from onnx_parity.core import graphs
 from onnx_parity.core.suites.tools import TargetSpec
@@ -49,6 +49,29 @@ def test_the_columns_that_take_nan_are_found_with_few_calls(step, expected, most
 
     context = ProbeContext(source_of(model).structure(), build, table.columns, 0)
     assert (context.open_to_nan, len(calls) <= most_calls) == (expected, True)
+
+
+def none_as_a(cells):
+    return np.where(np.equal(cells.to_numpy(), None), "a", cells)
+
+
+@pytest.mark.parametrize("width", [4, 120])
+def test_the_missing_text_of_each_column_is_found_with_few_calls(width):
+    """Only the model's answers show that the third column fills None, and the others do not."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.choice(["a", "b"], (60, width)), dtype=object).add_prefix("t")
+    one_hot, calls, table = OneHotEncoder(handle_unknown="ignore"), [], Table(rows)
+    filling = make_pipeline(FunctionTransformer(none_as_a), one_hot)
+    steps = make_column_transformer((filling, ["t2"]), remainder=one_hot)
+    model = make_pipeline(steps, Ridge()).fit(rows, rng.normal(size=60))
+
+    def build(columns):
+        calls.append(columns)
+        return table.build(columns)
+
+    blanks = ProbeContext(source_of(model).structure(), build, table.columns, 0).blanks
+    assert blanks == {**{n: [np.nan] for n in range(width)}, 2: [None]}
+    assert len(calls) <= 25
 
 
 @pytest.mark.parametrize(

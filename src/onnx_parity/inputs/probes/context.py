@@ -26,6 +26,8 @@ from onnx_parity.inputs.structure import ReadingView, Structure, View
 
 MOST_ROWS = 400  # of any one probe but those at splits
 _FEW_COLUMNS = 8  # so few are asked one by one
+_WIDE_TRIAL = 32, 50  # with more columns of text: the rows for each, and the columns in a call
+_UNKNOWN = "never_seen_0"
 _BATCH_CELLS, _BATCH_ROWS = 8_000_000, 10_000
 
 
@@ -56,6 +58,7 @@ class ProbeContext:
         self.columns = columns
         self.rows = len(columns[0])
         self._seed, self._given_blanks = seed, given_blanks or {}
+        self._accepted: dict[tuple[str, tuple[int, ...]], bool] = {}
         self.can_hold_nan = sorted(
             {*self.indices("f"), *set(self.indices("iu")) & {*fed_as_floats}}
         )
@@ -67,15 +70,20 @@ class ProbeContext:
     @functools.cached_property
     def open_to_nan(self) -> list[int]:
         """The columns in which the model accepts a NaN."""
-        indices = self.can_hold_nan
+        return self._accepting(self.can_hold_nan, np.nan, self.structure.alike_columns)
 
+    def _accepting(
+        self, indices: list[int], value: Any, groups: Callable[[], list[list[int]]] = list
+    ) -> list[int]:
         def accepts(*some: int) -> bool:
-            return self.answer_with(dict.fromkeys(some, np.nan)) is not None
+            if (key := (repr(value), some)) not in self._accepted:
+                self._accepted[key] = self.answer_with(dict.fromkeys(some, value)) is not None
+            return self._accepted[key]
 
-        if accepts(*indices):
+        if not indices or accepts(*indices):
             return indices
         left, found = set(indices), set[int]()
-        for group in self.structure.alike_columns() if len(indices) > _FEW_COLUMNS else ():
+        for group in groups() if len(indices) > _FEW_COLUMNS else ():
             own = [index for index in group if index in left]
             if len(own) > _FEW_COLUMNS and accepts(*own):
                 found.update(own)
@@ -92,14 +100,19 @@ class ProbeContext:
         """
         if self.structure.predict is None:  # an ONNX string cannot be missing
             return {}
-        found = {}
-        for index in self.indices("O"):
-            names = {*self._given_blanks.get(index, ()), *self._learnt_blanks.get(index, ())}
-            if names <= {EMPTY}:
-                special = (name for name in ("NaN", "None") if self._is_special(index, name))
-                names |= {next(special, EMPTY if names else "NaN")}
-            values = [value for name, value in BLANKS.items() if name in names]
-            found[index] = [v for v in values if self.answer_with({index: v}) is not None]
+        names = {
+            index: {*self._given_blanks.get(index, ()), *self._learnt_blanks.get(index, ())}
+            for index in self.indices("O")
+        }
+        for name in ("NaN", "None"):
+            undecided = [index for index, own in names.items() if own <= {EMPTY}]
+            for index in self._special_in(undecided, BLANKS[name]):
+                names[index].add(name)
+        found: dict[int, list[Any]] = {index: [] for index in names}
+        for name, value in BLANKS.items():
+            wanted = [index for index, own in names.items() if name in (own or {"NaN"})]
+            for index in self._accepting(wanted, value):
+                found[index].append(value)
         return found
 
     @functools.cached_property
@@ -124,22 +137,44 @@ class ProbeContext:
             found += [(index, marker) for index in sources if index is not None]
         return found
 
-    def _is_special(self, index: int, blank: str) -> bool:
-        """Tell whether the model takes it for something else than an unknown text, as if filled."""
-        ours = self.answer_with({index: BLANKS[blank]}, self.rows)
-        unknown = None if ours is None else self.answer_with({index: "never_seen_0"}, self.rows)
-        return ours is not None and (unknown is None or ours.tobytes() != unknown.tobytes())
+    def _special_in(self, indices: list[int], blank: Any) -> list[int]:
+        """Return the columns where it is something else than an unknown text, as if filled."""
+        taking = self._accepting(indices, blank)
+        lenient = self._accepting(taking, _UNKNOWN)
+        same = set[int]()
+        rows, step = (self.rows, 1) if len(lenient) <= _FEW_COLUMNS else _WIDE_TRIAL
+        for start in range(0, len(lenient), step):
+            same.update(self._like_unknown(lenient[start : start + step], blank, rows))
+        return [index for index in taking if index not in same]
+
+    def _like_unknown(self, indices: list[int], blank: Any, rows: int) -> list[int]:
+        """Ask about several columns in one call, each in its own copy of the first rows."""
+        answers = []
+        for value in (blank, _UNKNOWN):
+            columns = take(self.columns, np.tile(np.arange(rows) % self.rows, len(indices)))
+            for n, index in enumerate(indices):
+                put(columns, index, slice(n * rows, (n + 1) * rows), value)
+            if (answer := self._answer(columns)) is None:
+                singles = [[index] for index in indices if len(indices) > 1]
+                return [n for one in singles for n in self._like_unknown(one, blank, rows)]
+            answers.append(
+                [part.tobytes() for part in np.array_split(answer.ravel(), len(indices))]
+            )
+        return [n for n, ours, unknown in zip(indices, *answers, strict=True) if ours == unknown]
 
     @property
     def open_to_missing_text(self) -> list[int]:
         """The columns of text in which the model accepts None or NaN."""
         return [n for n, values in self.blanks.items() if blanks_in(values) - {EMPTY}]
 
-    def answer_with(self, change: dict[int, Any], rows: int = 1) -> Array | None:
-        """Return the model's answer to the first rows with a change, or None if it refuses them."""
-        columns = take(self.columns, np.arange(min(rows, self.rows)))
+    def answer_with(self, change: dict[int, Any]) -> Array | None:
+        """Return the model's answer to the first row with a change, or None if it refuses that."""
+        columns = take(self.columns, [0])
         for index, value in change.items():
             put(columns, index, slice(None), value)
+        return self._answer(columns)
+
+    def _answer(self, columns: Columns) -> Array | None:
         built = self.build(columns)
         try:
             with asking_a_model(), np.errstate(all="ignore"):

@@ -91,26 +91,30 @@ class _Front:
         single = np.flatnonzero(moves.sum(axis=0) == 1)
         return {int(n): self.columns[moves[:, n].argmax()] for n in single}
 
-    def on_grid(self, view: View, column: int) -> tuple[Array, Array]:
-        """Return the values of a wide grid that the steps take, and the features at each."""
-        ends = [[], [len(_SIZES), len(_SIZES) + 1, len(_GRID) - 40]]
-        for parts in (np.split(_GRID, own) for own in ends):
-            found = [(p, seen) for p in parts if (seen := self._taken(view, column, p)) is not None]
-            if found:
-                return np.concatenate([p for p, _ in found]), np.vstack([s for _, s in found])
-        raise RowsRefusedError
+    def on_grid(self, view: View, drivers: dict[int, int]) -> Array:
+        """Return each feature along a wide grid of its column, and NaN where the steps refuse."""
+        parts = np.split(_GRID, [len(_SIZES), len(_SIZES) + 1, len(_GRID) - 40])
+        return np.hstack([self.along(view, drivers, part) for part in parts])
 
-    def at_gap(self, view: View, drivers: dict[int, int], gap: float) -> Array:
-        """Return each feature where its column is missing, or NaN where the steps refuse that."""
-        rows = {own: self._taken(view, own, np.array([gap])) for own in set(drivers.values())}
-        found = ((rows[column], feature) for feature, column in drivers.items())
-        return np.array([np.nan if row is None else row[0, feature] for row, feature in found])
+    def along(self, view: View, drivers: dict[int, int], values: Array) -> Array:
+        """Return each feature at these values of its column, or NaN if the steps refuse one."""
+        if (found := self._taken(view, drivers, values)) is not None:
+            return found
+        found = np.full((len(drivers), len(values)), np.nan)
+        columns = np.array(list(drivers.values()))
+        for column in np.unique(columns):
+            own = {n: column for n, other in drivers.items() if other == column}
+            if (taken := self._taken(view, own, values)) is not None:
+                found[columns == column] = taken
+        return found
 
-    def _taken(self, view: View, column: int, values: Array) -> Array | None:
+    def _taken(self, view: View, drivers: dict[int, int], values: Array) -> Array | None:
+        features, columns = np.repeat(list(drivers.items()), len(values), axis=0).T
         try:
-            return np.vstack(list(self.seen(view, np.full(len(values), column), values)))
+            found = self.at(view, features, columns, np.tile(values, len(drivers)))
         except RowsRefusedError:
             return None
+        return found.reshape(len(drivers), -1)
 
 
 def _trials(column: Array) -> Array:
@@ -146,14 +150,14 @@ def _corrected(front: _Front, x: Frame, features: Frame, step: Any) -> Frame:
                 points[column][point] = asked
     if not (drivers := {n: column for n, column in drivers.items() if column in points}):
         return features
-    edges, levels = [], []
-    for feature, column in drivers.items():
-        own, asked = np.transpose(sorted(points[column].items()))
-        edges.append(own)
-        levels.append(front.at(inexact_ones, *np.broadcast_arrays(feature, column, asked)))
+    pairs = [np.transpose(sorted(points[column].items())) for column in drivers.values()]
+    edges, counts = [own for own, _ in pairs], [len(own) for own, _ in pairs]
+    wanted, columns = np.repeat(list(drivers.items()), counts, axis=0).T
+    seen = front.at(inexact_ones, wanted, columns, np.concatenate([asked for _, asked in pairs]))
+    levels = np.split(seen, np.cumsum(counts)[:-1])
     moved = [inexact[n] for n in drivers]
     inputs = joined(x.selected(list(drivers.values())))
-    fills = {gap: front.at_gap(inexact_ones, drivers, gap) for gap in front.gaps}
+    fills = {gap: front.along(inexact_ones, drivers, np.array([gap]))[:, 0] for gap in front.gaps}
     held = _held(joined(features.selected(moved)), inputs, edges, levels, fills)
     x.conversion.repairs.add("exact-thresholds")
     places = np.arange(features.width)
@@ -181,12 +185,12 @@ def _brackets(
 ) -> Iterator[_Brackets]:
     """Place the cuts on the grid, wherever a feature passes them. Float32 columns come apart."""
     drivers = {n: c for n, c in front.drivers(view).items() if n in cuts and c in columns}
-    grids = {column: front.on_grid(view, column) for column in set(drivers.values())}
+    if not drivers:
+        return
     found: dict[bool, list[list[Array]]] = defaultdict(list)
-    for feature, column in drivers.items():
-        grid, levels = grids[column][0], grids[column][1][:, feature]
-        is_used = np.isfinite(levels) & (front.is_float32[column] | (grid % 1 == 0))
-        grid, levels, own = grid[is_used], levels[is_used], np.unique(cuts[feature])
+    for (feature, column), seen in zip(drivers.items(), front.on_grid(view, drivers), strict=True):
+        is_used = np.isfinite(seen) & (front.is_float32[column] | (_GRID % 1 == 0))
+        grid, levels, own = _GRID[is_used], seen[is_used], np.unique(cuts[feature])
         is_past = levels > own[:, None]
         which, at = np.nonzero(np.diff(is_past, axis=1))
         falls = is_past[which, at]
