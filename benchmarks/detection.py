@@ -85,7 +85,7 @@ class Subject:
     def truth(self, rows: Any) -> dict[str, Any]:
         runner = SourceRunner.of(self.source, rows, self.model, self.binding.roles)
         runner.like = _outputs(self.model, rows)
-        return flatten(runner.outputs(runner.ask(runner.feeder.table.columns)))
+        return flatten(runner.outputs(runner.ask(rows)))
 
     def is_real(self, changed: onnx.ModelProto, hint: Hint, rng: np.random.Generator) -> bool:
         """Each cell of a witness row comes from a held-out row of its own, or from `seen`."""
