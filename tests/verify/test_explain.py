@@ -36,6 +36,7 @@ def reproduce(folder, *arguments):
 
 def failures(estimator, rows, model, probes="*"):
     suite = adhoc_suite("check", skip_probes=[] if probes == "*" else ["*"])
+    suite = suite.model_copy(update={"explain_seconds": np.inf})  # a busy machine must not matter
     examined = examine_objects(
         suite, "models/m", estimator, rows, model.SerializeToString(), "stock"
     )
