@@ -12,6 +12,7 @@ from prefect.states import Completed, Failed
 
 from onnx_parity.core.errors import ParityError, UsageError, describe
 from onnx_parity.core.results.report import EXIT_CODES
+from onnx_parity.core.results.sharing import shared_report
 from onnx_parity.reporting import markdown
 from onnx_parity.reporting.terminal import printable
 from onnx_parity.runs.store import Store
@@ -35,6 +36,7 @@ def _verdict_as_state(run_id: str) -> State[Any]:
     """Log the summary and the links, and return the run's final state."""
     report, log = Store().get_outcome(run_id, as_summary=True), get_run_logger()
     log_failures(report, with_the_rest=True)
+    report = shared_report(report)
     links = report.mlflow or {}
     log.info("Report: %s", links.get("report_url") or Store().page_url(run_id))
     for name, key in (("MLflow", "url"), ("Charts", "charts_url")):

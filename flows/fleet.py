@@ -2,6 +2,7 @@
 
 import time
 from typing import Any
+from uuid import UUID
 
 from prefect import flow, get_client, get_run_logger
 from prefect.client.schemas.objects import State
@@ -15,13 +16,16 @@ from onnx_parity.runs.alerting import alert_stop
 from onnx_parity.runs.early_judge import EarlyJudge
 from onnx_parity.runs.plan import new_run_id, run_title
 from onnx_parity.runs.sharding import ShardPolicy
+from onnx_parity.runs.store import Store
 from onnx_parity.tasks import steps
 from onnx_parity.tasks.dispatch import fan_out
+from onnx_parity.tasks.liveness import crashes_before, staying_alive
 from onnx_parity.tasks.names import FLEET_FLOW
 from onnx_parity.tasks.overlap import earlier_night
 from onnx_parity.tasks.pools import WorkPool
 
 _SHARD_SECONDS = 120  # a child flow run costs some ten seconds before it does any work
+_MOST_CRASHES = 3  # after which it is likely the run itself that kills its parent
 
 
 def _title() -> str:
@@ -34,22 +38,37 @@ def fleet(
 ) -> State[Any]:
     """Check a deployed suite. The parameters are names: they never carry a command or code."""
     try:
-        address = steps.choose_suite(suite, targets or [])
-        if other := earlier_night(flow_run.id, address):
-            return Cancelled(message=f"The run {other} is still going.")
-        get_run_logger().info("This is the run %s.", run_id := new_run_id())
-        steps.plan(run_id, address, cases or [], _policy(), flow_run.id, flow_run.ui_url)
-
-        # Shards on the CPU pool train and convert. Then each pool checks the files on its targets.
-        with EarlyJudge(run_id) as judge:
-            unfinished = fan_out(run_id, flow_run.id, judge)
-        if not judge.has_stored_report:  # as when the store was away; the task retries
-            steps.judge(run_id, unfinished)
-        return conclude(run_id)
+        with staying_alive(UUID(flow_run.id)):
+            return _run(suite, cases or [], targets or [])
     except ParityError as error:
         if not (cases or targets):
             alert_stop(suite, describe(error))
         return stopped_by(error)
+
+
+def _run(suite: str, cases: list[str], targets: list[str]) -> State[Any]:
+    """Start a run or, after a crash, go on with the one that this flow run had planned."""
+    if (crashes := crashes_before(UUID(flow_run.id))) > _MOST_CRASHES:
+        raise ParityError(
+            f"Its parent flow was killed {crashes} times. Check the memory of the CPU workers. "
+            "`onnx-parity publish RUN` publishes what it left."
+        )
+    if run_id := steps.find_plan(flow_run.id) if crashes else None:
+        get_run_logger().warning("Resuming the run %s, whose parent flow was killed.", run_id)
+    else:
+        address = steps.choose_suite(suite, targets)
+        if other := earlier_night(flow_run.id, address):
+            return Cancelled(message=f"The run {other} is still going.")
+        get_run_logger().info("This is the run %s.", run_id := new_run_id())
+        steps.plan(run_id, address, cases, _policy(), flow_run.id, flow_run.ui_url)
+
+    if not (crashes and Store().has_record(run_id, "publication")):
+        # Shards on the CPU pool train and convert. Then each pool checks the files on its targets.
+        with EarlyJudge(run_id) as judge:
+            unfinished = fan_out(run_id, flow_run.id, judge, crashes)
+        if not judge.has_stored_report:  # as when the store was away; the task retries
+            steps.judge(run_id, unfinished)
+    return conclude(run_id)
 
 
 def _policy() -> ShardPolicy:

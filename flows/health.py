@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prefect.client.orchestration import SyncPrefectClient
 
 from onnx_parity.flows.deploying import our_deployments
-from onnx_parity.flows.watching import WATCHES
+from onnx_parity.flows.watching import AUTOMATIONS
 from onnx_parity.tasks import names
 from onnx_parity.tasks.pools import WorkPool
 
@@ -13,8 +13,8 @@ from onnx_parity.tasks.pools import WorkPool
 def examine(client: SyncPrefectClient) -> Iterator[tuple[str, bool, str]]:
     """Yield each component's name, whether it is healthy, and a message."""
     deployments = our_deployments(client)
-    watches = [found for name in WATCHES for found in client.read_automations_by_name(name)]
-    if not deployments or sum(watch.enabled for watch in watches) < len(WATCHES):
+    watches = [found for name in AUTOMATIONS for found in client.read_automations_by_name(name)]
+    if not deployments or sum(watch.enabled for watch in watches) < len(AUTOMATIONS):
         yield (
             "deployments",
             False,

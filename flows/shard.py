@@ -38,7 +38,7 @@ def shard(run_id: str, name: str, parent: UUID) -> State[Any]:
 
 @contextlib.contextmanager
 def _while_running(parent: UUID) -> Iterator[None]:
-    """Stop the work when the parent flow ends, since a killed parent cannot cancel children."""
+    """Stop the work when the parent flow has ended, since it may not get to cancel its children."""
     finished, ending = threading.Event(), Ending()
 
     def watch() -> None:

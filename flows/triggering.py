@@ -45,7 +45,7 @@ def start(
 
 def wait_for_end(client: SyncPrefectClient, flow_run_id: UUID) -> State[Any]:
     """Poll for the final state. The suite's deadline or the heartbeat automation ensures one."""
-    began = last_alive = answered = time.monotonic()
+    began = last_alive = answered = queued = time.monotonic()
     pool, ending = WorkPool.behind(client, CPU_POOL), Ending()
     while True:
         try:
@@ -53,7 +53,9 @@ def wait_for_end(client: SyncPrefectClient, flow_run_id: UUID) -> State[Any]:
             answered = time.monotonic()
             if ending.is_over(state) and state is not None:
                 return state
-            if state and state.is_scheduled() and time.monotonic() - began > _QUEUE_SECONDS:
+            if not (state and state.is_scheduled()):  # a killed run is scheduled again
+                queued = time.monotonic()
+            elif time.monotonic() - queued > _QUEUE_SECONDS:
                 why = "No worker took the run. `onnx-parity doctor` shows whether a pool is paused."
                 cancel(client, flow_run_id, why)
                 raise ParityError(why)

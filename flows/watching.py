@@ -15,6 +15,7 @@ from prefect.events.schemas.automations import AutomationCore, EventTrigger, Pos
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.runs.alerting import VARIABLE, webhook
 from onnx_parity.tasks import names
+from onnx_parity.tasks.liveness import RESUMING_SECONDS
 
 HEARTBEAT_SECONDS = 30  # the least that Prefect allows
 _NEW_MACHINE_SECONDS = 3600  # for which a run may wait until a cluster has grown
@@ -25,12 +26,67 @@ WATCHES = {
     "onnx-parity: end runs that never start": ("Pending", 300),
     "onnx-parity: end runs that nobody is left to cancel": ("Cancelling", 300),
 }
+_RESUMING = "onnx-parity: resume parents that were killed"
+AUTOMATIONS = (*WATCHES, _RESUMING)  # that every fleet has
+_NOT_RESUMED = "onnx-parity: alert when a killed parent is not resumed"
+_NOT_RESUMED_SECONDS = 120
+_PARENTS: Any = {"prefect.resource.role": "flow", "prefect.resource.name": names.FLEET_FLOW}
 
 
 def watch_runs(client: SyncPrefectClient, *, scales_from_zero: bool) -> None:
     for name, (event, seconds) in WATCHES.items():
         is_slow = scales_from_zero and event == "Pending"
         _watch(client, name, event, _NEW_MACHINE_SECONDS if is_slow else seconds)
+    _watch_parents(client, _NEW_MACHINE_SECONDS if scales_from_zero else _NOT_RESUMED_SECONDS)
+
+
+def _watch_parents(client: SyncPrefectClient, seconds: float) -> None:
+    """Schedule a crashed parent again, and alert if it is not running after `seconds`."""
+
+    def unless_going_on(within: float, *events: str, **labels: str) -> EventTrigger:
+        states = (*events, "Running", "Completed", "Failed", "Cancelled")
+        return EventTrigger(
+            match={"prefect.resource.id": "prefect.flow-run.*", **labels},
+            match_related=_PARENTS,
+            after={"prefect.flow-run.Crashed"},
+            expect={f"prefect.flow-run.{state}" for state in states},
+            for_each={"prefect.resource.id"},
+            posture=Posture.Proactive,
+            threshold=1,
+            within=timedelta(seconds=within),
+        )
+
+    # One that never ran cannot be loaded, and would only crash again.
+    has_run = {"prefect.run-count": "!0"}
+    trigger = unless_going_on(RESUMING_SECONDS, "AwaitingRetry", "Scheduled", **has_run)
+    again = ChangeFlowRunState(
+        name="AwaitingRetry", force=False, state=StateType.SCHEDULED, message="It will be resumed."
+    )
+    _put(client, AutomationCore(name=_RESUMING, trigger=trigger, actions=[again]))
+    if (url := webhook()) is not None:
+        notify = _notification(
+            url,
+            "onnx-parity {{ event.resource.name }}: incomplete. Its parent flow was killed, and no "
+            "worker has resumed it. Try `onnx-parity doctor`.",
+        )
+        alert = AutomationCore(
+            name=_NOT_RESUMED, trigger=unless_going_on(seconds), actions=[notify]
+        )
+        _put(client, alert)
+
+
+def _notification(url: str, template: str) -> SendNotification:
+    secrets: Any = {"url": url}  # which Prefect stores encrypted, and masks
+    block: Any = CustomWebhookNotificationBlock(
+        name=names.TAG,
+        url="{{url}}",
+        json_data={"text": "{{body}}"},
+        secrets=secrets,
+        headers=None,
+        cookies=None,
+    )
+    saved = block.save(f"{names.TAG}-webhook", overwrite=True)
+    return SendNotification(block_document_id=saved, subject="onnx-parity", body=template)
 
 
 def _watch(client: SyncPrefectClient, name: str, event: str, seconds: float) -> None:
@@ -81,15 +137,6 @@ def watch_schedule(client: SyncPrefectClient, suite: Suite) -> str:
     within = max(b - a for a, b in itertools.pairwise(times)) + timedelta(
         seconds=suite.fleet.deadline
     )
-    secrets: Any = {"url": url}  # which Prefect stores encrypted, and masks
-    block: Any = CustomWebhookNotificationBlock(
-        name=names.TAG,
-        url="{{url}}",
-        json_data={"text": "{{body}}"},
-        secrets=secrets,
-        headers=None,
-        cookies=None,
-    )
     deployment = client.read_deployment_by_name(f"{names.FLEET_FLOW}/{suite.name}")
     ours: Any = {"prefect.resource.id": f"prefect.deployment.{deployment.id}"}
     trigger = EventTrigger(
@@ -102,10 +149,8 @@ def watch_schedule(client: SyncPrefectClient, suite: Suite) -> str:
     )
     hours = f"{within.total_seconds() / 3600:.3g} hours"
     name = suite.name.replace("{", "(").replace("}", ")")  # the body is a template
-    notify = SendNotification(
-        block_document_id=block.save(f"{names.TAG}-webhook", overwrite=True),
-        subject="onnx-parity",
-        body=f"onnx-parity {name}: did not run. No verdict for {hours}; try `onnx-parity doctor`.",
+    notify = _notification(
+        url, f"onnx-parity {name}: did not run. No verdict for {hours}; try `onnx-parity doctor`."
     )
     _put(
         client,

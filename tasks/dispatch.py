@@ -24,7 +24,7 @@ from onnx_parity.runs.early_judge import EarlyJudge
 from onnx_parity.runs.plan import load_plan
 from onnx_parity.runs.sharding import Shard
 from onnx_parity.runs.store import Store
-from onnx_parity.tasks.liveness import PARENT_HAS_ENDED, stay_alive
+from onnx_parity.tasks.liveness import PARENT_HAS_ENDED
 from onnx_parity.tasks.names import SHARD_FLOW
 from onnx_parity.tasks.pools import WorkPool
 
@@ -47,46 +47,52 @@ def cancel(client: SyncPrefectClient, flow_run_id: UUID, why: str) -> None:
             client.set_flow_run_state(flow_run_id, ending(message=why), force=ending is Cancelled)
 
 
-def fan_out(run_id: str, parent: str, judge: EarlyJudge) -> dict[str, str]:
+def fan_out(run_id: str, parent: str, judge: EarlyJudge, crashes: int = 0) -> dict[str, str]:
     """Run the shards as child flow runs, each as soon as its models are built.
 
-    Return the reason for each one that did not finish.
+    Return the reason for each one that did not finish. After `crashes` of the parent, those that
+    have results are left out, and those that are still running are waited for.
     """
     with get_client(sync_client=True) as client:
-        dispatch = _Dispatch(client, run_id, parent)
+        dispatch = _Dispatch(client, run_id, parent, crashes)
         try:
-            # The client's own retries sleep for up to half a minute. A server that came back
-            # meanwhile would take the parent for dead, so the polls do the retrying.
+            # The client's own retries sleep for up to half a minute, so the polls do the retrying.
             with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 1}):
                 dispatch.run(judge)
-        finally:
+        except Exception:  # not on a signal, after which they go on until the parent is resumed
             for child in dispatch.active:
                 cancel(client, child, PARENT_HAS_ENDED)
+            raise
         return dispatch.failures
 
 
+def _was_interrupted(state: State[Any]) -> bool:
+    """It lost its worker, or took its parent for dead. One that failed has had its retries."""
+    return state.is_crashed() or state.message == PARENT_HAS_ENDED
+
+
 class _Dispatch:
-    def __init__(self, client: SyncPrefectClient, run_id: str, parent: str) -> None:
+    def __init__(self, client: SyncPrefectClient, run_id: str, parent: str, crashes: int) -> None:
         self._plan = plan = load_plan(run_id)
         self._client = client
         self._run_id = run_id
         self._parent = parent
         self._limits = plan.suite.fleet
-        self._waiting = list(plan.shards.values())
-        self._done: set[str] = set()
+        self._done = {s.name for s in plan.shards.values() if crashes and self._has_results(s)}
+        self._waiting = [shard for shard in plan.shards.values() if shard.name not in self._done]
+        self._most_attempts = _ATTEMPTS + crashes
         self._attempts: Counter[str] = Counter()
         self._last_served = {shard.pool: time.monotonic() for shard in self._waiting}
         self._progress: UUID | None = None
         self._reported = -1
-        self._was_taken_for_dead = False
         self.active: dict[UUID, Shard] = {}
         self.failures: dict[str, str] = {}
 
     def run(self, judge: EarlyJudge) -> None:
         began = answered = time.monotonic()
+        judge.note_ended(dict.fromkeys(self._done))
         while self._waiting or self.active:
             try:
-                self._was_taken_for_dead |= stay_alive(self._client, UUID(self._parent))
                 self._collect()
                 self._send()
                 self._give_up_on_empty_pools()
@@ -112,7 +118,8 @@ class _Dispatch:
                     f"{SHARD_FLOW}/{shard.pool}",
                     parameters={"run_id": self._run_id, "name": shard.name, "parent": self._parent},
                     flow_run_name=self._plan.title(shard),
-                    # A reused key returns the old run, even a crashed one.
+                    # A reused key returns the old run, even a crashed one. That is how a resumed
+                    # parent finds its children.
                     idempotency_key=f"{self._run_id}/{shard.name}/{self._attempts[shard.name]}",
                     timeout=0,
                 )
@@ -149,17 +156,12 @@ class _Dispatch:
                 if state
                 else "It was deleted."
             )
-            if state and self._was_interrupted(state) and self._attempts[shard.name] < _ATTEMPTS:
+            has_tries = self._attempts[shard.name] < self._most_attempts
+            if state and _was_interrupted(state) and has_tries:
                 get_run_logger().warning("Trying %s again. %s", shard.name, why)
                 self._waiting.append(shard)
             else:
                 self.failures[shard.name] = why
-
-    def _was_interrupted(self, state: State[Any]) -> bool:
-        """It lost its worker, or took its parent for dead. One that failed has had its retries."""
-        return state.is_crashed() or (
-            self._was_taken_for_dead and state.message == PARENT_HAS_ENDED
-        )
 
     def _has_results(self, shard: Shard) -> bool:
         with contextlib.suppress(ParityError):

@@ -5,6 +5,7 @@ import logging
 from prefect import get_run_logger
 
 from onnx_parity.core.results.report import Report
+from onnx_parity.core.results.sharing import shared_report
 from onnx_parity.reporting.terminal import entries, printable
 
 _LEVELS = {
@@ -15,7 +16,7 @@ _LEVELS = {
 
 def log_failures(report: Report, *, with_the_rest: bool = False) -> None:
     """Log the summary that a terminal would show, an entry at a time."""
-    for label, heading, details in entries(report):
+    for label, heading, details in entries(shared_report(report)):
         if label in _LEVELS or with_the_rest:
             text = "\n".join(map(printable, [f"{label.upper()} {heading}", *details]))
             get_run_logger().log(_LEVELS.get(label, logging.INFO), "%s", text)

@@ -17,7 +17,7 @@ from onnx_parity.runs.deployed import choose
 from onnx_parity.runs.expecting import Expecting
 from onnx_parity.runs.judge import judge_run
 from onnx_parity.runs.owed import publish_owed
-from onnx_parity.runs.plan import load_plan, make_plan
+from onnx_parity.runs.plan import load_plan, make_plan, run_planned_by
 from onnx_parity.runs.publishing import publish_run
 from onnx_parity.runs.shards import do_shard
 from onnx_parity.tasks.liveness import has_crashed
@@ -59,6 +59,7 @@ def _catch_up() -> None:
 
 choose_suite = _step(choose).with_options(name="choose suite", task_run_name="choose suite")
 plan = _step(make_plan).with_options(name="plan", task_run_name="plan")
+find_plan = _step(run_planned_by).with_options(name="find plan", task_run_name="find plan")
 shard = _step(_shard).with_options(name="shard", task_run_name="{name}")
 titled_shard = shard.with_options(task_run_name=_shard_title)
 judge = _step(judge_run).with_options(name="judge", task_run_name="judge")

@@ -23,12 +23,14 @@ from onnx_parity.inputs.locations import is_mlflow_uri
 from onnx_parity.runs import jobs
 from onnx_parity.runs.adhoc import as_report, complete
 from onnx_parity.runs.exporting import with_file_written
+from onnx_parity.runs.owed import publish_owed_about
 from onnx_parity.runs.plan import new_run_id, run_info
 from onnx_parity.runs.publishing import publish_run
-from onnx_parity.runs.registered import pinned
+from onnx_parity.runs.registered import Pinned, pinned
 from onnx_parity.runs.store import Store, digest
 from onnx_parity.runs.workers import started_for
-from onnx_parity.verify.messages import Form
+from onnx_parity.verify.messages import Form, Outcome
+from onnx_parity.verify.served import stale_check
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -62,7 +64,7 @@ def checked(arguments: argparse.Namespace) -> Report:
     )
     if entry.is_pattern:
         raise UsageError(f"{entry.estimator} stands for several models. Put it in a suite file.")
-    entry, versions = pinned(entry)
+    entry = (found := pinned(entry)).model
     with started_for(entry, suite) as worker:
         examined = worker.call(
             jobs.model_entries.examine_entry,
@@ -73,6 +75,7 @@ def checked(arguments: argparse.Namespace) -> Report:
             step_seconds=suite.timeout,
         )
         checks = complete(worker, suite, examined.checks, examined.bundle)
+        checks += stale_check(entry.case, found.stale)
         report = as_report(suite, checks, examined.notes, keep_in(home_path() / "reproductions"))
         report = replace(report, repairs=tuple(examined.repairs))
         if arguments.dump and examined.bundle:
@@ -82,11 +85,11 @@ def checked(arguments: argparse.Namespace) -> Report:
             )
         if is_logged:
             run = run_info(run_id, suite, [], started)
-            report = _logged(worker, run, report, examined.bundle, versions)
+            report = _logged(worker, run, report, examined.bundle, found)
         if is_export:
             report = with_file_written(report, examined.file, Path(arguments.output))
         if register_as is not None:
-            report = _registered(worker, register_as, report, examined.bundle, entry.estimator)
+            report = _registered(worker, register_as, report, examined, entry.estimator)
     return report
 
 
@@ -96,13 +99,12 @@ def _name(model: str) -> str:
     return Path(model).stem or "model"
 
 
-def _registered(
-    worker: Worker, name: str, report: Report, bundle: bytes | None, model: str
-) -> Report:
-    if report.verdict != "pass" or bundle is None:
+def _registered(worker: Worker, name: str, report: Report, examined: Outcome, model: str) -> Report:
+    if report.verdict != "pass" or examined.bundle is None:
         return replace(report, notes=(f"Nothing was registered as {name}.", *report.notes))
     source = model if is_mlflow_uri(model) else None
-    uri = worker.call(jobs.registering.register, name, bundle, report, source)
+    facts = (name, examined.bundle, report, source, examined.served_method)
+    uri = worker.call(jobs.registering.register, *facts)
     note = f"Registered it as {uri}."
     if not os.environ.get("MLFLOW_TRACKING_URI"):
         note += f" To load it, set MLFLOW_TRACKING_URI to sqlite:///{home_path() / 'mlflow.db'}"
@@ -110,15 +112,17 @@ def _registered(
 
 
 def _logged(
-    worker: Worker, run: RunInfo, report: Report, bundle: bytes | None, versions: list[str]
+    worker: Worker, run: RunInfo, report: Report, bundle: bytes | None, found: Pinned
 ) -> Report:
     store, case = Store(), report.checks[0].case
     run = replace(run, narrowed=True, source="", seconds=round(time.time() - run.started, 2))
     address = digest(bundle) if bundle else None
-    record = CaseRecord(case, case, address, showcase=True, registered=versions)
+    record = found.tagged_by(CaseRecord(case, case, address, showcase=True))
     store.put_report(run.id, replace(report, run=run, cases=(record,)))
     if bundle:  # after the report, so that `prune` never sees it unreferenced
         store.put_bundle(bundle)
     with contextlib.suppress(ParityError):  # `get_outcome` reports it as a problem
+        if record.registered:
+            worker.call(publish_owed_about, record.registered)
         worker.call(publish_run, run.id)
     return store.get_outcome(run.id)

@@ -12,9 +12,9 @@ from onnx_parity.core.errors import ParityError, redact
 from onnx_parity.core.settings import home, store_location
 from onnx_parity.core.suites.loading import builtin_targets, load_suite
 from onnx_parity.core.suites.names import EXTRAS
-from onnx_parity.core.tracking import examine
 from onnx_parity.engines.processes.pool import native_worker
 from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.reporting.mlflow.trial import try_publishing
 from onnx_parity.reporting.terminal import printable
 from onnx_parity.runs import jobs
 from onnx_parity.runs.deployed import all_deployed
@@ -68,7 +68,7 @@ def _store() -> Iterator[Finding]:
 
 def _mlflow() -> Iterator[Finding]:
     with Worker() as worker:
-        yield "MLflow", True, worker.call(examine, step_seconds=120)
+        yield "MLflow", True, worker.call(try_publishing, step_seconds=120)
 
 
 def _owed() -> Iterator[Finding]:

@@ -21,6 +21,11 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "subject": ("a case's or check's id, a bundle's hash or file, or an ONNX file", {}),
     "model": ("a file; an estimator can be in skops, joblib or pickle, or an MLflow URI", {}),
     "onnx": ("its export (default: convert it here)", {"nargs": "?"}),
+    "uri": ("a registered version: models:/NAME/NUMBER or models:/NAME@ALIAS", {}),
+    "file": (
+        "the file to release (default: the one that the verdict is about)",
+        {"nargs": "?", "metavar": "ONNX"},
+    ),
     "a": ("an ONNX file, or a folder of them", {}),
     "b": ("the one to compare with it", {}),
     "-k GLOB": ("only ids that match GLOB, or contain it", {"dest": "patterns", **_MANY}),
@@ -71,6 +76,8 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "--dump DIR": ("keep every stage's model in DIR", {}),
     "--log": ("record the result in MLflow", _SWITCH),
     "--register NAME": ("on a pass, register the file in MLflow under NAME; implies --log", {}),
+    "--max-age DAYS": ("the verdict must be no older (default: any age)", {"type": float}),
+    "--allow-relaxed": ("accept a pass with relaxed settings too", _SWITCH),
     "--out DIR": ("write the reproductions here (default: in the home)", {}),
     "--package NAME": ("the package whose releases to try", {"required": True}),
     "--good V": ("a release that works", {"required": True}),
@@ -106,6 +113,10 @@ _COMMANDS = {
         "--register",
     ),
     "compare": ("Compare two ONNX models, or two folders.", f"a b {_READING} --shape {_JUDGING}"),
+    "gate": (
+        "Exit with 0 only if MLflow's registry says that this file of a version has passed.",
+        "uri file --max-age --allow-relaxed",
+    ),
     "explain": (
         "Find the step, node, culprit and smallest input of a run's failures.",
         "what -k --target --out --json",

@@ -24,6 +24,11 @@ class ParityError(Exception):
     error_type: str | None = None  # the signal or exit code, where a process ended badly
     log: str | None = None  # what an outside program printed
 
+    def __init__(self, message: str = "", *, shareable: str | None = None) -> None:
+        """A message that may quote a user's rows needs `shareable`: the same without any value."""
+        super().__init__(message)
+        self.shareable = message if shareable is None else shareable
+
 
 class UsageError(ParityError):
     """Bad usage or bad input."""
@@ -56,6 +61,15 @@ def asking_a_model() -> Iterator[None]:
         raise
     except Exception as error:
         raise RowsRefusedError(str(error)) from error
+
+
+def caused_by(error: BaseException, what: str, fix: str = "") -> UsageError:
+    """Report another library's error about a user's rows. Only its class is shareable."""
+    said, shareable = (
+        f"{what}: {reason}" + (fix and f". {fix}")
+        for reason in (describe(error, 300), type(root_cause(error)).__name__)
+    )
+    return UsageError(said, shareable=shareable)
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> str:

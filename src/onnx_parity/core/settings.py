@@ -6,6 +6,7 @@ from pathlib import Path
 
 from onnx_parity.core.errors import UsageError
 
+SHARE_VALUES = "ONNX_PARITY_SHARE_VALUES"
 QUIET_DEFAULTS = {
     "DO_NOT_TRACK": "true",
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -46,6 +47,11 @@ def home(*folders: str) -> Path:
 
 def store_location() -> str:
     return os.environ.get("ONNX_PARITY_STORE") or str(home() / "store")
+
+
+def shares_values() -> bool:
+    """Tell whether alerts, Prefect and MLflow may be sent values of a user's rows."""
+    return os.environ.get(SHARE_VALUES, "").lower() in ("1", "true")
 
 
 def usable_cores() -> int:

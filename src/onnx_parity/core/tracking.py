@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from onnx_parity.core.errors import ParityError, describe, redact
-from onnx_parity.core.settings import apply_quiet_defaults, home, store_location
+from onnx_parity.core.errors import ParityError, UsageError, describe, redact
+from onnx_parity.core.settings import apply_quiet_defaults, home, home_path, store_location
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -56,16 +56,44 @@ def artifact_root() -> str:
     )
 
 
-def connect() -> Connection:
+def _apply_defaults() -> None:
     apply_quiet_defaults()
     for key, value in _CLIENT_DEFAULTS.items():
         os.environ.setdefault(key, value)
+
+
+def registry_client() -> "MlflowClient":
+    """Return a client that has created nothing, so that the right to read is enough."""
+    _apply_defaults()
+    embedded = home_path() / "mlflow.db"
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or (embedded.exists() and f"sqlite:///{embedded}")
+    if not uri:
+        raise UsageError("There is no model registry here. Set MLFLOW_TRACKING_URI to your MLflow.")
+    import mlflow
+
+    try:
+        mlflow.set_tracking_uri(uri)
+        return mlflow.MlflowClient(uri)
+    except Exception as error:
+        raise unreachable(error) from error
+
+
+def is_unity_catalog() -> bool:
+    import mlflow
+
+    return mlflow.get_registry_uri().startswith("databricks-uc")
+
+
+def connect() -> Connection:
+    _apply_defaults()
     import mlflow
     from mlflow.exceptions import MlflowException
 
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "onnx-parity"
     with FileLock(home() / "mlflow.lock"):  # two processes that create one database collide
         uri = os.environ.get("MLFLOW_TRACKING_URI") or _embedded_database()
+        # On Databricks, an experiment's name is a path in the workspace.
+        folder = "/Shared/" if uri.startswith("databricks") else ""
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or f"{folder}onnx-parity"
         mlflow.set_tracking_uri(uri)
         client = mlflow.MlflowClient(uri)
         experiment = client.get_experiment_by_name(name)
@@ -102,11 +130,11 @@ def connect_or_explain() -> Connection:
     except ParityError:
         raise
     except Exception as error:
-        fix = "Check MLFLOW_TRACKING_URI, and that the server is up."
-        if "403" in str(error):
-            fix = "Add this host name to the server's --allowed-hosts."
-        raise ParityError(f"Cannot reach MLflow: {describe(error, 300)}. {fix}") from error
+        raise unreachable(error) from error
 
 
-def examine() -> str:
-    return connect_or_explain().uri
+def unreachable(error: Exception) -> ParityError:
+    fix = "Check MLFLOW_TRACKING_URI, and that the server is up."
+    if "403" in str(error):
+        fix = "Add this host name to the server's --allowed-hosts."
+    return ParityError(f"Cannot reach MLflow: {describe(error, 300)}. {fix}")

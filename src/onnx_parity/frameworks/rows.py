@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from onnx_parity.core.errors import UsageError, describe
+from onnx_parity.core.errors import UsageError, caused_by
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.inputs.table import count_of, sliced
 
@@ -55,9 +55,7 @@ def _cells_per_row(source: Framework, rows: Any) -> int:
     except UsageError:
         raise
     except Exception as error:
-        raise UsageError(
-            f"The estimator itself refuses the rows: {describe(error, 300)}"
-        ) from error
+        raise caused_by(error, "The estimator itself refuses the rows") from error
     return max(int(np.prod(np.shape(answer))), int(np.prod(np.shape(row))), 1)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from onnx_parity.core.comparator.leaves import Array, Leaves, as_array, flatten, kind_of
-from onnx_parity.core.errors import UsageError, describe
+from onnx_parity.core.errors import caused_by
 from onnx_parity.core.results.check import REAL_INPUTS
 from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.engines.runner import FLOAT32_TIE, Function, Result, Runner
@@ -77,8 +77,7 @@ class SourceRunner(Runner):
             return Result({}, raw=self.ask(self._rows(batch)))
         except Exception as error:
             if self.is_users and batch.name == "data":
-                message = f"The estimator itself refuses the rows: {describe(error, 300)}"
-                raise UsageError(message) from error
+                raise caused_by(error, "The estimator itself refuses the rows") from error
             raise
 
     def columns_of(self, feeds: Feeds) -> Columns:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from onnx_parity.core.errors import UsageError, describe
+from onnx_parity.core.errors import UsageError, caused_by, describe
 from onnx_parity.core.storage.backends import open_backend
 from onnx_parity.core.tracking import connect_or_explain
+
+LOADER = "onnx_parity_serving"  # the module that loads a registered file
 
 
 def is_mlflow_uri(location: str) -> bool:
@@ -37,15 +39,37 @@ def download(uri: str, folder: Path, flavors: Sequence[str]) -> Path:
     return file
 
 
-def input_example(fetched: Path) -> Any:
-    """Return the input example of the MLflow model that was fetched into a folder, or None."""
+def _fetched_model(fetched: Path) -> tuple[Any, str] | None:
+    """Return the description and the folder of the MLflow model that was fetched, if one was."""
+    if (file := next(fetched.rglob("MLmodel"), None)) is None:
+        return None
     import mlflow.models
 
-    folder = next((str(found.parent) for found in fetched.rglob("MLmodel")), None)
+    return mlflow.models.Model.load(str(file.parent)), str(file.parent)
+
+
+def input_example(fetched: Path) -> Any:
+    """Return the input example of the MLflow model that was fetched into a folder, or None."""
     try:
-        return folder and mlflow.models.Model.load(folder).load_input_example(folder)
+        found = _fetched_model(fetched)
+        return found and found[0].load_input_example(found[1])
     except Exception as error:
-        raise UsageError(f"Cannot read its input example: {describe(error)}. Give data.") from error
+        raise caused_by(error, "Cannot read its input example", "Give data.") from error
+
+
+def served_method(fetched: Path) -> str | None:
+    """Return the method with which `mlflow.pyfunc` answers for a fetched model, if it does."""
+    found = _fetched_model(fetched)
+    flavor = found and found[0].flavors.get("python_function")
+    return str(flavor.get("predict_fn", "predict")) if flavor else None
+
+
+def default_output(fetched: Path) -> str | None:
+    """Return the output with which a fetched model of `export --register` answers."""
+    found = _fetched_model(fetched)
+    if not found or found[0].flavors.get("python_function", {}).get("loader_module") != LOADER:
+        return None
+    return str(found[0].get_params_schema().params[0].default)
 
 
 def fetch(location: str, folder: str, scratch: Path, flavors: Sequence[str] = ()) -> Path:

@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 
-FILE, LAYOUT = "model.onnx", "columns.json"
+FILE, LAYOUT = "model.onnx", "serving.json"
 _TYPES = {"tensor(double)": "f8", "tensor(float)": "f4", "tensor(int64)": "i8", "tensor(bool)": "?"}
 _TYPES |= {"tensor(string)": "O"}
 
@@ -38,11 +38,10 @@ def tensor_of(columns: Sequence[Any], dtype: Any, missing_text: str = "") -> Any
 
 
 class Exported:
-    def __init__(self, folder: Path) -> None:
-        self._session = onnxruntime.InferenceSession(
-            folder / FILE, providers=["CPUExecutionProvider"]
-        )
-        self._positions = json.loads((folder / LAYOUT).read_bytes())
+    def __init__(self, file: bytes | Path, inputs: dict[str, list[int]], output: str) -> None:
+        """`inputs` has the columns of each input, and `output` is the default answer."""
+        self._session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+        self._positions, self._output = inputs, output
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> Any:
         """MLflow has put the columns in the signature's order."""
@@ -57,11 +56,11 @@ class Exported:
                 raise ValueError(f"The input {value.name} does not take this: {error}.") from None
             feeds[value.name] = array.reshape(len(rows), *value.shape[1:])
         names = [value.name for value in self._session.get_outputs()]
-        if (name := (params or {}).get("output", names[0])) not in names:
+        if (name := (params or {}).get("output", self._output)) not in names:
             raise ValueError(f"There is no output {name!r}. Choose one of {names}.")
         [found] = self._session.run([name], feeds)
         return found[:, 0] if getattr(found, "shape", ())[1:] == (1,) else found
 
 
 def _load_pyfunc(folder: str) -> Exported:
-    return Exported(Path(folder))
+    return Exported(Path(folder, FILE), **json.loads(Path(folder, LAYOUT).read_bytes()))

@@ -1,53 +1,155 @@
-"""Finds model versions in MLflow's registry."""
+"""Finds model versions in MLflow's registry, and reads and writes their tags."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from onnx_parity.core.errors import ParityError, describe
+from onnx_parity.core.errors import ParityError, UsageError, describe
 from onnx_parity.core.results import globs
 from onnx_parity.core.suites.names import REGISTRY
-from onnx_parity.core.tracking import connect_or_explain
+from onnx_parity.core.tracking import is_unity_catalog, registry_client, unreachable
 
 SOURCE_TAG = "parity.source"  # on a version that `export --register` made
-OUTSIDE = "outside MLflow"  # its value, where the source was a file
+SHA256_TAG = "parity.onnx_sha256"
+OUTSIDE = "outside MLflow"  # the value of the first, where the source was a file
 _PAGE = 100
+_ABSENT = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
 
 
 @dataclass(frozen=True)
 class Version:
     name: str
     number: str
-    source: str | None = None  # the version that it was exported from
+    created: int = 0  # which tells it from a later version of the same name and number
+    tags: Mapping[str, str] = field(default_factory=dict)  # ours only
+
+    @classmethod
+    def of(cls, found: Any) -> "Version":
+        prefix = stored_key("parity.")
+        tags = {
+            "parity." + key[len(prefix) :].replace("record_", "record."): value
+            for key, value in found.tags.items()
+            if key.startswith(prefix)
+        }
+        return cls(found.name, str(found.version), found.creation_timestamp, tags)
 
     @property
     def uri(self) -> str:
         return f"{REGISTRY}{self.name}/{self.number}"
 
+    @property
+    def source(self) -> str | None:
+        """The URI of the model that it was exported from, or `OUTSIDE`."""
+        return self.tags.get(SOURCE_TAG)
 
-def version_of(uri: str | None) -> Version | None:
-    """Return the version that a URI stands for now. Fetching the URI says why there is none."""
-    if uri is None or not uri.startswith(REGISTRY):
-        return None
-    client = connect_or_explain().client
+
+def stored_key(key: str) -> str:
+    """Return a tag's key as the registry takes it. Unity Catalog allows no dot in one."""
+    return key.replace(".", "_") if is_unity_catalog() else key
+
+
+def numbered(uri: str | None) -> Version | None:
+    """Return the name and number in `models:/NAME/NUMBER`, without asking MLflow."""
+    name, _, number = (uri or "").removeprefix(REGISTRY).rpartition("/")
+    is_numbered = uri and uri.startswith(REGISTRY) and name and number.isdecimal()
+    return Version(name, number) if is_numbered else None
+
+
+def alias_in(uri: str | None) -> str | None:
+    is_alias = uri and uri.startswith(REGISTRY) and "@" in uri and not numbered(uri)
+    return uri.rpartition("@")[2] if uri and is_alias else None
+
+
+@contextlib.contextmanager
+def _asking_about(uri: str) -> Iterator[Any]:
+    """Yield a client. MLflow has one error for a wrong URI and a server that is down."""
+    client = registry_client()
+    try:
+        yield client
+    except ParityError:
+        raise
+    except Exception as error:
+        try:
+            client.search_registered_models(max_results=1)
+        except Exception as cause:
+            raise unreachable(cause) from error
+        raise UsageError(
+            f"Cannot fetch {uri}: {describe(error, 300)}. Check the URI and MLFLOW_TRACKING_URI."
+        ) from error
+
+
+@contextlib.contextmanager
+def _unless_absent() -> Iterator[None]:
     from mlflow.exceptions import MlflowException
-    from mlflow.store.artifact.utils.models import get_model_name_and_version
 
     try:
-        name, *numbers = get_model_name_and_version(client, uri)
-    except MlflowException:
+        yield
+    except MlflowException as error:
+        if error.error_code not in _ABSENT:
+            raise
+
+
+def version_of(uri: str | None) -> Version | None:
+    """Return the version that a URI stands for now, or None for a URI of another kind."""
+    if uri is None or not uri.startswith(REGISTRY):
         return None
-    return Version(name, str(numbers[0])) if numbers else None  # a logged model has no version
+    with _asking_about(uri) as client:
+        from mlflow.store.artifact.utils.models import get_model_name_and_version
+
+        name, *numbers = get_model_name_and_version(client, uri)
+        # A logged model has no version.
+        return Version.of(client.get_model_version(name, str(numbers[0]))) if numbers else None
+
+
+def if_present(uri: str | None) -> Version | None:
+    """Return the version `models:/NAME/NUMBER`. Return None if it is gone, or for another URI."""
+    if wanted := numbered(uri):
+        with _asking_about(wanted.uri) as client, _unless_absent():
+            return Version.of(client.get_model_version(wanted.name, wanted.number))
+    return None
+
+
+def why_stale(file: Version, alias: str | None) -> str | None:
+    """Say so if the same alias of a registered file's source has moved to another version."""
+    if alias is None or (source := numbered(file.source)) is None:
+        return None
+    now = None
+    with _asking_about(f"{REGISTRY}{source.name}") as client, _unless_absent():
+        now = client.get_registered_model(source.name).aliases.get(alias)
+    if now is None or str(now) == source.number:
+        return None
+    return (
+        f"The served file is stale: {REGISTRY}{file.name}@{alias} holds the file of {source.uri}, "
+        f"but {REGISTRY}{source.name}@{alias} is version {now}."
+    )
+
+
+def files_from(source: str, sha256: str) -> list[Version]:
+    """Return the versions that hold one exported file. Unity Catalog cannot search by tag."""
+    if is_unity_catalog() or not sha256.isalnum():
+        return []
+    with _asking_about(source) as client:
+        found = client.search_model_versions(f"tags.`{SHA256_TAG}` = '{sha256}'")
+    return [version for version in map(Version.of, found) if version.source == source]
+
+
+def write_tags(version: Version, tags: Mapping[str, str | None]) -> None:
+    """Set the tags in their order, and delete those that are None."""
+    client = registry_client()
+    for key, value in tags.items():
+        if value is None:
+            with _unless_absent():
+                client.delete_model_version_tag(version.name, version.number, stored_key(key))
+        else:
+            client.set_model_version_tag(version.name, version.number, stored_key(key), value)
 
 
 def matching(pattern: str) -> list[Version]:
     """Return the versions that `models:/GLOB@ALIAS` stands for, or say why there is none."""
     glob, _, alias = pattern.removeprefix(REGISTRY).rpartition("@")
-    try:
-        found = sorted(_with_alias(glob, alias), key=lambda version: version.name)
-    except ParityError:
-        raise
-    except Exception as error:
-        raise ParityError(f"Cannot list MLflow's registry: {describe(error, 300)}.") from error
+    with _asking_about(pattern) as client:
+        found = sorted(_with_alias(client, glob, alias), key=lambda version: version.name)
     if not found:
         raise ParityError(
             f"No registered model matches {pattern}. Check the alias and MLFLOW_TRACKING_URI."
@@ -55,13 +157,14 @@ def matching(pattern: str) -> list[Version]:
     return found
 
 
-def _with_alias(glob: str, alias: str) -> Iterator[Version]:
-    client, token = connect_or_explain().client, None
+def _with_alias(client: Any, glob: str, alias: str) -> Iterator[Version]:
+    token = None
     while True:
         page = client.search_registered_models(max_results=_PAGE, page_token=token)
-        for model in page:
-            if alias in model.aliases and globs.matches(glob, model.name):
-                version = client.get_model_version(model.name, model.aliases[alias])
-                yield Version(model.name, str(version.version), version.tags.get(SOURCE_TAG))
+        for model in (model for model in page if globs.matches(glob, model.name)):
+            # Unity Catalog's search results have no aliases.
+            whole = client.get_registered_model(model.name) if is_unity_catalog() else model
+            if alias in whole.aliases:
+                yield Version.of(client.get_model_version(model.name, whole.aliases[alias]))
         if not (token := page.token):
             return

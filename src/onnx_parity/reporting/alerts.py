@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from onnx_parity.core.listing import listed
 from onnx_parity.core.results.check import REAL_INPUTS
 from onnx_parity.core.results.report import Report
+from onnx_parity.core.results.sharing import shared_report
 from onnx_parity.core.suites.names import PROBES
 from onnx_parity.reporting.markdown import counted
 from onnx_parity.reporting.terminal import printable
 
-_MOST = 5
+_MOST, _MOST_NAMED = 5, 100
 
 
 def for_slack(text: str) -> str:
@@ -22,6 +24,7 @@ def alert_for(report: Report, last_verdict: str | None, failed: Sequence[str]) -
 
     `failed` are the checks that failed in the last run.
     """
+    report = shared_report(report)
     assert report.run is not None
     new = [check for check in report.checks if check.fails and check.change != "failing"]
     lost = report.changes.lost if report.changes else {}
@@ -37,6 +40,8 @@ def alert_for(report: Report, last_verdict: str | None, failed: Sequence[str]) -
         return None
     firsts = list({check.link: check for check in reversed(new)}.values())[::-1]
     details = [f"{check.id}: {check.message[:200]}" for check in firsts[:_MOST]]
+    if report.changes and (untried := report.changes.not_tried):
+        details.append(f"Not tried: {listed(untried, _MOST_NAMED)}")
     reasons = [c.message for c in report.checks if c.status == "missing"]
     reasons = reasons or [f"{check.partition(':')[0]}: {why}" for check, why in lost.items()]
     details += [f"{count:,} checks: {text}" for text, count in Counter(reasons).most_common(2)]

@@ -181,6 +181,8 @@ def _age(check: Check) -> str | None:
 def _changes(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
     if (changes := report.changes) is None:
         return
+    if untried := changes.not_tried:
+        yield "missing", f"{_counted(len(untried), 'model')} not tried: {', '.join(untried)}", []
     if changes.lost:
         heading = f"{_counted(len(changes.lost), 'check')} no longer compared"
         cases = _commonest([check.partition(":")[0] for check in changes.lost])

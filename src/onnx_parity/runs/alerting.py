@@ -8,7 +8,7 @@ import urllib.request
 
 from onnx_parity.core.errors import AbsentObjectError, ParityError, UsageError
 from onnx_parity.reporting.alerts import alert_for, for_slack
-from onnx_parity.runs.history.nights import nights_before
+from onnx_parity.runs.history.nights import NEWEST, nights_before
 from onnx_parity.runs.plan import load_plan
 from onnx_parity.runs.store import Store
 
@@ -61,6 +61,9 @@ def alert_run(run_id: str) -> None:
     verdict = (
         None if last is None else last.verdict if store.is_published(last.run) else "incomplete"
     )
+    newest = next(nights_before(store, plan.run.suite, NEWEST), None)
+    if newest is not None and newest.run > run_id:
+        verdict = None  # it is published late, so a recovery may no longer be true
     text = alert_for(
         store.get_outcome(run_id, as_summary=True), verdict, last.failing if last else ()
     )

@@ -3,13 +3,13 @@
 import contextlib
 import io
 import zipfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from onnx_parity.core.results.check import Check, Link
+from onnx_parity.core.results.check import Check, Link, Status
 from onnx_parity.core.results.failure import Failure
 from onnx_parity.core.suites.names import EXTRAS
-from onnx_parity.core.suites.schema import Suite
+from onnx_parity.core.suites.schema import OwnModel, Suite
 from onnx_parity.engines.environments.index import InstallError
 from onnx_parity.engines.processes.child import NativeFaultError
 from onnx_parity.engines.processes.worker import Worker
@@ -17,23 +17,30 @@ from onnx_parity.runs import jobs
 from onnx_parity.runs.explaining import Explainer, is_operator_case
 from onnx_parity.runs.workers import borrowed, started_for
 from onnx_parity.transforms.fixtures import staged_fixtures
+from onnx_parity.verify.served import stale_check
 
 Rewritten = Mapping[str, Any]  # by reserializer
 
 
 def build(worker: Worker, suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
-    job: Callable[[Suite, str], tuple[bytes | None, list[Check]]] = jobs.catalogue.build_case
     if entry := next((entry for entry in suite.models if entry.case == case), None):
-        job = jobs.model_entries.build_model
-        if entry.requirements:
-            try:
-                with started_for(entry, suite) as own:
-                    return own.call(job, suite, case, step_seconds=suite.timeout)
-            except InstallError as error:
-                return None, [Link(case, "export").whole("error", str(error))]
-    elif is_operator_case(suite, case):
-        job = jobs.operators.build_case
+        bundle, checks = _build_model(worker, suite, entry)
+        return bundle, [*checks, *stale_check(case, suite.stale.get(case))]
+    job = jobs.operators.build_case if is_operator_case(suite, case) else jobs.catalogue.build_case
     return worker.call(job, suite, case, step_seconds=suite.timeout)
+
+
+def _build_model(worker: Worker, suite: Suite, entry: OwnModel) -> tuple[bytes | None, list[Check]]:
+    job = jobs.model_entries.build_model
+    try:
+        with (
+            started_for(entry, suite) if entry.requirements else contextlib.nullcontext(worker)
+        ) as own:
+            return own.call(job, suite, entry.case, step_seconds=suite.timeout)
+    except InstallError as error:
+        # An upgrade that cannot be installed beside the model's other releases was not tried.
+        status: Status = "missing" if suite.against_installed else "error"
+        return None, [Link(entry.case, "export").whole(status, str(error), shareable=str(error))]
 
 
 def not_checked(link: Link, error: Exception) -> Check:

@@ -18,7 +18,7 @@ from onnx_parity.runs.check_file import CheckFile
 from onnx_parity.runs.expecting import Expecting
 from onnx_parity.runs.gathering import Failures, Gathering
 from onnx_parity.runs.history import changes, nights
-from onnx_parity.runs.history.upgrading import against_installed, as_baseline
+from onnx_parity.runs.history.upgrading import against_installed, as_baseline, moved_pins, not_tried
 from onnx_parity.runs.plan import Plan, load_plan, versions_for
 from onnx_parity.runs.sharding import remember_costs
 from onnx_parity.runs.store import Store
@@ -83,17 +83,22 @@ class _Judge:
         plan, totals = self._plan, Totals()
         versions = versions_for(plan.suite.model_copy(update={"requirements": []}))
         installed = Gathering(self._store, plan, self._failures, installed=True)
-        expecting = Expecting(plan.suite, versions)
+        expecting, untried = Expecting(plan.suite, versions), list[str]()
+        models = {model.case for model in plan.suite.models}
         for build, twin in zip(self._gathering.builds, installed.builds, strict=True):
             old = expecting.judged(installed.checks(twin))
             totals.add(old, {})
-            checks = against_installed(self._expecting.judged(self._gathering.checks(build)), old)
+            new = self._expecting.judged(self._gathering.checks(build))
+            untried += (own := not_tried(new, old, models))
+            checks = against_installed(new, old, own)
             self._keep(self._compared(checks, as_baseline(old), plan.run.id))
         baseline = Report(
             (), *installed.ended(replace(plan.run, versions=versions)), summarizes=totals
         )
         found = changes.changes_since(baseline, report := self._report(), [], self._lost)
-        return self._summary(replace(report, changes=replace(found, baseline=INSTALLED)))
+        moved = found.versions | moved_pins(plan.suite)
+        found = replace(found, baseline=INSTALLED, versions=moved, not_tried=sorted(untried))
+        return self._summary(replace(report, changes=found))
 
     def _compared(self, checks: list[Check], old: Sequence[Check], baseline: str) -> list[Check]:
         run = self._plan.run

@@ -3,10 +3,11 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError, ParityError, describe
 from onnx_parity.core.results.report import RunInfo
+from onnx_parity.runs.alerting import alert_run
 from onnx_parity.runs.judge import judge_run
 from onnx_parity.runs.plan import run_id_at
 from onnx_parity.runs.publishing import publish_run
@@ -52,6 +53,30 @@ def _is_owed(store: Store, run: str, has_crashed: HasCrashed) -> bool | None:
     return False if run < run_id_at(time.time() - _ABANDONED_SECONDS) else None
 
 
+def publish_late(run: str) -> None:
+    """Publish a stored run, and send the alert that it owes, even if MLflow is still away."""
+    store = Store()
+    if not store.has_record(run, "report"):  # its flow was killed: judge what it left
+        judge_run(run, {})
+    owes_alert = not store.is_published(run) or store.has_record(run, "alert")
+    try:
+        publish_run(run)
+    finally:
+        if owes_alert and store.has_record(run, "plan"):  # `check --log` has none, and no alert
+            alert_run(run)
+
+
+def publish_owed_about(versions: Collection[str]) -> None:
+    """Publish the owed runs that checked one of the versions, so that no failure is overtaken."""
+    store = Store()
+    for run in owed_runs(store):
+        with contextlib.suppress(ParityError):  # it stays owed
+            if any(set(case.registered) & set(versions) for case in store.get_summary(run).cases):
+                with _claimed(store, run) as is_ours:
+                    if is_ours:
+                        publish_late(run)
+
+
 def publish_owed(has_crashed: HasCrashed = lambda _: False) -> Iterator[str]:
     """Publish the oldest owed runs, and yield what became of each."""
     store, done = Store(), 0
@@ -65,9 +90,7 @@ def publish_owed(has_crashed: HasCrashed = lambda _: False) -> Iterator[str]:
             if not is_ours or store.is_published(run):
                 continue
             try:
-                if not store.has_record(run, "report"):
-                    judge_run(run, {})
-                publish_run(run)
+                publish_late(run)
                 done += 1
                 yield f"Published the earlier run {run}, which MLflow had missed."
             except ParityError as error:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from onnx_parity.core.errors import redact
+from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError, redact
 from onnx_parity.core.listing import listed
 from onnx_parity.core.releases import build_of
 from onnx_parity.core.results.check import BASELINE, Link
@@ -162,16 +162,13 @@ def make_plan(
     started = time.time()
     store = Store()
     suite = with_pins(Suite.model_validate(store.get_suite(suite_address)))
-    suite, registered = with_versions(suite)
+    suite, pinned = with_versions(suite)
     suite_address = store.put_suite(suite.model_dump())
     cases, left_out = select_cases(suite, patterns)
     replays = bundles_to_replay(store, suite, run_id)
-    if suite.against_installed:  # its verdict is about other releases than those in use
-        registered = {}
-    cases = [
-        replace(case, replays=replays.get(case.id, {}), registered=registered.get(case.id, []))
-        for case in cases
-    ]
+    cases = [replace(case, replays=replays.get(case.id, {})) for case in cases]
+    if not suite.against_installed:  # whose verdict is about other releases than those in use
+        cases = [pinned[case.id].tagged_by(case) if case.id in pinned else case for case in cases]
     pools = sorted({CPU_POOL, *(spec.work_pool for spec in suite.targets.values())})
     by_family = [case.id for case in sorted(cases, key=lambda case: case.family)]
     shards = cut(by_family, known_costs(store, suite.name), pools, policy)
@@ -215,6 +212,16 @@ def _folder_shards(suite: Suite, others: Sequence[Shard]) -> list[Shard]:
         if cases:
             shards.append(Shard(f"folder-{number:03}", cases, reserializer=name, after_all=after))
     return shards
+
+
+def run_planned_by(prefect_run_id: str) -> str | None:
+    """Return the newest run of a Prefect flow run, if it got as far as storing a plan."""
+    store = Store()
+    for run in reversed(store.runs()):
+        with contextlib.suppress(AbsentObjectError, CorruptObjectError):
+            if store.get_record(run, "plan")["run"]["prefect_run_id"] == prefect_run_id:
+                return run
+    return None
 
 
 @functools.lru_cache(maxsize=2)

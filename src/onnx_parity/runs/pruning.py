@@ -11,14 +11,13 @@ from dataclasses import dataclass, field
 from onnx_parity.core.errors import AbsentObjectError, ParityError
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.runs.deployed import all_deployed
-from onnx_parity.runs.history.nights import complete_nights, folder_of
+from onnx_parity.runs.history.nights import NEWEST, complete_nights, folder_of
 from onnx_parity.runs.plan import Plan, load_plan
 from onnx_parity.runs.store import Store
 
 DAY = 86400.0
 _ABANDONED_AFTER = 2 * DAY  # past its deadline, with no report
 _RECHECK_EVERY = 500  # bundles removed between checks for a new run
-_NEWEST = "~"  # it sorts after every id
 
 
 @dataclass
@@ -80,7 +79,7 @@ def _needed(
 ) -> Iterator[tuple[str, str]]:
     for name, versions in suites.items():
         nights = max(suite.replay.nights for suite in versions)
-        for before in (_NEWEST, *in_progress):
+        for before in (NEWEST, *in_progress):
             kept = complete_nights(store, name, before, max(nights, 1))
             yield from ((night.run, f"{name} replays it") for night in kept[1:])
             yield from ((night.run, f"it is the baseline of {name}") for night in kept[:1])

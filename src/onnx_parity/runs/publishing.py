@@ -5,6 +5,7 @@ from pathlib import Path
 
 from onnx_parity.core.errors import ParityError, StoreError, describe
 from onnx_parity.core.results.report import PAGE, Report
+from onnx_parity.core.results.sharing import shared_check, shared_report
 from onnx_parity.core.tracking import connect
 from onnx_parity.engines.processes.child import notify
 from onnx_parity.reporting.mlflow.figures import Figures
@@ -27,25 +28,30 @@ def publish_run(run_id: str) -> None:
 
 def _publish(store: Store, run_id: str, folder: Path) -> None:
     report = store.get_summary(run_id)
-    page, figures = Page(report), Figures(report)
+    shared = shared_report(report)
+    page, figures = Page(report), Figures(shared)
+    shared_page = page if shared is report else Page(shared)
     results = Table(folder / "results.json", RESULT_COLUMNS)
     with store.open_checks(run_id) as file:
         for checks in file.parts():
             page.add(checks)
+            if shared is not report:
+                checks = list(map(shared_check, checks))
+                shared_page.add(checks)
             figures.add(checks)
             results.add(map(result_row, checks))
     trend = trend_of(store, report)
 
-    def put_page(of: Report) -> None:
-        with (folder / PAGE).open("wb") as written:
-            written.writelines(page.pieces(of, trend))
-        store.put_page(run_id, (folder / PAGE).read_bytes())
+    def written(own: Page, of: Report) -> Path:
+        with (folder / PAGE).open("wb") as file:
+            file.writelines(own.pieces(of, trend))
+        return folder / PAGE
 
-    put_page(report)
+    store.put_page(run_id, written(page, report).read_bytes())
+    path = folder / PAGE if shared is report else written(shared_page, shared)
     try:
-        published = Publisher(
-            connect(), store, report, Prepared(folder / PAGE, figures, results)
-        ).publish()
+        publisher = Publisher(connect(), store, shared, Prepared(path, figures, results))
+        published = publisher.publish()
     except StoreError:
         raise
     except Exception as error:
@@ -55,6 +61,7 @@ def _publish(store: Store, run_id: str, folder: Path) -> None:
             f"`onnx-parity publish {run_id}`."
         )
         store.put_publication(run_id, None, problem)
-        put_page(store.get_outcome(run_id, as_summary=True))
+        outcome = store.get_outcome(run_id, as_summary=True)
+        store.put_page(run_id, written(page, outcome).read_bytes())
         raise PublishError(problem) from None  # Prefect would log the cause, secrets and all
-    store.put_publication(run_id, published, None)
+    store.put_publication(run_id, published, None, publisher.notes)

@@ -7,7 +7,7 @@ import itertools
 import json
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote
@@ -133,8 +133,14 @@ class Store:
         """Return the report as it was judged, before it was published."""
         return Report.from_dict(self.get_record(run, "report"))
 
-    def put_publication(self, run: str, mlflow: dict[str, str] | None, problem: str | None) -> None:
-        self.put_record(run, "publication", {"mlflow": mlflow, "problem": problem})
+    def put_publication(
+        self,
+        run: str,
+        mlflow: dict[str, str] | None,
+        problem: str | None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.put_record(run, "publication", {"mlflow": mlflow, "problem": problem, "notes": notes})
 
     def get_outcome(self, run: str, *, as_summary: bool = False) -> Report:
         """Return the report with the result of publishing it, which affects the verdict."""
@@ -147,7 +153,11 @@ class Store:
             publication = self.get_record(run, "publication")
         problems = (*report.problems, *filter(None, [publication["problem"]]))
         alert = self.get_record(run, "alert") if self.has_record(run, "alert") else {}
-        notes = (*report.notes, *filter(None, [alert.get("problem")]))
+        notes = (
+            *publication.get("notes", ()),
+            *report.notes,
+            *filter(None, [alert.get("problem")]),
+        )
         return replace(report, mlflow=publication["mlflow"], problems=problems, notes=notes)
 
     def is_published(self, run: str) -> bool:

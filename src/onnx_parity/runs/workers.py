@@ -3,12 +3,10 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from onnx_parity.core.suites.schema import OwnModel, Suite
 from onnx_parity.engines.environments.install import (
     BUILD_STACK,
+    by_package,
     make,
     settings_for,
     verify_in_worker,
@@ -49,11 +47,12 @@ def started(
 
 @contextlib.contextmanager
 def started_for(model: OwnModel, suite: Suite) -> Iterator[Worker]:
-    """Start a worker with the releases that a user's model asks for, or else with the suite's."""
-    asked = {
-        canonicalize_name(Requirement(text).name): text
-        for text in (*suite.requirements, *model.requirements)
-    }
+    """Start a worker with the releases that a user's model asks for, or else with the suite's.
+
+    In an upgrade the suite's come first, since they are what is being tried.
+    """
+    theirs, own = by_package(suite.requirements), by_package(model.requirements)
+    asked = own | theirs if suite.against_installed else theirs | own
     wanted = with_fitting_releases(
         list(asked.values()), prereleases := suite.prereleases or model.prereleases
     )

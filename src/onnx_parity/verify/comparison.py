@@ -29,7 +29,7 @@ from onnx_parity.verify.causes.rounding import Rounding
 from onnx_parity.verify.conclusion import conclude, with_flip_limit
 from onnx_parity.verify.device_work import DeviceWork, device_work
 from onnx_parity.verify.merging import merged
-from onnx_parity.verify.tolerances import Strictness, measure_tolerance
+from onnx_parity.verify.tolerances import Strictness, measure_tolerance, wider_tolerances
 from onnx_parity.verify.variation import Variation
 
 _FLOAT64_TIE = 2e-9  # by which an expanded square in float64 can move a distance
@@ -165,6 +165,8 @@ class Comparison:
             is_specified=self.is_specified,
             allows_flips=self.suite.max_flips is not None,
         )
+        if batch.name == "data" and batch is self.real:
+            check = replace(check, relaxed=wider_tolerances(first, self.tolerance) or None)
         if diff.agrees and not first.agrees:
             return replace(
                 check, message=f"Where it differs from {sides[0]}, it agrees with the oracle."
@@ -217,7 +219,7 @@ class Comparison:
         what = f"Could not {side.running if batch else side.loading}"
         if reason := reason_for_stop(failure.reason):
             failure = replace(failure, reason=f"the file stops on these rows, since {reason}.")
-        return self.link.failed(action, failure, what, inputs)
+        return self.link.failed(action, failure, what, inputs, in_file=side is self.candidate)
 
 
 def only_outputs_of(expected: Leaves, actual: Leaves) -> Leaves:
@@ -233,7 +235,7 @@ def check_file(
         with guarded(link.name(f"file{suffix}")):
             onnx.checker.check_model(source)
     except NativeFaultError as fault:
-        return link.failed("load", Failure.of(fault), "Could not load the model")
+        return link.failed("load", Failure.of(fault), "Could not load the model", in_file=True)
     except Exception as error:
         check = link.whole("fail", f"{name} is invalid: {describe(error)}", "file", cause="wrong")
         return replace(check, id=check.id + suffix)

@@ -27,6 +27,7 @@ from onnx_parity.frameworks.runner import SourceRunner
 from onnx_parity.inputs.columns import Columns, blanks_in, take
 from onnx_parity.inputs.graph_structure import structure_of
 from onnx_parity.inputs.probes.context import ProbeContext, sampled
+from onnx_parity.inputs.row_hashes import RowHashes
 from onnx_parity.inputs.structure import ReadingView, View
 from onnx_parity.inputs.table import Table, sliced
 from onnx_parity.inputs.typical import with_typical_values
@@ -57,6 +58,7 @@ class Export:
         self._suite, self._link, self._binding = suite, Link(case, "export"), binding
         self.file, self._variation = file, Variation()
         self.titles: Sequence[str] = ()  # the header of the file that the rows came from
+        self.row_hashes: RowHashes | None = None  # if set, it is given all the real rows
         self._blanks: dict[int, set[str]] = defaultdict(set)  # missing text in the real rows
         self.runner = SourceRunner.of(source, rows, file.model, binding.roles)
         self.comparison = Comparison(
@@ -166,6 +168,8 @@ class Export:
         yield from (_beside(check, data) for check in others)
 
     def _real_batch(self, table: Table, part: int) -> Batch:
+        if self.row_hashes is not None:
+            self.row_hashes.add(part, table.columns)
         for index, column in enumerate(table.columns):
             if column.dtype == object:
                 self._blanks[index] |= blanks_in(column)

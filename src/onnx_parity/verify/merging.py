@@ -33,6 +33,7 @@ def merged(parts: Sequence[Check]) -> Check:
     return replace(
         worst,
         message=message,
+        relaxed=parts[0].relaxed,
         seconds=parts[0].seconds,
         load_seconds=parts[0].load_seconds,
         oracle_seconds=parts[0].oracle_seconds,

@@ -37,3 +37,4 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     repairs: list[str] = field(default_factory=list)
     file: bytes | None = None  # what `export` writes on a pass
+    served_method: str | None = None  # with which the source answers in MLflow, if it is from there

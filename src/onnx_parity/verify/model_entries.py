@@ -13,30 +13,30 @@ from typing import Any
 
 import onnx
 import pandas as pd
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from onnx_parity.core.errors import ParityError, StoreError, UsageError, describe, redact
 from onnx_parity.core.plugins import is_reference, resolve
 from onnx_parity.core.releases import installed
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import Check, Link
+from onnx_parity.core.results.sharing import shareable_finding
 from onnx_parity.core.suites.schema import OwnModel, Suite
+from onnx_parity.engines.environments.install import by_package
 from onnx_parity.engines.processes.child import guarded
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosting.framework import require_known_categories
 from onnx_parity.frameworks.boosting.libraries import MODULES
 from onnx_parity.frameworks.registry import FRAMEWORKS, load_model, source_of
 from onnx_parity.frameworks.rows import in_batches
-from onnx_parity.inputs.locations import fetch, input_example, is_mlflow_uri
+from onnx_parity.inputs.locations import fetch, input_example, is_mlflow_uri, served_method
 from onnx_parity.inputs.readers.layout import ReadOptions
 from onnx_parity.inputs.readers.onnx_files import open_onnx
 from onnx_parity.inputs.readers.tables import keeps_types, read_table
-from onnx_parity.inputs.registered import matching
 from onnx_parity.verify.converting import Converted
 from onnx_parity.verify.input_type import about_float32
 from onnx_parity.verify.messages import Form, Outcome
 from onnx_parity.verify.own_model import examine
+from onnx_parity.verify.served import served_check
 
 _NO_SOURCE = (
     "This file was exported from a model outside MLflow, so there is nothing to compare it with. "
@@ -47,6 +47,7 @@ _NO_SOURCE = (
 def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock") -> Outcome:
     """`base` is the folder of the entry's paths and modules."""
     notes: list[str] = []
+    read_notes: list[str] = []  # they may quote the data file
     reading = ReadOptions(entry.columns, entry.decimal, entry.encoding)
     _import_plugins(entry.plugins, base)
     chosen = _chosen_libraries(suite, entry)
@@ -66,8 +67,8 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
         model = converted = None
         if entry.onnx is not None:
             file = fetch(entry.onnx, folder, scratch / "onnx", ["onnx"])
-            model = open_onnx(file).whole()
-            converted = Converted(model, sha256=hashlib.sha256(file.read_bytes()).hexdigest())
+            converted = _given(file)
+            model = converted.model
         data = None if entry.data is None else fetch(entry.data, folder, scratch / "data")
         if data is None and rows is None:
             rows = _example(entry, scratch / "model", notes)
@@ -75,7 +76,7 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
                 rows.rename(columns=str).to_parquet(data := scratch / "example.parquet")
 
         def read() -> Iterable[Any]:
-            return [rows] if data is None else _read(data, source, model, reading, notes)
+            return [rows] if data is None else _read(data, source, model, reading, read_notes)
 
         probes = [
             p for p in suite.probes if not any(globs.matches(g, p) for g in entry.skip_probes)
@@ -87,15 +88,43 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
         )
         if form != "stock" and examined.file and data and not keeps_types(data):
             notes += about_float32(source, next(in_batches(source, read())))
-    return replace(examined, notes=[*dict.fromkeys(notes), *examined.notes])
+        method = served_method(scratch / "model")
+        served = list(served_check(examined.checks, method, scratch / "onnx"))
+    said = [*notes, *examined.notes]
+    checks = [
+        replace(c, shareable=" ".join([shareable_finding(c), *said]).strip())
+        if c.inputs == "data"
+        else c
+        for c in (*examined.checks, *served)
+    ]
+    notes = [*dict.fromkeys([*notes, *read_notes]), *examined.notes]
+    return replace(examined, checks=checks, notes=notes, served_method=method)
+
+
+class BrokenFileError(UsageError):
+    """The ONNX file that was given is there, and is no model."""
+
+    sha256 = ""
+
+
+def _given(file: Path) -> Converted:
+    try:
+        opened = open_onnx(file)
+    except UsageError as error:
+        if isinstance(error.__cause__, OSError):
+            raise
+        broken = BrokenFileError(str(error))
+        with file.open("rb") as stream:
+            broken.sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+        raise broken from error
+    return Converted(opened.whole(), sha256=opened.sha256())
 
 
 def _chosen_libraries(suite: Suite, entry: OwnModel) -> set[str]:
     """Return the libraries that run in another release than the model's own on purpose."""
     if suite.against_installed:
         return {framework.library for framework in FRAMEWORKS}
-    named = (Requirement(text).name for text in (*suite.requirements, *entry.requirements))
-    return {canonicalize_name(name).removesuffix("-cpu") for name in named}
+    return set(by_package([*suite.requirements, *entry.requirements]))
 
 
 def _example(entry: OwnModel, fetched: Path, notes: list[str]) -> Any:
@@ -178,11 +207,14 @@ def _import_plugins(modules: list[str], folder: str) -> None:
 
 def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
     """The job of a suite's run, in which one model's bad files must not stop the others."""
-    entry = next(entry for entry in suite.models if entry.case == case)
+    entry, link = next(entry for entry in suite.models if entry.case == case), Link(case, "export")
     if entry.is_pattern:
-        return None, [Link(case, "export").whole("missing", _why_not_listed(entry.estimator))]
+        why = suite.unresolved.get(case, f"MLflow gave no model for {entry.estimator}.")
+        return None, [link.whole("missing", why)]
+    if case in suite.unresolved:  # fetching it now could give a version that no tag would reach
+        return None, [link.whole("error", suite.unresolved[case], shareable=suite.unresolved[case])]
     if entry.onnx == entry.estimator:
-        return None, [Link(case, "export").whole("skipped", _NO_SOURCE)]
+        return None, [link.whole("skipped", _NO_SOURCE)]
     try:
         examined = examine_entry(
             suite, entry, suite.folder, "repaired" if entry.repairs else "stock"
@@ -190,7 +222,11 @@ def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
     except StoreError:
         raise
     except ParityError as error:
-        return None, [Link(case, "export").whole("error", str(error))]
+        check = link.whole("error", str(error), shareable=error.shareable)
+        if isinstance(error, BrokenFileError):
+            file = {"form": "given", "sha256": error.sha256}
+            check = replace(check, in_file=True, checked_file=file)
+        return None, [check]
     said = " ".join(examined.notes)
     return examined.bundle, [
         replace(check, message=f"{check.message} {said}".strip())
@@ -198,12 +234,3 @@ def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
         else check
         for check in examined.checks
     ]
-
-
-def _why_not_listed(pattern: str) -> str:
-    """The plan keeps a pattern only where it found no model for it."""
-    try:
-        matching(pattern)
-    except ParityError as error:
-        return str(error)
-    return f"MLflow gave no model for {pattern} when the run was planned. Run again."

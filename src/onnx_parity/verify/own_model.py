@@ -23,6 +23,8 @@ from onnx_parity.frameworks.registry import source_of
 from onnx_parity.frameworks.rows import first_rows, in_batches
 from onnx_parity.frameworks.stated_outputs import confirm
 from onnx_parity.inputs.readers.onnx_files import open_onnx
+from onnx_parity.inputs.row_hashes import RowHashes
+from onnx_parity.inputs.table import count_of
 from onnx_parity.transforms.transform import with_rewritten
 from onnx_parity.verify.advice import with_advice
 from onnx_parity.verify.converting import Converted, convert, with_export_command
@@ -54,9 +56,10 @@ def examine(
     """`command` is the `export` command to recommend for a stock file."""
     batches = in_batches(source, read())
     rows = next(batches)
+    origin = "given" if isinstance(converted, Converted) and converted.options is None else form
     converted = converted or convert(case, source, rows, form)
     if isinstance(converted, Check):
-        outcome = Outcome([converted])
+        outcome = Outcome([replace(converted, checked_file={"rows": count_of(rows)})])
     else:
         outcome = _checked(suite, case, source, itertools.chain([rows], batches), converted, titles)
         if converted.fallback and any(
@@ -65,6 +68,9 @@ def examine(
             with steps_of("fallback"):
                 batches = in_batches(source, read())
                 outcome = _checked(suite, case, source, batches, converted.fallback, titles)
+    first, *others = outcome.checks
+    first = replace(first, checked_file={"form": origin, **(first.checked_file or {})})
+    outcome = replace(outcome, checks=[first, *others])
     is_failing = any(check.fails and check.has_compared for check in outcome.checks)
     if is_failing and hasattr(rows, "tocsr") and source.absent_is_missing:
         outcome = replace(outcome, notes=[*outcome.notes, _ABOUT_SPARSE])
@@ -90,13 +96,18 @@ def _checked(
         confirm(binding, suite.outputs)
     export = Export(suite, case, source, rows, file, binding)
     export.runner.is_users, export.titles = True, titles
+    hashes = export.row_hashes = RowHashes() if suite.keeps_bundles else None
     checks = export.checks(batches)
-    bundle = export.bundle()
+    bundle = replace(export.bundle(), row_hashes=hashes.to_store() if hashes else b"")
     failing = [c for c in checks if c.fails_if(suite.strict)]
     explained = {c.id: c for c in explain_export(export, bundle, failing, suite.explain_seconds)}
     checks = [explained.get(check.id, check) for check in checks]
     sha256 = converted.sha256 or hashlib.sha256(bundle.model).hexdigest()
     checks = [replace(c, basis=c.basis | {"sha256": sha256}) if c.basis else c for c in checks]
+    checked_file = {"sha256": sha256, **(hashes.summary() if hashes else {})}
+    unchecked = tuple(f"output {name}=none" for name in binding.unmatched if name in suite.outputs)
+    relaxed = (*(checks[0].relaxed or ()), *unchecked)
+    checks[0] = replace(checks[0], checked_file=checked_file, relaxed=relaxed or None)
 
     notes = [outputs_line({name: binding.roles[name].describe() for name in bundle.methods})]
     total = next((check.rows for check in checks if check.inputs == "data"), None) or 0

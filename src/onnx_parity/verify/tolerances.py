@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from onnx_parity.core.comparator.diff import Diff, compare
 from onnx_parity.core.comparator.leaves import Leaves, kind_of, output_of
 from onnx_parity.core.comparator.tolerance import (
     BITWISE,
@@ -64,3 +65,21 @@ def measure_tolerance(
         same_types=strictness.same_types or target.is_outside,
     )
     return pooled(tolerance, expected, methods) if strictness.pooled else tolerance
+
+
+def wider_tolerances(diff: Diff, scaled: ScaledTolerance) -> tuple[str, ...]:
+    """Name the tolerances that allow some value of `diff` more than the default would."""
+    default = replace(scaled, tolerance_for=lambda output: Tolerance())
+    found = []
+    for name, leaf in diff.leaves.items():
+        own = leaf.tolerance
+        if own.quantile < 1:
+            found.append(f"quantile={own.quantile:g}")
+        if own.is_explicit:
+            usual = compare({name: leaf.expected}, {name: leaf.actual}, default).leaves[name]
+            # A relative bound that is wider shows on large values, which only a probe may have.
+            is_wider = not own.exact and (own.rtol or 0) > usual.relative
+            if is_wider or np.any(leaf.bound > usual.bound * (1 + 1e-6)):
+                bounds = {"atol": own.atol, "rtol": own.rtol}
+                found += [f"{key}={value:g}" for key, value in bounds.items() if value]
+    return tuple(dict.fromkeys(found))

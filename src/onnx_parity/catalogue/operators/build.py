@@ -9,7 +9,7 @@ import onnx
 from onnx_parity.catalogue.operators import edges, standard
 from onnx_parity.catalogue.operators.case import Contents, NothingToCheckError, OperatorCase
 from onnx_parity.core import subgraphs
-from onnx_parity.core.errors import StoreError, describe
+from onnx_parity.core.errors import ParityError, StoreError, describe
 from onnx_parity.core.graphs import copy_of
 from onnx_parity.core.results.check import OPERATOR_CASES, Check, Link
 from onnx_parity.core.results.report import CaseRecord
@@ -69,7 +69,9 @@ def built(suite: Suite, case: str) -> tuple[Bundle | None, list[Check]]:
     except StoreError:
         raise
     except Exception as error:
-        return None, [link.whole("error", f"Could not make the case: {describe(error)}")]
+        said = f"Could not make the case: {describe(error)}"
+        shareable = error.shareable if isinstance(error, ParityError) else None
+        return None, [link.whole("error", said, shareable=shareable)]
     if invalid := check_file(link, bundle.model):
         return bundle, [invalid]
     checks = check_operator_case(link, suite, bundle)

@@ -13,7 +13,7 @@ import onnx
 
 from onnx_parity.catalogue.operators.case import Contents, NothingToCheckError, OperatorCase, Values
 from onnx_parity.core import subgraphs
-from onnx_parity.core.errors import UsageError, describe, unknown_name
+from onnx_parity.core.errors import UsageError, caused_by, unknown_name
 from onnx_parity.core.graphs import all_nodes, real_inputs
 from onnx_parity.core.suites.schema import Cut, Suite
 from onnx_parity.engines.session import open_session
@@ -65,9 +65,10 @@ def _values(
         session = open_session(suite.known_targets[entry.oracle], front.SerializeToString())
         return feeds | dict(session.run({v.name: feeds[v.name] for v in front.graph.input}))
     except Exception as error:
-        raise UsageError(
-            f"{entry.onnx} does not run as far as these nodes: {describe(error, 300)}. "
-            f"Set `data` or `shapes` for {entry.name}."
+        raise caused_by(
+            error,
+            f"{entry.onnx} does not run as far as these nodes",
+            f"Set `data` or `shapes` for {entry.name}.",
         ) from error
 
 

@@ -23,6 +23,8 @@ Kind = Literal[
     "installed",
     "coverage",
     "variation",
+    "stale",
+    "served",
 ]
 Cause = Literal["tie", "precision", "boundary", "wrong"]
 
@@ -78,6 +80,10 @@ class Check:
     basis: dict[str, Any] | None = None
     placement: dict[str, Any] | None = None
     advice: tuple[str, ...] | None = None  # the parts of `message` that say what to do
+    shareable: str | None = None  # the finding without any value, where the fields do not tell it
+    in_file: bool | None = None  # of a step without a result: the file under test is what failed
+    relaxed: tuple[str, ...] | None = None  # the settings that allow more than the default ones
+    checked_file: dict[str, Any] | None = None  # on the first check of a user's model
     # Timings are ignored when two checks are compared.
     seconds: float | None = field(default=None, compare=False)
     load_seconds: float | None = field(default=None, compare=False)
@@ -142,7 +148,7 @@ class Check:
 FIELDS = tuple(entry.name for entry in fields(Check))
 _KNOWN, _VALUES = frozenset(FIELDS), operator.attrgetter(*FIELDS)
 _NEEDED = ("reserializer", "inputs")
-_LISTS = ("differences", "lost_fields", "outputs", "advice")
+_LISTS = ("differences", "lost_fields", "outputs", "advice", "relaxed")
 
 
 def case_id(name: str) -> str:
@@ -181,6 +187,8 @@ class Link:
         what: str,
         inputs: str | None = None,
         status: Status = "error",
+        *,
+        in_file: bool | None = None,
     ) -> Check:
         """Return the result of a step that failed. The message reads "WHAT: REASON"."""
         fields = {
@@ -188,6 +196,7 @@ class Link:
             "action": action,
             "error_type": failure.error_type,
             "log": failure.log,
+            "in_file": in_file,
             "kind": "model" if inputs is None else "inputs",
         }
         return self._check(inputs or "model", inputs, status, f"{what}: {failure.reason}", fields)

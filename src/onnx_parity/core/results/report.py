@@ -35,6 +35,7 @@ class CaseRecord:
     model_bytes: int | None = None
     replays: dict[str, str] = field(default_factory=dict)  # earlier bundles, and each one's run
     registered: list[str] = field(default_factory=list)  # the model versions that get its verdict
+    created: dict[str, int] = field(default_factory=dict)  # when each of those was registered
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Changes:
     settings: dict[str, list[str | None]] = field(default_factory=dict)
     baseline_started: float | None = None
     baseline_verdict: str | None = None
+    not_tried: list[str] = field(default_factory=list)  # in an upgrade: the cases of such models
 
 
 def counts_of(checks: Iterable[Check]) -> dict[str, int]:

@@ -16,7 +16,7 @@ from onnx_parity.core.storage.backends import check_format
 
 FORMAT = 1
 _DESCRIBING = ("case", "methods", "classes", "oracle", "own_tolerance", "columns", "from_source")
-MODEL_FILE = "model.onnx"
+MODEL_FILE, _ROW_HASHES = "model.onnx", "row_hashes.bin"
 STORED = "stored values"
 
 
@@ -62,10 +62,12 @@ class Bundle:
     own_tolerance: dict[str, float] | None = None  # the `atol` and `rtol` of its stored values
     columns: dict[str, list[str]] = field(default_factory=dict)  # the user's names, by input
     from_source: bool = False  # the oracle is the model that was exported
+    row_hashes: bytes = b""  # of all of a user's rows, where the batches have only the first
 
 
 def pack(bundle: Bundle) -> bytes:
     files = {MODEL_FILE: bundle.model}
+    files |= {_ROW_HASHES: bundle.row_hashes} if bundle.row_hashes else {}
     graph = onnx.load_from_string(bundle.model).graph
     outputs = [value.name for value in graph.output]
     types = {value.name: value.type for value in (*graph.input, *graph.output)}
@@ -160,7 +162,9 @@ def unpack(data: bytes, more_rewritten: Mapping[str, RewrittenModel] | None = No
             for reserializer, result in manifest["reserialized"].items()
         }
         model = archive.read(MODEL_FILE)
-    keys = {key: manifest[key] for key in _DESCRIBING if key in manifest}
+        keys = {key: manifest[key] for key in _DESCRIBING if key in manifest}
+        if _ROW_HASHES in archive.namelist():
+            keys["row_hashes"] = archive.read(_ROW_HASHES)
     # The first bundles lack these two keys.
     keys.setdefault("from_source", keys.setdefault("oracle", "scikit-learn") == "scikit-learn")
     return Bundle(

@@ -215,6 +215,9 @@ class Suite(Releases):
     narrowed: bool = False  # flags have changed what it checks, so its runs are no baseline
     narrowing: list[str] = Field(default_factory=list)  # how, in words
     outputs: dict[str, str] = Field(default_factory=dict)  # of the one model that is being checked
+    # These two are by case, from the registry as it was when the run was planned.
+    stale: dict[str, str] = Field(default_factory=dict)  # how a served file is out of date
+    unresolved: dict[str, str] = Field(default_factory=dict)  # why no version was found
     keeps_bundles: bool = True  # otherwise one is packed only if a later stage needs it
 
     @property

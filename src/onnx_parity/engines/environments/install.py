@@ -51,6 +51,11 @@ def _name(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)
 
 
+def by_package(requirements: Sequence[str]) -> dict[str, str]:
+    """Key requirements by their package. Its builds for the CPU and the GPU count as one."""
+    return {_name(text).removesuffix("-cpu").removesuffix("-gpu"): text for text in requirements}
+
+
 def versions_in(pins: Sequence[str]) -> dict[str, str]:
     return {_name(pin): pin.partition("==")[2] for pin in pins if _is_pin(pin)}
 

@@ -29,7 +29,7 @@ class NativeFaultError(ParityError):
     def __init__(
         self, message: str, failure_type: FailureType = "crash", error_type: str | None = None
     ) -> None:
-        super().__init__(message)
+        super().__init__(message, shareable=error_type)  # the message ends with what it printed
         self.failure_type, self.error_type = failure_type, error_type
 
 
@@ -129,4 +129,5 @@ def serve() -> None:
                 _supervision.send("error", error)
             except Exception as error:
                 sys.stderr.write(redact(traceback.format_exc()))
-                _supervision.send("error", ParityError(describe(error)))
+                unexpected = ParityError(describe(error), shareable=type(error).__name__)
+                _supervision.send("error", unexpected)

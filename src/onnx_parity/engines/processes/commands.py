@@ -46,7 +46,7 @@ class CommandError(ParityError):
         failure_type: FailureType = "error",
     ) -> None:
         tail = " ".join(output.split())[-300:]
-        super().__init__(what + (f": {tail}" if tail else ""))
+        super().__init__(what + (f": {tail}" if tail else ""), shareable=what)
         self.log = output[-_KEPT_BYTES:] or None
         self.code, self.failure_type, self.error_type = code, failure_type, what
 

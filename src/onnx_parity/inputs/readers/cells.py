@@ -69,14 +69,26 @@ def decimal_mark(cells: Iterable[tuple[int, str]], point_is_usual: bool) -> str:
             elif fits and ("," in cell or not point_is_usual):
                 unsure.append((line, cell))
     if len(proof) == 2:
-        shown = " and ".join(f"line {line} has {cell!r}" for line, cell in proof.values())
-        raise UsageError(f"it mixes decimal points and commas: {shown}. Use one of them.")
-    if not proof and unsure:
+        mixed = "it mixes decimal points and commas: {}. Use one of them."
         raise UsageError(
-            "line {} has {!r}, in which the mark may be decimal or may group thousands. "
-            "Say which is decimal, with --decimal . or --decimal ,".format(*unsure[0])
+            mixed.format(" and ".join(f"line {n} has {cell!r}" for n, cell in proof.values())),
+            shareable=mixed.format(" and ".join(f"line {n}" for n, _ in proof.values())),
+        )
+    if not proof and unsure:
+        line, cell = unsure[0]
+        raise _bad_cell(
+            f"line {line}",
+            cell,
+            ", in which the mark may be decimal or may group thousands. "
+            "Say which is decimal, with --decimal . or --decimal ,",
         )
     return next(iter(proof), ".")
+
+
+def _bad_cell(place: str, cell: Any, rest: str) -> UsageError:
+    return UsageError(
+        f"{place} has {str(cell)[:40]!r}{rest}", shareable=f"{place} has a value{rest}"
+    )
 
 
 def converted(cells: Array, column: Column, title: str, mark: str, place: Place) -> Array:
@@ -89,10 +101,8 @@ def converted(cells: Array, column: Column, title: str, mark: str, place: Place)
                 fix = "Correct the cell, or remove the row."
                 if _DATE.match(str(cell)):
                     fix = "Turn the dates into numbers as the training code does, and save those."
-                raise UsageError(
-                    f"{place(position)} has {str(cell)[:40]!r} in the column {title}, where the "
-                    f"model takes a number. {fix}"
-                )
+                rest = f" in the column {title}, where the model takes a number. {fix}"
+                raise _bad_cell(place(position), cell, rest)
             numbers.append(number)
         whole = all(isinstance(number, int) and abs(number) < 2**63 for number in numbers)
         return np.array(numbers, np.int64 if whole else np.float64)

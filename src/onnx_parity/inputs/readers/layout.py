@@ -85,7 +85,7 @@ def _only(found: list[int], name: str, header: Sequence[str], column: Column) ->
         raise UsageError(f"{len(found)} columns could be {name!r}. Rename or remove all but one.")
     if not found and column.kind != "unused":
         nearest = unknown_name("column", name, header).partition("Did you mean ")[2].rstrip("?")
-        raise UsageError(
-            f"it has no column {name!r}, which the model needs. The nearest is {nearest}."
-        )
+        lacking = f"it has no column {name!r}, which the model needs."
+        # In a file without a header, the nearest is a cell.
+        raise UsageError(f"{lacking} The nearest is {nearest}.", shareable=lacking)
     return found[0] if found else None

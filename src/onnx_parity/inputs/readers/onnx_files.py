@@ -1,5 +1,7 @@
 """Opens a user's ONNX model without loading its external data."""
 
+import hashlib
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +24,14 @@ class OnnxFile:
     def size(self) -> int:
         own = len(self.source) if isinstance(self.source, bytes) else self.source.stat().st_size
         return own + sum(file.stat().st_size for file in self.data_files)
+
+    def sha256(self) -> str:
+        """Return the hash of the file's bytes, followed by those of its data files."""
+        hashed = hashlib.sha256()
+        for part in (self.source, *self.data_files):
+            with io.BytesIO(part) if isinstance(part, bytes) else part.open("rb") as file:
+                hashlib.file_digest(file, lambda: hashed)
+        return hashed.hexdigest()
 
     def whole(self) -> onnx.ModelProto:
         """Return the model with its external data loaded."""

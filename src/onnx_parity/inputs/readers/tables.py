@@ -32,7 +32,8 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise UsageError(f"Cannot use {path}: {error}") from error
+        said, shareable = (f"Cannot use {path}: {text}" for text in (error, error.shareable))
+        raise UsageError(said, shareable=shareable) from error
     except UnicodeError as error:
         raise UsageError(f"Cannot decode {path}. Name its encoding with --encoding.") from error
     except (OSError, zlib.error) as error:

@@ -2,7 +2,9 @@
 
 import contextlib
 import re
+import tempfile
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from onnx_parity.core.errors import CorruptObjectError
@@ -16,12 +18,27 @@ MOST_FAILING = 10  # failing models to log; the rest are still in their bundles
 _WITHOUT_RUN_METRICS = 1  # MLflow gives a model the run's metrics of its step; ours are at 0
 
 
-class Bundles(Protocol):
+class Stored(Protocol):
     """What publishing needs of the store."""
 
     def get_bundle(self, bundle: str) -> bytes: ...
 
     def bundle_url(self, bundle: str) -> str: ...
+
+    def get_summary(self, run: str) -> Report: ...
+
+
+def has_logged_models(connection: Connection) -> bool:
+    """Tell whether the server has MLflow 3's logged models. A 2.x server answers with 404."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        connection.client.search_logged_models([connection.experiment_id], max_results=1)
+    except MlflowException as error:
+        if error.error_code != "ENDPOINT_NOT_FOUND":
+            raise
+        return False
+    return True
 
 
 def log_model(
@@ -31,6 +48,12 @@ def log_model(
     from mlflow.models import Model
 
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:200]
+    if not has_logged_models(connection):
+        with tempfile.TemporaryDirectory(prefix="onnx-parity-") as scratch:
+            folder = str(Path(scratch, "model"))
+            flavor.save_model(path=folder, mlflow_model=Model(name, run_id), **saving)
+            connection.client.log_artifacts(run_id, folder, name)
+        return f"runs:/{run_id}/{name}"
     made = connection.client.create_logged_model(connection.experiment_id, name, run_id, tags)
     place: dict[str, Any] = {"run_id": run_id, "model_id": made.model_id, "name": name}
     return str(Model.log(None, flavor, step=_WITHOUT_RUN_METRICS, **place, **saving).model_uri)
@@ -63,7 +86,7 @@ def _signature(model: "onnx.ModelProto") -> Any:
 def log_models(
     connection: Connection,
     run_id: str,
-    store: Bundles,
+    store: Stored,
     report: Report,
     stop_if_asked: Callable[[], None],
 ) -> dict[str, str]:
@@ -80,9 +103,9 @@ def log_models(
     chosen += [case for case in built if case.id in failing and not case.showcase][:MOST_FAILING]
 
     uris = {}
-    for model in connection.client.search_logged_models(
-        [connection.experiment_id], f"source_run_id = '{run_id}'"
-    ):
+    query = [connection.experiment_id], f"source_run_id = '{run_id}'"
+    is_recent = has_logged_models(connection)
+    for model in connection.client.search_logged_models(*query) if is_recent else ():
         if model.status == "READY":
             uris[model.tags.get("case", "")] = model.model_uri
         else:

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,8 @@ from onnx_parity.core.tracking import Connection
 from onnx_parity.engines.processes.interrupts import deferred_interrupts
 from onnx_parity.reporting import context, markdown
 from onnx_parity.reporting.mlflow import charts, figures, tables
-from onnx_parity.reporting.mlflow.models import Bundles, log_models
-from onnx_parity.reporting.mlflow.registry import tag_versions
+from onnx_parity.reporting.mlflow.models import Stored, log_models
+from onnx_parity.reporting.mlflow.registry import Tagger
 
 _DESCRIPTION, _LONGEST_TAG = "mlflow.note.content", 4000
 _MOST_FAMILIES = 15
@@ -32,7 +32,7 @@ class Prepared:
 
 class Publisher:
     def __init__(
-        self, connection: Connection, store: Bundles, report: Report, prepared: Prepared
+        self, connection: Connection, store: Stored, report: Report, prepared: Prepared
     ) -> None:
         """`report` may be a summary."""
         assert report.run is not None
@@ -44,6 +44,7 @@ class Publisher:
         self._report = report
         self._run: RunInfo = report.run
         self._existing = {}
+        self.notes: list[str] = []  # about the versions that were tagged
         for run in self._search():
             if run.data.tags.get("parity.judged") == str(self._run.seconds):
                 self._existing[run.data.tags.get("family")] = run
@@ -65,7 +66,8 @@ class Publisher:
         if self._connection.is_server:
             published["url"] = self._connection.link(run_id=run_id)
             published["report_url"] = self._connection.link(None, run_id, f"/artifacts/{PAGE}")
-        published["charts_url"] = charts.link(self._connection, self._series)
+        if not self._connection.uri.startswith("databricks"):  # whose pages have other addresses
+            published["charts_url"] = charts.link(self._connection, self._series)
         return published
 
     def _search(self) -> list[Any]:
@@ -81,7 +83,10 @@ class Publisher:
         links["baseline"] = report.changes.baseline if report.changes else None
         links["narrowed"] = " ".join(context.narrowing(run))[:_LONGEST_TAG]
         parent = self._open(None, f"{run.suite} {run.id}", {k: v for k, v in links.items() if v})
-        tag_versions(self._connection, report, parent, passing=False)
+        # Tagging again could bring back a failure that a later pass has cleared.
+        is_tagged = None in self._existing and "verdict" in self._existing[None].data.tags
+        tagger = Tagger(self._store, replace(report, cases=()) if is_tagged else report, parent)
+        tagger.write_failures()
         measured = self._prepared.figures.of_run()
         self._log(None, parent, measured, figures.parameters(run))
 
@@ -95,7 +100,7 @@ class Publisher:
         failed = self._write_families(parent, stop_if_asked)
         description = markdown.summary(report, _LONGEST_TAG, self._links(failed))
         self._client.set_tag(parent, _DESCRIPTION, description)
-        tag_versions(self._connection, report, parent, passing=True)
+        self.notes = tagger.write_passes()
         self._close(parent, report.verdict)
         return parent
 

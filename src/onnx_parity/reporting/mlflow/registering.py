@@ -10,33 +10,64 @@ from typing import Any
 import onnx
 import pandas as pd
 
-from onnx_parity.core.errors import ParityError, describe
+from onnx_parity.core.errors import (
+    ParityError,
+    RowsRefusedError,
+    UsageError,
+    asking_a_model,
+    describe,
+)
 from onnx_parity.core.metadata import listed_columns
 from onnx_parity.core.releases import installed
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.storage.bundle import Bundle, unpack
 from onnx_parity.core.tracking import connect_or_explain
 from onnx_parity.inputs import onnx_parity_serving as serving
-from onnx_parity.inputs.registered import OUTSIDE, SOURCE_TAG, Version
+from onnx_parity.inputs.locations import LOADER
+from onnx_parity.inputs.registered import (
+    OUTSIDE,
+    SHA256_TAG,
+    SOURCE_TAG,
+    Version,
+    files_from,
+    if_present,
+    stored_key,
+)
+from onnx_parity.reporting.gating import tags
+from onnx_parity.reporting.gating.gate import about_failure
+from onnx_parity.reporting.gating.records import records_of
+from onnx_parity.reporting.gating.standing import with_added
+from onnx_parity.reporting.mlflow.examples import made_up_like
 from onnx_parity.reporting.mlflow.models import log_model
-from onnx_parity.reporting.mlflow.registry import tags_for
-
-_EXAMPLE_ROWS = 5
+from onnx_parity.reporting.mlflow.registry import standing_failure
 
 
-def register(name: str, packed: bytes, report: Report, source: str | None) -> str:
-    """Return the new version's URI. `source` is the MLflow URI that the model came from."""
+class NotRegisteredError(ParityError):
+    """The file passed this check, and an earlier failure of it stands."""
+
+    exit_code = 1
+
+
+def register(
+    name: str, packed: bytes, report: Report, source: str | None, method: str | None
+) -> str:
+    """Return the new version's URI.
+
+    `source` is the MLflow URI that the model came from, and `method` the one it is served with.
+    """
     assert report.mlflow is not None
     assert report.verdict == "pass"
-    connection = connect_or_explain()
+    bundle, connection, run_id = unpack(packed), connect_or_explain(), report.mlflow["run_id"]
     import mlflow
 
-    run_id = report.mlflow["run_id"]
-    tags = tags_for(report, report.checks, run_id) | {SOURCE_TAG: source or OUTSIDE}
+    output = _output_for(method, bundle, name)
+    own = _tags(report, source or OUTSIDE, name)
     try:
         flavor = SimpleNamespace(__name__="onnx", save_model=_save)
-        logged = log_model(connection, run_id, name, flavor, tags, bundle=unpack(packed))
-        version = mlflow.register_model(logged, name, tags=tags)
+        lasting = {key: own[key] for key in (SHA256_TAG, SOURCE_TAG)}  # the verdict may change
+        logged = log_model(connection, run_id, name, flavor, lasting, bundle=bundle, output=output)
+        stored = {stored_key(key): value for key, value in own.items()}
+        version = mlflow.register_model(logged, name, tags=stored)
     except Exception as error:
         raise ParityError(
             f"The file passes, but MLflow did not register it as {name}: {describe(error, 300)}."
@@ -44,13 +75,54 @@ def register(name: str, packed: bytes, report: Report, source: str | None) -> st
     return Version(name, str(version.version)).uri
 
 
-def _save(path: str, mlflow_model: Any, bundle: Bundle) -> None:
+def _output_for(method: str | None, bundle: Bundle, name: str) -> str | None:
+    """Return the output that stands for the source's `method`, or None where that is not known."""
+    if method is None:
+        return None
+    if found := [output for output, own in bundle.methods.items() if own == method]:
+        return found[0]
+    raise UsageError(
+        f"The file passes and was written, but nothing was registered as {name}. In MLflow the "
+        f"source answers with {method}, and the file has {', '.join(bundle.methods.values())}. "
+        "Log the source with one of those as `pyfunc_predict_fn`, or export it from a file."
+    )
+
+
+def _tags(report: Report, source: str, name: str) -> dict[str, str]:
+    """Return the new version's tags. It inherits what is known of the same file elsewhere."""
+    assert report.mlflow is not None
+    new = records_of(report, report.cases[0], report.checks, report.mlflow["run_id"])
+    passed = new[-1]
+    # A source that is a version has this run's records already, and has all that its files have.
+    version = if_present(source)
+    for holder in [version] if version else files_from(source, passed.sha256):
+        old = [record for record in tags.records_in(holder) if not record.is_of_version]
+        records = with_added(old, new, lambda *_: False)
+        if failure := standing_failure(records, passed):
+            said = " ".join(about_failure(holder, failure, "Repeat this export."))
+            raise NotRegisteredError(f"Nothing was registered as {name}. {said}")
+        new = [record for record in records if record.sha256 == passed.sha256]
+    found = tags.changes_to({}, new) | {SOURCE_TAG: source}
+    return {key: value for key, value in found.items() if value is not None}
+
+
+def _save(path: str, mlflow_model: Any, bundle: Bundle, output: str | None) -> None:
     """Save it in the `onnx` flavour, with our loader in place of that flavour's own."""
     import mlflow.onnx
 
     model, folder = onnx.load_from_string(bundle.model), Path(path)
     rows, positions = _rows(model, bundle)
-    example = rows.head(_EXAMPLE_ROWS)
+    output = output or model.graph.output[0].name
+    served = serving.Exported(bundle.model, positions, output)
+
+    def accepts(example: pd.DataFrame) -> bool:
+        try:
+            with asking_a_model():
+                served.predict(example)
+        except RowsRefusedError:
+            return False
+        return True
+
     pins = installed(["onnxruntime", "onnx", "numpy", "pandas"])
     mlflow.onnx.save_model(
         model,
@@ -58,16 +130,16 @@ def _save(path: str, mlflow_model: Any, bundle: Bundle) -> None:
         mlflow_model=mlflow_model,
         code_paths=[serving.__file__],
         signature=False,
-        input_example=example,
+        input_example=made_up_like(rows, model, accepts),
         pip_requirements=[f"{package}=={pin}" for package, pin in pins.items()],
         onnx_execution_providers=["CPUExecutionProvider"],
         save_as_external_data=False,
     )
     (folder / serving.FILE).write_bytes(bundle.model)  # the very bytes that were verified
-    (folder / serving.LAYOUT).write_text(json.dumps(positions))
-    mlflow_model.signature = _signature(rows, serving.Exported(folder).predict(example), model)
+    (folder / serving.LAYOUT).write_text(json.dumps({"inputs": positions, "output": output}))
+    mlflow_model.signature = _signature(rows, served.predict(rows.head()), output)
     flavor = mlflow_model.flavors["python_function"]
-    flavor["loader_module"] = Path(serving.__file__).stem
+    flavor["loader_module"] = LOADER
     del flavor["data"]  # so that the loader is given the folder
     mlflow_model.save(str(folder / "MLmodel"))
 
@@ -93,7 +165,7 @@ def _rows(model: onnx.ModelProto, bundle: Bundle) -> tuple[pd.DataFrame, dict[st
     return rows, positions
 
 
-def _signature(rows: pd.DataFrame, answers: Any, model: onnx.ModelProto) -> Any:
+def _signature(rows: pd.DataFrame, answers: Any, output: str) -> Any:
     """MLflow refuses int64 for `double` and `category` for `string`, so those columns are `any`."""
     from mlflow.models import ModelSignature, infer_signature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
@@ -107,5 +179,5 @@ def _signature(rows: pd.DataFrame, answers: Any, model: onnx.ModelProto) -> Any:
         for name, column in rows.items()
     ]
     outputs = None if isinstance(answers, list) else infer_signature(answers).inputs
-    choice = ParamSchema([ParamSpec("output", "string", model.graph.output[0].name)])
+    choice = ParamSchema([ParamSpec("output", "string", output)])
     return ModelSignature(Schema(columns), outputs, choice)

@@ -1,59 +1,140 @@
-"""Tags registered model versions with their verdicts. docs/gating.md shows the gate."""
+"""Records a run's verdicts on the registered versions that it checked. See docs/gating.md."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError
 from onnx_parity.core.results.check import Check
-from onnx_parity.core.results.report import Report, Verdict, verdict_of
-from onnx_parity.core.tracking import Connection
-from onnx_parity.inputs.registered import Version, version_of
+from onnx_parity.core.results.report import CaseRecord, Report
+from onnx_parity.inputs.registered import Version, files_from, if_present, numbered, write_tags
+from onnx_parity.reporting.gating import tags
+from onnx_parity.reporting.gating.gate import about_failure
+from onnx_parity.reporting.gating.records import Record, records_of
+from onnx_parity.reporting.gating.standing import blocks, shown, with_added
+from onnx_parity.reporting.mlflow.models import Stored
 
-VERDICT, _SHA256, _RUN = "parity.verdict", "parity.onnx_sha256", "parity.run"
-
-
-def tags_for(report: Report, checks: Collection[Check], run_id: str) -> dict[str, str]:
-    """Return the tags for the checks of one model. `run_id` is MLflow's."""
-    assert report.run is not None
-    verdict: Verdict = verdict_of(checks)
-    hashes = {check.basis.get("sha256") for check in checks if check.basis}
-    return {
-        _RUN: report.run.id,
-        "parity.run_id": run_id,
-        _SHA256: ",".join(sorted(filter(None, hashes))),
-        VERDICT: "incomplete" if verdict == "pass" and report.problems else verdict,
-    }
+_TRIES = 4  # MLflow has no lock, so tags are read again until nobody else has changed them
 
 
-def tag_versions(connection: Connection, report: Report, run_id: str, *, passing: bool) -> None:
-    """Tag the versions that pass, or the others. Several cases can be about one version."""
-    uris = {case.id: case.registered for case in report.cases if case.registered}
-    checks: dict[str, list[Check]] = defaultdict(list)
-    for check in report.checks:
-        for uri in uris.get(check.case, ()):
-            checks[uri].append(check)
-    for uri, own in checks.items():
-        tags = tags_for(report, own, run_id)
-        if (tags[VERDICT] == "pass") == passing and (version := version_of(uri)):
-            if version.uri != uri and passing:  # the alias may have moved since the check
-                tags[VERDICT] = "incomplete"
-            _write(connection.client, version, tags)
+class Tagger:
+    def __init__(self, store: Stored, report: Report, run_id: str) -> None:
+        """`run_id` is MLflow's."""
+        self._store = store
+        self._new: dict[str, list[Record]] = defaultdict(list)  # by the version's URI
+        self._errors: list[Exception] = []
+        checks: dict[str, list[Check]] = defaultdict(list)
+        for check in report.checks:
+            checks[check.case].append(check)
+        for case in (case for case in report.cases if case.registered and checks[case.id]):
+            with self._going_on():
+                found = records_of(report, case, checks[case.id], run_id)
+                for version, own in _by_version(case, found):
+                    self._new[version.uri] += own
+
+    @contextlib.contextmanager
+    def _going_on(self) -> Iterator[None]:
+        """A version that refuses its tags must not keep another's failure from being recorded."""
+        try:
+            yield
+        except Exception as error:
+            self._errors.append(error)
+
+    def write_failures(self) -> None:
+        """Tag every version that did not pass. Call it first, since the rest may break off."""
+        for uri, new in self._new.items():
+            if not new or any(_is_failure(record) for record in new):
+                with self._going_on():
+                    self._write(uri, new)
+
+    def write_passes(self) -> list[str]:
+        """Tag the others. Return a note for each version whose tags do not show a plain pass."""
+        notes: list[str] = []
+        for uri, new in self._new.items():
+            if new and not any(_is_failure(record) for record in new):
+                with self._going_on():
+                    notes += _notes(self._write(uri, new), new)
+        if self._errors:
+            raise self._errors[0]
+        return notes
+
+    def _write(self, uri: str, new: Sequence[Record]) -> Version | None:
+        for _ in range(_TRIES):
+            if (version := if_present(uri)) is None or (not new and tags.VERDICT in version.tags):
+                break
+            old = [self._with_rows(uri, record) for record in tags.records_in(version)]
+            if not (changes := tags.changes_to(version.tags, with_added(old, new, self._has_rows))):
+                break
+            write_tags(version, changes)
+        return version
+
+    def _with_rows(self, uri: str, record: Record) -> Record:
+        """An earlier release left the number of rows that failed in the store alone."""
+        if record.verdict == "fail" and record.sha256 and not (record.form or record.rows):
+            with contextlib.suppress(AbsentObjectError, CorruptObjectError):
+                report = self._store.get_summary(record.run)
+                cases = {case.id for case in report.cases if uri in case.registered}
+                real = (c.rows for c in report.checks if c.case in cases and c.inputs == "data")
+                return replace(record, rows=max(filter(None, real), default=0))
+        return record
+
+    def _has_rows(self, passed: Record, failure: Record) -> bool:
+        from onnx_parity.core.storage.bundle import unpack
+        from onnx_parity.inputs.row_hashes import has_all
+
+        if passed.bundle and failure.bundle and passed.rows >= failure.rows:
+            with contextlib.suppress(AbsentObjectError, CorruptObjectError):  # another store's
+                bundles = (unpack(self._store.get_bundle(r.bundle)) for r in (passed, failure))
+                return has_all(*(bundle.row_hashes for bundle in bundles))
+        return False
 
 
-def _write(client: Any, version: Version, tags: Mapping[str, str]) -> None:
-    """A pass is written last and any other verdict first, so that a break leaves no false pass."""
-    from mlflow.exceptions import MlflowException
+def _is_failure(record: Record) -> bool:
+    return record.verdict == "fail" and not record.is_accepted
 
-    try:
-        before = client.get_model_version(version.name, version.number).tags
-    except MlflowException as error:
-        if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-            return
-        raise
-    if before.get(_RUN, "") > tags[_RUN]:  # an old run is published late
+
+def _by_version(
+    case: CaseRecord, found: Sequence[Record]
+) -> Iterator[tuple[Version, list[Record]]]:
+    """Yield each version that a case's records are about, with those that are."""
+    of_file = [record for record in found if not record.is_of_version]
+    of_version = [record for record in found if record.is_of_version]
+    for version in filter(None, map(if_present, case.registered)):
+        if case.created.get(version.uri, version.created) != version.created:
+            continue  # it was deleted, and its name and number were used again
+        if version.source is None:
+            yield version, of_file
+            for record in (record for record in of_file if record.sha256):
+                others = files_from(version.uri, record.sha256)
+                yield from ((own, [record]) for own in others if own.uri not in case.registered)
+        elif numbered(version.source) and case.registered[0] not in (version.source, version.uri):
+            yield version, of_version  # it was compared with a model that it was not made from
+        else:
+            has_source = version.source in case.registered or not numbered(version.source)
+            served = [replace(r, is_of_version=has_source and r.verdict != "fail") for r in of_file]
+            yield version, [*served, *of_version]
+
+
+def _notes(version: Version | None, new: Sequence[Record]) -> Iterator[str]:
+    if version is None:
         return
-    for key in tags if tags[VERDICT] == "pass" else reversed(list(tags)):
-        if tags[key]:
-            client.set_model_version_tag(version.name, version.number, key, tags[key])
-        elif key in before:
-            client.delete_model_version_tag(version.name, version.number, key)
+    records, passed = tags.records_in(version), new[-1]
+    verdict, record = version.tags.get(tags.VERDICT), shown(records)
+    if record is not None and record.run == passed.run:
+        if record.verdict == "relaxed":
+            yield f"{version.uri} is tagged `relaxed`: {record.relaxations}."
+    elif failure := standing_failure(records, passed):
+        said = " ".join(about_failure(version, failure, "Repeat this check."))
+        yield f"{version.uri} stays tagged `{verdict}`. {said}"
+    else:
+        yield f"{version.uri} stays tagged `{verdict}`, by a check that counts for more."
+
+
+def standing_failure(records: Sequence[Record], passed: Record) -> Record | None:
+    """Return the failure that kept a pass out of the `records`, if one did."""
+    if any(r.sha256 == passed.sha256 and r.verdict == passed.verdict for r in records):
+        return None
+    failures = [record for record in reversed(records) if record.verdict == "fail"]
+    alike = (record for record in failures if record.form == passed.form)
+    return next((record for record in failures if blocks(record, passed)), next(alike, None))

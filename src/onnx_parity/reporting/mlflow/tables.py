@@ -10,10 +10,10 @@ from typing import Any
 from onnx_parity.core.results.check import FIELDS, Check
 from onnx_parity.core.results.report import Report
 
-_NESTED_FIELDS = ("explanation", "points", "coverage", "basis", "advice")  # too nested for a table
-RESULT_COLUMNS = [name for name in FIELDS if name not in _NESTED_FIELDS]
+_NESTED_FIELDS = ("explanation", "points", "coverage", "basis", "advice", "checked_file")
+RESULT_COLUMNS = [name for name in FIELDS if name not in (*_NESTED_FIELDS, "shareable")]
 _VALUES = attrgetter(*RESULT_COLUMNS)
-_LISTS = ("passing_tolerance", "differences", "lost_fields", "outputs", "placement")
+_LISTS = ("passing_tolerance", "differences", "lost_fields", "outputs", "placement", "relaxed")
 _AS_TEXT = [RESULT_COLUMNS.index(name) for name in _LISTS]
 
 NOT_PASSING_COLUMNS = ("status", "case", "where", "inputs", "cause", "message")

@@ -11,6 +11,7 @@ from onnx_parity.core.results.report import Report
 from onnx_parity.runs.store import Store, key_part
 
 HISTORY = "history"
+NEWEST = "~"  # it sorts after every run's id
 _TREND = 20  # runs
 
 

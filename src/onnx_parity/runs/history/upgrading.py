@@ -1,24 +1,62 @@
 """Compares a run on other releases with the same checks on the installed ones."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from onnx_parity.core.results.accepting import ceiling
-from onnx_parity.core.results.check import Check, Status
+from onnx_parity.core.results.check import Check, Kind, Status
+from onnx_parity.core.results.sharing import shareable_finding
+from onnx_parity.core.suites.schema import Suite
+from onnx_parity.engines.environments.install import by_package
 
 _AS_BEFORE = "fails alike on the installed releases"
 
 
-def against_installed(checks: Sequence[Check], installed: Sequence[Check]) -> list[Check]:
+def not_tried(
+    checks: Sequence[Check], installed: Sequence[Check], models: Collection[str]
+) -> list[str]:
+    """Return those of a user's `models` about which the upgrade says nothing.
+
+    Either nothing was compared on both sides, or the new releases could not be set up.
+    """
+    ran = {check.case for check in checks if check.has_compared}
+    broken = {check.case for check in checks if check.status in ("fail", "error", "known")}
+    ran |= broken & {check.case for check in installed if check.has_compared}
+    return list(dict.fromkeys(c.case for c in checks if c.case in models and c.case not in ran))
+
+
+def against_installed(
+    checks: Sequence[Check], installed: Sequence[Check], untried: Collection[str] = ()
+) -> list[Check]:
     """Fail only what the upgrade breaks. Checks missing from `installed` are missing here too."""
+    reasons = {check.case: check for check in reversed(checks) if check.status != "warn"}
+    checks = [check for check in checks if check.case not in untried]
+    installed = [check for check in installed if check.case not in untried]
     before = {check.id: check for check in installed}
     passing = {check.link for check in installed if check.status in ("pass", "warn")}
     unknown = [
-        check.link.whole("missing", f"On the installed releases: {check.message}", "installed")
+        _missing(check, "On the installed releases", "installed")
         for check in installed
         if check.status == "missing"
     ]
+    unknown += [_missing(reasons[case], f"{case} was not tried", "model") for case in untried]
     return [*(_judged(c, before.get(c.id), c.link in passing) for c in checks), *unknown]
+
+
+def _missing(check: Check, opening: str, kind: Kind) -> Check:
+    shareable = f"{opening}: {shareable_finding(check)}"
+    return check.link.whole("missing", f"{opening}: {check.message}", kind, shareable=shareable)
+
+
+def moved_pins(suite: Suite) -> dict[str, list[str | None]]:
+    """Return each release that a model pins and the upgrade replaces, before and after."""
+    new = by_package(suite.requirements)
+    return {
+        f"{package} of {model.case}": [text.rpartition("==")[2] for text in (pin, new[package])]
+        for model in suite.models
+        for package, pin in by_package(model.requirements).items()
+        if new.get(package, pin) != pin
+    }
 
 
 def as_baseline(installed: Sequence[Check]) -> list[Check]:

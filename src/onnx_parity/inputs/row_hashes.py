@@ -1,0 +1,54 @@
+"""Hashes a user's rows, so that a later check can be shown to have had the same ones.
+
+A row's hash depends on its values alone: not on its place, its container or its file's format.
+"""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.inputs.columns import Columns, is_numeric
+
+_MOST_STORED = 1_000_000  # rows, of eight bytes each
+
+
+class RowHashes:
+    def __init__(self) -> None:
+        self._parts: dict[int, Array] = {}
+
+    def add(self, part: int, columns: Columns) -> None:
+        """Take one batch of rows. Adding a part again changes nothing."""
+        weights = pd.util.hash_array(np.arange(len(columns))) | np.uint64(1)
+        total = np.zeros(len(columns[0]), np.uint64)
+        for column, weight in zip(columns, weights, strict=True):
+            total += _hashes(column) * weight
+        self._parts[part] = total
+
+    def _sorted(self) -> Array:
+        return np.sort(np.concatenate([np.zeros(0, np.uint64), *self._parts.values()]))
+
+    def summary(self) -> dict[str, Any]:
+        """Return the number of rows, and one hash of them all."""
+        hashes = self._sorted().astype("<u8")
+        return {"rows": len(hashes), "rows_hash": hashlib.sha256(hashes.data).hexdigest()[:16]}
+
+    def to_store(self) -> bytes:
+        hashes = self._sorted().astype("<u8")
+        return hashes.tobytes() if len(hashes) <= _MOST_STORED else b""
+
+
+def _hashes(column: Array) -> Array:
+    if is_numeric(column):
+        values = np.where(column == column, column.astype(np.float64), np.nan)
+    else:
+        values = np.array([ascii(value) for value in column.tolist()], object)
+    return np.asarray(pd.util.hash_array(values, categorize=False))
+
+
+def has_all(stored: bytes, wanted: bytes) -> bool:
+    """Tell whether the `stored` hashes include the `wanted` ones. Both come from `to_store`."""
+    have, want = (np.frombuffer(hashes, "<u8") for hashes in (stored, wanted))
+    return bool(len(want) and np.isin(want, have).all())

@@ -1,0 +1,1 @@
+"""The verdicts on the files of a registered version, and whether they let one through."""

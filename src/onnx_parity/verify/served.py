@@ -1,0 +1,25 @@
+"""Checks a registered file as it is served: under its alias, and with its default output."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from onnx_parity.core.results.check import Check, Link
+from onnx_parity.inputs.locations import default_output
+
+_EXPORT_AGAIN = (
+    "Export the source's version with `--register`, and move the file's alias to the new version."
+)
+
+
+def stale_check(case: str, why: str | None) -> Iterator[Check]:
+    if why is not None:
+        yield Link(case, "export").whole("fail", why, "stale", cause="wrong").advised(_EXPORT_AGAIN)
+
+
+def served_check(checks: Sequence[Check], method: str | None, fetched: Path) -> Iterator[Check]:
+    """Fail a registered file whose `predict` is not the `method` with which its source answers."""
+    output = default_output(fetched) if method else None
+    for data in (check for check in checks if check.basis and output):
+        if (own := (data.basis or {})["methods"].get(output)) != method:
+            message = f"The registered file answers with {own}, and its source with {method}."
+            yield data.link.whole("fail", message, "served", cause="wrong").advised(_EXPORT_AGAIN)
