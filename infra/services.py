@@ -250,6 +250,16 @@ def mlflow_server(
     )
 
 
+def older_mlflow_server(folder: Path, environment: Path) -> Service:
+    """Run the MLflow of another virtual environment, with its data in `folder`."""
+    address = f"http://{HOST}:{(port := free_ports(1)[0])}"
+    command = [str(environment / "bin" / "mlflow"), "server", "--host", HOST, "--port", str(port)]
+    command += ["--workers", "1", "--backend-store-uri", f"sqlite:///{folder}/mlflow.db"]
+    path = {"PATH": os.pathsep.join([str(environment / "bin"), *os.get_exec_path()])}
+    client = {"MLFLOW_TRACKING_URI": address}
+    return Service(folder, command, lambda: answers(f"{address}/health"), path, client)
+
+
 def worker(folder: Path, pool: str, settings: Mapping[str, str]) -> Service:
     """It has a home of its own: workers share nothing but the services."""
     own = {

@@ -73,7 +73,7 @@ def pytest_collection_modifyitems(items):
     long = (
         "fleet nightly team_pools run verdicts check docs repairs export api releases outside_tools"
     )
-    long += " registry reports page packaging"
+    long += " registry verdict_tags sequences privacy mlflow_2 reports page packaging"
     place = {f"test_{name}.py": number for number, name in enumerate(long.split())}
     items.sort(key=lambda item: place.get(item.path.name, len(place)))
 

@@ -30,6 +30,7 @@ SUITES = {
     # Each run of these stays in a shard, of the pool in its name, while its gate is closed.
     "cpu": "",
     "gpu": "",
+    "killed": "",
 }
 YEARLY = '[schedule]\ncron = "0 0 29 2 *"'
 BROKEN = """
@@ -50,6 +51,11 @@ GATED = """
 """
 
 
+def gated(name, gate):
+    text = GATED.format(gate=gate, pool="gpu" if name == "gpu" else "cpu") + YEARLY
+    return text.replace("[]", '["planted:add_500"]') if name == "killed" else text
+
+
 class Fleet:
     def __init__(self, stack, software_gpu):
         self.stack = stack
@@ -65,6 +71,9 @@ class Fleet:
 
     def state(self, flow_run):
         return self.api.get(f"/flow_runs/{flow_run}").json()["state_type"]
+
+    def run_count(self, flow_run):
+        return self.api.get(f"/flow_runs/{flow_run}").json()["run_count"]
 
     def children(self, parent):
         return self.ask("/flow_runs/filter", flow_runs={"parent_flow_run_id": {"any_": [parent]}})
@@ -116,20 +125,19 @@ class Fleet:
 
 
 @pytest.fixture(scope="module")
-def started(tmp_path_factory, needs, software_gpu):
+def started(tmp_path_factory, needs, software_gpu, webhook_server):
     needs("weed")
     needs("PostgreSQL", lambda _: services.postgres_folder())
     folder = tmp_path_factory.mktemp("fleet")
     with Stack(folder) as stack, pytest.MonkeyPatch.context() as patch:
-        for name, value in {**stack.settings, "PYTHONPATH": str(TESTS)}.items():
+        own = {"PYTHONPATH": str(TESTS), "ONNX_PARITY_WEBHOOK": webhook_server[0]}
+        for name, value in (stack.settings | own).items():
             patch.setenv(name, value)
         patch.setenv("PREFECT_HOME", str(folder / "client"))
         fleet = Fleet(stack, software_gpu)
         for name, text in SUITES.items():
             fleet.gate(name).parent.mkdir()
-            (folder / f"{name}.toml").write_text(
-                text or GATED.format(gate=fleet.gate(name), pool=name) + YEARLY
-            )
+            (folder / f"{name}.toml").write_text(text or gated(name, fleet.gate(name)))
         stack.start(fleet.cpu)
         outcome = cli(
             "deploy", "nightly", *(folder / f"{name}.toml" for name in SUITES), cwd=folder
@@ -288,24 +296,18 @@ def test_killed_workers_and_parents_and_a_night_that_does_not_run(whole_fleet, w
     fleet.gate("gpu").unlink()
     fleet.gpu.start()
 
-    assert finish(orphaned).code == 3
-    wait_for(lambda: not cpu_shard.is_running(), 60)
-    wait_for(
-        lambda: (
-            {child["state_type"] for child in fleet.children(parent)} == {"COMPLETED", "CANCELLED"}
-        ),
-        pause=1,
-    )
-    unfinished = fleet.children(parent)[0]["parameters"]["run_id"]
-    assert cli("publish", unfinished).code == 0
-    assert Store().get_outcome(unfinished).counts == {"pass": 2, "missing": 1}
+    wait_for(lambda: fleet.run_count(parent) == 2, pause=1)
+    assert cpu_shard.is_running()  # the resumed parent waits for the same child
+    fleet.gate("cpu").unlink()
+    assert finish(orphaned).code == 0
+    assert [child["state_type"] for child in fleet.children(parent)] == ["COMPLETED"] * 2
 
     outcome = finish(retried)
     assert outcome.code == 0
     assert Store().get_outcome(run_id_of(outcome)).counts == {"pass": 4}
     tries = [child["state_type"] for child in fleet.children(its_run) if "run-gpu" in child["name"]]
     assert sorted(tries) == ["COMPLETED", "CRASHED"]
-    assert wait_for(lambda: webhook)[0].startswith("onnx-parity silent: did not run.")
+    wait_for(lambda: any(text.startswith("onnx-parity silent: did not run.") for text in webhook))
 
 
 @pytest.mark.slow
@@ -366,18 +368,61 @@ def test_every_service_goes_away_in_one_night_and_the_next_run_publishes_it(flee
     page.screenshot(path="prefect.png")
 
 
+def kill_the_only_worker(fleet):
+    """As a machine that loses power: the worker, its flow runs and their processes."""
+    for process in psutil.Process(fleet.cpu.process.pid).children(recursive=True)[::-1]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.suspend()
+    family = psutil.Process(fleet.cpu.process.pid).children(recursive=True)
+    fleet.cpu.stop(signal.SIGKILL)
+    for process in family:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def test_a_night_goes_on_when_its_only_worker_is_killed_and_restarted(fleet, webhook):
+    night, _ = fleet.held_night("killed")
+    kill_the_only_worker(fleet)
+    fleet.gate("killed").unlink()
+    fleet.cpu.start()
+    run_id, verdict = re.match(r"Run (\S+): (\w+)", fleet.ending_of(night)[1]).groups()
+    report = Store().get_outcome(run_id)
+    assert (verdict, report.is_complete, verdicts_in_mlflow()[run_id]) == ("fail", True, "fail")
+    assert [run for run in Store().runs() if run >= run_id] == [run_id]
+    children = fleet.ask("/flow_runs/filter", flow_runs={"name": {"like_": "killed 20"}})
+    shards = [(c["parameters"].get("name"), c["state_type"]) for c in children if c["id"] != night]
+    assert sorted(shards) == [
+        ("build-000", "COMPLETED"),
+        ("run-cpu-000", "COMPLETED"),
+        ("run-cpu-000", "CRASHED"),
+    ]
+    assert [text.splitlines()[0] for text in webhook] == ["onnx-parity killed: 2 new failures"]
+
+
 @pytest.mark.slow
-def test_a_parent_that_is_slow_to_deny_its_death_sends_its_shards_again(fleet):
+def test_an_alert_says_so_when_no_worker_resumes_a_night(fleet, webhook):
+    night, _ = fleet.held_night("cpu")
+    kill_the_only_worker(fleet)
+    [text] = wait_for(lambda: webhook, 300, pause=1)
+    assert re.match(r"onnx-parity cpu 20\S+ \S+: incomplete. Its parent flow was killed", text)
+    fleet.gate("cpu").unlink()
+    fleet.cpu.start()
+    assert fleet.ending_of(night)[0] == "COMPLETED"
+
+
+@pytest.mark.slow
+def test_a_parent_that_is_slow_to_deny_its_death_gives_way_to_its_successor(fleet):
     night, _ = fleet.held_night("cpu")
     process = fleet.process_of(night)
     frozen = [process, *process.children(recursive=True)]
     for member in frozen:
         member.suspend()
     fleet.ask(f"/flow_runs/{night}/set_state", state={"type": "CRASHED"})
-    wait_for(lambda: any(c["state_type"] == "CANCELLED" for c in fleet.children(night)), pause=1)
-    fleet.gate("cpu").unlink()
+    wait_for(lambda: fleet.run_count(night) == 2, pause=1)
     for member in frozen:
         member.resume()
+    assert psutil.wait_procs([process], timeout=60)[1] == []
+    fleet.gate("cpu").unlink()
     kind, message = fleet.ending_of(night)
     assert (kind, message.partition(": ")[2]) == ("COMPLETED", "pass, with 4 pass")
 

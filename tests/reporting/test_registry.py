@@ -77,7 +77,7 @@ def test_a_suite_tags_every_champion(client, monkeypatch):
     ]
     assert "only the 9 of its input example" in first.checks[0].message
     verdicts = [tags(client, f"team-{n}")["parity.verdict"] for n in ("a", "b", "bare")]
-    assert (verdicts, tags(client, "team-c", "other")) == (["pass", "pass", "fail"], {})
+    assert (verdicts, tags(client, "team-c", "other")) == (["pass", "pass", "incomplete"], {})
     assert (
         client.get_run(tags(client, "team-a")["parity.run_id"]).data.tags["parity.run"]
         == first.run.id
@@ -116,7 +116,7 @@ def test_a_suite_tags_every_champion(client, monkeypatch):
 
     assert cli("check", "models:/team-a@champion", "--target", "ort-cuda", "--log").code == 3
     publish_run(first.run.id)
-    assert tags(client, "team-a")["parity.verdict"] == "incomplete"
+    assert tags(client, "team-a")["parity.verdict"] == "pass"
 
 
 def test_a_pattern_that_matches_nothing_is_no_pass(client):
@@ -162,7 +162,10 @@ def test_an_export_is_registered_only_on_a_pass_and_predicts_from_a_frame(client
 
     client.set_registered_model_alias("churn-onnx", "champion", "1")
     report = run_steps(suite_file(CHAMPIONS % "churn-*" + "\ndata = 'rows.csv'\ntrust = true"))
-    assert (report.verdict, report.cases[0].registered) == ("pass", ["models:/churn-onnx/1"])
+    assert (report.verdict, report.cases[0].registered) == (
+        "pass",
+        ["models:/churn/1", "models:/churn-onnx/1"],
+    )
 
 
 def test_the_ui_works_behind_a_host_name(client, server, page):

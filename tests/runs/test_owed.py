@@ -49,6 +49,19 @@ def test_the_oldest_are_published_first_and_only_a_few_at_once(workers, servers,
     assert owed.owed_runs(Store()) == [long_ago.id]
 
 
+def test_whoever_publishes_late_sends_the_alert_once_and_no_outdated_recovery(workers, webhook):
+    crashed, _ = plan(suite_file(SUITE))
+    passing = run_steps("suite.toml").run.id
+    plan("suite.toml")
+    later = Store().runs()[-1]
+    for run in (crashed, later, passing, crashed):
+        owed.publish_late(run)
+    assert [text.splitlines()[:2] for text in webhook] == [
+        ["onnx-parity suite: incomplete", f"Run {run}: incomplete, with 1 missing"]
+        for run in (crashed, later)
+    ]
+
+
 def test_an_unreadable_run_is_given_up_after_a_week_and_looking_writes_nothing():
     store = Store()
     old, recent = (run_id_at(time.time() - days * 86400) for days in (8, 1))

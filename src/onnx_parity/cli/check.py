@@ -75,7 +75,7 @@ def checked(arguments: argparse.Namespace) -> Report:
             step_seconds=suite.timeout,
         )
         checks = complete(worker, suite, examined.checks, examined.bundle)
-        checks += stale_check(entry.case, found.stale)
+        checks = [*stale_check(entry.case, found.stale), *checks]
         report = as_report(suite, checks, examined.notes, keep_in(home_path() / "reproductions"))
         report = replace(report, repairs=tuple(examined.repairs))
         if arguments.dump and examined.bundle:

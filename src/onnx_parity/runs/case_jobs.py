@@ -25,7 +25,7 @@ Rewritten = Mapping[str, Any]  # by reserializer
 def build(worker: Worker, suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
     if entry := next((entry for entry in suite.models if entry.case == case), None):
         bundle, checks = _build_model(worker, suite, entry)
-        return bundle, [*checks, *stale_check(case, suite.stale.get(case))]
+        return bundle, [*stale_check(case, suite.stale.get(case)), *checks]
     job = jobs.operators.build_case if is_operator_case(suite, case) else jobs.catalogue.build_case
     return worker.call(job, suite, case, step_seconds=suite.timeout)
 

@@ -95,7 +95,7 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
         replace(c, shareable=" ".join([shareable_finding(c), *said]).strip())
         if c.inputs == "data"
         else c
-        for c in (*examined.checks, *served)
+        for c in (*served, *examined.checks)
     ]
     notes = [*dict.fromkeys([*notes, *read_notes]), *examined.notes]
     return replace(examined, checks=checks, notes=notes, served_method=method)

@@ -34,11 +34,12 @@ def with_added(old: Sequence[Record], new: Iterable[Record], has_rows: HasRows) 
 
 def shown(records: Iterable[Record]) -> Record | None:
     """Return the record that the version's tags show: the newest on the files that matter most."""
-    candidates = [r for r in _by_time(records) if not r.is_accepted]
-    highest, found = max(map(_rank, candidates), default=0), None
-    for record in (r for r in candidates if _rank(r) == highest):
-        if not (found and found.verdict == "pass" and record.verdict == "relaxed"):
-            found = record
+    every, found, has_plain_pass = _by_time(records), None, False
+    highest = max((_rank(r) for r in every if not r.is_accepted), default=0)
+    for record in (r for r in every if _rank(r) == highest):
+        if record.verdict != "relaxed" or not has_plain_pass:
+            found = found if record.is_accepted else record
+            has_plain_pass = record.verdict == "pass"
     return found
 
 
