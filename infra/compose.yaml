@@ -23,6 +23,7 @@ x-client: &client
   MLFLOW_TRACKING_URI: http://mlflow:5000
   ONNX_PARITY_MLFLOW_URL: http://127.0.0.1:5000
   ONNX_PARITY_WEBHOOK: ${ONNX_PARITY_WEBHOOK:-}
+  ONNX_PARITY_SHARE_VALUES: ${ONNX_PARITY_SHARE_VALUES:-}
 
 x-ours: &ours
   build: { context: .., dockerfile: infra/cpu.Dockerfile }
