@@ -10,6 +10,7 @@ import uuid
 
 import pytest
 from hypothesis import settings
+from outage import DOWN
 
 from onnx_parity.core.settings import apply_quiet_defaults, collect_garbage_seldom
 
@@ -24,7 +25,7 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ACCESS_KEY_ID="dummy-key",
     AWS_SECRET_ACCESS_KEY="dummy-secret",
-    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    AWS_ENDPOINT_URL=f"http://{DOWN}",
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
 )

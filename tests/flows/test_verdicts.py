@@ -5,6 +5,7 @@ from pathlib import Path
 
 import mlflow
 import pytest
+from outage import DOWN
 from support import cli, mlflow_runs, parents, run, suite_file
 
 from onnx_parity.core.storage.backends import open_backend
@@ -66,7 +67,7 @@ def test_strict_makes_warnings_fail():
 @pytest.mark.slow
 def test_mlflow_down_is_incomplete_and_can_be_published_later(monkeypatch, home):
     with monkeypatch.context() as down:
-        down.setenv("MLFLOW_TRACKING_URI", "http://me:hunter2@127.0.0.1:9")
+        down.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@{DOWN}")
         outcome = run("-k", "StandardScaler")
     assert (outcome.code, outcome.report["verdict"]) == (3, "incomplete")
     run_id = outcome.report["run"]["id"]
@@ -86,7 +87,7 @@ def test_mlflow_down_is_incomplete_and_can_be_published_later(monkeypatch, home)
 
 
 def test_prefect_down_is_incomplete(monkeypatch):
-    monkeypatch.setenv("PREFECT_API_URL", "http://127.0.0.1:9/api")
+    monkeypatch.setenv("PREFECT_API_URL", f"http://{DOWN}/api")
     outcome = run("-k", "StandardScaler")
     assert (outcome.code, outcome.report["verdict"]) == (3, "incomplete")
     assert "Check PREFECT_API_URL" in outcome.err

@@ -8,6 +8,7 @@ import mlflow
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from outage import DOWN
 from registry import ONLY_THESE, ROWS, register, ridge, sha256, tags, wrong_on_the_last_row
 from support import run_steps, suite_file
 
@@ -106,7 +107,7 @@ class Team:
 
         def without_mlflow(run):
             with pytest.MonkeyPatch.context() as down:
-                down.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:9")
+                down.setenv("MLFLOW_TRACKING_URI", f"http://{DOWN}")
                 try:
                     publish_run(run)
                 finally:

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import mlflow
 import numpy as np
 import onnx
 import pytest
+from outage import DOWN
 from registry import (
     ONLY_THESE,
     ROWS,
@@ -186,6 +188,16 @@ def test_a_night_that_cannot_look_leaves_the_verdict_to_age(name, command, clien
     assert (command(*advised[1:]).code, command("gate", source, "--max-age", 2).code) == (0, 0)
 
 
+def test_a_pass_from_a_clock_that_runs_ahead_has_no_age_and_outdates_no_failure(name, command):
+    uri, now = register(name, ridge()), time.time
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "time", lambda: now() + 86400)
+        assert command("export", uri, *DATA, "-o", "m.onnx").code == 0
+    assert [command("gate", uri, *flags).code for flags in ((), ("--max-age", 2))] == [0, 3]
+    assert command("check", uri, "m.onnx", *DATA, "--atol", 1e-18).code == 1
+    assert (verdict(uri), command("gate", uri, "m.onnx").code) == ("fail", 1)
+
+
 def test_a_registered_file_that_no_longer_loads_fails(name, command, client):
     _, twin = exported(command, client, name, ridge())
     folder = client.get_logged_model(mlflow.models.get_model_info(twin).model_id).artifact_location
@@ -298,7 +310,7 @@ def test_the_gate_says_what_is_wrong_with_its_input(name, command, home, monkeyp
     ):
         done = command("gate", *words)
         assert (done.code, text in done.err) == (2, True)
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:9")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://{DOWN}")
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     down = command("gate", uri)
     assert (down.code, "Cannot reach MLflow" in down.err) == (3, True)

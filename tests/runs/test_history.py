@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from outage import DOWN
 from parent import stored_run
 from support import cli, plan, published, run_steps, suite_file
 from synthetic import store_as_shards
@@ -154,7 +155,7 @@ def test_an_upgrade_fails_on_an_error_of_another_kind(action, error, verdict):
 
 
 def test_a_webhook_that_is_down_is_a_note_without_its_address(monkeypatch):
-    monkeypatch.setenv("ONNX_PARITY_WEBHOOK", "http://127.0.0.1:9/secret-path")
+    monkeypatch.setenv("ONNX_PARITY_WEBHOOK", f"http://{DOWN}/secret-path")
     monkeypatch.setattr(time, "sleep", lambda _: None)
     outcome = Store().get_outcome(night(BROKEN).run.id)
     assert outcome.notes == ("The alert was not delivered (no answer). Check ONNX_PARITY_WEBHOOK.",)

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 import pytest
+from outage import DOWN
 from support import cli, mlflow_runs, parents, plan, run_steps, suite_file
 
 from onnx_parity.runs import owed
@@ -22,7 +23,7 @@ def test_the_oldest_are_published_first_and_only_a_few_at_once(workers, servers,
     monkeypatch.setattr(mlflow.tracking.fluent, "_active_experiment_id", "other")
     missed = [run_steps(suite_file(SUITE)).run.id for _ in range(2)]
     with monkeypatch.context() as down:
-        down.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:9")
+        down.setenv("MLFLOW_TRACKING_URI", f"http://{DOWN}")
         down.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
         for run in missed:
             with pytest.raises(PublishError):

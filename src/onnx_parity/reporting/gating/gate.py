@@ -20,6 +20,7 @@ from onnx_parity.reporting.gating.records import Record
 
 OPEN, REFUSED, UNKNOWN = 0, 1, 3  # the exit codes of a pass, a failure and no verdict
 _DAY = 86400
+_CLOCKS_DIFFER = 3600  # seconds: a time that is further in the future says nothing of the age
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class _Pass:
         with contextlib.suppress(ValueError):
             then = datetime.fromisoformat(self.checked_at or "")
             then = then if then.tzinfo else then.replace(tzinfo=UTC)
-            return (datetime.now(UTC) - then).total_seconds() / _DAY
+            seconds = (datetime.now(UTC) - then).total_seconds()
+            return max(seconds, 0) / _DAY if seconds > -_CLOCKS_DIFFER else None
         return None
 
 

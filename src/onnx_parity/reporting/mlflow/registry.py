@@ -1,6 +1,7 @@
 """Records a run's verdicts on the registered versions that it checked. See docs/gating.md."""
 
 import contextlib
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -64,6 +65,8 @@ class Tagger:
             if (version := if_present(uri)) is None or (not new and tags.VERDICT in version.tags):
                 break
             old = [self._with_rows(uri, record) for record in tags.records_in(version)]
+            if any(map(_is_failure, new)):  # a clock that runs ahead must not outdate the failure
+                old = [r for r in old if r.verdict == "fail" or r.time <= time.time()]
             if not (changes := tags.changes_to(version.tags, with_added(old, new, self._has_rows))):
                 break
             write_tags(version, changes)
