@@ -18,7 +18,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from support import run, suite_file
+from support import mlflow_runs, run, suite_file
 
 from onnx_parity.core.errors import UsageError
 from onnx_parity.inputs.readers.layout import Column, ReadOptions
@@ -61,11 +61,17 @@ def suite():
         node.output[:] = ["right" if name == "variable" else name for name in node.output]
     file.graph.node.append(onnx.helper.make_node("Sub", ["right", "right"], ["variable"]))
     onnx.save(file, "zeros.onnx")
+    Path("documents.csv").write_text(Path("words.txt").read_text())
+    Path("money.csv").write_text("$7391826.5\n$7391826.6\n")
+    Path("eager.py").write_text("float('canary')")
     words = make_pipeline(TfidfVectorizer(), LogisticRegression())
     models = {
         "copied": (identity, "secret.csv", "onnx = 'zeros.onnx'"),
         "forest": (mixed(RandomForestRegressor(3, random_state=0)), "secret.csv", ""),
         "words": (words.fit(["İzmir one", "two words"], [0, 1]), "words.txt", ""),
+        "documents": (words, "documents.csv", ""),
+        "money": (StandardScaler().fit([[0], [1]]), "money.csv", ""),
+        "plugged": (identity, "secret.csv", "plugins = ['eager.py']"),
         "refusing": (mixed(Ridge(), "error"), "secret.csv", ""),
         "bad-cell": (mixed(Ridge()), "bad.csv", ""),
         "headless": (mixed(Ridge()), "headless.csv", "columns = ['canary', 'absent']"),
@@ -89,7 +95,7 @@ def test_every_cell_stays_on_the_machine(suite, webhook, home, monkeypatch):
 
     outcome = run(suite, "--html", "local.html")
     failing = {check["case"] for check in outcome.checks("fail", "error")}
-    assert (outcome.code, len(failing), len(webhook)) == (1, 6, 1)
+    assert (outcome.code, len(failing), len(webhook)) == (1, 9, 1)
     assert outside() == set()
     said = (home / "prefect" / "prefect.db").read_bytes() + b"".join(
         file.read_bytes() for file in home.glob("prefect/prefect.db-wal")
@@ -112,7 +118,17 @@ def test_check_and_export_log_none_either(suite, client, command, home):
     flags = ["--data", "secret.csv", "-o", "m.onnx", "--register", name := "private"]
     assert command("export", "forest.joblib", *flags).code == 0
     database = Path(os.environ["MLFLOW_TRACKING_URI"].removeprefix("sqlite:///"))
+    encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    joblib.dump(encoder.fit([["Ayr"], ["Rye"]]), "towns.joblib")
+    SECRET["town"].to_csv("towns.csv", index=False, header=False)
+    for model in ("towns", "documents"):  # the first line of each could be a header
+        flags = ["--data", f"{model}.csv", "-o", "other.onnx", "--register", model]
+        assert command("export", f"{model}.joblib", *flags).code == 0
     assert canaries_in(database, home / "mlartifacts") == set()
+    figures = (r.data.metrics for r in mlflow_runs())
+    errors = [value for own in figures for key, value in own.items() if "error." in key]
+    assert any(errors)
+    assert errors == [float(f"{error:.3g}") for error in errors]
     served = mlflow.pyfunc.load_model(f"models:/{name}/1")
     expected = joblib.load("forest.joblib").predict(served.input_example)
     np.testing.assert_allclose(served.predict(served.input_example), expected, rtol=1e-5)
@@ -121,14 +137,14 @@ def test_check_and_export_log_none_either(suite, client, command, home):
 def test_the_example_of_a_file_that_refuses_unknown_text_has_its_own_categories(
     client, command, name
 ):
-    TRAINING.to_csv("training.csv", index=False)
-    flags = ["--data", "training.csv", "-o", "m.onnx", "--register", f"{name}-onnx"]
-    assert command("export", register(name, mixed(Ridge(), "error")), *flags).code == 0
-    example = mlflow.pyfunc.load_model(f"models:/{name}-onnx/1").input_example
-    assert (set(example["town"]), example["pay"].isin(TRAINING["pay"]).any()) == (
-        {"Ayr", "Rye"},
-        False,
-    )
+    source, examples = register(name, mixed(Ridge(), "error")), []
+    for number, (_, rows) in enumerate(TRAINING.groupby("town"), 1):
+        rows.to_csv("training.csv", index=False)
+        flags = ["--data", "training.csv", "-o", "m.onnx", "--register", f"{name}-onnx"]
+        assert command("export", source, *flags).code == 0
+        examples.append(mlflow.pyfunc.load_model(f"models:/{name}-onnx/{number}").input_example)
+    pd.testing.assert_frame_equal(*examples)  # so it tells nothing of the rows
+    assert set(examples[0]["town"]) <= {"Ayr", "Rye"}
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,11 @@ from registry import ONLY_THESE, register, ridge, tags
 from support import run_steps, suite_file
 
 from onnx_parity.core.releases import installed
+from onnx_parity.core.results.check import Link
+from onnx_parity.core.results.failure import Failure
 from onnx_parity.reporting.terminal import as_text
 from onnx_parity.runs.alerting import alert_run
+from onnx_parity.runs.history.upgrading import against_installed, not_tried
 from onnx_parity.runs.publishing import publish_run
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -39,3 +42,15 @@ def test_models_that_load_on_neither_side_are_named_as_not_tried(index, name, we
         assert f"ot tried: {', '.join(untried)}" in text
         assert "is a pickle" in text
     assert (len(webhook), [tags(uri) for uri in uris]) == (1, [{}] * 7)
+
+
+def test_a_probe_does_not_stand_in_for_rows_that_ran_on_neither_side():
+    link = Link("models/m", "export")
+    side = [
+        link.check("single-row", "pass", "", rows=1, differing_rows=0),
+        link.failed("run", Failure("error", "row 3"), "The file does not run", "data"),
+    ]
+    assert side[0].has_compared
+    assert not_tried(side, side, ["models/m"]) == ["models/m"]
+    [check] = against_installed(side, side, ["models/m"])
+    assert (check.status, "does not run" in check.message) == ("missing", True)

@@ -97,6 +97,24 @@ def test_columns_without_names():
     assert read("rows.jsonl", "[1.5, 2]\n[3, 4]", UNNAMED) == right
 
 
+@pytest.mark.parametrize(
+    ("column", "first", "rows"),
+    [
+        (Column(kind="text", is_document=True), "great review", 2),
+        (Column(kind="text", is_document=True), "goodé", 2),
+        (Column(kind="text", is_document=True), "Review_Text", 1),
+        (Column(kind="text"), "it was a good day", 2),
+        (Column(kind="text"), "colour", 1),
+        (Column(), "NA", 2),
+        (Column(), "age", 1),
+    ],
+)
+def test_a_first_line_of_data_is_not_lost_as_a_header(column, first, rows):
+    Path("rows.csv").write_text(f"{first}\n7\n")
+    [[cells]] = read_table(Path("rows.csv"), [column], ReadOptions(), notes := [])
+    assert (len(cells), "Line 1 is read as a header" in "".join(notes)) == (rows, rows == 1)
+
+
 def test_text_is_missing_only_where_the_model_has_a_meaning_for_it():
     columns = [Column("a", "text", frozenset({"NA"}), takes_nan=True), Column("b", "text")]
     assert read("rows.csv", "a,b\nNA,NA\nnull,null\n,x", columns) == [

@@ -11,7 +11,7 @@ from onnx_parity.core.errors import UsageError
 from onnx_parity.core.files import write_atomically
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.accepting import symptoms_of
-from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.check import OWN_CASES, Check
 from onnx_parity.core.results.expectations import Expectation, apply_expectations
 from onnx_parity.core.suites.files import read_text, read_toml
 from onnx_parity.core.suites.schema import SuiteFile
@@ -52,6 +52,8 @@ def execute(arguments: argparse.Namespace) -> int:
     )
     _append(path, expectation)
     print(f"Accepted {len(failing)} failing checks of run {plan.run.id} in {path}")
+    if any(c.case.startswith(OWN_CASES) and not c.differences for c in failing):
+        print("It quotes their errors, which can hold values of your rows. Read it before sharing.")
     return 0
 
 

@@ -21,7 +21,7 @@ class ParityError(Exception):
 
     exit_code = 3
     failure_type: FailureType = "error"
-    error_type: str | None = None  # the signal or exit code, where a process ended badly
+    error_type: str | None = None  # of a worker process: its signal, exit code or exception
     log: str | None = None  # what an outside program printed
 
     def __init__(self, message: str = "", *, shareable: str | None = None) -> None:

@@ -6,7 +6,7 @@ import re
 import sys
 from typing import Any
 
-from onnx_parity.core.errors import UsageError, describe
+from onnx_parity.core.errors import UsageError, caused_by, describe
 
 _REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
 
@@ -29,10 +29,15 @@ def resolve(reference: str, folder: str | None = None) -> Any:
                 f"The installed packages do not work together: {describe(error)}. "
                 "`pip check` may say which; `make install` gives releases that do."
             ) from error
-        raise UsageError(
-            f"Cannot load {reference}: {describe(error)}. "
-            "Install the module, or put it beside the suite file."
-        ) from error
+        raise not_imported(reference, error) from error
+
+
+def not_imported(what: str, error: Exception) -> UsageError:
+    """A user's module may read rows as it is imported, so its errors may quote them."""
+    if isinstance(error, ImportError):
+        fix = "Install the module, or put it beside the suite file."
+        return UsageError(f"Cannot load {what}: {describe(error)}. {fix}")
+    return caused_by(error, f"Cannot load {what}", "Correct the module, or its name.")
 
 
 def extra(package: str) -> Any:

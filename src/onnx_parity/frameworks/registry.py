@@ -61,8 +61,10 @@ def load_model(
         if isinstance(error, OtherReleaseError):
             check.require()  # again, since scikit-learn's release is known only now
         if isinstance(error, NotLoadedError) and check.found:
-            message = f"Cannot load {location}: {describe(error.__cause__ or error)}."
-            raise UsageError(f"{message} {explained(check.found)}") from error
+            raise UsageError(
+                f"Cannot load {location}. {explained(check.found)} To move to another release, "
+                f"train it again there. The error was: {describe(error.__cause__ or error)}."
+            ) from error
         raise UsageError(f"{error} {advice}".strip()) from error
     check.require()
     notes += check.warnings() + ([f"Warning: {advice}"] if advice else [])

@@ -40,11 +40,14 @@ def alert_for(report: Report, last_verdict: str | None, failed: Sequence[str]) -
         return None
     firsts = list({check.link: check for check in reversed(new)}.values())[::-1]
     details = [f"{check.id}: {check.message[:200]}" for check in firsts[:_MOST]]
+    if others := sorted({c.case for c in firsts} - {c.case for c in firsts[:_MOST]}):
+        details.append(f"New failures too: {listed(others)}")
     if report.changes and (untried := report.changes.not_tried):
         details.append(f"Not tried: {listed(untried, _MOST_NAMED)}")
     reasons = [c.message for c in report.checks if c.status == "missing"]
     reasons = reasons or [f"{check.partition(':')[0]}: {why}" for check, why in lost.items()]
-    details += [f"{count:,} checks: {text}" for text, count in Counter(reasons).most_common(2)]
+    commonest = Counter(reasons).most_common(2)
+    details += [f"{count:,} check{'s' * (count > 1)}: {text}" for text, count in commonest]
     details += report.problems
     for name, (old, now) in report.changes.versions.items() if report.changes else ():
         details.append(f"{name} changed from {old or 'none'} to {now or 'none'}")

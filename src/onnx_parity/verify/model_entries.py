@@ -14,8 +14,8 @@ from typing import Any
 import onnx
 import pandas as pd
 
-from onnx_parity.core.errors import ParityError, StoreError, UsageError, describe, redact
-from onnx_parity.core.plugins import is_reference, resolve
+from onnx_parity.core.errors import ParityError, StoreError, UsageError, redact
+from onnx_parity.core.plugins import is_reference, not_imported, resolve
 from onnx_parity.core.releases import installed
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import Check, Link
@@ -90,15 +90,17 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
             notes += about_float32(source, next(in_batches(source, read())))
         method = served_method(scratch / "model")
         served = list(served_check(examined.checks, method, scratch / "onnx"))
-    said = [*notes, *examined.notes]
+    said = _as_sentences([*notes, *examined.notes])
     checks = [
-        replace(c, shareable=" ".join([shareable_finding(c), *said]).strip())
-        if c.inputs == "data"
-        else c
+        replace(c, shareable=f"{shareable_finding(c)} {said}".strip()) if c.inputs == "data" else c
         for c in (*served, *examined.checks)
     ]
     notes = [*dict.fromkeys([*notes, *read_notes]), *examined.notes]
     return replace(examined, checks=checks, notes=notes, served_method=method)
+
+
+def _as_sentences(notes: list[str]) -> str:
+    return " ".join(note if note.endswith(".") else f"{note}." for note in notes)
 
 
 class BrokenFileError(UsageError):
@@ -202,7 +204,7 @@ def _import_plugins(modules: list[str], folder: str) -> None:
             )
             getattr(imported, "register", lambda: None)()
         except Exception as error:
-            raise UsageError(f"Cannot load the plugin {module}: {describe(error)}.") from error
+            raise not_imported(f"the plugin {module}", error) from error
 
 
 def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
@@ -227,7 +229,7 @@ def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
             file = {"form": "given", "sha256": error.sha256}
             check = replace(check, in_file=True, checked_file=file)
         return None, [check]
-    said = " ".join(examined.notes)
+    said = _as_sentences(examined.notes)
     return examined.bundle, [
         replace(check, message=f"{check.message} {said}".strip())
         if check.inputs == "data"

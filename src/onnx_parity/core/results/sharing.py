@@ -60,16 +60,21 @@ def _differences(check: Check) -> str:
 def shared_check(check: Check) -> Check:
     if not check.case.startswith(OWN_CASES) or shares_values():
         return check
-    error = check.max_abs_error  # it is a cell, where a transformer's file gives 0 in its place
     return replace(
         check,
         message=" ".join(filter(None, [shareable_finding(check), *(check.advice or ())])),
-        max_abs_error=error and float(f"{error:.3g}"),
+        max_abs_error=_rounded(check.max_abs_error),
+        max_scaled_error=_rounded(check.max_scaled_error),
         log=None,
         points=None,
         explanation=check.explanation and _shared_explanation(check, check.explanation),
         coverage=check.coverage and _counts_only(check.coverage),
     )
+
+
+def _rounded(error: float | None) -> float | None:
+    """An exact error gives a cell away, as where a transformer's file has 0 in its place."""
+    return error and float(f"{error:.3g}")
 
 
 def _shared_explanation(check: Check, explanation: Mapping[str, Any]) -> dict[str, Any]:
@@ -109,4 +114,5 @@ def _shared_totals(totals: Totals, checks: tuple[Check, ...]) -> Totals:
         (case, _counts_only(own) if case.startswith(OWN_CASES) else own)
         for case, own in totals.coverage
     ]
-    return replace(totals, skipped=skipped, coverage=coverage)
+    worst = _rounded(totals.worst_error) or 0.0
+    return replace(totals, skipped=skipped, coverage=coverage, worst_error=worst)

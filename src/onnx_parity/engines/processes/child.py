@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 
-from onnx_parity.core.errors import FailureType, ParityError, describe, redact
+from onnx_parity.core.errors import FailureType, ParityError, describe, redact, root_cause
 from onnx_parity.core.plugins import resolve
 from onnx_parity.core.settings import collect_garbage_seldom
 from onnx_parity.engines.processes.board import Board, truncated
@@ -130,4 +130,5 @@ def serve() -> None:
             except Exception as error:
                 sys.stderr.write(redact(traceback.format_exc()))
                 unexpected = ParityError(describe(error), shareable=type(error).__name__)
+                unexpected.error_type = type(root_cause(error)).__name__
                 _supervision.send("error", unexpected)

@@ -103,7 +103,7 @@ def _described(estimator: Any, count: int) -> list[Column]:
         known = ensemble_of(estimator).categories
         return [_categorical([*known[n], None]) if n in known else Column() for n in range(count)]
     if hasattr(estimator, "build_analyzer"):
-        return [Column(kind="text")] * count
+        return [Column(kind="text", is_document=True)] * count
     if getattr(estimator, "is_categorical_", None) is not None:
         learnt = iter(estimator._preprocessor.named_transformers_["encoder"].categories_)
         return [

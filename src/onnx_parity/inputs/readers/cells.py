@@ -85,13 +85,16 @@ def decimal_mark(cells: Iterable[tuple[int, str]], point_is_usual: bool) -> str:
     return next(iter(proof), ".")
 
 
-def _bad_cell(place: str, cell: Any, rest: str) -> UsageError:
+def _bad_cell(place: str, cell: Any, rest: str, shareable: str = "") -> UsageError:
     return UsageError(
-        f"{place} has {str(cell)[:40]!r}{rest}", shareable=f"{place} has a value{rest}"
+        f"{place} has {str(cell)[:40]!r}{rest}", shareable=f"{place} has a value{shareable or rest}"
     )
 
 
-def converted(cells: Array, column: Column, title: str, mark: str, place: Place) -> Array:
+def converted(
+    cells: Array, column: Column, header: Sequence[str] | None, at: int, mark: str, place: Place
+) -> Array:
+    """The cells are those of the file's column number `at`."""
     if column.kind in ("text", "unused"):
         return _texts(cells.tolist(), column)
     if cells.dtype.kind not in "fiub":
@@ -101,8 +104,13 @@ def converted(cells: Array, column: Column, title: str, mark: str, place: Place)
                 fix = "Correct the cell, or remove the row."
                 if _DATE.match(str(cell)):
                     fix = "Turn the dates into numbers as the training code does, and save those."
-                rest = f" in the column {title}, where the model takes a number. {fix}"
-                raise _bad_cell(place(position), cell, rest)
+                # Unless the model has that name too, a header may be a line of data.
+                titles = (header and header[at], header and column.name)
+                said, shareable = (
+                    f" in the column {title or at + 1!r}, where the model takes a number. {fix}"
+                    for title in titles
+                )
+                raise _bad_cell(place(position), cell, said, shareable)
             numbers.append(number)
         whole = all(isinstance(number, int) and abs(number) < 2**63 for number in numbers)
         return np.array(numbers, np.int64 if whole else np.float64)

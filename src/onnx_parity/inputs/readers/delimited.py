@@ -24,6 +24,12 @@ _SUMMARY = re.compile(
     re.IGNORECASE,
 )
 
+_USUAL_TITLE = re.compile(
+    r"(\w+_)?(text|document|doc|review|sentence|message|content|comment|body|title|description"
+    r"|tweet|query|input|x|0)s?(_\w+)?"
+)
+_MOST_WORDS_IN_A_TITLE = 3
+
 Row = tuple[int, list[str]]  # with the line on which it ends
 
 
@@ -59,6 +65,24 @@ def _is_data(cells: Sequence[str], columns: Sequence[Column]) -> bool:
     return any(looks_numeric(cell) or cell.strip() in known for cell in cells)
 
 
+def _is_title(cell: str) -> bool:
+    return _USUAL_TITLE.fullmatch(cell.strip().lower()) is not None
+
+
+def _fits(cells: Sequence[str], columns: Sequence[Column]) -> bool:
+    """Whether a row without a number or a category is data all the same: it has gaps and texts."""
+
+    def is_text(cell: str, column: Column) -> bool:
+        if column.is_document:
+            return not _is_title(cell)
+        return column.kind == "text" and len(cell.split()) > _MOST_WORDS_IN_A_TITLE
+
+    return len(cells) == len(columns) and all(
+        looks_missing(cell) or is_text(cell, column)
+        for cell, column in zip(cells, columns, strict=True)
+    )
+
+
 def _start(
     rows: Sequence[Row], columns: Sequence[Column], names: list[str] | None
 ) -> tuple[int, int, bool]:
@@ -71,7 +95,8 @@ def _start(
     for position, (_, cells) in enumerate(rows):
         is_title = width > 1 and all(map(looks_missing, cells[1:])) and not _is_data(cells, columns)
         if len(cells) == width and not is_title:
-            return 0, position, not _is_data(cells, columns)
+            is_data = _is_data(cells, columns) or (names is None and _fits(cells, columns))
+            return 0, position, not is_data
     return 0, 0, False
 
 
@@ -112,16 +137,19 @@ def read_delimited(
     ):
         width -= 1  # spreadsheets leave empty columns at the end
     places = locate(header and header[:width], width, columns, options)
-    if header and names is None:
-        taken = ", ".join(header[at] for at in places[:20] if at is not None)
-        notes.append(
-            f"The model's columns have no names, so the file's are taken in order: {taken}."
-        )
     numeric = [
         at
         for at, c in zip(places, columns, strict=True)
         if at is not None and c.kind in ("number", "integer")
     ]
+    if header and names is None:
+        taken = ", ".join(header[at] for at in places[:20] if at is not None)
+        notes.append(
+            f"Line {first[0]} is read as a header. The model's columns have no names, "
+            f"so the file's are taken in order: {taken}."
+        )
+        if not numeric and not all(map(_is_title, options.titles)):
+            options.titles.clear()  # they may be cells, and titles go into the file and to MLflow
     mark = options.decimal
     while batch:
         batch = [row for row in batch if row[1] != header and not _is_blank(row[1], known)]
@@ -181,5 +209,4 @@ def _column(
     batch: Sequence[Row], at: int | None, column: Column, header: list[str] | None, mark: str
 ) -> Array:
     cells = np.array(["" if at is None else row[at] for _, row in batch], dtype=object)
-    title = repr(header[at]) if header and at is not None else str((at or 0) + 1)
-    return converted(cells, column, title, mark, lambda position: f"line {batch[position][0]}")
+    return converted(cells, column, header, at or 0, mark, lambda row: f"line {batch[row][0]}")

@@ -20,6 +20,7 @@ class Column:
     kind: Literal["number", "integer", "text", "unused"] = "number"
     known: frozenset[str] = frozenset()  # categories, which are never taken for missing
     takes_nan: bool = False  # for text: the model accepts a missing value
+    is_document: bool = False  # for text: the model splits it into words, so any text will do
 
 
 @dataclass(frozen=True)

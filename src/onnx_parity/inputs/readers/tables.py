@@ -98,13 +98,7 @@ def _typed(
         yield [
             np.full(rows, "", dtype=object)
             if at is None
-            else converted(
-                found[at],
-                column,
-                repr(header[at]) if header else str(at + 1),
-                options.decimal or ".",
-                place,
-            )
+            else converted(found[at], column, header, at, options.decimal or ".", place)
             for at, column in zip(
                 locate(header, len(found), columns, options), columns, strict=True
             )

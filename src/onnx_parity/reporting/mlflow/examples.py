@@ -1,5 +1,7 @@
 """Makes up the input example of a registered file, so that no real row goes to MLflow."""
 
+import itertools
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,7 +19,8 @@ def made_up_like(
 ) -> pd.DataFrame | None:
     """Return rows of the same columns and types that the file accepts, or None if none are found.
 
-    Where the file takes only its own categories, those are used: it holds them anyway.
+    Where the file takes only its own categories, those are used: it holds them anyway. They
+    are chosen without a look at the rows, so they do not tell which ones occur there.
     """
     columns = [column.to_numpy() for _, column in rows.items()]
 
@@ -29,15 +32,15 @@ def made_up_like(
     example = [next(_invented(column)) for column in columns]
     if accepts(frame(example)):
         return frame(example)
-    constants = set(_constants(model))
+    constants = deque(dict.fromkeys(_constants(model)))
     real = [np.resize(column, _ROWS) for column in columns]
     for index, column in enumerate(columns):
-        own = sorted(value for value in set(column.tolist()) & constants if value == value)
-        known = [np.resize(np.array(own, column.dtype), _ROWS)] if own else []
-        for values in (*_invented(column), *known):
+        for values in itertools.chain(_invented(column), _known(constants, column.dtype)):
             example[index] = values
             if accepts(frame([*real[:index], values, *real[index + 1 :]])):
                 break
+        else:
+            return None
     return frame(example) if accepts(frame(example)) else None
 
 
@@ -53,8 +56,20 @@ def _invented(column: Any) -> Iterator[Any]:
         yield counting.astype(column.dtype)
 
 
+def _known(constants: deque[Any], dtype: Any) -> Iterator[Any]:
+    """Start where the last column stopped, since the file has its tables in the columns' order."""
+    for _ in range(len(constants)):
+        value = constants[0]
+        if isinstance(value, str) == (dtype.kind == "O") and (dtype.kind in "Of" or value % 1 == 0):
+            yield np.full(_ROWS, value).astype(dtype)
+        constants.rotate(-1)
+
+
 def _constants(model: onnx.ModelProto) -> Iterator[Any]:
-    for _, tensor in all_tensors(model):
-        yield from onnx.numpy_helper.to_array(tensor).ravel().tolist()
+    """Yield both ends of each list of values in the file, of which some are its categories."""
+    lists = [onnx.numpy_helper.to_array(tensor).ravel() for _, tensor in all_tensors(model)]
     for attribute in (a for node in all_nodes(model) for a in node.attribute):
-        yield from (*attribute.ints, *attribute.floats, *map(bytes.decode, attribute.strings))
+        texts = [text.decode() for text in attribute.strings]
+        lists += map(np.array, (attribute.ints, attribute.floats, texts))
+    ends = (value for own in lists for value in (*own[:2].tolist(), *own[-1:].tolist()))
+    return (value for value in ends if value not in ("", None) and value == value)

@@ -17,11 +17,14 @@ def not_tried(
 ) -> list[str]:
     """Return those of a user's `models` about which the upgrade says nothing.
 
-    Either nothing was compared on both sides, or the new releases could not be set up.
+    Either its real rows were compared on neither side, or the new releases could not be set up.
     """
-    ran = {check.case for check in checks if check.has_compared}
+
+    def compared(side: Sequence[Check]) -> set[str]:
+        return {check.case for check in side if check.has_compared and check.inputs == "data"}
+
     broken = {check.case for check in checks if check.status in ("fail", "error", "known")}
-    ran |= broken & {check.case for check in installed if check.has_compared}
+    ran = compared(checks) | (broken & compared(installed))
     return list(dict.fromkeys(c.case for c in checks if c.case in models and c.case not in ran))
 
 
@@ -29,11 +32,11 @@ def against_installed(
     checks: Sequence[Check], installed: Sequence[Check], untried: Collection[str] = ()
 ) -> list[Check]:
     """Fail only what the upgrade breaks. Checks missing from `installed` are missing here too."""
-    reasons = {check.case: check for check in reversed(checks) if check.status != "warn"}
+    reasons = {check.case: check for check in reversed(checks) if not _agrees(check)}
     checks = [check for check in checks if check.case not in untried]
     installed = [check for check in installed if check.case not in untried]
     before = {check.id: check for check in installed}
-    passing = {check.link for check in installed if check.status in ("pass", "warn")}
+    passing = {check.link for check in installed if _agrees(check)}
     unknown = [
         _missing(check, "On the installed releases", "installed")
         for check in installed
@@ -41,6 +44,10 @@ def against_installed(
     ]
     unknown += [_missing(reasons[case], f"{case} was not tried", "model") for case in untried]
     return [*(_judged(c, before.get(c.id), c.link in passing) for c in checks), *unknown]
+
+
+def _agrees(check: Check) -> bool:
+    return check.status in ("pass", "warn")
 
 
 def _missing(check: Check, opening: str, kind: Kind) -> Check:
@@ -66,7 +73,7 @@ def as_baseline(installed: Sequence[Check]) -> list[Check]:
 
 def _judged(new: Check, old: Check | None, link_agreed: bool) -> Check:
     """Mark an old failure `known`, and fail a `known` check that passed before the upgrade."""
-    agreed = old.status in ("pass", "warn") if old else link_agreed
+    agreed = _agrees(old) if old else link_agreed
     if new.status == "known" and agreed:
         message = f"{new.message} It matches the expectation {new.expectation}."
         status: Status = "fail" if new.cause else "error"
