@@ -1,6 +1,7 @@
 """Models in a real registry, and files of them with a fault that only some rows show."""
 
 import hashlib
+import re
 import tempfile
 from pathlib import Path
 
@@ -10,9 +11,13 @@ import onnx
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Ridge
+from support import run_steps, suite_file
+
+from onnx_parity.runs.publishing import publish_run
 
 ROWS = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 3)).round(3), columns=list("abc"))
 SIDES = (ROWS["a"] + ROWS["b"] ** 2 > 1).astype(int)
+DATA, FEW = ("--data", "rows.csv"), ("--data", "few.csv")
 ONLY_THESE = "targets = []\nreserializers = []\n"
 
 
@@ -45,6 +50,22 @@ def register(name, model, alias="champion", **saving):
     if alias:
         client.set_registered_model_alias(name, alias, number)
     return f"models:/{name}/{number}"
+
+
+def night(name, keys="data = 'rows.csv'", suite=""):
+    table = f"[[model]]\nestimator = 'models:/{name}*@champion'\ntrust = true\nrepairs = true\n"
+    report = run_steps(suite_file(f"{suite or ONLY_THESE}{table}{keys}"))
+    publish_run(report.run.id)
+    return report
+
+
+def exported(command, client, name, model, file="m.onnx", **saving):
+    """Register a model and its file, both as champions."""
+    source = register(name, model, **saving)
+    done = command("export", source, *DATA, "-o", file, "--register", f"{name}-onnx")
+    twin = re.search(r"Registered it as (\S+)\.", done.out)[1]
+    client.set_registered_model_alias(f"{name}-onnx", "champion", twin.rpartition("/")[2])
+    return source, twin
 
 
 def tags(uri):

@@ -14,9 +14,13 @@ import onnx
 import pytest
 from outage import DOWN
 from registry import (
+    DATA,
+    FEW,
     ONLY_THESE,
     ROWS,
+    exported,
     forest,
+    night,
     register,
     ridge,
     sha256,
@@ -27,27 +31,11 @@ from registry import (
 from support import TESTS, cli, run_steps, suite_file
 
 from onnx_parity.inputs import registered
+from onnx_parity.reporting.gating.records import Record
+from onnx_parity.reporting.gating.standing import shown, with_added
 from onnx_parity.runs.publishing import publish_run
 
 pytestmark = pytest.mark.usefixtures("workers", "client")
-DATA = ("--data", "rows.csv")
-FEW = ("--data", "few.csv")
-
-
-def night(name, keys="data = 'rows.csv'", suite=""):
-    table = f"[[model]]\nestimator = 'models:/{name}*@champion'\ntrust = true\nrepairs = true\n"
-    report = run_steps(suite_file(f"{suite or ONLY_THESE}{table}{keys}"))
-    publish_run(report.run.id)
-    return report
-
-
-def exported(command, client, name, model, file="m.onnx", **saving):
-    """Register a model and its file, both as champions."""
-    source = register(name, model, **saving)
-    done = command("export", source, *DATA, "-o", file, "--register", f"{name}-onnx")
-    twin = re.search(r"Registered it as (\S+)\.", done.out)[1]
-    client.set_registered_model_alias(f"{name}-onnx", "champion", twin.rpartition("/")[2])
-    return source, twin
 
 
 def test_fewer_rows_or_probes_do_not_clear_a_failure(name, command):
@@ -101,6 +89,32 @@ def test_the_same_rows_clear_it_in_any_order_or_among_others(name, command, rows
     assert (verdict(uri), command("gate", uri, "m.onnx").code) == ("pass", 0)
 
 
+def test_other_probes_do_not_clear_a_failure_on_a_probe(name, command):
+    uri = register(name, ridge())
+    ROWS.sample(frac=1, random_state=0).to_csv("shuffled.csv", index=False)
+    command("export", uri, *DATA, "-o", "m.onnx")
+    seeded = ("--suite", suite_file("seed = 7"))
+    assert command("check", uri, "m.onnx", *DATA, *seeded, "--atol", 1e-18, "--strict").code == 1
+    for flags in (("--data", "shuffled.csv", *seeded), DATA):
+        assert command("check", uri, "m.onnx", *flags).code == 0
+        shut = command("gate", uri, "m.onnx")
+        assert shut.code == 1
+        assert "same order, with a --suite that has `seed = 7`" in shut.out
+    command("check", uri, "m.onnx", *DATA, *seeded)
+    assert command("gate", uri, "m.onnx").code == 0
+
+
+def test_a_late_failure_is_cleared_by_a_pass_that_a_smaller_one_has_followed():
+    def record(verdict, time, rows):
+        facts = {"rows": rows, "rows_hash": str(rows), "inputs": ["data"] * (verdict == "fail")}
+        return Record(verdict, time, str(time), "", "A", "given", is_shipped=True, **facts)
+
+    records = []
+    for new in (record("pass", 2, 80), record("pass", 3, 3), record("fail", 1, 80)):
+        records = with_added(records, [new], lambda *_: False)
+    assert shown(records) == record("pass", 3, 3)
+
+
 @pytest.mark.parametrize(
     ("flags", "relaxed"),
     [
@@ -140,6 +154,17 @@ def test_other_checks_leave_the_pass_of_a_shipped_file(name, command, client):
         (("check", source, *DATA), 1),
         (("check", source, *DATA, "--skip-probe", "*"), 0),
         (("check", source, "m.onnx", *FEW, "--skip-probe", "*"), 0),
+        (
+            (
+                "check",
+                source,
+                "m.onnx",
+                *DATA,
+                "--output=label=none",
+                "--output=probabilities=none",
+            ),
+            2,
+        ),
         (("check", source, "m.onnx", *DATA, "--target", "ort-cuda"), 3),
         (("check", source, "m.onnx", *DATA, "--reserializer", "planted:add_500"), 1),
         (("export", source, *DATA, "-o", "p.onnx", "--portable", "--atol", 1e-18), 1),
@@ -148,19 +173,6 @@ def test_other_checks_leave_the_pass_of_a_shipped_file(name, command, client):
         assert command(*words).code == code
         assert before.items() <= tags(source).items()
         assert [command("gate", uri, "m.onnx").code for uri in (source, twin)] == [0, 0]
-
-
-def test_a_failure_of_a_file_reaches_every_version_that_holds_it(name, command, client):
-    source, twin = exported(command, client, name, ridge())
-    assert command("check", source, "m.onnx", *DATA, "--atol", 1e-18).code == 1
-    assert [(verdict(uri), command("gate", uri).code) for uri in (source, twin)] == [
-        ("fail", 1)
-    ] * 2
-    again = command("export", source, *FEW, "-o", "again.onnx", "--register", f"{name}-onnx")
-    assert (again.code, "Nothing was registered" in again.err) == (1, True)
-    assert len(client.search_model_versions(f"name = '{name}-onnx'")) == 1
-    assert night(f"{name}-onnx").verdict == "pass"
-    assert [verdict(uri) for uri in (source, twin)] == ["pass", "pass"]
 
 
 def test_a_night_that_cannot_look_leaves_the_verdict_to_age(name, command, client):
@@ -196,56 +208,6 @@ def test_a_pass_from_a_clock_that_runs_ahead_has_no_age_and_outdates_no_failure(
     assert [command("gate", uri, *flags).code for flags in ((), ("--max-age", 2))] == [0, 3]
     assert command("check", uri, "m.onnx", *DATA, "--atol", 1e-18).code == 1
     assert (verdict(uri), command("gate", uri, "m.onnx").code) == ("fail", 1)
-
-
-def test_a_registered_file_that_no_longer_loads_fails(name, command, client):
-    _, twin = exported(command, client, name, ridge())
-    folder = client.get_logged_model(mlflow.models.get_model_info(twin).model_id).artifact_location
-    Path(folder.removeprefix("file://"), "model.onnx").write_bytes(b"rot")
-    assert (night(f"{name}-onnx").verdict, verdict(twin)) == ("fail", "fail")
-
-
-def test_a_file_whose_source_has_moved_on_is_stale(name, command, client):
-    source, twin = exported(command, client, name, forest())
-    register(name, forest(1))
-    shut = command("gate", f"models:/{name}-onnx@champion")
-    assert (shut.code, "is stale" in shut.out) == (1, True)
-    report = night(name)
-    assert [(c.case, c.kind) for c in report.checks if c.fails] == [
-        (f"models/{name}-onnx", "stale")
-    ]
-    assert (verdict(source), verdict(twin)) == ("pass", "fail")
-    assert tags(twin)["parity.onnx_sha256"] == sha256("m.onnx")
-    pair = [f"models:/{name}{end}@champion" for end in ("", "-onnx")]
-    assert "is stale" in command("check", *pair, *DATA).out
-
-    client.set_registered_model_alias(name, "champion", "1")
-    assert (night(name).verdict, verdict(twin)) == ("pass", "pass")
-    assert command("gate", f"models:/{name}-onnx@champion", "m.onnx").code == 0
-
-
-def test_a_registered_file_answers_as_its_source_does(name, command, client):
-    model = forest()
-    source, twin = exported(command, client, name, model, pyfunc_predict_fn="predict_proba")
-    theirs, ours = (mlflow.pyfunc.load_model(uri) for uri in (source, twin))
-    np.testing.assert_allclose(ours.predict(ROWS), theirs.predict(ROWS), atol=1e-6)
-    assert list(ours.predict(ROWS, params={"output": "label"})) == list(model.predict(ROWS))
-    assert night(name).verdict == "pass"
-
-    # As the last release registered it.
-    folder = client.get_logged_model(ours.model_id).artifact_location.removeprefix("file://")
-    described = Path(folder, "MLmodel")
-    described.write_text(described.read_text().replace('"probabilities"', '"label"'))
-    assert [c.kind for c in night(name).checks if c.fails] == ["served"]
-    assert command("check", source, "m.onnx", *DATA).code == 0
-    assert (verdict(source), verdict(twin), command("gate", twin).code) == ("pass", "fail", 1)
-
-
-def test_a_source_that_no_output_stands_for_is_not_registered(name, command, client):
-    uri = register(name, forest(), pyfunc_predict_fn="predict_log_proba")
-    done = command("export", uri, *DATA, "-o", "m.onnx", "--register", f"{name}-onnx")
-    assert (done.code, "answers with predict_log_proba" in done.err) == (2, True)
-    assert not client.search_registered_models(f"name = '{name}-onnx'")
 
 
 def test_the_hash_covers_external_data(name, command):

@@ -49,6 +49,8 @@ def stated_roles(sample: OutputSample, stated: Mapping[str, str]) -> dict[str, R
     """Return the role of each output that is named, or None where it is said to have none."""
     _require_outputs(stated, sample.names)
     roles = {name: _parsed(text) for name, text in stated.items()}
+    if len(roles) == len(sample.names) and not any(roles.values()):
+        raise UsageError(f"Every output is given as {NOTHING}. Leave at least one to compare.")
     for name, role in roles.items():
         if role is not None and (problem := _problem(sample, role)):
             raise UsageError(f"The output {name} cannot stand for {stated[name]}. {problem}")

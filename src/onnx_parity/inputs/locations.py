@@ -1,5 +1,6 @@
 """Fetches a user's model or data from a path, S3 or MLflow, as a file. Nothing is loaded here."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from onnx_parity.core.errors import UsageError, caused_by, describe
 from onnx_parity.core.storage.backends import open_backend
 from onnx_parity.core.tracking import connect_or_explain
 
-LOADER = "onnx_parity_serving"  # the module that loads a registered file
+LOADER = "onnx_parity_serving"  # how the name of a registered file's loader starts
 
 
 def is_mlflow_uri(location: str) -> bool:
@@ -31,6 +32,11 @@ def download(uri: str, folder: Path, flavors: Sequence[str]) -> Path:
         return path
     logged = mlflow.models.Model.load(str(path)).flavors if (path / "MLmodel").exists() else {}
     flavor = next((name for name in flavors if name in logged), flavors[-1])
+    if flavor not in logged and "onnx" in logged:
+        raise UsageError(
+            f"{uri} holds an ONNX file. Name the model that it was made from first, as in: "
+            f"onnx-parity check MODEL {shlex.quote(uri)} --data ROWS --log"
+        )
     file: Path = path / logged.get(flavor, {}).get(
         "pickled_model" if flavor == "sklearn" else "data", ""
     )
@@ -67,7 +73,8 @@ def served_method(fetched: Path) -> str | None:
 def default_output(fetched: Path) -> str | None:
     """Return the output with which a fetched model of `export --register` answers."""
     found = _fetched_model(fetched)
-    if not found or found[0].flavors.get("python_function", {}).get("loader_module") != LOADER:
+    flavor = found[0].flavors.get("python_function", {}) if found else {}
+    if not found or not flavor.get("loader_module", "").startswith(LOADER):
         return None
     return str(found[0].get_params_schema().params[0].default)
 

@@ -1,6 +1,7 @@
 """Finds model versions in MLflow's registry, and reads and writes their tags."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,8 +12,10 @@ from onnx_parity.core.suites.names import REGISTRY
 from onnx_parity.core.tracking import is_unity_catalog, registry_client, unreachable
 
 SOURCE_TAG = "parity.source"  # on a version that `export --register` made
+OUTSIDE = "outside MLflow"  # its value, where the source was a file
+SOURCE_CREATED_TAG = "parity.source_created"  # absent where the first format registered it
 SHA256_TAG = "parity.onnx_sha256"
-OUTSIDE = "outside MLflow"  # the value of the first, where the source was a file
+_LOGGED = re.compile(rf"{REGISTRY}m-\w+")
 _PAGE = 100
 _ABSENT = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
 
@@ -42,6 +45,11 @@ class Version:
     def source(self) -> str | None:
         """The URI of the model that it was exported from, or `OUTSIDE`."""
         return self.tags.get(SOURCE_TAG)
+
+    def is_made_from(self, source: "Version") -> bool:
+        """A model that is deleted and registered again has the same name and numbers."""
+        created = self.tags.get(SOURCE_CREATED_TAG, str(min(source.created, self.created)))
+        return (self.source, created) == (source.uri, str(source.created))
 
 
 def stored_key(key: str) -> str:
@@ -91,10 +99,16 @@ def _unless_absent() -> Iterator[None]:
 
 
 def version_of(uri: str | None) -> Version | None:
-    """Return the version that a URI stands for now, or None for a URI of another kind."""
+    """Return the version that a URI stands for now, or None for a URI of another kind.
+
+    A logged model stands for the version that it was last registered as, if there is one.
+    """
     if uri is None or not uri.startswith(REGISTRY):
         return None
     with _asking_about(uri) as client:
+        if _LOGGED.fullmatch(uri) and not is_unity_catalog():
+            found = map(Version.of, client.search_model_versions(f"source_path = '{uri}'"))
+            return max(found, key=lambda version: version.created, default=None)
         from mlflow.store.artifact.utils.models import get_model_name_and_version
 
         name, *numbers = get_model_name_and_version(client, uri)
@@ -110,19 +124,44 @@ def if_present(uri: str | None) -> Version | None:
     return None
 
 
+def source_version(file: Version) -> Version | None:
+    """Return the version that a registered file was exported from, if that is still there."""
+    source = if_present(file.source)
+    return source if source and file.is_made_from(source) else None
+
+
+def why_sourceless(file: Version) -> str | None:
+    if numbered(file.source) and source_version(file) is None:
+        return f"{file.uri} was exported from {file.source}, which was deleted or renamed since."
+    return None
+
+
+def _aliases(name: str) -> dict[str, str]:
+    with _asking_about(f"{REGISTRY}{name}") as client, _unless_absent():
+        return {key: str(own) for key, own in client.get_registered_model(name).aliases.items()}
+    return {}
+
+
 def why_stale(file: Version, alias: str | None) -> str | None:
     """Say so if the same alias of a registered file's source has moved to another version."""
     if alias is None or (source := numbered(file.source)) is None:
         return None
-    now = None
-    with _asking_about(f"{REGISTRY}{source.name}") as client, _unless_absent():
-        now = client.get_registered_model(source.name).aliases.get(alias)
-    if now is None or str(now) == source.number:
+    now = _aliases(source.name).get(alias)
+    if now is None or (now == source.number and source_version(file)):
         return None
+    other = "a new model with that number" if now == source.number else f"version {now}"
     return (
         f"The served file is stale: {REGISTRY}{file.name}@{alias} holds the file of {source.uri}, "
-        f"but {REGISTRY}{source.name}@{alias} is version {now}."
+        f"but {REGISTRY}{source.name}@{alias} is {other}."
     )
+
+
+def is_current(file: Version) -> bool:
+    """Tell whether a registered file and its source have an alias in common."""
+    if (source := source_version(file)) is None:
+        return False
+    ours, theirs = _aliases(file.name), _aliases(source.name)
+    return any((ours[key], theirs.get(key)) == (file.number, source.number) for key in ours)
 
 
 def files_from(source: str, sha256: str) -> list[Version]:

@@ -31,13 +31,17 @@ class RowHashes:
         return np.sort(np.concatenate([np.zeros(0, np.uint64), *self._parts.values()]))
 
     def summary(self) -> dict[str, Any]:
-        """Return the number of rows, and one hash of them all."""
-        hashes = self._sorted().astype("<u8")
-        return {"rows": len(hashes), "rows_hash": hashlib.sha256(hashes.data).hexdigest()[:16]}
+        """Count the rows, and hash them all. Probes go by the order of the first batch too."""
+        hashes, first = self._sorted(), self._parts.get(0, np.zeros(0))
+        return {"rows": len(hashes), "rows_hash": _digest(hashes), "order_hash": _digest(first)}
 
     def to_store(self) -> bytes:
         hashes = self._sorted().astype("<u8")
         return hashes.tobytes() if len(hashes) <= _MOST_STORED else b""
+
+
+def _digest(hashes: Array) -> str:
+    return hashlib.sha256(hashes.astype("<u8").data).hexdigest()[:16]
 
 
 def _hashes(column: Array) -> Array:

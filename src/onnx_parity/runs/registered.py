@@ -11,9 +11,10 @@ from onnx_parity.inputs.registered import (
     OUTSIDE,
     Version,
     alias_in,
-    if_present,
     matching,
+    source_version,
     version_of,
+    why_sourceless,
     why_stale,
 )
 
@@ -80,9 +81,9 @@ def _expanded(pattern: OwnModel) -> Iterator[Pinned]:
         else:
             model = entry(version, version.source, version.uri)
             try:
-                source = if_present(version.source)
+                source, gone = source_version(version), why_sourceless(version)
                 stale = why_stale(version, alias_in(pattern.estimator))
             except ParityError as error:
                 yield Pinned(model, unresolved=str(error))
             else:
-                yield Pinned(model, [*filter(None, [source]), version], stale)
+                yield Pinned(model, [*filter(None, [source]), version], stale, gone)

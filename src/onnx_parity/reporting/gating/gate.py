@@ -10,9 +10,10 @@ from onnx_parity.inputs.registered import (
     OUTSIDE,
     Version,
     alias_in,
-    if_present,
     numbered,
+    source_version,
     version_of,
+    why_sourceless,
     why_stale,
 )
 from onnx_parity.reporting.gating import tags
@@ -62,9 +63,12 @@ def decide(
         )
     if stale := why_stale(version, alias := alias_in(uri)):
         return Decision(REFUSED, stale, refresh_command(version, str(alias)))
+    if alias and (gone := why_sourceless(version)):
+        fix = f"Register it again from its source's new name, or ask about {version.uri} itself."
+        return Decision(UNKNOWN, f"{gone} So it may be stale.", fix)
     again = f"Run: {check_command(version, file)}"
     hashes = [file.sha256] if file else tags.hashes_in(version.tags)
-    for holder in filter(None, [version, if_present(version.source)]):
+    for holder in filter(None, [version, source_version(version)]):
         for failure in reversed(tags.records_in(holder)):
             is_about_it = failure.sha256 in hashes or (failure.is_of_version and holder is version)
             if failure.verdict == "fail" and is_about_it and not failure.is_accepted:
@@ -137,13 +141,18 @@ def about_failure(version: Version, failure: Record, again: str) -> tuple[str, s
     """Say which failure stands, and how to clear it. `again` says how to repeat the check."""
     run = f"in the run {failure.run}"
     if failure.is_of_version:
-        return f"{version.uri} was stale, or did not answer as its source does, {run}.", again
+        if "served" in failure.inputs:
+            fix = f"Register it again with `{_register_command(str(version.source), version)}`."
+            return f"{version.uri} did not answer as its source does, {run}.", fix
+        return f"{version.uri} was stale {run}.", f"If it is the file that you want, {_low(again)}"
     what = "The file" if failure.sha256 else "The conversion"
     where = f" on {', '.join(failure.inputs)}" if failure.inputs else ""
     targets = f" ({', '.join(failure.targets)})" if failure.targets else ""
     rows = f"the {failure.rows:,} rows" if failure.rows else "the rows"
+    how = "in the same order, " if failure.order_hash else ""
+    how += f"with a --suite that has `seed = {failure.seed}`, " if how and failure.seed else ""
     fix = (
-        f"The failure stands until {rows} of that run pass, with the same probes and targets. "
+        f"The failure stands until {rows} of that run pass, {how}with the same probes and targets. "
         f"If it does not matter to you, delete the tag {tags.tag_of(failure)} of {version.uri}."
         if tags.tag_of(failure) in version.tags
         else f"Check it again with {rows} of that run."
@@ -154,7 +163,7 @@ def about_failure(version: Version, failure: Record, again: str) -> tuple[str, s
 def check_command(version: Version, file: File | None) -> str:
     """Return the command that gives a version, or a file of it, a new verdict."""
     if version.source is not None:
-        source = "MODEL" if version.source == OUTSIDE else version.source
+        source = "MODEL" if version.source == OUTSIDE or why_sourceless(version) else version.source
         words = ["check", source, version.uri]
     else:
         words = ["check", version.uri, file.name] if file else ["export", version.uri]
@@ -166,6 +175,10 @@ def refresh_command(file: Version, alias: str) -> str:
     """Say how to replace a stale file."""
     source = numbered(file.source)
     assert source is not None
-    words = ["onnx-parity", "export", f"models:/{source.name}@{alias}", "--data", "ROWS"]
-    command = shlex.join([*words, "-o", "model.onnx", "--register", file.name])
+    command = _register_command(f"models:/{source.name}@{alias}", file)
     return f"Register the new file with `{command}`, and move the alias of {file.name} to it."
+
+
+def _register_command(source: str, file: Version) -> str:
+    words = ["onnx-parity", "export", "MODEL" if source == OUTSIDE else source, "--data", "ROWS"]
+    return shlex.join([*words, "-o", "model.onnx", "--register", file.name])

@@ -27,10 +27,11 @@ class Record:
     is_shipped: bool = False  # `export` wrote the file, or somebody gave it
     rows: int = 0
     rows_hash: str = ""
+    order_hash: str = ""  # of the rows that probes are drawn from; empty if only `data` failed
     bundle: str = ""
     seed: int = 0
     targets: list[str] = field(default_factory=list)  # on which it passed, or failed
-    inputs: list[str] = field(default_factory=list)  # of a failure: those that failed
+    inputs: list[str] = field(default_factory=list)  # those that failed, or `stale` or `served`
     left_out: list[str] = field(default_factory=list)  # of a pass: the probes that were skipped
     refused: list[str] = field(default_factory=list)  # of a pass: probes that compared nothing
     settings: str = ""  # of a relaxed pass: what else was allowed
@@ -79,12 +80,13 @@ def records_of(
         is_shipped=file.get("form") == "given",
         rows=file.get("rows", 0),
         rows_hash=file.get("rows_hash", ""),
+        order_hash=file.get("order_hash", ""),
         bundle=case.bundle or "",
         seed=run.seed,
     )
     found = []
-    if any(check.fails and check.kind in _OF_THE_VERSION for check in checks):
-        found.append(Record("fail", common.time, run.id, run_id, is_of_version=True))
+    if kinds := sorted({str(c.kind) for c in checks if c.fails and c.kind in _OF_THE_VERSION}):
+        found.append(Record("fail", common.time, run.id, run_id, inputs=kinds, is_of_version=True))
     checks = [check for check in checks if not (check.fails and check.kind in _OF_THE_VERSION)]
     of_file = [check for check in checks if _is_about_the_file(check)]
     if failing := [check for check in of_file if check.fails and _has_looked(check)]:
@@ -128,7 +130,9 @@ def _has_looked(check: Check) -> bool:
 
 def _failure(common: Record, failing: Sequence[Check]) -> Record:
     targets = sorted({check.target for check in failing})
-    return replace(common, targets=targets, inputs=sorted({c.inputs for c in failing if c.inputs}))
+    inputs = sorted({check.inputs for check in failing if check.inputs})
+    order_hash = common.order_hash if set(inputs) - {"data"} else ""
+    return replace(common, targets=targets, inputs=inputs, order_hash=order_hash)
 
 
 def _allowances(checks: Sequence[Check], max_flips: str) -> list[str]:

@@ -28,7 +28,10 @@ def with_added(old: Sequence[Record], new: Iterable[Record], has_rows: HasRows) 
     failures = _joined(failures)
     valid = [p for p in passes if not any(blocks(failure, p) for failure in failures)]
     newest = _by_time({(_file(p), p.verdict): p for p in valid}.values())
-    most_needed = sorted(newest, key=_rank)[-_MOST_PASSES:]
+    # The pass with the most rows is kept too, for a failure that is published late.
+    fullest = {(_file(p), p.verdict): p for p in sorted(valid, key=lambda p: p.rows)}.values()
+    spare = [p for p in fullest if p not in newest]
+    most_needed = [*spare, *sorted(newest, key=_rank)][-_MOST_PASSES:]
     return _by_time([*failures[-_MOST_FAILURES:], *most_needed])
 
 
@@ -102,15 +105,19 @@ def _clears(passed: Record, failure: Record, has_rows: HasRows) -> bool:
         return False
     if failure.inputs == ["data"]:
         return passed.rows_hash == failure.rows_hash or has_rows(passed, failure)
-    # Probes are drawn from the rows, so other rows or another seed give other probes.
-    return (passed.rows_hash, passed.seed) == (failure.rows_hash, failure.seed)
+    return _drawn_from(passed) == _drawn_from(failure)
+
+
+def _drawn_from(record: Record) -> tuple[object, ...]:
+    """Other rows, another order or another seed give other probes."""
+    return record.rows_hash, record.order_hash, record.seed
 
 
 def _joined(failures: Sequence[Record]) -> list[Record]:
     """Keep one record for a file that fails on the same rows night after night."""
     found: dict[tuple[object, ...], Record] = {}
     for new in failures:
-        key = (_file(new), new.rows_hash, new.seed, new.is_of_version, new.is_accepted)
+        key = (_file(new), _drawn_from(new), new.is_of_version, new.is_accepted)
         old = found.pop(key, new)
         found[key] = replace(
             new,

@@ -1,7 +1,9 @@
 """Registers the file of `export` in MLflow, as a model that predicts from a DataFrame."""
 
+import hashlib
 import json
 import re
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from types import SimpleNamespace
@@ -27,6 +29,7 @@ from onnx_parity.inputs.locations import LOADER
 from onnx_parity.inputs.registered import (
     OUTSIDE,
     SHA256_TAG,
+    SOURCE_CREATED_TAG,
     SOURCE_TAG,
     Version,
     files_from,
@@ -103,6 +106,7 @@ def _tags(report: Report, source: str, name: str) -> dict[str, str]:
             raise NotRegisteredError(f"Nothing was registered as {name}. {said}")
         new = [record for record in records if record.sha256 == passed.sha256]
     found = tags.changes_to({}, new) | {SOURCE_TAG: source}
+    found[SOURCE_CREATED_TAG] = str(version.created) if version else None
     return {key: value for key, value in found.items() if value is not None}
 
 
@@ -124,22 +128,27 @@ def _save(path: str, mlflow_model: Any, bundle: Bundle, output: str | None) -> N
         return True
 
     pins = installed(["onnxruntime", "onnx", "numpy", "pandas"])
-    mlflow.onnx.save_model(
-        model,
-        path,
-        mlflow_model=mlflow_model,
-        code_paths=[serving.__file__],
-        signature=False,
-        input_example=made_up_like(rows, model, accepts),
-        pip_requirements=[f"{package}=={pin}" for package, pin in pins.items()],
-        onnx_execution_providers=["CPUExecutionProvider"],
-        save_as_external_data=False,
-    )
+    # A process imports a name once, and may load models that different releases registered.
+    code = Path(serving.__file__).read_bytes()
+    loader = f"{LOADER}_{hashlib.sha256(code).hexdigest()[:8]}"
+    with tempfile.TemporaryDirectory(prefix="onnx-parity-") as scratch:
+        (module := Path(scratch, f"{loader}.py")).write_bytes(code)
+        mlflow.onnx.save_model(
+            model,
+            path,
+            mlflow_model=mlflow_model,
+            code_paths=[str(module)],
+            signature=False,
+            input_example=made_up_like(rows, model, accepts),
+            pip_requirements=[f"{package}=={pin}" for package, pin in pins.items()],
+            onnx_execution_providers=["CPUExecutionProvider"],
+            save_as_external_data=False,
+        )
     (folder / serving.FILE).write_bytes(bundle.model)  # the very bytes that were verified
     (folder / serving.LAYOUT).write_text(json.dumps({"inputs": positions, "output": output}))
     mlflow_model.signature = _signature(rows, served.predict(rows.head()), output)
     flavor = mlflow_model.flavors["python_function"]
-    flavor["loader_module"] = LOADER
+    flavor["loader_module"] = loader
     del flavor["data"]  # so that the loader is given the folder
     mlflow_model.save(str(folder / "MLmodel"))
 

@@ -9,7 +9,16 @@ from dataclasses import replace
 from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.report import CaseRecord, Report
-from onnx_parity.inputs.registered import Version, files_from, if_present, numbered, write_tags
+from onnx_parity.inputs.registered import (
+    SOURCE_CREATED_TAG,
+    Version,
+    files_from,
+    if_present,
+    is_current,
+    numbered,
+    source_version,
+    write_tags,
+)
 from onnx_parity.reporting.gating import tags
 from onnx_parity.reporting.gating.gate import about_failure
 from onnx_parity.reporting.gating.records import Record, records_of
@@ -109,14 +118,32 @@ def _by_version(
         if version.source is None:
             yield version, of_file
             for record in (record for record in of_file if record.sha256):
-                others = files_from(version.uri, record.sha256)
-                yield from ((own, [record]) for own in others if own.uri not in case.registered)
-        elif numbered(version.source) and case.registered[0] not in (version.source, version.uri):
-            yield version, of_version  # it was compared with a model that it was not made from
+                others = (v for v in files_from(version.uri, record.sha256) if _gets(v, record))
+                yield from (
+                    (own, [record])
+                    for own in others
+                    if own.is_made_from(version) and own.uri not in case.registered
+                )
         else:
-            has_source = version.source in case.registered or not numbered(version.source)
-            served = [replace(r, is_of_version=has_source and r.verdict != "fail") for r in of_file]
-            yield version, [*served, *of_version]
+            # Under another alias it may still be the right file, and `gate` goes by the alias.
+            own = [r for r in of_version if r.inputs != ["stale"] or not is_current(version)]
+            yield version, [*_as_served(version, case, of_file), *own]
+
+
+def _gets(file: Version, record: Record) -> bool:
+    """The first format's files may answer with the wrong output, so a pass must be their own."""
+    return record.verdict == "fail" or SOURCE_CREATED_TAG in file.tags
+
+
+def _as_served(file: Version, case: CaseRecord, found: Sequence[Record]) -> list[Record]:
+    """Return the records that count for a registered file, by what it was compared with."""
+    source = source_version(file)
+    model = case.registered[0] if case.registered[0] != file.uri else None
+    if numbered(file.source) and model and (source is None or model != source.uri):
+        return []  # a version that it was not made from
+    if source and not model:  # a model from a file, which need not be its source
+        return [record for record in found if record.verdict == "fail"]
+    return [replace(record, is_of_version=record.verdict != "fail") for record in found]
 
 
 def _notes(version: Version | None, new: Sequence[Record]) -> Iterator[str]:
