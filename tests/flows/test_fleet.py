@@ -403,7 +403,7 @@ def test_a_night_goes_on_when_its_only_worker_is_killed_and_restarted(fleet, web
 def test_an_alert_says_so_when_no_worker_resumes_a_night(fleet, webhook):
     night, _ = fleet.held_night("cpu")
     kill_the_only_worker(fleet)
-    [text] = wait_for(lambda: webhook, 300, pause=1)
+    [text] = wait_for(lambda: [text for text in webhook if "silent" not in text], 300, pause=1)
     assert re.match(r"onnx-parity cpu 20\S+ \S+: incomplete. Its parent flow was killed", text)
     fleet.gate("cpu").unlink()
     fleet.cpu.start()
@@ -418,12 +418,16 @@ def test_a_parent_that_is_slow_to_deny_its_death_gives_way_to_its_successor(flee
     for member in frozen:
         member.suspend()
     fleet.ask(f"/flow_runs/{night}/set_state", state={"type": "CRASHED"})
+    other = fleet.stack.worker("cpu", "other-worker")  # a worker never starts the same run twice
+    fleet.stack.start(other)
     wait_for(lambda: fleet.run_count(night) == 2, pause=1)
     for member in frozen:
         member.resume()
     assert psutil.wait_procs([process], timeout=60)[1] == []
     fleet.gate("cpu").unlink()
     kind, message = fleet.ending_of(night)
+    fleet.stack.running.remove(other)
+    other.stop()
     assert (kind, message.partition(": ")[2]) == ("COMPLETED", "pass, with 4 pass")
 
 
