@@ -11,6 +11,7 @@ from registry import (
     DATA,
     FEW,
     ROWS,
+    SIDES,
     exported,
     forest,
     night,
@@ -166,3 +167,47 @@ def test_a_version_that_is_an_onnx_file_is_told_to_name_its_model(name, command)
     own = f"models:/{name}-own/1"
     assert f"check MODEL {own}" in command("check", own, "m.onnx", *DATA).err
     assert (command("check", source, own, *DATA).code, command("gate", own).code) == (0, 0)
+
+
+def native(flavor, classes, **settings):
+    library, target = pytest.importorskip(flavor), ROWS["a"].rank().astype(int) % classes
+    if flavor == "xgboost":
+        return library.train(settings, library.DMatrix(ROWS, target), 3)
+    return library.train({"verbose": -1, **settings}, library.Dataset(ROWS, target), 3)
+
+
+def fitted(flavor, kind, *arguments, **settings):
+    return getattr(pytest.importorskip(flavor), kind)(*arguments, **settings).fit(ROWS, SIDES)
+
+
+QUIET = {"iterations": 3, "verbose": 0, "allow_writing_files": False}
+BOOSTERS = {
+    "xgboost binary": lambda: native("xgboost", 2, objective="binary:logistic"),
+    "xgboost softprob": lambda: native("xgboost", 2, objective="multi:softprob", num_class=2),
+    "xgboost softmax": lambda: native("xgboost", 3, objective="multi:softmax", num_class=3),
+    "xgboost classifier": lambda: fitted("xgboost", "XGBClassifier", n_estimators=3),
+    "xgboost regressor": lambda: fitted(
+        "xgboost", "XGBRegressor", n_estimators=3, objective="binary:logistic"
+    ),
+    "lightgbm binary": lambda: native("lightgbm", 2, objective="binary"),
+    "lightgbm multiclass": lambda: native("lightgbm", 3, objective="multiclass", num_class=3),
+    "lightgbm classifier": lambda: fitted("lightgbm", "LGBMClassifier", n_estimators=3, verbose=-1),
+    "catboost classifier": lambda: fitted("catboost", "CatBoostClassifier", **QUIET),
+    "catboost plain": lambda: fitted("catboost", "CatBoost", QUIET | {"loss_function": "Logloss"}),
+}
+
+
+@pytest.mark.parametrize("kind", BOOSTERS)
+def test_the_file_of_a_booster_answers_as_mlflow_serves_that(name, command, kind):
+    with mlflow.start_run():
+        keys = {"name": "m", "registered_model_name": name, "pip_requirements": []}
+        getattr(mlflow, kind.split()[0]).log_model(BOOSTERS[kind](), **keys)
+    source, twin = f"models:/{name}/1", f"models:/{name}-onnx/1"
+    done = command("export", source, *DATA, "-o", "m.onnx", "--register", f"{name}-onnx")
+    if kind == "catboost plain":
+        assert (done.code, "answers with raw scores" in done.err) == (2, True)
+        return
+    theirs, ours = (mlflow.pyfunc.load_model(uri).predict(ROWS) for uri in (source, twin))
+    assert ours.shape == theirs.shape
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    assert command("check", source, twin, *DATA).code == 0

@@ -130,6 +130,10 @@ class Framework(ABC):
     @abstractmethod
     def call(self, method: str, rows: Any) -> Any: ...
 
+    def predict_of(self, class_name: str) -> str:
+        """Say what `predict` stands for, where MLflow loads the model's file into that class."""
+        return "predict"
+
     @abstractmethod
     def main_roles(self, options: Mapping[str, Any]) -> list[Role]:
         """Return the outputs that the converter writes under these options, in order."""

@@ -1,7 +1,7 @@
 """Fetches a user's model or data from a path, S3 or MLflow, as a file. Nothing is loaded here."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,11 +63,18 @@ def input_example(fetched: Path) -> Any:
         raise caused_by(error, "Cannot read its input example", "Give data.") from error
 
 
-def served_method(fetched: Path) -> str | None:
-    """Return the method with which `mlflow.pyfunc` answers for a fetched model, if it does."""
-    found = _fetched_model(fetched)
-    flavor = found and found[0].flavors.get("python_function")
-    return str(flavor.get("predict_fn", "predict")) if flavor else None
+def served_method(fetched: Path, flavor: str, predict_of: Callable[[str], str]) -> str | None:
+    """Return the method with which `mlflow.pyfunc` answers for a fetched model, if it does.
+
+    `predict_of` says what `predict` stands for in the class that a booster's `flavor` names.
+    """
+    flavors = found[0].flavors if (found := _fetched_model(fetched)) else {}
+    if not (served := flavors.get("python_function")):
+        return None
+    if served.get("loader_module") == "mlflow.sklearn" or flavor not in flavors:
+        return str(served.get("predict_fn", "predict"))
+    own = flavors[flavor]
+    return predict_of(own.get("model_class") or own.get("model_type") or "Booster")
 
 
 def default_output(fetched: Path) -> str | None:

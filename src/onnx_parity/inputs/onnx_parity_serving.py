@@ -37,6 +37,12 @@ def tensor_of(columns: Sequence[Any], dtype: Any, missing_text: str = "") -> Any
     return tensor
 
 
+def split_column(output: str) -> tuple[str, str]:
+    """An output's name may end in `[:, 1]`, for the second class alone."""
+    name = output.removesuffix("[:, 1]")
+    return name, output[len(name) :]
+
+
 class Exported:
     def __init__(self, file: bytes | Path, inputs: dict[str, list[int]], output: str) -> None:
         """`inputs` has the columns of each input, and `output` is the default answer."""
@@ -56,9 +62,12 @@ class Exported:
                 raise ValueError(f"The input {value.name} does not take this: {error}.") from None
             feeds[value.name] = array.reshape(len(rows), *value.shape[1:])
         names = [value.name for value in self._session.get_outputs()]
-        if (name := (params or {}).get("output", self._output)) not in names:
+        name, column = split_column((params or {}).get("output", self._output))
+        if name not in names:
             raise ValueError(f"There is no output {name!r}. Choose one of {names}.")
         [found] = self._session.run([name], feeds)
+        if column:
+            return found[:, 1]
         return found[:, 0] if getattr(found, "shape", ())[1:] == (1,) else found
 
 

@@ -13,9 +13,9 @@ from onnx_parity.core.tracking import is_unity_catalog, registry_client, unreach
 
 SOURCE_TAG = "parity.source"  # on a version that `export --register` made
 OUTSIDE = "outside MLflow"  # its value, where the source was a file
-SOURCE_CREATED_TAG = "parity.source_created"  # absent where the first format registered it
+SOURCE_CREATED_TAG = "parity.source_created"  # 0 for a source that is no version
 SHA256_TAG = "parity.onnx_sha256"
-_LOGGED = re.compile(rf"{REGISTRY}m-\w+")
+_LOGGED = re.compile(rf"{REGISTRY}m-[0-9a-f]{{32}}")
 _PAGE = 100
 _ABSENT = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
 
@@ -26,6 +26,7 @@ class Version:
     number: str
     created: int = 0  # which tells it from a later version of the same name and number
     tags: Mapping[str, str] = field(default_factory=dict)  # ours only
+    origin: str = ""  # what it was registered or copied from
 
     @classmethod
     def of(cls, found: Any) -> "Version":
@@ -35,7 +36,9 @@ class Version:
             for key, value in found.tags.items()
             if key.startswith(prefix)
         }
-        return cls(found.name, str(found.version), found.creation_timestamp, tags)
+        return cls(
+            found.name, str(found.version), found.creation_timestamp, tags, found.source or ""
+        )
 
     @property
     def uri(self) -> str:
@@ -45,6 +48,11 @@ class Version:
     def source(self) -> str | None:
         """The URI of the model that it was exported from, or `OUTSIDE`."""
         return self.tags.get(SOURCE_TAG)
+
+    @property
+    def is_first_format_file(self) -> bool:
+        """Such a registered file may answer with another output than its source does."""
+        return self.source is not None and SOURCE_CREATED_TAG not in self.tags
 
     def is_made_from(self, source: "Version") -> bool:
         """A model that is deleted and registered again has the same name and numbers."""
@@ -62,6 +70,10 @@ def numbered(uri: str | None) -> Version | None:
     name, _, number = (uri or "").removeprefix(REGISTRY).rpartition("/")
     is_numbered = uri and uri.startswith(REGISTRY) and name and number.isdecimal()
     return Version(name, number) if is_numbered else None
+
+
+def is_logged_model(uri: str) -> bool:
+    return _LOGGED.fullmatch(uri) is not None
 
 
 def alias_in(uri: str | None) -> str | None:
@@ -105,10 +117,9 @@ def version_of(uri: str | None) -> Version | None:
     """
     if uri is None or not uri.startswith(REGISTRY):
         return None
+    if is_logged_model(uri):
+        return max(versions_where("source_path", uri), key=lambda own: own.created, default=None)
     with _asking_about(uri) as client:
-        if _LOGGED.fullmatch(uri) and not is_unity_catalog():
-            found = map(Version.of, client.search_model_versions(f"source_path = '{uri}'"))
-            return max(found, key=lambda version: version.created, default=None)
         from mlflow.store.artifact.utils.models import get_model_name_and_version
 
         name, *numbers = get_model_name_and_version(client, uri)
@@ -124,53 +135,20 @@ def if_present(uri: str | None) -> Version | None:
     return None
 
 
-def source_version(file: Version) -> Version | None:
-    """Return the version that a registered file was exported from, if that is still there."""
-    source = if_present(file.source)
-    return source if source and file.is_made_from(source) else None
-
-
-def why_sourceless(file: Version) -> str | None:
-    if numbered(file.source) and source_version(file) is None:
-        return f"{file.uri} was exported from {file.source}, which was deleted or renamed since."
-    return None
-
-
-def _aliases(name: str) -> dict[str, str]:
+def aliases_of(name: str) -> dict[str, str]:
+    """Return the number that each alias of a registered model stands for, if it is there."""
     with _asking_about(f"{REGISTRY}{name}") as client, _unless_absent():
         return {key: str(own) for key, own in client.get_registered_model(name).aliases.items()}
     return {}
 
 
-def why_stale(file: Version, alias: str | None) -> str | None:
-    """Say so if the same alias of a registered file's source has moved to another version."""
-    if alias is None or (source := numbered(file.source)) is None:
-        return None
-    now = _aliases(source.name).get(alias)
-    if now is None or (now == source.number and source_version(file)):
-        return None
-    other = "a new model with that number" if now == source.number else f"version {now}"
-    return (
-        f"The served file is stale: {REGISTRY}{file.name}@{alias} holds the file of {source.uri}, "
-        f"but {REGISTRY}{source.name}@{alias} is {other}."
-    )
-
-
-def is_current(file: Version) -> bool:
-    """Tell whether a registered file and its source have an alias in common."""
-    if (source := source_version(file)) is None:
-        return False
-    ours, theirs = _aliases(file.name), _aliases(source.name)
-    return any((ours[key], theirs.get(key)) == (file.number, source.number) for key in ours)
-
-
-def files_from(source: str, sha256: str) -> list[Version]:
-    """Return the versions that hold one exported file. Unity Catalog cannot search by tag."""
-    if is_unity_catalog() or not sha256.isalnum():
+def versions_where(key: str, value: str) -> list[Version]:
+    """Unity Catalog searches only by name, and MLflow's filters cannot escape a quote."""
+    quote = '"' if "'" in value else "'"
+    if is_unity_catalog() or not value or quote in value:
         return []
-    with _asking_about(source) as client:
-        found = client.search_model_versions(f"tags.`{SHA256_TAG}` = '{sha256}'")
-    return [version for version in map(Version.of, found) if version.source == source]
+    with _asking_about(value) as client:
+        return list(map(Version.of, client.search_model_versions(f"{key} = {quote}{value}{quote}")))
 
 
 def write_tags(version: Version, tags: Mapping[str, str | None]) -> None:

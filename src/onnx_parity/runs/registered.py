@@ -7,15 +7,13 @@ from onnx_parity.core.errors import ParityError
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.report import CaseRecord
 from onnx_parity.core.suites.schema import OwnModel, Suite
+from onnx_parity.inputs.lineage import why_sourceless, why_stale
 from onnx_parity.inputs.registered import (
     OUTSIDE,
     Version,
     alias_in,
     matching,
-    source_version,
     version_of,
-    why_sourceless,
-    why_stale,
 )
 
 
@@ -81,7 +79,8 @@ def _expanded(pattern: OwnModel) -> Iterator[Pinned]:
         else:
             model = entry(version, version.source, version.uri)
             try:
-                source, gone = source_version(version), why_sourceless(version)
+                gone = why_sourceless(version)
+                source = None if gone else version_of(version.source)
                 stale = why_stale(version, alias_in(pattern.estimator))
             except ParityError as error:
                 yield Pinned(model, unresolved=str(error))

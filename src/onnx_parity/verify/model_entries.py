@@ -88,7 +88,7 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
         )
         if form != "stock" and examined.file and data and not keeps_types(data):
             notes += about_float32(source, next(in_batches(source, read())))
-        method = served_method(scratch / "model")
+        method = served_method(scratch / "model", source.mlflow_flavor, source.predict_of)
         served = list(served_check(examined.checks, method, scratch / "onnx"))
     said = _as_sentences([*notes, *examined.notes])
     checks = [

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.inputs.locations import default_output
+from onnx_parity.inputs.onnx_parity_serving import split_column
 
 _EXPORT_AGAIN = (
     "Export the source's version with `--register`, and move the file's alias to the new version."
@@ -20,6 +21,7 @@ def served_check(checks: Sequence[Check], method: str | None, fetched: Path) -> 
     """Fail a registered file whose `predict` is not the `method` with which its source answers."""
     output = default_output(fetched) if method else None
     for data in (check for check in checks if check.basis and output):
-        if (own := (data.basis or {})["methods"].get(output)) != method:
+        name, column = split_column(output or "")
+        if (own := f"{(data.basis or {})['methods'].get(name)}{column}") != method:
             message = f"The registered file answers with {own}, and its source with {method}."
             yield data.link.whole("fail", message, "served", cause="wrong").advised(_EXPORT_AGAIN)

@@ -141,6 +141,10 @@ class CatBoost(Boosting):
             return model.predict(rows)
         return model.predict(rows, prediction_type="RawFormulaVal")
 
+    def predict_of(self, class_name: str) -> str:
+        has_link = self.is_classifier or _is(self.model.inner, "Regressor")
+        return "raw scores" if class_name == "CatBoost" and has_link else "predict"
+
     @classmethod
     def ensemble(cls, model: Any) -> Ensemble:
         others = [*model.get_cat_feature_indices(), *model.get_text_feature_indices()]

@@ -22,6 +22,7 @@ from onnx_parity.frameworks.sklearn.parts import parts
 from onnx_parity.inputs.readers.layout import Column
 
 _HEAD_BYTES = 256
+POSITIVE_CLASS = "predict_proba[:, 1]"  # what a native booster of two classes predicts
 STOCK_OPSET = 15  # the newest that onnxmltools writes
 
 

@@ -13,6 +13,7 @@ from onnx_parity.frameworks.base import RefusedError
 from onnx_parity.frameworks.boosting import ensemble as links
 from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, Link, unknown_objective
 from onnx_parity.frameworks.boosting.framework import (
+    POSITIVE_CLASS,
     STOCK_OPSET,
     Boosting,
     Facts,
@@ -139,6 +140,11 @@ class LightGBM(Boosting):
     @classmethod
     def margins(cls, model: Any, rows: Any) -> Any:
         return model.predict(rows, raw_score=True)
+
+    def predict_of(self, class_name: str) -> str:
+        if hasattr(booster := self.model.inner, "fit") or not self.is_classifier:
+            return "predict"
+        return "predict_proba" if booster.num_model_per_iteration() > 1 else POSITIVE_CLASS
 
     @classmethod
     def ensemble(cls, model: Any) -> Ensemble:

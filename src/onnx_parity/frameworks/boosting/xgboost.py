@@ -16,6 +16,7 @@ from onnx_parity.frameworks.boosting import xgboost_releases as releases
 from onnx_parity.frameworks.boosting.cut_names import CutNames
 from onnx_parity.frameworks.boosting.ensemble import Ensemble, Link, unknown_objective
 from onnx_parity.frameworks.boosting.framework import (
+    POSITIVE_CLASS,
     STOCK_OPSET,
     Boosting,
     Facts,
@@ -163,6 +164,17 @@ class XGBoost(Boosting):
     def margins(cls, model: Any, rows: Any) -> Any:
         given = rows if hasattr(model, "get_booster") else _matrix(model, rows)
         return model.predict(given, output_margin=True)
+
+    def predict_of(self, class_name: str) -> str:
+        """A file loads as a booster here, whichever class saved it."""
+        if hasattr(self.model.inner, "get_booster"):
+            return "predict"
+        if not class_name.endswith(("Booster", "Regressor", "Ranker")):
+            return "predict" if self.is_classifier else "labels"
+        objective = _learner(self.model.inner)["objective"]["name"]
+        if not self.is_classifier or objective == "multi:softmax":
+            return "predict"
+        return "predict_proba" if objective == "multi:softprob" else POSITIVE_CLASS
 
     @classmethod
     def columns_taken_as_codes(cls, model: Any) -> Sequence[str]:

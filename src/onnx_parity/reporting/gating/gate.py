@@ -6,15 +6,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from onnx_parity.core.errors import UsageError
+from onnx_parity.inputs.lineage import relatives, stale_against, why_sourceless, why_stale
 from onnx_parity.inputs.registered import (
     OUTSIDE,
     Version,
     alias_in,
-    numbered,
-    source_version,
     version_of,
-    why_sourceless,
-    why_stale,
 )
 from onnx_parity.reporting.gating import tags
 from onnx_parity.reporting.gating.records import Record
@@ -68,11 +65,14 @@ def decide(
         return Decision(UNKNOWN, f"{gone} So it may be stale.", fix)
     again = f"Run: {check_command(version, file)}"
     hashes = [file.sha256] if file else tags.hashes_in(version.tags)
-    for holder in filter(None, [version, source_version(version)]):
+    others = (other for sha256 in hashes for other in relatives(version, sha256))
+    for holder in (version, *(other for other in others if not other.is_first_format_file)):
         for failure in reversed(tags.records_in(holder)):
             is_about_it = failure.sha256 in hashes or (failure.is_of_version and holder is version)
             if failure.verdict == "fail" and is_about_it and not failure.is_accepted:
-                return Decision(REFUSED, *about_failure(holder, failure, again))
+                is_own = holder is version or holder.uri == version.source
+                repeat = again if is_own else f"Run: {check_command(holder, file)}"
+                return Decision(REFUSED, *about_failure(holder, failure, repeat))
 
     verdict, is_tagged = version.tags.get(tags.VERDICT), _is_tagged(version, file)
     if verdict == "fail" and is_tagged:
@@ -173,7 +173,7 @@ def check_command(version: Version, file: File | None) -> str:
 
 def refresh_command(file: Version, alias: str) -> str:
     """Say how to replace a stale file."""
-    source = numbered(file.source)
+    source = stale_against(file, alias)
     assert source is not None
     command = _register_command(f"models:/{source.name}@{alias}", file)
     return f"Register the new file with `{command}`, and move the alias of {file.name} to it."

@@ -25,6 +25,7 @@ from onnx_parity.core.results.report import Report
 from onnx_parity.core.storage.bundle import Bundle, unpack
 from onnx_parity.core.tracking import connect_or_explain
 from onnx_parity.inputs import onnx_parity_serving as serving
+from onnx_parity.inputs.lineage import holders
 from onnx_parity.inputs.locations import LOADER
 from onnx_parity.inputs.registered import (
     OUTSIDE,
@@ -32,8 +33,8 @@ from onnx_parity.inputs.registered import (
     SOURCE_CREATED_TAG,
     SOURCE_TAG,
     Version,
-    files_from,
     if_present,
+    numbered,
     stored_key,
 )
 from onnx_parity.reporting.gating import tags
@@ -82,12 +83,13 @@ def _output_for(method: str | None, bundle: Bundle, name: str) -> str | None:
     """Return the output that stands for the source's `method`, or None where that is not known."""
     if method is None:
         return None
-    if found := [output for output, own in bundle.methods.items() if own == method]:
-        return found[0]
+    whole, column = serving.split_column(method)
+    if found := [output for output, own in bundle.methods.items() if own == whole]:
+        return found[0] + column
     raise UsageError(
         f"The file passes and was written, but nothing was registered as {name}. In MLflow the "
         f"source answers with {method}, and the file has {', '.join(bundle.methods.values())}. "
-        "Log the source with one of those as `pyfunc_predict_fn`, or export it from a file."
+        "Log a source that answers with one of those, or export it from a file."
     )
 
 
@@ -96,9 +98,9 @@ def _tags(report: Report, source: str, name: str) -> dict[str, str]:
     assert report.mlflow is not None
     new = records_of(report, report.cases[0], report.checks, report.mlflow["run_id"])
     passed = new[-1]
-    # A source that is a version has this run's records already, and has all that its files have.
-    version = if_present(source)
-    for holder in [version] if version else files_from(source, passed.sha256):
+    for holder in holders(source, passed.sha256):
+        if holder.is_first_format_file and numbered(holder.source):
+            continue  # its failures are its source's too, and only that one hears of later passes
         old = [record for record in tags.records_in(holder) if not record.is_of_version]
         records = with_added(old, new, lambda *_: False)
         if failure := standing_failure(records, passed):
@@ -106,7 +108,7 @@ def _tags(report: Report, source: str, name: str) -> dict[str, str]:
             raise NotRegisteredError(f"Nothing was registered as {name}. {said}")
         new = [record for record in records if record.sha256 == passed.sha256]
     found = tags.changes_to({}, new) | {SOURCE_TAG: source}
-    found[SOURCE_CREATED_TAG] = str(version.created) if version else None
+    found[SOURCE_CREATED_TAG] = str(version.created if (version := if_present(source)) else 0)
     return {key: value for key, value in found.items() if value is not None}
 
 

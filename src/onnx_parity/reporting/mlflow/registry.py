@@ -9,16 +9,8 @@ from dataclasses import replace
 from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.report import CaseRecord, Report
-from onnx_parity.inputs.registered import (
-    SOURCE_CREATED_TAG,
-    Version,
-    files_from,
-    if_present,
-    is_current,
-    numbered,
-    source_version,
-    write_tags,
-)
+from onnx_parity.inputs.lineage import is_current, relatives, sources_of
+from onnx_parity.inputs.registered import Version, if_present, write_tags
 from onnx_parity.reporting.gating import tags
 from onnx_parity.reporting.gating.gate import about_failure
 from onnx_parity.reporting.gating.records import Record, records_of
@@ -115,35 +107,30 @@ def _by_version(
     for version in filter(None, map(if_present, case.registered)):
         if case.created.get(version.uri, version.created) != version.created:
             continue  # it was deleted, and its name and number were used again
-        if version.source is None:
-            yield version, of_file
-            for record in (record for record in of_file if record.sha256):
-                others = (v for v in files_from(version.uri, record.sha256) if _gets(v, record))
-                yield from (
-                    (own, [record])
-                    for own in others
-                    if own.is_made_from(version) and own.uri not in case.registered
-                )
-        else:
-            # Under another alias it may still be the right file, and `gate` goes by the alias.
-            own = [r for r in of_version if r.inputs != ["stale"] or not is_current(version)]
-            yield version, [*_as_served(version, case, of_file), *own]
+        own = of_file if version.source is None else _as_served(version, case, of_file)
+        # Under another alias it may still be the right file, and `gate` goes by the alias.
+        faults = [r for r in of_version if r.inputs != ["stale"] or not is_current(version)]
+        yield version, [*own, *(faults if version.source else ())]
+        for record in (replace(r, is_of_version=False) for r in own if r.sha256):
+            for other in relatives(version, record.sha256):
+                if other.uri not in case.registered and _gets(other, record):
+                    yield other, [record]
 
 
-def _gets(file: Version, record: Record) -> bool:
-    """The first format's files may answer with the wrong output, so a pass must be their own."""
-    return record.verdict == "fail" or SOURCE_CREATED_TAG in file.tags
+def _gets(other: Version, record: Record) -> bool:
+    """Tell whether a record goes to a version that the check did not name."""
+    if record.verdict != "fail" and other.is_first_format_file:
+        return False
+    return bool(other.source) or any(r.sha256 == record.sha256 for r in tags.records_in(other))
 
 
 def _as_served(file: Version, case: CaseRecord, found: Sequence[Record]) -> list[Record]:
     """Return the records that count for a registered file, by what it was compared with."""
-    source = source_version(file)
-    model = case.registered[0] if case.registered[0] != file.uri else None
-    if numbered(file.source) and model and (source is None or model != source.uri):
-        return []  # a version that it was not made from
-    if source and not model:  # a model from a file, which need not be its source
-        return [record for record in found if record.verdict == "fail"]
-    return [replace(record, is_of_version=record.verdict != "fail") for record in found]
+    sources, model = [source.uri for source in sources_of(file)], case.registered[0]
+    if not sources or model in sources:
+        return [replace(record, is_of_version=record.verdict != "fail") for record in found]
+    # A model from a file may be its source, and another version is not.
+    return [record for record in found if record.verdict == "fail" and model == file.uri]
 
 
 def _notes(version: Version | None, new: Sequence[Record]) -> Iterator[str]:
