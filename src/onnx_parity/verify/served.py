@@ -5,7 +5,6 @@ from pathlib import Path
 
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.inputs.locations import default_output
-from onnx_parity.inputs.onnx_parity_serving import split_column
 
 _EXPORT_AGAIN = (
     "Export the source's version with `--register`, and move the file's alias to the new version."
@@ -19,6 +18,8 @@ def stale_check(case: str, why: str | None) -> Iterator[Check]:
 
 def served_check(checks: Sequence[Check], method: str | None, fetched: Path) -> Iterator[Check]:
     """Fail a registered file whose `predict` is not the `method` with which its source answers."""
+    from onnx_parity.inputs.onnx_parity_serving import split_column  # only a worker may import it
+
     output = default_output(fetched) if method else None
     for data in (check for check in checks if check.basis and output):
         name, column = split_column(output or "")
