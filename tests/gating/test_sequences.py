@@ -161,7 +161,7 @@ class Team:
 
 @pytest.mark.usefixtures("workers", "client")
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 8))]
+    "seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (0, *range(2, 8)))]
 )
 def test_on_a_real_registry(name, command, monkeypatch, seed):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
