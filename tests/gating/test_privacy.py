@@ -145,6 +145,7 @@ def test_the_example_of_a_file_that_refuses_unknown_text_has_its_own_categories(
         examples.append(mlflow.pyfunc.load_model(f"models:/{name}-onnx/{number}").input_example)
     pd.testing.assert_frame_equal(*examples)  # so it tells nothing of the rows
     assert set(examples[0]["town"]) <= {"Ayr", "Rye"}
+    assert not examples[0]["pay"].isin(TRAINING["pay"]).any()
 
 
 @pytest.mark.parametrize(

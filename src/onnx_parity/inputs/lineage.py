@@ -105,8 +105,11 @@ def stale_against(file: Version, alias: str | None) -> Version | None:
 
 
 def why_stale(file: Version, alias: str | None) -> str | None:
-    if (now := stale_against(file, alias)) is None:
-        return None
+    now = stale_against(file, alias)
+    return stale_message(file, str(alias), now) if now else None
+
+
+def stale_message(file: Version, alias: str, now: Version) -> str:
     other = "a new model with that number" if now.uri == file.source else f"version {now.number}"
     return (
         f"The served file is stale: {REGISTRY}{file.name}@{alias} holds the file of {file.source}, "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from onnx_parity.core.errors import UsageError
-from onnx_parity.inputs.lineage import relatives, stale_against, why_sourceless, why_stale
+from onnx_parity.inputs.lineage import relatives, stale_against, stale_message, why_sourceless
 from onnx_parity.inputs.registered import (
     OUTSIDE,
     Version,
@@ -58,8 +58,10 @@ def decide(
         raise UsageError(
             f"{uri} is not a registered version. Give models:/NAME/NUMBER or models:/NAME@ALIAS."
         )
-    if stale := why_stale(version, alias := alias_in(uri)):
-        return Decision(REFUSED, stale, refresh_command(version, str(alias)))
+    alias = alias_in(uri)
+    if alias and (now := stale_against(version, alias)):
+        reason = stale_message(version, alias, now)
+        return Decision(REFUSED, reason, refresh_command(version, alias, now))
     if alias and (gone := why_sourceless(version)):
         fix = f"Register it again from its source's new name, or ask about {version.uri} itself."
         return Decision(UNKNOWN, f"{gone} So it may be stale.", fix)
@@ -171,10 +173,8 @@ def check_command(version: Version, file: File | None) -> str:
     return shlex.join(["onnx-parity", *words, "--data", "ROWS", "--log"])
 
 
-def refresh_command(file: Version, alias: str) -> str:
+def refresh_command(file: Version, alias: str, source: Version) -> str:
     """Say how to replace a stale file."""
-    source = stale_against(file, alias)
-    assert source is not None
     command = _register_command(f"models:/{source.name}@{alias}", file)
     return f"Register the new file with `{command}`, and move the alias of {file.name} to it."
 
