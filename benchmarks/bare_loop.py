@@ -10,14 +10,14 @@ from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in a worker
 
+from onnx_parity.catalogue.all_cases import catalogue
 from onnx_parity.catalogue.build import built
 from onnx_parity.catalogue.operators import build as operators
-from onnx_parity.catalogue.registry import catalogue
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import OPERATOR_CASES, Link
 from onnx_parity.core.settings import collect_garbage_seldom
 from onnx_parity.core.suites.loading import load_suite
-from onnx_parity.verify.stages import check_bundle
+from onnx_parity.jobs.stages import check_bundle
 
 
 def main(name: str) -> None:

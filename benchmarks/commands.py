@@ -11,7 +11,7 @@ from measuring import PRODUCT, in_turns, measure, scratch, show
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.neural_network import MLPRegressor
 
-from onnx_parity.frameworks.sklearn.conversion import export
+from onnx_parity.convert.stock import export
 
 _PAIRS = 100
 _BY_HAND = """
@@ -24,7 +24,7 @@ numpy.testing.assert_allclose(got.ravel(), forest.predict(rows), atol=1e-4)
 # A plugin that takes the file's trees, the proof and its rows out of `check`.
 _WITHOUT_COVERAGE = """
 from onnx_parity.inputs import graph_structure
-from onnx_parity.inputs.coverage import trees
+from onnx_parity.inputs.coverage import tree_rows as trees
 graph_structure.trees_of = lambda node: []
 trees._entries = lambda structure, name: []
 """

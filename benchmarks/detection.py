@@ -17,8 +17,8 @@ from typing import Any
 
 from large_models import LARGE
 
+from onnx_parity.convert.stock import export
 from onnx_parity.frameworks.binding import guess_binding
-from onnx_parity.frameworks.sklearn.conversion import export
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
@@ -28,15 +28,15 @@ import onnxruntime
 from faults import FAULTS, Hint
 from measuring import scratch
 
+from onnx_parity.catalogue.all_cases import catalogue
 from onnx_parity.catalogue.case import convert
-from onnx_parity.catalogue.registry import catalogue
 from onnx_parity.core.comparator.leaves import flatten
-from onnx_parity.core.graphs import copy_of
 from onnx_parity.core.results import globs
 from onnx_parity.core.suites.loading import builtin_expectations, load_suite
-from onnx_parity.frameworks.registry import source_of
 from onnx_parity.frameworks.runner import SourceRunner
-from onnx_parity.verify.export import Export, on_baseline
+from onnx_parity.frameworks.sources import source_of
+from onnx_parity.graph.reading import copy_of
+from onnx_parity.verify.export import Export, on_primary
 
 _CASES = "sklearn/*/{f32,binary-f32,multiclass-f32,smoke-*}"
 _TRIES, _WITNESS_ROWS, _REAL = 4, 1000, 1e-4
@@ -106,7 +106,7 @@ class Subject:
 
     def statuses(self, model: onnx.ModelProto) -> dict[str, int]:
         """Check a file as `check` does, which is not told what its outputs are."""
-        file = on_baseline(self.suite, model)
+        file = on_primary(self.suite, model)
         binding = guess_binding(self.source, self.rows[:100], file)
         checks = Export(self.suite, self.case, self.source, self.rows, file, binding).checks()
         return {check.id: _RANK[check.status] for check in checks}

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from measuring import show
 
+from onnx_parity.catalogue.all_cases import catalogue
 from onnx_parity.catalogue.case import Case
 from onnx_parity.catalogue.datasets import load
-from onnx_parity.catalogue.registry import catalogue
 from onnx_parity.core.results.check import Check
 
 _AGREES = "it computes on the device, and agrees"

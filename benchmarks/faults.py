@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from onnx_parity.core.graphs import all_graphs, all_nodes
+from onnx_parity.graph.reading import all_graphs, all_nodes
 
 Hint = dict[int, float]
 Fault = Callable[[onnx.ModelProto, np.random.Generator], Hint | None]

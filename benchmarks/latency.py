@@ -22,7 +22,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 from onnx_parity.catalogue.customers import NUMBERS, customers, target_of
-from onnx_parity.frameworks.registry import source_of
+from onnx_parity.convert.exact import exact_file
+from onnx_parity.convert.stock import stock_file
+from onnx_parity.frameworks.sources import source_of
 from onnx_parity.inputs.feeding import Feeder
 from onnx_parity.inputs.table import Table
 
@@ -94,7 +96,7 @@ def timer(model: onnx.ModelProto, rows: Any) -> Any:
 def main() -> None:
     for name, estimator, rows in models():
         source = source_of(estimator)
-        files = source.repair(rows[:100]).model(), source.convert(rows[:100], "stock")[0]
+        files = exact_file(source, rows[:100]).model(), stock_file(source, rows[:100], "stock")[0]
         for count in (1, 1000):
             timers = [timer(file, rows[:count]) for file in files]
             rounds = [[run() for run in timers] for _ in range(_ROUNDS)]

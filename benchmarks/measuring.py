@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from onnx_parity.core.settings import apply_quiet_defaults
-from onnx_parity.runs.machine import hardware
+from onnx_parity.runs.planning.machine import hardware
 
 PRODUCT = str(Path(sys.executable).with_name("onnx-parity"))
 Command = Sequence[object]

@@ -12,7 +12,7 @@ from pathlib import Path
 from measuring import PRODUCT, measure, scratch, show
 
 from onnx_parity.core.suites.loading import builtin_expectations
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.store.objects import Store
 
 HERE = Path(__file__).absolute().parent
 _NAIVE_CHECKS = 200

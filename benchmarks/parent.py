@@ -11,16 +11,18 @@ from synthetic import store_as_shards
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.results.report import CaseRecord
 from onnx_parity.core.suites.loading import load_suite
-from onnx_parity.runs.judge import judge_run
-from onnx_parity.runs.plan import new_run_id, run_info
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.judging.judge import judge_run
+from onnx_parity.runs.planning.plan import new_run_id, run_info
+from onnx_parity.runs.store.objects import Store
 
 # As in the nightly: 40 checks a case, of which a seventh are skipped and a hundredth warn.
 _TARGETS, _INPUTS, _SHARD_CASES, _FAMILIES = 8, 5, 200, 50
 _PARENT = """
 import sys
 from onnx_parity.flows import ending
-from onnx_parity.runs import judge, publishing, store
+from onnx_parity.runs.judging import judge
+from onnx_parity.runs.publishing import publish as publishing
+from onnx_parity.runs.store import objects as store
 
 judge.judge_run(sys.argv[1], {})
 publishing.publish_run(sys.argv[1])

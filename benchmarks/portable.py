@@ -19,7 +19,8 @@ from sklearn import ensemble
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVR
 
-from onnx_parity.frameworks.registry import source_of
+from onnx_parity.convert.stock import stock_file
+from onnx_parity.frameworks.sources import source_of
 from onnx_parity.transforms.lowering.model import lowered
 
 _ROUNDS = 5
@@ -61,7 +62,7 @@ def by_hummingbird(python: str, estimator: Any, count: int) -> onnx.ModelProto |
 
 def main(python: str | None) -> None:
     for name, estimator in models():
-        stock = source_of(estimator).convert(ROWS[:100], "stock")[0]
+        stock = stock_file(source_of(estimator), ROWS[:100], "stock")[0]
         files = {"stock": stock, "lowered": lowered(stock)}
         print(f"{name}: {stock.ByteSize():,} bytes")
         if python and (theirs := by_hummingbird(python, estimator, 1)):

@@ -7,8 +7,8 @@ from typing import Any
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.report import CaseRecord, RunInfo
 from onnx_parity.core.suites.loading import load_suite
-from onnx_parity.runs.sharding import Shard
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.planning.sharding import Shard
+from onnx_parity.runs.store.objects import Store
 
 
 def store_as_shards(

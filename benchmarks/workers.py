@@ -17,8 +17,8 @@ from measuring import PRODUCT, measure, scratch, show
 from nightly import write_suite
 from stack import Stack
 
-from onnx_parity.runs.plan import load_plan
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.planning.plan import load_plan
+from onnx_parity.runs.store.objects import Store
 
 
 def _show_parts(seconds: float) -> None:

@@ -20,8 +20,8 @@ from onnx_parity.core.suites.schema import Suite
 from onnx_parity.core.suites.tools import CPU_POOL
 from onnx_parity.flows import watching
 from onnx_parity.flows.work_pools import Place, place_for
-from onnx_parity.runs.deployed import PoolsFile, store_deployed, store_pools
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.store.deployed_suites import PoolsFile, store_deployed, store_pools
+from onnx_parity.runs.store.objects import Store
 from onnx_parity.tasks import names
 
 

@@ -15,7 +15,7 @@ from onnx_parity.core.results.report import EXIT_CODES
 from onnx_parity.core.results.sharing import shared_report
 from onnx_parity.reporting import markdown
 from onnx_parity.reporting.terminal import printable
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.store.objects import Store
 from onnx_parity.tasks import steps
 from onnx_parity.tasks.logs import log_failures
 

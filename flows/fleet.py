@@ -12,11 +12,11 @@ from prefect.states import Cancelled
 from onnx_parity.core.errors import ParityError, describe
 from onnx_parity.core.suites.tools import CPU_POOL
 from onnx_parity.flows.ending import conclude, stopped_by
-from onnx_parity.runs.alerting import alert_stop
-from onnx_parity.runs.early_judge import EarlyJudge
-from onnx_parity.runs.plan import new_run_id, run_title
-from onnx_parity.runs.sharding import ShardPolicy
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.judging.early_judge import EarlyJudge
+from onnx_parity.runs.planning.plan import new_run_id, run_title
+from onnx_parity.runs.planning.sharding import ShardPolicy
+from onnx_parity.runs.publishing.webhook import alert_stop
+from onnx_parity.runs.store.objects import Store
 from onnx_parity.tasks import steps
 from onnx_parity.tasks.dispatch import fan_out
 from onnx_parity.tasks.liveness import crashes_before, staying_alive

@@ -15,9 +15,9 @@ from onnx_parity.core.settings import home
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.processes.child import notify
 from onnx_parity.engines.processes.pool import POOL
-from onnx_parity.runs.registered import with_versions
-from onnx_parity.runs.selection import select_cases
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.planning.pinned_versions import with_versions
+from onnx_parity.runs.planning.selection import select_cases
+from onnx_parity.runs.store.objects import Store
 
 
 def run_here(run_id: str, suite: Suite, patterns: list[str]) -> None:

@@ -13,9 +13,9 @@ from onnx_parity.core.errors import describe
 from onnx_parity.core.settings import usable_cores
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.flows.ending import conclude
-from onnx_parity.runs.plan import run_title
-from onnx_parity.runs.sharding import ShardPolicy
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.planning.plan import run_title
+from onnx_parity.runs.planning.sharding import ShardPolicy
+from onnx_parity.runs.store.objects import Store
 from onnx_parity.tasks import steps
 
 # Threads only wait: each shard's work is done by a supervised process.

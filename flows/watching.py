@@ -13,7 +13,7 @@ from prefect.events.actions import ChangeFlowRunState, SendNotification
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 
 from onnx_parity.core.suites.schema import Suite
-from onnx_parity.runs.alerting import VARIABLE, webhook
+from onnx_parity.runs.publishing.webhook import VARIABLE, webhook
 from onnx_parity.tasks import names
 from onnx_parity.tasks.liveness import RESUMING_SECONDS
 

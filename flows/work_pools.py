@@ -13,7 +13,7 @@ from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from onnx_parity.core.errors import UsageError, unknown_name
 from onnx_parity.core.settings import QUIET_DEFAULTS
 from onnx_parity.flows.watching import HEARTBEAT_SECONDS
-from onnx_parity.runs.deployed import TeamPool
+from onnx_parity.runs.store.deployed_suites import TeamPool
 from onnx_parity.tasks import names
 
 _DESCRIPTION = "Made by onnx-parity."

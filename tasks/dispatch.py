@@ -20,10 +20,10 @@ from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from prefect.states import Cancelled, Cancelling
 
 from onnx_parity.core.errors import ParityError, describe
-from onnx_parity.runs.early_judge import EarlyJudge
-from onnx_parity.runs.plan import load_plan
-from onnx_parity.runs.sharding import Shard
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.judging.early_judge import EarlyJudge
+from onnx_parity.runs.planning.plan import load_plan
+from onnx_parity.runs.planning.sharding import Shard
+from onnx_parity.runs.store.objects import Store
 from onnx_parity.tasks.liveness import PARENT_HAS_ENDED
 from onnx_parity.tasks.names import SHARD_FLOW
 from onnx_parity.tasks.pools import WorkPool

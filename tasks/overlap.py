@@ -11,7 +11,7 @@ from uuid import UUID
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter
 
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.store.objects import Store
 from onnx_parity.tasks.names import ON_DEMAND
 
 _SETTLING_SECONDS = 2  # so that runs which start together, after an outage, see each other

@@ -12,14 +12,14 @@ from prefect.runtime import task_run
 from onnx_parity.core.errors import StoreError
 from onnx_parity.core.results.report import Report
 from onnx_parity.reporting.markdown import counted
-from onnx_parity.runs.alerting import alert_run
-from onnx_parity.runs.deployed import choose
-from onnx_parity.runs.expecting import Expecting
-from onnx_parity.runs.judge import judge_run
-from onnx_parity.runs.owed import publish_owed
-from onnx_parity.runs.plan import load_plan, make_plan, run_planned_by
-from onnx_parity.runs.publishing import publish_run
-from onnx_parity.runs.shards import do_shard
+from onnx_parity.runs.execution.shards import do_shard
+from onnx_parity.runs.judging.expected_failures import Expecting
+from onnx_parity.runs.judging.judge import judge_run
+from onnx_parity.runs.planning.plan import load_plan, make_plan, run_planned_by
+from onnx_parity.runs.publishing.publish import publish_run
+from onnx_parity.runs.publishing.unpublished import publish_owed
+from onnx_parity.runs.publishing.webhook import alert_run
+from onnx_parity.runs.store.deployed_suites import choose
 from onnx_parity.tasks.liveness import has_crashed
 from onnx_parity.tasks.logs import log_failures
 

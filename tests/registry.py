@@ -13,7 +13,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Ridge
 from support import run_steps, suite_file
 
-from onnx_parity.runs.publishing import publish_run
+from onnx_parity.runs.publishing.publish import publish_run
 
 ROWS = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 3)).round(3), columns=list("abc"))
 SIDES = (ROWS["a"] + ROWS["b"] ** 2 > 1).astype(int)

@@ -13,11 +13,11 @@ import pytest
 
 from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.engines.processes.pool import POOL
-from onnx_parity.runs.judge import judge_run
-from onnx_parity.runs.plan import make_plan, new_run_id
-from onnx_parity.runs.sharding import ShardPolicy
-from onnx_parity.runs.shards import do_shard
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.execution.shards import do_shard
+from onnx_parity.runs.judging.judge import judge_run
+from onnx_parity.runs.planning.plan import make_plan, new_run_id
+from onnx_parity.runs.planning.sharding import ShardPolicy
+from onnx_parity.runs.store.objects import Store
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -143,9 +143,9 @@ def parents(runs):
 
 def export_checks(estimator, rows, model=None, **options):
     """Return the checks of the export stage, by inputs, from the rows alone."""
-    from onnx_parity.frameworks.registry import source_of
-    from onnx_parity.frameworks.sklearn.conversion import export
-    from onnx_parity.verify.export import Export, on_baseline
+    from onnx_parity.convert.stock import export
+    from onnx_parity.frameworks.sources import source_of
+    from onnx_parity.verify.export import Export, on_primary
 
     model, source, suite = (
         model or export(estimator, rows, "test", options),
@@ -153,7 +153,7 @@ def export_checks(estimator, rows, model=None, **options):
         load_suite("smoke"),
     )
     checks = Export(
-        suite, "test", source, rows, on_baseline(suite, model), source.bind(model, options)
+        suite, "test", source, rows, on_primary(suite, model), source.bind(model, options)
     ).checks()
     return {check.id.rpartition(":")[2]: check for check in checks}
 

@@ -34,8 +34,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 import onnx_parity
-from onnx_parity.core.graphs import repack
-from onnx_parity.frameworks.sklearn.conversion import export
+from onnx_parity.convert.stock import export
+from onnx_parity.graph.reading import repack
 
 WINE, KIND = (part.astype("f") for part in datasets.load_wine(return_X_y=True))
 KIND = KIND.astype(int)

@@ -20,11 +20,11 @@ from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.processes.pool import native_worker
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.inputs.readers.layout import ReadOptions
+from onnx_parity.jobs.messages import Form
 from onnx_parity.reporting.terminal import as_text
 from onnx_parity.runs.adhoc import as_report, complete
-from onnx_parity.runs.exporting import check_destination, with_file_written
-from onnx_parity.runs.pairs import compare_all, pairs_of
-from onnx_parity.verify.messages import Form
+from onnx_parity.runs.execution.pairs import compare_all, pairs_of
+from onnx_parity.runs.exported_file import check_destination, with_file_written
 
 if TYPE_CHECKING:
     import onnx
@@ -91,10 +91,10 @@ def _examined(
 ) -> tuple[Report, bytes | None]:
     import cloudpickle
 
-    from onnx_parity.frameworks.registry import source_of
     from onnx_parity.frameworks.rows import in_batches
-    from onnx_parity.verify import own_model
-    from onnx_parity.verify.converting import convert
+    from onnx_parity.frameworks.sources import source_of
+    from onnx_parity.jobs import own_model
+    from onnx_parity.jobs.conversion import convert
 
     case = case_id(type(estimator).__name__)
     with warnings.catch_warnings():

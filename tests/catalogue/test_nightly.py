@@ -5,11 +5,11 @@ from sklearn.base import BaseEstimator
 from support import run, run_steps, suite_file
 
 from onnx_parity.catalogue import estimators
+from onnx_parity.catalogue.all_cases import catalogue
 from onnx_parity.catalogue.case import GraphRules, convert
-from onnx_parity.catalogue.registry import catalogue
 from onnx_parity.core.results import globs
 from onnx_parity.core.suites.loading import load_suite
-from onnx_parity.runs.selection import select_cases
+from onnx_parity.runs.planning.selection import select_cases
 
 
 def test_a_newly_registered_estimator_without_a_recipe_is_reported(monkeypatch):

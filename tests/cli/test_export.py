@@ -25,9 +25,9 @@ from support import cli, finish, start, suite_file, wait_for
 
 import onnx_parity
 from onnx_parity.catalogue import plain
+from onnx_parity.catalogue.all_cases import catalogue
 from onnx_parity.catalogue.build import built
 from onnx_parity.catalogue.customers import customers, target_of
-from onnx_parity.catalogue.registry import catalogue
 from onnx_parity.core.results import globs
 from onnx_parity.core.suites.loading import builtin_expectations, load_suite
 

@@ -12,9 +12,9 @@ from sklearn.linear_model import Ridge
 from support import cli
 
 from onnx_parity.cli.main import main
+from onnx_parity.convert.stock import export
 from onnx_parity.core.errors import describe
 from onnx_parity.core.suites.loading import load_suite
-from onnx_parity.frameworks.sklearn.conversion import export
 
 
 @pytest.fixture

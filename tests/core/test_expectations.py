@@ -3,7 +3,6 @@ from dataclasses import replace
 import pytest
 
 from onnx_parity.core.results import globs
-from onnx_parity.core.results.accepting import symptoms_of
 from onnx_parity.core.results.check import Link
 from onnx_parity.core.results.expectations import (
     Expectation,
@@ -11,6 +10,7 @@ from onnx_parity.core.results.expectations import (
     stale_expectations,
 )
 from onnx_parity.core.results.report import Report
+from onnx_parity.core.results.symptoms import symptoms_of
 
 LINK = Link("sklearn/Tree/f32", "export")
 FIGURES = {"rows": 100, "differing_rows": 10, "max_abs_error": 2.0}

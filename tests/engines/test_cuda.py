@@ -18,7 +18,7 @@ pytestmark = pytest.mark.e2e
 _PLACED = """
 import collections, json, ml_operators, numpy, onnxruntime
 from onnx_parity.core.suites.loading import builtin_targets
-from onnx_parity.engines.session import open_session
+from onnx_parity.engines.opening import open_session
 from onnx_parity.transforms.lowering.model import lowered
 left = collections.defaultdict(set)
 for maker in ml_operators.MAKERS:

@@ -17,7 +17,7 @@ from onnx_parity.core.plugins import resolve
 from onnx_parity.core.storage.bundle import unpack
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.reporting.mlflow.figures import Figures
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.store.objects import Store
 
 pytestmark = pytest.mark.e2e
 

@@ -7,7 +7,8 @@ import pytest
 
 from onnx_parity.core.errors import ParityError, describe
 from onnx_parity.core.suites.tools import TargetSpec
-from onnx_parity.engines.session import UnsupportedError, open_session
+from onnx_parity.engines.opening import open_session
+from onnx_parity.engines.session import UnsupportedError
 
 X = np.arange(6, dtype="f").reshape(1, 2, 3)
 

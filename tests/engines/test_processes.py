@@ -14,7 +14,7 @@ from onnx_parity.core.errors import ParityError
 from onnx_parity.core.plugins import resolve
 from onnx_parity.engines.processes.child import NativeFaultError
 from onnx_parity.engines.processes.worker import Worker
-from onnx_parity.runs import jobs
+from onnx_parity.runs import job_names
 
 
 @pytest.fixture
@@ -64,13 +64,16 @@ def test_a_hung_worker_does_not_outlive_a_killed_supervisor(worker, home):
 
 
 def test_each_job_module_is_the_one_that_type_checkers_see():
-    source = ast.parse(Path(jobs.__file__).read_text())
+    source = ast.parse(Path(job_names.__file__).read_text())
     [branch] = [node for node in source.body if isinstance(node, ast.If)]
     typed = {
         a.asname or a.name: f"{line.module}.{a.name}" for line in branch.body for a in line.names
     }
-    assert {name: getattr(jobs, name).job.__module__ for name in jobs.__all__} == typed
-    assert resolve(f"{jobs.pair.compare_pair.__module__}:compare_pair").__name__ == "compare_pair"
+    assert {name: getattr(job_names, name).job.__module__ for name in job_names.__all__} == typed
+    assert (
+        resolve(f"{job_names.compare.compare_pair.__module__}:compare_pair").__name__
+        == "compare_pair"
+    )
 
 
 def test_a_supervisor_imports_no_engine_and_no_training_library():

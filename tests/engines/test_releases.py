@@ -10,11 +10,11 @@ from packaging.version import Version
 from sklearn.ensemble import RandomForestClassifier
 from support import cli, published, run_steps, suite_file
 
+from onnx_parity.convert.stock import export
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.results.check import Link
 from onnx_parity.engines.environments.index import InstallError, releases_between
 from onnx_parity.engines.environments.install import make, pinned
-from onnx_parity.frameworks.sklearn.conversion import export
 from onnx_parity.runs.bisect.search import bisect
 
 pytestmark = [pytest.mark.e2e, pytest.mark.usefixtures("workers")]

@@ -16,8 +16,8 @@ from stack import BUCKET, Stack
 from support import PATIENT, TESTS, cli, finish, mlflow_runs, parents, run_steps, start, wait_for
 
 from onnx_parity.core.storage.backends import open_backend
-from onnx_parity.runs.shards import read_shard
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.execution.shards import read_shard
+from onnx_parity.runs.store.objects import Store
 
 SUITES = {
     "mine": """

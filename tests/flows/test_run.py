@@ -28,7 +28,7 @@ from support import (
     wait_for,
 )
 
-from onnx_parity.runs.publishing import publish_run
+from onnx_parity.runs.publishing.publish import publish_run
 
 pytestmark = pytest.mark.e2e
 

@@ -26,8 +26,10 @@ import onnx_parity
 from onnx_parity.catalogue import boosters, build
 from onnx_parity.catalogue.customers import customers, target_of
 from onnx_parity.catalogue.plain import differing_rows
+from onnx_parity.convert.exact import exact_file
+from onnx_parity.convert.stock import stock_file
 from onnx_parity.core.suites.loading import load_suite
-from onnx_parity.frameworks.registry import load_model, source_of
+from onnx_parity.frameworks.sources import load_model, source_of
 
 TABLE, FRESH = customers(400, 0), customers(300, 1)
 AMOUNT, TWO, THREE = (target_of(TABLE, p) for p in ("regression", "binary", "multiclass"))
@@ -180,7 +182,7 @@ def test_a_model_ends_as_a_file_and_one_wrong_leaf_is_caught(name):
 @pytest.mark.parametrize("name", ["lgb categories", "xgb sparse pipeline", "cat classifier"])
 def test_the_file_takes_raw_values_that_the_product_never_saw(name):
     model, rows = MODELS[name]()
-    file = source_of(model).repair(rows[:50]).model().SerializeToString()
+    file = exact_file(source_of(model), rows[:50]).model().SerializeToString()
     fresh = FRESH[rows.columns].astype(rows.dtypes.map(str).to_dict())
     assert differing_rows(file, model, fresh) == 0
 
@@ -242,7 +244,7 @@ def test_categories_outside_ascii_are_restored_from_the_rows():
 
 
 def stock(model, rows):
-    return source_of(model).convert(rows, "test")[0]
+    return stock_file(source_of(model), rows, "test")[0]
 
 
 @pytest.mark.parametrize(

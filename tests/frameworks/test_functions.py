@@ -15,14 +15,14 @@ import scipy.sparse
 from onnx import helper
 from sklearn.preprocessing import FunctionTransformer
 
-from onnx_parity.core.building.graph import Graph
-from onnx_parity.core.building.stops import reason_for_stop
-from onnx_parity.core.building.values import DOUBLE, INT, TEXT, Value, joined
-from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building.contract import tensor_output
-from onnx_parity.frameworks.sklearn.repairs.elementwise import FUNCTIONS
-from onnx_parity.frameworks.sklearn.repairs.frame import Conversion, Frame
-from onnx_parity.frameworks.sklearn.repairs.steps import transformed
+from onnx_parity.convert.contract import tensor_output
+from onnx_parity.convert.dispatch import transformed
+from onnx_parity.convert.frame import Conversion, Frame
+from onnx_parity.convert.tracing.elementwise import FUNCTIONS
+from onnx_parity.core.errors import RefusedError
+from onnx_parity.graph.builder import Graph
+from onnx_parity.graph.stops import reason_for_stop
+from onnx_parity.graph.values import DOUBLE, INT, TEXT, Value, joined
 
 TABLE = pd.DataFrame(
     {

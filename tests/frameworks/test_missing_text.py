@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from support import cli
 
-from onnx_parity.frameworks.sklearn.repairs import missing_text
+from onnx_parity.convert import missing_text
 
 ONE_HOT = OneHotEncoder(handle_unknown="ignore")
 

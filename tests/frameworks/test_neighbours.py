@@ -18,8 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import onnx_parity
-from onnx_parity.frameworks.sklearn.repairs import neighbours
-from onnx_parity.frameworks.sklearn.repairs.distances import Metric
+from onnx_parity.convert.steps import neighbours
+from onnx_parity.convert.steps.distances import Metric
 
 RNG = np.random.default_rng(0)
 RATINGS = RNG.integers(1, 6, (1500, 4)).astype(float)

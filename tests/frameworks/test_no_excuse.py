@@ -20,8 +20,8 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 import onnx_parity
-from onnx_parity.frameworks.building import tree_nodes
-from onnx_parity.frameworks.sklearn.repairs import composition
+from onnx_parity.convert import tree_nodes
+from onnx_parity.convert.steps import composition
 
 AMOUNTS = (np.random.default_rng(0).lognormal(5, 1, (20_000, 2)).round() + 1).astype("f")
 WAVES = np.sin(np.log(AMOUNTS) * 3).sum(axis=1)

@@ -27,14 +27,15 @@ from support import ROOT, some_of
 
 import onnx_parity
 from onnx_parity.catalogue import repaired
+from onnx_parity.catalogue.all_cases import catalogue
 from onnx_parity.catalogue.build import built
 from onnx_parity.catalogue.customers import CATEGORIES, customers, target_of
-from onnx_parity.catalogue.registry import catalogue
+from onnx_parity.convert.exact import exact_file
+from onnx_parity.convert.repairs import repair_names
 from onnx_parity.core.suites.files import read_toml
 from onnx_parity.core.suites.loading import CONFIGS, load_suite
 from onnx_parity.core.suites.schema import ExpectationFile
-from onnx_parity.frameworks.registry import source_of
-from onnx_parity.frameworks.sklearn.repairs.registry import repair_names
+from onnx_parity.frameworks.sources import source_of
 
 CAN_GO = "skl2onnx now gets this right. Remove the repair, if no other model needs it."
 TABLE = customers(300, 0)
@@ -95,7 +96,7 @@ OTHERS = {
 
 
 def answers(estimator, rows):
-    file = source_of(estimator).repair(rows).model().SerializeToString()
+    file = exact_file(source_of(estimator), rows).model().SerializeToString()
     session = onnxruntime.InferenceSession(file)
     return lambda given: session.run(None, {"X": given})[-1]
 
@@ -112,7 +113,7 @@ def test_every_repair_has_a_test_and_is_described():
 def test_a_known_fault_is_repaired(fault):
     def applies(case):
         estimator, rows = case.train(0)
-        return fault in source_of(estimator).repair(rows).repairs
+        return fault in exact_file(source_of(estimator), rows).repairs
 
     case = next(filter(applies, repaired.cases_of(fault, catalogue().values())))
     suite = load_suite("smoke").model_copy(update={"reserializers": []})
@@ -143,9 +144,9 @@ def test_repairs_reach_into_an_ensemble_and_leave_the_registry_alone():
 def test_a_repair_does_not_depend_on_what_upstream_makes_of_the_step(monkeypatch):
     """So it cannot correct a second time what upstream has corrected."""
     fitted = ensemble.HistGradientBoostingRegressor(loss="gamma", max_iter=2).fit(GAPS, Y)
-    before = source_of(fitted).repair(GAPS).model()
+    before = exact_file(source_of(fitted), GAPS).model()
     monkeypatch.delitem(_converter_pool, sklearn_operator_name_map[type(fitted)])
-    assert source_of(fitted).repair(GAPS).model() == before
+    assert exact_file(source_of(fitted), GAPS).model() == before
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

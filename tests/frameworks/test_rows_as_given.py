@@ -15,8 +15,9 @@ from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncod
 from xgboost import XGBRegressor
 
 import onnx_parity
-from onnx_parity.frameworks.registry import source_of
-from onnx_parity.frameworks.sklearn.repairs.frame import Frame
+from onnx_parity.convert.exact import exact_file
+from onnx_parity.convert.frame import Frame
+from onnx_parity.frameworks.sources import source_of
 from onnx_parity.inputs.table import Table
 
 RNG = np.random.default_rng(0)
@@ -111,7 +112,7 @@ def test_a_model_that_needs_a_series_gets_one():
     model = make_pipeline(FunctionTransformer(stripped), TfidfVectorizer(), Ridge()).fit(
         rows, AMOUNT
     )
-    rest = source_of(model[1:]).repair(rows).model()
+    rest = exact_file(source_of(model[1:]), rows).model()
     report = onnx_parity.check(model, rows, rest)
     assert report.verdict == "pass", report
     assert "text-case" in {check.inputs for check in report.checks if check.has_compared}

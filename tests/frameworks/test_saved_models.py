@@ -22,15 +22,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 
 import onnx_parity
+from onnx_parity.convert.exact import exact_file
 from onnx_parity.core.suites.adhoc import adhoc_suite
 from onnx_parity.core.suites.schema import OwnModel
 from onnx_parity.engines.environments.install import with_fitting_releases
+from onnx_parity.frameworks.boosters import require_known_categories
 from onnx_parity.frameworks.boosting import catboost, ubjson, xgboost_releases
-from onnx_parity.frameworks.boosting.framework import require_known_categories
 from onnx_parity.frameworks.boosting.libraries import ensemble_of
 from onnx_parity.frameworks.boosting.xgboost import XGBoost
-from onnx_parity.frameworks.registry import load_model, source_of
-from onnx_parity.verify.model_entries import examine_entry
+from onnx_parity.frameworks.sources import load_model, source_of
+from onnx_parity.jobs.model_files import examine_entry
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(200, 3))
@@ -53,7 +54,7 @@ def refusal(file, chosen=()):
 
 
 def file_of(model, rows=X):
-    return source_of(model).repair(rows).model().SerializeToString()
+    return exact_file(source_of(model), rows).model().SerializeToString()
 
 
 def answers(file, rows=X):
@@ -291,7 +292,7 @@ def test_the_judge_asks_the_methods_of_a_subclass(name):
 @pytest.mark.parametrize("name", ["xgboost", "native lightgbm", "catboost"])
 def test_the_margins_of_a_booster_can_be_stated(name):
     model = CLASSIFIERS[name]()
-    file = source_of(model).repair(X).model()
+    file = exact_file(source_of(model), X).model()
     for node in (node for node in file.graph.node if node.op_type == "Sigmoid"):
         node.op_type = "Identity"
     file = with_last_node(

@@ -10,14 +10,14 @@ from onnx import TensorProto, helper
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 import onnx_parity
-from onnx_parity.core.building.graph import Graph
-from onnx_parity.core.building.stops import reason_for_stop
-from onnx_parity.core.building.values import TEXT, Value
-from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.building import first_match, letters
-from onnx_parity.frameworks.building.strings import PAD, matches, split
-from onnx_parity.frameworks.registry import source_of
-from onnx_parity.frameworks.sklearn.repairs import patterns
+from onnx_parity.convert.exact import exact_file
+from onnx_parity.convert.text import first_match, letters, patterns
+from onnx_parity.convert.text.strings import PAD, matches, split
+from onnx_parity.core.errors import RefusedError
+from onnx_parity.frameworks.sources import source_of
+from onnx_parity.graph.builder import Graph
+from onnx_parity.graph.stops import reason_for_stop
+from onnx_parity.graph.values import TEXT, Value
 
 EVERY = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
 
@@ -44,7 +44,7 @@ def written(pieces, count, length=9):
 
 
 def exported(vectorizer, corpus):
-    repaired = source_of(vectorizer.fit(corpus)).repair(np.array(corpus, object))
+    repaired = exact_file(source_of(vectorizer.fit(corpus)), np.array(corpus, object))
     assert repaired.warnings == []
     return session_of(repaired.model())
 
@@ -181,7 +181,7 @@ def test_the_probes_find_a_fault_that_the_rows_do_not(settings, words, fault, pr
     rows = np.array(words.split(), object)
     vectorizer = CountVectorizer(**settings).fit(rows)
     monkeypatch.setattr(*fault)
-    file = source_of(vectorizer).repair(rows).model().SerializeToString()
+    file = exact_file(source_of(vectorizer), rows).model().SerializeToString()
     checks = onnx_parity.check(vectorizer, rows, file).checks
     assert {check.inputs for check in checks if check.fails} == {probe}
 

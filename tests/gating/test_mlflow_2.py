@@ -11,7 +11,7 @@ from registry import ONLY_THESE, ROWS, forest, register, verdict, write_rows
 from support import cli, mlflow_runs, parents, run_steps, suite_file
 from uv import find_uv_bin
 
-from onnx_parity.runs.publishing import publish_run
+from onnx_parity.runs.publishing.publish import publish_run
 
 RELEASES = ["mlflow==2.22.5", "sqlalchemy<2.1"]  # it does not import beside SQLAlchemy 2.1
 

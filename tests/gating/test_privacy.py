@@ -23,7 +23,7 @@ from support import mlflow_runs, run, suite_file
 from onnx_parity.core.errors import UsageError
 from onnx_parity.inputs.readers.layout import Column, ReadOptions
 from onnx_parity.inputs.readers.tables import read_table
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.store.objects import Store
 
 # Every number starts with one of these, however it is written in a message.
 CANARIES = (b"7391826", b"7.391826", b"7.392e+11", b"anary")

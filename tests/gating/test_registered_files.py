@@ -22,7 +22,7 @@ from registry import (
     verdict,
 )
 
-from onnx_parity.inputs import onnx_parity_serving as serving
+from onnx_parity.inputs import serving
 
 pytestmark = pytest.mark.usefixtures("workers", "client")
 

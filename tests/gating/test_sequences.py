@@ -17,9 +17,9 @@ from onnx_parity.cli import check
 from onnx_parity.reporting.gating.gate import OPEN, File, decide
 from onnx_parity.reporting.gating.records import Record
 from onnx_parity.reporting.gating.standing import shown, with_added
-from onnx_parity.runs import owed
-from onnx_parity.runs.publishing import PublishError, publish_run
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.publishing import unpublished
+from onnx_parity.runs.publishing.publish import PublishError, publish_run
+from onnx_parity.runs.store.objects import Store
 
 SIZES = {"few.csv": 3, "rows.csv": 80, "more.csv": 160}  # each holds the rows of those before it
 ALIAS = "champion"
@@ -86,7 +86,7 @@ class Team:
 
     def publish_late(self):
         if runs := Store().runs():
-            owed.publish_late(self.random.choice(owed.owed_runs(Store()) or runs))
+            unpublished.publish_late(self.random.choice(unpublished.owed_runs(Store()) or runs))
 
     def _command(self, *words):
         rows = self.random.choice(list(SIZES))

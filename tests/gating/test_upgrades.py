@@ -8,9 +8,9 @@ from onnx_parity.core.releases import installed
 from onnx_parity.core.results.check import Link
 from onnx_parity.core.results.failure import Failure
 from onnx_parity.reporting.terminal import as_text
-from onnx_parity.runs.alerting import alert_run
 from onnx_parity.runs.history.upgrading import against_installed, not_tried
-from onnx_parity.runs.publishing import publish_run
+from onnx_parity.runs.publishing.publish import publish_run
+from onnx_parity.runs.publishing.webhook import alert_run
 
 pytestmark = pytest.mark.usefixtures("client")
 UPGRADE = ONLY_THESE + "against_installed = true\nrequirements = ['%s']\n[[model]]\n"

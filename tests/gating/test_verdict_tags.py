@@ -33,7 +33,7 @@ from support import TESTS, cli, run_steps, suite_file
 from onnx_parity.inputs import registered
 from onnx_parity.reporting.gating.records import Record
 from onnx_parity.reporting.gating.standing import shown, with_added
-from onnx_parity.runs.publishing import publish_run
+from onnx_parity.runs.publishing.publish import publish_run
 
 pytestmark = pytest.mark.usefixtures("workers", "client")
 

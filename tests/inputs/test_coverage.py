@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import onnx_parity
-from onnx_parity.frameworks.sklearn.conversion import export
+from onnx_parity.convert.stock import export
 from onnx_parity.reporting.terminal import as_text
 
 RNG = np.random.default_rng(7)

@@ -30,9 +30,9 @@ from sklearn.svm import SVR
 from onnx_parity.core.results.coverage import summed
 from onnx_parity.core.results.report import verdict_of
 from onnx_parity.core.suites.adhoc import adhoc_suite
-from onnx_parity.frameworks.registry import source_of
-from onnx_parity.verify.converting import convert
-from onnx_parity.verify.own_model import examine_objects
+from onnx_parity.frameworks.sources import source_of
+from onnx_parity.jobs.conversion import convert
+from onnx_parity.jobs.own_model import examine_objects
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(320, 3))

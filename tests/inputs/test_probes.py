@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support import export_checks
 
 from onnx_parity.core.suites import names
-from onnx_parity.frameworks.registry import source_of
+from onnx_parity.frameworks.sources import source_of
 from onnx_parity.inputs.columns import take
 from onnx_parity.inputs.probes import all_probes
 from onnx_parity.inputs.probes.boundaries import MOST_SPLITS

@@ -17,12 +17,12 @@ from onnx_parity.core.results.check import Link
 from onnx_parity.core.results.report import CaseRecord, Report
 from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.reporting.page import as_html
+from onnx_parity.runs.execution.shards import do_shard
 from onnx_parity.runs.history.nights import trend_of
-from onnx_parity.runs.judge import judge_run
-from onnx_parity.runs.plan import make_plan, new_run_id
-from onnx_parity.runs.sharding import ShardPolicy
-from onnx_parity.runs.shards import do_shard
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.judging.judge import judge_run
+from onnx_parity.runs.planning.plan import make_plan, new_run_id
+from onnx_parity.runs.planning.sharding import ShardPolicy
+from onnx_parity.runs.store.objects import Store
 
 pytestmark = pytest.mark.usefixtures("workers")
 PHONE = {"width": 390, "height": 800}

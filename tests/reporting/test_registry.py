@@ -20,7 +20,7 @@ from support import PATIENT, ROOT, cli, mlflow_runs, run_steps, suite_file
 
 from onnx_parity.catalogue.customers import customers, target_of
 from onnx_parity.inputs import registered
-from onnx_parity.runs.publishing import publish_run
+from onnx_parity.runs.publishing.publish import publish_run
 
 pytestmark = pytest.mark.usefixtures("workers")
 NUMBERS = np.random.default_rng(0).normal(size=(60, 3)).astype("f")

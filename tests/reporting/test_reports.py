@@ -19,7 +19,7 @@ from onnx_parity.core.results.check import Link
 from onnx_parity.core.results.report import Report
 from onnx_parity.reporting.alerts import alert_for
 from onnx_parity.reporting.junit import as_junit
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.store.objects import Store
 
 pytestmark = pytest.mark.usefixtures("workers")
 HOSTILE = '../</script><script>window.ran=1</script><img src=x onerror="window.ran=1">\'{{data}}'

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from onnx_parity.core.errors import ParityError
-from onnx_parity.runs.alerting import send, webhook
+from onnx_parity.runs.publishing.webhook import send, webhook
 
 
 @pytest.fixture

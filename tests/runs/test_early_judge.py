@@ -3,10 +3,10 @@
 import pytest
 from support import plan, suite_file, wait_for
 
-from onnx_parity.runs import gathering
-from onnx_parity.runs.early_judge import EarlyJudge
-from onnx_parity.runs.shards import do_shard, read_shard
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.execution.shards import do_shard, read_shard
+from onnx_parity.runs.judging import shard_results
+from onnx_parity.runs.judging.early_judge import EarlyJudge
+from onnx_parity.runs.store.objects import Store
 
 SUITE = "cases = ['sklearn/{Ridge,Lasso}/f32']\n"
 SUITE += "targets = ['reference']\nreserializers = []\nprobes = []"
@@ -29,7 +29,7 @@ def test_the_first_part_is_read_early_and_a_lost_one_is_missing(half_done, monke
         read.append(shard)
         return read_shard(store, run, shard)
 
-    monkeypatch.setattr(gathering, "read_shard", noted)
+    monkeypatch.setattr(shard_results, "read_shard", noted)
     with EarlyJudge(half_done) as judge:
         judge.note_ended(dict.fromkeys(FIRST))
         wait_for(lambda: read == FIRST, 30)

@@ -23,13 +23,13 @@ from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.reporting.junit import as_junit
 from onnx_parity.reporting.terminal import as_text
 from onnx_parity.runs import pruning
-from onnx_parity.runs.alerting import alert_run
+from onnx_parity.runs.execution.shards import do_shard
 from onnx_parity.runs.history.nights import night_of
 from onnx_parity.runs.history.upgrading import against_installed
-from onnx_parity.runs.judge import judge_run
-from onnx_parity.runs.plan import new_run_id
-from onnx_parity.runs.shards import do_shard
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.judging.judge import judge_run
+from onnx_parity.runs.planning.plan import new_run_id
+from onnx_parity.runs.publishing.webhook import alert_run
+from onnx_parity.runs.store.objects import Store
 
 pytestmark = pytest.mark.usefixtures("workers")
 SUITE = """

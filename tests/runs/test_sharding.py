@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnx_parity.runs.sharding import ShardPolicy, cut
+from onnx_parity.runs.planning.sharding import ShardPolicy, cut
 
 
 @given(st.lists(st.floats(0.01, 30), min_size=1, max_size=60), st.integers(1, 8))

@@ -16,8 +16,8 @@ from onnx_parity.core.settings import store_location
 from onnx_parity.core.storage.backends import open_backend
 from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.engines.processes.pool import native_worker
-from onnx_parity.runs import jobs
-from onnx_parity.runs.store import Store, digest
+from onnx_parity.runs import job_names
+from onnx_parity.runs.store.objects import Store, digest
 
 
 @pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.e2e)])
@@ -106,7 +106,7 @@ def test_rebuilding_in_another_process_gives_the_same_hash():
     cases += ["kernels/rbf/self-f32"]
     for order in (cases, cases[::-1]):
         with native_worker() as worker:
-            built = {c: worker.call(jobs.catalogue.build_case, suite, c) for c in order}
+            built = {c: worker.call(job_names.catalogue.build_case, suite, c) for c in order}
         assert not any(check.fails for _, checks in built.values() for check in checks)
         hashes.append({case: digest(bundle) for case, (bundle, _) in built.items()})
     assert hashes[0] == hashes[1]

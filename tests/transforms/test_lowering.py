@@ -10,10 +10,10 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from onnx_parity import compare
-from onnx_parity.frameworks.sklearn.conversion import export
-from onnx_parity.inputs.lowered_trees import lowered_trees, table_read_by
+from onnx_parity.convert.stock import export
 from onnx_parity.transforms.lowering.model import can_lower, lowered
 from onnx_parity.transforms.lowering.operator import CannotLowerError
+from onnx_parity.trees.from_lowered import lowered_trees, table_read_by
 
 ROWS = np.random.default_rng(0).normal(size=(400, 5)).astype("f")
 SCALER = "ai.onnx.ml.Scaler<offset = [1.0], scale = [2.0]>"

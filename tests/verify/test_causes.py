@@ -16,8 +16,8 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from support import export_checks, worst
 
-from onnx_parity.core.graphs import repack
-from onnx_parity.frameworks.sklearn.conversion import export
+from onnx_parity.convert.stock import export
+from onnx_parity.graph.reading import repack
 
 TENSORS = {"zipmap": False}
 RNG = np.random.default_rng(3)

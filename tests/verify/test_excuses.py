@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeRegressor
 from support import cli, suite_file
 
 import onnx_parity
-from onnx_parity.frameworks.sklearn.conversion import export
+from onnx_parity.convert.stock import export
 
 X = np.random.default_rng(5).normal(size=(100, 2)).astype("f")
 

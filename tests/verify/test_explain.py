@@ -14,9 +14,9 @@ from sklearn import compose, decomposition, ensemble, impute, linear_model, pipe
 from support import cli, run_steps, suite_file
 
 import onnx_parity
+from onnx_parity.convert.stock import export
 from onnx_parity.core.suites.adhoc import adhoc_suite
-from onnx_parity.frameworks.sklearn.conversion import export
-from onnx_parity.verify.own_model import examine_objects
+from onnx_parity.jobs.own_model import examine_objects
 
 pytestmark = pytest.mark.usefixtures("workers")
 RNG = np.random.default_rng(3)

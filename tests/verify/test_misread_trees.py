@@ -13,15 +13,15 @@ from sklearn.ensemble import HistGradientBoostingRegressor, IsolationForest, Ran
 from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier
 
 import onnx_parity
+from onnx_parity.convert.steps import trees as converter
 from onnx_parity.core.results.report import verdict_of
 from onnx_parity.core.suites.adhoc import adhoc_suite
 from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
-from onnx_parity.frameworks.registry import source_of
 from onnx_parity.frameworks.sklearn import structure
-from onnx_parity.frameworks.sklearn.repairs import trees as converter
+from onnx_parity.frameworks.sources import source_of
 from onnx_parity.inputs.coverage.confirming import contradictions
-from onnx_parity.verify.converting import convert
-from onnx_parity.verify.own_model import examine_objects
+from onnx_parity.jobs.conversion import convert
+from onnx_parity.jobs.own_model import examine_objects
 
 RNG = np.random.default_rng(0)
 X = np.where(RNG.random((400, 6)) < 0.1, np.nan, RNG.normal(size=(400, 6)))

@@ -9,13 +9,14 @@ from sklearn.neighbors import KNeighborsRegressor
 from xgboost import XGBRegressor
 
 import onnx_parity
-from onnx_parity.frameworks.registry import source_of
+from onnx_parity.convert.stock import stock_file
+from onnx_parity.frameworks.sources import source_of
 
 RNG = np.random.default_rng(0)
 
 
 def stock(model, rows):
-    return source_of(model).convert(rows, "test")[0]
+    return stock_file(source_of(model), rows, "test")[0]
 
 
 def named(file, name):

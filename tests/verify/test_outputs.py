@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import scale
 
 import onnx_parity
-from onnx_parity.frameworks.sklearn.conversion import export
+from onnx_parity.convert.stock import export
 
 X, KIND = load_wine(return_X_y=True)
 X = scale(X).astype("f")

@@ -6,12 +6,12 @@ from sklearn.tree import DecisionTreeRegressor
 
 from onnx_parity.core.results.report import verdict_of
 from onnx_parity.core.suites.adhoc import adhoc_suite
-from onnx_parity.frameworks.registry import source_of
+from onnx_parity.frameworks.sources import source_of
 from onnx_parity.inputs.coverage.terms import TermCoverage
-from onnx_parity.inputs.coverage.trees import TreeCoverage
+from onnx_parity.inputs.coverage.tree_rows import TreeCoverage
 from onnx_parity.inputs.probes.context import ProbeContext
-from onnx_parity.verify.converting import convert
-from onnx_parity.verify.own_model import examine_objects
+from onnx_parity.jobs.conversion import convert
+from onnx_parity.jobs.own_model import examine_objects
 
 X = np.random.default_rng(0).normal(size=(40, 2))
 TREE = DecisionTreeRegressor(max_depth=2).fit(X, X[:, 0])

@@ -17,7 +17,7 @@ from support import cli
 from xgboost import XGBRegressor
 
 from onnx_parity import export
-from onnx_parity.frameworks.sklearn import conversion
+from onnx_parity.convert import stock as conversion
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.normal(size=(150, 4)).astype("f")

@@ -15,11 +15,12 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
-from onnx_parity.core import graphs
+from onnx_parity.convert.stock import stock_file
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.onnx_runner import REFERENCE_ENGINE
-from onnx_parity.engines.session import open_session
-from onnx_parity.frameworks.registry import source_of
+from onnx_parity.engines.opening import open_session
+from onnx_parity.frameworks.sources import source_of
+from onnx_parity.graph import reading as graphs
 from onnx_parity.inputs.probes.context import ProbeContext
 from onnx_parity.inputs.table import Table
 
@@ -86,7 +87,7 @@ def test_the_missing_text_of_each_column_is_found_with_few_calls(width):
 def test_the_witness_gives_the_same_on_the_nodes_that_its_rows_reach(model, classes, monkeypatch):
     rows = ROWS.to_numpy("f")[:, :5]
     model.set_params(random_state=0).fit(rows, np.arange(60) % classes)
-    file = source_of(model).convert(rows, "test")[0].SerializeToString()
+    file = stock_file(source_of(model), rows, "test")[0].SerializeToString()
     feeds = {"X": np.where(rows > 1, np.nan, rows)[:40]}
     whole = open_session(TargetSpec(engine="reference"), file)(feeds)
     monkeypatch.setattr(graphs, "LARGE_FOREST", 1)

@@ -7,9 +7,9 @@ import pytest
 from support import plan, run_steps, suite_file, unusual
 
 from onnx_parity.core.storage.bundle import unpack
-from onnx_parity.runs.judge import judge_run
-from onnx_parity.runs.shards import do_shard, read_shard
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.execution.shards import do_shard, read_shard
+from onnx_parity.runs.judging.judge import judge_run
+from onnx_parity.runs.store.objects import Store
 
 pytestmark = pytest.mark.usefixtures("workers")
 

@@ -7,7 +7,7 @@ from editing import attribute, found, with_items, with_last_node
 from sklearn.svm import SVR
 
 import onnx_parity
-from onnx_parity.frameworks.sklearn.conversion import export
+from onnx_parity.convert.stock import export
 from onnx_parity.transforms.lowering.model import lowered
 
 

@@ -12,7 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from onnx_parity.catalogue.case import Case, with_repairs
-from onnx_parity.frameworks.registry import source_of
+from onnx_parity.convert.stock import stock_file
+from onnx_parity.frameworks.sources import source_of
 
 # For each variant: its problem, and its settings.
 Variants = dict[str, tuple[str, dict[str, Any]]]
@@ -72,7 +73,7 @@ _LIBRARIES: dict[str, tuple[str, dict[str, Any], Variants]] = {
 
 
 def _stock(case: Case, estimator: Any, rows: Any) -> onnx.ModelProto:
-    return source_of(estimator).convert(rows, case.id)[0]
+    return stock_file(source_of(estimator), rows, case.id)[0]
 
 
 def _estimator(library: str, problem: str, settings: dict[str, Any]) -> Any:

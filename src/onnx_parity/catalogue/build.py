@@ -5,9 +5,10 @@ from typing import Any
 
 import onnx
 
+from onnx_parity.catalogue.all_cases import catalogue
 from onnx_parity.catalogue.case import Case, convert, with_repairs
 from onnx_parity.catalogue.plain import confirmed
-from onnx_parity.catalogue.registry import catalogue
+from onnx_parity.convert.stock import export as convert_step
 from onnx_parity.core.errors import describe
 from onnx_parity.core.results.check import Check, Link, Status
 from onnx_parity.core.results.failure import Failure
@@ -16,13 +17,13 @@ from onnx_parity.core.storage.bundle import Bundle, pack, unpack
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.frameworks.base import Binding, Role
-from onnx_parity.frameworks.boosting.libraries import MODULES, install_command
-from onnx_parity.frameworks.registry import source_of
-from onnx_parity.frameworks.sklearn.conversion import export as convert_step
+from onnx_parity.frameworks.boosting.libraries import LIBRARIES
+from onnx_parity.frameworks.boosting.library import install_command
 from onnx_parity.frameworks.sklearn.framework import Sklearn
+from onnx_parity.frameworks.sources import source_of
 from onnx_parity.transforms.transform import with_rewritten
 from onnx_parity.verify.diagnosis.exports import explain_conversion, explain_export
-from onnx_parity.verify.export import Export, on_baseline
+from onnx_parity.verify.export import Export, on_primary
 
 
 def list_cases(suite: Suite) -> list[CaseRecord]:
@@ -95,7 +96,7 @@ def export_of(
         roles = {name: Role(case.methods[name]) for name in names if name in case.methods}
         lacking = [method for name, method in case.methods.items() if name not in names]
         binding = Binding(roles, [name for name in names if name not in roles], lacking)
-    return Export(suite, case.id, source, rows, on_baseline(suite, model), binding)
+    return Export(suite, case.id, source, rows, on_primary(suite, model), binding)
 
 
 def explain_case(
@@ -106,7 +107,7 @@ def explain_case(
     if packed is None and (
         checks[0].action != "convert"
         or case.convert is with_repairs
-        or case.family in (*MODULES, "lowered")
+        or case.family in (*LIBRARIES, "lowered")
     ):
         return list(checks)
     with guarded("train"):

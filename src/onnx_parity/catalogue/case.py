@@ -9,9 +9,10 @@ import onnx
 from sklearn.base import clone
 
 from onnx_parity.catalogue.datasets import load
-from onnx_parity.core.graphs import all_nodes
-from onnx_parity.frameworks.registry import source_of
-from onnx_parity.frameworks.sklearn.conversion import DEFAULT_OPSET, export
+from onnx_parity.convert.exact import exact_file
+from onnx_parity.convert.stock import DEFAULT_OPSET, export
+from onnx_parity.frameworks.sources import source_of
+from onnx_parity.graph.reading import all_nodes
 
 
 @dataclass(frozen=True)
@@ -92,4 +93,4 @@ def convert(case: Case, estimator: Any, rows: Any) -> onnx.ModelProto:
 
 def with_repairs(case: Case, estimator: Any, rows: Any) -> onnx.ModelProto:
     """Return the file that `export` would write."""
-    return source_of(estimator).repair(rows).model()
+    return exact_file(source_of(estimator), rows).model()

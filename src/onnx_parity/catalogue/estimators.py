@@ -5,15 +5,14 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from skl2onnx import get_latest_tested_opset_version
-from skl2onnx._supported_operators import sklearn_operator_name_map
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import get_tags
-from sklearn.utils._param_validation import StrOptions
 
 from onnx_parity.catalogue import recipes
 from onnx_parity.catalogue.case import Case, GraphRules, family_of
+from onnx_parity.convert.stock import allowed_options
 from onnx_parity.core.results import globs
-from onnx_parity.frameworks.sklearn.conversion import allowed_options
+from onnx_parity.frameworks.sklearn.private import StrOptions, operator_names
 
 Value = TypeVar("Value")
 
@@ -23,7 +22,7 @@ _WHOLE_NUMBERS = ("counts", "codes", "labels", "binary-labels")
 
 
 def registered() -> list[type]:
-    classes = (cls for cls in sklearn_operator_name_map if cls.__module__.startswith("sklearn."))
+    classes = (cls for cls in operator_names if cls.__module__.startswith("sklearn."))
     return sorted((c for c in classes if not c.__name__.startswith("_")), key=lambda c: c.__name__)
 
 

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 import onnx
-from skl2onnx.operator_converters._gp_kernels import convert_kernel
 from sklearn.base import BaseEstimator
 from sklearn.gaussian_process import kernels
 
 from onnx_parity.catalogue.case import Case
-from onnx_parity.frameworks.sklearn.conversion import initial_types, restart_naming
+from onnx_parity.convert.stock import initial_types, restart_naming
+from onnx_parity.frameworks.sklearn.private import convert_kernel
 
 _KERNELS = {
     "rbf": kernels.RBF(1.5),

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from onnx_parity.catalogue.case import Case, with_repairs
+from onnx_parity.convert.repairs import repair_names
 from onnx_parity.core.results import globs
 from onnx_parity.core.suites.loading import builtin_expectations
-from onnx_parity.frameworks.sklearn.repairs.registry import repair_names
 
 # Faults whose repair covers only some of their cases, and the cases that `export` refuses.
 REFUSED = {

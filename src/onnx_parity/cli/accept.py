@@ -10,13 +10,13 @@ import tomli_w
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.files import write_atomically
 from onnx_parity.core.results import globs
-from onnx_parity.core.results.accepting import symptoms_of
 from onnx_parity.core.results.check import OWN_CASES, Check
 from onnx_parity.core.results.expectations import Expectation, apply_expectations
+from onnx_parity.core.results.symptoms import symptoms_of
 from onnx_parity.core.suites.files import read_text, read_toml
 from onnx_parity.core.suites.schema import SuiteFile
-from onnx_parity.runs.plan import load_plan
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.planning.plan import load_plan
+from onnx_parity.runs.store.objects import Store
 
 _PACKAGES = {
     "export": ("scikit-learn", "skl2onnx", "onnxruntime"),

@@ -20,16 +20,16 @@ from onnx_parity.core.suites.schema import OwnModel
 from onnx_parity.core.suites.tools import Releases
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.inputs.locations import is_mlflow_uri
-from onnx_parity.runs import jobs
+from onnx_parity.jobs.messages import Examined, Form
+from onnx_parity.runs import job_names
 from onnx_parity.runs.adhoc import as_report, complete
-from onnx_parity.runs.exporting import with_file_written
-from onnx_parity.runs.owed import publish_owed_about
-from onnx_parity.runs.plan import new_run_id, run_info
-from onnx_parity.runs.publishing import publish_run
-from onnx_parity.runs.registered import Pinned, pinned
-from onnx_parity.runs.store import Store, digest
+from onnx_parity.runs.exported_file import with_file_written
+from onnx_parity.runs.planning.pinned_versions import Pinned, pinned
+from onnx_parity.runs.planning.plan import new_run_id, run_info
+from onnx_parity.runs.publishing.publish import publish_run
+from onnx_parity.runs.publishing.unpublished import publish_owed_about
+from onnx_parity.runs.store.objects import Store, digest
 from onnx_parity.runs.workers import started_for
-from onnx_parity.verify.messages import Form, Outcome
 from onnx_parity.verify.served import stale_check
 
 
@@ -67,7 +67,7 @@ def checked(arguments: argparse.Namespace) -> Report:
     entry = (found := pinned(entry)).model
     with started_for(entry, suite) as worker:
         examined = worker.call(
-            jobs.model_entries.examine_entry,
+            job_names.model_files.examine_entry,
             suite,
             entry,
             str(Path.cwd()),
@@ -81,7 +81,11 @@ def checked(arguments: argparse.Namespace) -> Report:
         if arguments.dump and examined.bundle:
             folder = Path(arguments.dump)
             worker.call(
-                jobs.dump.dump_bundle, suite, folder, examined.bundle, step_seconds=suite.timeout
+                job_names.dump.dump_bundle,
+                suite,
+                folder,
+                examined.bundle,
+                step_seconds=suite.timeout,
             )
         if is_logged:
             run = run_info(run_id, suite, [], started)
@@ -99,12 +103,14 @@ def _name(model: str) -> str:
     return Path(model).stem or "model"
 
 
-def _registered(worker: Worker, name: str, report: Report, examined: Outcome, model: str) -> Report:
+def _registered(
+    worker: Worker, name: str, report: Report, examined: Examined, model: str
+) -> Report:
     if report.verdict != "pass" or examined.bundle is None:
         return replace(report, notes=(f"Nothing was registered as {name}.", *report.notes))
     source = model if is_mlflow_uri(model) else None
     facts = (name, examined.bundle, report, source, examined.served_method)
-    uri = worker.call(jobs.registering.register, *facts)
+    uri = worker.call(job_names.registering.register, *facts)
     note = f"Registered it as {uri}."
     if not os.environ.get("MLFLOW_TRACKING_URI"):
         note += f" To load it, set MLFLOW_TRACKING_URI to sqlite:///{home_path() / 'mlflow.db'}"

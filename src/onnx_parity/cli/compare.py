@@ -10,9 +10,9 @@ from onnx_parity.cli.report_files import keep_in
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.settings import home_path
-from onnx_parity.runs import jobs
+from onnx_parity.runs import job_names
 from onnx_parity.runs.adhoc import as_report
-from onnx_parity.runs.pairs import compare_all, pairs_of
+from onnx_parity.runs.execution.pairs import compare_all, pairs_of
 from onnx_parity.runs.workers import started
 
 
@@ -32,7 +32,12 @@ def _report(arguments: argparse.Namespace) -> Report:
             for side in zip("AB", pair.sources, pair.targets, strict=True):
                 folder = Path(arguments.dump)
                 worker.call(
-                    jobs.dump.dump_file, suite, folder, pair.case, *side, step_seconds=suite.timeout
+                    job_names.dump.dump_file,
+                    suite,
+                    folder,
+                    pair.case,
+                    *side,
+                    step_seconds=suite.timeout,
                 )
     return report
 

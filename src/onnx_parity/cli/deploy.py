@@ -10,9 +10,9 @@ from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.flows.deploying import deploy
 from onnx_parity.flows.server import connected
 from onnx_parity.reporting.terminal import printable
-from onnx_parity.runs.deployed import PoolsFile, stored_pools
-from onnx_parity.runs.selection import select_cases
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.planning.selection import select_cases
+from onnx_parity.runs.store.deployed_suites import PoolsFile, stored_pools
+from onnx_parity.runs.store.objects import Store
 
 
 def execute(arguments: argparse.Namespace) -> int:

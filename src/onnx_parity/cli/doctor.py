@@ -16,11 +16,11 @@ from onnx_parity.engines.processes.pool import native_worker
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.reporting.mlflow.trial import try_publishing
 from onnx_parity.reporting.terminal import printable
-from onnx_parity.runs import jobs
-from onnx_parity.runs.deployed import all_deployed
-from onnx_parity.runs.devices import try_target
-from onnx_parity.runs.owed import owed_runs
-from onnx_parity.runs.store import Store
+from onnx_parity.runs import job_names
+from onnx_parity.runs.execution.devices import try_target
+from onnx_parity.runs.publishing.unpublished import owed_runs
+from onnx_parity.runs.store.deployed_suites import all_deployed
+from onnx_parity.runs.store.objects import Store
 
 Finding = tuple[str, bool | None, str]  # None: absent, and not needed on this machine
 _MARKS = {True: ("ok", "green"), False: ("PROBLEM", "bold red"), None: ("absent", "dim")}
@@ -53,7 +53,7 @@ def _findings(part: str, examine: Callable[[], Iterator[Finding]]) -> Iterator[F
 
 def _converter() -> Iterator[Finding]:
     with native_worker() as worker:
-        cases = worker.call(jobs.catalogue.list_cases, load_suite("smoke"))
+        cases = worker.call(job_names.catalogue.list_cases, load_suite("smoke"))
     yield "converter", True, f"skl2onnx loads, and the catalogue has {len(cases):,} cases for it"
 
 

@@ -13,8 +13,8 @@ from onnx_parity.core.results.explanations import sentences_of, with_reproductio
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.settings import home_path
 from onnx_parity.reporting.terminal import printable
-from onnx_parity.runs.explain_stored import explain_stored
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.execution.stored_failures import explain_stored
+from onnx_parity.runs.store.objects import Store
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-\w+")
 _MOST = 20

@@ -9,13 +9,13 @@ from onnx_parity.cli.options import reading, suite_of
 from onnx_parity.cli.output import finish, replaces_old_reports
 from onnx_parity.cli.report_files import keep_in, requested_files
 from onnx_parity.core.errors import UsageError
-from onnx_parity.core.results.check import BASELINE, Check
+from onnx_parity.core.results.check import PRIMARY, Check
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.settings import home_path
-from onnx_parity.runs import jobs
+from onnx_parity.runs import job_names
 from onnx_parity.runs.adhoc import as_report
-from onnx_parity.runs.exporting import check_destination, with_file_written
-from onnx_parity.runs.pairs import compare_all, pairs_of
+from onnx_parity.runs.execution.pairs import compare_all, pairs_of
+from onnx_parity.runs.exported_file import check_destination, with_file_written
 from onnx_parity.runs.workers import started
 
 _FOR_FITTED_MODELS = {
@@ -52,7 +52,7 @@ def _report(arguments: argparse.Namespace) -> Report:
 
 
 def _lowered(arguments: argparse.Namespace) -> tuple[Report, bytes]:
-    """Compare the original on the baseline with its lowered form, there and on each target."""
+    """Compare the original on `ort-cpu` with its lowered form, there and on each target."""
     if not arguments.portable:
         raise UsageError(
             f"{arguments.model} is an ONNX file. Add --portable to lower it, "
@@ -64,10 +64,12 @@ def _lowered(arguments: argparse.Namespace) -> tuple[Report, bytes]:
     suite, original = suite_of(arguments), Path(arguments.model)
     data = Path(arguments.data) if arguments.data else None
     with started(suite.requirements, suite.prereleases) as worker:
-        file, notes = worker.call(jobs.portable.lower_file, original, step_seconds=suite.timeout)
+        file, notes = worker.call(
+            job_names.portable.lower_file, original, step_seconds=suite.timeout
+        )
         checks: list[Check] = []
-        for target in dict.fromkeys([BASELINE, *suite.targets]):
-            pairs = pairs_of(original, file, [BASELINE, target])
+        for target in dict.fromkeys([PRIMARY, *suite.targets]):
+            pairs = pairs_of(original, file, [PRIMARY, target])
             found, more = compare_all(worker, suite, pairs, data, {}, reading(arguments))
             checks, notes = checks + found, notes + more
     notes = [f"A is {original}, and B is its lowered form.", *dict.fromkeys(notes)]

@@ -7,7 +7,7 @@ from onnx_parity.cli.options import reading
 from onnx_parity.cli.output import print_section
 from onnx_parity.core.suites.adhoc import adhoc_suite
 from onnx_parity.engines.processes.pool import native_worker
-from onnx_parity.runs import jobs
+from onnx_parity.runs import job_names
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -15,7 +15,7 @@ def execute(arguments: argparse.Namespace) -> int:
     with native_worker() as worker:
         model = Path(arguments.model)
         sections = worker.call(
-            jobs.inspection.inspect,
+            job_names.inspection.inspect,
             suite,
             model,
             data,

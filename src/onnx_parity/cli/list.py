@@ -3,17 +3,17 @@
 import argparse
 
 from onnx_parity.cli.output import print_section
-from onnx_parity.core.results.check import BASELINE
+from onnx_parity.core.results.check import PRIMARY
 from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.core.suites.names import PROBES, RESERIALIZERS, REWRITES
-from onnx_parity.runs.registered import with_versions
-from onnx_parity.runs.selection import select_cases
+from onnx_parity.runs.planning.pinned_versions import with_versions
+from onnx_parity.runs.planning.selection import select_cases
 
 
 def execute(arguments: argparse.Namespace) -> int:
     suite, _ = with_versions(load_suite(arguments.suite))
     cases, _ = select_cases(suite, arguments.patterns)
-    used = {BASELINE, *suite.targets}
+    used = {PRIMARY, *suite.targets}
     targets = {
         name: spec.description + ("" if name in used else " (only with --target)")
         for name, spec in suite.known_targets.items()

@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 from onnx_parity.cli.parsers import parsers
 from onnx_parity.core.errors import ParityError, UsageError, describe, unknown_name
 from onnx_parity.core.settings import apply_quiet_defaults, collect_garbage_seldom
-from onnx_parity.runs import jobs
+from onnx_parity.runs import job_names
 
 _INTERRUPTED = 130
 _JOBS: dict[str, Callable[..., object]] = {
-    "check": jobs.model_entries.examine_entry,
-    "export": jobs.model_entries.examine_entry,
-    "compare": jobs.pair.compare_pair,
+    "check": job_names.model_files.examine_entry,
+    "export": job_names.model_files.examine_entry,
+    "compare": job_names.compare.compare_pair,
 }
 
 

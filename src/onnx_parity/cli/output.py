@@ -11,7 +11,7 @@ from onnx_parity.cli.report_files import check_writable, write_reports
 from onnx_parity.core.errors import ParityError, UsageError
 from onnx_parity.core.results.report import EXIT_CODES, Report
 from onnx_parity.reporting.terminal import print_report, printable
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.store.objects import Store
 
 _Result = TypeVar("_Result")
 _Work = Callable[[argparse.Namespace], _Result]

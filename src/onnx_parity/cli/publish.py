@@ -5,9 +5,9 @@ import argparse
 from onnx_parity.cli.output import print_links
 from onnx_parity.core.settings import home
 from onnx_parity.engines.processes.worker import Worker
-from onnx_parity.runs.alerting import webhook
-from onnx_parity.runs.owed import publish_late
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.publishing.unpublished import publish_late
+from onnx_parity.runs.publishing.webhook import webhook
+from onnx_parity.runs.store.objects import Store
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -15,7 +15,7 @@ from onnx_parity.core.results.report import Report
 from onnx_parity.core.storage.backends import Folder
 from onnx_parity.reporting.junit import as_junit
 from onnx_parity.reporting.markdown import summary
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.store.objects import Store
 
 _FLAGS = ("json", "html", "junit", "markdown")
 

@@ -17,11 +17,11 @@ from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.engines.processes.pool import native_worker
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.flows.local import run_here
-from onnx_parity.runs import jobs
-from onnx_parity.runs.alerting import webhook
+from onnx_parity.runs import job_names
 from onnx_parity.runs.history.nights import night_of
-from onnx_parity.runs.plan import new_run_id
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.planning.plan import new_run_id
+from onnx_parity.runs.publishing.webhook import webhook
+from onnx_parity.runs.store.objects import Store
 
 _GRACE_SECONDS = 15  # after Ctrl-C, for the flow to close its Prefect and MLflow runs
 
@@ -63,7 +63,11 @@ def _report(arguments: argparse.Namespace) -> Report:
         for bundle in (case.bundle for case in report.cases if arguments.dump and case.bundle):
             data = store.get_bundle(bundle)
             worker.call(
-                jobs.dump.dump_bundle, suite, Path(arguments.dump), data, step_seconds=suite.timeout
+                job_names.dump.dump_bundle,
+                suite,
+                Path(arguments.dump),
+                data,
+                step_seconds=suite.timeout,
             )
     return report
 

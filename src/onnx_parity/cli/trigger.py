@@ -10,7 +10,7 @@ from onnx_parity.flows.ending import read_ending
 from onnx_parity.flows.server import connected
 from onnx_parity.flows.triggering import start, wait_for_end
 from onnx_parity.reporting.terminal import printable
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.store.objects import Store
 from onnx_parity.tasks.dispatch import cancel
 
 

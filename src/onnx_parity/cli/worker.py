@@ -11,9 +11,9 @@ from onnx_parity.core.settings import home, store_location, usable_cores
 from onnx_parity.core.suites.loading import builtin_targets
 from onnx_parity.core.suites.tools import CPU_POOL, TargetSpec
 from onnx_parity.engines.processes.pool import native_worker
-from onnx_parity.runs.deployed import all_deployed
-from onnx_parity.runs.devices import try_target
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.execution.devices import try_target
+from onnx_parity.runs.store.deployed_suites import all_deployed
+from onnx_parity.runs.store.objects import Store
 
 _PREFECT_DEFAULTS = {
     "PREFECT_WORKER_QUERY_SECONDS": "1",  # each shard waits this long to be noticed

@@ -52,6 +52,15 @@ class RowsRefusedError(Exception):
     """A model's or an engine's own code raised on some rows. The cause is that exception."""
 
 
+class RefusedError(Exception):
+    """A step cannot be converted exactly."""
+
+    def __init__(self, reason: str, fix: str) -> None:
+        super().__init__(f"{reason} {fix}")
+        self.steps: list[str] = []  # the names that lead to it, outermost first
+        self.estimator = ""
+
+
 @contextlib.contextmanager
 def asking_a_model() -> Iterator[None]:
     """Mark a call of code that is not ours, so that its refusal is told from a bug of ours."""

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import onnx
 
-from onnx_parity.core.graphs import all_nodes, all_tensors, element_name
 from onnx_parity.core.results import globs
 from onnx_parity.core.suites.tools import TargetSpec
+from onnx_parity.graph.reading import all_nodes, all_tensors, element_name
 
 
 def declared_unsupported(spec: TargetSpec, model: onnx.ModelProto) -> str | None:

@@ -7,18 +7,19 @@ from typing import Any
 
 import onnx
 
-from onnx_parity.core import subgraphs
 from onnx_parity.core.comparator.leaves import Array, Leaves, output_of
 from onnx_parity.core.errors import asking_a_model
 from onnx_parity.core.files import Source
-from onnx_parity.core.graphs import real_inputs
 from onnx_parity.core.results.failure import Failure
 from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.core.suites.tools import TargetSpec
+from onnx_parity.engines.opening import open_session
 from onnx_parity.engines.processes.child import guarded
 from onnx_parity.engines.runner import Function, Result, Runner, timed
-from onnx_parity.engines.session import Feeds, Session, open_session, proto_of
+from onnx_parity.engines.session import Feeds, Session, proto_of
+from onnx_parity.graph import subgraphs
+from onnx_parity.graph.reading import real_inputs
 
 # An engine that shares no code with onnxruntime.
 REFERENCE_ENGINE = TargetSpec(engine="reference_with_zipmap")

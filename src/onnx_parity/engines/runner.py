@@ -119,13 +119,13 @@ class Runner(ABC):
 
 @dataclass(eq=False)
 class RecordedRunner(Runner):
-    """Returns a bundle's recorded outputs: the oracle's, or the baseline's at that time."""
+    """Returns a bundle's recorded outputs: the oracle's, or the primary target's at that time."""
 
-    of_baseline: bool = False
+    of_primary: bool = False
     stand_in: Function | None = None  # computes outputs for inputs that were not recorded
 
     def outputs(self, batch: Batch) -> Leaves:
-        return batch.answers if self.of_baseline else flatten(batch.expected)
+        return batch.answers if self.of_primary else flatten(batch.expected)
 
     def _compute(self, batch: Batch, like: Leaves | None) -> Result:
         return Result(self.outputs(batch))

@@ -13,8 +13,6 @@ from onnx_parity.core.errors import ParityError
 from onnx_parity.core.files import Source
 from onnx_parity.core.plugins import is_reference, resolve
 from onnx_parity.core.suites.tools import TargetSpec
-from onnx_parity.engines import targets
-from onnx_parity.engines.declared_support import declared_unsupported
 from onnx_parity.engines.placement import Placement
 
 Feeds = Mapping[str, Any]
@@ -86,17 +84,11 @@ def proto_of(source: Source, *, with_data: bool = True) -> onnx.ModelProto:
     return onnx.load(source, "protobuf", load_external_data=with_data)
 
 
-def open_session(spec: TargetSpec, source: Source, folder: str | None = None) -> Session:
-    declares = spec.lacks or spec.lacks_types or spec.supports != ["*"]
-    if declares and (lack := declared_unsupported(spec, proto_of(source, with_data=False))):
-        raise UnsupportedError(lack)
-    if spec.requirements:
-        from onnx_parity.engines import remote  # which imports this module
-
-        return remote.load(source, spec, folder)
+def load_here(spec: TargetSpec, source: Source, folder: str | None) -> Session:
+    """Load a model in this process, whatever releases the target asks for."""
     if spec.backend:
         resolve(spec.backend, folder)  # the module may lie beside the suite file
-    is_builtin = not is_reference(spec.engine)
-    load = resolve(f"{targets.__name__}.{spec.engine}:load" if is_builtin else spec.engine, folder)
+    builtin = f"onnx_parity.engines.targets.{spec.engine}:load"
+    load = resolve(spec.engine if is_reference(spec.engine) else builtin, folder)
     session: Session = load(source, spec)
     return session

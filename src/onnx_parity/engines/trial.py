@@ -9,8 +9,9 @@ from onnx_parity.core.errors import describe
 from onnx_parity.core.plugins import resolve
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines import cuda
+from onnx_parity.engines.opening import open_session
 from onnx_parity.engines.processes.commands import why_absent
-from onnx_parity.engines.session import UnavailableError, open_session
+from onnx_parity.engines.session import UnavailableError
 
 _HEADER = '<ir_version: 8, opset_import: ["": 18]>'
 _PRODUCT = "trial (float[2, 2] X) => (float[2, 2] Y) { Y = MatMul(X, X) }"

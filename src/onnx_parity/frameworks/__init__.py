@@ -1,1 +1,1 @@
-"""Source models: all that is particular to a training library and its converter."""
+"""Source models: loading them, asking them, and reading their parts."""

@@ -44,24 +44,6 @@ class Binding:
 
 
 @dataclass(frozen=True)
-class Repaired:
-    """A conversion with repairs."""
-
-    model: Callable[[], onnx.ModelProto]  # writing the nodes of a large forest takes seconds
-    repairs: list[str]
-    warnings: list[str]  # the inputs on which the file stops
-
-
-class RefusedError(Exception):
-    """A step cannot be converted exactly."""
-
-    def __init__(self, reason: str, fix: str) -> None:
-        super().__init__(f"{reason} {fix}")
-        self.steps: list[str] = []  # the names that lead to it, outermost first
-        self.estimator = ""
-
-
-@dataclass(frozen=True)
 class Step:
     name: str
     source: "Framework"
@@ -70,13 +52,16 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class Framework(ABC):
-    """Each library has a subclass, and an instance wraps one fitted model of that library."""
+    """Each kind of model has a subclass, and an instance wraps one fitted model."""
 
     model: Any
 
-    library: ClassVar[str]  # its name in messages, and on the package index
-    mlflow_flavor: ClassVar[str]
-    replaces_spaces: ClassVar[bool] = False  # with underscores, in the names of its columns
+    mlflow_flavors: ClassVar[Mapping[str, str]]  # of each library whose models it takes
+
+    @property
+    @abstractmethod
+    def library(self) -> str:
+        """Its library's name in messages, and on the package index."""
 
     # Finding and loading a model
 
@@ -114,6 +99,11 @@ class Framework(ABC):
     @abstractmethod
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
         """Put a batch of columns into the container that the model takes."""
+
+    @property
+    def replaces_spaces(self) -> bool:
+        """Whether it keeps the names of its columns with underscores for spaces."""
+        return False
 
     @property
     def absent_is_missing(self) -> bool:
@@ -176,20 +166,6 @@ class Framework(ABC):
     def is_chain(self) -> bool:
         """Whether each of its steps feeds the next."""
         return False
-
-    # Converting it
-
-    @abstractmethod
-    def convert(self, rows: Any, name: str) -> tuple[onnx.ModelProto, dict[str, Any]]:
-        """Return the stock export, and the converter options that made it."""
-
-    @abstractmethod
-    def repair(self, rows: Any) -> Repaired:
-        """Convert it for `export`, or raise a `RefusedError`. The outputs are the `main_roles`."""
-
-    def conversion_advice(self, message: str, error: Exception) -> str:
-        """Return the message of a failed conversion, with what to do about it."""
-        return message
 
     def similar_cases(self, traits: Sequence[str]) -> Iterable[str]:
         """Return the ids that the catalogue would give to its parts, the most specific first."""

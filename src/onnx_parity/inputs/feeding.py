@@ -5,7 +5,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,21 +12,13 @@ import onnx
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
-from onnx_parity.core.graphs import attributes_of, real_inputs
 from onnx_parity.core.listing import listed
-from onnx_parity.core.metadata import is_exported, listed_columns
+from onnx_parity.graph.metadata import is_exported, listed_columns
+from onnx_parity.graph.reading import attributes_of, real_inputs
 from onnx_parity.inputs.columns import Columns, is_numeric, take
 from onnx_parity.inputs.graph_structure import CATEGORY_KEYS, readers_of
-from onnx_parity.inputs.onnx_parity_serving import tensor_of
+from onnx_parity.inputs.serving import Input, feeds_of, tensor_of
 from onnx_parity.inputs.table import Table
-
-
-@dataclass(frozen=True)
-class _Input:
-    name: str
-    columns: list[int]
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...] | None  # without the rows; None for a map
 
 
 class Feeder:
@@ -69,7 +60,7 @@ class Feeder:
             lacking = [value.name for value in values if value.name not in by_name]
             raise UsageError(f"The rows have no column for the model's inputs {lacking}.")
 
-        is_ours = is_exported(model)
+        is_ours, self._maps = is_exported(model), [v.name for v in values if _is_map(v)]
         self.codes = {
             index: {value: code for code, value in enumerate(codes[index])}
             for entry in self._inputs
@@ -81,8 +72,11 @@ class Feeder:
         self.missing_text = {
             entry.name: "" if is_ours else _missing_text(model, entry.name, is_category)
             for entry in self._inputs
-            if entry.dtype == object and entry.shape is not None
+            if entry.dtype == object and entry.name not in self._maps
         }
+        self._inputs = [
+            e._replace(missing_text=self.missing_text.get(e.name, "")) for e in self._inputs
+        ]
 
     def columns_fed_as(self, missing: str) -> list[int]:
         """Return the columns whose missing values are fed as this text."""
@@ -95,21 +89,15 @@ class Feeder:
 
     def feeds(self, columns: Columns, rows: Any = None) -> dict[str, Any]:
         """`rows` are the same in the model's container, which an input of maps takes as it is."""
-        feeds: dict[str, Any] = {}
-        for entry in self._inputs:
-            if entry.shape is None:
-                feeds[entry.name] = self.table.build(columns) if rows is None else rows
-                continue
-            chosen = [self._coded(index, columns[index]) for index in entry.columns]
-            try:
-                array = tensor_of(chosen, entry.dtype, self.missing_text.get(entry.name, ""))
-            except (ValueError, TypeError, OverflowError):
-                raise UsageError(
-                    f"The ONNX model takes {entry.name} as {entry.dtype}, which cannot hold all of "
-                    "the rows' values. Export it with another input type, or correct the rows."
-                ) from None
-            feeds[entry.name] = array.reshape(len(array), *entry.shape)
-        return feeds
+        if self._maps and rows is None:
+            rows = self.table.build(columns)
+        tensors = [entry for entry in self._inputs if entry.name not in self._maps]
+        try:
+            coded = [self._coded(index, column) for index, column in enumerate(columns)]
+            return feeds_of(tensors, coded) | dict.fromkeys(self._maps, rows)
+        except ValueError as error:
+            fix = "Export it with another input type, or correct the rows."
+            raise UsageError(f"{error} {fix}") from None
 
     def _coded(self, index: int, column: Array) -> Array:
         if (codes := self.codes.get(index)) is None:
@@ -123,7 +111,7 @@ class Feeder:
         """
         columns = list(like)
         for entry in self._inputs:
-            if entry.shape is not None and entry.dtype != object:
+            if entry.dtype != object:
                 array = feeds[entry.name].reshape(len(like[0]), -1)
                 for position, index in enumerate(entry.columns):
                     if index not in self.codes:
@@ -143,7 +131,7 @@ class Feeder:
         columns = self.columns(dict(feeds), take(self.table.columns, [0] * rows))
         for entry in self._inputs:
             value = feeds[entry.name]
-            if entry.shape is None:
+            if entry.name in self._maps:
                 names = self.table.names or []
                 return [np.array([row.get(name, 0.0) for row in value]) for name in names]
             for position, index in enumerate(entry.columns):
@@ -157,7 +145,7 @@ class Feeder:
                 items = np.concatenate(
                     [self.table.columns[index], (like or columns)[index]], dtype=object
                 )
-                as_text = tensor_of([items], object, self.missing_text[entry.name])[:, 0]
+                as_text = tensor_of([items], object, entry.missing_text)[:, 0]
                 known = dict(zip(as_text, items, strict=True))
                 texts = value.reshape(rows, -1)[:, position]
                 columns[index] = np.array([known.get(text, text) for text in texts], dtype=object)
@@ -177,7 +165,7 @@ class Feeder:
             element = "string" if entry.dtype == object else entry.dtype.name
             form = (
                 "a map"
-                if entry.shape is None
+                if entry.name in self._maps
                 else f"{element} [{', '.join(['N', *map(str, entry.shape)])}]"
             )
             own = names.get(entry.name, [entry.name])
@@ -202,7 +190,7 @@ class Feeder:
         Integers stay integers. Booleans become the integers 0 and 1, which probes can move.
         """
         fed = self.columns(self.feeds(columns), columns)
-        if any(entry.shape is None for entry in self._inputs):
+        if self._maps:
             return [part.astype(np.float32) if is_numeric(part) else part for part in fed]
         for index, (own, new) in enumerate(zip(columns, fed, strict=True)):
             if own.dtype.kind in "iub" and new.dtype.kind == "f":
@@ -264,10 +252,10 @@ def _columns_by_input_name(table: Table) -> dict[str, int]:
     return renamed
 
 
-def _input(value: onnx.ValueInfoProto, columns: list[int]) -> _Input:
+def _input(value: onnx.ValueInfoProto, columns: list[int]) -> Input:
     if _is_map(value):
-        return _Input(value.name, columns, np.dtype(object), None)
+        return Input(value.name, columns, np.dtype(object), ())
     tensor = value.type.tensor_type
     is_flat = len(tensor.shape.dim) == 1 and len(columns) == 1
     dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
-    return _Input(value.name, columns, dtype, () if is_flat else (len(columns),))
+    return Input(value.name, columns, dtype, () if is_flat else (len(columns),))

@@ -8,7 +8,7 @@ import onnx
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError, unknown_name
-from onnx_parity.core.graphs import all_nodes, all_tensors, attributes_of, to_text
+from onnx_parity.graph.reading import all_nodes, all_tensors, attributes_of, to_text
 from onnx_parity.inputs.graph_structure import CATEGORY_KEYS, readers_of
 from onnx_parity.inputs.tested_values import markers_of
 

@@ -9,7 +9,7 @@ import onnx
 
 from onnx_parity.core.comparator.leaves import Array, as_array, kind_of
 from onnx_parity.core.errors import UsageError, unknown_name
-from onnx_parity.core.graphs import to_text
+from onnx_parity.graph.reading import to_text
 from onnx_parity.inputs.generated import check_shape
 from onnx_parity.inputs.readers.arrays import holds_tensors, read_tensors
 from onnx_parity.inputs.readers.layout import Column, ReadOptions, plain

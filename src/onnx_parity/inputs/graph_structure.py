@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_parity.core import subgraphs
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import RowsRefusedError
-from onnx_parity.core.graphs import all_nodes, attributes_of, constants_of, real_inputs
 from onnx_parity.engines.session import Feeds
+from onnx_parity.graph import subgraphs
+from onnx_parity.graph.reading import all_nodes, attributes_of, constants_of, real_inputs
 from onnx_parity.inputs.columns import Columns
-from onnx_parity.inputs.graph_trees import TREE_OPERATORS, trees_of
-from onnx_parity.inputs.lowered_trees import lowered_trees, table_read_by
 from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
+from onnx_parity.trees.from_lowered import lowered_trees, table_read_by
+from onnx_parity.trees.from_operators import TREE_OPERATORS, trees_of
 
 CATEGORY_KEYS = ("cats_strings", "keys_strings", "cats_int64s", "keys_int64s", "keys_floats")
 _ENCODERS = ("CategoryMapper", "LabelEncoder", "OneHotEncoder")

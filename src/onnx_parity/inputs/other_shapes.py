@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import onnx
 
-from onnx_parity.core.graphs import all_tensors, attributes_of
 from onnx_parity.engines.session import Feeds
+from onnx_parity.graph.reading import all_tensors, attributes_of
 from onnx_parity.inputs.axes import Axis, free_axes
 from onnx_parity.inputs.generated import Shapes
 from onnx_parity.inputs.graph_structure import readers_of

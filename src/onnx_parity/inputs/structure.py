@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.library_trees import LibraryTrees
-from onnx_parity.inputs.trees import Box, Tree
+from onnx_parity.trees.library import LibraryTrees
+from onnx_parity.trees.table import Box, Tree
 
 # From the model's own rows to the input of one of its parts. Parts with one input share one view.
 View = Callable[[Any], Any]

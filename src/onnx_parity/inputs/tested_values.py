@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_parity.core.graphs import all_nodes, attributes_of, constants_of, real_inputs
+from onnx_parity.graph.reading import all_nodes, attributes_of, constants_of, real_inputs
 from onnx_parity.inputs.graph_structure import COMPARISONS, readers_of
-from onnx_parity.inputs.lowered_trees import table_read_by
+from onnx_parity.trees.from_lowered import table_read_by
 
 _MOST_MARKERS = 8
 # These take any number at every input. Other operators take indices, sizes or divisors there.

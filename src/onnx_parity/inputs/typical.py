@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.core.graphs import attributes_of, constants_of
 from onnx_parity.engines.session import Feeds
-from onnx_parity.inputs.graph_trees import TREE_OPERATORS
+from onnx_parity.graph.reading import attributes_of, constants_of
+from onnx_parity.trees.from_operators import TREE_OPERATORS
 
 _KEEP_VALUES = ("Cast", "Flatten", "Identity", "Imputer", "Reshape", "Squeeze", "Unsqueeze")
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")

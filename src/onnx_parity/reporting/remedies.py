@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from onnx_parity.core.releases import BUILDERS
 from onnx_parity.core.results import globs
-from onnx_parity.core.results.check import BASELINE, OWN_CASES, Check
+from onnx_parity.core.results.check import OWN_CASES, PRIMARY, Check
 from onnx_parity.core.results.report import INSTALLED, Report
 
 _MOST_PACKAGES = 3
@@ -38,7 +38,7 @@ def repeating(report: Report, check: Check) -> str | None:
     if not (report.run and report.run.source):
         return None
     words = ["onnx-parity", "run", report.run.source, "-k", globs.escape(check.case)]
-    words += ["--target", check.target] if check.target != BASELINE else []
+    words += ["--target", check.target] if check.target != PRIMARY else []
     words += ["--reserializer", check.reserializer] if check.reserializer else []
     return shlex.join(words)
 

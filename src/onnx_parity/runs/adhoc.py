@@ -10,12 +10,12 @@ from onnx_parity.core.results.report import Report
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.engines.processes.worker import Worker
-from onnx_parity.runs.case_jobs import later_stages, rewrite_folder
-from onnx_parity.runs.devices import absent_targets
-from onnx_parity.runs.expecting import Expecting
-from onnx_parity.runs.explaining import Explainer
-from onnx_parity.runs.plan import versions_for
-from onnx_parity.runs.unused_settings import unmatched_tolerances, unused_tools
+from onnx_parity.runs.execution.case_stages import later_stages, rewrite_folder
+from onnx_parity.runs.execution.devices import absent_targets
+from onnx_parity.runs.execution.explainer import Explainer
+from onnx_parity.runs.judging.expected_failures import Expecting
+from onnx_parity.runs.judging.unused_settings import unmatched_tolerances, unused_tools
+from onnx_parity.runs.planning.plan import versions_for
 
 
 def complete(

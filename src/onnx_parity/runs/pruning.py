@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 from onnx_parity.core.errors import AbsentObjectError, ParityError
 from onnx_parity.core.suites.schema import Suite
-from onnx_parity.runs.deployed import all_deployed
 from onnx_parity.runs.history.nights import NEWEST, complete_nights, folder_of
-from onnx_parity.runs.plan import Plan, load_plan
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.planning.plan import Plan, load_plan
+from onnx_parity.runs.store.deployed_suites import all_deployed
+from onnx_parity.runs.store.objects import Store
 
 DAY = 86400.0
 _ABANDONED_AFTER = 2 * DAY  # past its deadline, with no report

@@ -14,10 +14,10 @@ from onnx_parity.engines.environments.install import (
 )
 from onnx_parity.engines.processes.pool import POOL, native_worker
 from onnx_parity.engines.processes.worker import Worker
-from onnx_parity.runs import jobs
+from onnx_parity.runs import job_names
 
-_STACK_MODULES = ("onnx", "onnxruntime", jobs.catalogue.build_case.__module__)
-_OWN_MODULES = ("onnx", "onnxruntime", "skl2onnx", jobs.model_entries.examine_entry.__module__)
+_STACK_MODULES = ("onnx", "onnxruntime", job_names.catalogue.build_case.__module__)
+_OWN_MODULES = ("onnx", "onnxruntime", job_names.model_files.examine_entry.__module__)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 from google.protobuf.message import Message
 
-from onnx_parity.core.graphs import all_nodes, all_tensors, copy_of, real_inputs, repack, to_text
+from onnx_parity.graph.reading import all_nodes, all_tensors, copy_of, real_inputs, repack, to_text
 
 
 def signature_changes(

@@ -16,10 +16,10 @@ from onnx_parity.transforms.fixtures import file_names
 
 _BACKDATE_NS = 2 * 10**9  # nanoseconds: more than the step of the coarsest file system's clock
 
-Outcome = dict[str, bytes] | ParityError  # a rewritten model's files by name, or why it has none
+Rewrite = dict[str, bytes] | ParityError  # a rewritten model's files by name, or why it has none
 
 
-def reserialize_all(spec: ReserializerSpec, models: Mapping[str, bytes]) -> dict[str, Outcome]:
+def reserialize_all(spec: ReserializerSpec, models: Mapping[str, bytes]) -> dict[str, Rewrite]:
     """Run the tool once; return results by case. A fixed input folder must be filled already."""
     names = file_names(spec, models)
     with tempfile.TemporaryDirectory(prefix="onnx-parity-") as scratch:
@@ -68,7 +68,7 @@ def _backdated(paths: Iterable[Path]) -> Iterator[Callable[[Path], bool]]:
             os.utime(path, ns=(before[path].st_atime_ns, before[path].st_mtime_ns))
 
 
-def _collect(path: Path, is_stale: bool, printed: str) -> Outcome:
+def _collect(path: Path, is_stale: bool, printed: str) -> Rewrite:
     restart_clock()
     if not path.is_file():
         return CommandError(f"it ended without writing the output file {path.name}", printed)

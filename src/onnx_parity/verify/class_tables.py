@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx
 
-from onnx_parity.core.graphs import all_nodes
+from onnx_parity.graph.reading import all_nodes
 
 _FEW = 0.25  # a list that differs in more places is another one, such as the classes' indices
 

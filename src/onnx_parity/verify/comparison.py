@@ -10,7 +10,6 @@ from typing import Any
 
 import onnx
 
-from onnx_parity.core.building.stops import reason_for_stop
 from onnx_parity.core.comparator.diff import Diff, compare, with_second_opinion
 from onnx_parity.core.comparator.leaves import Leaves, output_of
 from onnx_parity.core.comparator.tolerance import ScaledTolerance
@@ -23,6 +22,7 @@ from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.engines.runner import FLOAT32_TIE, Result, Runner
+from onnx_parity.graph.stops import reason_for_stop
 from onnx_parity.inputs.graph_structure import compares_its_inputs
 from onnx_parity.verify.causes.evidence import Evidence
 from onnx_parity.verify.causes.rounding import Rounding
@@ -191,7 +191,7 @@ class Comparison:
         return Evidence(
             reference,
             self.candidate,
-            Rounding(graph, self.suite.baseline),
+            Rounding(graph, self.suite.primary),
             self.real.feeds,
             self.methods,
             self.classes,

@@ -1,4 +1,4 @@
-"""The `export` stage: a fitted model against its ONNX file on the baseline target.
+"""The `export` stage: a fitted model against its ONNX file on the primary target.
 
 It runs where the model is loaded, since the evidence for a cause needs more of its answers.
 """
@@ -15,8 +15,7 @@ import numpy as np
 import onnx
 
 from onnx_parity.core.comparator.leaves import flatten, output_of
-from onnx_parity.core.metadata import is_exported
-from onnx_parity.core.results.check import BASELINE, Check, Link
+from onnx_parity.core.results.check import PRIMARY, Check, Link
 from onnx_parity.core.storage.bundle import Batch, Bundle
 from onnx_parity.core.suites.names import PROBES
 from onnx_parity.core.suites.schema import Suite
@@ -24,6 +23,7 @@ from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.frameworks.base import Binding, Framework
 from onnx_parity.frameworks.runner import SourceRunner
+from onnx_parity.graph.metadata import is_exported
 from onnx_parity.inputs.columns import Columns, blanks_in, take
 from onnx_parity.inputs.graph_structure import structure_of
 from onnx_parity.inputs.probes.context import ProbeContext, sampled
@@ -37,8 +37,8 @@ from onnx_parity.verify.probing import PROBE_SAMPLE, Probing
 from onnx_parity.verify.variation import Variation
 
 
-def on_baseline(suite: Suite, model: onnx.ModelProto) -> OnnxRunner:
-    runner = OnnxRunner.on_target(suite, BASELINE, model.SerializeToString())
+def on_primary(suite: Suite, model: onnx.ModelProto) -> OnnxRunner:
+    runner = OnnxRunner.on_target(suite, PRIMARY, model.SerializeToString())
     runner.model = model  # a large forest takes seconds to parse again
     return runner
 
@@ -236,7 +236,7 @@ class Export:
             return last[1]
 
         def view_of(tensor: str) -> View:
-            value = self.file.value_at(tensor, self._suite.baseline)
+            value = self.file.value_at(tensor, self._suite.primary)
             return ReadingView(lambda rows: value(feeds_of(rows)))
 
         of_file = structure_of(

@@ -21,7 +21,7 @@ def probing_of(comparison: Comparison, reference: OnnxRunner, real: Batch) -> Pr
         ours, theirs = (
             structure_of(
                 side.model,
-                functools.partial(side.value_at, spec=suite.baseline),
+                functools.partial(side.value_at, spec=suite.primary),
                 table.build(take(sample, [0])),
             )
             for side in (reference, comparison.candidate)

@@ -8,7 +8,7 @@ import onnx
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
-from onnx_parity.core.graphs import real_inputs, to_text
+from onnx_parity.graph.reading import real_inputs, to_text
 from onnx_parity.inputs.readers.onnx_files import OnnxFile
 
 Values = Sequence[onnx.ValueInfoProto]

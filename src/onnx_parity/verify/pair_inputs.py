@@ -18,7 +18,7 @@ from onnx_parity.inputs.graph_structure import FeedTable, has_structure
 from onnx_parity.inputs.other_shapes import other_shapes
 from onnx_parity.inputs.typical import with_typical_values
 from onnx_parity.verify.comparison import Comparison
-from onnx_parity.verify.messages import Pair
+from onnx_parity.verify.pair import Pair
 from onnx_parity.verify.signatures import Signatures
 from onnx_parity.verify.trials import batch_of
 from onnx_parity.verify.variation import Variation

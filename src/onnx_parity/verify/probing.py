@@ -13,7 +13,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx_parity.core.building.stops import reason_for_stop
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError, describe
 from onnx_parity.core.results.check import Check
@@ -21,16 +20,17 @@ from onnx_parity.core.results.coverage import Coverage
 from onnx_parity.core.results.failure import Failure
 from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
+from onnx_parity.graph.stops import reason_for_stop
 from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.coverage.confirming import contradictions
 from onnx_parity.inputs.coverage.fitted_tables import TableCoverage
 from onnx_parity.inputs.coverage.tally import Rows
 from onnx_parity.inputs.coverage.terms import TermCoverage
-from onnx_parity.inputs.coverage.trees import TreeCoverage
+from onnx_parity.inputs.coverage.tree_rows import TreeCoverage
 from onnx_parity.inputs.probes import all_probes
 from onnx_parity.inputs.probes.context import NoRowsError, ProbeContext
-from onnx_parity.inputs.trees import Tree
-from onnx_parity.verify.accepting import accepted_rows, by_halving
+from onnx_parity.trees.table import Tree
+from onnx_parity.verify.accepted_rows import accepted_rows, by_halving
 from onnx_parity.verify.comparison import Comparison
 from onnx_parity.verify.merging import merged
 

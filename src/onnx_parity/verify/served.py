@@ -18,7 +18,7 @@ def stale_check(case: str, why: str | None) -> Iterator[Check]:
 
 def served_check(checks: Sequence[Check], method: str | None, fetched: Path) -> Iterator[Check]:
     """Fail a registered file whose `predict` is not the `method` with which its source answers."""
-    from onnx_parity.inputs.onnx_parity_serving import split_column  # only a worker may import it
+    from onnx_parity.inputs.serving import split_column  # only a worker may import it
 
     output = default_output(fetched) if method else None
     for data in (check for check in checks if check.basis and output):

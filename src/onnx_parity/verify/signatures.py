@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 import onnx
 
-from onnx_parity.core.graphs import to_text
 from onnx_parity.core.results.check import Check, Link
+from onnx_parity.graph.reading import to_text
 from onnx_parity.inputs.generated import Shapes
 from onnx_parity.inputs.given import dtype_of
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from onnx_parity.core.files import Source
-from onnx_parity.core.results.check import BASELINE, Link
+from onnx_parity.core.results.check import PRIMARY, Link
 from onnx_parity.core.storage.bundle import STORED, Bundle
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.onnx_runner import OnnxRunner
@@ -13,24 +13,24 @@ from onnx_parity.verify.tolerances import Strictness
 
 
 class BundleComparisons:
-    """Those of one bundle share the baseline, so that it runs each batch once."""
+    """Those of one bundle share the primary target, so that it runs each batch once."""
 
     def __init__(self, suite: Suite, bundle: Bundle) -> None:
         self._suite, self._bundle = suite, bundle
         self._oracle = RecordedRunner(bundle.oracle)
-        original = f"the original on {BASELINE}"
-        self.baseline = OnnxRunner.on_target(
-            suite, BASELINE, bundle.model, loading=f"load {original}", running=f"run {original}"
+        original = f"the original on {PRIMARY}"
+        self.primary = OnnxRunner.on_target(
+            suite, PRIMARY, bundle.model, loading=f"load {original}", running=f"run {original}"
         )
 
     def _file_on(self, target: str) -> OnnxRunner:
         return OnnxRunner.on_target(self._suite, target, self._bundle.model, may_decline=True)
 
-    def _against_baseline(self, link: Link, candidate: OnnxRunner) -> Comparison:
+    def _against_primary(self, link: Link, candidate: OnnxRunner) -> Comparison:
         return Comparison(
             self._suite,
             link,
-            self.baseline,
+            self.primary,
             candidate,
             oracle=self._oracle,
             methods=self._bundle.methods,
@@ -38,16 +38,16 @@ class BundleComparisons:
         )
 
     def runtime(self, link: Link) -> Comparison:
-        """Another target against the baseline, on the same file."""
-        return self._against_baseline(link, self._file_on(link.target))
+        """Another target against the primary target, on the same file."""
+        return self._against_primary(link, self._file_on(link.target))
 
     def reserialize(self, link: Link, source: Source) -> Comparison:
-        """A rewritten file against the original, both on the baseline."""
+        """A rewritten file against the original, both on the primary target."""
         candidate = OnnxRunner.on_target(
-            self._suite, BASELINE, source, label="rewritten", loading="load the rewritten model"
+            self._suite, PRIMARY, source, label="rewritten", loading="load the rewritten model"
         )
         comparison = replace(
-            self._against_baseline(link, candidate), sides=("original", "rewritten")
+            self._against_primary(link, candidate), sides=("original", "rewritten")
         )
         if self._suite.reserializer(link.subject).kind == "lossless":
             return replace(comparison, strictness=Strictness(bitwise=True), oracle=None)
@@ -56,7 +56,7 @@ class BundleComparisons:
     def operator(self, link: Link) -> Comparison:
         """A target against the oracle of an operator case.
 
-        The baseline cannot stand in between: it lacks hundreds of operators, and is wrong on some.
+        `ort-cpu` cannot stand in between: it lacks hundreds of operators, and is wrong on some.
         """
         bundle, own = self._bundle, self._bundle.own_tolerance or {}
         is_stored = bundle.oracle == STORED
@@ -72,13 +72,13 @@ class BundleComparisons:
         )
 
     def replay(self, link: Link, then: str) -> Comparison:
-        """Today's baseline against what it gave `then`. Today's has to show the rounding noise."""
+        """Today's `ort-cpu` against what it gave `then`. Today's has to show the rounding noise."""
         bundle = self._bundle
-        today = OnnxRunner.on_target(self._suite, BASELINE, bundle.model)
+        today = OnnxRunner.on_target(self._suite, PRIMARY, bundle.model)
         return Comparison(
             self._suite,
             link,
-            RecordedRunner("the runtime that stored it", of_baseline=True, stand_in=today),
+            RecordedRunner("the runtime that stored it", of_primary=True, stand_in=today),
             today,
             Strictness(pooled=not bundle.from_source),
             self._oracle,

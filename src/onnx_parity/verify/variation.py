@@ -3,12 +3,12 @@
 import numpy as np
 import onnx
 
-from onnx_parity.core import subgraphs
 from onnx_parity.core.comparator.leaves import Array, Leaves, kind_of, output_of
 from onnx_parity.core.comparator.tolerance import widened
-from onnx_parity.core.graphs import real_inputs
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.storage.bundle import Batch
+from onnx_parity.graph import subgraphs
+from onnx_parity.graph.reading import real_inputs
 
 _STEPS = 4  # of the output's type: a smaller movement is only rounding
 _PRODUCTS = ("Gemm", "MatMul", "Mul")

@@ -8,18 +8,18 @@ import onnx
 
 from onnx_parity.catalogue.operators import edges, standard
 from onnx_parity.catalogue.operators.case import Contents, NothingToCheckError, OperatorCase
-from onnx_parity.core import subgraphs
 from onnx_parity.core.errors import ParityError, StoreError, describe
-from onnx_parity.core.graphs import copy_of
 from onnx_parity.core.results.check import OPERATOR_CASES, Check, Link
 from onnx_parity.core.results.report import CaseRecord
 from onnx_parity.core.storage.bundle import Batch, Bundle, pack
 from onnx_parity.core.suites.schema import Suite
+from onnx_parity.engines.opening import open_session
 from onnx_parity.engines.processes.child import guarded, restart_clock
-from onnx_parity.engines.session import open_session
+from onnx_parity.graph import subgraphs
+from onnx_parity.graph.reading import copy_of
+from onnx_parity.jobs.stages import check_operator_case
 from onnx_parity.transforms.transform import with_rewritten
 from onnx_parity.verify.comparison import check_file
-from onnx_parity.verify.stages import check_operator_case
 
 _own_cases: dict[str, dict[str, OperatorCase]] = {}  # of the last suite
 

@@ -12,11 +12,11 @@ from typing import Any
 import onnx
 
 from onnx_parity.catalogue.operators.case import Contents, NothingToCheckError, OperatorCase, Values
-from onnx_parity.core import subgraphs
 from onnx_parity.core.errors import UsageError, caused_by, unknown_name
-from onnx_parity.core.graphs import all_nodes, real_inputs
 from onnx_parity.core.suites.schema import Cut, Suite
-from onnx_parity.engines.session import open_session
+from onnx_parity.engines.opening import open_session
+from onnx_parity.graph import subgraphs
+from onnx_parity.graph.reading import all_nodes, real_inputs
 from onnx_parity.inputs.generated import generate
 from onnx_parity.inputs.given import given_feeds
 from onnx_parity.inputs.locations import fetch

@@ -10,9 +10,9 @@ from pathlib import Path
 from onnx_parity.catalogue.operators.case import ONNX_TOLERANCE, Contents, OperatorCase
 from onnx_parity.core import protos
 from onnx_parity.core.errors import UsageError
-from onnx_parity.core.graphs import real_inputs
 from onnx_parity.core.storage.bundle import MODEL_FILE
 from onnx_parity.core.suites.schema import TestFolder
+from onnx_parity.graph.reading import real_inputs
 from onnx_parity.inputs.readers.onnx_files import open_onnx
 
 _SETS = "test_data_set_*"

@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 
 from onnx_parity.catalogue.operators.case import Contents, NothingToCheckError, OperatorCase
-from onnx_parity.core.graphs import all_nodes, real_inputs
 from onnx_parity.core.results.check import OPERATOR_CASES
+from onnx_parity.graph.reading import all_nodes, real_inputs
 
 _RANDOM = {
     "Bernoulli",

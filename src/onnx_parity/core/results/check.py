@@ -30,7 +30,7 @@ Cause = Literal["tie", "precision", "boundary", "wrong"]
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 BY_SEVERITY: tuple[Status, ...] = ("pass", "warn", "skipped", "known", "missing", "fail", "error")
-BASELINE = "ort-cpu"
+PRIMARY = "ort-cpu"
 OWN_CASES, OPERATOR_CASES = "models/", "ops/"
 # Inputs that are not probes: a flip or a large loss of precision on them is a failure.
 REAL_INPUTS = ("data", "single-row")
@@ -162,7 +162,7 @@ class Link:
 
     case: str
     stage: Stage
-    target: str = BASELINE
+    target: str = PRIMARY
     reserializer: str | None = None
 
     @property

@@ -29,7 +29,7 @@ class Batch:
     feeds: dict[str, Any]
     expected: dict[str, Any] = field(default_factory=dict)  # the oracle's, as the model's outputs
     tied_rows: list[int] = field(default_factory=list)  # they have several equally right outputs
-    answers: dict[str, Any] = field(default_factory=dict)  # the baseline's leaves, for `replay`
+    answers: dict[str, Any] = field(default_factory=dict)  # the leaves of `ort-cpu`, for `replay`
     # For each leaf: its values in `tied_rows` under each other tie-break, stacked on a first axis.
     tie_breaks: dict[str, Any] = field(default_factory=dict)
     # These three are not stored.

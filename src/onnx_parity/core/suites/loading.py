@@ -11,7 +11,7 @@ from onnx_parity import configs
 from onnx_parity.core.errors import UsageError, unknown_name
 from onnx_parity.core.plugins import is_reference
 from onnx_parity.core.results import globs
-from onnx_parity.core.results.check import BASELINE
+from onnx_parity.core.results.check import PRIMARY
 from onnx_parity.core.results.expectations import Expectation
 from onnx_parity.core.suites.files import read_toml, validated
 from onnx_parity.core.suites.names import (
@@ -85,10 +85,8 @@ def resolve_suite(
     chosen_reserializers = list(reserializers) or usual
     narrowing = [only("--reserializer", reserializers, usual)] if reserializers else []
     narrowing += ["--strict made every warning a failure."] if strict and not file.strict else []
-    if known_targets[BASELINE].requirements:
-        raise UsageError(
-            f"To change the release of {BASELINE}, set the suite's own `requirements`."
-        )
+    if known_targets[PRIMARY].requirements:
+        raise UsageError(f"To change the release of {PRIMARY}, set the suite's own `requirements`.")
     for target in (*chosen_targets, *known_targets):
         _check_target(target, known_targets)
     for glob in (*file.required, *(file.schedule.required if file.schedule else ())):

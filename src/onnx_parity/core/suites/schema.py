@@ -14,7 +14,7 @@ from onnx_parity.core.comparator.tolerance import Tolerance
 from onnx_parity.core.errors import UsageError, redact, unknown_name
 from onnx_parity.core.plugins import is_reference
 from onnx_parity.core.results import globs
-from onnx_parity.core.results.check import BASELINE, case_id
+from onnx_parity.core.results.check import PRIMARY, case_id
 from onnx_parity.core.results.expectations import Expectation, Strict
 from onnx_parity.core.suites.names import REGISTRY, RESERIALIZERS, REWRITES
 from onnx_parity.core.suites.tools import Releases, ReserializerSpec, TargetSpec
@@ -221,13 +221,13 @@ class Suite(Releases):
     keeps_bundles: bool = True  # otherwise one is packed only if a later stage needs it
 
     @property
-    def baseline(self) -> TargetSpec:
-        return self.known_targets[BASELINE]
+    def primary(self) -> TargetSpec:
+        return self.known_targets[PRIMARY]
 
     @property
     def targets(self) -> dict[str, TargetSpec]:
         """The targets of the runtime stage."""
-        return {name: self.known_targets[name] for name in self.chosen_targets if name != BASELINE}
+        return {name: self.known_targets[name] for name in self.chosen_targets if name != PRIMARY}
 
     def reserializer(self, name: str) -> ReserializerSpec:
         """Return the spec for a table name, built-in name, `module:function` or command line."""

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from onnx_parity.core.errors import ParityError, describe
 from onnx_parity.core.files import Source
-from onnx_parity.core.graphs import real_inputs
 from onnx_parity.core.plugins import resolve
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.session import Feeds, Session, UnsupportedError, proto_of
+from onnx_parity.graph.reading import real_inputs
 
 
 @contextlib.contextmanager

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from onnx_parity.core import protos
 from onnx_parity.core.files import Source
-from onnx_parity.core.graphs import real_inputs
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.processes.commands import CommandError
 from onnx_parity.engines.programs import call_program, program_session
 from onnx_parity.engines.session import Exchange, Feeds, Session, UnsupportedError, proto_of
+from onnx_parity.graph.reading import real_inputs
 
 
 def load(source: Source, spec: TargetSpec) -> Session:

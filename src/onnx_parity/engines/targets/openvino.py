@@ -10,10 +10,10 @@ import onnx
 from onnx_parity.core import protos
 from onnx_parity.core.errors import ParityError
 from onnx_parity.core.files import Source
-from onnx_parity.core.graphs import real_inputs
 from onnx_parity.core.plugins import extra
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.session import Feeds, Session, UnsupportedError, proto_of
+from onnx_parity.graph.reading import real_inputs
 
 _UNSUPPORTED = re.compile(
     r"No conversion rule found for operations: [^\n]+"

@@ -8,11 +8,11 @@ from onnx_parity.core import protos
 from onnx_parity.core.comparator.leaves import Array, kind_of
 from onnx_parity.core.errors import ParityError
 from onnx_parity.core.files import Source
-from onnx_parity.core.graphs import copy_of, real_inputs, to_text
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.processes.commands import CommandError
 from onnx_parity.engines.programs import call_program, program_session
 from onnx_parity.engines.session import Exchange, Feeds, Session, UnsupportedError, proto_of
+from onnx_parity.graph.reading import copy_of, real_inputs, to_text
 
 _INITIALIZERS_NEED_NO_INPUT = 4  # since this IR version
 

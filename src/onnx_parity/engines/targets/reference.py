@@ -12,9 +12,9 @@ from onnx.reference.op_run import OpRun
 
 from onnx_parity.core.errors import describe
 from onnx_parity.core.files import Source
-from onnx_parity.core.graphs import all_nodes
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.session import Feeds, Session, UnsupportedError, proto_of
+from onnx_parity.graph.reading import all_nodes
 
 _LACKS_OPERATOR = re.compile(r"(?:No registered implementation for operator|Node type) '(\w+)'")
 

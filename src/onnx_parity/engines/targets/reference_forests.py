@@ -13,7 +13,7 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.core.graphs import is_large_forest
+from onnx_parity.graph.reading import is_large_forest
 
 _DOMAIN = "onnx_parity.evidence"
 _ROWS_AT_ONCE = 32

@@ -11,10 +11,10 @@ import onnx
 
 from onnx_parity.core.errors import ParityError
 from onnx_parity.core.files import Source
-from onnx_parity.core.graphs import real_inputs, to_text
 from onnx_parity.core.plugins import extra
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.session import Feeds, Session, UnsupportedError, proto_of
+from onnx_parity.graph.reading import real_inputs, to_text
 
 _UNSUPPORTED = re.compile(
     r"Unimplemented\(\w+\)|Unknown DatumType \w+|Unknown scatter reduction: \w+"

@@ -17,14 +17,14 @@ import numpy as np
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble
 from onnx_parity.frameworks.boosting.libraries import library_of
-from onnx_parity.inputs.library_trees import LibraryTrees
+from onnx_parity.trees.library import LibraryTrees
 
 _MOST_DENSE_FEATURES = 200
 
 
 def asked_trees(model: Any, ensemble: Ensemble) -> LibraryTrees:
-    framework, own = library_of(model)
-    return _BY_LIBRARY[framework.library](own, ensemble, framework.facts(own).width)
+    library, own = library_of(model)
+    return _BY_LIBRARY[library.name](own, ensemble, library.facts(own).width)
 
 
 class _Booster(LibraryTrees):

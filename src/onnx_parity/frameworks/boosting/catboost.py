@@ -8,25 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from packaging.version import Version
 
-from onnx_parity.core.building.values import Value, joined
-from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.boosting import ensemble as links
+from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.boosting.ensemble import Ensemble, Link, unknown_objective
-from onnx_parity.frameworks.boosting.framework import Boosting, Facts, Pickled
 from onnx_parity.frameworks.boosting.known_fields import unknown_content, unknown_field
-from onnx_parity.frameworks.boosting.libraries import imported
+from onnx_parity.frameworks.boosting.library import Facts, Library, Pickled, imported
 from onnx_parity.frameworks.other_releases import OtherRelease
-from onnx_parity.inputs.trees import Tree
+from onnx_parity.trees.table import Tree
 
 _MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")
 _PROBABILITIES: dict[str, Link] = {
     **dict.fromkeys(
-        ("Logloss", "CrossEntropy", "Focal", "MultiClassOneVsAll", *_MULTI_LABEL), links.sigmoid
+        ("Logloss", "CrossEntropy", "Focal", "MultiClassOneVsAll", *_MULTI_LABEL), "sigmoid"
     ),
-    "MultiClass": links.softmax,
+    "MultiClass": "softmax",
 }
 _FIELDS = {
     "": "features_info model_info oblivious_trees scale_and_bias trees",
@@ -56,15 +52,10 @@ def _classifies(model: Any) -> bool:
     return _loss(model) in _PROBABILITIES and (is_plain or hasattr(model, "predict_proba"))
 
 
-def _mean_and_variance(margins: Value) -> Value:
-    """The second margin is the logarithm of the deviation."""
-    return joined([margins.columns([0]), (margins.columns([1]) * 2).op("Exp")])
-
-
 _PREDICTIONS: dict[str, Link] = {
-    "RawFormulaVal": links.identity,
-    "Exponent": links.exponent,
-    "RMSEWithUncertainty": _mean_and_variance,
+    "RawFormulaVal": "identity",
+    "Exponent": "exponent",
+    "RMSEWithUncertainty": "mean and variance",
 }
 
 
@@ -72,9 +63,9 @@ def _link(model: Any, width: int) -> Link | None:
     if _is(model, "Regressor"):  # what `predict` gives depends on how the model was made
         return _PREDICTIONS.get(model._get_default_prediction_type())
     if not _classifies(model):
-        return links.identity
+        return "identity"
     if _loss(model).startswith("PythonUserDefined"):
-        return links.sigmoid if width == 1 else links.softmax
+        return "sigmoid" if width == 1 else "softmax"
     return _PROBABILITIES.get(_loss(model))
 
 
@@ -93,8 +84,8 @@ def _unknown(found: dict[str, Any]) -> str | None:
     return f"splits of the kind {min(kinds)}" if kinds else None
 
 
-class CatBoost(Boosting):
-    library = mlflow_flavor = "catboost"
+class CatBoost(Library):
+    name = "catboost"
     pickled = Pickled(b"FlabuffersModel", "CatBoost", ["__model"])
 
     @classmethod
@@ -108,7 +99,7 @@ class CatBoost(Boosting):
         if found is None or Version(release := found[1].decode()) <= Version(running):
             return None
         reason = f"It was saved by CatBoost {release}, and this is the older {running}."
-        return OtherRelease(cls.library, reason, f"catboost=={release}")
+        return OtherRelease(cls.name, reason, f"catboost=={release}")
 
     @classmethod
     def open(cls, module: Any, path: Path) -> Any:
@@ -141,8 +132,9 @@ class CatBoost(Boosting):
             return model.predict(rows)
         return model.predict(rows, prediction_type="RawFormulaVal")
 
-    def predict_of(self, class_name: str) -> str:
-        has_link = self.is_classifier or _is(self.model.inner, "Regressor")
+    @classmethod
+    def predict_of(cls, model: Any, class_name: str) -> str:
+        has_link = _classifies(model) or _is(model, "Regressor")
         return "raw scores" if class_name == "CatBoost" and has_link else "predict"
 
     @classmethod
@@ -183,18 +175,11 @@ class CatBoost(Boosting):
             trees,
             [0] * len(trees),
             base,
-            link or links.identity,
+            link or "identity",
             is_multi_label=loss in _MULTI_LABEL,
             threshold=float(model.get_metadata().get("binclass_probability_threshold", 0.5)),
             refusal=None if link else unknown_objective(loss, "RMSE, Logloss or MultiClass"),
         )
-
-    @classmethod
-    def stock(cls, model: Any, width: int) -> onnx.ModelProto:
-        found: onnx.ModelProto = imported("catboost.utils", "catboost").convert_to_onnx_object(
-            model
-        )
-        return found
 
 
 def _table(splits: Any, left: Any, right: Any, values: Any) -> Tree:
@@ -227,6 +212,3 @@ def _nested(root: dict[str, Any], split: _Split, scale: float) -> Tree:
     values[left < 0] = leaves * scale
     splits = [split(node["split"]) if "split" in node else (0, 0, False) for node in nodes]
     return _table(splits, left, np.where(left < 0, -1, left + 1), values)
-
-
-FRAMEWORK = CatBoost

@@ -1,37 +1,30 @@
 """A boosted model as data: its trees, how it reads its input, and what it makes of their sum."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from onnx_parity.core.building.values import Value
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.boosting.cut_names import CutNames
-from onnx_parity.inputs.trees import Tree
+from onnx_parity.trees.table import Tree
 
-Link = Callable[[Value], Value]
+Link = Literal[
+    "identity",
+    "sigmoid",
+    "softmax",
+    "exponent",
+    "softplus",
+    "signed square",
+    "hinge",
+    "ascending",
+    "mean and variance",
+]
 NEAR_ZERO = float(np.float32(1e-35))  # up to which LightGBM takes a number for zero
-
-
-def identity(margins: Value) -> Value:
-    return margins
-
-
-def sigmoid(margins: Value) -> Value:
-    return margins.op("Sigmoid")
-
-
-def softmax(margins: Value) -> Value:
-    return margins.op("Softmax")
-
-
-def exponent(margins: Value) -> Value:
-    return margins.op("Exp")
 
 
 @dataclass(frozen=True)
@@ -39,7 +32,8 @@ class Ensemble:
     trees: Sequence[Tree] = ()
     targets: Sequence[int] = ()  # for each tree, the first margin that it adds to
     base: Any = 0.0
-    link: Link = identity  # from the margins to the prediction or the probabilities
+    link: Link = "identity"  # from the margins to the prediction or the probabilities
+    slope: float = 1  # by which the margins are multiplied before that
     is_multi_label: bool = False
     threshold: float = 0.5  # above which a probability gives the second class
     refusal: RefusedError | None = None  # why the trees do not say all

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from onnx_parity.frameworks.base import RefusedError
+from onnx_parity.core.errors import RefusedError
 
 
 def unknown_field(dump: Mapping[str, Any], known: Mapping[str, str]) -> str | None:

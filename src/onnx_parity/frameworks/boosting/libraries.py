@@ -1,20 +1,20 @@
 """Finds the library of a boosted model, wherever in a pipeline that stands."""
 
-import importlib
 from abc import ABC
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from onnx_parity.core.errors import UsageError
+from onnx_parity.frameworks.boosting.catboost import CatBoost
+from onnx_parity.frameworks.boosting.ensemble import Ensemble
+from onnx_parity.frameworks.boosting.library import Library
+from onnx_parity.frameworks.boosting.lightgbm import LightGBM
+from onnx_parity.frameworks.boosting.xgboost import XGBoost
 
-if TYPE_CHECKING:
-    from onnx_parity.frameworks.boosting.ensemble import Ensemble
-    from onnx_parity.frameworks.boosting.framework import Boosting
-
-MODULES = ("catboost", "lightgbm", "xgboost")
+LIBRARIES: dict[str, type[Library]] = {own.name: own for own in (XGBoost, LightGBM, CatBoost)}
 
 
 def _module_of(cls: type) -> str | None:
-    return next((m for c in cls.__mro__ if (m := c.__module__.partition(".")[0]) in MODULES), None)
+    modules = (base.__module__.partition(".")[0] for base in cls.__mro__)
+    return next((module for module in modules if module in LIBRARIES), None)
 
 
 class Boosted(ABC):  # noqa: B024
@@ -25,11 +25,11 @@ class Boosted(ABC):  # noqa: B024
         return True if cls is Boosted and _module_of(other) else NotImplemented
 
 
-def library_of(model: Any) -> "tuple[type[Boosting], Any]":
-    """Return the `Framework` of a `Boosted` model, and the library's own object."""
+def library_of(model: Any) -> tuple[type[Library], Any]:
+    """Return the `Library` of a `Boosted` model, and the library's own object."""
     while (module := _module_of(type(model))) is None:
         model = model.inner
-    return importlib.import_module(f"{__package__}.{module}").FRAMEWORK, model
+    return LIBRARIES[module], model
 
 
 def class_name(model: Any) -> str:
@@ -37,18 +37,7 @@ def class_name(model: Any) -> str:
     return type(library_of(model)[1] if isinstance(model, Boosted) else model).__name__
 
 
-def install_command(extra: str) -> str:
-    return f'pip install ".[{extra}]" in the clone of onnx-parity'
-
-
-def imported(module: str, extra: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise UsageError(f"{error.name} is not installed. Run: {install_command(extra)}") from error
-
-
-def ensemble_of(model: Any) -> "Ensemble":
+def ensemble_of(model: Any) -> Ensemble:
     if _module_of(type(model)) is None:
         found: Ensemble = model.ensemble
         return found

@@ -5,30 +5,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
-from onnx_parity.core.building.arithmetic import log1p
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.boosting import ensemble as links
+from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, Link, unknown_objective
-from onnx_parity.frameworks.boosting.framework import (
-    POSITIVE_CLASS,
-    STOCK_OPSET,
-    Boosting,
-    Facts,
-    Pickled,
-    from_probabilities,
-)
 from onnx_parity.frameworks.boosting.known_fields import (
     train_again,
     unknown_content,
     unknown_field,
     unknown_to_us,
 )
-from onnx_parity.frameworks.boosting.libraries import imported
+from onnx_parity.frameworks.boosting.library import (
+    POSITIVE_CLASS,
+    Facts,
+    Library,
+    Pickled,
+    from_probabilities,
+)
 from onnx_parity.frameworks.other_releases import OtherRelease
-from onnx_parity.inputs.trees import Tree
+from onnx_parity.trees.table import Tree
 
 _PLAIN = (
     "custom",
@@ -42,11 +37,11 @@ _PLAIN = (
     "regression_l1",
 )
 _LINKS: dict[str, Link] = {
-    **dict.fromkeys(_PLAIN, links.identity),
-    **dict.fromkeys(("gamma", "poisson", "tweedie"), links.exponent),
-    **dict.fromkeys(("binary", "cross_entropy", "multiclassova"), links.sigmoid),
-    "multiclass": links.softmax,
-    "cross_entropy_lambda": lambda margins: log1p(margins.op("Exp")),
+    **dict.fromkeys(_PLAIN, "identity"),
+    **dict.fromkeys(("gamma", "poisson", "tweedie"), "exponent"),
+    **dict.fromkeys(("binary", "cross_entropy", "multiclassova"), "sigmoid"),
+    "multiclass": "softmax",
+    "cross_entropy_lambda": "softplus",
 }
 # The bits of `decision_type`.
 _HAS_SET, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
@@ -93,8 +88,8 @@ def _unknown(head: dict[str, str], parts: list[dict[str, str]]) -> str | None:
     return None
 
 
-class LightGBM(Boosting):
-    library = mlflow_flavor = "lightgbm"
+class LightGBM(Library):
+    name = "lightgbm"
     replaces_spaces = True
     pickled = Pickled(b"end of trees", "Booster", ["_handle", "handle"])
 
@@ -110,7 +105,7 @@ class LightGBM(Boosting):
             raise ValueError("its end is missing")
         if unknown := _unknown(*_head_and_trees(text)):
             reason = f"{unknown_to_us(unknown)} {train_again(_NEWEST)}"
-            return OtherRelease(cls.library, reason, None)
+            return OtherRelease(cls.name, reason, None)
         return None
 
     @classmethod
@@ -141,10 +136,11 @@ class LightGBM(Boosting):
     def margins(cls, model: Any, rows: Any) -> Any:
         return model.predict(rows, raw_score=True)
 
-    def predict_of(self, class_name: str) -> str:
-        if hasattr(booster := self.model.inner, "fit") or not self.is_classifier:
+    @classmethod
+    def predict_of(cls, model: Any, class_name: str) -> str:
+        if hasattr(model, "fit") or cls.facts(model).classes is None:
             return "predict"
-        return "predict_proba" if booster.num_model_per_iteration() > 1 else POSITIVE_CLASS
+        return "predict_proba" if model.num_model_per_iteration() > 1 else POSITIVE_CLASS
 
     @classmethod
     def ensemble(cls, model: Any) -> Ensemble:
@@ -169,7 +165,8 @@ class LightGBM(Boosting):
         return Ensemble(
             trees,
             [number % per_round for number in range(len(trees))],
-            link=_link(objective, options),
+            link="signed square" if "sqrt" in options else _LINKS.get(objective, "identity"),
+            slope=next((float(o.partition(":")[2]) for o in options if "sigmoid:" in o), 1),
             refusal=refusal,
             categories=dict(zip(columns, stored, strict=True))
             if len(columns) == len(stored)
@@ -180,23 +177,6 @@ class LightGBM(Boosting):
             - _features_with(parts, _HAS_SET),
             rounds_integer_arrays=True,
         )
-
-    @classmethod
-    def stock(cls, model: Any, width: int) -> onnx.ModelProto:
-        tools = imported("onnxmltools", "lightgbm")
-        types = [("X", tools.convert.common.data_types.FloatTensorType([None, width]))]
-        found: onnx.ModelProto = tools.convert_lightgbm(
-            model, "lightgbm", types, target_opset=STOCK_OPSET, zipmap=False
-        )
-        return found
-
-
-def _link(objective: str, options: list[str]) -> Link:
-    if "sqrt" in options:
-        return lambda margins: margins * abs(margins)
-    slope = next((float(o.partition(":")[2]) for o in options if o.startswith("sigmoid:")), 1)
-    link = _LINKS.get(objective, links.identity)
-    return link if slope == 1 else lambda margins: link(margins * slope)
 
 
 def _numbers(part: dict[str, str], key: str, dtype: Any = np.int64) -> Array:
@@ -235,6 +215,3 @@ def _tree(part: dict[str, str], share: float) -> Tree:
         np.r_[np.zeros(len(kinds)), leaves][:, None],
         sets,
     )
-
-
-FRAMEWORK = LightGBM

@@ -6,27 +6,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import scipy.special
 
-from onnx_parity.core.building.values import Value
-from onnx_parity.frameworks.base import RefusedError
-from onnx_parity.frameworks.boosting import ensemble as links
+from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.boosting import xgboost_releases as releases
 from onnx_parity.frameworks.boosting.cut_names import CutNames
 from onnx_parity.frameworks.boosting.ensemble import Ensemble, Link, unknown_objective
-from onnx_parity.frameworks.boosting.framework import (
+from onnx_parity.frameworks.boosting.known_fields import unknown_content
+from onnx_parity.frameworks.boosting.library import (
     POSITIVE_CLASS,
-    STOCK_OPSET,
-    Boosting,
     Facts,
+    Library,
     Pickled,
     from_probabilities,
+    imported,
 )
-from onnx_parity.frameworks.boosting.known_fields import unknown_content
-from onnx_parity.frameworks.boosting.libraries import imported
 from onnx_parity.frameworks.other_releases import OtherRelease
-from onnx_parity.inputs.trees import Tree
+from onnx_parity.trees.table import Tree
 
 _PLAIN = (
     "reg:squarederror reg:squaredlogerror reg:pseudohubererror reg:absoluteerror reg:quantileerror"
@@ -34,11 +30,11 @@ _PLAIN = (
 _PLAIN += " reg:linear binary:logitraw rank:pairwise rank:ndcg rank:map"
 _LOGS = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
 _LINKS: dict[str, Link] = {
-    **dict.fromkeys(_PLAIN.split(), links.identity),
-    **dict.fromkeys(_LOGS, links.exponent),
-    **dict.fromkeys(("reg:logistic", "binary:logistic"), links.sigmoid),
-    **dict.fromkeys(("multi:softprob", "multi:softmax"), links.softmax),
-    "binary:hinge": lambda margins: (margins > 0).cast(margins.dtype),
+    **dict.fromkeys(_PLAIN.split(), "identity"),
+    **dict.fromkeys(_LOGS, "exponent"),
+    **dict.fromkeys(("reg:logistic", "binary:logistic"), "sigmoid"),
+    **dict.fromkeys(("multi:softprob", "multi:softmax"), "softmax"),
+    "binary:hinge": "hinge",
 }
 
 
@@ -102,12 +98,8 @@ def _refusal(dump: Any) -> RefusedError | None:
     return None
 
 
-def _ascending(margins: Value) -> Value:
-    return margins.top(margins.width, largest=False)[0]
-
-
-class XGBoost(Boosting):
-    library = mlflow_flavor = "xgboost"
+class XGBoost(Library):
+    name = "xgboost"
     pickled = Pickled(b"learner_model_param", "Booster", ["handle"])
 
     @classmethod
@@ -128,9 +120,9 @@ class XGBoost(Boosting):
         return booster
 
     @classmethod
-    def load(cls, path: Path, location: str, trusted: bool, notes: list[str]) -> Any:
-        model = super().load(path, location, trusted, notes)
-        if model is not None and getattr(model, "missing", None) is None:
+    def load(cls, path: Path, location: str, notes: list[str]) -> Any:
+        model = super().load(path, location, notes)
+        if getattr(model, "missing", None) is None:
             notes.append(_NO_MARKER)
         return model
 
@@ -165,14 +157,15 @@ class XGBoost(Boosting):
         given = rows if hasattr(model, "get_booster") else _matrix(model, rows)
         return model.predict(given, output_margin=True)
 
-    def predict_of(self, class_name: str) -> str:
+    @classmethod
+    def predict_of(cls, model: Any, class_name: str) -> str:
         """A file loads as a booster here, whichever class saved it."""
-        if hasattr(self.model.inner, "get_booster"):
+        if hasattr(model, "get_booster"):
             return "predict"
         if not class_name.endswith(("Booster", "Regressor", "Ranker")):
-            return "predict" if self.is_classifier else "labels"
-        objective = _learner(self.model.inner)["objective"]["name"]
-        if not self.is_classifier or objective == "multi:softmax":
+            return "predict" if cls.facts(model).classes is not None else "labels"
+        objective = _learner(model)["objective"]["name"]
+        if cls.facts(model).classes is None or objective == "multi:softmax":
             return "predict"
         return "predict_proba" if objective == "multi:softprob" else POSITIVE_CLASS
 
@@ -208,7 +201,7 @@ class XGBoost(Boosting):
             trees,
             forest["tree_info"],
             _base(booster, trees[: rounds[1]], forest["tree_info"]),
-            _ascending if is_sorted else _LINKS.get(objective, links.identity),
+            "ascending" if is_sorted else _LINKS.get(objective, "identity"),
             is_multi_label=learner["learner_model_param"].get("num_target", "1") != "1",
             refusal=None
             if objective in _LINKS
@@ -221,15 +214,6 @@ class XGBoost(Boosting):
             missing=_missing(model),
             absent_is_missing=True,
         )
-
-    @classmethod
-    def stock(cls, model: Any, width: int) -> onnx.ModelProto:
-        tools = imported("onnxmltools", "xgboost")
-        types = [("X", tools.convert.common.data_types.FloatTensorType([None, width]))]
-        found: onnx.ModelProto = tools.convert_xgboost(
-            model, "xgboost", types, target_opset=STOCK_OPSET
-        )
-        return found
 
 
 def _tree(found: dict[str, Any], weight: float) -> Tree:
@@ -270,6 +254,3 @@ def _base(booster: Any, first_round: list[Tree], targets: list[int]) -> Any:
             node = (tree.left if tree.nan_left[node] else tree.right)[node]
         base[target] -= tree.values[node, 0]
     return base
-
-
-FRAMEWORK = XGBoost

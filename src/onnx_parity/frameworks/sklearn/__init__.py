@@ -1,1 +1,1 @@
-"""Everything that is particular to scikit-learn and its converter, skl2onnx."""
+"""Loading, asking and reading the estimators of scikit-learn."""

@@ -8,29 +8,25 @@ import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import MissingIndicator
-from sklearn.pipeline import Pipeline
 
 from onnx_parity.frameworks.boosting.libraries import Boosted
-from onnx_parity.frameworks.sklearn.parts import parts
+from onnx_parity.frameworks.sklearn.parts import children, front_and_last, parts, unwrapped
 
 
 def alike_columns(estimator: Any) -> list[list[int]]:
     """Return groups of columns that go through the same steps, none of which tells them apart."""
-    while hasattr(estimator, "best_estimator_"):
-        estimator = estimator.best_estimator_
-    first, *rest = (
-        [s for _, s in estimator.steps] if isinstance(estimator, Pipeline) else [estimator]
-    )
+    front, last = front_and_last(estimator := unwrapped(estimator))
+    first, *rest = *(step.estimator for step in front), last
     if not isinstance(first, ColumnTransformer):
         is_alike = not _tells_apart(estimator)
         return [list(range(getattr(estimator, "n_features_in_", 0)))] if is_alike else []
     if any(map(_tells_apart, rest)):
         return []
     routes: dict[int, list[str]] = {index: [] for index in range(first.n_features_in_)}
-    for name, indices in first._transformer_to_input_indices.items():
-        for index in indices:
-            routes[index].append(name)
-    apart = {name for name, branch, _ in first.transformers_ if _tells_apart(branch)}
+    for branch in (branches := children(first)):
+        for index in branch.indices:
+            routes[index].append(branch.name)
+    apart = {branch.name for branch in branches if _tells_apart(branch.estimator)}
     groups = defaultdict(list)
     for index, route in routes.items():
         if apart.isdisjoint(route):

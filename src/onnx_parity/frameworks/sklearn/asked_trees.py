@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.library_trees import LibraryTrees
-from onnx_parity.inputs.trees import Tree
+from onnx_parity.trees.library import LibraryTrees
+from onnx_parity.trees.table import Tree
 
 _MOST_CELLS = 4_000_000
 

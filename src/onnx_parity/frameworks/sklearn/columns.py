@@ -12,9 +12,9 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
-from onnx_parity.core.graphs import real_inputs
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
-from onnx_parity.frameworks.sklearn.parts import members, parts
+from onnx_parity.frameworks.sklearn.parts import children, members, parts
+from onnx_parity.graph.reading import real_inputs
 from onnx_parity.inputs.columns import is_missing
 from onnx_parity.inputs.readers.layout import Column, plain
 
@@ -62,7 +62,7 @@ def _typed(column: Column, element: int | None) -> Column:
 def _trace(estimator: Any, indices: list[int], found: dict[int, Column]) -> None:
     """Record what the first step that reads each of the columns `indices` takes it for."""
     if isinstance(estimator, Pipeline):
-        steps = [step for _, step in estimator.steps if hasattr(step, "fit")]
+        steps = [step.estimator for step in children(estimator) if hasattr(step.estimator, "fit")]
         markers = []
         while len(steps) > 1 and hasattr(steps[0], "statistics_"):  # an imputer keeps its columns
             markers.append(steps.pop(0))
@@ -74,14 +74,10 @@ def _trace(estimator: Any, indices: list[int], found: dict[int, Column]) -> None
                 found[index] = replace(
                     found[index], known=known, takes_nan=not isinstance(marker, str)
                 )
-    elif isinstance(estimator, ColumnTransformer):
-        for name, transformer, _ in estimator.transformers_:
-            chosen = [indices[n] for n in estimator._transformer_to_input_indices[name]]
-            if chosen and transformer != "drop":
-                _trace(transformer, chosen, found)
-    elif isinstance(estimator, FeatureUnion):
-        for _, transformer in estimator.transformer_list:
-            _trace(transformer, indices, found)
+    elif isinstance(estimator, ColumnTransformer | FeatureUnion):
+        for branch in children(estimator):
+            chosen = indices if branch.columns is None else [indices[n] for n in branch.indices]
+            _trace(branch.estimator, chosen, found)
     elif len(described := _described(estimator, len(indices))) == len(indices):
         found |= dict(zip(indices, described, strict=True))
     else:
@@ -91,11 +87,6 @@ def _trace(estimator: Any, indices: list[int], found: dict[int, Column]) -> None
             if any(index in found for index in indices) and members(estimator):
                 return
         found |= {index: Column() for index in indices if index not in found}
-
-
-def takes_columns(estimator: Any) -> bool:
-    """Tell whether it picks columns out of its input, and so needs them apart."""
-    return any(isinstance(part.estimator, ColumnTransformer) for part in parts(estimator))
 
 
 def _described(estimator: Any, count: int) -> list[Column]:

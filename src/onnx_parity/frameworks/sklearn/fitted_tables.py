@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import nan_euclidean_distances, pairwise_kernels
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import asking_a_model
-from onnx_parity.frameworks.sklearn.parts import Part
+from onnx_parity.frameworks.sklearn.parts import Part, sklearn_classes
 from onnx_parity.inputs.structure import Knots, StoredRows, View
 
 # By class, the attribute that holds its table.
@@ -36,12 +36,8 @@ _NEARLY_TIED = (1e-12, 1e-5)
 _MOST_CLASSES, _KERNEL_ROWS = 50, 256
 
 
-def _classes_of(estimator: Any) -> set[str]:
-    return {c.__name__ for c in type(estimator).__mro__ if c.__module__.startswith("sklearn.")}
-
-
 def stored_rows(part: Part) -> Iterator[StoredRows]:
-    model, classes = part.estimator, _classes_of(part.estimator)
+    model, classes = part.estimator, sklearn_classes(part.estimator)
     name, state = type(model).__name__, vars(model)
 
     def asking(ask: Callable[..., Array], *arguments: Any) -> Callable[[Array], Array]:
@@ -156,7 +152,7 @@ def _chosen(model: Any, centres: Array, seen: Array) -> Array:
 
 
 def knots(part: Part) -> Iterator[Knots]:
-    model, classes = part.estimator, _classes_of(part.estimator)
+    model, classes = part.estimator, sklearn_classes(part.estimator)
     name, state = type(model).__name__, vars(model)
     if "QuantileTransformer" in classes and "quantiles_" in state:
         yield Knots(part.view, name, list(model.quantiles_.T))

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import onnx
@@ -13,7 +13,7 @@ from sklearn.base import ClusterMixin, is_classifier
 from sklearn.pipeline import Pipeline
 
 from onnx_parity.core.comparator.leaves import Array, as_array
-from onnx_parity.frameworks.base import Binding, Framework, Repaired, Role, Step
+from onnx_parity.frameworks.base import Binding, Framework, Role, Step
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.sklearn import columns, loading, methods, outputs, parts, tie_breaks
 from onnx_parity.frameworks.sklearn.blanks import KnownBlanks
@@ -25,8 +25,11 @@ from onnx_parity.inputs.table import Table
 
 
 class Sklearn(Framework):
-    library = "scikit-learn"
-    mlflow_flavor = "sklearn"
+    mlflow_flavors: ClassVar[Mapping[str, str]] = {"scikit-learn": "sklearn"}
+
+    @property
+    def library(self) -> str:
+        return "scikit-learn"
 
     @classmethod
     def recognises(cls, model: Any) -> bool:
@@ -60,9 +63,7 @@ class Sklearn(Framework):
 
     @property
     def absent_is_missing(self) -> bool:
-        boosters = (
-            p.estimator for p in parts.parts(self.model) if isinstance(p.estimator, Boosted)
-        )
+        boosters = parts.parts_of_type(self.model, Boosted)
         return any(ensemble_of(booster).absent_is_missing for booster in boosters)
 
     def call(self, method: str, rows: Any) -> Any:
@@ -103,34 +104,12 @@ class Sklearn(Framework):
         return structure_of(self.model)
 
     def steps(self, rows: Any) -> Iterator[Step]:
-        for name, step, given in parts.children(self._unwrapped, rows):
+        for name, step, given in parts.children_with_inputs(parts.unwrapped(self.model), rows):
             yield Step(name, Sklearn(step), given)
 
     @property
     def is_chain(self) -> bool:
-        return isinstance(self._unwrapped, Pipeline)
-
-    @property
-    def _unwrapped(self) -> Any:
-        return getattr(self.model, "best_estimator_", self.model)
-
-    def convert(self, rows: Any, name: str) -> tuple[onnx.ModelProto, dict[str, Any]]:
-        from onnx_parity.frameworks.sklearn.conversion import (
-            convert_own,
-        )  # skl2onnx takes seconds to import
-
-        return convert_own(self.model, rows, name)
-
-    def repair(self, rows: Any) -> Repaired:
-        from onnx_parity.frameworks.sklearn.repairs.exporting import repaired
-
-        return repaired(self.model, rows)
-
-    def conversion_advice(self, message: str, error: Exception) -> str:
-        if type(error).__name__ not in ("MissingShapeCalculator", "MissingConverter"):
-            return message
-        fix = "Register a converter for it; on the command line, with --plugin."
-        return f"{message.partition(' It usually')[0]} {fix}"
+        return isinstance(parts.unwrapped(self.model), Pipeline)
 
     def similar_cases(self, traits: Sequence[str]) -> Iterable[str]:
         return similar_cases(self.model, traits)

@@ -16,7 +16,8 @@ from sklearn.exceptions import InconsistentVersionWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from onnx_parity.core.errors import UsageError, describe
-from onnx_parity.frameworks.boosting.libraries import MODULES, install_command
+from onnx_parity.frameworks.boosting.libraries import LIBRARIES
+from onnx_parity.frameworks.boosting.library import install_command
 from onnx_parity.frameworks.other_releases import OtherRelease, ReleaseCheck
 
 _TRUST = "If you trust whoever wrote it, pass --trust, or set `trust = true` in the suite."
@@ -94,7 +95,7 @@ def _contents(path: Path) -> Iterator[bytes]:
 
 def _not_loaded(location: str, error: Exception) -> UsageError:
     opening = f"Cannot load {location}: {describe(error)}."
-    if isinstance(error, ModuleNotFoundError) and error.name in MODULES:
+    if isinstance(error, ModuleNotFoundError) and error.name in LIBRARIES:
         return UsageError(f"{opening} Run: {install_command(error.name)}")
     if isinstance(error, ImportError | AttributeError):
         return NotLoadedError(

@@ -1,7 +1,7 @@
-"""Finds every fitted estimator inside another, and what input each one gets."""
+"""The one walk over a model: the fitted estimators inside it, and the input that each gets."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import RFE, SelectorMixin
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.utils import _safe_indexing
 
 from onnx_parity.core.errors import asking_a_model
 from onnx_parity.frameworks.boosting.libraries import Boosted
+from onnx_parity.frameworks.sklearn import private
 from onnx_parity.inputs.structure import View
 
 
@@ -24,7 +24,48 @@ class Part:
     view: View
 
 
-def _same(rows: Any) -> Any:
+@dataclass(frozen=True)
+class Child:
+    """A step of a pipeline, or a branch of a `ColumnTransformer` or a `FeatureUnion`."""
+
+    name: str
+    estimator: Any  # or a word such as "passthrough"
+    columns: Any = None  # as a `ColumnTransformer` names them; other children get every column
+    indices: Sequence[int] = ()  # of those columns
+
+
+def children(estimator: Any) -> list[Child]:
+    """Return the steps or branches that take part in an answer, in order."""
+    if isinstance(estimator, Pipeline):
+        return [Child(*step) for step in estimator.steps]
+    if isinstance(estimator, FeatureUnion):
+        return [Child(name, own) for name, own in estimator.transformer_list if own != "drop"]
+    if not isinstance(estimator, ColumnTransformer):
+        return []
+    indices = estimator._transformer_to_input_indices
+    branches = (Child(n, own, columns, indices[n]) for n, own, columns in estimator.transformers_)
+    return [branch for branch in branches if branch.estimator != "drop" and len(branch.indices)]
+
+
+def unwrapped(estimator: Any) -> Any:
+    """Return the estimator that a search has found, or any other estimator itself."""
+    while hasattr(estimator, "best_estimator_"):
+        estimator = estimator.best_estimator_
+    return estimator
+
+
+def front_and_last(estimator: Any) -> tuple[list[Child], Any]:
+    """Return the steps in front, and the estimator that answers, behind pipelines and searches."""
+    front: list[Child] = []
+    while isinstance(estimator := unwrapped(estimator), Pipeline):
+        *steps, last = children(estimator)
+        if not hasattr(last.estimator, "fit"):
+            break
+        front, estimator = front + steps, last.estimator
+    return front, estimator
+
+
+def _same(rows: Any, /) -> Any:
     return rows
 
 
@@ -42,7 +83,7 @@ def selected(rows: Any, columns: Any) -> Any:
         rows = rows.tocsr()
     elif isinstance(rows, list):
         rows = np.array(rows, object)
-    return _safe_indexing(rows, columns, axis=1)
+    return private.safe_indexing(rows, columns, axis=1)
 
 
 def _selecting(view: View, columns: Any) -> View:
@@ -55,18 +96,12 @@ def parts(estimator: Any, view: View = _same) -> Iterator[Part]:
         yield Part(estimator, view)
     if not isinstance(estimator, BaseEstimator) or isinstance(estimator, Boosted):
         return
-    if isinstance(estimator, Pipeline):
-        for _, step in estimator.steps:
-            yield from parts(step, view)
-            if hasattr(step, "transform"):
-                view = _through(view, step)
-    elif isinstance(estimator, ColumnTransformer):
-        for _, transformer, columns in estimator.transformers_:
-            if np.size(columns):
-                yield from parts(transformer, _selecting(view, columns))
-    elif isinstance(estimator, FeatureUnion):
-        for _, transformer in estimator.transformer_list:
-            yield from parts(transformer, view)
+    if steps := children(estimator):
+        for step in steps:
+            own = view if step.columns is None else _selecting(view, step.columns)
+            yield from parts(step.estimator, own)
+            if isinstance(estimator, Pipeline) and hasattr(step.estimator, "transform"):
+                view = _through(view, step.estimator)
     elif isinstance(estimator, RFE):
         yield from parts(estimator.estimator_, _through(view, estimator))
     elif hasattr(estimator, "estimators_features_"):
@@ -101,31 +136,29 @@ def members(estimator: Any) -> list[Any]:
     ]
 
 
+def parts_of_type(estimator: Any, kind: Any) -> list[Any]:
+    return [part.estimator for part in parts(estimator) if isinstance(part.estimator, kind)]
+
+
 def last_part(estimator: Any) -> Part:
-    """Return the estimator that gives the answers, behind pipelines and searches."""
-    view: View = _same
-    while True:
-        if isinstance(estimator, Pipeline) and hasattr(estimator.steps[-1][1], "fit"):
-            for _, step in estimator.steps[:-1]:
-                if hasattr(step, "transform"):
-                    view = _through(view, step)
-            estimator = estimator.steps[-1][1]
-        elif hasattr(estimator, "best_estimator_"):
-            estimator = estimator.best_estimator_
-        else:
-            return Part(estimator, view)
+    front, last = front_and_last(estimator)
+    transformers = (step.estimator for step in front if hasattr(step.estimator, "transform"))
+    return Part(last, functools.reduce(_through, transformers, _same))
 
 
-def children(estimator: Any, rows: Any) -> Iterator[tuple[str, Any, Any]]:
+def children_with_inputs(estimator: Any, rows: Any) -> Iterator[tuple[str, Any, Any]]:
     """Yield the name, the estimator and the right input of each step or branch, in order."""
-    if isinstance(estimator, Pipeline):
-        steps = [(name, step) for name, step in estimator.steps if hasattr(step, "fit")]
-        for position, (name, step) in enumerate(steps, start=1):
-            yield name, step, rows
-            rows = step.transform(rows.copy()) if position < len(steps) else rows
-    elif isinstance(estimator, ColumnTransformer):
-        for name, branch, columns in estimator.transformers_:
-            if hasattr(branch, "fit") and np.size(columns):
-                yield name, branch, selected(rows, columns)
-    elif isinstance(estimator, FeatureUnion):
-        yield from ((n, b, rows) for n, b in estimator.transformer_list if hasattr(b, "fit"))
+    steps = [step for step in children(estimator) if hasattr(step.estimator, "fit")]
+    for step in steps:
+        yield (
+            step.name,
+            step.estimator,
+            rows if step.columns is None else selected(rows, step.columns),
+        )
+        if isinstance(estimator, Pipeline) and step is not steps[-1]:
+            rows = step.estimator.transform(rows.copy())
+
+
+def sklearn_classes(estimator: Any) -> set[str]:
+    """Return the names of scikit-learn's classes that an estimator is an instance of."""
+    return {c.__name__ for c in type(estimator).__mro__ if c.__module__.startswith("sklearn.")}

@@ -14,7 +14,7 @@ from onnx_parity.frameworks.sklearn.asked_trees import DecisionTrees, HistogramT
 from onnx_parity.frameworks.sklearn.fitted_tables import knots, stored_rows
 from onnx_parity.frameworks.sklearn.parts import Part, last_part, parts
 from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
-from onnx_parity.inputs.trees import Tree
+from onnx_parity.trees.table import Tree
 
 
 def structure_of(estimator: Any) -> Structure:

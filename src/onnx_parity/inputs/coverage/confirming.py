@@ -11,8 +11,8 @@ import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.inputs.coverage.node_rows import CornerRows, NodeRows, Nodes
-from onnx_parity.inputs.library_trees import LibraryTrees
-from onnx_parity.inputs.trees import Tree
+from onnx_parity.trees.library import LibraryTrees
+from onnx_parity.trees.table import Tree
 
 _MOST_NODES = 100_000  # at a time
 _ROUNDING = 1e-6  # of a leaf's value: a few steps of float32

@@ -12,7 +12,7 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.coverage.paths import Paths
 from onnx_parity.inputs.coverage.reaching import Reacher
-from onnx_parity.inputs.trees import Tree
+from onnx_parity.trees.table import Tree
 
 _ROUNDING = 1e-4  # of a feature's size
 _MOST_DIFFERENCES, _MOST_ROWS, _MOST_ROWS_EACH = 200, 2000, 16

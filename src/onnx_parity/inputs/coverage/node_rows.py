@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.trees import Tree
+from onnx_parity.trees.table import Tree
 
 _LARGEST = float(np.finfo(np.float32).max)  # libraries refuse more
 _MOST_ROWS, _MOST_CELLS = 30_000, 2_000_000  # at a time

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.trees import Box, Tree
+from onnx_parity.trees.table import Box, Tree
 
 
 @dataclass(frozen=True)

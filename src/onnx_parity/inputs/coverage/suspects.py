@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.core.graphs import all_nodes, all_tensors, attributes_of
+from onnx_parity.graph.reading import all_nodes, all_tensors, attributes_of
 
 _ROUNDING = 1e-5  # of a column's largest value
 _LEAST_ROWS, _MOST_COLUMNS = 8, 2000

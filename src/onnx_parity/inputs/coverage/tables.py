@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.trees import Tree, floored
+from onnx_parity.trees.table import Tree, floored
 
 _ROUNDING = 1e-6  # of a leaf's value: a few steps of float32
 _TRIAL_LEAVES = 32

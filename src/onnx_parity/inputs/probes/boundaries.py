@@ -12,7 +12,7 @@ from onnx_parity.inputs.probes.context import MOST_ROWS, NoRowsError, ProbeConte
 from onnx_parity.inputs.probes.inversion import Goals, Inverter, stepped, write
 from onnx_parity.inputs.probes.neighbours import beside_swaps
 from onnx_parity.inputs.structure import Split, Splits, View
-from onnx_parity.inputs.trees import Box
+from onnx_parity.trees.table import Box
 
 MOST_SPLITS = 1000  # a larger model gets a seeded sample of its splits
 # Changes rows that reach one split each, and returns those that are to be checked.

@@ -9,7 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from onnx_parity.core.errors import UsageError
-from onnx_parity.core.graphs import all_tensors
+from onnx_parity.graph.reading import all_tensors
 
 _LARGEST_FILE = 2**31 - 1  # protobuf's limit; a larger model keeps its tensors in external data
 

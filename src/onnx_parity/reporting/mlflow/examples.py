@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pandas as pd
 
-from onnx_parity.core.graphs import all_nodes, all_tensors
+from onnx_parity.graph.reading import all_nodes, all_tensors
 
 _ROWS = 5
 

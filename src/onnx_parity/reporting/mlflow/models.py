@@ -65,7 +65,7 @@ def _signature(model: "onnx.ModelProto") -> Any:
     from mlflow.models import ModelSignature
     from mlflow.types import Schema, TensorSpec
 
-    from onnx_parity.core.graphs import real_inputs
+    from onnx_parity.graph.reading import real_inputs
 
     def schema(values: Iterable[onnx.ValueInfoProto]) -> Schema | None:
         tensors = {v.name: v.type.tensor_type for v in values if v.type.tensor_type.elem_type}

@@ -14,7 +14,7 @@ from onnx_parity.engines.processes.interrupts import deferred_interrupts
 from onnx_parity.reporting import context, markdown
 from onnx_parity.reporting.mlflow import charts, figures, tables
 from onnx_parity.reporting.mlflow.models import Stored, log_models
-from onnx_parity.reporting.mlflow.registry import Tagger
+from onnx_parity.reporting.mlflow.version_tags import Tagger
 
 _DESCRIPTION, _LONGEST_TAG = "mlflow.note.content", 4000
 _MOST_FAMILIES = 15

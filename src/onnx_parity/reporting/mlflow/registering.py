@@ -19,12 +19,12 @@ from onnx_parity.core.errors import (
     asking_a_model,
     describe,
 )
-from onnx_parity.core.metadata import listed_columns
 from onnx_parity.core.releases import installed
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.storage.bundle import Bundle, unpack
 from onnx_parity.core.tracking import connect_or_explain
-from onnx_parity.inputs import onnx_parity_serving as serving
+from onnx_parity.graph.metadata import listed_columns
+from onnx_parity.inputs import serving
 from onnx_parity.inputs.lineage import holders
 from onnx_parity.inputs.locations import LOADER
 from onnx_parity.inputs.registered import (
@@ -43,7 +43,7 @@ from onnx_parity.reporting.gating.records import records_of
 from onnx_parity.reporting.gating.standing import with_added
 from onnx_parity.reporting.mlflow.examples import made_up_like
 from onnx_parity.reporting.mlflow.models import log_model
-from onnx_parity.reporting.mlflow.registry import standing_failure
+from onnx_parity.reporting.mlflow.version_tags import standing_failure
 
 
 class NotRegisteredError(ParityError):

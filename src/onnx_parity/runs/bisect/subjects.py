@@ -17,15 +17,16 @@ from onnx_parity.core.suites.tools import CPU_POOL, TargetSpec
 from onnx_parity.engines.environments.index import InstallError
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.inputs.readers.layout import ReadOptions
-from onnx_parity.runs import case_jobs, jobs
+from onnx_parity.runs import job_names
 from onnx_parity.runs.bisect.search import Trial
-from onnx_parity.runs.devices import try_target
-from onnx_parity.runs.explaining import Explainer
-from onnx_parity.runs.pairs import compare_all
-from onnx_parity.runs.selection import select_cases
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.execution import case_stages
+from onnx_parity.runs.execution.devices import try_target
+from onnx_parity.runs.execution.explainer import Explainer
+from onnx_parity.runs.execution.pairs import compare_all
+from onnx_parity.runs.planning.selection import select_cases
+from onnx_parity.runs.store.objects import Store
 from onnx_parity.runs.workers import started
-from onnx_parity.verify.messages import Pair
+from onnx_parity.verify.pair import Pair
 
 
 def trial_for(
@@ -77,8 +78,8 @@ def _of_case(suite: Suite, name: str, package: str) -> Trial:
     def trial(release: str) -> list[Check]:
         pinned = suite.model_copy(update={"requirements": [f"{package}=={release}"]})
         with POOL, started(pinned.requirements) as worker:
-            bundle, checks = case_jobs.build(worker, pinned, cases[0])
-            checks += case_jobs.later_stages(
+            bundle, checks = case_stages.build(worker, pinned, cases[0])
+            checks += case_stages.later_stages(
                 worker, Explainer(pinned, [], 0), checks, bundle, links, {}
             )
         chosen = [check for check in checks if check.id.startswith(f"{cases[0]}:{rest}")]
@@ -89,7 +90,7 @@ def _of_case(suite: Suite, name: str, package: str) -> Trial:
 
 def _of_bundle(suite: Suite, bundle: bytes, package: str) -> Trial:
     try:
-        case_jobs.model_of(bundle)
+        case_stages.model_of(bundle)
     except KeyError:
         raise UsageError(
             "This archive is not a bundle. Give one from the store's bundles/."
@@ -98,7 +99,7 @@ def _of_bundle(suite: Suite, bundle: bytes, package: str) -> Trial:
     def trial(release: str) -> list[Check]:
         with started([f"{package}=={release}"]) as worker:
             checks: list[Check] = worker.call(
-                jobs.stages.against_oracle, suite, bundle, step_seconds=suite.timeout
+                job_names.stages.against_oracle, suite, bundle, step_seconds=suite.timeout
             )
         return checks
 

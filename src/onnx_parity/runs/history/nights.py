@@ -8,7 +8,7 @@ from typing import Any
 
 from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError
 from onnx_parity.core.results.report import Report
-from onnx_parity.runs.store import Store, key_part
+from onnx_parity.runs.store.objects import Store, key_part
 
 HISTORY = "history"
 NEWEST = "~"  # it sorts after every run's id

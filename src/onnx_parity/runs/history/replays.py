@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.runs.history.nights import complete_nights
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.store.objects import Store
 
 
 def bundles_to_replay(store: Store, suite: Suite, run: str) -> dict[str, dict[str, str]]:

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from onnx_parity.core.results.accepting import ceiling
 from onnx_parity.core.results.check import Check, Kind, Status
 from onnx_parity.core.results.sharing import shareable_finding
+from onnx_parity.core.results.symptoms import ceiling
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.environments.install import by_package
 

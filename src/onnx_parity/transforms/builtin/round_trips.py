@@ -7,7 +7,7 @@ import onnx
 from onnx.external_data_helper import set_external_data
 
 from onnx_parity.core.errors import ParityError
-from onnx_parity.core.graphs import all_nodes, all_tensors, repack
+from onnx_parity.graph.reading import all_nodes, all_tensors, repack
 from onnx_parity.transforms.builtin import NothingToDoError, register
 
 DATA_FILE = "model.data"

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from onnx_parity.core.building.search import key_table, places_in
-from onnx_parity.core.building.values import BOOL, DOUBLE, FLOAT, INT, Value, joined
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.graph.search import key_table, places_in
+from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, INT, Value, joined
 from onnx_parity.transforms.lowering.operator import UNKNOWN, Operator
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from onnx_parity.core.building.arithmetic import affine, class_of
-from onnx_parity.core.building.values import FLOAT, Value
+from onnx_parity.graph.arithmetic import affine, class_of
+from onnx_parity.graph.values import FLOAT, Value
 from onnx_parity.transforms.lowering.operator import Operator
 from onnx_parity.transforms.lowering.scores import of_two_classes, transformed
 

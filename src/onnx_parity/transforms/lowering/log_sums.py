@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from onnx_parity.core.building.graph import Graph
-from onnx_parity.core.graphs import element_types
+from onnx_parity.graph.builder import Graph
+from onnx_parity.graph.reading import element_types
 
 LOG_SUM = "ReduceLogSumExp"
 

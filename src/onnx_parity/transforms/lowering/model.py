@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 import onnx
 from onnx import helper, inliner
 
-from onnx_parity.core.building.graph import Graph
-from onnx_parity.core.building.values import Value
 from onnx_parity.core.errors import describe
-from onnx_parity.core.graphs import all_graphs, all_nodes, copy_of, real_inputs
-from onnx_parity.transforms.lowering import features, linear, svm, trees
+from onnx_parity.graph.builder import Graph
+from onnx_parity.graph.reading import all_graphs, all_nodes, copy_of, real_inputs
+from onnx_parity.graph.values import Value
+from onnx_parity.transforms.lowering import features, linear, svm, tree_ensembles
 from onnx_parity.transforms.lowering.log_sums import LOG_SUM, shift_log_sums
 from onnx_parity.transforms.lowering.operator import UNKNOWN, CannotLowerError, Lower, Operator
 
@@ -29,9 +29,9 @@ _LOWERINGS: dict[str, Lower] = {
     "SVMClassifier": svm.classifier,
     "SVMRegressor": svm.regressor,
     "Scaler": features.scaler,
-    "TreeEnsemble": trees.regressor,
-    "TreeEnsembleClassifier": trees.classifier,
-    "TreeEnsembleRegressor": trees.regressor,
+    "TreeEnsemble": tree_ensembles.regressor,
+    "TreeEnsembleClassifier": tree_ensembles.classifier,
+    "TreeEnsembleRegressor": tree_ensembles.regressor,
 }
 Types = Mapping[str, onnx.TypeProto.Tensor]
 

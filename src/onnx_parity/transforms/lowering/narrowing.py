@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from onnx_parity.core import subgraphs
-from onnx_parity.core.graphs import copy_of, element_types
-from onnx_parity.inputs.graph_trees import TREE_OPERATORS, trees_of
+from onnx_parity.graph import subgraphs
+from onnx_parity.graph.reading import copy_of, element_types
+from onnx_parity.trees.from_operators import TREE_OPERATORS, trees_of
 
 _PRODUCTS = ("Gemm", "MatMul")
 _DECIDERS = ("TreeEnsemble", "TopK")

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_parity.core.building.values import INT, TEXT, Value
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import ParityError
+from onnx_parity.graph.values import INT, TEXT, Value
 
 UNKNOWN = np.dtype(np.void)  # the type of a value that ONNX cannot infer
 

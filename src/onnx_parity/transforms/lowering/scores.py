@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from onnx_parity.core.building.values import Value, joined
+from onnx_parity.graph.values import Value, joined
 from onnx_parity.transforms.lowering.operator import Operator
 
 _NAMES = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")  # by `TreeEnsemble`'s codes

@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 
-from onnx_parity.core.building.arithmetic import affine
-from onnx_parity.core.building.values import FLOAT, INT, Value, joined
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.graph.arithmetic import affine
+from onnx_parity.graph.values import FLOAT, INT, Value, joined
 from onnx_parity.transforms.lowering.operator import Operator
 from onnx_parity.transforms.lowering.scores import of_two_classes, transform_of, transformed
 

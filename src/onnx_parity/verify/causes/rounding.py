@@ -8,11 +8,11 @@ import numpy as np
 from onnx_parity.core.comparator.diff import LeafDiff
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.comparator.tolerance import FLOAT32_BOUND
-from onnx_parity.core.graphs import is_large_forest
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.onnx_runner import REFERENCE_ENGINE, OnnxRunner
 from onnx_parity.engines.runner import Function
 from onnx_parity.engines.session import Feeds
+from onnx_parity.graph.reading import is_large_forest
 from onnx_parity.verify.causes import variants
 from onnx_parity.verify.causes.findings import Findings, error_size, gap, try_call
 from onnx_parity.verify.causes.neighbours import Neighbourhood
@@ -26,14 +26,14 @@ MARGIN = 4  # a few samples underestimate the worst noise among thousands of ele
 class Rounding:
     """Variants of one file that round differently. Its runner caches them for later batches."""
 
-    def __init__(self, plain: OnnxRunner, baseline: TargetSpec) -> None:
-        self.plain, self._baseline = plain, baseline
+    def __init__(self, plain: OnnxRunner, primary: TargetSpec) -> None:
+        self.plain, self._primary = plain, primary
 
     def jittered(self, seed: int) -> Function | None:
         """A large forest gets one such file. Less noise is then seen, which excuses less."""
         seed = 0 if any(map(is_large_forest, self.plain.model.graph.node)) else seed
         return self.plain.variant(
-            seed, lambda model: variants.with_jitter(model, seed), self._baseline
+            seed, lambda model: variants.with_jitter(model, seed), self._primary
         )
 
     @functools.cached_property

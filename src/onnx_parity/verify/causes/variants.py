@@ -10,8 +10,8 @@ import onnx
 from onnx import TensorProto, inliner, numpy_helper
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.core.graphs import all_graphs, all_nodes, all_tensors, copy_of, repack
-from onnx_parity.inputs.lowered_trees import table_read_by
+from onnx_parity.graph.reading import all_graphs, all_nodes, all_tensors, copy_of, repack
+from onnx_parity.trees.from_lowered import table_read_by
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE)
 _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}

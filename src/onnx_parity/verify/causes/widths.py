@@ -67,7 +67,7 @@ def _explain_in_float64(
     feeds: Feeds,
     rounding: Rounding,
     wide_oracle: Leaves,
-    against_baseline: bool,
+    against_primary: bool,
     rows: list[int] | None,
 ) -> bool:
     """Run the graph in both widths on `rows`, or on all. Tell whether that explained anything."""
@@ -94,7 +94,7 @@ def _explain_in_float64(
         truth = wide_oracle.get(name, leaf.expected)
         off = gap(leaf, truth, wide.get(name))
         cured = off <= findings.allowance(name)
-        if against_baseline:  # the baseline also uses float32, so it may be just as far off
+        if against_primary:  # the primary target also uses float32, so it may be just as far off
             cured |= off >= error_size(leaf) / MARGIN
         if (cured & findings.elements(name, "wrong")).any():
             # The float type must explain it: this engine could agree just because it lacks a bug.

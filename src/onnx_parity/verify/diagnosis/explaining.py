@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from onnx_parity.core.results.check import BASELINE, OWN_CASES, Check
+from onnx_parity.core.results.check import OWN_CASES, PRIMARY, Check
 from onnx_parity.core.results.explanations import with_explanation
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.processes.child import guarded
@@ -115,7 +115,7 @@ def _counterpart(
 
 def _extra_runners(failed: FailedCheck, other: OnnxRunner) -> list[OnnxRunner]:
     suite, candidate = failed.comparison.suite, failed.candidate
-    names = [name for name in (BASELINE, *suite.witnesses) if name != WITNESS]
+    names = [name for name in (PRIMARY, *suite.witnesses) if name != WITNESS]
     sides = [candidate.on(name, suite.known_targets[name]) for name in names]
     sides.append(on_witness(candidate))
     taken = [(side.file, side.spec) for side in (candidate, other)]

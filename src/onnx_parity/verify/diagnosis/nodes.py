@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_parity.core import subgraphs
 from onnx_parity.core.comparator import measures
 from onnx_parity.core.comparator.diff import Diff
 from onnx_parity.core.comparator.leaves import Leaves, kind_of, output_of
 from onnx_parity.core.comparator.tolerance import BITWISE, ScaledTolerance
-from onnx_parity.core.graphs import real_inputs
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.session import Feeds
+from onnx_parity.graph import subgraphs
+from onnx_parity.graph.reading import real_inputs
 from onnx_parity.verify.diagnosis import tracing
 from onnx_parity.verify.diagnosis.failed_check import FailedCheck
 

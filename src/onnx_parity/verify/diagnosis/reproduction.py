@@ -15,13 +15,13 @@ import onnx
 from onnx_parity.core import protos
 from onnx_parity.core.comparator.diff import Diff
 from onnx_parity.core.comparator.leaves import Leaves, kind_of
-from onnx_parity.core.graphs import real_inputs
 from onnx_parity.core.storage.bundle import MODEL_FILE
 from onnx_parity.core.suites.names import ENGINE_OF
 from onnx_parity.engines.environments.install import versions_in
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.session import Feeds
 from onnx_parity.engines.targets.onnxruntime import is_ort_format
+from onnx_parity.graph.reading import real_inputs
 from onnx_parity.verify.diagnosis.failed_check import FailedCheck
 from onnx_parity.verify.diagnosis.nodes import Piece
 

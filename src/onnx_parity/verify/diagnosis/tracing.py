@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from onnx_parity.core import subgraphs
 from onnx_parity.core.comparator.diff import Diff, compare
 from onnx_parity.core.comparator.leaves import Array, Leaves, kind_of, output_of
 from onnx_parity.core.comparator.tolerance import ScaledTolerance, pooled, scales_of, widened
-from onnx_parity.core.graphs import real_inputs
 from onnx_parity.engines.onnx_runner import OnnxRunner
-from onnx_parity.engines.session import Feeds, open_session
+from onnx_parity.engines.opening import open_session
+from onnx_parity.engines.session import Feeds
+from onnx_parity.graph import subgraphs
+from onnx_parity.graph.reading import real_inputs
 
 
 def declared(

@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 
 from onnx_parity.catalogue.operators.case import Contents, OperatorCase
-from onnx_parity.core import subgraphs
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.core.graphs import real_inputs
 from onnx_parity.core.results.check import OPERATOR_CASES
 from onnx_parity.core.storage.bundle import STORED
+from onnx_parity.graph import subgraphs
+from onnx_parity.graph.reading import real_inputs
 
 REFERENCE, UNOPTIMIZED = "reference", "ort-cpu-unoptimized"
 _FAMILY = "operator-edges"

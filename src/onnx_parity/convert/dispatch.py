@@ -1,0 +1,80 @@
+"""Converts one method of one estimator, and names the step when that is refused."""
+
+import contextlib
+import copy
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.convert.fallback import stock_answers
+from onnx_parity.convert.frame import Answer, Answers, Converter, Frame, is_float32
+from onnx_parity.convert.overrides import overridden_method
+from onnx_parity.convert.repairs import repairs_of
+from onnx_parity.core.errors import RefusedError
+from onnx_parity.frameworks.boosting.libraries import class_name
+from onnx_parity.graph.values import DOUBLE, FLOAT, Value, joined
+
+
+def per_method(convert: Callable[[Any, Frame, str], Answer]) -> Converter:
+    """Make a converter of a function that converts only the method which it is asked for."""
+    return lambda estimator, x: functools.partial(convert, estimator, x)
+
+
+def answer(estimator: Any, x: Frame, method: str) -> Answer:
+    """Add the nodes that compute `estimator.method(x)`."""
+    try:
+        if id(estimator) not in x.answers:  # holding the estimator keeps its id unique
+            x.answers[id(estimator)] = estimator, _own_answers(estimator, x), {}
+        _, own, known = x.answers[id(estimator)]
+        if method not in known:
+            known |= {method: own(method)} if callable(own) else own
+        if method not in known:
+            known |= {**stock_answers(estimator, x, method, ask), **known}
+    except RefusedError as refusal:
+        refusal.estimator = refusal.estimator or class_name(estimator)
+        raise
+    result: Answer = known[method]
+    return result
+
+
+def _own_answers(estimator: Any, x: Frame) -> Answers:
+    """Ask our converter, unless a subclass has methods of its own, which compute something else."""
+    convert = x.conversion.converter_of(estimator)
+    if convert is None or overridden_method(estimator):
+        return {}
+    if found := convert(estimator, x):
+        x.conversion.repairs.update(repairs_of(estimator, x))
+    return found
+
+
+def blocks_of(found: Answer) -> list[Value]:
+    return found if isinstance(found, list) else [found]
+
+
+def ask(estimator: Any, x: Frame, method: str) -> Value:
+    """As `answer`, as one tensor."""
+    return joined(blocks_of(answer(estimator, x, method)))
+
+
+def transformed(estimator: Any, x: Frame) -> Frame:
+    key = ("transformed", id(estimator))
+    if key not in x.answers:
+        blocks = blocks_of(answer(estimator, x, "transform"))
+        with np.errstate(all="ignore"):
+            sample = estimator.transform(copy.deepcopy(x.sample))
+        if is_float32(sample):
+            blocks = [block.cast(FLOAT) if block.dtype == DOUBLE else block for block in blocks]
+        x.answers[key] = Frame(blocks, sample, x.conversion)
+    frame: Frame = x.answers[key]
+    return frame
+
+
+@contextlib.contextmanager
+def named(step: str) -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as refusal:
+        refusal.steps.insert(0, step)
+        raise

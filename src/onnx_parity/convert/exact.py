@@ -1,0 +1,156 @@
+"""Converts a whole fitted estimator into the file that `export` writes."""
+
+import contextlib
+import copy
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from sklearn.base import is_classifier
+from sklearn.compose import ColumnTransformer
+from sklearn.preprocessing import LabelBinarizer
+
+from onnx_parity.convert.contract import (
+    ExportFile,
+    Output,
+    has_large_integer,
+    labels_of,
+    tensor_output,
+)
+from onnx_parity.convert.dispatch import answer, ask, blocks_of, transformed
+from onnx_parity.convert.frame import Conversion, Frame
+from onnx_parity.convert.missing_text import with_blanks
+from onnx_parity.convert.table import converter_of
+from onnx_parity.core.errors import RefusedError, UsageError
+from onnx_parity.frameworks.base import Framework
+from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
+from onnx_parity.frameworks.sklearn.columns import columns_of
+from onnx_parity.frameworks.sklearn.outputs import main_roles
+from onnx_parity.frameworks.sklearn.parts import parts_of_type
+from onnx_parity.frameworks.sklearn.structure import structure_of
+from onnx_parity.graph.values import Value, joined
+from onnx_parity.inputs.structure import Structure
+from onnx_parity.inputs.table import Table, array_of, holds_dicts, sliced
+
+_PACKAGES = ("numpy", "onnx", "onnx-parity", "onnxruntime", "scikit-learn", "skl2onnx")
+_NAMES = {
+    "decision_function": "scores",
+    "kneighbors distances": "distances",
+    "kneighbors indices": "indices",
+    "predict_proba": "probabilities",
+}
+
+
+@dataclass(frozen=True)
+class ExactFile:
+    model: Callable[[], onnx.ModelProto]  # writing the nodes of a large forest takes seconds
+    repairs: list[str]
+    warnings: list[str]  # the inputs on which the file stops
+
+
+def exact_file(source: Framework, rows: Any) -> ExactFile:
+    """Convert a model, or raise a `RefusedError`. The outputs are its `main_roles`."""
+    estimator = source.model
+    if holds_dicts(rows):
+        raise RefusedError(
+            "The model takes dictionaries, and the file takes tensors.",
+            "Fit it on a DataFrame, with a ColumnTransformer and a OneHotEncoder for the text.",
+        )
+    texts = []
+    with contextlib.suppress(UsageError):
+        texts = [n for n, column in enumerate(columns_of(estimator)) if column.kind == "text"]
+    table, structure = Table(rows), structure_of(estimator)
+    integers = _columns_of_large_categories(structure, table)
+    file = ExportFile(table, texts, integers, selects_by_name=_selects_by_name(estimator))
+    conversion = Conversion(converter_of, bool(structure.splits or structure.neighbours))
+    blocks = with_blanks(estimator, table, file.blocks, conversion.warnings)
+    sample = sliced(rows, 0, 1)
+    if isinstance(sample, list) and table.row_shape:
+        sample = array_of(sample)
+    outputs = list(_outputs(estimator, Frame(blocks, sample, conversion)))
+    repairs, warnings = sorted(conversion.repairs), sorted(conversion.warnings)
+    facts = {"repairs": repairs, "warnings": warnings}
+    if is_classifier(estimator):
+        classes = estimator.classes_
+        facts["classes"] = [np.asarray(own).tolist() for own in classes]
+    libraries = [library_of(booster)[0].name for booster in parts_of_type(estimator, Boosted)]
+    packages = sorted({*_PACKAGES, *libraries})
+    name = source.library if isinstance(estimator, Boosted) else type(estimator).__name__
+    model = functools.partial(file.as_model, name, outputs, packages, facts)
+    return ExactFile(model, repairs, warnings)
+
+
+def _columns_of_large_categories(structure: Structure, table: Table) -> list[int]:
+    """Return the columns of integers that reach an encoder whose categories float64 cannot hold."""
+    found = []
+    for encoder in structure.categories:
+        for feature, values in enumerate(encoder.by_feature):
+            if not has_large_integer(values or ()):
+                continue
+            seen = np.asarray(encoder.view(copy.deepcopy(table.rows)), object)
+            seen = seen.reshape(len(table), -1)[:, feature]
+            found += [n for n, own in enumerate(table.columns) if np.array_equal(own, seen)]
+    return found
+
+
+def _selects_by_name(estimator: Any) -> bool:
+    return any(
+        isinstance(key, str)
+        for transformer in parts_of_type(estimator, ColumnTransformer)
+        for columns in transformer._columns
+        for key in (
+            [columns.start, columns.stop] if isinstance(columns, slice) else np.ravel(columns)
+        )
+    )
+
+
+def _outputs(estimator: Any, x: Frame) -> Iterator[Output]:
+    methods = [role.method for role in main_roles(estimator, {})]
+    for method in methods:
+        name = _NAMES.get(method, "scores" if len(methods) > 1 else "variable")
+        if method == "predict" and (len(methods) > 1 or is_classifier(estimator)):
+            label = _labels(estimator, ask(estimator, x, method))
+            yield (
+                tensor_output("label", label)
+                if label.width > 1
+                else tensor_output("label", label.reshaped(-1), ["N"])
+            )
+        elif method == "transform":
+            result = transformed(estimator, x)
+            is_all_text = all(block.dtype == object for block in result.blocks)
+            value = joined(result.blocks) if is_all_text else _as_sample(result)
+            # The width of two binarized classes depends on the batch.
+            width = "C" if isinstance(estimator, LabelBinarizer) else value.width
+            yield tensor_output(name, value, ["N", width])
+        else:
+            yield _per_target(name, answer(estimator, x, method))
+
+
+def _as_sample(result: Frame) -> Value:
+    dtype = getattr(result.sample, "dtype", np.dtype(float))
+    return result.numbers({"b": bool, "i": np.int64, "u": np.int64}.get(dtype.kind))
+
+
+def _labels(estimator: Any, indices: Value) -> Value:
+    if not is_classifier(estimator):
+        return indices
+    classes = estimator.classes_
+    if np.ndim(classes[0]):  # each target has its own
+        return joined([labels_of(indices.columns([n]), own) for n, own in enumerate(classes)])
+    return indices if indices.width > 1 else labels_of(indices, classes)
+
+
+def _per_target(name: str, found: Value | list[Value]) -> Output:
+    """Several targets' probabilities are stacked, or form a sequence if their classes differ."""
+    if not isinstance(found, list):
+        return tensor_output(name, found)
+    first, *rest = blocks_of(found)
+    if all(other.width == first.width for other in rest):
+        stacked = joined([own.reshaped(1, -1, own.width) for own in found], axis=0)
+        return tensor_output(name, stacked, [len(found), "N", first.width])
+    items = [tensor_output(name, own, ["N", "C"]) for own in found]
+    value = items[0].value.op("SequenceConstruct", *(item.value for item in items[1:]))
+    return Output(name, value, onnx.helper.make_sequence_type_proto(items[0].declared))

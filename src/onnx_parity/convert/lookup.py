@@ -1,0 +1,53 @@
+"""Maps the categories of a column to numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.graph.values import DOUBLE, INT, TEXT, Value
+from onnx_parity.inputs.columns import blank_name, is_missing
+
+
+def mapped(x: Value, keys: Sequence[Any], values: Array, default: Any) -> Value:
+    """Return the value of each key, and `default` for anything else. No key may be NaN."""
+    if not len(keys):
+        keys, values = ["" if x.dtype == TEXT else 0], np.array([default], values.dtype)
+    x = x if x.dtype in (TEXT, INT) else x.cast(DOUBLE)
+    kinds = {TEXT: "strings", INT: "int64s", DOUBLE: "tensor"}
+    attributes: dict[str, Any] = {
+        f"keys_{kinds[x.dtype]}": np.array(keys, x.dtype),
+        f"values_{kinds[values.dtype]}": values,
+        f"default_{kinds[values.dtype].removesuffix('s')}": np.array([default], DOUBLE)
+        if values.dtype == DOUBLE
+        else np.array(default, values.dtype).item(),
+    }
+    return x.op("ai.onnx.ml.LabelEncoder", dtype=values.dtype, **attributes)
+
+
+def encoded(x: Value, categories: Sequence[Any], codes: Array, column: str) -> Value:
+    """Return each category's code. One more code, at the end, is for unknown values.
+
+    Without that one, an unknown value stops the run. A category that is None or NaN stands for the
+    file's missing value: in text, if that is what the empty string stands for there.
+    """
+    if len(codes) == len(categories):
+        places = encoded(x, categories, np.arange(len(codes) + 1), column)
+        return places.look_up(codes, name=f"unknown category in {column}")
+    absent = is_missing(np.array(categories, object))
+    # None comes before NaN, and counts where there are both.
+    missing = codes[absent.argmax()] if absent.any() else codes[-1]
+    known = {
+        category: code
+        for category, code, is_absent in zip(categories, codes, absent, strict=False)
+        if not is_absent and isinstance(category, str) == (x.dtype == TEXT)
+    }
+    if x.dtype == TEXT:
+        [blank] = x.blanks
+        meant = (code for c, code in zip(categories, codes, strict=False) if blank_name(c) == blank)
+        known[""] = next(meant, codes[-1])
+    found = mapped(x, list(known), np.array(list(known.values()), codes.dtype), codes[-1])
+    if x.dtype.kind == "f" and not np.array_equal(missing, codes[-1], equal_nan=True):
+        return found.replaced(x.is_nan(), missing)
+    return found

@@ -1,0 +1,85 @@
+"""Decides, for each column of text, what the file's empty string stands for.
+
+To a model, NaN, None and the empty string can be three values. The file has one for all of them.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.core.comparator.leaves import as_array
+from onnx_parity.core.errors import RefusedError, RowsRefusedError, asking_a_model
+from onnx_parity.frameworks.sklearn.blanks import KnownBlanks
+from onnx_parity.frameworks.sklearn.methods import call
+from onnx_parity.frameworks.sklearn.outputs import main_roles
+from onnx_parity.graph.stops import stopping
+from onnx_parity.graph.values import TEXT, Value
+from onnx_parity.inputs.columns import BLANKS, EMPTY, blanks_in, take
+from onnx_parity.inputs.table import Table
+
+_TRIAL_ROWS = 200
+
+
+def with_blanks(
+    estimator: Any, table: Table, blocks: list[Value], warnings: set[str]
+) -> list[Value]:
+    """Return the file's inputs, with the meaning of the empty string in each column of text."""
+    known, found, start = KnownBlanks(estimator, table), [], 0
+    for block in blocks:
+        indices = range(start, start := start + block.width)
+        if block.dtype != TEXT:
+            found.append(block)
+            continue
+        meanings = [_meanings(estimator, table, known, index) for index in indices]
+        for position, (index, names) in enumerate(zip(indices, meanings, strict=True)):
+            if len(names) > 1:
+                reason = _ambiguity(table, index, names)
+                warnings.add(f"The file stops on the empty string, since {reason}.")
+                block = stopping(block, block.columns([position]).equals(""), reason)
+        found.append(replace(block, blanks=tuple(names[0] for names in meanings)))
+    return found
+
+
+def _meanings(estimator: Any, table: Table, known: KnownBlanks, index: int) -> list[str]:
+    """Return the kinds of missing text that a column can have, one for each distinct answer."""
+    names = blanks_in(table.columns[index]) | known.learnt(index, ["None", EMPTY])
+    if not names:
+        filled = known.filled(index, ["None", EMPTY])
+        return [min(filled) if filled and not known.filled(index, ["NaN"]) else "NaN"]
+    names |= known.learnt(index, ["NaN"])
+    if table.types[index] != np.dtype(object) and "None" in names:  # its type has NaN for None
+        names.add("NaN")
+    if names == {EMPTY}:
+        names |= known.filled(index, ["NaN", "None"])
+    if len(names) == 1:
+        return list(names)
+    answers = {name: _answer(estimator, table, index, name) for name in BLANKS if name in names}
+    distinct = {answer: name for name, answer in reversed(answers.items()) if answer is not None}
+    return [name for name in answers if name in distinct.values()] or ["NaN"]
+
+
+def _answer(estimator: Any, table: Table, index: int, blank: str) -> bytes | None:
+    columns = take(table.columns, np.arange(min(len(table), _TRIAL_ROWS)))
+    columns[index] = np.full(len(columns[0]), BLANKS[blank], object)
+    rows, method = table.build(columns), main_roles(estimator, {})[-1].method
+    try:
+        with asking_a_model():
+            answer = call(method, estimator, rows)
+    except RowsRefusedError:
+        return None
+    parts = answer if isinstance(answer, list) else [answer]
+    return repr([as_array(part).tolist() for part in parts]).encode()
+
+
+def _ambiguity(table: Table, index: int, names: list[str]) -> str:
+    """Say why the column is ambiguous. Raise if the user's own rows have such a cell."""
+    column = f"column {index}" if table.names is None else str(table.names[index])
+    reason = f"the model tells {' from '.join(names[:2])} in {column}"
+    if blanks_in(table.columns[index]):
+        raise RefusedError(
+            f"The file has one missing text, the empty string, but {reason}.",
+            "Give that column one kind of missing value, in training and in these rows, as "
+            'column.mask(column.isna() | (column == "")) does, and fit again.',
+        )
+    return reason

@@ -1,0 +1,57 @@
+"""Tells whether a model computes what its library's class does, or has methods of its own."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from onnx_parity.core.errors import RefusedError
+from onnx_parity.frameworks.boosting.libraries import LIBRARIES, Boosted, class_name, library_of
+
+_LIBRARIES = ("sklearn", *LIBRARIES)
+# Its pipeline only adds samplers, which take no part in answering.
+_KNOWN_CLASSES = {("imblearn.pipeline", "Pipeline")}
+# These have no part in an answer. Nor has a method with `fit` in its name.
+_HARMLESS = {
+    "__getstate__", "__init__", "__reduce__", "__repr__", "__setstate__", "__sklearn_clone__",
+    "__sklearn_is_fitted__", "__sklearn_tags__", "__str__", "_get_param_names", "_get_support_mask",
+    "_more_tags", "_run_search", "get_feature_names_out", "get_metadata_routing", "get_params",
+    "get_xgb_params", "score", "set_params",
+}  # fmt: skip
+
+
+def overridden_method(estimator: Any) -> str | None:
+    """Return a method of the library's class that a subclass, or the object itself, replaces."""
+    model = library_of(estimator)[1] if isinstance(estimator, Boosted) else estimator
+    known = [cls for cls in type(model).__mro__ if _is_known(cls)]
+    own: list[Mapping[str, Any]] = [
+        vars(cls) for cls in type(model).__mro__ if cls not in (*known, object)
+    ]
+    # An object may hold a function as a setting, under a name that its class does not have.
+    own.append(
+        {name: value for name, value in getattr(model, "__dict__", {}).items() if callable(value)}
+    )
+    for name, value in (item for members in own for item in members.items()):
+        if name in _HARMLESS or "fit" in name.split("_") or not _is_code(value):
+            continue
+        if name in ("__getattr__", "__getattribute__") or any(name in vars(cls) for cls in known):
+            return str(name)
+    return None
+
+
+def override_refusal(estimator: Any, method: str) -> RefusedError:
+    return RefusedError(
+        f"{class_name(estimator)} has its own {method}, which the file would lose.",
+        "Export the library's own class and apply your code to the file's inputs or outputs, or "
+        "register a converter for it (on the command line, with --plugin).",
+    )
+
+
+def _is_known(cls: type) -> bool:
+    is_library = cls.__module__.partition(".")[0] in _LIBRARIES
+    return is_library or (cls.__module__, cls.__name__) in _KNOWN_CLASSES
+
+
+def _is_code(value: Any) -> bool:
+    """scikit-learn gives each subclass descriptors of its own, such as `set_score_request`."""
+    is_generated = type(value).__name__ == "RequestMethod" or inspect.isgetsetdescriptor(value)
+    return not is_generated and (callable(value) or hasattr(value, "__get__"))

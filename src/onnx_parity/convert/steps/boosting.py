@@ -1,0 +1,89 @@
+"""XGBoost, LightGBM and CatBoost, written from their tables of trees."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.convert.dispatch import per_method
+from onnx_parity.convert.frame import Answer, Frame
+from onnx_parity.convert.lookup import encoded
+from onnx_parity.convert.tree_nodes import regressed, summed
+from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, Link
+from onnx_parity.frameworks.boosting.libraries import ensemble_of
+from onnx_parity.graph.arithmetic import log1p, two_classes
+from onnx_parity.graph.values import FLOAT, INT, Value, joined
+
+_LINKS: dict[Link, Callable[[Value], Value]] = {
+    "identity": lambda x: x,
+    "sigmoid": lambda x: x.op("Sigmoid"),
+    "softmax": lambda x: x.op("Softmax"),
+    "exponent": lambda x: x.op("Exp"),
+    "softplus": lambda x: log1p(x.op("Exp")),
+    "signed square": lambda x: x * abs(x),
+    "hinge": lambda x: (x > 0).cast(x.dtype),
+    "ascending": lambda x: x.top(x.width, largest=False)[0],
+    # The second margin is the logarithm of the deviation.
+    "mean and variance": lambda x: joined([x.columns([0]), (x.columns([1]) * 2).op("Exp")]),
+}
+
+
+@per_method
+def booster(model: Any, x: Frame, method: str) -> Answer:
+    if (key := ("margins", id(model))) not in x.answers:
+        ensemble = ensemble_of(model)
+        if ensemble.refusal:
+            raise ensemble.refusal
+        values = _features(ensemble, x)
+        if ensemble.link == "identity" and not any(ensemble.targets):
+            x.answers[key] = ensemble, regressed(values, ensemble.trees, ensemble.base)
+        else:
+            x.answers[key] = (
+                ensemble,
+                summed(values, ensemble.trees, ensemble.targets, ensemble.base),
+            )
+    ensemble, margins = x.answers[key]
+    return _answer(ensemble, margins, method if len(getattr(model, "classes_", ())) else "regress")
+
+
+def _answer(ensemble: Ensemble, margins: Value, method: str) -> Value:
+    if method == "decision_function":
+        return margins
+    if method == "predict" and margins.width > 1 and not ensemble.is_multi_label:
+        return margins.argmax()
+    found = _LINKS[ensemble.link](margins if ensemble.slope == 1 else margins * ensemble.slope)
+    if method == "predict":
+        return (found > ensemble.threshold).cast(INT)
+    return two_classes(found) if method == "predict_proba" and found.width == 1 else found
+
+
+def _is_integer_array(sample: Any) -> bool:
+    return isinstance(sample, np.ndarray) and sample.dtype.kind in "iu"
+
+
+def _features(ensemble: Ensemble, x: Frame) -> Value:
+    """As `Ensemble.features`, in the graph."""
+    if categories := ensemble.categories_in(x.sample):
+        columns = [x.column(index) for index in range(x.width)]
+        for index, known in categories.items():
+            codes = np.r_[np.arange(len(known)), [np.nan] * (2 if ensemble.refuses_unknown else 3)]
+            names = [*known, None, np.nan]
+            columns[index] = encoded(columns[index], names, codes, x.column_name(index))
+        x = Frame(columns, None, x.conversion)
+    values, every = x.numbers(), np.arange(x.width)
+    if ensemble.rounds_integer_arrays and _is_integer_array(x.sample):
+        # A batch with a gap or a fraction can only have come as an array of floats.
+        fractions = values.equals(values.op("Floor")).op("Not").cast(INT).op("ReduceSum", width=1)
+        values = values.replaced(fractions.equals(0), values.cast(FLOAT).cast(values.dtype))
+    if x.is_sparse and ensemble.absent_is_missing:
+        values = values.replaced(values.equals(0), np.nan)
+    if not np.isnan(ensemble.missing):
+        values = values.replaced(values.equals(ensemble.missing), np.nan)
+    if whole := sorted(set(ensemble.truncated) - set(categories)):
+        cut = abs(values).op("Floor") * values.op("Sign")
+        values = values.replaced(values.constant([np.isin(every, whole)], bool), cut)
+    if zeros := list(ensemble.zero_is_missing):
+        values = values.replaced(
+            abs(values) <= np.where(np.isin(every, zeros), NEAR_ZERO, -1), np.nan
+        )
+    return values

@@ -1,0 +1,67 @@
+"""Steps that only route columns and hold other steps.
+
+skl2onnx merges a step's columns into one tensor, which cannot hold both text and numbers.
+"""
+
+from typing import Any
+
+import numpy as np
+from sklearn.feature_selection import RFE
+
+from onnx_parity.convert.crossings import with_exact_crossings
+from onnx_parity.convert.dispatch import answer, named, per_method, transformed
+from onnx_parity.convert.frame import Answer, Frame
+from onnx_parity.frameworks.sklearn.parts import children, selected
+from onnx_parity.graph.values import Value
+
+
+@per_method
+def pipeline(pipeline: Any, x: Frame, method: str) -> Answer:
+    *front, (last_name, last) = ((step.name, step.estimator) for step in children(pipeline))
+    given, done = x, list[Any]()
+    for name, step in front:
+        if hasattr(step, "transform"):
+            with named(name):
+                x = transformed(step, with_exact_crossings(done, given, x, step))
+            done.append(step)
+    x = with_exact_crossings(done, given, x, last)
+    with named(last_name):
+        if method != "transform":
+            return answer(last, x, method)
+        return list((transformed(last, x) if hasattr(last, "transform") else x).blocks)
+
+
+def _branch(union: Any, name: str, transformer: Any, x: Frame) -> list[Value]:
+    with named(name):
+        result = transformed(transformer, x) if hasattr(transformer, "transform") else x
+        weight = (union.transformer_weights or {}).get(name)
+        return list(result.blocks) if weight is None else [result.numbers() * weight]
+
+
+@per_method
+def branches(union: Any, x: Frame, method: str) -> Answer:
+    blocks = []
+    for branch in children(union):
+        own = x
+        if branch.columns is not None:
+            sample = selected(x.sample, branch.columns)
+            own = Frame(x.selected(branch.indices), sample, x.conversion)
+        blocks += _branch(union, branch.name, branch.estimator, own)
+    return blocks
+
+
+@per_method
+def feature_selector(selector: Any, x: Frame, method: str) -> Answer:
+    if method != "transform" and isinstance(selector, RFE):
+        return answer(selector.estimator_, transformed(selector, x), method)
+    return x.selected(np.flatnonzero(selector.get_support()))
+
+
+@per_method
+def parameter_search(search: Any, x: Frame, method: str) -> Answer:
+    return answer(search.best_estimator_, x, method)
+
+
+@per_method
+def frozen_estimator(frozen: Any, x: Frame, method: str) -> Answer:
+    return answer(frozen.estimator, x, method)

@@ -1,0 +1,125 @@
+"""Trees, forests and boosting, written from the table of trees."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from onnx_parity.convert.dispatch import ask, transformed
+from onnx_parity.convert.frame import Answers, Frame
+from onnx_parity.convert.tree_nodes import regressed, summed
+from onnx_parity.core.errors import RefusedError
+from onnx_parity.frameworks.sklearn.private import (
+    IdentityLink,
+    LogitLink,
+    average_path_length,
+)
+from onnx_parity.frameworks.sklearn.structure import histogram_table, tree_table
+from onnx_parity.graph.arithmetic import (
+    class_of,
+    one_hot,
+    probabilities_of,
+    two_classes,
+)
+from onnx_parity.graph.values import DOUBLE, INT, Value, joined
+from onnx_parity.trees.table import Tree
+
+
+def _tables(model: Any) -> list[Tree]:
+    return [tree_table(tree) for tree in np.ravel(getattr(model, "estimators_", [model]))]
+
+
+def tree_regressor(model: Any, x: Frame) -> Answers:
+    return {"predict": regressed(x.numbers(), _tables(model), averaged=True)}
+
+
+def tree_classifier(model: Any, x: Frame) -> Answers:
+    """Averaging keeps whole votes exact, so that a tie goes to the first class."""
+    trees, counts = _tables(model), np.atleast_1d(model.n_classes_)
+    if counts.tolist() == [2]:
+        positive = summed(
+            x.numbers(), [replace(t, values=t.values[:, 1:]) for t in trees], averaged=True
+        )
+        return {"predict": (positive > 0.5).cast(INT), "predict_proba": two_classes(positive)}
+    every = summed(x.numbers(), trees, averaged=True)
+    means = [every.columns(n * counts.max() + np.arange(count)) for n, count in enumerate(counts)]
+    label = joined([own.argmax() for own in means])
+    return {"predict": label, "predict_proba": means if len(means) > 1 else means[0]}
+
+
+def isolation_forest(forest: Any, x: Frame) -> Answers:
+    trees = []
+    for number, tree in enumerate(_tables(forest)):
+        depths = (
+            forest._decision_path_lengths[number] + forest._average_path_length_per_tree[number] - 1
+        )
+        if len(columns := forest.estimators_features_[number]) < x.width:
+            tree = replace(tree, features=columns[np.maximum(tree.features, 0)])
+        trees.append(replace(tree, values=depths[:, None]))
+    depth = summed(x.numbers(), trees, averaged=True).cast(DOUBLE)
+    score = -forest.offset_ - depth.constant(2) ** (
+        depth / -average_path_length([forest._max_samples])
+    )
+    return {"predict": (score >= 0).cast(INT) * 2 - 1, "decision_function": score}
+
+
+def trees_embedding(forest: Any, x: Frame) -> Answers:
+    trees = [replace(t, values=np.cumsum(~t.inner)[:, None] - 1.0) for t in _tables(forest)]
+    leaves, counts = (
+        summed(x.numbers(), trees, range(len(trees))),
+        [(~t.inner).sum() for t in trees],
+    )
+    return {"transform": [one_hot(leaves.columns([n]), count) for n, count in enumerate(counts)]}
+
+
+def gradient_boosting(model: Any, x: Frame) -> Answers:
+    trees = [replace(tree, values=tree.values * model.learning_rate) for tree in _tables(model)]
+    is_constant = isinstance(model.init_, str | DummyClassifier | DummyRegressor)
+    base = model._raw_predict_init(np.zeros((1, x.width), np.float32))[0] if is_constant else 0.0
+    if isinstance(model, ensemble.GradientBoostingRegressor):
+        found = regressed(x.numbers(), trees, base)
+        rounded = Frame.of(x.numbers().cast(np.float32), x)
+        return {"predict": found if is_constant else found + ask(model.init_, rounded, "predict")}
+    if not is_constant:
+        raise RefusedError("It starts from another classifier.", 'Use init=None or init="zero".')
+    margins = _margins(x.numbers(), trees, base)
+    doubled = (
+        margins if margins.width > 1 or isinstance(model._loss.link, LogitLink) else margins * 2
+    )
+    return {
+        "predict": (margins >= 0).cast(INT) if margins.width == 1 else margins.argmax(),
+        "predict_proba": probabilities_of(doubled),
+        "decision_function": margins,
+    }
+
+
+def _margins(values: Value, trees: list[Tree], base: Any) -> Value:
+    """The trees take turns among the classes."""
+    return summed(values, trees, [number % len(base) for number in range(len(trees))], base)
+
+
+def histogram_boosting(model: Any, x: Frame) -> Answers:
+    if model._preprocessor is not None:  # it encodes the categories, and moves them to the front
+        is_category, encoder = (
+            model.is_categorical_,
+            model._preprocessor.named_transformers_["encoder"],
+        )
+        categories = x.part(np.flatnonzero(is_category))
+        blocks = [
+            *transformed(encoder, categories).blocks,
+            *x.selected(np.flatnonzero(~is_category)),
+        ]
+        x = Frame(blocks, None, x.conversion)
+    trees = [histogram_table(tree) for own in model._predictors for tree in own]
+    base = model._baseline_prediction.ravel()
+    if isinstance(model, ensemble.HistGradientBoostingRegressor):
+        found = regressed(x.numbers(), trees, base)
+        return {"predict": found if isinstance(model._loss.link, IdentityLink) else found.op("Exp")}
+    margins = _margins(x.numbers(), trees, base)
+    return {
+        "predict": class_of(margins),
+        "predict_proba": probabilities_of(margins),
+        "decision_function": margins,
+    }

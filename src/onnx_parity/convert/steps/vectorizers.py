@@ -1,0 +1,205 @@
+"""Text vectorizers and TF-IDF."""
+
+import functools
+import itertools
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction import text
+
+from onnx_parity.convert.frame import Answers, Frame
+from onnx_parity.convert.lookup import mapped
+from onnx_parity.convert.text import letters
+from onnx_parity.convert.text.characters import as_class, every_character, matched_by
+from onnx_parity.convert.text.patterns import translated
+from onnx_parity.convert.text.strings import PAD, characters, matches, split, without
+from onnx_parity.core.errors import RefusedError
+from onnx_parity.graph.arithmetic import normalized
+from onnx_parity.graph.stops import stopping
+from onnx_parity.graph.values import BOOL, FLOAT, TEXT, Accuracy, Value
+
+_ACCENTS = {"ascii": text.strip_accents_ascii, "unicode": text.strip_accents_unicode}
+_READING_METHODS = (
+    "build_analyzer", "build_preprocessor", "build_tokenizer", "decode", "get_stop_words",
+    "_char_ngrams", "_char_wb_ngrams", "_count_vocab", "_word_ngrams",
+)  # fmt: skip
+_SURROGATE = re.compile(r"[\ud800-\udfff]")  # UTF-8 has none, so no input of a file does
+
+Spellings = Callable[[str], Iterable[list[str]]]  # the runs of tokens that count as a term
+
+
+def tfidf_transformer(transformer: Any, x: Frame) -> Answers:
+    return {"transform": _weighted(transformer, x.numbers())}
+
+
+def _weighted(transformer: Any, counts: Value, *, are_whole: bool = False) -> Value:
+    if transformer.sublinear_tf and are_whole:
+        counts = (counts.op("Log") + 1).op("Relu")
+    elif transformer.sublinear_tf:
+        is_present = counts.cast(BOOL).cast(counts.dtype)
+        counts = (counts + (1 - is_present)).op("Log") + is_present
+    if transformer.use_idf:
+        counts = counts * transformer.idf_
+    return normalized(counts, transformer.norm) if transformer.norm else counts
+
+
+def text_vectorizer(vectorizer: Any, x: Frame) -> Answers:
+    _refuse_own_reading(vectorizer)
+    documents = x.column(0).reshaped(-1)
+    if vectorizer.lowercase:
+        documents = letters.lowered(documents)
+    if rule := vectorizer.strip_accents:
+        changes = _changed_characters(rule)
+        documents = letters.translated(documents, changes, keeps_others=rule == "unicode")
+    read = {"word": _words, "char": _characters, "char_wb": _characters_in_words}
+    counts = _counts(vectorizer, *read[vectorizer.analyzer](vectorizer, documents))
+    if not x.conversion.has_thresholds:  # float64 would double the time, for no visible gain
+        counts = counts.at_most(Accuracy.FLOAT32)
+    elif vectorizer.dtype != FLOAT:
+        counts = counts.cast(np.float64)
+    if isinstance(vectorizer, text.TfidfVectorizer):
+        counts = _weighted(vectorizer._tfidf, counts, are_whole=True)
+    return {"transform": counts}
+
+
+def _refuse_own_reading(vectorizer: Any) -> None:
+    settings = ("analyzer", "preprocessor", "tokenizer", "strip_accents")
+    own = [name for name in settings if callable(getattr(vectorizer, name))]
+    own += [
+        name
+        for name in _READING_METHODS
+        if getattr(getattr(vectorizer, name), "__func__", None)
+        is not getattr(text.CountVectorizer, name)
+    ]
+    if own:
+        raise RefusedError(
+            f"Its {own[0]} is a Python function, which ONNX cannot run.",
+            "Use token_pattern, stop_words and strip_accents instead, or prepare the text "
+            "before the model.",
+        )
+    if vectorizer.input != "content":
+        raise RefusedError(
+            f"It has input={vectorizer.input!r}, and an ONNX file cannot open files.",
+            "Set input='content', and give the documents themselves.",
+        )
+    if vectorizer.ngram_range[0] < 1:
+        raise RefusedError(
+            "Its ngram_range counts n-grams of no length.", "Start it at 1, and fit again."
+        )
+
+
+@functools.cache
+def _changed_characters(rule: str) -> dict[str, str]:
+    """For `ascii`, those that become some ASCII text. All others beyond ASCII vanish."""
+    marked = (
+        c
+        for c in every_character()[0x80:]
+        if unicodedata.combining(c) or not unicodedata.is_normalized("NFKD", c)
+    )
+    pairs = ((character, _ACCENTS[rule](character)) for character in marked)
+    return {old: new for old, new in pairs if new != ("" if rule == "ascii" else old)}
+
+
+def _words(vectorizer: Any, documents: Value) -> tuple[Value, Spellings]:
+    tokens, stop_words = (
+        translated(vectorizer.token_pattern),
+        {*(vectorizer.get_stop_words() or ())},
+    )
+    shortest, longest = vectorizer.ngram_range
+    if (
+        tokens.may_be_empty
+        and "" not in stop_words
+        and (longest > 1 or "" in vectorizer.vocabulary_)
+    ):
+        raise RefusedError(
+            f"Its token_pattern {vectorizer.token_pattern} matches the empty string, which it "
+            "counts as a word. onnxruntime's tokenizer cannot.",
+            "Make the pattern need a character, as with + in place of *, and fit again.",
+        )
+
+    def spellings(term: str) -> Iterator[list[str]]:
+        """A space in a term lies between two tokens, or else inside of one."""
+        parts = term.split(" ")
+        sizes = range(shortest, longest + 1)
+        for size in (n for n in sizes if tokens.may_hold_spaces or n == len(parts)):
+            for cuts in itertools.combinations(range(1, len(parts)), size - 1):
+                own = [" ".join(parts[a:b]) for a, b in itertools.pairwise((0, *cuts, None))]
+                if stop_words.isdisjoint(own):
+                    yield own
+
+    # A stop word that is in no n-gram's way can stay, since no term is spelled with it.
+    in_the_way = sorted(stop_words) if longest > 1 else []
+    words = split(documents, tokens.pattern, may_be_empty=not (in_the_way or tokens.only))
+    dropped = []
+    if in_the_way:
+        dropped.append(mapped(words, in_the_way, np.ones(len(in_the_way), np.int64), 0).cast(BOOL))
+    if tokens.only:
+        dropped.append(matches(words, tokens.only).op("Not"))
+    if dropped:
+        words = without(words, functools.reduce(lambda a, b: a.op("Or", b), dropped))
+    return words, spellings
+
+
+def _characters(vectorizer: Any, documents: Value) -> tuple[Value, Spellings]:
+    shortest, longest = vectorizer.ngram_range
+    spaces = as_class(matched_by(re.compile(r"\s+"))) + "{2,}"
+    found = split(documents, f"{spaces}|(?s:.)")
+    return (
+        found.replaced(matches(found, spaces), " "),
+        lambda term: [list(term)] if shortest <= len(term) <= longest else [],
+    )
+
+
+def _characters_in_words(vectorizer: Any, documents: Value) -> tuple[Value, Spellings]:
+    shortest, longest = vectorizer.ngram_range
+
+    def spellings(term: str) -> Iterator[list[str]]:
+        is_whole = re.fullmatch(r" \S+ ", term)  # which counts even if it is too short
+        if len(term) <= longest and (len(term) >= shortest or is_whole):
+            yield list(term)
+
+    words = split(documents, as_class(matched_by(re.compile(r"\S+"))) + "+")
+    space = words.constant(" ")
+    padded = space.op("StringConcat", words).op("StringConcat", space)
+    return characters(padded.replaced(words.equals(PAD), "")).reshaped(0, -1), spellings
+
+
+def _counts(vectorizer: Any, tokens: Value, spellings: Spellings) -> Value:
+    terms = sorted(
+        (len(own), int(column), own)
+        for term, column in vectorizer.vocabulary_.items()
+        if not _SURROGATE.search(term)
+        for own in spellings(term)
+        if all(own)
+    )
+    if any(PAD in own for _, _, own in terms):
+        raise RefusedError(
+            f"Its vocabulary has the token {PAD!r}, with which the file fills up short documents.",
+            "Add that token to stop_words, and fit again.",
+        )
+    width = len(vectorizer.vocabulary_)
+    if all(column < width - 1 for _, column, _ in terms):
+        terms.insert(0, (1, width - 1, [""]))  # no token is empty, but this gives the full width
+    sizes = np.array([size for size, _, _ in terms])
+    counts = tokens.op(
+        "TfIdfVectorizer",
+        dtype=FLOAT,
+        width=width,
+        mode="TF",
+        max_skip_count=0,
+        min_gram_length=int(sizes[0]),
+        max_gram_length=int(sizes[-1]),
+        ngram_counts=np.array([sizes[sizes < size].sum() for size in range(1, sizes[-1] + 1)]),
+        ngram_indexes=np.array([column for _, column, _ in terms]),
+        pool_strings=np.array([token for _, _, own in terms for token in own], TEXT),
+    )
+    dtype = np.dtype(vectorizer.dtype)
+    if vectorizer.binary or dtype == BOOL:
+        return counts.op("Sign")
+    if dtype.itemsize < FLOAT.itemsize:
+        most = np.iinfo(dtype).max
+        return stopping(counts, counts > most, f"a term occurs more often than {dtype} can count")
+    return counts

@@ -1,0 +1,1 @@
+"""Nodes that split, match and change text as Python does."""

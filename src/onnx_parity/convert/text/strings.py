@@ -1,0 +1,95 @@
+"""Splits and joins tensors of strings. Rows of unequal length are filled up with `PAD`."""
+
+from collections.abc import Callable
+
+import onnx
+
+from onnx_parity.graph.builder import Graph
+from onnx_parity.graph.values import BOOL, INT, TEXT, Value
+
+PAD = "< >"  # neither a character nor a word
+# Joins neighbouring columns in pairs, until one is left.
+_JOINING = """
+    <ir_version: 10, opset_import: ["": 21]>
+    joining (string[N, C] pieces) => (string[N] whole)
+    <int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] end = {2000000000},
+     int64[1] minus = {-1}, bool yes = {1}, string[1, 1] nothing = {""}> {
+        rows = Shape<end = 1>(pieces)
+        size = Concat<axis = 0>(rows, one)
+        blank = Expand(nothing, size)
+        last = Loop("", yes, pieces) <body = halving (int64 step, bool going, string[N, ?] parts)
+                                                => (bool more, string[N, ?] pairs) {
+            even = Concat<axis = 1>(parts, blank)
+            left = Slice(parts, zero, end, one, two)
+            right = Slice(even, one, end, one, two)
+            pairs = StringConcat(left, right)
+            count = Shape<start = 1>(pairs)
+            several = Greater(count, one)
+            more = Squeeze(several)
+        }>
+        whole = Reshape(last, minus)
+    }
+"""
+# `redone` fills in the first branch.
+_CHOOSING = """
+    <ir_version: 10, opset_import: ["": 21]>
+    choosing (bool needed, string[N] texts, bool[N] are_plain) => (string[?] chosen) {
+        chosen = If(needed) <
+            then_branch = slow () => (string[?] changed) {},
+            else_branch = fast () => (string[?] nothing) {
+                nothing = Constant<value = string[1] {""}>()
+            }>
+    }
+"""
+
+
+def matches(texts: Value, pattern: str) -> Value:
+    return texts.op("RegexFullMatch", dtype=BOOL, pattern=pattern)
+
+
+def split(texts: Value, pattern: str, *, may_be_empty: bool = False, pad: str = PAD) -> Value:
+    """Add an axis with an RE2 pattern's longest matches, and a `pad` unless it `may_be_empty`.
+
+    No standard operator does this. `Tokenizer` is built into onnxruntime.
+    """
+    found = texts.op(
+        "com.microsoft.Tokenizer", tokenexp=pattern, mark=0, mincharnum=1, pad_value=pad
+    )
+    if may_be_empty:
+        return found
+    shape = texts.op("Shape", dtype=INT)
+    column = texts.constant(pad).op("Expand", shape.op("Concat", shape.constant([1]), axis=0))
+    return found.op("Concat", column, axis=-1)
+
+
+def characters(texts: Value) -> Value:
+    return split(texts, "(?s:.)")
+
+
+def without(tokens: Value, dropped: Value) -> Value:
+    """Drop tokens, and move the rest of each row together."""
+    _, order = dropped.cast(INT).top(tokens.op("Shape", dtype=INT, start=1), largest=False)
+    return tokens.replaced(dropped, PAD).op("GatherElements", order, axis=1)
+
+
+def concatenated(pieces: Value) -> Value:
+    """Join the strings of each row."""
+    [name] = pieces.graph.inline(onnx.parser.parse_model(_JOINING), [pieces.name])
+    return Value(pieces.graph, name, pieces.dtype, 1)
+
+
+def redone(usual: Value, texts: Value, plain: str, change: Callable[[Value], Value]) -> Value:
+    """Return `usual` for the texts that match `plain`, and `change(texts)` for the others.
+
+    The nodes of `change` run only on a batch that needs them.
+    """
+    model, inner = onnx.parser.parse_model(_CHOOSING), Graph()
+    rare = Value(inner, "texts", TEXT, 1).replaced(Value(inner, "are_plain", BOOL, 1), "")
+    branch = onnx.helper.get_node_attr_value(model.graph.node[0], "then_branch")
+    branch.output[0].name = change(rare).name
+    inner.write([branch.output[0].name], branch)
+    are_plain = matches(texts, plain)
+    are_rare = are_plain.op("Not")
+    needed = are_rare.cast(INT).op("ReduceSum", keepdims=0).cast(BOOL)
+    [name] = texts.graph.inline(model, [needed.name, texts.name, are_plain.name])
+    return usual.replaced(are_rare, Value(texts.graph, name, TEXT, 1))

@@ -1,1 +1,0 @@
-"""Builds ONNX graphs from NumPy-like expressions."""

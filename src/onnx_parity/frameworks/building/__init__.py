@@ -1,1 +1,0 @@
-"""Writes the ONNX graphs that `export` ships. Nothing here knows a training library."""

@@ -1,0 +1,81 @@
+"""Finds the `Framework` of a model or a file."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from onnx_parity.core.errors import UsageError, describe
+from onnx_parity.core.releases import installed
+from onnx_parity.frameworks.base import Framework
+from onnx_parity.frameworks.boosters import Boosting
+from onnx_parity.frameworks.other_releases import OtherReleaseError, ReleaseCheck, explained
+from onnx_parity.frameworks.screening import screened
+from onnx_parity.frameworks.sklearn.framework import Sklearn
+from onnx_parity.frameworks.sklearn.loading import NotLoadedError, noting_release
+from onnx_parity.inputs.locations import fetch, is_mlflow_uri
+
+# scikit-learn comes last: it takes any object with `fit`, and any pickle.
+FRAMEWORKS: tuple[type[Framework], ...] = (Boosting, Sklearn)
+MLFLOW_FLAVORS = {name: own for kind in FRAMEWORKS for name, own in kind.mlflow_flavors.items()}
+
+
+def source_of(model: Any) -> Framework:
+    """Wrap a fitted model, or raise a `UsageError`."""
+    for framework in FRAMEWORKS:
+        if framework.recognises(model):
+            source = framework.of(model)
+            source.require_fitted()
+            return source
+    raise UsageError(
+        f"The model is a {type(model).__name__}, not a fitted scikit-learn estimator "
+        "or a model of XGBoost, LightGBM or CatBoost."
+    )
+
+
+def load_model(
+    location: str,
+    folder: str,
+    scratch: Path,
+    trust: bool,
+    notes: list[str],
+    chosen: Collection[str] = (),
+) -> Any:
+    """Loading a model can run code, so one from MLflow or S3 needs `trust` for that.
+
+    A model that another release saved is refused where that may change its answers. `chosen` are
+    the libraries that the user wants to run in the release that they have here.
+    """
+    path = fetch(location, folder, scratch, list(MLFLOW_FLAVORS.values()))
+    trusted = trust or not (is_mlflow_uri(location) or location.startswith("s3://"))
+    if not path.is_file():
+        raise UsageError(f"{location} is not a file. Give the file that the model was saved to.")
+    advice = _recorded_releases(path) if is_mlflow_uri(location) else ""
+    check = ReleaseCheck(location, chosen)
+    try:
+        with noting_release(path, check), screened(path, check):
+            loaded = (framework.load(path, location, trusted, notes) for framework in FRAMEWORKS)
+            model = next((model for model in loaded if model is not None), None)
+    except UsageError as error:
+        if isinstance(error, OtherReleaseError):
+            check.require()  # again, since scikit-learn's release is known only now
+        if isinstance(error, NotLoadedError) and check.found:
+            raise UsageError(
+                f"Cannot load {location}. {explained(check.found)} To move to another release, "
+                f"train it again there. The error was: {describe(error.__cause__ or error)}."
+            ) from error
+        raise UsageError(f"{error} {advice}".strip()) from error
+    check.require()
+    notes += check.warnings() + ([f"Warning: {advice}"] if advice else [])
+    return model
+
+
+def _recorded_releases(path: Path) -> str:
+    """Name the flags for the training libraries that MLflow recorded, where those differ."""
+    file = path.with_name("requirements.txt")
+    lines = file.read_text(errors="replace").split() if file.is_file() else []
+    have = installed(MLFLOW_FLAVORS)
+    pins = (line.partition("==") for line in lines)
+    other = [f"--with {name}=={pin}" for name, _, pin in pins if pin and have.get(name, pin) != pin]
+    return (
+        f"It was logged with other releases. To use those, pass {' '.join(other)}." if other else ""
+    )

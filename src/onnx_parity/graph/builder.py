@@ -1,0 +1,157 @@
+"""An ONNX graph under construction."""
+
+import functools
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.graph.reading import all_graphs, all_nodes
+
+# Version 5 of ai.onnx.ml drops the tree operators that most engines know.
+OPSETS = {"": 21, "ai.onnx.ml": 4, "com.microsoft": 1}
+_IR_VERSION = 10
+
+
+@dataclass(frozen=True)
+class _Node:
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    proto: Callable[[], onnx.NodeProto]  # called last, since a forest's takes seconds
+
+
+class Graph:
+    def __init__(self, reserved: Collection[str] = (), opset: int = OPSETS[""]) -> None:
+        """No inner value gets one of the `reserved` names."""
+        self.opset = opset
+        self._reserved, self._count = set(reserved), itertools.count()
+        self._nodes: list[_Node] = []
+        self._constants: dict[Any, onnx.TensorProto] = {}
+
+    def new_name(self, stem: str) -> str:
+        names = (f"{stem}_{number}" for number in self._count)
+        return next(name for name in names if name not in self._reserved)
+
+    def constant(self, values: Array) -> str:
+        return self._stored(numpy_helper.from_array(values))
+
+    def _stored(self, tensor: onnx.TensorProto) -> str:
+        tensor.name = ""
+        if (key := tensor.SerializeToString()) not in self._constants:
+            tensor.name = self.new_name("constant")
+            self._constants[key] = tensor
+        return self._constants[key].name
+
+    def node(
+        self,
+        operator: str,
+        inputs: Sequence[str],
+        attributes: Mapping[str, Any] | Callable[[], Mapping[str, Any]],
+        *,
+        outputs: int = 1,
+        name: str = "",
+    ) -> list[str]:
+        """Add a node, and return its outputs. An `operator` of another domain is "domain.Name"."""
+        domain, _, op_type = operator.rpartition(".")
+        names = [self.new_name(op_type) for _ in range(outputs)]
+
+        def proto() -> onnx.NodeProto:
+            title = f"{name} ({names[0]})" if name else names[0]
+            node = helper.make_node(op_type, inputs, names, title, domain=domain or None)
+            given = attributes() if callable(attributes) else attributes
+            node.attribute.extend(_attribute(key, given[key]) for key in sorted(given))
+            return node
+
+        self._nodes.append(_Node(inputs, names, proto))
+        return names
+
+    def inline(self, model: onnx.ModelProto, inputs: Sequence[str]) -> list[str]:
+        """Add a whole model's nodes under new names, and return its outputs. It is used up."""
+        graph = model.graph
+        names = {"": "", **dict(zip((value.name for value in graph.input), inputs, strict=True))}
+        for tensor in graph.initializer:
+            old = tensor.name
+            names[old] = self._stored(tensor)
+
+        def renamed(name: str, stem: str = "value") -> str:
+            return names[name] if name in names else names.setdefault(name, self.new_name(stem))
+
+        for number, node in enumerate(all_nodes(model)):
+            # A body's names must differ from the outer ones of any graph that this one joins.
+            inner = "" if number < len(graph.node) else "inner_"
+            node.input[:] = [renamed(name, f"{inner}value") for name in node.input]
+            node.output[:] = [renamed(name, inner + node.op_type) for name in node.output]
+            node.name = node.output[0]
+        for body in (body for body in all_graphs(model) if body is not graph):
+            body.name = self.new_name("body")
+            del body.value_info[:]
+            values: list[Any] = [*body.input, *body.output, *body.initializer]
+            for value in values:
+                value.name = renamed(value.name, "inner_value")
+        for node in graph.node:
+            same = functools.partial(lambda proto: proto, node)
+            self._nodes.append(_Node(list(_reads(node)), node.output[:], same))
+        return [names[value.name] for value in graph.output]
+
+    def used_by(self, names: Collection[str]) -> set[str]:
+        used = set(names)
+        for node in reversed(self._nodes):
+            if used.intersection(node.outputs):
+                used.update(node.inputs)
+        return used
+
+    def write(self, names: Collection[str], graph: onnx.GraphProto) -> None:
+        """Add to `graph` the nodes and the constants that the values `names` need."""
+        used = self.used_by(names)
+        graph.initializer.extend(t for t in self._constants.values() if t.name in used)
+        graph.node.extend(node.proto() for node in self._nodes if used.intersection(node.outputs))
+
+    def as_model(
+        self,
+        name: str,
+        inputs: Sequence[onnx.ValueInfoProto],
+        outputs: Sequence[tuple[str, onnx.ValueInfoProto]],
+    ) -> onnx.ModelProto:
+        """Each output is an inner value, and its declaration. Unused nodes are left out."""
+        model = helper.make_model(
+            helper.make_graph([], name, inputs, [declared for _, declared in outputs]),
+            ir_version=_IR_VERSION,
+            opset_imports=[],
+        )
+        graph = model.graph
+        self.write([inner for inner, _ in outputs], graph)
+        graph.node.extend(
+            helper.make_node("Identity", [inner], [declared.name], self.new_name("output"))
+            for inner, declared in outputs
+        )
+        domains = {"", *(node.domain for node in all_nodes(model))}
+        opsets = OPSETS | {"": self.opset}
+        model.opset_import.extend(helper.make_opsetid(d, opsets.get(d, 1)) for d in sorted(domains))
+        return model
+
+
+def _reads(node: onnx.NodeProto) -> Iterator[str]:
+    yield from node.input
+    for inner in (inner for attribute in node.attribute for inner in attribute.g.node):
+        yield from _reads(inner)
+
+
+def _attribute(name: str, value: Any) -> onnx.AttributeProto:
+    """An array becomes a list, unless its name asks for a tensor."""
+    if not isinstance(value, np.ndarray):
+        return helper.make_attribute(name, value)
+    if name.endswith("_tensor"):
+        return helper.make_attribute(name, numpy_helper.from_array(value))
+    # `make_attribute` tests the type of each item, which takes seconds on a forest.
+    kinds = onnx.AttributeProto
+    if value.dtype.kind in "OUS":
+        texts = [text.encode() if isinstance(text, str) else text for text in value.tolist()]
+        return kinds(name=name, type=kinds.STRINGS, strings=texts)
+    if value.dtype.kind == "f":
+        return kinds(name=name, type=kinds.FLOATS, floats=value.tolist())
+    return kinds(name=name, type=kinds.INTS, ints=value.astype(np.int64).tolist())

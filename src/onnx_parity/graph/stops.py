@@ -1,0 +1,23 @@
+"""Lets a file stop with a message on input that it cannot answer exactly."""
+
+import re
+
+from onnx_parity.graph.values import INT, Value
+
+_OPENING = "cannot answer exactly: "
+
+
+def stopping(x: Value, where: Value, reason: str) -> Value:
+    """Return `x`, and end the run with `reason` if any element of `where` is true.
+
+    ONNX cannot raise, so a `Gather` that is named for the reason reads beyond its table.
+    """
+    count = where.cast(INT).op("ReduceSum", keepdims=0)
+    zero = count.look_up([0], name=f"{_OPENING}{reason}")
+    return x.op("Reshape", x.op("Shape", dtype=INT) + zero, width=x.width)
+
+
+def reason_for_stop(error: str) -> str | None:
+    """Return the reason in an engine's error message, if `stopping` caused that error."""
+    found = re.search(rf"{_OPENING}(.*?) \(Gather_\d+\)", error)
+    return found[1] if found else None

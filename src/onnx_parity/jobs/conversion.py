@@ -1,0 +1,111 @@
+"""Gets the file that a user's model is checked against: the stock export, or the repaired one."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import onnx
+
+from onnx_parity.convert.exact import exact_file
+from onnx_parity.convert.stock import advice_for, stock_file
+from onnx_parity.core.errors import ParityError, RefusedError
+from onnx_parity.core.results.check import Check, Link
+from onnx_parity.core.results.failure import Failure
+from onnx_parity.engines.processes.child import NativeFaultError, guarded
+from onnx_parity.frameworks.base import Framework
+from onnx_parity.frameworks.rows import first_rows
+from onnx_parity.jobs.messages import Form
+from onnx_parity.jobs.portable import limits_of
+from onnx_parity.transforms.lowering.model import lowered
+from onnx_parity.transforms.lowering.narrowing import narrowed
+from onnx_parity.transforms.lowering.operator import CannotLowerError
+from onnx_parity.verify.advice import with_advice
+from onnx_parity.verify.diagnosis.exports import explain_conversion
+
+
+@dataclass(frozen=True)
+class Converted:
+    model: onnx.ModelProto
+    options: dict[str, Any] | None = None  # that made it, where they are known
+    repairs: list[str] | None = None  # None unless `export` made it
+    notes: list[str] = field(default_factory=list)
+    fallback: "Converted | None" = None  # to check instead, if this one does not pass
+    sha256: str | None = None  # of the user's file, where there is one
+
+
+def convert(case: str, source: Framework, rows: Any, form: Form) -> Converted | Check:
+    """Return the file, or the check that says why there is none."""
+    try:
+        with guarded("convert"):
+            if form == "stock":
+                return Converted(*stock_file(source, rows, case))
+            repaired = exact_file(source, rows)
+            notes = [f"Warning: {text}" for text in repaired.warnings]
+            exact = Converted(repaired.model(), {}, repaired.repairs, notes)
+            return _portable(exact) if form == "portable" else exact
+    except RefusedError as error:
+        return refusal(case, error)
+    except CannotLowerError as error:
+        reason = f"it has no portable file, since {error}. Leave --portable out."
+        return _not_converted(case, Failure("unsupported", reason, type(error).__name__))
+    except Exception as error:
+        failure = Failure.of(error)
+        if form != "stock":
+            is_bug = not isinstance(error, ParityError | MemoryError)
+            return _own_bug(case, failure) if is_bug else _not_converted(case, failure)
+        if advice := advice_for(error):  # in place of skl2onnx's own, which is a page long
+            failure = replace(
+                failure, reason=f"{failure.reason.partition(' It usually')[0]} {advice}"
+            )
+        check = _not_converted(case, failure)
+        if not isinstance(error, NativeFaultError):
+            check = explain_conversion(
+                check,
+                source,
+                rows,
+                lambda step, given: stock_file(step, first_rows(step, given), case),
+            )
+        return with_advice([check], source, ["f32"])[0]
+
+
+def _portable(exact: Converted) -> Converted:
+    def with_model(model: onnx.ModelProto, *notes: str) -> Converted:
+        return replace(exact, model=model, notes=[*exact.notes, *notes, *limits_of(model)])
+
+    if (narrow := narrowed(exact.model)) is None:
+        return with_model(lowered(exact.model))
+    first = with_model(lowered(narrow), "The main arithmetic is in float32, for every device.")
+    wide = with_model(lowered(exact.model), "In float32 the file did not match the model.")
+    return replace(first, fallback=wide)
+
+
+def _not_converted(case: str, failure: Failure) -> Check:
+    return Link(case, "export").failed("convert", failure, "Could not convert the estimator")
+
+
+def _own_bug(case: str, failure: Failure) -> Check:
+    what = "A bug of onnx-parity stopped the conversion, which says nothing about the model"
+    check = Link(case, "export").failed("convert", failure, what, status="missing")
+    return check.advised("Please report it.")
+
+
+def refusal(case: str, error: RefusedError) -> Check:
+    step = "/".join(error.steps) or error.estimator
+    subject = f'the step "{step}" ({error.estimator})' if error.steps else step or "it"
+    reason = f"there is no exact file for {subject}. {error}"
+    return replace(
+        _not_converted(case, Failure("unsupported", reason, "RefusedError")), step=step or None
+    )
+
+
+def with_export_command(
+    checks: Sequence[Check], source: Framework, rows: Any, command: str
+) -> list[Check]:
+    """End each failure with the `export` command, if that has repairs for this model."""
+    repairs = []
+    if any(check.fails for check in checks):
+        with contextlib.suppress(RefusedError, ParityError), guarded("repairs"):
+            repairs = exact_file(source, rows).repairs
+    advice = f"There are repairs for this model ({', '.join(repairs)}). Run: {command}"
+    return [check.advised(advice) if repairs and check.fails else check for check in checks]

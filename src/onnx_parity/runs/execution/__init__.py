@@ -1,0 +1,1 @@
+"""Runs shards, cases and pairs of files in supervised workers."""

@@ -1,0 +1,1 @@
+"""From the results of the shards to the report and its verdict."""

@@ -1,0 +1,1 @@
+"""Which cases a run has, and how they are split into shards."""

@@ -1,0 +1,1 @@
+"""Sends a judged run to MLflow and to the webhook."""

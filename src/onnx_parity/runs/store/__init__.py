@@ -1,0 +1,1 @@
+"""What a run keeps in the store: a folder, or S3."""

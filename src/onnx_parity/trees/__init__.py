@@ -1,0 +1,1 @@
+"""The table of a decision tree, and reading it from a graph."""
