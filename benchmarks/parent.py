@@ -42,7 +42,7 @@ def _checks(number: int, case: str) -> Iterator[Check]:
         if n % 7 == 6:
             check = link.check(inputs, "skipped", "It has no such operator.")
         elif (number + n) % 100 == 0:
-            check = replace(check, status="warn", cause="precision", message=f"Off by {error}.")
+            check = replace(check, status="warn", cause="precision", finding=f"Off by {error}.")
         yield replace(check, seconds=1e-4) if inputs == "data" and n < 3 * _INPUTS else check
 
 

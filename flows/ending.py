@@ -1,16 +1,18 @@
 """How every run ends: with a final state that is its verdict."""
 
 import contextlib
-import re
+from collections.abc import Mapping
 from typing import Any
+from uuid import UUID
 
 import httpx
-from prefect import get_run_logger
+from prefect import get_client, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import State
+from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
-from onnx_parity.core.errors import ParityError, UsageError, describe
+from onnx_parity.core.errors import ParityError, describe
 from onnx_parity.core.results.report import EXIT_CODES
 from onnx_parity.core.results.sharing import shared_report
 from onnx_parity.reporting import markdown
@@ -19,8 +21,8 @@ from onnx_parity.runs.store.objects import Store
 from onnx_parity.tasks import steps
 from onnx_parity.tasks.logs import log_failures
 
-_VERDICT = re.compile(r"Run (\S+): (pass|fail|incomplete)\b")
-_BAD_USAGE = "Bad usage: "
+# The labels of a flow run, from which `trigger` learns how it ended.
+_EXIT_CODE, _RUN = "onnx-parity.exit-code", "onnx-parity.run"
 
 
 def conclude(run_id: str) -> State[Any]:
@@ -47,16 +49,23 @@ def _verdict_as_state(run_id: str) -> State[Any]:
     message = f"Run {run_id}: {report.verdict}, with {markdown.counted(report)}"
     if first := next((check for check in report.checks if check.fails), None):
         message += printable(f". First: {first.id}: {first.finding[:200]}")
+    _label(EXIT_CODES[report.verdict], run_id)
     return (Completed if report.verdict == "pass" else Failed)(message=message)
 
 
 def stopped_by(error: ParityError) -> State[Any]:
-    return Failed(message=(_BAD_USAGE if isinstance(error, UsageError) else "") + describe(error))
+    _label(error.exit_code, "")
+    return Failed(message=describe(error))
 
 
-def read_ending(state: State[Any]) -> tuple[int, str | None]:
-    """Return the exit code that a final state stands for, and its run's id if it was judged."""
-    message = state.message or ""
-    if (found := _VERDICT.match(message)) and (found[2] == "pass") == state.is_completed():
-        return EXIT_CODES[found[2]], found[1]  # type: ignore[index]
-    return (UsageError if message.startswith(_BAD_USAGE) else ParityError).exit_code, None
+def _label(exit_code: int, run_id: str) -> None:
+    with contextlib.suppress(httpx.HTTPError), get_client(sync_client=True) as client:
+        client.update_flow_run_labels(UUID(flow_run.id), {_EXIT_CODE: exit_code, _RUN: run_id})
+
+
+def read_ending(state: State[Any], labels: Mapping[str, Any]) -> tuple[int, str | None]:
+    """Return the exit code of a flow run that has ended, and its run's id if it was judged."""
+    code = labels.get(_EXIT_CODE)
+    if code is None or not (state.is_completed() if code == 0 else state.is_failed()):
+        return ParityError.exit_code, None
+    return code, labels[_RUN] or None

@@ -10,12 +10,14 @@ from collections import Counter
 from typing import Any, cast
 from uuid import UUID
 
+import httpx
 from prefect import get_client, get_run_logger
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.client.schemas.objects import State
 from prefect.deployments import run_deployment
+from prefect.exceptions import PrefectException
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from prefect.states import Cancelled, Cancelling
 
@@ -39,7 +41,7 @@ def pause(began: float) -> None:
 
 def cancel(client: SyncPrefectClient, flow_run_id: UUID, why: str) -> None:
     """Cancel a flow run. One not yet started has no process, so it goes straight to Cancelled."""
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(httpx.HTTPError, PrefectException):
         state = client.read_flow_run(flow_run_id).state
         if state is not None and not state.is_final():
             ending = Cancelling if state.is_running() else Cancelled

@@ -18,5 +18,5 @@ def log_failures(report: Report, *, with_the_rest: bool = False) -> None:
     """Log the summary that a terminal would show, an entry at a time."""
     for label, heading, details in entries(shared_report(report)):
         if label in _LEVELS or with_the_rest:
-            text = "\n".join(map(printable, [f"{label.upper()} {heading}", *details]))
+            text = "\n".join(map(printable, [f"{label.upper()} {heading}", *map(str, details)]))
             get_run_logger().log(_LEVELS.get(label, logging.INFO), "%s", text)

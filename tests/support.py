@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-import pytest
 
 from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.engines.processes.pool import POOL
@@ -164,11 +163,3 @@ def worst(checks):
         if causes := {check.cause for check in checks.values() if check.status == status}:
             return status, causes
     return None
-
-
-def some_of(names, every):
-    """Return them as parameters, of which CI runs one in `every` and `make test-slow` the rest."""
-    return [
-        pytest.param(name, marks=[pytest.mark.slow] if n % every else [])
-        for n, name in enumerate(names)
-    ]

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
-from onnx_parity.core.errors import UsageError
+from onnx_parity.core.errors import RowsRefusedError, UsageError, asking_a_model
 from onnx_parity.core.results.check import Check, case_id
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.settings import apply_quiet_defaults
@@ -105,7 +105,7 @@ def _examined(
         arguments = (suite, case, estimator, X, model, form)
         with _worker() as worker:
             examined = pickled = None
-            with contextlib.suppress(Exception):
+            with contextlib.suppress(RowsRefusedError), asking_a_model():
                 pickled = cloudpickle.dumps((source.settings(), arguments))
             if pickled is not None:
                 folders = list(map(os.path.abspath, sys.path))

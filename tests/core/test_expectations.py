@@ -57,7 +57,7 @@ def test_failing_differently_or_worse_is_a_failure(change):
 
 
 def test_another_error_is_a_failure_that_names_the_expectation():
-    crash = replace(BROKEN, message="crashed with SIGSEGV")
+    crash = replace(BROKEN, finding="crashed with SIGSEGV")
     [judged], _ = apply_expectations([crash], [expectation(BROKEN)])
     assert judged.status == "error"
     assert "not covered by the expectation 'x'" in judged.message

@@ -20,7 +20,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from support import cli, some_of
+from support import cli
 
 import onnx_parity
 from onnx_parity.catalogue import boosters, build
@@ -168,7 +168,7 @@ def with_leaf_off(model):
     return model
 
 
-@pytest.mark.parametrize("name", some_of(MODELS, 3))
+@pytest.mark.parametrize("name"(MODELS, 3))
 def test_a_model_ends_as_a_file_and_one_wrong_leaf_is_caught(name):
     model, rows = MODELS[name]()
     report = onnx_parity.export(model, rows[:60], "model.onnx", strict=True)

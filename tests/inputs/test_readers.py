@@ -56,7 +56,6 @@ def read(name, content=None, wanted=COLUMNS, **options):
         CLEAN.replace("\n", ",target\n"),
         "Prices, by code\n\nsep=,\n" + CLEAN,
         CLEAN.partition("\n")[2],
-        CLEAN + "1234.25,Total,\n",
         FRAME.to_csv(),
         *(
             CLEAN.encode(name)
@@ -216,25 +215,31 @@ def test_codes_that_were_stored_as_floats_are_categories():
     ]
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "cp1250", "mac_roman", "cp850"])
-@pytest.mark.parametrize("town", ["café", "München", "Gérôme", "Logroño"])
-def test_a_code_page_is_read_right_or_asked_for(encoding, town):
-    town = town.encode(encoding, "ignore").decode(encoding)
-    columns = [Column("size"), Column("town", "text", frozenset({town, "Évry"}))]
-    content = f"size,town\n1,{town}\n2,Évry\n".encode(encoding)
+@pytest.mark.parametrize("encoding", ["cp1250", "mac_roman", "cp850"])
+def test_another_code_page_gets_a_note_whose_flag_reads_it(encoding):
+    columns, content = [Column("size"), Column("town", "text")], "size,town\n1,café\n2,München\n"
+    Path("rows.csv").write_bytes(content.encode(encoding))
     try:
-        found = read("rows.csv", content, columns)
+        list(read_table(Path("rows.csv"), columns, ReadOptions(), said := []))
     except UsageError as error:
-        assert "--encoding" in str(error)
-        found = read("rows.csv", content, columns, encoding=encoding)
-    assert found[1] == [town, "Évry"]
+        said = [str(error)]
+    assert "--encoding" in said[0]
+    assert read("rows.csv", None, columns, encoding=encoding)[1] == ["café", "München"]
 
 
-@pytest.mark.parametrize("word", ["Berlin", "Attached", "winter", "north", "True", "12.5"])
-def test_a_file_that_starts_in_ascii_is_utf_8(word, monkeypatch):
-    start = "size,town\n" + "".join(f"{size},{word}\n" for size in range(300))
-    monkeypatch.setattr("onnx_parity.inputs.readers.text._SAMPLE_BYTES", len(start))
-    Path("rows.csv").write_text(f"{start}1,Évry\n", encoding="utf-8")
-    columns, notes = [Column("size"), Column("town", "text")], []
-    [(_, towns)] = read_table(Path("rows.csv"), columns, ReadOptions(), notes)
-    assert (towns[-1], notes) == ("Évry", [])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_letter_after_the_first_megabyte_is_read(encoding):
+    start = "size,town\n" + f"1,{'Berlin' * 200}\n" * 1000
+    columns = [Column("size"), Column("town", "text")]
+    assert read("rows.csv", f"{start}1,Évry\n".encode(encoding), columns)[1][-1] == "Évry"
+
+
+@pytest.mark.parametrize("name", ["Max", "Count", "Total", "Sum"])
+def test_a_last_row_is_data_whatever_its_words(name):
+    columns = [Column("name", "text"), Column("age")]
+    assert read("rows.csv", f"name,age\nAnn,30\n{name},41\n", columns)[0] == ["Ann", name]
+
+
+def test_a_total_in_a_column_of_numbers_is_named():
+    with pytest.raises(UsageError, match=r"line 5 has 'Total'.*remove the row"):
+        read("rows.csv", CLEAN + "Total,,5\n")

@@ -35,8 +35,8 @@ def _outcome(arguments: argparse.Namespace) -> tuple[int, Report | None]:
         except KeyboardInterrupt:
             cancel(client, flow_run, "`onnx-parity trigger` was interrupted.")
             raise
+        code, run_id = read_ending(state, client.read_flow_run(flow_run).labels or {})
 
-    code, run_id = read_ending(state)
     message = printable(state.message or "")
     if run_id is None:
         error = UsageError if code == UsageError.exit_code else ParityError

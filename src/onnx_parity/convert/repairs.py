@@ -13,7 +13,12 @@ from sklearn.pipeline import Pipeline
 from onnx_parity.convert.frame import IN_FLOAT64, Frame
 from onnx_parity.frameworks.boosting.libraries import Boosted
 from onnx_parity.frameworks.sklearn import private
-from onnx_parity.frameworks.sklearn.parts import children, parts_of_type, sklearn_classes
+from onnx_parity.frameworks.sklearn.parts import (
+    category_encoder,
+    children,
+    parts_of_type,
+    sklearn_classes,
+)
 from onnx_parity.graph.values import DOUBLE
 from onnx_parity.inputs.columns import is_missing
 
@@ -137,6 +142,7 @@ REPAIRS: list[tuple[str, str, Condition]] = [
     ("tokenizer-non-ascii", _WORDS, lambda e, _: e.analyzer != "char"),
     ("tokenizer-short-words", _WORDS, _has_ngrams),
     ("transformed-target", "TransformedTargetRegressor", _always),
+    ("tree-categories", _TREES, lambda e, _: category_encoder(e)),
     ("tree-nan-routing", f"{_TREES} IsolationForest RandomTreesEmbedding", _always),
     ("tuned-threshold", "TunedThresholdClassifierCV FixedThresholdClassifier", _always),
     ("unknown-settings", "CalibratedClassifierCV", lambda e, _: e.method == "temperature"),

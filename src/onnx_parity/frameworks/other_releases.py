@@ -1,6 +1,5 @@
 """Decides whether a saved model may be asked under the releases that are running."""
 
-import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -15,7 +14,6 @@ class OtherRelease:
     reason: str
     requirement: str | None  # that answers rightly, if one does
     is_doubt: bool = False  # nothing is known to differ, so a user may choose the running release
-    python: tuple[int, int] = (3, 0)  # the oldest that `requirement` installs on
 
 
 class OtherReleaseError(UsageError):
@@ -48,11 +46,5 @@ def explained(others: Collection[OtherRelease]) -> str:
     """Give the reasons, and the flags that run the right releases."""
     reasons = " ".join(dict.fromkeys(other.reason for other in others))
     flags = " ".join(dict.fromkeys(f"--with {o.requirement}" for o in others if o.requirement))
-    if not flags:
-        return reasons
-    fix = f"{flags} (in a suite, the model's `requirements`)."
-    python = max(other.python for other in others)
-    if sys.version_info < python:
-        version = f"{python[0]}.{python[1]}"
-        return f"{reasons} Install onnx-parity on Python {version} or later, and pass {fix}"
-    return f"{reasons} Pass {fix}"
+    fix = f"Pass {flags} (in a suite, the model's `requirements`)."
+    return f"{reasons} {fix}" if flags else reasons

@@ -10,6 +10,7 @@ import onnx
 
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.failure import Failure
 from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.core.suites.names import PROBES
 from onnx_parity.core.suites.schema import Suite
@@ -18,7 +19,7 @@ from onnx_parity.graph.reading import all_nodes, attributes_of, real_inputs
 from onnx_parity.inputs.generated import check_names
 from onnx_parity.inputs.given import as_input
 from onnx_parity.inputs.readers.onnx_files import open_onnx
-from onnx_parity.verify.comparison import Comparison, check_file
+from onnx_parity.verify.comparison import Comparison, as_file_check, checker_fault
 from onnx_parity.verify.matching import match
 from onnx_parity.verify.pair import Pair
 from onnx_parity.verify.pair_inputs import PairInputs
@@ -130,15 +131,14 @@ class _TwoFiles:
 
     def _check_files(self) -> Iterator[Check]:
         """Check and load both files. B is not blamed for what A has too."""
-        a, b = (
-            check_file(self._link, file.source, side, f"-{side}")
-            for side, file in zip("AB", self._files, strict=True)
-        )
+        sides = zip("AB", self._files, strict=True)
+        faults = {side: checker_fault(self._link, f.source, f"-{side}") for side, f in sides}
+        a, b = (as_file_check(self._link, own, side, f"-{side}") for side, own in faults.items())
         if crash := next((check for check in (a, b) if check and check.kind == "model"), None):
             yield crash.advised(_A_IS_UNUSABLE) if crash is a else crash
             return
         if a:
-            same = " So is B." if b and _complaint(a) == _complaint(b) else ""
+            same = " So is B." if _complaint(faults["A"]) == _complaint(faults["B"]) else ""
             self.notes.append(f"{a.message.rstrip('.')}.{same}")
             if b and not same:  # the checker stops at the first fault, so A may have this one too
                 yield replace(b, status="warn")
@@ -180,9 +180,9 @@ class _TwoFiles:
         return [found.get(check.id, check) for check in checks]
 
 
-def _complaint(invalid: Check) -> str:
+def _complaint(fault: Failure | None) -> str:
     """Return what `onnx.checker` objects to, without the names that a rewrite may change."""
-    reason = invalid.message.partition(": ")[2].partition("==>")[0]
+    reason = fault.reason.partition("==>")[0] if fault else ""
     return re.sub(r"'[^']*'|\"[^\"]*\"|\([^)]*\)|name: \S*", "", reason)
 
 

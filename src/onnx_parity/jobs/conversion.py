@@ -9,7 +9,7 @@ import onnx
 
 from onnx_parity.convert.exact import exact_file
 from onnx_parity.convert.stock import advice_for, stock_file
-from onnx_parity.core.errors import ParityError, RefusedError
+from onnx_parity.core.errors import ParityError, RefusedError, describe
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.results.failure import Failure
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
@@ -105,7 +105,14 @@ def with_export_command(
     """End each failure with the `export` command, if that has repairs for this model."""
     repairs = []
     if any(check.fails for check in checks):
-        with contextlib.suppress(RefusedError, ParityError), guarded("repairs"):
-            repairs = exact_file(source, rows).repairs
+        try:
+            with contextlib.suppress(RefusedError, ParityError), guarded("repairs"):
+                repairs = exact_file(source, rows).repairs
+        except Exception as error:  # it must show, and must not cost the verdict
+            bug = f"A bug of onnx-parity ({describe(error, 200)}) stopped the search for repairs."
+            return [check.noted(bug) if check.fails else check for check in checks]
     advice = f"There are repairs for this model ({', '.join(repairs)}). Run: {command}"
-    return [check.advised(advice) if repairs and check.fails else check for check in checks]
+    return [
+        replace(c.advised(advice), export_command=command) if repairs and c.fails else c
+        for c in checks
+    ]

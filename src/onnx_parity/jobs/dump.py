@@ -4,7 +4,7 @@ import contextlib
 import shutil
 from pathlib import Path
 
-from onnx_parity.core.errors import UsageError
+from onnx_parity.core.errors import RowsRefusedError, UsageError, asking_a_model
 from onnx_parity.core.files import Source, safe_name
 from onnx_parity.core.storage.bundle import MODEL_FILE, unpack
 from onnx_parity.core.suites.schema import Suite
@@ -26,7 +26,8 @@ def _write(path: Path, data: bytes) -> None:
 
 def _optimized(source: bytes | Path, spec: TargetSpec, path: Path) -> None:
     if spec.engine == "onnxruntime" and spec.optimization != "none":
-        with contextlib.suppress(Exception), guarded(str(path)):  # the checks report such faults
+        # The checks report a file that does not load.
+        with contextlib.suppress(RowsRefusedError), asking_a_model(), guarded(str(path)):
             ort.load(source, spec, keep_optimized=path)
 
 

@@ -235,8 +235,5 @@ def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
         return None, [check]
     said = _as_sentences(examined.notes)
     return examined.bundle, [
-        replace(check, message=f"{check.message} {said}".strip())
-        if check.inputs == "data"
-        else check
-        for check in examined.checks
+        check.noted(said) if check.inputs == "data" else check for check in examined.checks
     ]

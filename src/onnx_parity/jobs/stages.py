@@ -127,8 +127,8 @@ def replay_bundles(suite: Suite, bundles: Mapping[str, bytes]) -> list[Check]:
     for run, packed in bundles.items():
         with steps_of(run):
             for check in _replay(suite, unpack(packed), f"run {run}"):
-                message = check.message and f"The file of run {run}: {check.message}"
-                latest = replace(check, message=message, replayed_run=run)
+                message = check.finding and f"The file of run {run}: {check.finding}"
+                latest = replace(check, finding=message, replayed_run=run)
                 worst[check.id] = max(latest, worst.get(check.id, latest), key=_severity)
     return list(worst.values())
 

@@ -9,8 +9,7 @@ from onnx_parity.core.listing import listed
 from onnx_parity.core.results.check import STATUSES, Check
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.results.totals import Totals
-from onnx_parity.reporting.remedies import with_code
-from onnx_parity.reporting.terminal import TO_DO, entries, printable
+from onnx_parity.reporting.terminal import ToDo, entries, printable
 
 _LONGEST = 60_000  # a comment on GitHub takes 65,536 characters
 _MOST_CASES = 15
@@ -22,14 +21,11 @@ def plain(text: str) -> str:
     return escaped.replace("@", "@\u200b")  # or it could mention someone
 
 
-def _detail(text: str) -> str:
+def _detail(text: str | ToDo) -> str:
     """Keep a remedy's commands as code, so that they can be copied, and its upstream link."""
-    if not text.startswith(TO_DO):
-        return plain(text)
-    parts = re.split(
-        r"(`[^`<]+`(?!`)|https://github\.com/[\w./-]*\w)",
-        with_code(printable(text.removeprefix(TO_DO))),
-    )
+    if isinstance(text, str):
+        return plain(text.strip())
+    parts = re.split(r"(`[^`<]+`(?!`)|https://github\.com/[\w./-]*\w)", printable(text.with_code))
     return "**To do:** " + "".join(part if n % 2 else plain(part) for n, part in enumerate(parts))
 
 
@@ -48,7 +44,7 @@ def summary(report: Report, longest: int = _LONGEST, opening: Sequence[str] = ()
     for label, heading, details in entries(report):
         for line in (
             f"- **{label}** {plain(heading)}",
-            *(f"  - {_detail(d.strip())}" for d in details),
+            *(f"  - {_detail(d)}" for d in details),
         ):
             if (room := room - len(line) - 1) < 0:
                 return "\n".join([*lines, "- The report has the rest.", ""])

@@ -136,10 +136,10 @@ def _facts(report: Report, trend: Sequence[Mapping[str, Any]]) -> dict[str, Any]
 
 def _details(report: Report, check: Check, command: str) -> dict[str, Any]:
     found = {name: value for name in _DETAILS if (value := getattr(check, name))}
-    if check.explanation:
-        found |= {"said": sentences_of(check), "values": check.explanation["values"]}
+    if said := sentences_of(check):
+        found |= {"said": said, "values": (check.explanation or {}).get("values", [])}
     if steps := remedies(report, check):
-        found["steps"] = list(map(with_code, steps))
+        found["steps"] = [with_code(step, check) for step in steps]
     return {**found, "command": command or repeating(report, check)}
 
 

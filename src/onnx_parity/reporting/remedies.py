@@ -1,6 +1,5 @@
 """Says what to do about a failure. Commands and flags stand between backticks."""
 
-import re
 import shlex
 from collections.abc import Iterator
 
@@ -10,7 +9,6 @@ from onnx_parity.core.results.check import OWN_CASES, PRIMARY, Check
 from onnx_parity.core.results.report import INSTALLED, Report
 
 _MOST_PACKAGES = 3
-_EXPORT = re.compile(r"(?<=Run: )onnx-parity export .*")  # it ends a message, with no backticks
 _RUNNERS = ("onnxruntime", "onnx")
 
 
@@ -22,15 +20,16 @@ def remedies(report: Report, check: Check) -> list[str]:
         return list(check.advice or ())
     if check.advice and check.stage in ("reserialize", "runtime") and not check.has_compared:
         return [*check.advice, *_for_cause(check), *_in_a_suite(report, check)]
-    exports = [text for text in check.advice or () if _EXPORT.search(text)]
+    exports = [text for text in check.advice or () if with_code(text, check) != text]
     others = [text for text in check.advice or () if text not in exports]
     steps = [*(exports or [_for_stage(report, check)]), *others, *_for_cause(check)]
     return [*steps, *_in_a_suite(report, check)]
 
 
-def with_code(step: str) -> str:
+def with_code(step: str, check: Check) -> str:
     """Put the `export` command between backticks too, for a page that shows those as code."""
-    return _EXPORT.sub(r"`\g<0>`", step)
+    command = check.export_command
+    return step.replace(command, f"`{command}`") if command else step
 
 
 def repeating(report: Report, check: Check) -> str | None:

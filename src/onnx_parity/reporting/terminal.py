@@ -4,6 +4,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.padding import Padding
@@ -14,9 +15,8 @@ from onnx_parity.core.results.explanations import sentences_of
 from onnx_parity.core.results.report import GRADES, INSTALLED, Report, grade_of
 from onnx_parity.reporting import context
 from onnx_parity.reporting.basis import basis_lines
-from onnx_parity.reporting.remedies import remedies
+from onnx_parity.reporting.remedies import remedies, with_code
 
-TO_DO = "To do: "
 _MOST_FAILURES = 15
 _MOST_GROUPS = 6
 _INDENT = 8
@@ -47,6 +47,14 @@ _STYLES = {
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
+class ToDo(NamedTuple):
+    step: str
+    with_code: str  # the same, with every command between backticks
+
+    def __str__(self) -> str:
+        return f"To do: {self.step}"
+
+
 def printable(text: str) -> str:
     """Escape control characters, so that untrusted text cannot move the cursor or set colours."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
@@ -56,7 +64,7 @@ def print_report(console: Console, report: Report) -> None:
     for label, heading, details in entries(report):
         tag = Text(label.upper().ljust(_INDENT), _STYLES[label])
         console.print(Text.assemble(tag, printable(heading)), soft_wrap=True)
-        for detail in map(printable, details):
+        for detail in (printable(str(own)) for own in details):
             if console.is_terminal:
                 console.print(Padding(Text(detail), (0, 0, 0, _INDENT), expand=False))
             else:
@@ -83,7 +91,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
+def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str | ToDo]]]:
     def having(*statuses: str) -> list[Check]:
         return [check for check in report.checks if check.status in statuses]
 
@@ -104,11 +112,11 @@ def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
             _age(first),
         ]
         also = ", ".join(check.id.rpartition(":")[2] for check in others)
-        details = [
+        details: list[str | ToDo] = [
             first.finding,
             *sentences_of(first),
             *([f"Also fails on {also}."] if others else []),
-            *(TO_DO + step for step in remedies(report, first)),
+            *(ToDo(step, with_code(step, first)) for step in remedies(report, first)),
         ]
         yield first.status, "  ".join(filter(None, place)), details
     if unlisted := sum(map(len, newest_first[_MOST_FAILURES:])):

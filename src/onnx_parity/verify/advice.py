@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import REAL_INPUTS, Check
@@ -44,8 +43,7 @@ def _advised(check: Check, cases: Sequence[str], expectations: Sequence[Expectat
     ]
     for case, (expectation, glob) in itertools.product(cases, symptoms):
         if globs.matches(glob, case + place):
-            said = f"{check.message} This looks like a known fault. {expectation.reason}"
-            check = replace(check, message=said)
+            check = check.noted(f"This looks like a known fault. {expectation.reason}")
             link = expectation.link and f"Follow the upstream report: {expectation.link}"
             for advice in filter(None, [expectation.workaround, link]):
                 check = check.advised(advice)

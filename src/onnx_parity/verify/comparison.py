@@ -13,14 +13,13 @@ import onnx
 from onnx_parity.core.comparator.diff import Diff, compare, with_second_opinion
 from onnx_parity.core.comparator.leaves import Leaves, output_of
 from onnx_parity.core.comparator.tolerance import ScaledTolerance
-from onnx_parity.core.errors import describe
 from onnx_parity.core.files import Source
 from onnx_parity.core.results.check import REAL_INPUTS, Check, Link
 from onnx_parity.core.results.failure import Action, Failure
 from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.onnx_runner import OnnxRunner
-from onnx_parity.engines.processes.child import NativeFaultError, guarded
+from onnx_parity.engines.processes.child import guarded
 from onnx_parity.engines.runner import FLOAT32_TIE, Result, Runner
 from onnx_parity.graph.stops import reason_for_stop
 from onnx_parity.inputs.graph_structure import compares_its_inputs
@@ -169,13 +168,13 @@ class Comparison:
             check = replace(check, relaxed=wider_tolerances(first, self.tolerance) or None)
         if diff.agrees and not first.agrees:
             return replace(
-                check, message=f"Where it differs from {sides[0]}, it agrees with the oracle."
+                check, finding=f"Where it differs from {sides[0]}, it agrees with the oracle."
             )
         if check.status == "fail" and self.strictness.of_case:
             usual = self._measure(replace(self.strictness, of_case={}), batch, expected)
             if compare(expected, actual, usual).agrees:
-                message = f"{check.message} {_ROUNDING}"
-                return replace(check, status="warn", cause="precision", message=message)
+                message = f"{check.finding} {_ROUNDING}"
+                return replace(check, status="warn", cause="precision", finding=message)
         return check
 
     def _evidence(self, batch: Batch, diff: Diff) -> Evidence | None:
@@ -227,16 +226,24 @@ def only_outputs_of(expected: Leaves, actual: Leaves) -> Leaves:
     return {name: leaf for name, leaf in actual.items() if output_of(name) in outputs}
 
 
-def check_file(
-    link: Link, source: Source, name: str = "The file", suffix: str = ""
-) -> Check | None:
+def check_file(link: Link, source: Source, name: str = "The file") -> Check | None:
     """Return the failure of a file that `onnx.checker` refuses, or None."""
+    return as_file_check(link, checker_fault(link, source), name)
+
+
+def checker_fault(link: Link, source: Source, suffix: str = "") -> Failure | None:
     try:
         with guarded(link.name(f"file{suffix}")):
             onnx.checker.check_model(source)
-    except NativeFaultError as fault:
-        return link.failed("load", Failure.of(fault), "Could not load the model", in_file=True)
-    except Exception as error:
-        check = link.whole("fail", f"{name} is invalid: {describe(error)}", "file", cause="wrong")
-        return replace(check, id=check.id + suffix)
+    except Exception as error:  # the checker passes on what protobuf and its own C++ raise
+        return Failure.of(error)
     return None
+
+
+def as_file_check(link: Link, fault: Failure | None, name: str, suffix: str = "") -> Check | None:
+    if fault is None:
+        return None
+    if fault.type in ("crash", "timeout"):
+        return link.failed("load", fault, "Could not load the model", in_file=True)
+    check = link.whole("fail", f"{name} is invalid: {fault.reason}", "file", cause="wrong")
+    return replace(check, id=check.id + suffix)

@@ -199,8 +199,6 @@ def with_flip_limit(check: Check, limit: float | None) -> Check:
     share = check.flipped_rows / check.rows
     # One row has no share, and the `data` check has counted it.
     if share <= limit or (limit and check.inputs == "single-row"):
-        return replace(check, message=f"{check.message} That is within --max-flips {limit:g}.")
-    message = f"{check.message} {share:.2%} of the rows flip, which is over --max-flips {limit:g}."
-    return replace(
-        check, status="fail", cause=check.cause if check.cause in FLIPS else "tie", message=message
-    )
+        return check.noted(f"That is within --max-flips {limit:g}.")
+    check = check.noted(f"{share:.2%} of the rows flip, which is over --max-flips {limit:g}.")
+    return replace(check, status="fail", cause=check.cause if check.cause in FLIPS else "tie")

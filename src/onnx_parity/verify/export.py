@@ -272,4 +272,4 @@ def _beside(check: Check, data: Check) -> Check:
         if check.inputs == "single-row"
         else f"The {data.rows} real rows agree"
     )
-    return replace(check, message=f"{check.message} {note}.")
+    return check.noted(f"{note}.")

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import as_array
-from onnx_parity.engines.processes.child import guarded
+from onnx_parity.core.errors import RowsRefusedError, asking_a_model
+from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.inputs.table import Table
 
@@ -15,7 +16,7 @@ _NOTICEABLE = 1e-3  # of the largest answer: far more than float32's own roundin
 
 def about_float32(source: Framework, rows: Any) -> list[str]:
     """Return a note if the model answers some of `rows` differently once they are float32."""
-    with contextlib.suppress(Exception), guarded("float32"):  # a model may refuse float32
+    with contextlib.suppress(RowsRefusedError, NativeFaultError), guarded("float32"):
         table = Table(rows)
         if not any(column.dtype == np.float64 for column in table.columns):
             return []
@@ -25,7 +26,8 @@ def about_float32(source: Framework, rows: Any) -> list[str]:
             types = zip(table.names, table.columns, strict=True)
             narrow = rows.astype({name: np.float32 for name, c in types if c.dtype == np.float64})
         method = source.main_roles({})[-1].method
-        a, b = (as_array(source.call(method, given.copy())) for given in (rows, narrow))
+        with asking_a_model():  # it may refuse float32
+            a, b = (as_array(source.call(method, given.copy())) for given in (rows, narrow))
         differs = a != b
         if a.dtype.kind == "f":
             differs = np.abs(a - b) > _NOTICEABLE * np.nanmax(np.abs(a))

@@ -26,13 +26,13 @@ def merged(parts: Sequence[Check]) -> Check:
         passing = {
             key: None if None in values else _largest(values) for key, values in columns.items()
         }
-    message = worst.message
+    message = worst.finding
     if differing:
         start = sum(part.rows or 0 for part in parts[: parts.index(worst)])
         message = f"{differing} of {rows} rows differ. In the batch from row {start}: {message}"
     return replace(
         worst,
-        message=message,
+        finding=message,
         relaxed=parts[0].relaxed,
         seconds=parts[0].seconds,
         load_seconds=parts[0].load_seconds,

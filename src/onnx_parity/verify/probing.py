@@ -184,7 +184,7 @@ class Probing:
         )
         check = merged(parts) if parts else self._link.check(name, "warn", "")
         status = check.status if check.fails else "warn"
-        return replace(check, status=status, message=f"{check.message} {said}".strip())
+        return replace(check, status=status).noted(said)
 
     def _stop_in(self, batch: Batch) -> str | None:
         """Return why a file of `export` stops on purpose on some of the rows, if it does."""

@@ -41,11 +41,11 @@ def file_changes(
         return {"bytes_changed": True}
     if invalid := check_file(link, source, "The rewritten file"):
         message = (
-            invalid.message.replace(str(source.parent), "...")
+            invalid.finding.replace(str(source.parent), "...")
             if isinstance(source, Path)
-            else invalid.message
+            else invalid.finding
         )
-        return replace(invalid, message=message, bytes_changed=True)
+        return replace(invalid, finding=message, bytes_changed=True)
     try:
         changed, lost = structure_changes(original.model, rewritten.model)
     except Exception as error:

@@ -48,8 +48,8 @@ class Trials:
     def compare(self, batch: Batch, what: str) -> None:
         """Compare B on a batch that A has taken. `what` describes it, after "With"."""
         check = self._comparison.check(batch)
-        if check.message:
-            check = replace(check, message=f"With {what}: {check.message}")
+        if check.finding:
+            check = replace(check, finding=f"With {what}: {check.finding}")
         self._parts.append(check)
         self._end = check if check.fails else None
 
@@ -63,7 +63,7 @@ class Trials:
         if self._parts:
             whole = merged(self._parts)
             worst = next(part for part in self._parts if part.status == whole.status)
-            return [replace(whole, message=worst.message)]
+            return [replace(whole, finding=worst.finding)]
         if self._refusal:
             refusal, link = replace(self._refusal, type="rejected"), self._comparison.link
             return [link.failed("run", refusal, "A refuses this probe", self._name, "skipped")]

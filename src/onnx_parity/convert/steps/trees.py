@@ -11,12 +11,13 @@ from onnx_parity.convert.dispatch import ask, transformed
 from onnx_parity.convert.frame import Answers, Frame
 from onnx_parity.convert.tree_nodes import regressed, summed
 from onnx_parity.core.errors import RefusedError
+from onnx_parity.frameworks.sklearn.parts import category_encoder
 from onnx_parity.frameworks.sklearn.private import (
     IdentityLink,
     LogitLink,
     average_path_length,
 )
-from onnx_parity.frameworks.sklearn.structure import histogram_table, tree_table
+from onnx_parity.frameworks.sklearn.tree_tables import histogram_table, tree_table
 from onnx_parity.graph.arithmetic import (
     class_of,
     one_hot,
@@ -31,13 +32,29 @@ def _tables(model: Any) -> list[Tree]:
     return [tree_table(tree) for tree in np.ravel(getattr(model, "estimators_", [model]))]
 
 
+def _with_codes(model: Any, x: Frame) -> Frame:
+    """Encode a model's `categorical_features`. Histogram boosting also moves them to the front."""
+    if (encoder := category_encoder(model)) is None:
+        return x
+    categories, numbers = (
+        np.flatnonzero(model.is_categorical_),
+        np.flatnonzero(~model.is_categorical_),
+    )
+    x = Frame(
+        [*transformed(encoder, x.part(categories)).blocks, *x.selected(numbers)], None, x.conversion
+    )
+    if hasattr(model, "_predictors"):
+        return x
+    return Frame(x.selected(np.argsort(np.r_[categories, numbers])), None, x.conversion)
+
+
 def tree_regressor(model: Any, x: Frame) -> Answers:
-    return {"predict": regressed(x.numbers(), _tables(model), averaged=True)}
+    return {"predict": regressed(_with_codes(model, x).numbers(), _tables(model), averaged=True)}
 
 
 def tree_classifier(model: Any, x: Frame) -> Answers:
     """Averaging keeps whole votes exact, so that a tie goes to the first class."""
-    trees, counts = _tables(model), np.atleast_1d(model.n_classes_)
+    x, trees, counts = _with_codes(model, x), _tables(model), np.atleast_1d(model.n_classes_)
     if counts.tolist() == [2]:
         positive = summed(
             x.numbers(), [replace(t, values=t.values[:, 1:]) for t in trees], averaged=True
@@ -101,17 +118,7 @@ def _margins(values: Value, trees: list[Tree], base: Any) -> Value:
 
 
 def histogram_boosting(model: Any, x: Frame) -> Answers:
-    if model._preprocessor is not None:  # it encodes the categories, and moves them to the front
-        is_category, encoder = (
-            model.is_categorical_,
-            model._preprocessor.named_transformers_["encoder"],
-        )
-        categories = x.part(np.flatnonzero(is_category))
-        blocks = [
-            *transformed(encoder, categories).blocks,
-            *x.selected(np.flatnonzero(~is_category)),
-        ]
-        x = Frame(blocks, None, x.conversion)
+    x = _with_codes(model, x)
     trees = [histogram_table(tree) for own in model._predictors for tree in own]
     base = model._baseline_prediction.ravel()
     if isinstance(model, ensemble.HistGradientBoostingRegressor):

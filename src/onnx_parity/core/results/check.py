@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from onnx_parity.core.errors import FailureType
 from onnx_parity.core.results.coverage import Coverage
 from onnx_parity.core.results.failure import Action, Failure
-from onnx_parity.core.results.migration import added_fields
+from onnx_parity.core.results.migration import added_fields, parts_of_message
 
 Stage = Literal["export", "reserialize", "runtime", "replay"]
 Status = Literal["pass", "warn", "fail", "error", "known", "skipped", "missing"]
@@ -38,7 +38,7 @@ REAL_INPUTS = ("data", "single-row")
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """The fields are the JSON report's, in its order; docs/formats.md describes them."""
+    """The JSON report has these fields, and `message`. docs/formats.md describes them."""
 
     id: str
     case: str
@@ -48,7 +48,7 @@ class Check:
     inputs: str | None
     status: Status
     cause: Cause | None = None
-    message: str = ""
+    finding: str = ""
     max_abs_error: float | None = None
     rows: int | None = None
     differing_rows: int | None = None
@@ -79,7 +79,9 @@ class Check:
     coverage: Coverage | None = None
     basis: dict[str, Any] | None = None
     placement: dict[str, Any] | None = None
-    advice: tuple[str, ...] | None = None  # the parts of `message` that say what to do
+    advice: tuple[str, ...] | None = None  # what to do
+    export_command: str | None = None  # which ends one of those, where `export` has repairs
+    not_covered: str | None = None  # why an expectation for this check does not cover the failure
     shareable: str | None = None  # the finding without any value, where the fields do not tell it
     in_file: bool | None = None  # of a step without a result: the file under test is what failed
     relaxed: tuple[str, ...] | None = None  # the settings that allow more than the default ones
@@ -113,22 +115,23 @@ class Check:
 
     def advised(self, advice: str) -> "Check":
         """Add what to do. Commands and flags stand between backticks."""
-        return replace(
-            self, message=f"{self.message} {advice}", advice=(*(self.advice or ()), advice)
-        )
+        return replace(self, advice=(*(self.advice or ()), advice))
+
+    def noted(self, sentences: str) -> "Check":
+        """Add to the finding."""
+        return replace(self, finding=f"{self.finding} {sentences}".strip())
 
     @property
-    def finding(self) -> str:
-        """The message without the advice."""
-        text = self.message
-        for advice in self.advice or ():
-            text = text.replace(f" {advice}", "")
-        return text
+    def message(self) -> str:
+        """The finding, and what to do about it."""
+        return " ".join(filter(None, (self.finding, self.not_covered, *(self.advice or ()))))
 
     def to_dict(self, *, brief: bool = False) -> dict[str, Any]:
         """Return the JSON fields. `brief`, used by the store, omits optional null fields."""
         pairs = zip(FIELDS, _VALUES(self), strict=True)
         values = {k: v for k, v in pairs if v is not None or k in _NEEDED} if brief else dict(pairs)
+        if brief and self.finding == values["message"]:
+            del values["finding"]
         for name in _LISTS:
             if values.get(name) is not None:
                 values[name] = list(values[name])
@@ -137,16 +140,19 @@ class Check:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Check":
         known = {name: value for name, value in values.items() if name in _KNOWN}
+        if "finding" not in known:
+            known |= parts_of_message(values)
         if "kind" not in known:
-            known |= added_fields(known)
+            known |= added_fields(values)
         for name in _LISTS:
             if known.get(name) is not None:
                 known[name] = tuple(known[name])
         return cls(**known)
 
 
-FIELDS = tuple(entry.name for entry in fields(Check))
-_KNOWN, _VALUES = frozenset(FIELDS), operator.attrgetter(*FIELDS)
+_KNOWN = dict.fromkeys(entry.name for entry in fields(Check))
+FIELDS = (*("message" if name == "finding" else name for name in _KNOWN), "finding")
+_VALUES = operator.attrgetter(*FIELDS)
 _NEEDED = ("reserializer", "inputs")
 _LISTS = ("differences", "lost_fields", "outputs", "advice", "relaxed")
 
@@ -205,4 +211,4 @@ class Link:
         self, part: str, inputs: str | None, status: Status, message: str, figures: dict[str, Any]
     ) -> Check:
         where = (self.case, self.stage, self.target, self.reserializer, inputs)
-        return Check(self.name(part), *where, status, message=message, **figures)
+        return Check(self.name(part), *where, status, finding=message, **figures)

@@ -11,8 +11,6 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import Cause, Check
 
-NOT_COVERED = " This is not covered by the expectation "
-
 
 class Strict(BaseModel):
     """The base of what is read from a user's file: an unknown key is an error."""
@@ -115,9 +113,8 @@ def apply_expectations(
                 check = replace(check, status="known", expectation=covering[0])
             elif mismatches:
                 name, mismatch = mismatches[0]
-                check = replace(
-                    check, message=f"{check.message}{NOT_COVERED}{name!r}, which {mismatch}."
-                )
+                why = f"This is not covered by the expectation {name!r}, which {mismatch}."
+                check = replace(check, not_covered=why)
         judged.append(check)
     return judged, used
 

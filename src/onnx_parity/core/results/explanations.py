@@ -45,7 +45,7 @@ def with_reproductions(checks: Iterable[Check], keep: Keep | None) -> list[Check
 
 def sentences_of(check: Check) -> list[str]:
     explanation = check.explanation or {}
-    sentences = list(explanation.get("text", []))
+    sentences = [*filter(None, [check.not_covered]), *explanation.get("text", [])]
     if folder := explanation.get("reproduction"):
         private = ", which holds your model and rows" if explanation["holds_users_rows"] else ""
         sentences.append(f"Reproduction{private}: {folder}")

@@ -11,6 +11,14 @@ _ACTION = re.compile(r"Could not (train|convert|reserialize|load|run)\b")
 _REPLAYED = re.compile(r"The file of run (\S+): ")
 
 
+def parts_of_message(stored: Mapping[str, Any]) -> dict[str, Any]:
+    finding = stored.get("message", "")
+    for advice in stored.get("advice") or ():
+        finding = finding.replace(f" {advice}", "")
+    finding, opening, rest = finding.partition(" This is not covered by the expectation ")
+    return {"finding": finding, "not_covered": opening.lstrip() + rest or None}
+
+
 def added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
     fields, message = {"kind": "inputs"}, stored.get("message", "")
     if stored["inputs"] is None:

@@ -62,7 +62,8 @@ def shared_check(check: Check) -> Check:
         return check
     return replace(
         check,
-        message=" ".join(filter(None, [shareable_finding(check), *(check.advice or ())])),
+        finding=shareable_finding(check),
+        not_covered=None,
         max_abs_error=_rounded(check.max_abs_error),
         max_scaled_error=_rounded(check.max_scaled_error),
         log=None,

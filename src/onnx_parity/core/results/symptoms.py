@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import Check
-from onnx_parity.core.results.expectations import NOT_COVERED, Symptom
+from onnx_parity.core.results.expectations import Symptom
 
 _HEADROOM = 1.5  # for another processor's rounding
 _ERROR_TEXT = 120
@@ -19,7 +19,7 @@ def symptoms_of(checks: Iterable[Check]) -> list[Symptom]:
     for check in checks:
         text = None
         if check.status == "error" or not check.differences:
-            text = check.message.partition(NOT_COVERED)[0][: None if check.log else _ERROR_TEXT]
+            text = check.finding[: None if check.log else _ERROR_TEXT]
         size = math.floor(math.log10(check.max_abs_error)) if check.max_abs_error else None
         groups[check.status, check.cause, text, check.differences, size].append(check)
     return [_symptom(members, key[2]) for key, members in groups.items()]

@@ -28,11 +28,15 @@ class InstallError(ParityError):
     """An environment cannot be made, or does not work."""
 
 
-def uv(*arguments: object, given: str = "") -> str:
+class NoSolutionError(InstallError):
+    """The index was reached, and has no releases that meet the requirements."""
+
+
+def uv(*arguments: object, given: str = "", python: str | Path = sys.executable) -> str:
     from uv import find_uv_bin
 
     settings = _pip_settings()
-    flags = ["--python", sys.executable, "--quiet", "--color", "never", "--only-binary", ":all:"]
+    flags = ["--python", str(python), "--quiet", "--color", "never", "--only-binary", ":all:"]
     if settings.get("no-index", "").lower() in ("1", "true", "yes", "on"):
         flags.append("--no-index")
     try:
@@ -47,7 +51,8 @@ def uv(*arguments: object, given: str = "") -> str:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise InstallError(f"uv did not run to its end: {error}") from None
     if done.returncode:
-        raise InstallError(" ".join(redact(done.stderr).split()).removeprefix("error: "))
+        said = " ".join(redact(done.stderr).split()).removeprefix("error: ")
+        raise (NoSolutionError if "No solution" in said else InstallError)(said)
     return done.stdout
 
 
@@ -84,7 +89,12 @@ def _for_uv(settings: dict[str, str]) -> dict[str, str]:
     return found
 
 
-def resolve(requirements: Sequence[str], *flags: str, preferred: Sequence[str] = ()) -> list[str]:
+def resolve(
+    requirements: Sequence[str],
+    *flags: str,
+    preferred: Sequence[str] = (),
+    python: str = sys.executable,
+) -> list[str]:
     """Return a pin for each package. Those in `preferred` stay unless a conflict names them.
 
     They are constraints, since uv can pass over mere preferences where there are several indexes.
@@ -94,12 +104,14 @@ def resolve(requirements: Sequence[str], *flags: str, preferred: Sequence[str] =
         kept.write_text("\n".join(preferred))
         plain = ("--no-header", "--no-annotate", "--constraint", kept.as_uri())
         try:
-            pins = uv("compile", "-", *plain, *flags, given="\n".join(requirements))
-        except InstallError as error:
+            pins = uv("compile", "-", *plain, *flags, given="\n".join(requirements), python=python)
+        except NoSolutionError as error:
             named = set(re.findall(r"[\w.-]+==[\w.!+]*\w", str(error)))
-            if "No solution" not in str(error) or not named & set(preferred):
+            if not named & set(preferred):
                 raise
-            return resolve(requirements, *flags, preferred=sorted(set(preferred) - named))
+            return resolve(
+                requirements, *flags, preferred=sorted(set(preferred) - named), python=python
+            )
         return re.findall(r"^[\w.-]+==\S+", pins, re.MULTILINE)
 
 
@@ -113,9 +125,7 @@ def releases_between(package: str, low: Version, high: Version) -> tuple[list[st
     while True:
         try:
             [pin] = resolve([f"{package}>={low},<{found[-1]}"], "--no-deps")
-        except InstallError as error:
-            if "No solution" not in str(error):
-                raise
+        except NoSolutionError:
             older = low
         else:
             older = Version(next(iter(Requirement(pin).specifier)).version)

@@ -1,6 +1,7 @@
 """Builds environments: folders that a worker puts first on its path to override packages.
 
 Each holds only the packages that differ: a runtime, say, and NumPy only if that must change too.
+Releases that need a newer Python get a whole virtual environment instead.
 """
 
 import functools
@@ -8,6 +9,7 @@ import hashlib
 import importlib
 import os
 import shutil
+import subprocess
 import sys
 from collections.abc import Sequence
 from importlib import metadata
@@ -19,13 +21,16 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from onnx_parity.core.errors import describe
+from onnx_parity.core.releases import build_of
 from onnx_parity.core.settings import home
-from onnx_parity.engines.environments.index import InstallError, resolve, uv
+from onnx_parity.engines.environments.index import InstallError, NoSolutionError, resolve, uv
+from onnx_parity.engines.environments.pythons import python_for
 from onnx_parity.engines.processes.child import NativeFaultError
-from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.engines.processes.worker import OTHER_PYTHON, Worker
 
 # Packages that must stay compatible with one whose version changes, when used together.
 BUILD_STACK = ("scikit-learn", "skl2onnx", "onnx", "onnxruntime")
+_PYTHON, _OWN_CODE = "bin/python", Path(__file__).parents[2]
 _MODULES = {
     "scikit-learn": "sklearn",
     "protobuf": "google.protobuf",
@@ -74,17 +79,39 @@ def _installed() -> list[str]:
 
 def pinned(requirements: Sequence[str], prereleases: bool, beside: Sequence[str] = ()) -> list[str]:
     """Pin the newest releases that meet `requirements`, and any dependency that must change."""
-    named, installed = set(map(_name, requirements)), _installed()
+    named = set(map(_name, requirements))
+    pins = _resolved(requirements, prereleases, beside)[1]
+    return [pin for pin in pins if _name(pin) in named or pin not in _installed()]
+
+
+def _resolved(
+    requirements: Sequence[str], prereleases: bool, beside: Sequence[str]
+) -> tuple[str | None, list[str]]:
+    """Return the newer Python that is needed, if one is, and a pin for each package."""
+    named = set(map(_name, requirements))
     flags = ["--prerelease=allow"] if prereleases else []
     flags += [f"--refresh-package={_name(r)}" for r in requirements if not _is_pin(r)]
-    if "onnxruntime-gpu" in named:  # it stands in for the plain build
-        beside = [name for name in beside if name != "onnxruntime"]
-    kept = [pin for pin in installed if _name(pin) not in named]
+    kept = [pin for pin in _installed() if _name(pin) not in named]
+
+    def with_others(names: Sequence[str]) -> list[str]:
+        """A build for the GPU or the CPU stands in for the plain one."""
+        return list((by_package(names) | by_package(requirements)).values()) + list(requirements)
+
     try:
-        pins = resolve([*requirements, *beside], *flags, preferred=kept)
+        try:
+            return None, resolve(with_others(beside), *flags, preferred=kept)
+        except NoSolutionError:
+            if (python := python_for(requirements, *flags)) is None:
+                raise
+        return python, resolve(with_others(_of_a_worker()), *flags, preferred=kept, python=python)
     except InstallError as error:
         raise _setup_error(requirements, error) from None
-    return [pin for pin in pins if _name(pin) in named or pin not in installed]
+
+
+def _of_a_worker() -> list[str]:
+    """Return our dependencies and the extras that are installed, each by the name of its build."""
+    names = {_name(text) for text in metadata.requires("onnx-parity") or ()} - {"prefect"}
+    return [build.name for name in sorted(names) if (build := build_of(name))]
 
 
 def exact_pins(requirements: Sequence[str], prereleases: bool, beside: Sequence[str]) -> list[str]:
@@ -110,21 +137,34 @@ def make(
 ) -> Path:
     """Create or find the environment's folder. A cached one with exact pins needs no index."""
     requirements, installed = exact_pins(requirements, prereleases, beside), _installed()
-    key = repr((sorted(requirements), list(beside), sys.version_info[:2], installed))
+    key = repr((sorted(requirements), list(beside), sys.version_info[:2], installed, _OWN_CODE))
     name = f"{min(map(_name, requirements))}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     folder, draft = home("environments") / name, home("environments") / f"{name}.partial"
     with FileLock(folder.with_name(f"{name}.lock")):
         if not folder.is_dir():
-            wanted = [p for p in pinned(requirements, prereleases, beside) if p not in installed]
+            python, pins = _resolved(requirements, prereleases, beside)
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
             try:
-                if wanted:
+                if python:
+                    _fill_virtual_environment(draft, python, pins)
+                elif wanted := [pin for pin in pins if pin not in installed]:
                     uv("install", "--no-deps", "--compile-bytecode", "--target", draft, *wanted)
             except InstallError as error:
                 raise _setup_error(requirements, error) from None
             draft.rename(folder)
     return folder
+
+
+def _fill_virtual_environment(folder: Path, python: str, pins: Sequence[str]) -> None:
+    """onnx-parity itself is linked, so that the worker runs the same code as its supervisor."""
+    subprocess.run([python, "-I", "-m", "venv", "--without-pip", folder], check=True)
+    uv("install", "--no-deps", "--compile-bytecode", *pins, python=folder / _PYTHON)
+    [packages] = folder.glob("lib/python*/site-packages")
+    (packages / "onnx_parity").symlink_to(_OWN_CODE)
+    own = metadata.distribution("onnx-parity")
+    (facts := packages / f"onnx_parity-{own.version}.dist-info").mkdir()
+    (facts / "METADATA").write_text(str(own.metadata), encoding="utf-8")
 
 
 def _setup_error(requirements: Sequence[str], error: Exception) -> InstallError:
@@ -135,6 +175,8 @@ def _setup_error(requirements: Sequence[str], error: Exception) -> InstallError:
 
 def settings_for(folder: Path) -> dict[str, str]:
     """Return the variables that put a process in the environment."""
+    if (folder / "pyvenv.cfg").exists():
+        return {OTHER_PYTHON: str(folder / _PYTHON)}
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")]))}
 
 

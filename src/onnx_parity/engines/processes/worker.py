@@ -21,6 +21,7 @@ from onnx_parity.core.settings import QUIET_DEFAULTS
 from onnx_parity.engines.processes import board
 from onnx_parity.engines.processes.child import NativeFaultError
 
+OTHER_PYTHON = "ONNX_PARITY_WORKER_PYTHON"  # in a worker's settings, what to start it with
 _START = "from onnx_parity.engines.processes.child import serve; serve()"
 _IMPORT_SECONDS = 300.0  # imports have their own limit: a cold one on a busy machine is slow
 _POLL_SECONDS = 0.2
@@ -43,6 +44,7 @@ def _memory_kills() -> str:
 
 class _Process:
     def __init__(self, environment: Mapping[str, str], log: IO[bytes], module: str = "") -> None:
+        python = environment.get(OTHER_PYTHON, sys.executable)
         self.channel, child_end = Pipe()
         self.earlier_memory_kills = _memory_kills()
         lifeline, self._lifeline = os.pipe()
@@ -51,7 +53,7 @@ class _Process:
             self.board = board.Board(page.fileno())
             passed = (child_end.fileno(), page.fileno(), lifeline)
             self.popen = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, *map(str, passed), module],
+                [python, "-P", "-c", _START, *map(str, passed), module],
                 pass_fds=passed,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -177,5 +177,4 @@ def _needing(release: Release, reason: str, is_doubt: bool = False) -> OtherRele
     """`xgboost-cpu` is the build without CUDA, for the systems and releases that have one."""
     has_small = sys.platform in ("linux", "win32") and (2, 1, 1) <= release < (3, 5)
     requirement = f"xgboost{'-cpu' if has_small else ''}=={_name(release)}"
-    python = (3, 12) if release >= (3, 3) else (3, 0)
-    return OtherRelease("xgboost", reason, requirement, is_doubt, python)
+    return OtherRelease("xgboost", reason, requirement, is_doubt)

@@ -42,6 +42,10 @@ class DecisionTrees(LibraryTrees):
     def leaf_counts(self) -> list[int]:
         return [tree.n_leaves for tree in self._trees]
 
+    def codes(self, tree: int) -> Mapping[int, Array]:
+        counts = getattr(self._trees[tree], "_n_categories", ())
+        return {n: np.arange(count) for n, count in enumerate(counts) if count >= 0}
+
     def answer(self, trees: range, rows: Any, starts: Array) -> list[tuple[Array, Array]]:
         found, buffer = [], _buffer(rows, np.float32)
         for number, (start, end) in zip(trees, itertools.pairwise(starts), strict=True):

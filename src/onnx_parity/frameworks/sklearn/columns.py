@@ -13,7 +13,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
-from onnx_parity.frameworks.sklearn.parts import children, members, parts
+from onnx_parity.frameworks.sklearn.parts import children, members, own_categories, parts
 from onnx_parity.graph.reading import real_inputs
 from onnx_parity.inputs.columns import is_missing
 from onnx_parity.inputs.readers.layout import Column, plain
@@ -95,12 +95,8 @@ def _described(estimator: Any, count: int) -> list[Column]:
         return [_categorical([*known[n], None]) if n in known else Column() for n in range(count)]
     if hasattr(estimator, "build_analyzer"):
         return [Column(kind="text", is_document=True)] * count
-    if getattr(estimator, "is_categorical_", None) is not None:
-        learnt = iter(estimator._preprocessor.named_transformers_["encoder"].categories_)
-        return [
-            _categorical([*next(learnt).tolist(), None]) if flag else Column()
-            for flag in estimator.is_categorical_
-        ]
+    if categories := own_categories(estimator):
+        return [Column() if own is None else _categorical(own) for own in categories]
     if getattr(estimator, "statistics_", np.zeros(0)).dtype == object:
         return [replace(_categorical([value]), takes_nan=True) for value in estimator.statistics_]
     if type(estimator).__name__ in ("LabelEncoder", "LabelBinarizer"):

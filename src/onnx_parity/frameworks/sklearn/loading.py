@@ -21,7 +21,7 @@ from onnx_parity.frameworks.boosting.library import install_command
 from onnx_parity.frameworks.other_releases import OtherRelease, ReleaseCheck
 
 _TRUST = "If you trust whoever wrote it, pass --trust, or set `trust = true` in the suite."
-_OLDEST, _NEWEST = (1, 4), (1, 9)  # that onnx-parity runs beside
+_OLDEST, _NEWEST = (1, 4), (1, 10)  # that onnx-parity runs beside
 _CHUNK_BYTES, _OVERLAP = 1 << 24, 64
 
 
@@ -68,8 +68,8 @@ def _other_release(release: str) -> OtherRelease | None:
         "which may answer otherwise."
     )
     if not _OLDEST <= saved <= _NEWEST:
-        reason += " onnx-parity runs only 1.4 to 1.9, so fit it again, or choose one to trust."
-        release = "1.4.2" if saved < _OLDEST else "1.9.1"
+        reason += " onnx-parity runs only 1.4 to 1.10, so fit it again, or choose one to trust."
+        release = "1.4.2" if saved < _OLDEST else "1.10.0"
     return OtherRelease("scikit-learn", reason, f"scikit-learn=={release}", is_doubt=True)
 
 

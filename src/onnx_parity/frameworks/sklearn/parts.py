@@ -112,10 +112,36 @@ def parts(estimator: Any, view: View = _same) -> Iterator[Part]:
             is_whole = len(columns) == estimator.n_features_in_ and hasattr(estimator, "offset_")
             yield from parts(member, view if is_whole else _selecting(view, columns))
     elif not isinstance(estimator, SelectorMixin):
+        encoded = with_codes(estimator, view)
         for member in members(estimator):
-            yield from parts(member, view)
+            yield from parts(member, encoded)
         if hasattr(estimator, "final_estimator_"):
             yield from parts(estimator.final_estimator_, _through(view, estimator))
+
+
+def category_encoder(estimator: Any) -> Any:
+    """Return the encoder of a tree model with `categorical_features`, or None.
+
+    The trees of a forest have none, since the forest encodes for them.
+    """
+    if getattr(estimator, "is_categorical_", None) is None or estimator._preprocessor is None:
+        return None
+    return children(estimator._preprocessor)[0].estimator
+
+
+def with_codes(estimator: Any, view: View) -> View:
+    """Return the view of what a model's trees see, in which its categories are codes."""
+    if category_encoder(estimator) is None:
+        return view
+    return _then(view, asking_a_model()(functools.partial(estimator._preprocess_X, reset=False)))
+
+
+def own_categories(estimator: Any) -> list[list[Any] | None]:
+    """Return the categories of each feature of such a model, and None for a number."""
+    if (encoder := category_encoder(estimator)) is None:
+        return []
+    learnt = iter(encoder.categories_)
+    return [[*next(learnt).tolist(), np.nan] if own else None for own in estimator.is_categorical_]
 
 
 def members(estimator: Any) -> list[Any]:

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from onnx_parity.core.errors import asking_a_model
 from onnx_parity.frameworks.boosting.asked_trees import asked_trees
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.sklearn.alike import alike_columns
 from onnx_parity.frameworks.sklearn.asked_trees import DecisionTrees, HistogramTrees
 from onnx_parity.frameworks.sklearn.fitted_tables import knots, stored_rows
-from onnx_parity.frameworks.sklearn.parts import Part, last_part, parts
+from onnx_parity.frameworks.sklearn.parts import Part, last_part, own_categories, parts, with_codes
+from onnx_parity.frameworks.sklearn.tree_tables import histogram_table, tree_table
 from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
-from onnx_parity.trees.table import Tree
 
 
 def structure_of(estimator: Any) -> Structure:
@@ -33,7 +32,7 @@ def structure_of(estimator: Any) -> Structure:
         if hasattr(inner, "tree_"):
             tables.append(tree_table(inner))
             tree_estimators.append(inner)
-            found.splits.append(Splits.of_tree(view, tables[-1]))
+            found.splits.append(Splits.of_tree(with_codes(inner, view), tables[-1]))
         elif hasattr(inner, "_predictors"):
             found += _histogram_boosting(part)
         elif getattr(inner, "clip", False) and hasattr(inner, "data_min_"):
@@ -102,45 +101,10 @@ def _nearest(part: Part, rows: Any) -> Any:
 
 
 def _histogram_boosting(part: Part) -> Structure:
-    model, view = part.estimator, part.view
-    if (encoder := model._preprocessor) is not None:  # it moves categories to the front
-        view = functools.partial(_encoded, encoder, view)
+    model, view = part.estimator, with_codes(part.estimator, part.view)
     tables = [histogram_table(tree) for trees in model._predictors for tree in trees]
     splits = [Splits.of_tree(view, table, is_rounded=True) for table in tables]
     return Structure(splits, library_trees=[HistogramTrees(tables, model)])
-
-
-def _encoded(encoder: Any, view: View, rows: Any) -> Any:
-    given = view(rows)
-    with asking_a_model():
-        return encoder.transform(given)
-
-
-def tree_table(estimator: Any) -> Tree:
-    tree = estimator.tree_
-    shape = (tree.feature, tree.threshold, tree.children_left, tree.children_right)
-    values = tree.value.reshape(tree.node_count, -1)
-    return Tree(*shape, tree.missing_go_to_left != 0, values, rounds_to_float32=True)
-
-
-def histogram_table(predictor: Any) -> Tree:
-    nodes = predictor.nodes
-    inner = nodes["is_leaf"] == 0
-    bitsets = predictor.raw_left_cat_bitsets.view(np.uint8)
-    return Tree(
-        nodes["feature_idx"],
-        nodes["num_threshold"],
-        np.where(inner, nodes["left"].astype(np.int64), -1),
-        np.where(inner, nodes["right"].astype(np.int64), -1),
-        nodes["missing_go_to_left"] != 0,
-        nodes["value"][:, None],
-        {
-            int(n): np.flatnonzero(
-                np.unpackbits(bitsets[nodes["bitset_idx"][n]], bitorder="little")
-            )
-            for n in np.flatnonzero(inner & (nodes["is_categorical"] != 0))
-        },
-    )
 
 
 def _thresholds(estimator: Any) -> list[Any]:
@@ -157,9 +121,5 @@ def _categories(estimator: Any) -> list[list[Any] | None]:
         return [estimator.classes_.tolist()]
     if hasattr(estimator, "category_count_"):  # CategoricalNB
         return [list(range(count)) for count in estimator.n_categories_]
-    if getattr(estimator, "is_categorical_", None) is not None:
-        learnt = iter(estimator._preprocessor.named_transformers_["encoder"].categories_)
-        return [
-            [*next(learnt).tolist(), np.nan] if flag else None for flag in estimator.is_categorical_
-        ]
-    return [values.tolist() for values in getattr(estimator, "categories_", [])]
+    listed = getattr(estimator, "categories_", [])
+    return own_categories(estimator) or [values.tolist() for values in listed]

@@ -101,7 +101,7 @@ def converted(
         numbers = []
         for position, cell in enumerate(cells.tolist()):
             if (number := _number(cell, mark, column.kind == "integer")) is None:
-                fix = "Correct the cell, or remove the row."
+                fix = "Correct the cell, or remove the row if it is no data, such as a total."
                 if _DATE.match(str(cell)):
                     fix = "Turn the dates into numbers as the training code does, and save those."
                 # Unless the model has that name too, a header may be a line of data.

@@ -18,11 +18,6 @@ from onnx_parity.inputs.readers.layout import Column, ReadOptions, locate, plain
 _DELIMITERS = (",", ";", "\t", "|")
 _HEAD_ROWS = 200  # in which the header is looked for
 _LONGEST_CELL = 1 << 24
-_SUMMARY = re.compile(
-    r"\W*((grand|sub)[ -]?)?(totale?s?|sum|summe|gesamt(summe|ergebnis)?|average|avg|mean"
-    r"|median|min|max|count|合計|合计|итого)\W*",
-    re.IGNORECASE,
-)
 
 _USUAL_TITLE = re.compile(
     r"(\w+_)?(text|document|doc|review|sentence|message|content|comment|body|title|description"
@@ -125,7 +120,7 @@ def read_delimited(
     _, start, has_header = _start(_head(file, delimiter), columns, names)
     file.seek(0)
     known = frozenset().union(*(column.known for column in columns))
-    rows = _without_totals(itertools.islice(_rows(file, delimiter), start, None), known, notes)
+    rows = itertools.islice(_rows(file, delimiter), start, None)
     if (first := next(rows, None)) is None:
         return
     header = first[1] if has_header else None
@@ -165,28 +160,6 @@ def read_delimited(
                 for at, column in zip(places, columns, strict=True)
             ]
         batch = list(itertools.islice(rows, size))
-
-
-def _without_totals(rows: Iterable[Row], known: frozenset[str], notes: list[str]) -> Iterator[Row]:
-    """Leave out the summary rows under the data: a word such as "Total", and numbers."""
-    held: list[tuple[Row, str]] = []
-    for row in rows:
-        label = next((cell for cell in row[1] if _SUMMARY.fullmatch(cell)), None)
-        others = (
-            [cell for cell in row[1] if cell != label and not looks_missing(cell)] if label else []
-        )
-        if label and label.strip() not in known and others and all(map(looks_numeric, others)):
-            held.append((row, label))
-            continue
-        if held and _is_blank(row[1], known):
-            continue
-        yield from (earlier for earlier, _ in held)  # data follows, so they were data too
-        held.clear()
-        yield row
-    notes += [
-        f"Line {line} was left out, since it is a summary: {label.strip()!r}."
-        for (line, _), label in held
-    ]
 
 
 def _is_blank(cells: Sequence[str], known: frozenset[str]) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
+import chardet
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
@@ -16,12 +17,13 @@ from onnx_parity.inputs.readers.arrays import holds_tensors, read_tensors
 from onnx_parity.inputs.readers.cells import converted
 from onnx_parity.inputs.readers.delimited import read_delimited
 from onnx_parity.inputs.readers.layout import Column, ReadOptions, locate, plain
-from onnx_parity.inputs.readers.text import open_text
 
 _BATCH_CELLS = 4_000_000
 _BATCH_ROWS = 10_000
 _PARQUET = (".parquet", ".pq")
 _UNSUPPORTED = (".xlsx", ".xls", ".ods", ".zip", ".gz", ".pkl", ".pickle", ".joblib", ".onnx")
+# A few accented letters do not tell code pages apart, so the most usual one is the only candidate.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 Raw = tuple[list[str] | None, list[Array]]  # a header if there is one, and the file's columns
 
@@ -70,7 +72,7 @@ def _batches(
     elif suffix in _PARQUET:
         yield from _typed(_parquet(path, size), columns, options)
     else:
-        with open_text(path, columns, options.encoding, notes) as file:
+        with _open_text(path, options.encoding, notes) as file:
             if suffix in (".jsonl", ".ndjson", ".json"):
                 yield from _typed(_json_lines(file, size), columns, options)
             elif suffix == ".txt" and [column.kind for column in columns] == ["text"]:
@@ -78,6 +80,27 @@ def _batches(
                 yield from ([np.array(part, dtype=object)] for part in _parts(lines, size))
             else:
                 yield from read_delimited(file, columns, options, size, notes)
+
+
+def _open_text(path: Path, encoding: str | None, notes: list[str]) -> TextIO:
+    if encoding is None:
+        data = path.read_bytes()
+        encoding = chardet.detect(
+            data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False
+        )["encoding"]
+        if encoding is None:
+            raise UsageError(
+                "it is not text, or is in an unusual encoding. Give CSV, TSV, JSON Lines, Parquet, "
+                ".npy or .npz, or name the encoding with --encoding."
+            )
+        if encoding == "cp1252":
+            notes.append(
+                f"{path.name} is not UTF-8, and was read as cp1252. --encoding names another."
+            )
+    try:
+        return path.open(encoding=encoding, newline="")
+    except LookupError:
+        raise UsageError(f"{encoding!r} is not an encoding. Try utf-8 or cp1252.") from None
 
 
 def _parts(items: Iterator[Any], size: int) -> Iterator[list[Any]]:

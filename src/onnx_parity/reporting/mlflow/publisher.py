@@ -27,7 +27,7 @@ class Prepared:
 
     page: Path  # the other files go beside it
     figures: figures.Figures
-    results: tables.Table
+    results: tables.Results
 
 
 class Publisher:
@@ -52,12 +52,14 @@ class Publisher:
                 self._client.delete_run(run.info.run_id)
 
     def publish(self) -> dict[str, str]:
+        from mlflow.exceptions import MlflowException
+
         # An interrupt inside one of MLflow's calls can leave its database locked.
         with deferred_interrupts() as stop_if_asked:
             try:
                 run_id = self._write(stop_if_asked)
             except BaseException:  # Ctrl-C too: no run is left open, or looking like a pass
-                with contextlib.suppress(Exception):
+                with contextlib.suppress(MlflowException, OSError):
                     for run in self._search():
                         if "verdict" not in run.data.tags:
                             self._client.set_terminated(run.info.run_id, "KILLED")
@@ -108,15 +110,18 @@ class Publisher:
         self, parent: str, uris: Mapping[str, str], stop_if_asked: Callable[[], None]
     ) -> None:
         beside = self._prepared.page.with_name
-        models = tables.Table(beside("models.json"), ("case", "bundle", "bytes", "model_uri")).add(
+        models = (
             (c.id, c.bundle and self._store.bundle_url(c.bundle), c.model_bytes, uris.get(c.id))
             for c in self._report.cases
         )
-        not_passing = tables.Table(beside("not-passing.json"), tables.NOT_PASSING_COLUMNS)
-        not_passing.add(tables.not_passing_rows(self._report))
-        for table in (not_passing, models, self._prepared.results):
+        for name, columns, rows in (
+            ("not-passing.json", tables.NOT_PASSING_COLUMNS, tables.not_passing_rows(self._report)),
+            ("models.json", ("case", "bundle", "bytes", "model_uri"), models),
+        ):
             stop_if_asked()
-            table.log(self._client, parent)
+            tables.log_table(self._client, parent, beside(name), columns, rows)
+        stop_if_asked()
+        self._prepared.results.log(self._client, parent)
 
     def _write_families(
         self, parent: str, stop_if_asked: Callable[[], None]

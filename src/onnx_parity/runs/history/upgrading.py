@@ -75,9 +75,9 @@ def _judged(new: Check, old: Check | None, link_agreed: bool) -> Check:
     """Mark an old failure `known`, and fail a `known` check that passed before the upgrade."""
     agreed = _agrees(old) if old else link_agreed
     if new.status == "known" and agreed:
-        message = f"{new.message} It matches the expectation {new.expectation}."
+        message = f"It matches the expectation {new.expectation}."
         status: Status = "fail" if new.cause else "error"
-        return replace(new, status=status, expectation=None, message=message)
+        return replace(new, status=status, expectation=None).noted(message)
     if new.fails and _is_no_worse(new, old):
         return replace(new, status="known", expectation=_AS_BEFORE)
     return new

@@ -10,7 +10,7 @@ from onnx_parity.core.tracking import connect
 from onnx_parity.engines.processes.child import notify
 from onnx_parity.reporting.mlflow.figures import Figures
 from onnx_parity.reporting.mlflow.publisher import Prepared, Publisher
-from onnx_parity.reporting.mlflow.tables import RESULT_COLUMNS, Table, result_row
+from onnx_parity.reporting.mlflow.tables import Results
 from onnx_parity.reporting.page import Page
 from onnx_parity.runs.history.nights import trend_of
 from onnx_parity.runs.store.objects import Store
@@ -31,7 +31,7 @@ def _publish(store: Store, run_id: str, folder: Path) -> None:
     shared = shared_report(report)
     page, figures = Page(report), Figures(shared)
     shared_page = page if shared is report else Page(shared)
-    results = Table(folder / "results.json", RESULT_COLUMNS)
+    results = Results(folder)
     with store.open_checks(run_id) as file:
         for checks in file.parts():
             page.add(checks)
@@ -39,7 +39,7 @@ def _publish(store: Store, run_id: str, folder: Path) -> None:
                 checks = list(map(shared_check, checks))
                 shared_page.add(checks)
             figures.add(checks)
-            results.add(map(result_row, checks))
+            results.add(checks)
     trend = trend_of(store, report)
 
     def written(own: Page, of: Report) -> Path:

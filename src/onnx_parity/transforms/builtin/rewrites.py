@@ -6,6 +6,7 @@ from pathlib import Path
 
 import onnx
 
+from onnx_parity.core.errors import RowsRefusedError, asking_a_model
 from onnx_parity.core.plugins import extra
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.targets import onnxruntime as ort
@@ -32,7 +33,7 @@ def _ort_format(source: Path, target: Path) -> None:
 @functools.cache
 def _newest_opset() -> int:
     for opset in range(onnx.defs.onnx_opset_version(), 1, -1):
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(RowsRefusedError), asking_a_model():
             ort.load(onnx.parser.parse_model(_TRIAL.format(opset)).SerializeToString(), _PORTABLE)
             return opset
     return 1

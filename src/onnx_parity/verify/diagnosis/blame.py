@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 import onnx
+from google.protobuf.message import DecodeError
 
 from onnx_parity.core.comparator.leaves import Leaves
 from onnx_parity.engines.onnx_runner import OnnxRunner
@@ -13,6 +14,7 @@ from onnx_parity.verify.diagnosis.failed_check import WITNESS, FailedCheck, on_w
 
 Blame = Literal["converter", "reserializer", "runtime", "device", "undetermined"]
 Attribution = tuple[Blame, str]
+_NOT_CONVERTED = (DecodeError, RuntimeError, ValueError, onnx.version_converter.ConvertError)
 _NO_WITNESS: Attribution = ("undetermined", "no other engine runs this file")
 _THREE_WAYS: Attribution = ("undetermined", f"{WITNESS} gives a third answer")
 
@@ -65,7 +67,7 @@ def _at_opset_of(reference: OnnxRunner, candidate: OnnxRunner) -> OnnxRunner:
     The reference evaluator gives most operators their newest meaning under any opset, and so would
     overlook a downgrade that changes what a node means.
     """
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(*_NOT_CONVERTED):
         wanted, own = (
             max(
                 entry.version

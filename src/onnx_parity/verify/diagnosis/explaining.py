@@ -2,10 +2,11 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from onnx_parity.core.errors import ParityError, RowsRefusedError, describe
 from onnx_parity.core.results.check import OWN_CASES, PRIMARY, Check
 from onnx_parity.core.results.explanations import with_explanation
 from onnx_parity.engines.onnx_runner import OnnxRunner
@@ -29,15 +30,27 @@ def explain_all(
     for check in sorted(checks, key=lambda check: check.id not in firsts):
         if time.monotonic() >= deadline:
             break
-        with contextlib.suppress(Exception), _step(check, "failed"):
+        with _search(check, "cause", errors := list[str]()):
             failed = failed_check_of(check)
             done[check.id] = _explain(failed) if failed else _without_a_model(check)
+        if errors:
+            done[check.id] = with_explanation(check, errors, ("undetermined", "nothing was found"))
     return [done.get(check.id, check) for check in checks]
 
 
-def _step(check: Check, part: str) -> contextlib.AbstractContextManager[None]:
-    """Supervise one part of an explanation. If it crashes or hangs, the other parts still run."""
-    return guarded(f"explain {check.id} {part}")
+@contextlib.contextmanager
+def _search(check: Check, what: str, errors: list[str]) -> Iterator[None]:
+    """Supervise one part of an explanation. If it stops, the other parts still run.
+
+    A failing file may crash or be refused anywhere. Any other error is shown.
+    """
+    try:
+        with guarded(f"explain {check.id} {what}"):
+            yield
+    except (ParityError, RowsRefusedError):
+        pass
+    except Exception as error:
+        errors.append(f"The search for the {what} stopped on an error ({describe(error, 200)}).")
 
 
 def _without_a_model(check: Check) -> Check:
@@ -51,20 +64,20 @@ def _without_a_model(check: Check) -> Check:
 
 
 def _explain(whole: FailedCheck) -> Check:
-    check, failed, sentences = whole.check, whole, []
+    check, failed, sentences, errors = whole.check, whole, [], list[str]()
     can_run = check.rows is not None
     diff = step = smallest = optimizer = None
     location = Location("")
     if can_run:
-        with contextlib.suppress(Exception), _step(check, "shrink"):
+        with _search(check, "smallest input", errors):
             failed, smallest = shrink(whole) or (whole, None)
-        with contextlib.suppress(Exception), _step(check, "again"):
+        with _search(check, "difference", errors):
             failed.candidate.free_large_variants()  # the steps below load it again
             diff = failed.diff()
         if diff is not None and diff.agrees:
             text = "It did not fail when it was run again."
             return with_explanation(check, [text], ("undetermined", "the failure does not repeat"))
-        with contextlib.suppress(Exception), _step(check, "optimizer"):
+        with _search(check, "optimizer", errors):
             optimizer = blame_optimizer(failed)
     attribution: Attribution = ("undetermined", "the search for a witness did not finish")
     if check.kind == "file":
@@ -75,13 +88,13 @@ def _explain(whole: FailedCheck) -> Check:
     elif optimizer:
         attribution = ("runtime", "with its optimizer off, the two agree")
     else:
-        with contextlib.suppress(Exception), _step(check, "blame"):
+        with _search(check, "blame", errors):
             # The oracle's outputs are for the original rows. Otherwise use the faster shrunk input.
             attribution = assign_blame(whole if whole.oracle else failed, can_run=can_run)
     if diff is not None:
-        with contextlib.suppress(Exception), _step(check, "step"):
+        with _search(check, "step", errors):
             step = failed.find_step(failed.feeds) if failed.find_step else None
-        with contextlib.suppress(Exception), _step(check, "node"):
+        with _search(check, "node", errors):
             if other := _counterpart(failed, attribution, optimizer):
                 location = locate(failed, other, _extra_runners(failed, other))
     if step:
@@ -94,9 +107,9 @@ def _explain(whole: FailedCheck) -> Check:
         sentences.append(f"Smallest input: {smallest}.")
     is_users = check.case.startswith(OWN_CASES)
     details: dict[str, Any] = {"smallest_input": smallest, "values": list(location.table)}
-    with contextlib.suppress(Exception), _step(check, "reproduction"):
+    with _search(check, "reproduction", errors):
         details["files"] = reproduction(failed, diff, location.piece, sentences, is_users)
-    check = replace(check, step=step, node=location.node)
+    check, sentences = replace(check, step=step, node=location.node), sentences + errors
     return with_explanation(check, sentences, attribution, holds_users_rows=is_users, **details)
 
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from onnx_parity.core.comparator.leaves import flatten
+from onnx_parity.core.errors import RowsRefusedError, asking_a_model
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.storage.bundle import Bundle
-from onnx_parity.engines.processes.child import guarded, steps_of
+from onnx_parity.engines.processes.child import NativeFaultError, guarded, steps_of
 from onnx_parity.engines.session import Feeds
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.verify.diagnosis import steps
@@ -68,8 +69,9 @@ def explain_conversion(
         return False
 
     [check] = explain_all([check], lambda _: None, 1)
-    with contextlib.suppress(Exception), guarded("which step"):
-        path = steps.first_failing(source, rows, fails)
+    with contextlib.suppress(RowsRefusedError, NativeFaultError), guarded("which step"):
+        with asking_a_model():
+            path = steps.first_failing(source, rows, fails)
         if check.explanation and (path or not source.is_chain):
             step = path or steps.own_name(source)
             text = [f'The step "{step}" does not convert.', *check.explanation["text"]]

@@ -16,6 +16,7 @@ from onnx_parity.core.comparator import measures
 from onnx_parity.core.comparator.diff import Diff
 from onnx_parity.core.comparator.leaves import Leaves, kind_of, output_of
 from onnx_parity.core.comparator.tolerance import BITWISE, ScaledTolerance
+from onnx_parity.core.errors import RowsRefusedError, asking_a_model
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.session import Feeds
 from onnx_parity.graph import subgraphs
@@ -161,10 +162,10 @@ class _Traces:
     ) -> list[dict[str, Any]]:
         columns = {self._side.label: self._values}
         for runner in extra_runners:
-            with contextlib.suppress(Exception):
-                columns[runner.label] = tracing.by_value(
-                    tracing.trace(runner, self._failed.feeds, self.ours)
-                )
+            with contextlib.suppress(RowsRefusedError):
+                with asking_a_model():
+                    traced = tracing.trace(runner, self._failed.feeds, self.ours)
+                columns[runner.label] = tracing.by_value(traced)
         table = []
         for node, name, finding in rows:
             part, twin = max(self._twins[name].items(), key=lambda item: item[1].size)

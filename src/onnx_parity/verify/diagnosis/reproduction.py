@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 
 from onnx_parity.core import protos
 from onnx_parity.core.comparator.diff import Diff
@@ -128,7 +129,7 @@ def _case(
 
 
 def _test_layout(file: bytes, feeds: Feeds, expected: Leaves) -> Iterator[tuple[str, bytes]]:
-    with contextlib.suppress(Exception):  # the file may be what is broken
+    with contextlib.suppress(DecodeError):  # the file may be what is broken
         model = onnx.ModelProto() if is_ort_format(file) else onnx.load_from_string(file)
         sides = {
             "input": (real_inputs(model), feeds),

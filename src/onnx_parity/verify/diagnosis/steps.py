@@ -12,6 +12,7 @@ import pandas as pd
 
 from onnx_parity.core.comparator.leaves import Leaves, as_array, kind_of
 from onnx_parity.core.comparator.tolerance import ScaledTolerance
+from onnx_parity.core.errors import RowsRefusedError, asking_a_model
 from onnx_parity.frameworks.base import Framework, Step
 from onnx_parity.verify.diagnosis.tracing import equals_of
 
@@ -60,7 +61,7 @@ class StepSearch:
         agrees = last_agrees if step is steps[-1] else self._is_in_file
         # If the step matches the file on another traced value, the step before it is at fault.
         for other in self._others_like(step.rows) if position else ():
-            with contextlib.suppress(Exception):
+            with contextlib.suppress(RowsRefusedError), asking_a_model():
                 if agrees(step.source, other):
                     return position - 1
         return position

@@ -23,7 +23,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
-from support import ROOT, some_of
+from support import ROOT
 
 import onnx_parity
 from onnx_parity.catalogue import repaired
@@ -102,14 +102,14 @@ def answers(estimator, rows):
 
 
 def test_every_repair_has_a_test_and_is_described():
-    assert repair_names() == {*FAULTS, *OTHERS}
+    assert repair_names() == {*FAULTS, *OTHERS, "tree-categories"}  # see tests/releases
     page = (ROOT / "docs" / "exported-files.md").read_text()
     assert [name for name in OTHERS if f"`{name}`" not in page] == []
     wrong = read_toml(CONFIGS / "expectations" / "wrong-answers.toml", ExpectationFile).expectation
     assert len({entry.name for entry in wrong} & repair_names()) >= 26
 
 
-@pytest.mark.parametrize("fault", some_of(FAULTS, 3))
+@pytest.mark.parametrize("fault"(FAULTS, 3))
 def test_a_known_fault_is_repaired(fault):
     def applies(case):
         estimator, rows = case.train(0)
