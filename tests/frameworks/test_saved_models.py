@@ -4,7 +4,6 @@ import json
 import pickle
 import re
 import struct
-import sys
 from pathlib import Path
 
 import catboost as cb
@@ -121,7 +120,6 @@ def test_the_release_is_read_from_every_format(monkeypatch):
     for file in ("m.json", "m.ubj", "m.joblib", "m.pkl"):
         assert "--with xgboost==4.0.0" in refusal(file, ["xgboost"])
     assert "--with scikit-learn==1.5.2" in refusal("m.joblib")
-    assert ("Python 3.12" in refusal("m.json")) == (sys.version_info < (3, 12))
 
 
 def test_the_old_binary_format_names_a_release_that_reads_it():

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 from sklearn.base import is_classifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import LabelBinarizer
 
@@ -28,6 +29,7 @@ from onnx_parity.core.errors import RefusedError, UsageError
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
 from onnx_parity.frameworks.sklearn.columns import columns_of
+from onnx_parity.frameworks.sklearn.methods import CALIBRATES_PROBABILITIES
 from onnx_parity.frameworks.sklearn.outputs import main_roles
 from onnx_parity.frameworks.sklearn.parts import parts_of_type
 from onnx_parity.frameworks.sklearn.structure import structure_of
@@ -65,7 +67,10 @@ def exact_file(source: Framework, rows: Any) -> ExactFile:
     table, structure = Table(rows), structure_of(estimator)
     integers = _columns_of_large_categories(structure, table)
     file = ExportFile(table, texts, integers, selects_by_name=_selects_by_name(estimator))
-    conversion = Conversion(converter_of, bool(structure.splits or structure.neighbours))
+    needs_odds = CALIBRATES_PROBABILITIES and bool(parts_of_type(estimator, CalibratedClassifierCV))
+    conversion = Conversion(
+        converter_of, bool(structure.splits or structure.neighbours), needs_odds
+    )
     blocks = with_blanks(estimator, table, file.blocks, conversion.warnings)
     sample = sliced(rows, 0, 1)
     if isinstance(sample, list) and table.row_shape:

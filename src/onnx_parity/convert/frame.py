@@ -28,6 +28,7 @@ class Conversion:
     # The table is passed in, since its converters ask for the steps that they hold.
     converter_of: Callable[[Any], "Converter | None"]
     has_thresholds: bool  # some step turns on the last bits of its input
+    needs_odds: bool  # some step tells probabilities apart that float32 takes for 0 or 1
     repairs: set[str] = field(default_factory=set)
     warnings: set[str] = field(default_factory=set)  # the inputs on which the file stops
 
@@ -73,6 +74,10 @@ class Frame:
             self.answers[key] = joined(self.blocks, key[1])
         value: Value = self.answers[key]
         return value
+
+    def widened(self, margins: Value) -> Value:
+        """Return margins in the type in which their probabilities are needed."""
+        return margins.cast(DOUBLE) if self.conversion.needs_odds else margins
 
     def selected(self, indices: Any) -> list[Value]:
         """Return the blocks that hold some columns, in that order."""

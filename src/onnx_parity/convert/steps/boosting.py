@@ -43,6 +43,7 @@ def booster(model: Any, x: Frame, method: str) -> Answer:
                 summed(values, ensemble.trees, ensemble.targets, ensemble.base),
             )
     ensemble, margins = x.answers[key]
+    margins = x.widened(margins) if method == "predict_proba" else margins
     return _answer(ensemble, margins, method if len(getattr(model, "classes_", ())) else "regress")
 
 

@@ -99,7 +99,10 @@ def polynomial_features(transformer: Any, x: Frame) -> Answers:
 def spline_transformer(transformer: Any, x: Frame) -> Answers:
     columns = [x.numbers().columns([index]).cast(DOUBLE) for index in range(x.width)]
     pairs = zip(columns, transformer.bsplines_, strict=True)
-    return {"transform": [_basis(transformer, column, spline) for column, spline in pairs]}
+    blocks = [_basis(transformer, column, spline) for column, spline in pairs]
+    for index in np.flatnonzero(getattr(transformer, "_unique_knot_mask", ())):  # from 1.10
+        blocks[index] = columns[index].filled(np.zeros(blocks[index].width))
+    return {"transform": blocks}
 
 
 def _basis(transformer: Any, column: Value, spline: Any) -> Value:

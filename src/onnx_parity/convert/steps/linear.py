@@ -25,8 +25,8 @@ _LDA = LinearDiscriminantAnalysis
 
 
 def linear_classifier(model: Any, x: Frame) -> Answers:
-    is_huber = getattr(model, "loss", "") == "modified_huber"
-    if x.float_type != DOUBLE and not (isinstance(model, _LDA) or is_huber):
+    is_faulty = isinstance(model, _LDA) or getattr(model, "loss", "") == "modified_huber"
+    if not (is_faulty or x.float_type == DOUBLE or x.conversion.needs_odds):
         return {}
     margins = affine(x.numbers(), np.atleast_2d(as_array(model.coef_)).T, model.intercept_)
     binarizer = getattr(model, "_label_binarizer", None)
@@ -35,7 +35,7 @@ def linear_classifier(model: Any, x: Frame) -> Answers:
     found = {
         "predict": label,
         "decision_function": margins,
-        "predict_proba": _probabilities(model, margins),
+        "predict_proba": _probabilities(model, x.widened(margins)),
     }
     return found | (
         _projection(model, x) if isinstance(model, _LDA) and model.solver != "lsqr" else {}

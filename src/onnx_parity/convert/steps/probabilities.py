@@ -1,5 +1,6 @@
 """Calibrated probabilities, and decision thresholds other than a half."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from onnx_parity.convert.dispatch import answer, ask, named, per_method
 from onnx_parity.convert.frame import Answer, Answers, Frame
 from onnx_parity.convert.steps.ensembles import as_fractions
+from onnx_parity.frameworks.sklearn.methods import CALIBRATES_PROBABILITIES, calibrated_method
 from onnx_parity.graph.arithmetic import (
     affine,
     shares,
@@ -29,11 +31,12 @@ def calibrated_classifier(model: Any, x: Frame, method: str) -> Answer:
 
 def _fold(fold: Any, x: Frame) -> Value:
     """Of two classes, it may give the second's probability alone."""
-    has_margins = hasattr(fold.estimator, "decision_function")
-    scores = ask(fold.estimator, x, "decision_function" if has_margins else "predict_proba")
+    scores = ask(fold.estimator, x, method := calibrated_method(fold.estimator))
     calibrators, count = fold.calibrators, len(fold.classes)
+    if method == "predict_proba" and fold.method != "isotonic":
+        scores = _as_logits(fold, scores, x)
     if fold.method == "temperature":
-        logits = scores.cast(DOUBLE) if has_margins else (scores.cast(DOUBLE) + 1e-12).op("Log")
+        logits = scores.cast(DOUBLE)
         logits = joined([-logits, logits]) if logits.width == 1 else logits
         return (logits * np.full(count, calibrators[0].beta_)).op("Softmax")
     scores = scores.columns([scores.width - 1]) if len(calibrators) == 1 else scores
@@ -47,6 +50,17 @@ def _fold(fold: Any, x: Frame) -> Value:
     if each.width < count:  # the fold lacked a rare class
         each = each @ (fold.estimator.classes_[-each.width :, None] == fold.classes)
     return shares(each, 1 / count)
+
+
+def _as_logits(fold: Any, probabilities: Value, x: Frame) -> Value:
+    """Return what the calibrators get for a model's probabilities, which depends on the release."""
+    is_temperature = fold.method == "temperature"
+    if not CALIBRATES_PROBABILITIES:
+        return (probabilities.cast(DOUBLE) + 1e-12).op("Log") if is_temperature else probabilities
+    dtype = fold.estimator.predict_proba(copy.deepcopy(x.sample)).dtype
+    least = float(np.finfo(dtype).eps)
+    kept = probabilities.cast(dtype).cast(DOUBLE).clipped(least, 1 - least)
+    return (kept if is_temperature else kept / (1 - kept)).op("Log")
 
 
 def _ramps(regressor: Any, scores: Value) -> Value:

@@ -107,7 +107,7 @@ def gradient_boosting(model: Any, x: Frame) -> Answers:
     )
     return {
         "predict": (margins >= 0).cast(INT) if margins.width == 1 else margins.argmax(),
-        "predict_proba": probabilities_of(doubled),
+        "predict_proba": probabilities_of(x.widened(doubled)),
         "decision_function": margins,
     }
 
@@ -127,6 +127,6 @@ def histogram_boosting(model: Any, x: Frame) -> Answers:
     margins = _margins(x.numbers(), trees, base)
     return {
         "predict": class_of(margins),
-        "predict_proba": probabilities_of(margins),
+        "predict_proba": probabilities_of(x.widened(margins)),
         "decision_function": margins,
     }

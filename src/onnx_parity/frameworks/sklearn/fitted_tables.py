@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import nan_euclidean_distances, pairwise_kernels
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import asking_a_model
+from onnx_parity.frameworks.sklearn.methods import calibrated_method
 from onnx_parity.frameworks.sklearn.parts import Part, sklearn_classes
 from onnx_parity.inputs.structure import Knots, StoredRows, View
 
@@ -172,7 +173,7 @@ def knots(part: Part) -> Iterator[Knots]:
 
 
 def _score_of(model: Any, view: View, column: int) -> View:
-    method = getattr(model, "decision_function", None) or model.predict_proba
+    method = getattr(model, calibrated_method(model))
 
     def score(rows: Any) -> Array:
         given = view(rows)

@@ -4,12 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import sklearn
+from packaging.version import Version
 
 from onnx_parity.core.comparator.leaves import as_array
 from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
 from onnx_parity.frameworks.sklearn.parts import last_part
 
 Method = Callable[[Any, Any], Any]
+# From this release on, calibration prefers a model's probabilities to its margins.
+CALIBRATES_PROBABILITIES = Version(sklearn.__version__).release >= (1, 10)
+
+
+def calibrated_method(estimator: Any) -> str:
+    """Return the method whose answers `CalibratedClassifierCV` calibrates."""
+    methods = ("decision_function", "predict_proba")[:: -1 if CALIBRATES_PROBABILITIES else 1]
+    return next(method for method in methods if hasattr(estimator, method))
 
 
 def _on_last_part(method: Method) -> Method:
