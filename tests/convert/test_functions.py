@@ -18,6 +18,7 @@ from sklearn.preprocessing import FunctionTransformer
 from onnx_parity.convert.contract import tensor_output
 from onnx_parity.convert.dispatch import transformed
 from onnx_parity.convert.frame import Conversion, Frame
+from onnx_parity.convert.table import converter_of
 from onnx_parity.convert.tracing.elementwise import FUNCTIONS
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.graph.builder import Graph
@@ -46,7 +47,7 @@ def from_file(function, rows, **settings):
         dtype = {"f": column.dtype, "O": TEXT}.get(column.dtype.kind, DOUBLE)
         is_large = column.dtype == INT and column.max() > 2**53
         feeds[f"x{n}"] = column.to_numpy(INT if is_large else dtype)[:, None]
-    graph, conversion = Graph(feeds), Conversion()
+    graph, conversion = Graph(feeds), Conversion(converter_of, has_thresholds=True, needs_odds=False)
     blocks = [Value(graph, name, feed.dtype, 1) for name, feed in feeds.items()]
     step = FunctionTransformer(functools.partial(function), **settings).fit(rows)
     output = tensor_output(

@@ -109,7 +109,7 @@ def test_every_repair_has_a_test_and_is_described():
     assert len({entry.name for entry in wrong} & repair_names()) >= 26
 
 
-@pytest.mark.parametrize("fault"(FAULTS, 3))
+@pytest.mark.parametrize("fault", FAULTS)
 def test_a_known_fault_is_repaired(fault):
     def applies(case):
         estimator, rows = case.train(0)

@@ -168,7 +168,7 @@ def with_leaf_off(model):
     return model
 
 
-@pytest.mark.parametrize("name"(MODELS, 3))
+@pytest.mark.parametrize("name", MODELS)
 def test_a_model_ends_as_a_file_and_one_wrong_leaf_is_caught(name):
     model, rows = MODELS[name]()
     report = onnx_parity.export(model, rows[:60], "model.onnx", strict=True)
