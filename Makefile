@@ -28,7 +28,7 @@ test: install ## Run the tests that need no outside program
 test-e2e: install ## Run the rest: the fleet, the browser, other releases and outside tools
 	@$(PYTEST) -m "e2e and not slow" $(ARGS)
 
-test-slow: install ## Run the tests that wait for minutes, and the rest of the large tables of models
+test-slow: install ## Run the tests that wait for minutes
 	@$(PYTEST) -m slow $(ARGS)
 
 lint: install ## Style, types and the import rules

@@ -47,7 +47,10 @@ def from_file(function, rows, **settings):
         dtype = {"f": column.dtype, "O": TEXT}.get(column.dtype.kind, DOUBLE)
         is_large = column.dtype == INT and column.max() > 2**53
         feeds[f"x{n}"] = column.to_numpy(INT if is_large else dtype)[:, None]
-    graph, conversion = Graph(feeds), Conversion(converter_of, has_thresholds=True, needs_odds=False)
+    graph, conversion = (
+        Graph(feeds),
+        Conversion(converter_of, has_thresholds=True, needs_odds=False),
+    )
     blocks = [Value(graph, name, feed.dtype, 1) for name, feed in feeds.items()]
     step = FunctionTransformer(functools.partial(function), **settings).fit(rows)
     output = tensor_output(

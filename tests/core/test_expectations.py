@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from onnx_parity.core.results import globs
-from onnx_parity.core.results.check import Link
+from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.results.expectations import (
     Expectation,
     apply_expectations,
@@ -112,3 +112,14 @@ def test_globs():
     odd = "tool {input} [a] {x,y} * \\ ?"
     assert globs.matches(globs.escape(odd), odd)
     assert not globs.matches(globs.escape(odd), odd.replace("*", "z"))
+
+
+def test_a_message_is_stored_and_read_in_its_parts():
+    check = replace(BROKEN, finding="Do this. It differs.", not_covered="Why.").advised("Do this.")
+    assert Check.from_dict(check.to_dict(brief=True)) == check
+    old = BROKEN.to_dict() | {
+        "message": "It differs. Do this. The rows agree.",
+        "advice": ["Do this."],
+    }
+    del old["finding"]
+    assert Check.from_dict(old).finding == "It differs. The rows agree."

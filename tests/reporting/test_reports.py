@@ -19,6 +19,7 @@ from onnx_parity.core.results.check import Link
 from onnx_parity.core.results.report import Report
 from onnx_parity.reporting.alerts import alert_for
 from onnx_parity.reporting.junit import as_junit
+from onnx_parity.reporting.mlflow import tables
 from onnx_parity.runs.store.objects import Store
 
 pytestmark = pytest.mark.usefixtures("workers")
@@ -103,3 +104,25 @@ def test_users_text_stays_text_in_mlflow_and_everywhere_else(forest, page, home)
     finally:
         server.send_signal(signal.SIGINT)
     assert finish(server).code == 0
+
+
+@pytest.mark.parametrize(("limit", "name"), [(10**6, "results.json"), (10, "results.parquet")])
+def test_the_table_of_checks_is_parquet_only_if_large(limit, name, tmp_path, monkeypatch):
+    import mlflow
+
+    monkeypatch.setattr(tables, "_LARGEST_AS_JSON", limit)
+    link, results = Link("case", "export"), tables.Results(tmp_path)
+    results.add([link.check("data", "pass", "")])
+    results.add([])
+    failed = link.check("zeros", "fail", "café \udc80", max_abs_error=0.5, differences=("a", "b"))
+    results.add([failed.advised("Do this.")])
+    mlflow.set_tracking_uri(f"sqlite:///{tmp_path}/mlflow.db")
+    client = mlflow.MlflowClient()
+    experiment = client.create_experiment("tables", (tmp_path / "artifacts").as_uri())
+    run_id = client.create_run(experiment).info.run_id
+    results.log(client, run_id)
+    assert [(a.path, a.file_size < 10**5) for a in client.list_artifacts(run_id)] == [(name, True)]
+    table = client.load_table(experiment, name, [run_id])
+    assert list(table["status"]) == ["pass", "fail"]
+    last = table.iloc[1][["message", "max_abs_error", "differences"]]
+    assert list(last) == ["café \\udc80 Do this.", 0.5, "a, b"]

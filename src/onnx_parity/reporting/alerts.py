@@ -1,4 +1,4 @@
-"""Decides whether a run needs an alert, and writes its text. `runs.alerting` sends it."""
+"""Decides whether a run needs an alert, and writes its text. `runs.publishing` sends it."""
 
 from collections import Counter
 from collections.abc import Sequence
