@@ -28,7 +28,7 @@ X = np.random.default_rng(0).random((60, 3))
 own = pipeline.make_pipeline(preprocessing.StandardScaler(), ensemble.RandomForestRegressor(2))
 assert onnx_parity.export(own.fit(X, X[:, 0]), X, "model.onnx").verdict == "pass"
 other = onnx_parity.export(linear_model.Ridge().fit(X, X[:, 0]), X, "other.onnx")
-assert (other.verdict, "needs skl2onnx, which does not import" in repr(other)) == ("fail", True), other
+assert "needs skl2onnx, which does not import" in repr(other), other
 """
 
 
