@@ -9,14 +9,12 @@ from plain_files import assert_exports_rightly, refusal
 from sklearn.ensemble import BaggingRegressor
 from sklearn.kernel_approximation import SkewedChi2Sampler
 from sklearn.tree import DecisionTreeRegressor
-from sklearn.utils import all_estimators
 from support import ROOT
 from test_docs import blocks
 
 import onnx_parity
-from onnx_parity.convert import repairs, table
+from onnx_parity.convert import table
 from onnx_parity.convert.steps import trees
-from onnx_parity.frameworks.sklearn import private
 
 X = np.random.default_rng(0).random((60, 3))
 TREE = DecisionTreeRegressor(max_depth=2)
@@ -32,19 +30,12 @@ assert "needs skl2onnx, which does not import" in repr(other), other
 """
 
 
-def test_each_class_that_a_repair_names_exists():
-    classes = [cls for _, cls in all_estimators()] + [private.IterativeImputer]
-    known = {base.__name__ for cls in classes for base in cls.__mro__} | {"Boosted"}
-    assert {name for _, names, _ in repairs.REPAIRS for name in names.split()} <= known
-
-
 def test_the_converter_in_the_manual_works(monkeypatch):
     model = SkewedChi2Sampler(n_components=5, random_state=0).fit(X)
     assert "no converter" in refusal(model, X)
     [(_, code)] = blocks(ROOT / "docs" / "architecture.md", "python")
     exec(code, names := {})
-    line = (SkewedChi2Sampler, names["skewed_chi2_sampler"])
-    monkeypatch.setattr(table, "CONVERTERS", [line, *table.CONVERTERS])
+    monkeypatch.setitem(table.CONVERTERS, "SkewedChi2Sampler", names["skewed_chi2_sampler"])
     assert_exports_rightly(model, X)
 
 

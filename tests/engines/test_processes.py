@@ -69,7 +69,7 @@ def test_each_job_module_is_the_one_that_type_checkers_see():
     typed = {
         a.asname or a.name: f"{line.module}.{a.name}" for line in branch.body for a in line.names
     }
-    assert {name: getattr(job_names, name).job.__module__ for name in job_names.__all__} == typed
+    assert {name: getattr(job_names, name).job.__module__ for name in typed} == typed
     assert (
         resolve(f"{job_names.compare.compare_pair.__module__}:compare_pair").__name__
         == "compare_pair"

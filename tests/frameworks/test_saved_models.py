@@ -99,7 +99,7 @@ def as_of(release, saved):
     ],
 )
 def test_another_xgboost_is_needed_only_where_releases_differ(make, running, needed):
-    other = XGBoost.other_release(json.dumps(make()).encode(), running)
+    other = XGBoost().other_release(json.dumps(make()).encode(), running)
     assert (other and other.requirement.partition("==")[2]) == needed
 
 
@@ -183,7 +183,7 @@ def test_what_is_unknown_in_catboost_is_refused(old, new, named, monkeypatch):
     model.save_model("m.json", format="json")
     text = Path("m.json").read_text().replace(old, new)
     monkeypatch.setattr(model, "save_model", lambda path, **_: path.write_text(text))
-    assert named in str(catboost.CatBoost.ensemble(model).refusal)
+    assert named in str(catboost.CatBoost().ensemble(model).refusal)
 
 
 def test_a_newer_catboost_is_asked_for():

@@ -4,7 +4,11 @@ import re
 from pathlib import Path
 
 import pytest
+import sklearn
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.utils import all_estimators
 
+from onnx_parity.convert import repairs, table
 from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.sklearn import private
 
@@ -24,3 +28,13 @@ def test_no_other_module_imports_a_private_name():
     pattern = re.compile(r"from (?:sklearn|skl2onnx)[\w.]*(?:\._| import (?:\w+, )*_).*")
     files = (Path(__file__).parents[2] / "src").rglob("*.py")
     assert [found for file in files for found in pattern.findall(file.read_text())] == []
+
+
+@pytest.mark.skipif(
+    sklearn.__version__.startswith(("1.4.", "1.5.")), reason="it lacks some of them"
+)
+def test_each_class_in_the_tables_exists():
+    classes = [cls for _, cls in all_estimators()]
+    known = {base.__name__ for cls in classes for base in cls.__mro__} | {"Boosted"}
+    keys = [*table.CONVERTERS, *(names for _, names, _ in repairs.REPAIRS)]
+    assert {name for names in keys for name in names.split()} - known == set()

@@ -10,6 +10,7 @@ from onnx_parity.catalogue.case import Case, convert, with_repairs
 from onnx_parity.catalogue.plain import confirmed
 from onnx_parity.convert.stock import export as convert_step
 from onnx_parity.core.errors import describe
+from onnx_parity.core.plugins import install_command
 from onnx_parity.core.results.check import Check, Link, Status
 from onnx_parity.core.results.failure import Failure
 from onnx_parity.core.results.report import CaseRecord
@@ -18,7 +19,6 @@ from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.frameworks.base import Binding, Role
 from onnx_parity.frameworks.boosting.libraries import LIBRARIES
-from onnx_parity.frameworks.boosting.library import install_command
 from onnx_parity.frameworks.sklearn.framework import Sklearn
 from onnx_parity.frameworks.sources import source_of
 from onnx_parity.transforms.transform import with_rewritten

@@ -11,7 +11,6 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from onnx_parity.convert.frame import IN_FLOAT64, Frame
-from onnx_parity.frameworks.boosting.libraries import Boosted
 from onnx_parity.frameworks.sklearn import private
 from onnx_parity.frameworks.sklearn.parts import (
     category_encoder,
@@ -159,7 +158,7 @@ def repair_names() -> set[str]:
 
 def repairs_of(step: Any, x: Frame) -> Iterator[str]:
     """Yield the names for a step that one of our converters has taken."""
-    classes = {"Boosted"} if isinstance(step, Boosted) else sklearn_classes(step)
+    classes = sklearn_classes(step)
     for name, struck, applies in REPAIRS:
         if not classes.isdisjoint(struck.split()) and applies(step, x):
             yield name

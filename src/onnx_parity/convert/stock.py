@@ -1,7 +1,7 @@
 """The stock export, by skl2onnx, onnxmltools or CatBoost, with the same bytes every time."""
 
 import contextlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,9 @@ from sklearn.pipeline import Pipeline
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
+from onnx_parity.core.plugins import extra
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
-from onnx_parity.frameworks.boosting.library import imported
 from onnx_parity.frameworks.sklearn import private
 from onnx_parity.frameworks.sklearn.columns import columns_of
 from onnx_parity.frameworks.sklearn.parts import (
@@ -33,14 +33,6 @@ from onnx_parity.inputs.table import Table, holds_dicts
 DEFAULT_OPSET = 21
 _BOOSTER_OPSET = 15  # the newest that onnxmltools writes
 _ML_OPSET = 3  # the newest that IsolationForest converts to
-_TENSOR_TYPES = {
-    "float32": "FloatTensorType",
-    "float64": "DoubleTensorType",
-    "int32": "Int32TensorType",
-    "int64": "Int64TensorType",
-    "bool": "BooleanTensorType",
-    "object": "StringTensorType",
-}
 
 
 def export(
@@ -90,14 +82,14 @@ def initial_types(rows: Any) -> list[tuple[str, Any]]:
         return [("X", data_types.DictionaryType(key, value))]
     if table.names is not None:
         named = zip(table.names, table.columns, strict=True)
-        return [(str(name), _tensor_type(column)([None, 1])) for name, column in named]
-    return [("X", _tensor_type(table.columns[0])([None, *table.row_shape]))]
+        return [(str(name), _tensor_type(column, [1])) for name, column in named]
+    return [("X", _tensor_type(table.columns[0], table.row_shape))]
 
 
-def _tensor_type(column: Array) -> Any:
-    fallback = "int64" if column.dtype.kind in "iu" else "float32"
-    name = _TENSOR_TYPES.get(column.dtype.name) or _TENSOR_TYPES[fallback]
-    return getattr(private.import_skl2onnx().common.data_types, name)
+def _tensor_type(column: Array, row_shape: Sequence[int]) -> Any:
+    is_usual = column.dtype.name in ("float32", "float64", "int32", "int64", "bool", "object")
+    dtype = column.dtype if is_usual else np.dtype("i8" if column.dtype.kind in "iu" else "f4")
+    return private.guess_tensor_type(dtype, [None, *row_shape])
 
 
 def has_converter(cls: type) -> bool:
@@ -156,9 +148,9 @@ def _with_booster(estimator: Any, rows: Any, name: str) -> onnx.ModelProto:
 def _of_booster(booster: Any) -> Any:
     library, model = library_of(booster)
     if library.name == "catboost":
-        return imported("catboost.utils", "catboost").convert_to_onnx_object(model)
+        return extra("catboost.utils", "catboost").convert_to_onnx_object(model)
     private.import_skl2onnx()  # which onnxmltools imports
-    tools = imported("onnxmltools", library.name)
+    tools = extra("onnxmltools", library.name)
     given = tools.convert.common.data_types.FloatTensorType([None, library.facts(model).width])
     settings = {"zipmap": False} if library.name == "lightgbm" else {}
     convert = getattr(tools, f"convert_{library.name}")

@@ -40,15 +40,17 @@ def not_imported(what: str, error: Exception) -> UsageError:
     return caused_by(error, f"Cannot load {what}", "Correct the module, or its name.")
 
 
-def extra(package: str) -> Any:
-    """Import a package that an extra of the same name installs."""
+def install_command(name: str) -> str:
+    return f'pip install ".[{name}]" in the clone of onnx-parity'
+
+
+def extra(module: str, name: str = "") -> Any:
+    """Import a module that an extra installs: the one called `name`, or else as the module."""
     try:
-        return importlib.import_module(package)
+        return importlib.import_module(module)
     except ImportError as error:
-        raise UsageError(
-            f"{package} does not import ({describe(error, 100)}). "
-            f'In the clone of onnx-parity, run: pip install ".[{package}]"'
-        ) from error
+        fix = f"Run: {install_command(name or module)}"
+        raise UsageError(f"{module} does not import ({describe(error, 100)}). {fix}") from error
 
 
 def import_all(package: str) -> None:

@@ -23,7 +23,7 @@ def screened(path: Path, check: ReleaseCheck) -> Iterator[None]:
     running = installed(LIBRARIES)
     present = [LIBRARIES[name] for name in running]
 
-    def screen(library: type[Library], saved: bytes) -> None:
+    def screen(library: Library, saved: bytes) -> None:
         try:
             check.add(library.other_release(saved, running[library.name]))
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -41,7 +41,7 @@ def screened(path: Path, check: ReleaseCheck) -> Iterator[None]:
 
 
 def _before_unpickling(
-    library: type[Library], screen: Callable[[type[Library], bytes], None]
+    library: Library, screen: Callable[[Library, bytes], None]
 ) -> contextlib.AbstractContextManager[Any]:
     booster = getattr(importlib.import_module(library.name), library.pickled.class_name)
     restore = booster.__setstate__

@@ -7,19 +7,13 @@ the real modules. At run time `job_names.dump.dump_file` is only a name to hand 
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "catalogue",
-    "compare",
-    "dump",
-    "inspection",
-    "model_files",
-    "operators",
-    "portable",
-    "registering",
-    "stages",
-    "transforms",
-    "trial",
-]
+_OUTSIDE_JOBS = {
+    "catalogue": "catalogue.build",
+    "operators": "catalogue.operators.build",
+    "registering": "reporting.mlflow.registering",
+    "transforms": "transforms.transform",
+    "trial": "engines.trial",
+}
 
 
 class _NotImported:
@@ -38,14 +32,8 @@ if TYPE_CHECKING:
     from onnx_parity.reporting.mlflow import registering
     from onnx_parity.transforms import transform as transforms
 else:
-    catalogue = _NotImported("catalogue.build")
-    operators = _NotImported("catalogue.operators.build")
-    trial = _NotImported("engines.trial")
-    registering = _NotImported("reporting.mlflow.registering")
-    transforms = _NotImported("transforms.transform")
-    dump = _NotImported("jobs.dump")
-    inspection = _NotImported("jobs.inspection")
-    model_files = _NotImported("jobs.model_files")
-    compare = _NotImported("jobs.compare")
-    portable = _NotImported("jobs.portable")
-    stages = _NotImported("jobs.stages")
+
+    def __getattr__(name: str) -> _NotImported:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _NotImported(_OUTSIDE_JOBS.get(name, f"jobs.{name}"))

@@ -31,22 +31,19 @@ def pipeline(pipeline: Any, x: Frame, method: str) -> Answer:
         return list((transformed(last, x) if hasattr(last, "transform") else x).blocks)
 
 
-def _branch(union: Any, name: str, transformer: Any, x: Frame) -> list[Value]:
-    with named(name):
-        result = transformed(transformer, x) if hasattr(transformer, "transform") else x
-        weight = (union.transformer_weights or {}).get(name)
-        return list(result.blocks) if weight is None else [result.numbers() * weight]
-
-
 @per_method
 def branches(union: Any, x: Frame, method: str) -> Answer:
-    blocks = []
+    blocks: list[Value] = []
     for branch in children(union):
         own = x
         if branch.columns is not None:
             sample = selected(x.sample, branch.columns)
             own = Frame(x.selected(branch.indices), sample, x.conversion)
-        blocks += _branch(union, branch.name, branch.estimator, own)
+        with named(branch.name):
+            if hasattr(branch.estimator, "transform"):
+                own = transformed(branch.estimator, own)
+            weight = (union.transformer_weights or {}).get(branch.name)
+            blocks += own.blocks if weight is None else [own.numbers() * weight]
     return blocks
 
 

@@ -22,10 +22,6 @@ from onnx_parity.graph.stops import stopping
 from onnx_parity.graph.values import BOOL, FLOAT, TEXT, Accuracy, Value
 
 _ACCENTS = {"ascii": text.strip_accents_ascii, "unicode": text.strip_accents_unicode}
-_READING_METHODS = (
-    "build_analyzer", "build_preprocessor", "build_tokenizer", "decode", "get_stop_words",
-    "_char_ngrams", "_char_wb_ngrams", "_count_vocab", "_word_ngrams",
-)  # fmt: skip
 _SURROGATE = re.compile(r"[\ud800-\udfff]")  # UTF-8 has none, so no input of a file does
 
 Spellings = Callable[[str], Iterable[list[str]]]  # the runs of tokens that count as a term
@@ -67,14 +63,7 @@ def text_vectorizer(vectorizer: Any, x: Frame) -> Answers:
 
 def _refuse_own_reading(vectorizer: Any) -> None:
     settings = ("analyzer", "preprocessor", "tokenizer", "strip_accents")
-    own = [name for name in settings if callable(getattr(vectorizer, name))]
-    own += [
-        name
-        for name in _READING_METHODS
-        if getattr(getattr(vectorizer, name), "__func__", None)
-        is not getattr(text.CountVectorizer, name)
-    ]
-    if own:
+    if own := [name for name in settings if callable(getattr(vectorizer, name))]:
         raise RefusedError(
             f"Its {own[0]} is a Python function, which ONNX cannot run.",
             "Use token_pattern, stop_words and strip_accents instead, or prepare the text "

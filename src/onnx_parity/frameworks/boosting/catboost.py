@@ -11,9 +11,10 @@ import numpy as np
 from packaging.version import Version
 
 from onnx_parity.core.errors import RefusedError
+from onnx_parity.core.plugins import extra
 from onnx_parity.frameworks.boosting.ensemble import Ensemble, Link, unknown_objective
 from onnx_parity.frameworks.boosting.known_fields import unknown_content, unknown_field
-from onnx_parity.frameworks.boosting.library import Facts, Library, Pickled, imported
+from onnx_parity.frameworks.boosting.library import Facts, Library, Pickled
 from onnx_parity.frameworks.other_releases import OtherRelease
 from onnx_parity.trees.table import Tree
 
@@ -41,14 +42,14 @@ def _loss(model: Any) -> str:
 
 
 def _is(model: Any, kind: str) -> bool:
-    return isinstance(model, getattr(imported("catboost", "catboost"), f"CatBoost{kind}"))
+    return isinstance(model, getattr(extra("catboost"), f"CatBoost{kind}"))
 
 
 def _classifies(model: Any) -> bool:
     """A subclass of the plain `CatBoost` with a `predict` of its own gives what that gives."""
     if _is(model, "Classifier"):
         return True
-    is_plain = type(model).predict is imported("catboost", "catboost").CatBoost.predict
+    is_plain = type(model).predict is extra("catboost").CatBoost.predict
     return _loss(model) in _PROBABILITIES and (is_plain or hasattr(model, "predict_proba"))
 
 
@@ -88,21 +89,18 @@ class CatBoost(Library):
     name = "catboost"
     pickled = Pickled(b"FlabuffersModel", "CatBoost", ["__model"])
 
-    @classmethod
-    def is_own_file(cls, head: bytes) -> bool:
+    def is_own_file(self, head: bytes) -> bool:
         return head.startswith(b"CBM1")
 
-    @classmethod
-    def other_release(cls, saved: bytes, running: str) -> OtherRelease | None:
+    def other_release(self, saved: bytes, running: str) -> OtherRelease | None:
         """Its format hides what a newer release has added, and patch releases add to it too."""
         found = re.search(rb"Branch: tags/v(\d+(?:\.\d+)+)", saved)
         if found is None or Version(release := found[1].decode()) <= Version(running):
             return None
         reason = f"It was saved by CatBoost {release}, and this is the older {running}."
-        return OtherRelease(cls.name, reason, f"catboost=={release}")
+        return OtherRelease(self.name, reason, f"catboost=={release}")
 
-    @classmethod
-    def open(cls, module: Any, path: Path) -> Any:
+    def open(self, module: Any, path: Path) -> Any:
         """The file does not name its estimator, whose `predict` is often not the raw value."""
         model = module.CatBoost().load_model(str(path))
         if _loss(model) in _PROBABILITIES or len(model.classes_):
@@ -110,8 +108,7 @@ class CatBoost(Library):
         regressor = module.CatBoostRegressor().load_model(str(path))
         return model if regressor._get_default_prediction_type() == "RawFormulaVal" else regressor
 
-    @classmethod
-    def facts(cls, model: Any) -> Facts:
+    def facts(self, model: Any) -> Facts:
         names, classes = model.feature_names_, None
         if _classifies(model):
             classes = model.classes_ if len(model.classes_) else np.arange(2)
@@ -119,26 +116,22 @@ class CatBoost(Library):
             len(names), None if names == list(map(str, range(len(names)))) else names, classes
         )
 
-    @classmethod
-    def answer(cls, model: Any, method: str, rows: Any) -> Any:
+    def answer(self, model: Any, method: str, rows: Any) -> Any:
         if hasattr(model, "predict_proba") or not _classifies(model):
             return getattr(model, method)(rows)
         kind = "Class" if method == "predict" else "Probability"
         return model.predict(rows, prediction_type=kind)
 
-    @classmethod
-    def margins(cls, model: Any, rows: Any) -> Any:
+    def margins(self, model: Any, rows: Any) -> Any:
         if _is(model, "Ranker"):
             return model.predict(rows)
         return model.predict(rows, prediction_type="RawFormulaVal")
 
-    @classmethod
-    def predict_of(cls, model: Any, class_name: str) -> str:
+    def predict_of(self, model: Any, class_name: str) -> str:
         has_link = _classifies(model) or _is(model, "Regressor")
         return "raw scores" if class_name == "CatBoost" and has_link else "predict"
 
-    @classmethod
-    def ensemble(cls, model: Any) -> Ensemble:
+    def ensemble(self, model: Any) -> Ensemble:
         others = [*model.get_cat_feature_indices(), *model.get_text_feature_indices()]
         if others := [
             model.feature_names_[n] for n in (*others, *model.get_embedding_feature_indices())

@@ -9,7 +9,7 @@ from onnx_parity.frameworks.boosting.library import Library
 from onnx_parity.frameworks.boosting.lightgbm import LightGBM
 from onnx_parity.frameworks.boosting.xgboost import XGBoost
 
-LIBRARIES: dict[str, type[Library]] = {own.name: own for own in (XGBoost, LightGBM, CatBoost)}
+LIBRARIES: dict[str, Library] = {own.name: own() for own in (XGBoost, LightGBM, CatBoost)}
 
 
 def _module_of(cls: type) -> str | None:
@@ -25,7 +25,7 @@ class Boosted(ABC):  # noqa: B024
         return True if cls is Boosted and _module_of(other) else NotImplemented
 
 
-def library_of(model: Any) -> tuple[type[Library], Any]:
+def library_of(model: Any) -> tuple[Library, Any]:
     """Return the `Library` of a `Boosted` model, and the library's own object."""
     while (module := _module_of(type(model))) is None:
         model = model.inner

@@ -1,6 +1,5 @@
 """`Library`: how to load, ask and read the models of one boosting library."""
 
-import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError, describe
+from onnx_parity.core.plugins import extra
 from onnx_parity.frameworks.boosting.ensemble import Ensemble
 from onnx_parity.frameworks.other_releases import OtherRelease
 
@@ -39,59 +39,48 @@ class Library(ABC):
     replaces_spaces: ClassVar[bool] = False  # with underscores, in the names of its columns
     pickled: ClassVar[Pickled]
 
-    @classmethod
     @abstractmethod
-    def is_own_file(cls, head: bytes) -> bool: ...
+    def is_own_file(self, head: bytes) -> bool: ...
 
-    @classmethod
     @abstractmethod
-    def other_release(cls, saved: bytes, running: str) -> OtherRelease | None:
+    def other_release(self, saved: bytes, running: str) -> OtherRelease | None:
         """Say why the running release must not load a saved model, if so."""
 
-    @classmethod
     @abstractmethod
-    def open(cls, module: Any, path: Path) -> Any: ...
+    def open(self, module: Any, path: Path) -> Any: ...
 
-    @classmethod
     @abstractmethod
-    def facts(cls, model: Any) -> Facts: ...
+    def facts(self, model: Any) -> Facts: ...
 
-    @classmethod
     @abstractmethod
-    def answer(cls, model: Any, method: str, rows: Any) -> Any:
+    def answer(self, model: Any, method: str, rows: Any) -> Any:
         """Give `predict` or `predict_proba`, of a native booster too."""
 
-    @classmethod
     @abstractmethod
-    def margins(cls, model: Any, rows: Any) -> Any:
+    def margins(self, model: Any, rows: Any) -> Any:
         """Give the sum of the trees, before the objective's link."""
 
-    @classmethod
     @abstractmethod
-    def predict_of(cls, model: Any, class_name: str) -> str:
+    def predict_of(self, model: Any, class_name: str) -> str:
         """Say what `predict` stands for, where MLflow loads the model's file into that class."""
 
-    @classmethod
-    def columns_taken_as_codes(cls, model: Any) -> Sequence[str]:
+    def columns_taken_as_codes(self, model: Any) -> Sequence[str]:
         """Name the columns that may have had the type `category`, whose values are not kept."""
         return ()
 
-    @classmethod
     @abstractmethod
-    def ensemble(cls, model: Any) -> Ensemble: ...
+    def ensemble(self, model: Any) -> Ensemble: ...
 
-    @classmethod
-    def owns(cls, path: Path) -> bool:
+    def owns(self, path: Path) -> bool:
         with path.open("rb") as file:
-            return cls.is_own_file(file.read(_HEAD_BYTES))
+            return self.is_own_file(file.read(_HEAD_BYTES))
 
-    @classmethod
-    def load(cls, path: Path, location: str, notes: list[str]) -> Any:
-        module = imported(cls.name, cls.name)
+    def load(self, path: Path, location: str, notes: list[str]) -> Any:
+        module = extra(self.name)
         try:
-            return cls.open(module, path)
+            return self.open(module, path)
         except Exception as error:
-            raise damaged(location, cls.name, error) from error
+            raise damaged(location, self.name, error) from error
 
 
 def damaged(location: str, library: str, error: Exception) -> UsageError:
@@ -105,14 +94,3 @@ def from_probabilities(found: Array, method: str) -> Array:
     """Answer for a native booster, which gives one probability of two classes, and no label."""
     found = np.stack([1 - found, found], axis=1) if found.ndim == 1 else found
     return found.argmax(axis=1) if method == "predict" else found
-
-
-def install_command(extra: str) -> str:
-    return f'pip install ".[{extra}]" in the clone of onnx-parity'
-
-
-def imported(module: str, extra: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise UsageError(f"{error.name} is not installed. Run: {install_command(extra)}") from error

@@ -93,30 +93,26 @@ class LightGBM(Library):
     replaces_spaces = True
     pickled = Pickled(b"end of trees", "Booster", ["_handle", "handle"])
 
-    @classmethod
-    def is_own_file(cls, head: bytes) -> bool:
+    def is_own_file(self, head: bytes) -> bool:
         return head.split()[:1] == [b"tree"] and b"version=" in head
 
-    @classmethod
-    def other_release(cls, saved: bytes, running: str) -> OtherRelease | None:
+    def other_release(self, saved: bytes, running: str) -> OtherRelease | None:
         """Its files do not name their release."""
         text = saved.decode().replace("\r\n", "\n")
         if "end of trees" not in text:
             raise ValueError("its end is missing")
         if unknown := _unknown(*_head_and_trees(text)):
             reason = f"{unknown_to_us(unknown)} {train_again(_NEWEST)}"
-            return OtherRelease(cls.name, reason, None)
+            return OtherRelease(self.name, reason, None)
         return None
 
-    @classmethod
-    def open(cls, module: Any, path: Path) -> Any:
+    def open(self, module: Any, path: Path) -> Any:
         text = path.read_text(encoding="utf-8")  # it counts bytes, so line ends must be its own
         if "end of parameters" not in text:
             raise ValueError("its end is missing")
         return module.Booster(model_str=text)
 
-    @classmethod
-    def facts(cls, model: Any) -> Facts:
+    def facts(self, model: Any) -> Facts:
         booster, classes = _booster(model), getattr(model, "classes_", None)
         if booster is model:
             head = _fields(booster.model_to_string(num_iteration=1).partition("\nTree=")[0])
@@ -125,25 +121,21 @@ class LightGBM(Library):
         names = booster.feature_name()
         return Facts(len(names), None if names[0] == "Column_0" else names, classes)
 
-    @classmethod
-    def answer(cls, model: Any, method: str, rows: Any) -> Any:
+    def answer(self, model: Any, method: str, rows: Any) -> Any:
         is_native = not hasattr(model, "fit") and not hasattr(model, "predict_proba")
-        if not is_native or cls.facts(model).classes is None:
+        if not is_native or self.facts(model).classes is None:
             return getattr(model, method)(rows)
         return from_probabilities(model.predict(rows), method)
 
-    @classmethod
-    def margins(cls, model: Any, rows: Any) -> Any:
+    def margins(self, model: Any, rows: Any) -> Any:
         return model.predict(rows, raw_score=True)
 
-    @classmethod
-    def predict_of(cls, model: Any, class_name: str) -> str:
-        if hasattr(model, "fit") or cls.facts(model).classes is None:
+    def predict_of(self, model: Any, class_name: str) -> str:
+        if hasattr(model, "fit") or self.facts(model).classes is None:
             return "predict"
         return "predict_proba" if model.num_model_per_iteration() > 1 else POSITIVE_CLASS
 
-    @classmethod
-    def ensemble(cls, model: Any) -> Ensemble:
+    def ensemble(self, model: Any) -> Ensemble:
         booster = _booster(model)
         text = booster.model_to_string()  # to the best iteration
         head, parts = _head_and_trees(text)

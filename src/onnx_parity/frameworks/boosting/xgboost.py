@@ -9,6 +9,7 @@ import numpy as np
 import scipy.special
 
 from onnx_parity.core.errors import RefusedError
+from onnx_parity.core.plugins import extra
 from onnx_parity.frameworks.boosting import xgboost_releases as releases
 from onnx_parity.frameworks.boosting.cut_names import CutNames
 from onnx_parity.frameworks.boosting.ensemble import Ensemble, Link, unknown_objective
@@ -19,7 +20,6 @@ from onnx_parity.frameworks.boosting.library import (
     Library,
     Pickled,
     from_probabilities,
-    imported,
 )
 from onnx_parity.frameworks.other_releases import OtherRelease
 from onnx_parity.trees.table import Tree
@@ -64,7 +64,7 @@ def _missing(model: Any) -> float:
 
 
 def _matrix(booster: Any, rows: Any) -> Any:
-    return imported("xgboost", "xgboost").DMatrix(
+    return extra("xgboost").DMatrix(
         rows,
         missing=_missing(booster),
         feature_names=booster.feature_names,
@@ -102,32 +102,27 @@ class XGBoost(Library):
     name = "xgboost"
     pickled = Pickled(b"learner_model_param", "Booster", ["handle"])
 
-    @classmethod
-    def is_own_file(cls, head: bytes) -> bool:
+    def is_own_file(self, head: bytes) -> bool:
         is_json = head.lstrip().startswith(b"{") and b"learner" in head
         return is_json or releases.is_binary(head)
 
-    @classmethod
-    def other_release(cls, saved: bytes, running: str) -> OtherRelease | None:
+    def other_release(self, saved: bytes, running: str) -> OtherRelease | None:
         return releases.other_release(saved, releases.release_of(running), _LINKS)
 
-    @classmethod
-    def open(cls, module: Any, path: Path) -> Any:
+    def open(self, module: Any, path: Path) -> Any:
         booster = module.Booster(model_file=bytearray(path.read_bytes()))
         if wrapper := booster.attr("scikit_learn"):
             booster = _until_best(booster)
             booster.missing = json.loads(wrapper).get("missing")  # which 1.x recorded
         return booster
 
-    @classmethod
-    def load(cls, path: Path, location: str, notes: list[str]) -> Any:
+    def load(self, path: Path, location: str, notes: list[str]) -> Any:
         model = super().load(path, location, notes)
         if getattr(model, "missing", None) is None:
             notes.append(_NO_MARKER)
         return model
 
-    @classmethod
-    def facts(cls, model: Any) -> Facts:
+    def facts(self, model: Any) -> Facts:
         booster = model.get_booster() if hasattr(model, "get_booster") else model
         learner, classes = _learner(booster), getattr(model, "classes_", None)
         sizes, objective = learner["learner_model_param"], learner["objective"]["name"]
@@ -139,46 +134,41 @@ class XGBoost(Library):
             classes = np.arange(max(int(sizes["num_class"]), 2))
         return Facts(booster.num_features(), booster.feature_names, classes)
 
-    @classmethod
-    def answer(cls, model: Any, method: str, rows: Any) -> Any:
+    def answer(self, model: Any, method: str, rows: Any) -> Any:
         if hasattr(model, "get_booster"):
             return getattr(model, method)(rows)
-        if hasattr(model, "predict_proba") or cls.facts(model).classes is None:
+        if hasattr(model, "predict_proba") or self.facts(model).classes is None:
             return getattr(model, method)(_matrix(model, rows))
         if _learner(model)["objective"]["name"] != "multi:softmax":
             return from_probabilities(model.predict(_matrix(model, rows)), method)
         if method == "predict":  # it gives the labels, as floats
             labels = model.predict(_matrix(model, rows))
             return labels.astype(int) if (labels % 1 == 0).all() else labels
-        return scipy.special.softmax(cls.margins(model, rows), axis=1)
+        return scipy.special.softmax(self.margins(model, rows), axis=1)
 
-    @classmethod
-    def margins(cls, model: Any, rows: Any) -> Any:
+    def margins(self, model: Any, rows: Any) -> Any:
         given = rows if hasattr(model, "get_booster") else _matrix(model, rows)
         return model.predict(given, output_margin=True)
 
-    @classmethod
-    def predict_of(cls, model: Any, class_name: str) -> str:
+    def predict_of(self, model: Any, class_name: str) -> str:
         """A file loads as a booster here, whichever class saved it."""
         if hasattr(model, "get_booster"):
             return "predict"
         if not class_name.endswith(("Booster", "Regressor", "Ranker")):
-            return "predict" if cls.facts(model).classes is not None else "labels"
+            return "predict" if self.facts(model).classes is not None else "labels"
         objective = _learner(model)["objective"]["name"]
-        if cls.facts(model).classes is None or objective == "multi:softmax":
+        if self.facts(model).classes is None or objective == "multi:softmax":
             return "predict"
         return "predict_proba" if objective == "multi:softprob" else POSITIVE_CLASS
 
-    @classmethod
-    def columns_taken_as_codes(cls, model: Any) -> Sequence[str]:
+    def columns_taken_as_codes(self, model: Any) -> Sequence[str]:
         booster = _booster(model)
         if not booster.feature_names or "c" not in (booster.feature_types or ()):
             return ()  # without names it was fitted on an array, whose numbers are the codes
         coded = _coded(booster, _categories(booster))
         return [booster.feature_names[index] for index in coded]
 
-    @classmethod
-    def ensemble(cls, model: Any) -> Ensemble:
+    def ensemble(self, model: Any) -> Ensemble:
         booster = _booster(model)
         dump = json.loads(booster.save_raw("json"))
         if refusal := _refusal(dump):

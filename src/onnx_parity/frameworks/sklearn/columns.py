@@ -95,13 +95,9 @@ def _described(estimator: Any, count: int) -> list[Column]:
         return [_categorical([*known[n], None]) if n in known else Column() for n in range(count)]
     if hasattr(estimator, "build_analyzer"):
         return [Column(kind="text", is_document=True)] * count
-    if categories := own_categories(estimator):
-        return [Column() if own is None else _categorical(own) for own in categories]
     if getattr(estimator, "statistics_", np.zeros(0)).dtype == object:
         return [replace(_categorical([value]), takes_nan=True) for value in estimator.statistics_]
-    if type(estimator).__name__ in ("LabelEncoder", "LabelBinarizer"):
-        return [_categorical(estimator.classes_.tolist())]
-    return [_categorical(values.tolist()) for values in getattr(estimator, "categories_", [])]
+    return [Column() if own is None else _categorical(own) for own in own_categories(estimator)]
 
 
 def _categorical(values: Sequence[Any]) -> Column:

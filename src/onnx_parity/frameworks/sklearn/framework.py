@@ -104,8 +104,14 @@ class Sklearn(Framework):
         return structure_of(self.model)
 
     def steps(self, rows: Any) -> Iterator[Step]:
-        for name, step, given in parts.children_with_inputs(parts.unwrapped(self.model), rows):
-            yield Step(name, Sklearn(step), given)
+        own = [
+            c for c in parts.children(parts.unwrapped(self.model)) if hasattr(c.estimator, "fit")
+        ]
+        for step in own:
+            given = rows if step.columns is None else parts.selected(rows, step.columns)
+            yield Step(step.name, Sklearn(step.estimator), given)
+            if self.is_chain and step is not own[-1]:
+                rows = step.estimator.transform(rows.copy())
 
     @property
     def is_chain(self) -> bool:

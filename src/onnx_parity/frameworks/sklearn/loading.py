@@ -16,8 +16,8 @@ from sklearn.exceptions import InconsistentVersionWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from onnx_parity.core.errors import UsageError, describe
+from onnx_parity.core.plugins import install_command
 from onnx_parity.frameworks.boosting.libraries import LIBRARIES
-from onnx_parity.frameworks.boosting.library import install_command
 from onnx_parity.frameworks.other_releases import OtherRelease, ReleaseCheck
 
 _TRUST = "If you trust whoever wrote it, pass --trust, or set `trust = true` in the suite."

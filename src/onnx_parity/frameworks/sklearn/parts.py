@@ -137,9 +137,11 @@ def with_codes(estimator: Any, view: View) -> View:
 
 
 def own_categories(estimator: Any) -> list[list[Any] | None]:
-    """Return the categories of each feature of such a model, and None for a number."""
+    """Return the categories that an estimator has for each feature, and None for a number."""
+    if type(estimator).__name__ in ("LabelEncoder", "LabelBinarizer"):
+        return [estimator.classes_.tolist()]
     if (encoder := category_encoder(estimator)) is None:
-        return []
+        return [values.tolist() for values in getattr(estimator, "categories_", [])]
     learnt = iter(encoder.categories_)
     return [[*next(learnt).tolist(), np.nan] if own else None for own in estimator.is_categorical_]
 
@@ -172,19 +174,11 @@ def last_part(estimator: Any) -> Part:
     return Part(last, functools.reduce(_through, transformers, _same))
 
 
-def children_with_inputs(estimator: Any, rows: Any) -> Iterator[tuple[str, Any, Any]]:
-    """Yield the name, the estimator and the right input of each step or branch, in order."""
-    steps = [step for step in children(estimator) if hasattr(step.estimator, "fit")]
-    for step in steps:
-        yield (
-            step.name,
-            step.estimator,
-            rows if step.columns is None else selected(rows, step.columns),
-        )
-        if isinstance(estimator, Pipeline) and step is not steps[-1]:
-            rows = step.estimator.transform(rows.copy())
-
-
 def sklearn_classes(estimator: Any) -> set[str]:
-    """Return the names of scikit-learn's classes that an estimator is an instance of."""
+    """Return the names of scikit-learn's classes that an estimator is an instance of.
+
+    A model of a boosting library has the one name "Boosted".
+    """
+    if isinstance(estimator, Boosted):
+        return {"Boosted"}
     return {c.__name__ for c in type(estimator).__mro__ if c.__module__.startswith("sklearn.")}

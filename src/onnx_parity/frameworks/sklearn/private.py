@@ -15,17 +15,12 @@ from onnx_parity.core.errors import UsageError, describe
 
 PLACES = {
     "BOUNDS_THRESHOLD": "sklearn.preprocessing._data:BOUNDS_THRESHOLD",
-    "BaseMixture": "sklearn.mixture._base:BaseMixture",
     "BaseNB": "sklearn.naive_bayes:_BaseNB",
     "BaseSGDClassifier": "sklearn.linear_model._stochastic_gradient:BaseSGDClassifier",
-    "BaseSearchCV": "sklearn.model_selection._search:BaseSearchCV",
     "ForestClassifier": "sklearn.ensemble._forest:ForestClassifier",
-    "ForestRegressor": "sklearn.ensemble._forest:ForestRegressor",
     "IdentityLink": "sklearn._loss.link:IdentityLink",
-    "IterativeImputer": "sklearn.impute._iterative:IterativeImputer",
     "LogLink": "sklearn._loss.link:LogLink",
     "LogitLink": "sklearn._loss.link:LogitLink",
-    "RidgeClassifierMixin": "sklearn.linear_model._ridge:_RidgeClassifierMixin",
     "StrOptions": "sklearn.utils._param_validation:StrOptions",
     "average_path_length": "sklearn.ensemble._iforest:_average_path_length",
     "safe_indexing": "sklearn.utils:_safe_indexing",

@@ -42,7 +42,8 @@ def structure_of(estimator: Any) -> Structure:
             found.splits.append(Splits.by_feature(view, thresholds))
         found.stored_rows += stored_rows(part)
         found.knots += knots(part)
-        if categories := _categories(inner):
+        codes = getattr(inner, "n_categories_", ())  # of CategoricalNB
+        if categories := own_categories(inner) or [list(range(count)) for count in codes]:
             found.categories.append(Categories(view, categories))
         if hasattr(inner, "build_analyzer"):
             found.vocabularies.append(_vocabulary(inner, view))
@@ -114,12 +115,3 @@ def _thresholds(estimator: Any) -> list[Any]:
     name = {"Binarizer": "threshold", "BernoulliNB": "binarize"}.get(type(estimator).__name__)
     threshold = getattr(estimator, name) if name else None
     return [] if threshold is None else [[threshold]] * getattr(estimator, "n_features_in_", 0)
-
-
-def _categories(estimator: Any) -> list[list[Any] | None]:
-    if type(estimator).__name__ in ("LabelEncoder", "LabelBinarizer"):
-        return [estimator.classes_.tolist()]
-    if hasattr(estimator, "category_count_"):  # CategoricalNB
-        return [list(range(count)) for count in estimator.n_categories_]
-    listed = getattr(estimator, "categories_", [])
-    return own_categories(estimator) or [values.tolist() for values in listed]
