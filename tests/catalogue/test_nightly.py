@@ -19,7 +19,7 @@ def test_a_newly_registered_estimator_without_a_recipe_is_reported(monkeypatch):
         def __init__(self, required):
             self.required = required
 
-    monkeypatch.setitem(estimators.sklearn_operator_name_map, Novel, "SklearnNovel")
+    monkeypatch.setitem(estimators.operator_names, Novel, "SklearnNovel")
     assert [c.id for c in estimators.cases() if c.estimator is None] == ["sklearn/Novel/no-case"]
 
 

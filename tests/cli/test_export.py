@@ -233,3 +233,12 @@ def test_a_text_file_cannot_say_that_the_model_runs_on_float32(name, is_warned):
     rows.to_parquet("rows.parquet")
     done = cli("export", "m.joblib", "--data", name, "-o", "m.onnx")
     assert ("On float32 the model itself" in done.out) == is_warned
+
+
+def test_a_csv_of_booleans_with_gaps_reaches_an_encoder_as_pandas_reads_it():
+    Path("flags.csv").write_text("flag,size\n" + "True,1\nFalse,2\n,4\nTrue,3\n" * 5)
+    rows = pd.read_csv("flags.csv")
+    columns = make_column_transformer((OneHotEncoder(), ["flag"]), remainder="passthrough")
+    joblib.dump(make_pipeline(columns, Ridge()).fit(rows, rows["size"] ** 2), "flags.joblib")
+    done = cli("export", "flags.joblib", "--data", "flags.csv", "-o", "flags.onnx")
+    assert done.code == 0, done.out + done.err

@@ -309,3 +309,10 @@ def test_lightgbm_rounds_an_array_of_integers_and_no_frame():
     ensemble = ensemble_of(lgb.LGBMRegressor(**LGB).fit(rows, Y))
     np.testing.assert_array_equal(ensemble.features(rows), rows.astype("f"))
     np.testing.assert_array_equal(ensemble.features(pd.DataFrame(rows)), rows)
+
+
+def test_a_pickle_of_raw_logits_needs_its_own_side_of_xgboost_3_5():
+    model = xgb.XGBClassifier(n_estimators=1, objective="binary:logitraw").fit(X, Y.mean() < Y)
+    state = bytes(model.get_booster().__getstate__()["handle"])
+    assert "binary:logitraw" in XGBoost().other_release(state, "3.5.0").reason
+    assert XGBoost().other_release(state, "3.4.1") is None

@@ -52,6 +52,7 @@ LAST_STEPS = [
 BOOSTERS = [
     xgboost.XGBClassifier(n_estimators=4, enable_categorical=True),
     xgboost.XGBRegressor(n_estimators=4, enable_categorical=True, booster="dart", rate_drop=0.5),
+    xgboost.XGBClassifier(n_estimators=4, enable_categorical=True, objective="binary:logitraw"),
     lightgbm.LGBMClassifier(n_estimators=4, min_data_per_group=5, verbose=-1),
     ensemble.HistGradientBoostingRegressor(max_iter=4, categorical_features=["town"]),
 ]

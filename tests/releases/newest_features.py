@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
 import onnx_parity
+from onnx_parity.convert import table
 from onnx_parity.core.suites.adhoc import adhoc_suite
 from onnx_parity.frameworks.sklearn import tree_tables
 from onnx_parity.frameworks.sources import source_of
@@ -106,3 +107,27 @@ def test_an_unknown_kind_of_split_is_refused():
 def test_splines_of_a_constant_column():
     rows = ROWS[["size"]].assign(constant=2.0)
     assert_exports_rightly(SplineTransformer().fit(rows), rows)
+
+
+def test_periodic_splines_with_uneven_knots():
+    for seed in range(4):
+        rows = np.random.default_rng(seed).uniform(0, 10, (200, 1))
+        model = SplineTransformer(knots="quantile", extrapolation="periodic")
+        assert_exports_rightly(model.fit(rows), rows)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_boosted_trees_tell_large_ids_from_their_neighbours(classes, monkeypatch):
+    rows = np.c_[RNG.choice(20240100 + np.arange(4) * 4, 400), ROWS["size"]]
+    member = tree.DecisionTreeClassifier(max_depth=2, categorical_features=[0])
+    model = ensemble.AdaBoostClassifier(member, n_estimators=3, random_state=0)
+    model.fit(rows, (np.isin(rows[:, 0], [20240104, 20240108]) + (rows[:, 1] > 1)) % classes)
+    assert_exports_rightly(model, rows, np.r_[rows, rows + np.array([1, 0])])
+    monkeypatch.delitem(table.CONVERTERS, "AdaBoostClassifier")  # skl2onnx rounds to float32
+    report = onnx_parity.export(model, rows, FILE)
+    assert "unseen-categories" in [check.inputs for check in report.checks if check.fails]
+
+
+def test_nullable_floats_as_categories():
+    rows = ROWS.assign(code=(ROWS["code"] / 4).astype("Float64").mask(ROWS["size"] > 1))
+    assert_exports_rightly(fitted(tree.DecisionTreeRegressor(max_depth=3, **SETTINGS), rows), rows)

@@ -80,3 +80,8 @@ def test_without_a_newer_python_the_message_says_so(index, tmp_path):
     assert done.code
     assert "needs Python 3.12" in done.err
     assert "this machine has none" in done.err
+
+
+def test_a_pin_that_no_python_takes_is_the_one_that_is_named(index):
+    done = cli(*EXPORT, "--with", "scikit-learn==1.10.0", "--with", "numpy==1.19.0")
+    assert "numpy==1.19.0" in done.err.partition("cannot be made")[2]

@@ -12,10 +12,10 @@ import pytest
 from support import TESTS, cli, mlflow_runs, parents, run_steps
 
 from onnx_parity.core.storage.bundle import unpack
-from onnx_parity.runs.judge import judge_run
-from onnx_parity.runs.plan import load_plan
-from onnx_parity.runs.shards import do_shard
-from onnx_parity.runs.store import Store
+from onnx_parity.runs.execution.shards import do_shard
+from onnx_parity.runs.judging.judge import judge_run
+from onnx_parity.runs.planning.plan import load_plan
+from onnx_parity.runs.store.objects import Store
 
 
 @pytest.fixture

@@ -39,6 +39,7 @@ CONVERTERS: dict[str, Converter] = {
     "OneVsOneClassifier": ensembles.one_vs_one,
     "VotingClassifier VotingRegressor": ensembles.voting,
     "StackingClassifier StackingRegressor": ensembles.stacking,
+    "AdaBoostClassifier": ensembles.ada_boost,
     "MultiOutputClassifier MultiOutputRegressor": ensembles.multi_output,
     # Missing values, categories and text
     "SimpleImputer": imputers.simple_imputer,

@@ -118,7 +118,7 @@ def _basis(transformer: Any, column: Value, spline: Any) -> Value:
     offset, total = place - found.look_up([starts]), None
     kept = slice(None if transformer.include_bias else -1)
     for order in reversed(range(spline.k + 1)):
-        table = spline(starts, nu=order)[:, kept] / math.factorial(order)
+        table = spline(starts, nu=order, extrapolate=True)[:, kept] / math.factorial(order)
         if order > {"constant": 0, "linear": 1}.get(beyond, order):
             table[[0, -1]] = 0
         term = found.look_up([table]).reshaped(-1, table.shape[1])

@@ -8,12 +8,13 @@ from sklearn.base import is_classifier
 from sklearn.tree import DecisionTreeClassifier
 
 from onnx_parity.convert.dispatch import answer, ask, named, per_method, transformed
-from onnx_parity.convert.frame import Answer, Frame
+from onnx_parity.convert.frame import Answer, Answers, Frame
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.frameworks.sklearn.parts import last_part
+from onnx_parity.frameworks.sklearn.parts import last_part, own_categories, parts
 from onnx_parity.frameworks.sklearn.private import ForestClassifier
 from onnx_parity.graph.arithmetic import (
     affine,
+    class_of,
     one_hot,
     shares,
     two_classes,
@@ -131,6 +132,24 @@ def stacking(model: Any, x: Frame, method: str) -> Answer:
         )
     ]
     return [*blocks, *x.blocks] if model.passthrough else blocks
+
+
+def ada_boost(model: Any, x: Frame) -> Answers:
+    """skl2onnx has it in float32 only, which would round the categories of its members."""
+    is_samme = getattr(model, "algorithm", "SAMME") != "SAMME.R"  # the default before 1.6
+    if not (is_samme and any(own_categories(part.estimator) for part in parts(model))):
+        return {}
+    count = len(model.classes_)
+    with named("estimator"):
+        votes = [one_hot(ask(own, x, "predict"), count).cast(DOUBLE) for own in model.estimators_]
+    mean = weighted_mean(votes, model.estimator_weights_[: len(votes)])
+    scores = (mean * count - 1) / (count - 1)
+    margins = scores.columns([1]) - scores.columns([0]) if count == 2 else scores
+    return {
+        "predict": class_of(margins),
+        "predict_proba": (scores / (count - 1)).op("Softmax"),
+        "decision_function": margins,
+    }
 
 
 @per_method

@@ -159,12 +159,12 @@ def make(
 def _fill_virtual_environment(folder: Path, python: str, pins: Sequence[str]) -> None:
     """onnx-parity itself is linked, so that the worker runs the same code as its supervisor."""
     subprocess.run([python, "-I", "-m", "venv", "--without-pip", folder], check=True)
-    uv("install", "--no-deps", "--compile-bytecode", *pins, python=folder / _PYTHON)
+    uv("install", "--no-deps", *pins, python=folder / _PYTHON)
     [packages] = folder.glob("lib/python*/site-packages")
     (packages / "onnx_parity").symlink_to(_OWN_CODE)
-    own = metadata.distribution("onnx-parity")
-    (facts := packages / f"onnx_parity-{own.version}.dist-info").mkdir()
-    (facts / "METADATA").write_text(str(own.metadata), encoding="utf-8")
+    version = metadata.version("onnx-parity")
+    (facts := packages / f"onnx_parity-{version}.dist-info").mkdir()
+    (facts / "METADATA").write_text(f"Name: onnx-parity\nVersion: {version}\n")
 
 
 def _setup_error(requirements: Sequence[str], error: Exception) -> InstallError:
@@ -175,8 +175,8 @@ def _setup_error(requirements: Sequence[str], error: Exception) -> InstallError:
 
 def settings_for(folder: Path) -> dict[str, str]:
     """Return the variables that put a process in the environment."""
-    if (folder / "pyvenv.cfg").exists():
-        return {OTHER_PYTHON: str(folder / _PYTHON)}
+    if (folder / "pyvenv.cfg").exists():  # compiling all of it beforehand would take minutes
+        return {OTHER_PYTHON: str(folder / _PYTHON), "PYTHONDONTWRITEBYTECODE": ""}
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")]))}
 
 

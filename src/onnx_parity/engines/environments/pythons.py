@@ -13,26 +13,32 @@ _MOST_AHEAD = 4  # minor releases of Python
 
 
 def python_for(requirements: Sequence[str], *flags: str) -> str | None:
-    """Return the oldest newer Python that `requirements` install on, or None if none can exist.
+    """Return the oldest newer Python that `requirements` install on, or None if none would help.
 
-    Raise if one would do, and the machine lacks it.
+    Raise if one would, and the machine lacks it.
     """
-    minors = range(sys.version_info.minor + 1, sys.version_info.minor + 1 + _MOST_AHEAD)
-    fitting = []
-    for version in (f"3.{minor}" for minor in minors):
+
+    def installs(wanted: Sequence[str], version: str) -> bool:
         try:
-            resolve(requirements, "--no-deps", "--python-version", version, *flags)
+            resolve(wanted, "--no-deps", "--python-version", version, *flags)
         except NoSolutionError:
-            continue
-        if found := find_python(version):
-            return found
-        fitting.append(version)
-    if fitting:
-        raise InstallError(
-            f"it needs Python {' or '.join(fitting)}, and this machine has none. Put one on the "
-            f"PATH, or run `uv python install {fitting[0]}`, and try again."
-        )
-    return None
+            return False
+        return True
+
+    running, *newer = (f"3.{sys.version_info.minor + ahead}" for ahead in range(_MOST_AHEAD + 1))
+    if installs(requirements, running):  # so they conflict with each other
+        return None
+    if not (fitting := [version for version in newer if installs(requirements, version)]):
+        for requirement in requirements:  # raise for the one that no Python takes
+            if not any(installs([requirement], version) for version in newer):
+                resolve([requirement], "--no-deps", *flags)
+        return None
+    if found := next(filter(None, map(find_python, fitting)), None):
+        return found
+    raise InstallError(
+        f"it needs Python {' or '.join(fitting)}, and this machine has none. Put one on the "
+        f"PATH, or run `uv python install {fitting[0]}`, and try again."
+    )
 
 
 def find_python(version: str) -> str | None:

@@ -184,14 +184,21 @@ class XGBoost(Library):
             n: cut[n].pieces() if n in cut else own.to_pylist()
             for n, own in _categories(booster).items()
         }
-        sorts = tuple(dump["version"]) >= releases.SORTS_QUANTILES
-        is_sorted = sorts and releases.has_several_quantiles(dump)
+        release, link, threshold = tuple(dump["version"]), _LINKS.get(objective, "identity"), 0.5
+        if release >= releases.SORTS_QUANTILES and releases.has_several_quantiles(dump):
+            link = "ascending"
+        is_raw = objective == "binary:logitraw" and hasattr(model, "predict_proba")
+        if (
+            release >= releases.SQUASHES_LOGITS and is_raw
+        ):  # its label still turns at a margin of 0.5
+            link, threshold = "sigmoid", scipy.special.expit(0.5)
         rounds = forest.get("iteration_indptr") or [0, len(trees) // booster.num_boosted_rounds()]
         return Ensemble(
             trees,
             forest["tree_info"],
             _base(booster, trees[: rounds[1]], forest["tree_info"]),
-            "ascending" if is_sorted else _LINKS.get(objective, "identity"),
+            link,
+            threshold=threshold,
             is_multi_label=learner["learner_model_param"].get("num_target", "1") != "1",
             refusal=None
             if objective in _LINKS

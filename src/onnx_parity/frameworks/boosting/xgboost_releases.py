@@ -21,6 +21,7 @@ Release = tuple[int, ...]
 OLDEST, NEWEST = (1, 5), (3, 5)  # the releases whose differences are listed here
 NEWEST_NAME = "XGBoost 3.5"
 SORTS_QUANTILES = (3, 4)
+SQUASHES_LOGITS = (3, 5)  # `predict_proba` of `binary:logitraw` is no longer the margin
 _LAST_FOR_OLD_FORMATS = (3, 0, 5)
 _BINARY = re.compile(rb"(?:binf)?(.{136}).\0{7}(\w+:\w+).\0{7}(?:gbtree|dart|gblinear)", re.DOTALL)
 _SETTINGS = {
@@ -124,6 +125,9 @@ def other_release(
         return OtherRelease("xgboost", f"{unknown_to_us(unknown)} {train_again(NEWEST_NAME)}", None)
     if is_same:
         return None
+    is_raw = dump is not whole and dump["learner"]["objective"]["name"] == "binary:logitraw"
+    if is_raw and (release < SQUASHES_LOGITS) != (running < SQUASHES_LOGITS):  # of a pickle
+        return _needing(release, f"{about} The two differ in the probabilities of binary:logitraw.")
     if part := _read_otherwise(dump, release, running, objectives):
         return _needing(release, f"{about} The two differ in {part}.")
     if max(release, running)[:2] > NEWEST:

@@ -15,10 +15,11 @@ from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.sklearn.parts import children, members, own_categories, parts
 from onnx_parity.graph.reading import real_inputs
-from onnx_parity.inputs.columns import is_missing
+from onnx_parity.inputs.columns import EMPTY, blank_name, is_missing
 from onnx_parity.inputs.readers.layout import Column, plain
 
 _MOST_MEMBERS = 10
+_TRUTHS = frozenset({"False", "True"})  # with gaps, pandas and the encoders hold these as objects
 
 
 def takes_one_list(estimator: Any) -> bool:
@@ -101,9 +102,11 @@ def _described(estimator: Any, count: int) -> list[Column]:
 
 
 def _categorical(values: Sequence[Any]) -> Column:
-    present = [value for value in values if value is not None and value == value]
+    present = [value for value in values if blank_name(value) in (None, EMPTY)]
     if any(isinstance(value, str) for value in present):
         return Column(None, "text", frozenset(map(str, present)), len(present) < len(values))
+    if len(present) < len(values) and present and all(isinstance(v, bool) for v in present):
+        return Column(kind="integer", known=_TRUTHS)
     return Column(kind="integer" if all(isinstance(v, int) for v in present) else "number")
 
 
@@ -118,6 +121,8 @@ def as_rows(
         np.where(is_missing(own), np.array(None), own) if n in nones else own
         for n, own in enumerate(batch)
     ]
+    for n in (n for n, c in enumerate(columns) if c.kind != "text" and c.known == _TRUTHS):
+        batch[n] = np.array([bool(v) if v in (0, 1) else v for v in batch[n].tolist()], object)
     if takes_one_list(estimator):
         return batch[0]
     if columns[0].name is not None:

@@ -42,6 +42,9 @@ def unseen_categories(context: ProbeContext) -> Columns | None:
         elif known and kind != "b":
             unseen = [max(known) + 1, max(known) + 100, min(known) - 1]
             unseen += [float(np.median(known)) + 0.25] if kind == "f" else []
+            # A file that rounds to float32 takes these for the known ones.
+            large = [value for value in known if abs(value) >= 2**24]
+            unseen += [value + step for value in large for step in (-1, 1)]
         changes += [{index: value} for value in unseen if value not in known]
     return context.with_values(context.rng("unseen-categories"), changes * _ROWS_EACH)
 

@@ -222,7 +222,7 @@ class ProbeContext:
         for encoder in structure.categories:
             seen = self.seen_by(encoder.view)
             for feature, values in enumerate(encoder.by_feature):
-                if present := [v for v in values or () if v is not None and v == v]:
+                if present := [v for v in values or () if blank_name(v) in (None, EMPTY)]:
                     index = None if seen is None else self.source_of(seen[:, feature])
                     found.setdefault(index, {}).update(dict.fromkeys(present))
         return {index: list(values) for index, values in found.items()}
