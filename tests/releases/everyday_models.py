@@ -101,4 +101,5 @@ def test_the_stock_export_is_made_and_compared(model):
 )
 def test_calibration_of_probabilities_near_zero_and_one(sure, method):
     rows = pd.DataFrame({"score": SCORE + RNG.normal(size=200) / 5, "income": ROWS["income"]})
-    assert_exports_rightly(CalibratedClassifierCV(sure, method=method, cv=2).fit(rows, LABEL), rows)
+    model = CalibratedClassifierCV(sure, method=method, cv=3)
+    assert_exports_rightly(model.fit(rows, LABEL), rows)

@@ -30,7 +30,7 @@ def explain_all(
     for check in sorted(checks, key=lambda check: check.id not in firsts):
         if time.monotonic() >= deadline:
             break
-        with _search(check, "cause", errors := list[str]()):
+        with _noting(errors := list[str]()), _step(check, "cause"):
             failed = failed_check_of(check)
             done[check.id] = _explain(failed) if failed else _without_a_model(check)
         if errors:
@@ -38,19 +38,20 @@ def explain_all(
     return [done.get(check.id, check) for check in checks]
 
 
-@contextlib.contextmanager
-def _search(check: Check, what: str, errors: list[str]) -> Iterator[None]:
-    """Supervise one part of an explanation. If it stops, the other parts still run.
+def _step(check: Check, part: str) -> contextlib.AbstractContextManager[None]:
+    """Supervise one part of an explanation. If it crashes or hangs, the other parts still run."""
+    return guarded(f"explain {check.id} {part}")
 
-    A failing file may crash or be refused anywhere. Any other error is shown.
-    """
+
+@contextlib.contextmanager
+def _noting(errors: list[str]) -> Iterator[None]:
+    """End a part on an error. A failing file may crash or be refused; any other error is shown."""
     try:
-        with guarded(f"explain {check.id} {what}"):
-            yield
+        yield
     except (ParityError, RowsRefusedError):
         pass
     except Exception as error:
-        errors.append(f"The search for the {what} stopped on an error ({describe(error, 200)}).")
+        errors.append(f"A part of this explanation stopped on an error: {describe(error, 200)}")
 
 
 def _without_a_model(check: Check) -> Check:
@@ -69,15 +70,15 @@ def _explain(whole: FailedCheck) -> Check:
     diff = step = smallest = optimizer = None
     location = Location("")
     if can_run:
-        with _search(check, "smallest input", errors):
+        with _noting(errors), _step(check, "smallest input"):
             failed, smallest = shrink(whole) or (whole, None)
-        with _search(check, "difference", errors):
+        with _noting(errors), _step(check, "difference"):
             failed.candidate.free_large_variants()  # the steps below load it again
             diff = failed.diff()
         if diff is not None and diff.agrees:
             text = "It did not fail when it was run again."
             return with_explanation(check, [text], ("undetermined", "the failure does not repeat"))
-        with _search(check, "optimizer", errors):
+        with _noting(errors), _step(check, "optimizer"):
             optimizer = blame_optimizer(failed)
     attribution: Attribution = ("undetermined", "the search for a witness did not finish")
     if check.kind == "file":
@@ -88,13 +89,13 @@ def _explain(whole: FailedCheck) -> Check:
     elif optimizer:
         attribution = ("runtime", "with its optimizer off, the two agree")
     else:
-        with _search(check, "blame", errors):
+        with _noting(errors), _step(check, "blame"):
             # The oracle's outputs are for the original rows. Otherwise use the faster shrunk input.
             attribution = assign_blame(whole if whole.oracle else failed, can_run=can_run)
     if diff is not None:
-        with _search(check, "step", errors):
+        with _noting(errors), _step(check, "step"):
             step = failed.find_step(failed.feeds) if failed.find_step else None
-        with _search(check, "node", errors):
+        with _noting(errors), _step(check, "node"):
             if other := _counterpart(failed, attribution, optimizer):
                 location = locate(failed, other, _extra_runners(failed, other))
     if step:
@@ -107,7 +108,7 @@ def _explain(whole: FailedCheck) -> Check:
         sentences.append(f"Smallest input: {smallest}.")
     is_users = check.case.startswith(OWN_CASES)
     details: dict[str, Any] = {"smallest_input": smallest, "values": list(location.table)}
-    with _search(check, "reproduction", errors):
+    with _noting(errors), _step(check, "reproduction"):
         details["files"] = reproduction(failed, diff, location.piece, sentences, is_users)
     check, sentences = replace(check, step=step, node=location.node), sentences + errors
     return with_explanation(check, sentences, attribution, holds_users_rows=is_users, **details)
