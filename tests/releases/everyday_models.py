@@ -1,12 +1,14 @@
 """Everyday models export rightly. test_supported.py runs this on the oldest and newest releases."""
 
+from pathlib import Path
+
 import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from plain_files import assert_exports_rightly
+from plain_files import FILE, answers, assert_exports_rightly
 from sklearn import ensemble, linear_model, neighbors, svm
 from sklearn import preprocessing as pre
 from sklearn.base import is_regressor
@@ -33,6 +35,7 @@ ROWS = pd.DataFrame(
 )
 SCORE = np.log(ROWS["income"]) + (ROWS["town"] == "Oslo") + RNG.normal(size=200)
 LABEL = (SCORE.median() < SCORE).astype(int)
+TELLING = pd.DataFrame({"score": SCORE + RNG.normal(size=200) / 5, "income": ROWS["income"]})
 NATIVE = ROWS[["age", "income", "town"]].astype({"town": "category"})
 FOREST = ensemble.RandomForestClassifier(4, max_depth=4, random_state=0)
 LAST_STEPS = [
@@ -90,16 +93,32 @@ def test_the_stock_export_is_made_and_compared(model):
     assert [c.status for c in report.checks if c.inputs == "data"] == ["pass"], report
 
 
+def sure_booster(l2):
+    return ensemble.HistGradientBoostingClassifier(
+        learning_rate=1, max_iter=15, min_samples_leaf=2, l2_regularization=l2
+    )
+
+
 @pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
 @pytest.mark.parametrize(
     "sure",
     [
-        ensemble.HistGradientBoostingClassifier(learning_rate=1, max_iter=15, min_samples_leaf=2),
+        sure_booster(l2=0.01),
         linear_model.LogisticRegression(C=1e4),
+        lightgbm.LGBMClassifier(n_estimators=30, learning_rate=1, min_child_samples=2, verbose=-1),
     ],
     ids=name,
 )
 def test_calibration_of_probabilities_near_zero_and_one(sure, method):
-    rows = pd.DataFrame({"score": SCORE + RNG.normal(size=200) / 5, "income": ROWS["income"]})
     model = CalibratedClassifierCV(sure, method=method, cv=3)
-    assert_exports_rightly(model.fit(rows, LABEL), rows)
+    assert_exports_rightly(model.fit(TELLING, LABEL), TELLING)
+
+
+def test_a_curve_that_rises_within_the_last_bit_is_exact_or_refused():
+    """Without a penalty, leaves have equal values, and knots differ by the order of a sum."""
+    model = CalibratedClassifierCV(sure_booster(l2=0), method="isotonic", cv=3).fit(TELLING, LABEL)
+    report = onnx_parity.export(model, TELLING, FILE)
+    if report.verdict == "pass":
+        np.testing.assert_allclose(answers(TELLING), model.predict_proba(TELLING), atol=2e-5)
+    else:
+        assert (report.verdict, Path(FILE).exists()) == ("fail", False), report

@@ -11,6 +11,7 @@ import scipy.sparse
 
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.sklearn.parts import selected
+from onnx_parity.graph.arithmetic import two_classes
 from onnx_parity.graph.values import DOUBLE, FLOAT, TEXT, Accuracy, Value, joined
 
 IN_FLOAT64 = "float64-arithmetic"  # the name of a repair
@@ -75,9 +76,17 @@ class Frame:
         value: Value = self.answers[key]
         return value
 
-    def widened(self, margins: Value) -> Value:
-        """Return margins in the type in which their probabilities are needed."""
-        return margins.cast(DOUBLE) if self.conversion.needs_odds else margins
+    def sigmoid(self, margins: Value) -> Value:
+        if not self.conversion.needs_odds:
+            return margins.op("Sigmoid")
+        # onnxruntime's Sigmoid gives 1 - sigmoid(-x) below zero, which loses the small odds.
+        return 1 / ((-margins.cast(DOUBLE)).op("Exp") + 1)
+
+    def softmax(self, margins: Value) -> Value:
+        return (margins.cast(DOUBLE) if self.conversion.needs_odds else margins).op("Softmax")
+
+    def probabilities(self, margins: Value) -> Value:
+        return two_classes(self.sigmoid(margins)) if margins.width == 1 else self.softmax(margins)
 
     def selected(self, indices: Any) -> list[Value]:
         """Return the blocks that hold some columns, in that order."""

@@ -52,11 +52,6 @@ def two_classes(positive: Value) -> Value:
     return replace(affine(positive, [[-1, 1]], [1, 0]), accuracy=positive.accuracy, last=positive)
 
 
-def probabilities_of(margins: Value) -> Value:
-    """The sigmoid of one margin, or the softmax of several."""
-    return two_classes(margins.op("Sigmoid")) if margins.width == 1 else margins.op("Softmax")
-
-
 def class_of(margins: Value) -> Value:
     return (margins > 0).cast(INT) if margins.width == 1 else margins.argmax()
 

@@ -43,16 +43,18 @@ def booster(model: Any, x: Frame, method: str) -> Answer:
                 summed(values, ensemble.trees, ensemble.targets, ensemble.base),
             )
     ensemble, margins = x.answers[key]
-    margins = x.widened(margins) if method == "predict_proba" else margins
-    return _answer(ensemble, margins, method if len(getattr(model, "classes_", ())) else "regress")
+    method = method if len(getattr(model, "classes_", ())) else "regress"
+    return _answer(ensemble, x, margins, method)
 
 
-def _answer(ensemble: Ensemble, margins: Value, method: str) -> Value:
+def _answer(ensemble: Ensemble, x: Frame, margins: Value, method: str) -> Value:
     if method == "decision_function":
         return margins
     if method == "predict" and margins.width > 1 and not ensemble.is_multi_label:
         return margins.argmax()
-    found = _LINKS[ensemble.link](margins if ensemble.slope == 1 else margins * ensemble.slope)
+    scaled = margins if ensemble.slope == 1 else margins * ensemble.slope
+    links = {"sigmoid": x.sigmoid, "softmax": x.softmax} if method == "predict_proba" else {}
+    found = links.get(ensemble.link, _LINKS[ensemble.link])(scaled)
     if method == "predict":
         return (found > ensemble.threshold).cast(INT)
     return two_classes(found) if method == "predict_proba" and found.width == 1 else found

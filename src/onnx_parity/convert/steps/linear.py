@@ -15,7 +15,6 @@ from onnx_parity.frameworks.sklearn.private import (
 from onnx_parity.graph.arithmetic import (
     affine,
     class_of,
-    probabilities_of,
     shares,
     two_classes,
 )
@@ -35,24 +34,24 @@ def linear_classifier(model: Any, x: Frame) -> Answers:
     found = {
         "predict": label,
         "decision_function": margins,
-        "predict_proba": _probabilities(model, x.widened(margins)),
+        "predict_proba": _probabilities(model, x, margins),
     }
     return found | (
         _projection(model, x) if isinstance(model, _LDA) and model.solver != "lsqr" else {}
     )
 
 
-def _probabilities(model: Any, margins: Value) -> Value:
+def _probabilities(model: Any, x: Frame, margins: Value) -> Value:
     scheme = getattr(model, "multi_class", "auto")  # before scikit-learn 1.8
     if scheme == "multinomial" and margins.width == 1:
-        return probabilities_of(margins * 2)
+        return x.probabilities(margins * 2)
     is_liblinear = scheme != "multinomial" and getattr(model, "solver", "") == "liblinear"
     if not (isinstance(model, BaseSGDClassifier) or scheme == "ovr" or is_liblinear):
-        return probabilities_of(margins)
+        return x.probabilities(margins)
     each = (
         (margins.clipped(-1, 1) + 1) / 2
         if getattr(model, "loss", "") == "modified_huber"
-        else margins.op("Sigmoid")
+        else x.sigmoid(margins)
     )
     return two_classes(each) if each.width == 1 else shares(each, 1 / each.width)
 

@@ -21,7 +21,6 @@ from onnx_parity.frameworks.sklearn.tree_tables import histogram_table, tree_tab
 from onnx_parity.graph.arithmetic import (
     class_of,
     one_hot,
-    probabilities_of,
     two_classes,
 )
 from onnx_parity.graph.values import DOUBLE, INT, Value, joined
@@ -107,7 +106,7 @@ def gradient_boosting(model: Any, x: Frame) -> Answers:
     )
     return {
         "predict": (margins >= 0).cast(INT) if margins.width == 1 else margins.argmax(),
-        "predict_proba": probabilities_of(x.widened(doubled)),
+        "predict_proba": x.probabilities(doubled),
         "decision_function": margins,
     }
 
@@ -127,6 +126,6 @@ def histogram_boosting(model: Any, x: Frame) -> Answers:
     margins = _margins(x.numbers(), trees, base)
     return {
         "predict": class_of(margins),
-        "predict_proba": probabilities_of(x.widened(margins)),
+        "predict_proba": x.probabilities(margins),
         "decision_function": margins,
     }
