@@ -157,6 +157,19 @@ def test_the_example_guards_a_registered_model(servers):
     }
 
 
+def test_a_logged_check_is_not_taken_for_a_damaged_store():
+    assert check("model.joblib", "--log").code == 0
+    for command in (["explain"], ["accept", "--reason", "why"]):
+        outcome = cli(*command)
+        assert (outcome.code, "of a single check" in outcome.err) == (2, True), outcome.err
+
+
+def test_refused_rows_come_with_how_the_file_was_decoded():
+    Path("rows.csv").write_bytes("Net weight,code\n1,Zoë\n".encode("cp1252"))
+    assert "read as cp1252" in check("model.joblib").err
+    assert "as utf-8" in check("model.joblib", "--encoding", "utf-8").err
+
+
 def test_a_suites_module_is_found_beside_it():
     Path("other").mkdir()
     Path("other/mine.py").write_text("def same(model):\n    return model")

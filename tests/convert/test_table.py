@@ -47,6 +47,7 @@ def test_a_bug_in_a_converter_is_not_blamed_on_the_model(model, monkeypatch):
     assert (report.verdict, check.error_type) == ("incomplete", "TypeError")
     assert check.message.startswith("A bug of onnx-parity")
     assert "Choose another" not in repr(report)
+    assert "trees.py:" in check.message
 
 
 def test_our_own_steps_do_not_need_skl2onnx(tmp_path, monkeypatch):

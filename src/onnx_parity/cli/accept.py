@@ -30,7 +30,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if not arguments.reason.strip():
         raise UsageError("--reason is empty. Say why these checks fail.")
     store = Store()
-    plan = load_plan(store.find_run(arguments.run))
+    plan = load_plan(store.find_suite_run(arguments.run))
     path = Path(arguments.to or plan.suite.accepted)
     failing = _chosen(store.get_report(plan.run.id).checks, arguments.patterns)
     written = read_toml(path, SuiteFile).expectation if path.exists() else []

@@ -25,7 +25,7 @@ def execute(arguments: argparse.Namespace) -> int:
     store, patterns, run = Store(), list(arguments.patterns), arguments.what
     if run is not None and not _RUN_ID.fullmatch(run):
         run, patterns = None, [*patterns, run]
-    run = store.find_run(run)
+    run = store.find_suite_run(run)
     chosen = _chosen(store.get_report(run).checks, patterns)
     keep = keep_in(Path(arguments.out) if arguments.out else home_path() / "reproductions")
     checks = []

@@ -68,6 +68,8 @@ def stock_answers(estimator: Any, x: Frame, method: str, ask: Ask) -> dict[str, 
             x.conversion.repairs.update([IN_FLOAT64] if given.dtype == DOUBLE else [])
             return found
         failure = f"skl2onnx does not convert its {method}."
+    if x.conversion.converter_of(estimator):
+        failure = f"Its {method} is left to skl2onnx. {failure}"
     raise RefusedError(failure, _fix(estimator))
 
 

@@ -97,6 +97,8 @@ class Value:
     def __mul__(self, other: Any) -> "Value":
         return self.combined("Mul", other)
 
+    __radd__, __rmul__ = __add__, __mul__
+
     def __truediv__(self, other: Any) -> "Value":
         return self.combined("Div", other)
 

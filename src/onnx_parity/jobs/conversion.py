@@ -1,8 +1,10 @@
 """Gets the file that a user's model is checked against: the stock export, or the repaired one."""
 
 import contextlib
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -53,7 +55,7 @@ def convert(case: str, source: Framework, rows: Any, form: Form) -> Converted | 
         failure = Failure.of(error)
         if form != "stock":
             is_bug = not isinstance(error, ParityError | MemoryError)
-            return _own_bug(case, failure) if is_bug else _not_converted(case, failure)
+            return _own_bug(case, error) if is_bug else _not_converted(case, failure)
         if advice := advice_for(error):  # in place of skl2onnx's own, which is a page long
             failure = replace(
                 failure, reason=f"{failure.reason.partition(' It usually')[0]} {advice}"
@@ -84,10 +86,12 @@ def _not_converted(case: str, failure: Failure) -> Check:
     return Link(case, "export").failed("convert", failure, "Could not convert the estimator")
 
 
-def _own_bug(case: str, failure: Failure) -> Check:
+def _own_bug(case: str, error: Exception) -> Check:
     what = "A bug of onnx-parity stopped the conversion, which says nothing about the model"
-    check = Link(case, "export").failed("convert", failure, what, status="missing")
-    return check.advised("Please report it.")
+    check = Link(case, "export").failed("convert", Failure.of(error), what, status="missing")
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    places = [f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames]
+    return check.advised(f"Please report it. It was raised at {', from '.join(places[:4])}.")
 
 
 def refusal(case: str, error: RefusedError) -> Check:

@@ -85,9 +85,13 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
         ]
         suite = suite.model_copy(update={"probes": probes, "outputs": entry.outputs})
         command = _export_command(entry, folder)
-        examined = examine(
-            suite, entry.case, source, read, converted, form, command, reading.titles
-        )
+        try:
+            examined = examine(
+                suite, entry.case, source, read, converted, form, command, reading.titles
+            )
+        except UsageError as error:  # how the file was read can be the cause
+            error.args = ("\n".join(dict.fromkeys([str(error), *read_notes])),)
+            raise
         if form != "stock" and examined.file and data and not keeps_types(data):
             notes += about_float32(source, next(in_batches(source, read())))
         method = served_method(scratch / "model", MLFLOW_FLAVORS[source.library], source.predict_of)

@@ -33,6 +33,8 @@ _REASONS: dict[Cause, str] = {
 }
 _NO_EXCUSE = "A file of `export` must answer as the model does there too."
 _AT_SPLITS = ("boundaries", "firm-boundaries", "leaves")
+# Any traffic has these rows. Rounding would excuse every one, since beside a category is none.
+_KNOWN = "known-categories"
 
 
 def conclude(
@@ -94,7 +96,7 @@ def conclude(
         )
     is_exact = evidence is not None and evidence.must_be_exact
     failing = () if allows_flips else _failing_flips(findings, batch, is_exact)
-    is_ordinary = is_real or (is_exact and batch.name in _AT_SPLITS)
+    is_ordinary = is_real or batch.name == _KNOWN or (is_exact and batch.name in _AT_SPLITS)
     status, cause, name = max(
         (
             (_status(findings, name, cause, failing, is_ordinary), cause, name)
@@ -151,7 +153,8 @@ def _failing_flips(findings: Findings, batch: Batch, is_exact: bool) -> tuple[Ca
         and are_many(findings.by_neighbours.values(), _RARE_TIES)
     ):
         return FLIPS
-    return ("boundary",) if is_exact and findings.count("boundary") > findings.last_bits else ()
+    is_firm = is_exact and findings.count("boundary") > findings.last_bits
+    return ("boundary",) if is_firm or batch.name == _KNOWN else ()
 
 
 def _status(

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.inputs.coverage.derived_categories import ROWS_PER_CATEGORY, DerivedCategories
 from onnx_parity.inputs.coverage.tally import Rows, Tally
 from onnx_parity.inputs.probes.context import ProbeContext
 
-_ROWS_PER_CATEGORY = 2
 _WORDS_ALONE = 5000  # in a larger vocabulary, several words share a document
 
 Change = tuple[int, Any, Sequence[Any]]  # a column, its value in one row, and what that verifies
@@ -18,6 +18,7 @@ class TermCoverage:
         self._context = context
         self._verified: set[tuple[int, Any]] = set()
         self._own_categories = context.categories_in(context.structure)
+        self._derived = [DerivedCategories(context, own) for own in context.structure.categories]
         self._own_words = context.vocabularies_in(context.structure)
         self._analyzers = [
             (vocabulary.terms, vocabulary.build_analyzer())
@@ -31,7 +32,12 @@ class TermCoverage:
             for n, values in self._context.categories.items()
             for value in values
         ]
-        yield from self._rows("categories", changes * _ROWS_PER_CATEGORY)
+        yield from self._rows("categories", changes * ROWS_PER_CATEGORY)
+        for derived in self._derived:
+            yield from derived.rows()
+        if any(derived.categories for derived in self._derived):  # the file may know more
+            for encoder in self._context.candidate.categories:
+                yield from DerivedCategories(self._context, encoder).rows()
 
     def words(self, wanted: Callable[[str], bool]) -> Iterator[Rows]:
         """Put each word in two documents that share no other word.
@@ -80,4 +86,7 @@ class TermCoverage:
                 left = [repr(item) for item in items if (index, item) not in self._verified]
                 where = "in an earlier step's output" if index is None else f"in column {index}"
                 tally.add(len(items), left, f"{{}} {where}")
+        for derived in self._derived:
+            left = [repr(own[1]) for own in derived.categories if own not in derived.verified]
+            found["categories"].add(len(derived.categories), left, "{} in an earlier step's output")
         return found

@@ -25,7 +25,7 @@ def _categories(context: ProbeContext) -> dict[int, list[Any]]:
 @probe("known-categories")
 def known_categories(context: ProbeContext) -> Columns | None:
     if context.structure.categories and not context.categories:
-        raise NoRowsError("no input column reaches an encoder unchanged")
+        raise NoRowsError("no input was found that reaches a category")
     changes = [{index: value} for index, values in context.categories.items() for value in values]
     return context.with_values(context.rng("known-categories"), changes * 2)
 

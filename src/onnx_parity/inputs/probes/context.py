@@ -119,10 +119,10 @@ class ProbeContext:
     def _learnt_blanks(self) -> dict[int | None, set[str]]:
         found: dict[int | None, set[str]] = defaultdict(set)
         for encoder in self.structure.categories:
-            learnt = {n: blanks_in(values or ()) for n, values in enumerate(encoder.by_feature)}
-            if any(learnt.values()) and (seen := self.seen_by(encoder.view)) is not None:
-                for feature in filter(learnt.get, learnt):
-                    found[self.source_of(seen[:, feature])] |= learnt[feature]
+            blanks = {n: blanks_in(values or ()) for n, values in enumerate(encoder.by_feature)}
+            if any(blanks.values()) and (seen := self.seen_by(encoder.view)) is not None:
+                for feature in filter(blanks.get, blanks):
+                    found[self.source_of(seen[:, feature])] |= blanks[feature]
         for index, marker in self.missing_markers:
             found[index] |= blanks_in([marker])
         return found
@@ -216,19 +216,19 @@ class ProbeContext:
     def _shared_rows(self) -> Any:
         return self.build(self.columns)
 
-    def categories_in(self, structure: Structure) -> dict[int | None, list[Any]]:
-        """Return the categories of each column. Under None are those that no column leads to."""
-        found: dict[int | None, dict[Any, None]] = {}
+    def categories_in(self, structure: Structure) -> dict[int, list[Any]]:
+        """Return the categories of each column that reaches an encoder unchanged."""
+        found: dict[int, dict[Any, None]] = {}
         for encoder in structure.categories:
-            seen = self.seen_by(encoder.view)
-            for feature, values in enumerate(encoder.by_feature):
-                if present := [v for v in values or () if blank_name(v) in (None, EMPTY)]:
-                    index = None if seen is None else self.source_of(seen[:, feature])
-                    found.setdefault(index, {}).update(dict.fromkeys(present))
+            if (seen := self.seen_by(encoder.view)) is None:
+                continue
+            for feature, values in enumerate(map(learnt, encoder.by_feature)):
+                if values and (index := self.source_of(seen[:, feature])) is not None:
+                    found.setdefault(index, {}).update(dict.fromkeys(values))
         return {index: list(values) for index, values in found.items()}
 
     def vocabularies_in(self, structure: Structure) -> dict[int | None, list[str]]:
-        """Return the terms of each column of text, as `categories_in` does the categories."""
+        """Return the terms of each column of text. Under None are those that none leads to."""
         found: dict[int | None, set[str]] = {}
         strings = self.indices("O")
         for vocabulary in structure.vocabularies:
@@ -243,11 +243,7 @@ class ProbeContext:
     def categories(self) -> dict[int, list[Any]]:
         """Those of both sides, for the columns that they are known to come from."""
         found = self.categories_in(self.structure + self.candidate)
-        return {
-            n: [v for v in values if _fits(v, self.columns[n])]
-            for n, values in found.items()
-            if n is not None
-        }
+        return {n: [v for v in own if _fits(v, self.columns[n])] for n, own in found.items()}
 
     @functools.cached_property
     def vocabularies(self) -> dict[int, list[str]]:
@@ -272,6 +268,11 @@ class ProbeContext:
             for index, value in change.items():
                 put(columns, index, row, _clipped(value, columns[index]))
         return columns
+
+
+def learnt(categories: Sequence[Any] | None) -> list[Any]:
+    """Leave out the missing values, which have a probe of their own."""
+    return [value for value in categories or () if blank_name(value) in (None, EMPTY)]
 
 
 def sampled(rng: np.random.Generator, count: int, most: int) -> Array:

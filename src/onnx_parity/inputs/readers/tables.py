@@ -37,7 +37,10 @@ def reading(path: Path) -> Iterator[None]:
         said, shareable = (f"Cannot use {path}: {text}" for text in (error, error.shareable))
         raise UsageError(said, shareable=shareable) from error
     except UnicodeError as error:
-        raise UsageError(f"Cannot decode {path}. Name its encoding with --encoding.") from error
+        raise UsageError(
+            f"Cannot decode {path} as {getattr(error, 'encoding', 'text')}. It is in another "
+            "encoding, or is cut off. Name the right one with --encoding, or save it as UTF-8."
+        ) from error
     except (OSError, zlib.error) as error:
         why = getattr(error, "strerror", None) or describe(error)
         raise UsageError(f"Cannot read {path}: {why}.") from error

@@ -200,6 +200,15 @@ class Store:
             raise UsageError("The store has no finished run. Start one with `onnx-parity run`.")
         return found
 
+    def find_suite_run(self, run: str | None) -> str:
+        """As `find_run`, for commands that need the run's suite."""
+        if not self.has_record(found := self.find_run(run), "plan"):
+            raise UsageError(
+                f"Run {found} is of a single check, whose report already explains it. Name a "
+                "suite's run. To accept a model's failures, list it as a [[model]] in a suite."
+            )
+        return found
+
     def _write_if_changed(self, key: str, data: bytes) -> None:
         if self._backend.read(key) != data:
             self._backend.write(key, data)
