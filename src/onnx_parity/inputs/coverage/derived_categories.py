@@ -90,7 +90,7 @@ class DerivedCategories:
         middle = np.mean(ends, axis=0)
         rounded = [[float(f"{value:.{digits}g}") for value in middle] for digits in (6, 12)]
         # The end of a wide range, such as a bin, is a threshold. Those have probes of their own.
-        is_point = np.isclose(*ends) | np.isin(drivers, context.indices("iu"))
+        is_point = np.isclose(ends[0], ends[1], rtol=1e-6) | np.isin(drivers, context.indices("iu"))
         for guesses in (*rounded, middle, np.where(is_point, ends[1], middle)):
             write(columns, rows, drivers, np.array(guesses))
             yield take(columns, rows)
