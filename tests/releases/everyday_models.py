@@ -37,6 +37,7 @@ SCORE = np.log(ROWS["income"]) + (ROWS["town"] == "Oslo") + RNG.normal(size=200)
 LABEL = (SCORE.median() < SCORE).astype(int)
 TELLING = pd.DataFrame({"score": SCORE + RNG.normal(size=200) / 5, "income": ROWS["income"]})
 NATIVE = ROWS[["age", "income", "town"]].astype({"town": "category"})
+HASTY = {"n_estimators": 30, "learning_rate": 1}
 FOREST = ensemble.RandomForestClassifier(4, max_depth=4, random_state=0)
 LAST_STEPS = [
     linear_model.LogisticRegression(),
@@ -105,7 +106,11 @@ def sure_booster(l2):
     [
         sure_booster(l2=0.01),
         linear_model.LogisticRegression(C=1e4),
-        lightgbm.LGBMClassifier(n_estimators=30, learning_rate=1, min_child_samples=2, verbose=-1),
+        lightgbm.LGBMClassifier(**HASTY, reg_lambda=0.01, min_child_samples=2, verbose=-1),
+        xgboost.XGBClassifier(**HASTY, reg_lambda=0.01, min_child_weight=0),
+        catboost.CatBoostClassifier(
+            **HASTY, l2_leaf_reg=0.01, verbose=0, allow_writing_files=False
+        ),
     ],
     ids=name,
 )
@@ -114,9 +119,14 @@ def test_calibration_of_probabilities_near_zero_and_one(sure, method):
     assert_exports_rightly(model.fit(TELLING, LABEL), TELLING)
 
 
-def test_a_curve_that_rises_within_the_last_bit_is_exact_or_refused():
+@pytest.mark.parametrize(
+    "sure",
+    [sure_booster(l2=0), lightgbm.LGBMClassifier(**HASTY, min_child_samples=2, verbose=-1)],
+    ids=name,
+)
+def test_a_curve_that_rises_within_the_last_bit_is_exact_or_refused(sure):
     """Without a penalty, leaves have equal values, and knots differ by the order of a sum."""
-    model = CalibratedClassifierCV(sure_booster(l2=0), method="isotonic", cv=3).fit(TELLING, LABEL)
+    model = CalibratedClassifierCV(sure, method="isotonic", cv=3).fit(TELLING, LABEL)
     report = onnx_parity.export(model, TELLING, FILE)
     if report.verdict == "pass":
         np.testing.assert_allclose(answers(TELLING), model.predict_proba(TELLING), atol=2e-5)

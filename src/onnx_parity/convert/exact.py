@@ -67,7 +67,10 @@ def exact_file(source: Framework, rows: Any) -> ExactFile:
     table, structure = Table(rows), structure_of(estimator)
     integers = _columns_of_large_categories(structure, table)
     file = ExportFile(table, texts, integers, selects_by_name=_selects_by_name(estimator))
-    needs_odds = CALIBRATES_PROBABILITIES and bool(parts_of_type(estimator, CalibratedClassifierCV))
+    needs_odds = any(
+        CALIBRATES_PROBABILITIES or own.method == "isotonic"
+        for own in parts_of_type(estimator, CalibratedClassifierCV)
+    )
     conversion = Conversion(
         converter_of, bool(structure.splits or structure.neighbours), needs_odds
     )

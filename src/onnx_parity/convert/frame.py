@@ -76,14 +76,15 @@ class Frame:
         value: Value = self.answers[key]
         return value
 
-    def sigmoid(self, margins: Value) -> Value:
+    def sigmoid(self, margins: Value, dtype: Any = DOUBLE) -> Value:
+        """`dtype` is the type in which the model itself computes it."""
         if not self.conversion.needs_odds:
             return margins.op("Sigmoid")
         # onnxruntime's Sigmoid gives 1 - sigmoid(-x) below zero, which loses the small odds.
-        return 1 / ((-margins.cast(DOUBLE)).op("Exp") + 1)
+        return 1 / ((-margins.cast(dtype)).op("Exp") + 1)
 
-    def softmax(self, margins: Value) -> Value:
-        return (margins.cast(DOUBLE) if self.conversion.needs_odds else margins).op("Softmax")
+    def softmax(self, margins: Value, dtype: Any = DOUBLE) -> Value:
+        return (margins.cast(dtype) if self.conversion.needs_odds else margins).op("Softmax")
 
     def probabilities(self, margins: Value) -> Value:
         return two_classes(self.sigmoid(margins)) if margins.width == 1 else self.softmax(margins)

@@ -53,8 +53,11 @@ def _answer(ensemble: Ensemble, x: Frame, margins: Value, method: str) -> Value:
     if method == "predict" and margins.width > 1 and not ensemble.is_multi_label:
         return margins.argmax()
     scaled = margins if ensemble.slope == 1 else margins * ensemble.slope
-    links = {"sigmoid": x.sigmoid, "softmax": x.softmax} if method == "predict_proba" else {}
-    found = links.get(ensemble.link, _LINKS[ensemble.link])(scaled)
+    links = {"sigmoid": x.sigmoid, "softmax": x.softmax}
+    if method == "predict_proba" and ensemble.link in links:
+        found = links[ensemble.link](scaled, ensemble.link_dtype)
+    else:
+        found = _LINKS[ensemble.link](scaled)
     if method == "predict":
         return (found > ensemble.threshold).cast(INT)
     return two_classes(found) if method == "predict_proba" and found.width == 1 else found

@@ -33,6 +33,7 @@ class Ensemble:
     targets: Sequence[int] = ()  # for each tree, the first margin that it adds to
     base: Any = 0.0
     link: Link = "identity"  # from the margins to the prediction or the probabilities
+    link_dtype: Any = np.float64  # in which the library computes that
     slope: float = 1  # by which the margins are multiplied before that
     is_multi_label: bool = False
     threshold: float = 0.5  # above which a probability gives the second class

@@ -198,6 +198,7 @@ class XGBoost(Library):
             forest["tree_info"],
             _base(booster, trees[: rounds[1]], forest["tree_info"]),
             link,
+            link_dtype=np.float32,
             threshold=threshold,
             is_multi_label=learner["learner_model_param"].get("num_target", "1") != "1",
             refusal=None
