@@ -29,6 +29,8 @@ os.environ.update(
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
 )
+# More tests run at once than there are cores, so a thread that waits must not spin.
+os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_THREAD_TIMEOUT="4")
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -71,10 +73,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "needs" in item.fixturenames:
             item.add_marker("e2e")
-    long = (
-        "fleet nightly team_pools run verdicts check docs repairs export api releases outside_tools"
-    )
-    long += " registry verdict_tags sequences privacy mlflow_2 reports page packaging"
+    long = "fleet supported nightly team_pools run verdicts check docs repairs export api releases"
+    long += " outside_tools registry verdict_tags sequences privacy mlflow_2 reports page packaging"
     place = {f"test_{name}.py": number for number, name in enumerate(long.split())}
     items.sort(key=lambda item: place.get(item.path.name, len(place)))
 

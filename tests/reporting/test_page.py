@@ -99,7 +99,7 @@ def test_the_filters_on_a_report_of_the_nightlys_size_checks(page):
         for t in range(10)
         for i in range(5)
     ]
-    wrong = {"status": "fail", "cause": "wrong", "message": "It is off.", "points": [[1, 2, 1]]}
+    wrong = {"status": "fail", "cause": "wrong", "finding": "It is off.", "points": [[1, 2, 1]]}
     checks[-1] = replace(checks[-1], **wrong)
     checks[:8] = [
         Link("case-0", "runtime", f"target-{t}").whole("skipped", "No kernel.") for t in range(8)
