@@ -106,6 +106,7 @@ def sure_booster(l2):
     [
         sure_booster(l2=0.01),
         linear_model.LogisticRegression(C=1e4),
+        lightgbm.LGBMClassifier(**HASTY, min_child_samples=2, verbose=-1),
         lightgbm.LGBMClassifier(**HASTY, reg_lambda=0.01, min_child_samples=2, verbose=-1),
         xgboost.XGBClassifier(**HASTY, reg_lambda=0.01, min_child_weight=0),
         catboost.CatBoostClassifier(
@@ -119,14 +120,9 @@ def test_calibration_of_probabilities_near_zero_and_one(sure, method):
     assert_exports_rightly(model.fit(TELLING, LABEL), TELLING)
 
 
-@pytest.mark.parametrize(
-    "sure",
-    [sure_booster(l2=0), lightgbm.LGBMClassifier(**HASTY, min_child_samples=2, verbose=-1)],
-    ids=name,
-)
-def test_a_curve_that_rises_within_the_last_bit_is_exact_or_refused(sure):
+def test_a_curve_that_rises_within_the_last_bit_is_exact_or_refused():
     """Without a penalty, leaves have equal values, and knots differ by the order of a sum."""
-    model = CalibratedClassifierCV(sure, method="isotonic", cv=3).fit(TELLING, LABEL)
+    model = CalibratedClassifierCV(sure_booster(l2=0), method="isotonic", cv=3).fit(TELLING, LABEL)
     report = onnx_parity.export(model, TELLING, FILE)
     if report.verdict == "pass":
         np.testing.assert_allclose(answers(TELLING), model.predict_proba(TELLING), atol=2e-5)
