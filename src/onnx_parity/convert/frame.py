@@ -32,6 +32,7 @@ class Conversion:
     needs_odds: bool  # some step tells probabilities apart that float32 takes for 0 or 1
     repairs: set[str] = field(default_factory=set)
     warnings: set[str] = field(default_factory=set)  # the inputs on which the file stops
+    needs_last_bits: bool = False  # users' code may compare or round the answers of this model
 
 
 @dataclass(eq=False)
