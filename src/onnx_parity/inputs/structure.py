@@ -6,12 +6,44 @@ from typing import Any
 
 import numpy as np
 
-from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.trees.library import LibraryTrees
 from onnx_parity.trees.table import Box, Tree
 
 # From the model's own rows to the input of one of its parts. Parts with one input share one view.
 View = Callable[[Any], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class SomeRows:
+    """What a view gives if users' code hands only some of the rows to a model."""
+
+    rows: Any
+    places: Array  # of each, among all the rows
+    count: int  # of all the rows
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        """Return every row, with NaN throughout those that do not reach the model."""
+        seen = as_array(self.rows)
+        kind = np.result_type(seen, np.float32) if seen.dtype.kind in "fiub" else object
+        every = np.full((self.count, *seen.shape[1:]), np.nan, kind)
+        every[self.places] = seen
+        return np.asarray(every, dtype)
+
+
+def then(first: View, second: View) -> View:
+    """Return the view of what `second` makes of the rows that `first` gives."""
+
+    def both(rows: Any) -> Any:
+        given = first(rows)
+        if not isinstance(given, SomeRows):
+            return second(given)
+        made = second(given.rows)
+        if isinstance(made, SomeRows):
+            return SomeRows(made.rows, given.places[made.places], given.count)
+        return replace(given, rows=made)
+
+    return both
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +139,17 @@ class Knots:
     are_steps: bool = False
 
 
+@dataclass(frozen=True, eq=False)
+class OwnCode:
+    """Of a model that holds code of the user's."""
+
+    literals: list[Any]  # that are written in it
+    values: list[Any]  # that its closures, globals and attributes hold
+    functions: list[Any]
+    # The structure with only those inner models that the code uses, judging by these rows.
+    narrowed: Callable[[Any], "Structure"]
+
+
 @dataclass
 class Structure:
     splits: list[Splits] = field(default_factory=list)
@@ -120,6 +163,7 @@ class Structure:
     library_trees: list[LibraryTrees] = field(default_factory=list)  # to confirm `splits` with
     predict: View | None = None  # of a fitted model: it raises for rows that the model refuses
     alike_columns: Callable[[], list[list[int]]] = list  # groups that take NaN alike, where known
+    own_code: OwnCode | None = None
 
     def __add__(self, other: "Structure") -> "Structure":
         lists = {k: v + getattr(other, k) for k, v in vars(self).items() if isinstance(v, list)}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import RowsRefusedError
+from onnx_parity.frameworks.code.contents import is_library_model
 from onnx_parity.frameworks.sklearn.parts import parts
 from onnx_parity.frameworks.sklearn.structure import structure_of
 from onnx_parity.inputs.columns import BLANKS, blank_name, blanks_in, take
@@ -49,7 +50,7 @@ class KnownBlanks:
     @functools.cached_property
     def _imputers(self) -> list[_Reader]:
         found: list[_Reader] = []
-        for part in parts(self._estimator):
+        for part in (own for own in parts(self._estimator) if is_library_model(own.estimator)):
             marker = getattr(part.estimator, "missing_values", 0)
             if names := {"NaN", "None"} if marker is pd.NA else blanks_in([marker]):
                 found.append((part.view, [names] * part.estimator.n_features_in_))

@@ -12,7 +12,7 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import asking_a_model
 from onnx_parity.frameworks.sklearn.methods import calibrated_method
 from onnx_parity.frameworks.sklearn.parts import Part, sklearn_classes
-from onnx_parity.inputs.structure import Knots, StoredRows, View
+from onnx_parity.inputs.structure import Knots, StoredRows, View, then
 
 # By class, the attribute that holds its table.
 _VECTORS = {
@@ -175,10 +175,9 @@ def knots(part: Part) -> Iterator[Knots]:
 def _score_of(model: Any, view: View, column: int) -> View:
     method = getattr(model, calibrated_method(model))
 
-    def score(rows: Any) -> Array:
-        given = view(rows)
+    def score(given: Any) -> Array:
         with asking_a_model():
             scores = np.asarray(method(given))
         return scores.reshape(len(scores), -1)[:, column]
 
-    return score
+    return then(view, score)

@@ -1,7 +1,8 @@
 """The one walk over a model: the fitted estimators inside it, and the input that each gets."""
 
+import copy
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +12,19 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import RFE, SelectorMixin
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.validation import check_is_fitted
 
-from onnx_parity.core.errors import asking_a_model
-from onnx_parity.frameworks.boosting.libraries import Boosted
+from onnx_parity.core.errors import RowsRefusedError, asking_a_model
+from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
+from onnx_parity.frameworks.code.calls import InputOf
+from onnx_parity.frameworks.code.contents import ANSWERING, contents_of, is_library_model
+from onnx_parity.frameworks.code.ownership import is_users
+from onnx_parity.frameworks.code.served import Served
 from onnx_parity.frameworks.sklearn import private
-from onnx_parity.inputs.structure import View
+from onnx_parity.inputs.structure import View, then
+
+Held = Callable[[Any, View], list[Any]]  # from a step of users' code and its view, to its models
 
 
 @dataclass(frozen=True)
@@ -69,12 +78,10 @@ def _same(rows: Any, /) -> Any:
     return rows
 
 
-def _then(first: View, second: View) -> View:
-    return lambda rows: second(first(rows))
-
-
 def _through(view: View, step: Any) -> View:
-    return _then(view, asking_a_model()(step.transform))
+    if own_code_of(step) is not None:  # it may write into its rows
+        view = then(view, copy.deepcopy)
+    return then(view, asking_a_model()(step.transform))
 
 
 def selected(rows: Any, columns: Any) -> Any:
@@ -87,11 +94,90 @@ def selected(rows: Any, columns: Any) -> Any:
 
 
 def _selecting(view: View, columns: Any) -> View:
-    return _then(view, functools.partial(selected, columns=columns))
+    return then(view, functools.partial(selected, columns=columns))
 
 
-def parts(estimator: Any, view: View = _same) -> Iterator[Part]:
-    """Yield `estimator` and all that it uses to answer. Parts with one input share one view."""
+def own_code_of(step: Any) -> Any:
+    """Return the user's code that a step is or wraps, or None. Steps inside it do not count."""
+    if isinstance(step, Served) or is_users(step):
+        return step
+    if isinstance(step, FunctionTransformer) and contents_of(step.func).functions:
+        return functools.partial(step.func, **(step.kw_args or {}))
+    return None
+
+
+def methods_of(step: Any) -> list[View]:
+    """Return the ways to ask a step."""
+    if isinstance(step, Served):
+        return [step]
+    return [getattr(step, name) for name in ANSWERING if hasattr(step, name)]
+
+
+def _all_held(step: Any, view: View) -> list[Any]:
+    return contents_of(own_code_of(step)).models
+
+
+def parts(estimator: Any, view: View = _same, held: Held = _all_held) -> Iterator[Part]:
+    """Yield `estimator` and all that it uses to answer. Parts with one input share one view.
+
+    Behind users' code are the models that `held` names. The view of such a one runs the code. It
+    gives `SomeRows` if only some rows reach the model, and refuses the rows if none does.
+    """
+    return _parts(estimator, view, held, ())
+
+
+def library_parts(estimator: Any) -> Iterator[Part]:
+    """As `parts`, without the models that users' code holds."""
+    return parts(estimator, held=lambda step, view: [])
+
+
+def has_own_code(model: Any) -> bool:
+    return any(own_code_of(part.estimator) is not None for part in library_parts(model))
+
+
+def held_models(model: Any) -> list[Any]:
+    """Return the libraries' estimators that users' code in a model can name, called or not."""
+    own = (part for part in parts(model) if own_code_of(part.estimator) is not None)
+    found = (inner for part in own for inner in _all_held(part.estimator, part.view))
+    return list({id(inner): inner for inner in found if _is_fitted(inner)}.values())
+
+
+def _is_fitted(model: Any) -> bool:
+    """Users' estimators often keep an unfitted template beside their fitted copies of it."""
+    try:
+        with asking_a_model():
+            if isinstance(model, Boosted):
+                library, own = library_of(model)
+                library.facts(own)
+            elif isinstance(model, Pipeline):
+                steps = [step.estimator for step in children(model)]
+                return all(map(_is_fitted, filter(is_library_model, steps)))
+            elif not isinstance(model, FunctionTransformer):
+                check_is_fitted(model)
+    except RowsRefusedError:
+        return False
+    return True
+
+
+def _parts(estimator: Any, view: View, held: Held, above: tuple[Any, ...]) -> Iterator[Part]:
+    """`above` are the models around it, which a function in it may name as globals."""
+    inner = functools.partial(_parts, held=held, above=(*above, estimator))
+    if own_code_of(estimator) is None:
+        yield from _of_library(estimator, view, inner)
+        return
+    methods = methods_of(estimator)
+    if is_users(estimator) and is_library_model(estimator):  # it calls `super()`
+        yield from _of_library(estimator, then(view, InputOf(estimator, methods)), inner)
+    else:
+        yield Part(estimator, view)
+    for model in held(estimator, view):
+        if not any(model is own for own in (*above, estimator)) and _is_fitted(model):
+            yield from inner(model, then(view, InputOf(model, methods)))
+
+
+def _of_library(
+    estimator: Any, view: View, parts: Callable[[Any, View], Iterator[Part]]
+) -> Iterator[Part]:
     if isinstance(estimator, BaseEstimator | Boosted):
         yield Part(estimator, view)
     if not isinstance(estimator, BaseEstimator) or isinstance(estimator, Boosted):
@@ -133,7 +219,7 @@ def with_codes(estimator: Any, view: View) -> View:
     """Return the view of what a model's trees see, in which its categories are codes."""
     if category_encoder(estimator) is None:
         return view
-    return _then(view, asking_a_model()(functools.partial(estimator._preprocess_X, reset=False)))
+    return then(view, asking_a_model()(functools.partial(estimator._preprocess_X, reset=False)))
 
 
 def own_categories(estimator: Any) -> list[list[Any] | None]:

@@ -1,30 +1,91 @@
 """Reads from a fitted estimator what probes need: trees, thresholds, categories and words."""
 
+import copy
 import functools
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
+from onnx_parity.core.errors import RowsRefusedError
 from onnx_parity.frameworks.boosting.asked_trees import asked_trees
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
+from onnx_parity.frameworks.code.calls import called_models
+from onnx_parity.frameworks.code.contents import contents_of, is_library_model
+from onnx_parity.frameworks.code.served import Served
 from onnx_parity.frameworks.sklearn.alike import alike_columns
 from onnx_parity.frameworks.sklearn.asked_trees import DecisionTrees, HistogramTrees
 from onnx_parity.frameworks.sklearn.fitted_tables import knots, stored_rows
-from onnx_parity.frameworks.sklearn.parts import Part, last_part, own_categories, parts, with_codes
+from onnx_parity.frameworks.sklearn.parts import (
+    Part,
+    last_part,
+    methods_of,
+    own_categories,
+    own_code_of,
+    parts,
+    with_codes,
+)
 from onnx_parity.frameworks.sklearn.tree_tables import histogram_table, tree_table
-from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
+from onnx_parity.inputs.structure import (
+    Categories,
+    OwnCode,
+    SomeRows,
+    Splits,
+    Structure,
+    View,
+    Vocabulary,
+    then,
+)
 
 
 def structure_of(estimator: Any) -> Structure:
+    """Behind users' code, it has every model that the code holds, called or not."""
+    return _structure(estimator, list(parts(estimator)))
+
+
+def _narrowed(estimator: Any, rows: Any) -> Structure:
+    def used(step: Any, view: View) -> list[Any]:
+        """Other rows may reach a model that lies in one list or dict with a called one."""
+        try:
+            given = view(copy.deepcopy(rows))
+        except RowsRefusedError:
+            return []
+        given = given.rows if isinstance(given, SomeRows) else given
+        found = {id(model): model for model in called_models(methods_of(step), given)}
+        for group in contents_of(own_code_of(step)).groups:
+            if any(id(model) in found for model in group):
+                found |= {id(model): model for model in group if is_library_model(model)}
+        return list(found.values())
+
+    return _structure(estimator, list(parts(estimator, held=used)))
+
+
+def _structure(estimator: Any, every: list[Part]) -> Structure:
     methods = (getattr(estimator, name, None) for name in ("predict_proba", "predict", "transform"))
     found = Structure(predict=next(filter(None, methods), len))
+    if isinstance(estimator, Served):
+        found.predict = estimator
     found.alike_columns = functools.partial(alike_columns, estimator)
+    pieces = (own_code_of(part.estimator) for part in every)
+    if contents := [contents_of(code) for code in pieces if code is not None]:
+        found.own_code = OwnCode(
+            [value for own in contents for value in own.literals],
+            [value for own in contents for value in own.values],
+            [function for own in contents for function in own.functions],
+            functools.partial(_narrowed, estimator),
+        )
+        every = [part for part in every if is_library_model(part.estimator)]
     last = last_part(estimator).estimator
-    if is_classifier(last) and any(_is_linear(part.estimator) for part in parts(last)):
+    if own_code_of(last) is not None:
+        linear = (p for p in every if _is_linear(p.estimator) and is_classifier(p.estimator))
+        found.linear_labels += [
+            estimator.predict if p.estimator is last else then(p.view, p.estimator.predict)
+            for p in linear
+        ]
+    elif is_classifier(last) and any(_is_linear(part.estimator) for part in parts(last)):
         found.linear_labels.append(estimator.predict)
     tables, tree_estimators = [], []
-    for part in parts(estimator):
+    for part in every:
         inner, view = part.estimator, part.view
         if isinstance(inner, Boosted):
             found += _boosted(part)
@@ -51,7 +112,7 @@ def structure_of(estimator: Any) -> Structure:
         if isinstance(marker, str | int | float | np.number) and marker == marker:
             found.missing_markers.append((view, marker))
         if hasattr(inner, "kneighbors"):
-            found.neighbours.append(functools.partial(_nearest, part))
+            found.neighbours.append(then(view, functools.partial(_nearest, inner)))
     if tables:
         found.library_trees.append(DecisionTrees(tables, tree_estimators))
     return found
@@ -72,10 +133,7 @@ def _is_linear(estimator: Any) -> bool:
 
 def _boosted(part: Part) -> Structure:
     ensemble = ensemble_of(part.estimator)
-
-    def features(rows: Any) -> Any:
-        return ensemble.features(part.view(rows))
-
+    features = then(part.view, ensemble.features)
     found = Structure([Splits.of_tree(features, tree) for tree in ensemble.trees])
     if ensemble.trees or not ensemble.refusal:
         found.library_trees.append(asked_trees(part.estimator, ensemble))
@@ -97,8 +155,8 @@ def _boosted(part: Part) -> Structure:
     return found
 
 
-def _nearest(part: Part, rows: Any) -> Any:
-    return np.sort(part.estimator.kneighbors(part.view(rows), return_distance=False))
+def _nearest(model: Any, rows: Any) -> Any:
+    return np.sort(model.kneighbors(rows, return_distance=False))
 
 
 def _histogram_boosting(part: Part) -> Structure:

@@ -15,7 +15,10 @@ from sklearn.neighbors import NearestNeighbors
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.comparator.tolerance import FLOAT32_BOUND
+from onnx_parity.core.errors import RowsRefusedError, asking_a_model
+from onnx_parity.frameworks.code.contents import is_library_model
 from onnx_parity.frameworks.sklearn.parts import parts
+from onnx_parity.inputs.structure import SomeRows
 from onnx_parity.inputs.table import count_of
 
 _LAST_BITS = {np.dtype(np.float32): 2.0**-20, np.dtype(np.float64): 2.0**-46}  # of a distance
@@ -39,9 +42,15 @@ class TieBreaks:
         if not self.are_possible:
             return
         if self._copy is None:
-            self._copy = copy.deepcopy(self._original)
+            try:
+                with asking_a_model():
+                    self._copy = copy.deepcopy(self._original)
+            except RowsRefusedError:  # users' code can hold what cannot be copied
+                return
+            shared = set(map(id, _searchers(self._original)))  # the globals of users' functions
             for searcher in _searchers(self._copy):
-                self._take_over(searcher)
+                if id(searcher) not in shared:
+                    self._take_over(searcher)
         for self._try in range(_TRIES):
             self._saw_tie, self._within = False, within
             yield self._copy
@@ -99,7 +108,8 @@ class TieBreaks:
 
 
 def _searches(estimator: Any) -> bool:
-    return hasattr(type(estimator), "kneighbors") or isinstance(estimator, KNNImputer)
+    searches = hasattr(type(estimator), "kneighbors") or isinstance(estimator, KNNImputer)
+    return searches and is_library_model(estimator)
 
 
 def _searchers(estimator: Any) -> list[Any]:
@@ -113,17 +123,23 @@ def tied_rows(estimator: Any, rows: Any) -> list[int]:
     """
     tied = np.zeros(count_of(rows), bool)
     for part in (part for part in parts(estimator) if _searches(part.estimator)):
-        searcher, seen = part.estimator, part.view(copy.deepcopy(rows))
+        try:
+            searcher, seen = part.estimator, part.view(copy.deepcopy(rows))
+        except RowsRefusedError:  # users' code does not call it
+            continue
+        places = seen.places if isinstance(seen, SomeRows) else slice(None)
+        seen = seen.rows if isinstance(seen, SomeRows) else seen
         k = searcher.n_neighbors + (getattr(searcher, "mode", None) == "distance")
         if isinstance(searcher, KNNImputer):
             seen = np.asarray(seen, float)
             distances = nan_euclidean_distances(seen, searcher._fit_X.astype(float))
             for gaps, absent in zip(np.isnan(seen).T, searcher._mask_fit_X.T, strict=True):
-                tied |= gaps & _has_tie(np.sort(distances[:, ~absent], axis=1)[:, k - 1 : k + 1])
+                nearest = np.sort(distances[:, ~absent], axis=1)
+                tied[places] |= gaps & _has_tie(nearest[:, k - 1 : k + 1])
         else:
             distances = searcher.kneighbors(seen, min(k + 1, searcher.n_samples_fit_))[0]
             gives_order = isinstance(searcher, NearestNeighbors)
-            tied |= _has_tie(distances if gives_order else distances[:, k - 1 :])
+            tied[places] |= _has_tie(distances if gives_order else distances[:, k - 1 :])
     return list(np.flatnonzero(tied).tolist())
 
 

@@ -22,8 +22,9 @@ class DerivedCategories:
     """Of one encoder. A category counts only if the steps in front bring a row to it."""
 
     def __init__(self, context: ProbeContext, encoder: Categories) -> None:
-        self._context, self._view = context, encoder.view
-        self._seen = seen = context.seen_by(encoder.view)
+        self._context, self._view = context.reaching(encoder.view), encoder.view
+        seen = context.seen_by(encoder.view)
+        self._seen = seen if self._context is context else self._context.seen_by(encoder.view)
         self.categories = [
             (feature, value)
             for feature, values in enumerate(map(learnt, encoder.by_feature))

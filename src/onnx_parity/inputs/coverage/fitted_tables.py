@@ -39,10 +39,11 @@ class TableCoverage:
 
     def _placer(self, view: View, width: int) -> Placer | None:
         if view not in self._placers:
-            seen = self._context.seen_by(view)
+            context = self._context.reaching(view)
+            seen = context.seen_by(view)
             if seen is None or seen.dtype == object or seen.shape[1] != width:
                 return None
-            self._placers[view] = Placer(self._context, view, seen)
+            self._placers[view] = Placer(context, view, seen)
         return self._placers[view] if self._placers[view].is_able else None
 
     def tallies(self) -> dict[str, Tally]:

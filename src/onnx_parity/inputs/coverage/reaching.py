@@ -55,6 +55,10 @@ class Reacher:
                 ([*known, unseen], known) if len(known) * self._width < _MOST_CELLS else ()
             ):
                 if (seen := self._seen_with(index, values)) is not None:
+                    kept = self._context.reaches(seen)
+                    values, seen = list(itertools.compress(values, kept)), seen[kept]
+                    if not values:
+                        break
                     features = np.flatnonzero(
                         ((seen != seen[0]) & ~(np.isnan(seen) & np.isnan(seen[0]))).any(axis=0)
                     )
@@ -179,12 +183,10 @@ class Reacher:
                 columns[index][row] = " ".join(words)
 
     def _follows(self, columns: Columns, paths: Paths) -> Array:
-        seen = self._seen(columns)
-        return (
-            np.zeros(len(paths.rows), bool)
-            if seen is None
-            else paths.follow(seen[paths.rows, paths.features])
-        )
+        if (seen := self._seen(columns)) is None:
+            return np.zeros(len(paths.rows), bool)
+        reaches = self._context.reaches(seen)[paths.rows]
+        return np.asarray(paths.follow(seen[paths.rows, paths.features]) & reaches)
 
     @staticmethod
     def _all_steps(paths: Paths, follows: Array) -> Array:

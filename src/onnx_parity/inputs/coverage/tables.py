@@ -11,7 +11,7 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.trees.table import Tree, floored
 
 _ROUNDING = 1e-6  # of a leaf's value: a few steps of float32
-_TRIAL_LEAVES = 32
+_TRIAL_LEAVES, _MOST_ALIKE = 32, 50
 
 
 @dataclass(eq=False)
@@ -54,6 +54,38 @@ def paired(ours: Sequence[Tree], theirs: Sequence[Tree]) -> Iterator[tuple[int, 
         else:
             unpaired.append(number)
     yield from zip(unpaired, sorted(n for left in alike.values() for n in left), strict=False)
+
+
+def paired_in_any_order(ours: Sequence[Tree], theirs: Sequence[Tree]) -> Iterator[tuple[int, int]]:
+    """Users' code may hold models that the file lacks, and the file may have one twice.
+
+    So trees pair by their splits and leaves first, and by position only if as many are left.
+    """
+
+    def splits(tree: Tree) -> bytes:
+        features = tree.features[tree.inner].astype(np.int64)
+        cuts = floored(tree.cuts[tree.inner], np.dtype(np.float32)).astype(np.float32) + 0
+        return np.sort(features).tobytes() + np.sort(cuts).tobytes()
+
+    def distance(one: Tree, other: Tree) -> float:
+        """Between their leaves, whatever factor the converter has applied."""
+        a, b = (np.sort(np.abs(own.values[~own.inner, -1])) for own in (one, other))
+        return float(np.abs(a / (a.max() or 1) - b / (b.max() or 1)).sum())
+
+    alike = defaultdict(list)
+    for number, tree in enumerate(theirs):
+        alike[splits(tree)].append(number)
+    left = []
+    for number, tree in enumerate(ours):
+        if found := alike[splits(tree)]:
+            found.remove(best := min(found[:_MOST_ALIKE], key=lambda n: distance(tree, theirs[n])))
+            yield number, best
+        else:
+            left.append(number)
+    others = sorted(number for found in alike.values() for number in found)
+    for a, b in paired([ours[n] for n in left], [theirs[n] for n in others]):
+        if len(left) == len(others) or len(ours[left[a]].inner) == len(theirs[others[b]].inner):
+            yield left[a], others[b]
 
 
 def prove(ours: OpenNodes, theirs: OpenNodes, dtype: np.dtype[Any]) -> bool:

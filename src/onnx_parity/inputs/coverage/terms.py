@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.coverage.derived_categories import ROWS_PER_CATEGORY, DerivedCategories
 from onnx_parity.inputs.coverage.tally import Rows, Tally
 from onnx_parity.inputs.probes.context import ProbeContext
@@ -68,15 +69,30 @@ class TermCoverage:
         rng, size = context.rng(f"coverage {purpose}"), context.batch_rows(width)
         for start in range(0, len(changes), size):
             part = changes[start : start + size]
+            columns = context.changed_rows(rng, [{index: value} for index, value, _ in part])
+            if purpose == "words" and context.structure.own_code:
+                part = self._arriving(part, columns)
 
             def mark(agreeing: Array, part: Sequence[Change] = part) -> None:
                 self._verified.update(
                     (part[row][0], item) for row in agreeing for item in part[row][2]
                 )
 
-            yield Rows(
-                context.changed_rows(rng, [{index: value} for index, value, _ in part]), mark
-            )
+            yield Rows(columns, mark)
+
+    def _arriving(self, changes: Sequence[Change], columns: Columns) -> list[Change]:
+        """Keep the words that users' code leaves in a document, and hands to their vectorizer."""
+        found = [set[str]() for _ in changes]
+        for vocabulary in self._context.structure.vocabularies:
+            seen = self._context.seen_by(vocabulary.view, columns)
+            analyze = vocabulary.build_analyzer() if vocabulary.build_analyzer else str.split
+            for terms, text in zip(found, () if seen is None else seen[:, 0], strict=False):
+                if isinstance(text, str):
+                    terms.update(term for term in analyze(text) if term in vocabulary.terms)
+        return [
+            (index, value, [term for term in terms if term in own])
+            for (index, value, terms), own in zip(changes, found, strict=True)
+        ]
 
     def tallies(self) -> dict[str, Tally]:
         found = {}

@@ -12,7 +12,7 @@ from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.coverage.features import rows_at_differences
 from onnx_parity.inputs.coverage.paths import Paths
 from onnx_parity.inputs.coverage.reaching import Aim, Reacher
-from onnx_parity.inputs.coverage.tables import OpenNodes, paired, prove
+from onnx_parity.inputs.coverage.tables import OpenNodes, paired, paired_in_any_order, prove
 from onnx_parity.inputs.coverage.tally import Rows, Tally
 from onnx_parity.inputs.probes.context import ProbeContext
 from onnx_parity.inputs.structure import Structure, View
@@ -51,9 +51,8 @@ class TreeCoverage:
         )
         self._all = self._ours + theirs
         self._by_views: dict[tuple[View, View], list[Tree]] = defaultdict(list)
-        for a, b in paired(
-            *([entry.nodes.tree for entry in side] for side in (self._ours, theirs))
-        ):
+        pair = paired if context.structure.own_code is None else paired_in_any_order
+        for a, b in pair(*([entry.nodes.tree for entry in side] for side in (self._ours, theirs))):
             ours, seen = self._ours[a], self._seen(theirs[b].view)
             self._by_views[ours.view, theirs[b].view].append(ours.nodes.tree)
             if seen is not None and prove(ours.nodes, theirs[b].nodes, seen.dtype):
@@ -62,8 +61,9 @@ class TreeCoverage:
                 ours.anchors = np.unique(leaves[[*values.argmax(axis=0), *values.argmin(axis=0)]])
 
     def _new_reacher(self, view: View) -> Reacher | None:
-        seen = self._seen(view)
-        return None if seen is None or seen.dtype == object else Reacher(self._context, view, seen)
+        context = self._context.reaching(view)
+        seen = self._seen(view) if context is self._context else context.seen_by(view)
+        return None if seen is None or seen.dtype == object else Reacher(context, view, seen)
 
     def behind(self, columns: Columns) -> Iterator[Rows]:
         """Follow up rows on which the answers agree, though the trees' features may not."""
@@ -73,6 +73,8 @@ class TreeCoverage:
             ours, theirs = seen_by(view), seen_by(other)
             if ours is None or theirs is None or ours.shape != theirs.shape or ours.dtype == object:
                 continue
+            if not (reaches := self._context.reaches(ours)).all():
+                ours = np.where(reaches[:, None], ours, theirs)
             if np.allclose(ours, theirs, rtol=1e-6, atol=0, equal_nan=True):
                 continue
             reacher = self._reacher(view)

@@ -76,6 +76,7 @@ def _reaching(
     rng: np.random.Generator,
     place: _Placing,
 ) -> Columns | None:
+    context = context.reaching(view)
     seen = context.seen_by(view)
     if seen is None or seen.dtype.kind == "O":
         return None

@@ -1,5 +1,6 @@
 """What probes are made from: a sample of the rows, and the structure of the model."""
 
+import copy
 import functools
 import zlib
 from collections import defaultdict
@@ -22,7 +23,7 @@ from onnx_parity.inputs.columns import (
     stacked,
     take,
 )
-from onnx_parity.inputs.structure import ReadingView, Structure, View
+from onnx_parity.inputs.structure import ReadingView, Structure, View, Vocabulary
 
 MOST_ROWS = 400  # of any one probe but those at splits
 _FEW_COLUMNS = 8  # so few are asked one by one
@@ -181,6 +182,8 @@ class ProbeContext:
                 answer = (self.structure.predict or len)(built)
         except RowsRefusedError:
             return None
+        if self.structure.own_code:
+            return _as_table(answer, len(columns[0]))
         return np.hstack(answer) if isinstance(answer, list) else as_array(answer)
 
     def indices(self, kinds: str) -> list[int]:
@@ -197,7 +200,32 @@ class ProbeContext:
                 seen = as_array(view(rows))
         except RowsRefusedError:
             return None
+        if self.structure.own_code and seen.dtype.kind not in "fiub":  # dates, or pandas' NA
+            cells = seen.astype(object).ravel()
+            cells[[type(cell).__name__ == "NAType" for cell in cells]] = np.nan
+            seen = as_array(cells.reshape(seen.shape))
         return seen.reshape(len(seen), -1)
+
+    def reaches(self, seen: Array) -> Array:
+        """Tell for each row of `seen_by` whether users' code has handed it to the part."""
+        if self.structure.own_code is None:
+            return np.ones(len(seen), bool)
+        return np.asarray((seen == seen).any(axis=1))
+
+    def reaching(self, view: View) -> "ProbeContext":
+        """Return the context whose sample has only the rows that reach a part."""
+        if self.structure.own_code is None or isinstance(view, ReadingView):
+            return self
+        if (seen := self.seen_by(view)) is None or not (kept := self.reaches(seen)).any():
+            return self
+        part = copy.copy(self)
+        part.columns, part.rows = take(self.columns, kept), int(kept.sum())
+        vars(part).pop("_present", None)
+        vars(part).pop("_shared_rows", None)
+        # What is known of the columns stays as all rows show it.
+        for name in ("categories", "vocabularies", "open_to_nan"):
+            vars(part)[name] = getattr(self, name)
+        return self if kept.all() else part
 
     def source_of(self, seen: Array) -> int | None:
         """Return the column that reaches a part as `seen`, unchanged but for filled-in gaps."""
@@ -236,8 +264,24 @@ class ProbeContext:
             index = None if seen is None else self.source_of(seen[:, 0])
             if index is None and len(strings) == 1:  # a step before it rewrites the text
                 index = strings[0]
+            elif index is None and self.structure.own_code:
+                index = self._column_behind(vocabulary)
             found.setdefault(index, set()).update(vocabulary.terms)
         return {index: sorted(terms) for index, terms in found.items()}
+
+    def _column_behind(self, vocabulary: Vocabulary) -> int | None:
+        """Return the first column of text from which users' code brings a term to a vectorizer."""
+        term = max(
+            sorted(vocabulary.terms)[:: len(vocabulary.terms) // 20 + 1], key=len, default=""
+        )
+        text = f"{term} {term} {term}"
+        for index in self.indices("O") if term else ():
+            columns = take(self.columns, np.arange(self.rows))
+            columns[index][:] = text
+            seen = self.seen_by(vocabulary.view, columns)
+            if seen is not None and any(text in str(cell) for cell in seen[:, 0]):
+                return index
+        return None
 
     @functools.cached_property
     def categories(self) -> dict[int, list[Any]]:
@@ -282,6 +326,15 @@ def sampled(rng: np.random.Generator, count: int, most: int) -> Array:
 def joined(blocks: Iterable[Columns | None]) -> Columns | None:
     present = [block for block in blocks if block is not None]
     return stacked(present) if present else None
+
+
+def _as_table(answer: Any, rows: int) -> Array:
+    """Return whatever users' code answers as text, a line for each row where it has that."""
+    parts = answer.values() if isinstance(answer, dict) else answer
+    parts = list(parts) if isinstance(answer, dict | tuple) else [answer]
+    cells = [np.array(own.toarray() if hasattr(own, "toarray") else own, object) for own in parts]
+    tables = [own.reshape(rows, -1) for own in cells if own.ndim and len(own) == rows]
+    return np.hstack([np.zeros((rows, 0), object), *tables]).astype(str)
 
 
 def _clipped(value: Any, column: Array) -> Any:

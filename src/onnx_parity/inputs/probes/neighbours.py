@@ -55,6 +55,11 @@ def decision_boundaries(context: ProbeContext) -> Columns | None:
     raise NoRowsError("changing only a row's numbers never changed its label")
 
 
+def _without_nan(choices: Array) -> Array:
+    """A row that users' code keeps from the model has NaN, which must equal itself."""
+    return choices if (choices == choices).all() else choices.astype(str)
+
+
 def _beside_changes(
     context: ProbeContext, choice: View, distances: Sequence[float], reach: float = 1
 ) -> Iterator[Columns]:
@@ -72,7 +77,7 @@ def _beside_changes(
         rows = context.build(at(shares))
         with asking_a_model():
             found = choice(rows)
-        return as_array(found).reshape(*shares.shape, -1)
+        return _without_nan(as_array(found)).reshape(*shares.shape, -1)
 
     low, high = np.zeros(_PATHS), np.ones(_PATHS)
     first = chosen(low)
