@@ -96,10 +96,10 @@ def _examined(
     from onnx_parity.jobs import own_model
     from onnx_parity.jobs.conversion import convert
 
-    case = case_id(type(estimator).__name__)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         source = source_of(estimator)
+        case = case_id(source.name)
         sample = next(in_batches(source, [X]))
         model = convert(case, source, sample, form) if given is None else given
         arguments = (suite, case, estimator, X, model, form)

@@ -13,6 +13,8 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.inputs.readers.layout import Column
 from onnx_parity.inputs.structure import Structure
 
+NOTHING = "none"  # a user's word for an output that stands for nothing
+
 
 @dataclass(frozen=True)
 class Role:
@@ -24,8 +26,13 @@ class Role:
     opposed: bool = False
     indexed: bool = False  # it has each class's index in place of its label
     total: float = 0.0  # one-vs-one counts a vote into d, and has (1 - d, d)
+    # Users' code may return several named parts, such as columns. The output is one of them.
+    part: str | None = None
+    parts: tuple[str, ...] = ()
 
     def describe(self) -> str:
+        if len(self.parts) > 1:
+            return f"{self.method}[{self.part!r}]"
         column = "" if self.column is None else f"[:, {self.column}]"
         as_indices = " as indices" if self.indexed and self.method == "predict" else ""
         return f"{self.method}{column}{as_indices}"
@@ -41,6 +48,7 @@ class Binding:
     # What a valid export may leave out, in words. Each is a warning.
     warnings: list[str] = field(default_factory=list)
     advice: dict[str, str] = field(default_factory=dict)  # by output, for a check that it fails
+    surplus: list[str] = field(default_factory=list)  # outputs that users' code does not return
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,11 @@ class Framework(ABC):
     @abstractmethod
     def library(self) -> str:
         """Its library's name in messages, and on the package index."""
+
+    @property
+    def name(self) -> str:
+        """What reports call the model, if it has no file."""
+        return type(self.model).__name__
 
     # Finding and loading a model
 
@@ -120,6 +133,11 @@ class Framework(ABC):
     @abstractmethod
     def call(self, method: str, rows: Any) -> Any: ...
 
+    @property
+    def ends_in_code(self) -> bool:
+        """Whether users' code may make its answers, which can then hold gaps in text, or dates."""
+        return False
+
     def predict_of(self, class_name: str) -> str:
         """Say what `predict` stands for, where MLflow loads the model's file into that class."""
         return "predict"
@@ -131,6 +149,15 @@ class Framework(ABC):
     @abstractmethod
     def bind(self, exported: onnx.ModelProto, options: Mapping[str, Any]) -> Binding:
         """Return the roles in a file that the converter made with these options."""
+
+    def bind_result(
+        self, answer: Callable[[], Any], exported: onnx.ModelProto, stated: Mapping[str, str]
+    ) -> Binding | None:
+        """Return the roles in any file, if users' code makes the result and so names its parts.
+
+        `answer` gives the result for some rows. `stated` is what the user says of some outputs.
+        """
+        return None
 
     @property
     @abstractmethod

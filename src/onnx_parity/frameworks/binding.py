@@ -15,9 +15,9 @@ import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array, as_array, kind_of
 from onnx_parity.engines.onnx_runner import OnnxRunner
-from onnx_parity.frameworks.base import Binding, Framework, Role
+from onnx_parity.frameworks.base import NOTHING, Binding, Framework, Role
 from onnx_parity.frameworks.output_sample import OutputSample
-from onnx_parity.frameworks.stated_outputs import INDICES, METHODS, NOTHING, stated_roles
+from onnx_parity.frameworks.stated_outputs import INDICES, METHODS, stated_roles
 
 _SCORES = ("predict_proba", "decision_function")
 # Names that settle the method, if the model has it. The first that matches counts.

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,10 +12,12 @@ import scipy.sparse
 
 from onnx_parity.core.errors import UsageError, caused_by
 from onnx_parity.frameworks.base import Framework
+from onnx_parity.frameworks.code.outputs import named_results
 from onnx_parity.inputs.table import count_of, sliced
 
 _BATCH_CELLS = 4_000_000
 _BATCH_ROWS = 10_000
+_SMALLEST_BATCH, _SAMPLE_ROWS = 16, 256
 
 
 def _tidied(source: Framework, rows: Any) -> Any:
@@ -46,24 +49,38 @@ def first_rows(source: Framework, rows: Any, count: int = 100) -> Any:
     return sliced(next(in_batches(source, [rows])), 0, count)
 
 
-def _cells_per_row(source: Framework, rows: Any) -> int:
-    if not count_of(rows):
-        raise UsageError("There are no rows. Give at least one.")
-    row = sliced(rows, 0, 1)
+def main_answer(source: Framework, rows: Any) -> Any:
+    """Return the model's first answer, or raise a `UsageError` if it refuses the rows."""
     try:
-        answer = source.call(source.main_roles({})[0].method, copy.deepcopy(row))
+        return source.call(source.main_roles({})[0].method, copy.deepcopy(rows))
     except UsageError:
         raise
     except Exception as error:
         raise caused_by(error, "The estimator itself refuses the rows") from error
-    return max(int(np.prod(np.shape(answer))), int(np.prod(np.shape(row))), 1)
+
+
+def _cells(value: Any) -> int:
+    if hasattr(value, "shape"):
+        return math.prod(value.shape)
+    return sum(map(_cells, value)) if isinstance(value, list | tuple) else 1
+
+
+def _cells_per_row(source: Framework, rows: Any) -> int:
+    if not count_of(rows):
+        raise UsageError("There are no rows. Give at least one.")
+    few = sliced(rows, 0, 1)
+    try:
+        answer = main_answer(source, few)
+    except UsageError:  # code that fails on one row alone is a finding, and no bad input
+        answer = main_answer(source, few := sliced(rows, 0, _SAMPLE_ROWS))
+    return max(max(_cells([*named_results(answer).values()]), _cells(few)) // count_of(few), 1)
 
 
 def in_batches(source: Framework, pieces: Iterable[Any]) -> Iterator[Any]:
     """Cut pieces further where rows or answers are wide, as those of a text vectorizer are."""
     tidy = (_tidied(source, piece) for piece in pieces)
     first = next(tidy)
-    size = max(16, min(_BATCH_ROWS, _BATCH_CELLS // _cells_per_row(source, first)))
+    size = max(_SMALLEST_BATCH, min(_BATCH_ROWS, _BATCH_CELLS // _cells_per_row(source, first)))
     for piece in itertools.chain([first], tidy):
         for start in range(0, count_of(piece), size):
             yield sliced(piece, start, size)

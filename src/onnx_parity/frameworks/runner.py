@@ -16,6 +16,7 @@ from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.engines.runner import FLOAT32_TIE, Function, Result, Runner
 from onnx_parity.engines.session import Feeds
 from onnx_parity.frameworks.base import Framework, Role
+from onnx_parity.frameworks.code.outputs import laid_out, named_results
 from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.feeding import Feeder
 from onnx_parity.inputs.table import Table
@@ -23,6 +24,7 @@ from onnx_parity.inputs.table import Table
 Answers = dict[str, Any]  # by method
 _MOST_REPEATS = 8  # tie-breaks in a row that give nothing new
 _MOST_RECORDED = 16
+_UNKNOWN = onnx.TypeProto()
 
 
 @dataclass(eq=False)
@@ -121,7 +123,9 @@ class SourceRunner(Runner):
     def recorded(self, batch: Batch, result: Result) -> Batch:
         """Return the batch with all that later stages need, since they cannot ask the model."""
         outputs = self.outputs(result.raw)
-        expected = {name: _as_type(value, self.types[name]) for name, value in outputs.items()}
+        expected = {
+            name: _as_type(value, self.types.get(name, _UNKNOWN)) for name, value in outputs.items()
+        }
         tied = self.source.tied_rows(self._rows(batch))
         others = self._tie_breaks_in(batch, tied, flatten(outputs)) if tied else {}
         return Batch(batch.name, batch.rows, batch.feeds, expected, tied, tie_breaks=others)
@@ -150,19 +154,46 @@ class SourceRunner(Runner):
 
     def outputs(self, answers: Answers) -> dict[str, Any]:
         """Apply the converter's conventions. Any other difference of shape stays, and fails."""
+        if first := next((role for role in self.roles.values() if role.parts), None):
+            return self._parts(first.parts, named_results(answers[first.method]))
         return {
             name: self.output(name, role, answers[role.method]) for name, role in self.roles.items()
         }
 
+    def _parts(self, usual: tuple[str, ...], found: dict[str, Any]) -> dict[str, Any]:
+        """A part that is lacking, further or out of its usual place matches no output."""
+        kept = {part for part, own in zip(usual, found, strict=False) if part == own}
+        outputs = {}
+        for name, role in self.roles.items():
+            if role.part in kept:
+                outputs[name] = self._shaped(name, laid_out(found[role.part], self.types[name]))
+            else:
+                outputs[name] = np.empty(0)
+        # Not by its name, which `get_dummies` takes from a cell.
+        further = {f"column {n} of the result": part for n, part in enumerate(found, 1)}
+        return outputs | {
+            name: laid_out(found[part], _UNKNOWN)
+            for name, part in further.items()
+            if part not in kept
+        }
+
+    def _shaped(self, name: str, array: Array) -> Array:
+        """One value for each row may be a column, or a flat array."""
+        got = self.like.get(name)
+        if array.ndim and got is not None and {array.shape[1:], got.shape[1:]} == {(), (1,)}:
+            return array.reshape(-1, *got.shape[1:]) if got.ndim else array
+        return array
+
     def output(self, name: str, role: Role, answer: Any) -> Any:
         declared, got = self.types[name], self.like.get(name)
         is_zipmap = declared.sequence_type.elem_type.HasField("map_type")
-        if isinstance(answer, list):  # an array per target, of a multi-output classifier
+        is_by_row = self.source.ends_in_code and role.method != "predict_proba"
+        if isinstance(answer, list) and not is_by_row:  # an array per target of a classifier
             arrays = [as_array(item) for item in answer]
             if declared.HasField("sequence_type") or len({a.shape for a in arrays}) > 1:
                 return arrays
             answer = np.stack(arrays)
-        array = as_array(answer)
+        array = laid_out(answer, declared) if self.source.ends_in_code else as_array(answer)
         # Not the declared shape, which skl2onnx gets wrong in both directions.
         row_shape = got.shape[1:] if got is not None and got.ndim else None
         if (
@@ -184,9 +215,7 @@ class SourceRunner(Runner):
             return [dict(zip(classes, row, strict=True)) for row in array.tolist()]
         if role.column is not None:
             array = array[:, role.column]
-        if array.ndim and row_shape is not None and {array.shape[1:], row_shape} == {(), (1,)}:
-            return array.reshape(-1, *row_shape)
-        return array
+        return self._shaped(name, array)
 
 
 def _as_type(value: Any, declared: onnx.TypeProto) -> Any:

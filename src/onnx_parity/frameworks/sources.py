@@ -9,13 +9,14 @@ from onnx_parity.core.releases import installed
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosters import Boosting
 from onnx_parity.frameworks.other_releases import OtherReleaseError, ReleaseCheck, explained
+from onnx_parity.frameworks.own_code import Code
 from onnx_parity.frameworks.screening import screened
 from onnx_parity.frameworks.sklearn.framework import Sklearn
 from onnx_parity.frameworks.sklearn.loading import NotLoadedError, noting_release
 from onnx_parity.inputs.locations import fetch, is_mlflow_uri
 
 # scikit-learn comes last: it takes any object with `fit`, and any pickle.
-FRAMEWORKS: tuple[type[Framework], ...] = (Boosting, Sklearn)
+FRAMEWORKS: tuple[type[Framework], ...] = (Boosting, Code, Sklearn)
 MLFLOW_FLAVORS = {name: own for kind in FRAMEWORKS for name, own in kind.mlflow_flavors.items()}
 
 
@@ -26,9 +27,10 @@ def source_of(model: Any) -> Framework:
             source = framework.of(model)
             source.require_fitted()
             return source
+    kind = f"the class {model.__name__}" if isinstance(model, type) else None
     raise UsageError(
-        f"The model is a {type(model).__name__}, not a fitted scikit-learn estimator "
-        "or a model of XGBoost, LightGBM or CatBoost."
+        f"The model is {kind or f'a {type(model).__name__}'}, not a fitted scikit-learn estimator, "
+        "a model of XGBoost, LightGBM or CatBoost, a function of the rows or a PythonModel."
     )
 
 

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from onnx_parity.core.errors import UsageError, describe, unknown_name
-from onnx_parity.frameworks.base import Binding, Role
+from onnx_parity.frameworks.base import NOTHING, Binding, Role
 from onnx_parity.frameworks.output_sample import OutputSample
 
-NOTHING = "none"  # the output stands for no method
 INDICES = Role("predict", indexed=True)
 # What an output can stand for, the most usual first. A user may name other methods of the model.
 METHODS = (

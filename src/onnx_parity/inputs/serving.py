@@ -15,6 +15,7 @@ import pandas as pd
 FILE, LAYOUT = "model.onnx", "serving.json"
 _TYPES = {"tensor(double)": "f8", "tensor(float)": "f4", "tensor(int64)": "i8", "tensor(bool)": "?"}
 _TYPES |= {"tensor(string)": "O"}
+NOT_A_TIME = np.iinfo(np.int64).min  # NaT, as NumPy stores it
 
 
 class Input(NamedTuple):
@@ -58,6 +59,18 @@ def tensor_of(columns: Sequence[Any], dtype: Any, missing_text: str = "") -> Any
         if tensor.dtype.kind != "f" and not (target == values).all():
             raise ValueError(f"{tensor.dtype} cannot hold a missing value or a fraction")
     return tensor
+
+
+def nanoseconds(times: Any) -> Any:
+    """Return dates as int64 nanoseconds since 1970, or spans of time as nanoseconds.
+
+    A time that int64 cannot hold that way raises an `OverflowError`.
+    """
+    counted = times.astype(f"{times.dtype.kind}8[ns]", casting="unsafe")
+    # Older releases of NumPy wrap around without a word.
+    if not np.array_equal(counted.astype(times.dtype), times, equal_nan=True):
+        raise OverflowError
+    return counted.astype(np.int64)
 
 
 def split_column(output: str) -> tuple[str, str]:

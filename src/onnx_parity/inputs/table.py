@@ -18,7 +18,12 @@ def sliced(rows: Any, start: int, count: int) -> Any:
     """Return some of the rows, in the same container."""
     if scipy.sparse.issparse(rows):
         return rows.tocsr()[start : start + count].asformat(rows.format)
-    return getattr(rows, "iloc", rows)[start : start + count]
+    if not isinstance(rows, pd.DataFrame | pd.Series):
+        return rows[start : start + count]
+    part = rows.iloc[start : start + count]
+    if start and rows.index.equals(pd.RangeIndex(len(rows))):  # a request counts from zero too
+        part.index = pd.RangeIndex(len(part), name=rows.index.name)
+    return part
 
 
 def holds_dicts(rows: Any) -> bool:

@@ -10,12 +10,14 @@ from typing import Any
 import onnx
 
 from onnx_parity.convert.exact import exact_file
-from onnx_parity.convert.stock import advice_for, stock_file
+from onnx_parity.convert.stock import advice_for, has_converter, stock_file
 from onnx_parity.core.errors import ParityError, RefusedError, describe
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.results.failure import Failure
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.frameworks.base import Framework
+from onnx_parity.frameworks.code.ownership import is_users
+from onnx_parity.frameworks.code.served import Served
 from onnx_parity.frameworks.rows import first_rows
 from onnx_parity.jobs.messages import Form
 from onnx_parity.jobs.portable import limits_of
@@ -36,8 +38,16 @@ class Converted:
     sha256: str | None = None  # of the user's file, where there is one
 
 
+def has_stock_file(source: Framework) -> bool:
+    """Users' own code has no stock export, unless they have registered a converter for it."""
+    model = source.model
+    return not isinstance(model, Served) and (not is_users(model) or has_converter(type(model)))
+
+
 def convert(case: str, source: Framework, rows: Any, form: Form) -> Converted | Check:
     """Return the file, or the check that says why there is none."""
+    if form == "stock" and not has_stock_file(source):
+        form = "repaired"
     try:
         with guarded("convert"):
             if form == "stock":

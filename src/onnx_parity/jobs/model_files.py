@@ -94,7 +94,8 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
             raise
         if form != "stock" and examined.file and data and not keeps_types(data):
             notes += about_float32(source, next(in_batches(source, read())))
-        method = served_method(scratch / "model", MLFLOW_FLAVORS[source.library], source.predict_of)
+        flavor = MLFLOW_FLAVORS.get(source.library, "")
+        method = served_method(scratch / "model", flavor, source.predict_of)
         served = list(served_check(examined.checks, method, scratch / "onnx"))
     said = _as_sentences([*notes, *examined.notes])
     checks = [

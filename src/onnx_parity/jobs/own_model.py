@@ -1,5 +1,6 @@
 """The worker's side of checking a user's estimator, once it and its rows are loaded."""
 
+import functools
 import hashlib
 import itertools
 import pickle
@@ -15,17 +16,18 @@ from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.coverage import outputs_line
 from onnx_parity.core.storage.bundle import pack
 from onnx_parity.core.suites.schema import Suite
+from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.processes.child import steps_of
-from onnx_parity.frameworks.base import Framework
+from onnx_parity.frameworks.base import Binding, Framework
 from onnx_parity.frameworks.binding import guess_binding
-from onnx_parity.frameworks.rows import first_rows, in_batches
+from onnx_parity.frameworks.rows import first_rows, in_batches, main_answer
 from onnx_parity.frameworks.sources import source_of
 from onnx_parity.frameworks.stated_outputs import confirm
 from onnx_parity.graph.reading import real_inputs
 from onnx_parity.inputs.readers.onnx_files import open_onnx
 from onnx_parity.inputs.row_hashes import RowHashes
 from onnx_parity.inputs.table import count_of
-from onnx_parity.jobs.conversion import Converted, convert, with_export_command
+from onnx_parity.jobs.conversion import Converted, convert, has_stock_file, with_export_command
 from onnx_parity.jobs.messages import Examined, Form
 from onnx_parity.transforms.transform import with_rewritten
 from onnx_parity.verify.advice import with_advice
@@ -41,6 +43,7 @@ _ABOUT_SPARSE = (
     "a number. The file is fed 0 for both. Call eliminate_zeros() on the rows and export with "
     "those, or give dense rows with NaN for each absent entry, as you will serve them."
 )
+_NO_STOCK_FILE = "No stock converter takes this code, so the file is the one that `export` writes."
 
 
 def examine(
@@ -57,6 +60,9 @@ def examine(
     batches = in_batches(source, read())
     rows = next(batches)
     origin = "given" if isinstance(converted, Converted) and converted.options is None else form
+    said = []
+    if origin == "stock" and not has_stock_file(source):
+        origin, form, said = "repaired", "repaired", [_NO_STOCK_FILE]
     converted = converted or convert(case, source, rows, form)
     if isinstance(converted, Check):
         outcome = Examined([replace(converted, checked_file={"rows": count_of(rows)})])
@@ -70,13 +76,26 @@ def examine(
                 outcome = _checked(suite, case, source, batches, converted.fallback, titles)
     first, *others = outcome.checks
     first = replace(first, checked_file={"form": origin, **(first.checked_file or {})})
-    outcome = replace(outcome, checks=[first, *others])
+    outcome = replace(outcome, checks=[first, *others], notes=[*said, *outcome.notes])
     is_failing = any(check.fails and check.has_compared for check in outcome.checks)
     if is_failing and hasattr(rows, "tocsr") and source.absent_is_missing:
         outcome = replace(outcome, notes=[*outcome.notes, _ABOUT_SPARSE])
     if form != "stock":
         return outcome
     return replace(outcome, checks=with_export_command(outcome.checks, source, rows, command))
+
+
+def _binding(
+    suite: Suite, source: Framework, rows: Any, converted: Converted, file: OnnxRunner
+) -> Binding:
+    answer = functools.cache(lambda: main_answer(source, rows))
+    if binding := source.bind_result(answer, converted.model, suite.outputs):
+        return binding
+    if converted.options is None or (suite.outputs and converted.repairs is None):
+        return guess_binding(source, first_rows(source, rows), file, suite.outputs)
+    binding = source.bind(converted.model, converted.options)
+    confirm(binding, suite.outputs)
+    return binding
 
 
 def _checked(
@@ -89,11 +108,7 @@ def _checked(
 ) -> Examined:
     model, rows = converted.model, next(batches)
     file = on_primary(suite, model)
-    if converted.options is None or (suite.outputs and converted.repairs is None):
-        binding = guess_binding(source, first_rows(source, rows), file, suite.outputs)
-    else:
-        binding = source.bind(model, converted.options)
-        confirm(binding, suite.outputs)
+    binding = _binding(suite, source, rows, converted, file)
     export = Export(suite, case, source, rows, file, binding)
     export.runner.is_users, export.titles = True, titles
     hashes = export.row_hashes = RowHashes() if suite.keeps_bundles else None

@@ -120,9 +120,15 @@ class Export:
             )
         elif self._binding.warnings:
             yield self._link.whole("warn", " ".join(self._binding.warnings), "outputs")
+        if surplus := ", ".join(self._binding.surplus):
+            message = (
+                f"The code returns nothing for the output {surplus}. If that is meant, pass "
+                "`--output NAME=none`, or set `outputs` in Python or a suite."
+            )
+            yield self._link.whole("fail", message, "unmatched-outputs", cause="wrong")
         if codes := self.runner.feeder.codes:
             yield self._link.whole("warn", self._takes_codes(codes), "signature")
-        if unmatched := ", ".join(self._binding.unmatched):
+        if not surplus and (unmatched := ", ".join(self._binding.unmatched)):
             message = f"No method of the estimator stands for the output {unmatched}."
             yield self._link.whole("skipped", message, "unmatched-outputs")
 
@@ -252,8 +258,11 @@ class Export:
             )
             for e in of_file.categories
         ]
+        structure = self.runner.source.structure()
+        if structure.own_code:
+            structure = structure.own_code.narrowed(feeder.table.rows)
         return ProbeContext(
-            self.runner.source.structure(),
+            structure,
             feeder.table.build,
             sample,
             seed,

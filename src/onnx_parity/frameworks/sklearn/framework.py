@@ -9,19 +9,22 @@ from typing import Any, ClassVar
 import numpy as np
 import onnx
 import sklearn
-from sklearn.base import ClusterMixin, is_classifier
+from sklearn.base import ClusterMixin
 from sklearn.pipeline import Pipeline
 
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.frameworks.base import Binding, Framework, Role, Step
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
+from onnx_parity.frameworks.code.binding import bind_parts
+from onnx_parity.frameworks.code.outputs import named_results
 from onnx_parity.frameworks.sklearn import columns, loading, methods, outputs, parts, tie_breaks
 from onnx_parity.frameworks.sklearn.blanks import KnownBlanks
 from onnx_parity.frameworks.sklearn.similar_cases import similar_cases
 from onnx_parity.frameworks.sklearn.structure import structure_of
+from onnx_parity.graph.metadata import is_exported
 from onnx_parity.inputs.readers.layout import Column
 from onnx_parity.inputs.structure import Structure
-from onnx_parity.inputs.table import Table
+from onnx_parity.inputs.table import Table, holds_dicts
 
 
 class Sklearn(Framework):
@@ -76,8 +79,24 @@ class Sklearn(Framework):
         return outputs.bind(self.model, exported, options)
 
     @functools.cached_property
+    def ends_in_code(self) -> bool:
+        return outputs.ends_in_code(self.model)
+
+    def bind_result(
+        self, answer: Callable[[], Any], exported: onnx.ModelProto, stated: Mapping[str, str]
+    ) -> Binding | None:
+        first, *others = self.main_roles({})
+        if others or not self.ends_in_code:
+            return None
+        found, names = list(named_results(answer())), [v.name for v in exported.graph.output]
+        has_several = len(found) > 1 and len(names) > 1
+        is_by_part = has_several and (is_exported(exported) or not set(found).isdisjoint(names))
+        is_named = isinstance(answer(), dict | tuple) or holds_dicts(answer())
+        return bind_parts(first.method, found, exported, stated) if is_by_part or is_named else None
+
+    @functools.cached_property
     def is_classifier(self) -> bool:
-        return bool(is_classifier(self.model))
+        return outputs.is_of_type(self.model, "classifier")
 
     @functools.cached_property
     def classes(self) -> list[Any] | None:

@@ -18,7 +18,9 @@ from sklearn.utils.validation import check_is_fitted
 from onnx_parity.core.errors import UsageError, describe
 from onnx_parity.core.plugins import install_command
 from onnx_parity.frameworks.boosting.libraries import LIBRARIES
+from onnx_parity.frameworks.code.ownership import is_users
 from onnx_parity.frameworks.other_releases import OtherRelease, ReleaseCheck
+from onnx_parity.frameworks.sklearn.parts import front_and_last
 
 _TRUST = "If you trust whoever wrote it, pass --trust, or set `trust = true` in the suite."
 _OLDEST, _NEWEST = (1, 4), (1, 10)  # that onnx-parity runs beside
@@ -124,9 +126,14 @@ def _load(path: Path, location: str, trusted: bool) -> Any:
 
 
 def require_fitted(estimator: Any) -> None:
-    name = type(estimator).__name__
+    """Users' own steps may keep no state, or keep it under any name. Their methods will say."""
+    name, (front, last) = type(estimator).__name__, front_and_last(estimator)
+    steps = [*(step.estimator for step in front), last]
+    known = [step for step in steps if hasattr(step, "fit") and not is_users(step)]
+    is_own = is_users(last) and not hasattr(last, "__sklearn_is_fitted__")
     try:
-        check_is_fitted(estimator)
+        for own in known[-1:] if is_own else [estimator]:
+            check_is_fitted(own)
     except NotFittedError:
         raise UsageError(f"The {name} is not fitted. Call fit first.") from None
     except (AttributeError, TypeError):  # it has no tags; its own methods will say

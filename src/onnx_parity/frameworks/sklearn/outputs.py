@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import onnx
-from sklearn.base import ClusterMixin, is_classifier, is_outlier_detector
+from sklearn.base import ClassifierMixin, ClusterMixin, is_classifier, is_outlier_detector
 from sklearn.feature_selection import SelectorMixin
 from sklearn.multiclass import OneVsOneClassifier
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC, NuSVC
 
 from onnx_parity.frameworks.base import Binding, Role
-from onnx_parity.frameworks.sklearn.parts import last_part
+from onnx_parity.frameworks.code.ownership import is_users
+from onnx_parity.frameworks.sklearn.parts import children, front_and_last, last_part
 
 # Outputs that a converter option adds under a name of their own. The others go by position,
 # which is all that `final_types` keeps.
@@ -59,6 +61,26 @@ def _stem(name: str) -> str:
     return name.rstrip("0123456789")  # skl2onnx numbers a name that is taken
 
 
+def is_of_type(estimator: Any, kind: Literal["classifier", "outlier_detector"]) -> bool:
+    """As scikit-learn's own tests, which raise for an estimator without `BaseEstimator`."""
+    try:
+        return bool((is_classifier if kind == "classifier" else is_outlier_detector)(estimator))
+    except AttributeError:
+        last = front_and_last(estimator)[1]
+        by_class = "classifier" if isinstance(last, ClassifierMixin) else None
+        return bool(getattr(last, "_estimator_type", by_class) == kind)
+
+
+def ends_in_code(estimator: Any) -> bool:
+    """Tell whether users' code makes the answer, or some columns that reach the end unchanged."""
+    front, last = front_and_last(estimator)
+    if is_users(last) or isinstance(last, FunctionTransformer):
+        return True
+    inside = [step.estimator for step in children(last)]
+    before = [step.estimator for step in front] if inside else []
+    return any(map(ends_in_code, [*inside, *before]))
+
+
 def main_roles(estimator: Any, options: Mapping[str, Any]) -> list[Role]:
     last = last_part(estimator).estimator
     if isinstance(last, SelectorMixin):  # RFE can predict too, but only its transform is exported
@@ -67,9 +89,9 @@ def main_roles(estimator: Any, options: Mapping[str, Any]) -> list[Role]:
         if hasattr(estimator, "transform"):
             return [Role("transform with NaN for zero" if options.get("nan") else "transform")]
         return [Role("kneighbors indices"), Role("kneighbors distances")]
-    if is_classifier(last):
+    if is_of_type(last, "classifier"):
         return [Role("predict"), *_scores(estimator, last, bool(options.get("raw_scores")))]
-    if is_outlier_detector(last):
+    if is_of_type(last, "outlier_detector"):
         return [Role("predict"), Role("decision_function")]
     if isinstance(last, ClusterMixin):
         return [Role("predict"), Role("transform")]

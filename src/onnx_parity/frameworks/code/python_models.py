@@ -1,0 +1,59 @@
+"""Calls an MLflow `PythonModel` as MLflow does, without importing MLflow."""
+
+import inspect
+import types
+from typing import Any
+
+from onnx_parity.core.errors import RowsRefusedError, UsageError, asking_a_model
+from onnx_parity.frameworks.code.served import Served
+
+
+def _is_mlflows(cls: type, name: str) -> bool:
+    return any(c.__name__ == name and c.__module__.startswith("mlflow.") for c in cls.__mro__)
+
+
+def is_python_model(model: Any) -> bool:
+    """A model that `mlflow.pyfunc.load_model` returned counts too."""
+    return any(_is_mlflows(type(model), name) for name in ("PythonModel", "PyFuncModel"))
+
+
+def served_python_model(model: Any) -> Served:
+    context, params = None, None
+    if _is_mlflows(type(model), "PyFuncModel"):
+        model, context, params = _unwrapped(model)
+    if _is_mlflows(type(model), "_FunctionPythonModel"):
+        function = _without_mlflow(model.func)
+        name = getattr(function, "__name__", type(function).__name__)
+    else:
+        function, name = _without_mlflow(model.predict), type(model).__name__
+    parameters = dict(inspect.signature(function).parameters)
+    takes_params = parameters.pop("params", None) is not None
+    before = (context,) if "context" in parameters or len(parameters) == 2 else ()
+    return Served(function, name, before, {"params": params} if takes_params else {})
+
+
+def _unwrapped(loaded: Any) -> tuple[Any, Any, dict[str, Any] | None]:
+    """Return the model, its context, and the default `params` of its signature."""
+    try:
+        with asking_a_model():
+            model = loaded.unwrap_python_model()
+    except RowsRefusedError:
+        raise UsageError(
+            "The model is MLflow's wrapper of a library's model. Give that model itself, which "
+            "`get_raw_model()` returns."
+        ) from None
+    schema = loaded.metadata.get_params_schema()
+    params = {param.name: param.default for param in schema.params} if schema else None
+    return model, loaded._model_impl.context, params
+
+
+def _without_mlflow(method: Any) -> Any:
+    """Take off the wrapper with which MLflow checks type hints. The user's decorators stay."""
+    function = getattr(method, "__func__", method)
+    while hasattr(function, "__wrapped__") and _module_of(function).startswith("mlflow."):
+        function = function.__wrapped__
+    return types.MethodType(function, method.__self__) if inspect.ismethod(method) else function
+
+
+def _module_of(function: Any) -> str:
+    return str(getattr(function, "__globals__", {}).get("__name__"))

@@ -1,0 +1,125 @@
+"""The `Framework` of users' own code: a function, an object that predicts, or a `PythonModel`."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, ClassVar
+
+import onnx
+import pandas as pd
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.errors import UsageError
+from onnx_parity.frameworks.base import Binding, Framework, Role
+from onnx_parity.frameworks.code.binding import bind_parts
+from onnx_parity.frameworks.code.outputs import VARIABLE, named_results
+from onnx_parity.frameworks.code.python_models import is_python_model, served_python_model
+from onnx_parity.frameworks.code.served import Served
+from onnx_parity.frameworks.sklearn.framework import Sklearn
+from onnx_parity.frameworks.sklearn.structure import structure_of
+from onnx_parity.inputs.readers.layout import Column
+from onnx_parity.inputs.structure import Structure
+
+_METHOD = "predict"  # what the one answer of any code is called in reports and in tolerances
+_METHODS = ("predict", "transform")
+
+
+class Code(Framework):
+    model: Served
+
+    mlflow_flavors: ClassVar[Mapping[str, str]] = {}
+
+    @property
+    def library(self) -> str:
+        return "Python"
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    @classmethod
+    def recognises(cls, model: Any) -> bool:
+        if isinstance(model, type | pd.DataFrame | pd.Series) or inspect.ismodule(model):
+            return False
+        if is_python_model(model):
+            return True
+        if any(callable(getattr(model, method, None)) for method in _METHODS):
+            return not hasattr(model, "fit")
+        return callable(model)
+
+    @classmethod
+    def of(cls, model: Any) -> "Code":
+        if isinstance(model, Served):
+            return cls(model)
+        if is_python_model(model):
+            return cls(served_python_model(model))
+        methods = (getattr(model, method, None) for method in _METHODS)
+        return cls(Served(next(filter(callable, methods), model), _name_of(model)))
+
+    @classmethod
+    def load(cls, path: Path, location: str, trusted: bool, notes: list[str]) -> Any:
+        return None  # it has no format of its own, and scikit-learn loads any pickle
+
+    def require_fitted(self) -> None:
+        served = self.model
+        try:
+            signature = inspect.signature(served.function, follow_wrapped=False)
+        except ValueError:  # a built-in function need not have one
+            return
+        try:
+            signature.bind(*served.before, None, **served.keywords)
+        except TypeError as error:
+            raise UsageError(
+                f"{served.name} cannot be called with the rows alone ({error}). Give a function "
+                "of one argument, such as a lambda or a functools.partial of it."
+            ) from None
+
+    def settings(self) -> Callable[[], AbstractContextManager[Any]]:
+        return Sklearn(None).settings()  # for the estimators that it calls
+
+    @property
+    def column_names(self) -> list[Any] | None:
+        return None
+
+    def columns(self, exported: onnx.ModelProto | None = None) -> list[Column]:
+        return []
+
+    def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
+        return pd.DataFrame({column.name: own for column, own in zip(wanted, batch, strict=True)})
+
+    def call(self, method: str, rows: Any) -> Any:
+        if method != _METHOD:
+            raise AttributeError(f"{self.name} has no method {method}")
+        return self.model(rows)
+
+    def main_roles(self, options: Mapping[str, Any]) -> list[Role]:
+        return [Role(_METHOD)]
+
+    def bind(self, exported: onnx.ModelProto, options: Mapping[str, Any]) -> Binding:
+        return bind_parts(_METHOD, [VARIABLE], exported, {})
+
+    def bind_result(
+        self, answer: Callable[[], Any], exported: onnx.ModelProto, stated: Mapping[str, str]
+    ) -> Binding:
+        return bind_parts(_METHOD, list(named_results(answer())), exported, stated)
+
+    @property
+    def is_classifier(self) -> bool:
+        return False
+
+    @property
+    def classes(self) -> list[Any] | None:
+        return None
+
+    def structure(self) -> Structure:
+        return structure_of(self.model)
+
+
+def _name_of(model: Any) -> str:
+    while isinstance(model, functools.partial):
+        model = model.func
+    if inspect.ismethod(model) and not isinstance(model.__self__, type):
+        return f"{type(model.__self__).__name__}.{model.__name__}"
+    return str(getattr(model, "__name__", type(model).__name__)).strip("<>")
