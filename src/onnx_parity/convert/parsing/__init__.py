@@ -1,0 +1,1 @@
+"""Reads numbers and dates from text in a graph, as Python and pandas do, and writes dates."""
