@@ -6,7 +6,7 @@ RE2's `\\w` knows ASCII only, and its `\\pL` follows the Unicode version of the 
 import functools
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -52,3 +52,13 @@ def as_class(ranges: Ranges) -> str:
         for start, end in ranges
     )
     return f"[{''.join(members)}]"
+
+
+def as_literal(text: str) -> str:
+    return "".join(rf"\x{{{ord(character):x}}}" for character in text)
+
+
+@functools.cache
+def passing(test: Callable[[str], object]) -> Ranges:
+    """Return the characters that pass a test such as `str.isdigit`."""
+    return ranges_of(filter(test, every_character()))

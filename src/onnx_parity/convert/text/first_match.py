@@ -116,7 +116,7 @@ class _Places:
                 raise TooComplexError
             own = moves.setdefault(number, {})
             reading = [place for place in state if place != _MATCH]
-            for takers, ranges in _partition(tuple(self._reads[p] for p in reading)).items():
+            for takers, ranges in partition(tuple(self._reads[p] for p in reading)).items():
                 target = self._reached(self._next[reading[n]][0] for n in takers)
                 if _MATCH in target[:-1]:
                     target, is_cut = target[: target.index(_MATCH) + 1], True
@@ -127,7 +127,7 @@ class _Places:
 
 
 @functools.lru_cache(256)
-def _partition(sets: tuple[Ranges, ...]) -> dict[tuple[int, ...], Ranges]:
+def partition(sets: tuple[Ranges, ...]) -> dict[tuple[int, ...], Ranges]:
     """Group the characters by the indices of the sets that hold them."""
     toggles, inside = defaultdict[int, set[int]](set), set[int]()
     for index, ranges in enumerate(sets):

@@ -19,11 +19,11 @@ from onnx_parity.convert.text.characters import (
 from onnx_parity.convert.text.strings import PAD, concatenated, matches, redone, split
 from onnx_parity.graph.values import INT, TEXT, Value
 
-_SIGMA, _FINAL_SIGMA = "\N{GREEK CAPITAL LETTER SIGMA}", "\N{GREEK SMALL LETTER FINAL SIGMA}"
+SIGMA, FINAL_SIGMA = "\N{GREEK CAPITAL LETTER SIGMA}", "\N{GREEK SMALL LETTER FINAL SIGMA}"
 
 
 @dataclass(frozen=True)
-class _Casing:
+class Casing:
     special: Ranges  # which a C library may lower otherwise than Python
     lower: Mapping[str, str]  # for those of them that change
     cased: str  # two classes of RE2, which decide whether a sigma ends a word
@@ -31,13 +31,13 @@ class _Casing:
 
 
 @functools.cache
-def _casing() -> _Casing:
+def casing_rules() -> Casing:
     # A newer C library may know an unassigned code point as a capital. NUL may end its strings.
     known = [c for c in every_character()[1:] if unicodedata.category(c) not in ("Cn", "Co", "Cs")]
     odd = [c for c in known if (c.isupper() or c.istitle()) and not _has_old_lower_case(c)]
-    ends_word = {c for c in known if f"A{c}{_SIGMA}".lower()[-1] == _FINAL_SIGMA}
-    cased = {c for c in ends_word if f"{c}{_SIGMA}".lower()[-1] == _FINAL_SIGMA}
-    return _Casing(
+    ends_word = {c for c in known if f"A{c}{SIGMA}".lower()[-1] == FINAL_SIGMA}
+    cased = {c for c in ends_word if f"{c}{SIGMA}".lower()[-1] == FINAL_SIGMA}
+    return Casing(
         merged([*complement(ranges_of(known)), *ranges_of(odd)]),
         {c: c.lower() for c in odd if c.lower() != c},
         as_class(ranges_of(cased)),
@@ -49,12 +49,12 @@ def _has_old_lower_case(capital: str) -> bool:
     """Tell whether it has one small letter wherever it stands, and has had since Unicode 3.2."""
     small = capital.lower()
     is_old = all(unicodedata.ucd_3_2_0.category(c) in ("Lu", "Ll") for c in capital + small)
-    return is_old and len(small) == 1 and capital not in (small, _SIGMA) and capital <= "\uffff"
+    return is_old and len(small) == 1 and capital not in (small, SIGMA) and capital <= "\uffff"
 
 
 def lowered(texts: Value) -> Value:
     """As `str.lower`. Only strings with a special letter take the slow way."""
-    casing = _casing()
+    casing = casing_rules()
     plain = as_class(complement(casing.special))
 
     def exactly(rare: Value) -> Value:
@@ -66,8 +66,8 @@ def lowered(texts: Value) -> Value:
         after = _shifted(pieces, -1).op("StringConcat", _shifted(pieces, -2))
         follows = matches(before, f"(?s:.)*{casing.cased}{casing.ignored}*")
         goes_on = matches(after, f"{casing.ignored}*{casing.cased}(?s:.)*")
-        is_final = pieces.equals(_SIGMA).op("And", follows).op("And", goes_on.op("Not"))
-        return concatenated(small.replaced(is_final, _FINAL_SIGMA))
+        is_final = pieces.equals(SIGMA).op("And", follows).op("And", goes_on.op("Not"))
+        return concatenated(small.replaced(is_final, FINAL_SIGMA))
 
     return redone(_lowered_by_libc(texts), texts, f"{plain}*", exactly)
 

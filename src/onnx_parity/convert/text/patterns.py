@@ -1,5 +1,6 @@
 """Translates a Python `token_pattern` for RE2, which onnxruntime uses."""
 
+import functools
 import importlib
 import re
 from dataclasses import dataclass
@@ -19,9 +20,9 @@ from onnx_parity.convert.text.first_match import (
 from onnx_parity.core.errors import RefusedError
 
 # The standard library has no public parser.
-_parser: Any = importlib.import_module("re._parser")
-_compiler: Any = importlib.import_module("re._compiler")
-_BOUNDARY = (_parser.AT, _parser.AT_BOUNDARY)
+parser: Any = importlib.import_module("re._parser")
+compiler: Any = importlib.import_module("re._compiler")
+_BOUNDARY = (parser.AT, parser.AT_BOUNDARY)
 _NAMES = {
     "ASSERT": "a look-around",
     "ASSERT_NOT": "a look-around",
@@ -30,8 +31,8 @@ _NAMES = {
 }
 
 
-class _NoFormError(Exception):
-    """The message names the part of a pattern that RE2 cannot express."""
+class NoFormError(Exception):
+    """There are no exact nodes for these arguments. The message reads after "it has"."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,8 @@ class Tokens:
 
 def translated(pattern: str) -> Tokens:
     try:
-        return _tokens(_parser.parse(pattern))
-    except (_NoFormError, TooComplexError) as error:
+        return _tokens(parser.parse(pattern))
+    except (NoFormError, TooComplexError) as error:
         raise RefusedError(
             f"Its token_pattern {pattern} has no exact form in onnxruntime's regular expressions: "
             f"it has {str(error) or 'too many alternatives or repeats'}.",
@@ -60,7 +61,7 @@ def _tokens(parsed: Any) -> Tokens:
             items, starts = items[1:], True
         elif items[-1] == _BOUNDARY:
             items, ends = items[:-1], True
-        elif len(items) == 1 and items[0][0] is _parser.SUBPATTERN and not any(items[0][1][1:3]):
+        elif len(items) == 1 and items[0][0] is parser.SUBPATTERN and not any(items[0][1][1:3]):
             items = list(items[0][1][-1])
         else:
             break
@@ -72,7 +73,7 @@ def _tokens(parsed: Any) -> Tokens:
         return Tokens(written_for_search(expression), None, may_be_empty, has_space)
     if starts and ends and merged(read + word.ranges) == word.ranges:
         return Tokens(written(Repeat(word, 1, None)), written(expression), may_be_empty, False)
-    raise _NoFormError(_NAMES["AT"])
+    raise NoFormError(_NAMES["AT"])
 
 
 def _takes_whole_words(chain: Chain, word: OneOf) -> bool:
@@ -96,31 +97,36 @@ def _chain(items: Any, flags: int) -> Chain:
 
 def _item(kind: Any, value: Any, flags: int) -> Expression:
     name = str(kind)
-    if name == "LITERAL" and not flags & re.IGNORECASE:
-        return OneOf(((value, value + 1),))
     if name in ("LITERAL", "NOT_LITERAL", "IN", "ANY"):
-        return OneOf(_members(kind, value, flags))
+        return OneOf(members(kind, value, flags))
     if name == "BRANCH":
         return Choice(tuple(_chain(branch, flags) for branch in value[1]))
     if name == "SUBPATTERN":
         group, added, removed, inner = value
         if group:
-            raise _NoFormError("a capturing group around a part of the token")
-        return _chain(inner, _compiler._combine_flags(flags, added, removed))
+            raise NoFormError("a capturing group around a part of the token")
+        return _chain(inner, compiler._combine_flags(flags, added, removed))
     if name in ("MAX_REPEAT", "MIN_REPEAT"):
         least, most, inner = value
         if most > 1 and inner.getwidth()[0] == 0:
-            raise _NoFormError("a repeat of something that can be empty")
+            raise NoFormError("a repeat of something that can be empty")
         chain = _chain(inner, flags)
         part = chain.parts[0] if len(chain.parts) == 1 else chain
-        limit = None if most == _parser.MAXREPEAT else most
+        limit = None if most == parser.MAXREPEAT else most
         return Repeat(part, least, limit, is_greedy=name == "MAX_REPEAT")
-    raise _NoFormError(_NAMES.get(name, "an atomic, possessive or conditional part"))
+    raise NoFormError(_NAMES.get(name, "an atomic, possessive or conditional part"))
 
 
-def _members(kind: Any, value: Any, flags: int) -> Ranges:
-    """Ask Python which characters one item matches."""
-    state = _parser.State()
+def members(kind: Any, value: Any, flags: int) -> Ranges:
+    """Return the characters that one item of a parsed pattern matches."""
+    if kind is parser.LITERAL and not flags & re.IGNORECASE:
+        return ((value, value + 1),)
+    return _asked_members(kind, tuple(value) if kind is parser.IN else value, flags)
+
+
+@functools.lru_cache(1024)
+def _asked_members(kind: Any, value: Any, flags: int) -> Ranges:
+    state = parser.State()
     state.flags = flags
-    repeat = (1, _parser.MAXREPEAT, _parser.SubPattern(state, [(kind, value)]))
-    return matched_by(_compiler.compile(_parser.SubPattern(state, [(_parser.MAX_REPEAT, repeat)])))
+    repeat = (1, parser.MAXREPEAT, parser.SubPattern(state, [(kind, value)]))
+    return matched_by(compiler.compile(parser.SubPattern(state, [(parser.MAX_REPEAT, repeat)])))

@@ -1,6 +1,8 @@
 """Splits and joins tensors of strings. Rows of unequal length are filled up with `PAD`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import onnx
 
@@ -41,6 +43,16 @@ _CHOOSING = """
             }>
     }
 """
+_Answer_co = TypeVar("_Answer_co", covariant=True)
+
+
+@dataclass(frozen=True)
+class Partial(Generic[_Answer_co]):
+    """An answer that is exact except in the rows `beyond`, on which the file must stop."""
+
+    value: _Answer_co
+    beyond: Value
+    reason: str
 
 
 def matches(texts: Value, pattern: str) -> Value:
