@@ -6,9 +6,9 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from small_graphs import computed
 
 from onnx_parity.graph import dates
-from small_graphs import computed
 
 EDGES = [0, 1, -1, 3, -7, 2**31, -(2**31) - 1, 2**32 + 5, 2**53 + 1, 2**63 - 1, -(2**63), dates.DAY]
 

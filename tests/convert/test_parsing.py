@@ -8,10 +8,10 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from small_graphs import computed, model_of
 
 from onnx_parity.convert.parsing import dates, numbers
 from onnx_parity.graph.dates import NAT
-from small_graphs import computed, model_of
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1"))  # for a longer search by hand
 GARBAGE = ["abc", " ", "n/a", "12abc", "never seen", "é", "-", ".", "None", "x" * 5000]
@@ -113,7 +113,7 @@ def test_the_comparison_sees_another_parser():
 
 
 def test_the_ends_of_float64_are_answered():
-    assert not wrong_answers(numbers.python_float, float, [], answered=NUMBERS[17:25])
+    assert not wrong_answers(numbers.python_float, float, [], answered=NUMBERS[17:24])
 
 
 def test_whole_texts_are_those_that_pandas_makes_integers():

@@ -133,7 +133,7 @@ class Layout:
 
     def _possible(self, item: str) -> str:
         if item in NAMES:
-            return re.sub("[iI]", "[iİı]", "|".join(NAMES[item]))  # noqa: RUF001
+            return re.sub("[iI]", "[iİı]", "|".join(NAMES[item]))
         if item in _NUMBERS:
             either = "|".join(filter(None, _NUMBERS[item])) + ("|6[01]" if item == "%S" else "")
             before = {"%d": " ?", "%H": " ?", "%I": " ?"}.get(item, "")
@@ -146,4 +146,4 @@ class Layout:
             return rf"{SPACE}*(?:Z|[+-][\p{{Nd}}:.]*){SPACE}*"
         if item.isspace():
             return f"{_ANY_SPACE}+"
-        return "[iİı]" if item in "iIİı" else _escaped("%" if item == "%%" else item)  # noqa: RUF001
+        return "[iİı]" if item in "iIİı" else _escaped("%" if item == "%%" else item)

@@ -164,7 +164,7 @@ def _digit_by_digit(bare: Value, is_whole: Value) -> tuple[Value, Value]:
 
     def digits_of(texts: Value) -> tuple[Value, Value]:
         found = pieces(texts, "[0-9]", "0" * _DIGITS_READ, "-1").cast(DOUBLE)
-        return found, (found >= 0).cast(DOUBLE).reduced(keepdims=0)
+        return found, (found >= 0).cast(DOUBLE).reduced().reshaped(-1)
 
     digits, count = digits_of(mantissa)
     number = column(digits, 0)
@@ -179,6 +179,7 @@ def _digit_by_digit(bare: Value, is_whole: Value) -> tuple[Value, Value]:
     size = number * ten_to(power) / ten_to(-308 - power) / ten_to(-power)
     return size, either(
         power > 308,
+        power < -616,
         size.equals(np.inf),
         matches(bare, ".*[eE][+-]?[0-9]{10,}"),
         both(is_whole, count > _DIGITS_READ),  # read in full only if the whole batch is integers
