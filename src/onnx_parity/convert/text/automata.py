@@ -65,8 +65,8 @@ class Automata:
         self._sources = defaultdict[int, list[int]](list)
         for place in program.reads:
             self._sources[program.following[place][0]].append(place)
-        self._ways = [self._ways_to(bits) for bits in range(1 << len(program.conditions))]
         self._outlooks: dict[_Outlook, int] = {}
+        self._ways = [self._ways_to(bits) for bits in range(1 << len(program.conditions))]
         self.backward = self._backward()
         self.can_match = [program.start in dict(outlook.ways) for outlook in self._outlooks]
 
