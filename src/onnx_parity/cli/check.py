@@ -12,6 +12,7 @@ from onnx_parity.cli.options import reading, stated_outputs, suite_of
 from onnx_parity.cli.output import finish, replaces_old_reports
 from onnx_parity.cli.report_files import keep_in
 from onnx_parity.core.errors import ParityError, UsageError
+from onnx_parity.core.plugins import names_a_model
 from onnx_parity.core.results.report import CaseRecord, Report, RunInfo
 from onnx_parity.core.settings import home_path
 from onnx_parity.core.suites.files import validated
@@ -45,7 +46,9 @@ def checked(arguments: argparse.Namespace) -> Report:
     register_as = arguments.register if is_export else None
     is_logged = arguments.log or register_as is not None
     suite = suite.model_copy(update={"keeps_bundles": is_logged or bool(arguments.dump)})
-    if arguments.data is None and not is_mlflow_uri(arguments.model):
+    if arguments.data is None and not (
+        is_mlflow_uri(arguments.model) or names_a_model(arguments.model)
+    ):
         raise UsageError("--data is required. Give rows like those that the model was fitted on.")
     entry = OwnModel(
         name=_name(arguments.model),
@@ -100,6 +103,9 @@ def checked(arguments: argparse.Namespace) -> Report:
 def _name(model: str) -> str:
     if model.startswith(REGISTRY):
         return re.split("[@/]", model.removeprefix(REGISTRY))[0] or "model"
+    if names_a_model(model):
+        place, _, name = model.rpartition(":")
+        return f"{Path(place).name.removesuffix('.py')}.{name}"
     return Path(model).stem or "model"
 
 

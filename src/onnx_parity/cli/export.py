@@ -9,6 +9,7 @@ from onnx_parity.cli.options import reading, suite_of
 from onnx_parity.cli.output import finish, replaces_old_reports
 from onnx_parity.cli.report_files import keep_in, requested_files
 from onnx_parity.core.errors import UsageError
+from onnx_parity.core.plugins import file_in
 from onnx_parity.core.results.check import PRIMARY, Check
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.settings import home_path
@@ -31,7 +32,7 @@ _FOR_FITTED_MODELS = {
 
 def execute(arguments: argparse.Namespace) -> int:
     others = [
-        arguments.model,
+        file_in(arguments.model),
         arguments.data,
         arguments.settings,
         *requested_files(arguments).values(),

@@ -19,7 +19,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "run": ("a run's id (default: the newest)", {"nargs": "?"}),
     "what": ("a run's id (default: the newest), or a case or check of that", {"nargs": "?"}),
     "subject": ("a case's or check's id, a bundle's hash or file, or an ONNX file", {}),
-    "model": ("a file; an estimator can be in skops, joblib or pickle, or an MLflow URI", {}),
+    "model": ("a file of skops, joblib or pickle, an MLflow URI, FILE.py:NAME or MODULE:NAME", {}),
     "onnx": ("its export (default: convert it here)", {"nargs": "?"}),
     "uri": ("a registered version: models:/NAME/NUMBER or models:/NAME@ALIAS", {}),
     "file": (
@@ -44,7 +44,10 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "--decimal MARK": ("the decimal mark, if the file leaves it open", {"choices": [".", ","]}),
     "--encoding NAME": ("the file's encoding (default: detect it)", {}),
     "--shape NAME=1x8": ("a size to generate, or one that B may fix", {"dest": "shapes", **_MANY}),
-    "--plugin MODULE": ("import it first, to register converters", {"dest": "plugins", **_MANY}),
+    "--plugin MODULE": (
+        "import it first, for a pickle's classes or converters",
+        {"dest": "plugins", **_MANY},
+    ),
     "--with REQUIREMENT": (
         "load and convert the model with this release",
         {"dest": "requirements", **_MANY},

@@ -168,7 +168,7 @@ def _as_inputs(estimator: Any, rows: Any) -> Any:
         kinds = ["number"] * len(table.columns)
     dtypes: list[Any] = []
     for column, kind in zip(table.columns, kinds, strict=True):
-        is_text = kind == "text" or (kind == "unused" and not is_numeric(column))
+        is_text = kind == "text" or (kind in ("unused", "inferred") and not is_numeric(column))
         is_text |= column.dtype == object and isinstance(column[0], str)
         is_code = kind == "integer" and (column == column).all()
         dtypes.append(object if is_text else np.int64 if is_code else np.float32)

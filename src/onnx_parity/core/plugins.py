@@ -9,6 +9,18 @@ from typing import Any
 from onnx_parity.core.errors import UsageError, caused_by, describe
 
 _REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
+_NAME = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
+_IN_FILE = re.compile(rf"(.+\.py):{_NAME}")
+
+
+def names_a_model(text: str) -> bool:
+    """Tell whether a text is `FILE.py:NAME` or `MODULE:NAME`. A name may have dots."""
+    return bool(_IN_FILE.fullmatch(text) or re.fullmatch(f"{_NAME}:{_NAME}", text))
+
+
+def file_in(text: str) -> str:
+    """Return the file of `FILE.py:NAME`, or any other text as it is."""
+    return found[1] if (found := _IN_FILE.fullmatch(text)) else text
 
 
 def is_reference(text: str) -> bool:

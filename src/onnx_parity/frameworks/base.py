@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import onnx
 
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.errors import UsageError, caused_by
 from onnx_parity.inputs.readers.layout import Column
 from onnx_parity.inputs.structure import Structure
 
@@ -107,7 +108,7 @@ class Framework(ABC):
 
     @abstractmethod
     def columns(self, exported: onnx.ModelProto | None = None) -> list[Column]:
-        """Say how to read a data file for it."""
+        """Say how to read a data file for it. Code that does not say what it takes has none."""
 
     @abstractmethod
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
@@ -132,6 +133,10 @@ class Framework(ABC):
 
     @abstractmethod
     def call(self, method: str, rows: Any) -> Any: ...
+
+    def refusal(self, error: Exception) -> UsageError:
+        """Report what a call on the user's own rows raised."""
+        return caused_by(error, "The estimator itself refuses the rows")
 
     @property
     def ends_in_code(self) -> bool:

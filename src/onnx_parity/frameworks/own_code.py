@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -11,10 +12,11 @@ import onnx
 import pandas as pd
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.core.errors import UsageError
+from onnx_parity.core.errors import UsageError, caused_by
 from onnx_parity.frameworks.base import Binding, Framework, Role
 from onnx_parity.frameworks.code.binding import bind_parts
 from onnx_parity.frameworks.code.outputs import VARIABLE, named_results
+from onnx_parity.frameworks.code.ownership import is_users_module
 from onnx_parity.frameworks.code.python_models import is_python_model, served_python_model
 from onnx_parity.frameworks.code.served import Served
 from onnx_parity.frameworks.sklearn.framework import Sklearn
@@ -24,6 +26,10 @@ from onnx_parity.inputs.structure import Structure
 
 _METHOD = "predict"  # what the one answer of any code is called in reports and in tolerances
 _METHODS = ("predict", "transform")
+_NO_CONTEXT = (
+    "A PythonModel gets no context here. If it reads artifacts, give what "
+    "mlflow.pyfunc.load_model returns, or a model that holds them already."
+)
 
 
 class Code(Framework):
@@ -93,6 +99,19 @@ class Code(Framework):
         if method != _METHOD:
             raise AttributeError(f"{self.name} has no method {method}")
         return self.model(rows)
+
+    def refusal(self, error: Exception) -> UsageError:
+        place = ""
+        for frame, line in traceback.walk_tb(error.__traceback__):
+            if is_users_module(frame.f_globals.get("__name__")):
+                place = f" ({Path(frame.f_code.co_filename).name}, line {line})"
+        lacks_context = self.model.before == (None,) and isinstance(error, AttributeError)
+        fix = _NO_CONTEXT if lacks_context else ""
+        return caused_by(error, f"The code itself refuses the rows{place}", fix)
+
+    @property
+    def ends_in_code(self) -> bool:
+        return True
 
     def main_roles(self, options: Mapping[str, Any]) -> list[Role]:
         return [Role(_METHOD)]

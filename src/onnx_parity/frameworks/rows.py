@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from onnx_parity.core.errors import UsageError, caused_by
+from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.code.outputs import named_results
 from onnx_parity.inputs.table import count_of, sliced
@@ -56,7 +56,7 @@ def main_answer(source: Framework, rows: Any) -> Any:
     except UsageError:
         raise
     except Exception as error:
-        raise caused_by(error, "The estimator itself refuses the rows") from error
+        raise source.refusal(error) from error
 
 
 def _cells(value: Any) -> int:

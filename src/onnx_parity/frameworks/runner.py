@@ -10,13 +10,12 @@ import numpy as np
 import onnx
 
 from onnx_parity.core.comparator.leaves import Array, Leaves, as_array, flatten, kind_of
-from onnx_parity.core.errors import caused_by
 from onnx_parity.core.results.check import REAL_INPUTS
 from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.engines.runner import FLOAT32_TIE, Function, Result, Runner
 from onnx_parity.engines.session import Feeds
 from onnx_parity.frameworks.base import Framework, Role
-from onnx_parity.frameworks.code.outputs import laid_out, named_results
+from onnx_parity.frameworks.code.outputs import described, laid_out, named_results
 from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.feeding import Feeder
 from onnx_parity.inputs.table import Table
@@ -79,7 +78,7 @@ class SourceRunner(Runner):
             return Result({}, raw=self.ask(self._rows(batch)))
         except Exception as error:
             if self.is_users and batch.name == "data":
-                raise caused_by(error, "The estimator itself refuses the rows") from error
+                raise self.source.refusal(error) from error
             raise
 
     def columns_of(self, feeds: Feeds) -> Columns:
@@ -123,12 +122,22 @@ class SourceRunner(Runner):
     def recorded(self, batch: Batch, result: Result) -> Batch:
         """Return the batch with all that later stages need, since they cannot ask the model."""
         outputs = self.outputs(result.raw)
-        expected = {
-            name: _as_type(value, self.types.get(name, _UNKNOWN)) for name, value in outputs.items()
-        }
+        expected = {name: _as_type(outputs[name], self.types[name]) for name in self.roles}
         tied = self.source.tied_rows(self._rows(batch))
         others = self._tie_breaks_in(batch, tied, flatten(outputs)) if tied else {}
         return Batch(batch.name, batch.rows, batch.feeds, expected, tied, tie_breaks=others)
+
+    def described(self, batch: Batch) -> dict[str, Any]:
+        """Say how users' code returns the outputs, so that a server can return them alike."""
+        result, roles = self.result_for(batch), self.roles
+        if result is None or not roles or not self.source.ends_in_code:
+            return {}
+        if not any(role.parts for role in roles.values()):
+            return described({name: result.raw[role.method] for name, role in roles.items()}, None)
+        answer = result.raw[next(iter(roles.values())).method]
+        found = named_results(answer)
+        parts = {name: role.part for name, role in roles.items() if role.part in found}
+        return described({name: found[part] for name, part in parts.items()}, answer, parts)
 
     def _tie_breaks_in(self, batch: Batch, rows: list[int], expected: Leaves) -> Leaves:
         """Return the distinct outputs of some rows under other tie-breaks, stacked."""

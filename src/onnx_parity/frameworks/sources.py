@@ -51,6 +51,8 @@ def load_model(
     trusted = trust or not (is_mlflow_uri(location) or location.startswith("s3://"))
     if not path.is_file():
         raise UsageError(f"{location} is not a file. Give the file that the model was saved to.")
+    if path.suffix == ".py":
+        raise UsageError(f"Name the function or the model in the file, as in {location}:predict.")
     advice = _recorded_releases(path) if is_mlflow_uri(location) else ""
     check = ReleaseCheck(location, chosen)
     try:

@@ -18,6 +18,11 @@ def is_numeric(column: Array) -> bool:
     return column.dtype.kind in "fiub"
 
 
+def is_time(column: Array) -> bool:
+    """Tell whether a column holds dates, or spans of time."""
+    return column.dtype.kind in "mM"
+
+
 def take(columns: Columns, rows: Any) -> Columns:
     return [column[rows] for column in columns]
 

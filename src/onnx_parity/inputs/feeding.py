@@ -15,10 +15,12 @@ from onnx_parity.core.errors import UsageError
 from onnx_parity.core.listing import listed
 from onnx_parity.graph.metadata import is_exported, listed_columns
 from onnx_parity.graph.reading import attributes_of, real_inputs
-from onnx_parity.inputs.columns import Columns, is_numeric, take
+from onnx_parity.inputs.columns import Columns, is_numeric, is_time, take
 from onnx_parity.inputs.graph_structure import CATEGORY_KEYS, readers_of
-from onnx_parity.inputs.serving import Input, feeds_of, tensor_of
-from onnx_parity.inputs.table import Table
+from onnx_parity.inputs.serving import Input, feeds_of, from_nanoseconds, tensor_of
+from onnx_parity.inputs.table import Table, type_name
+
+_TIMES = {"datetime": "nanoseconds since 1970 in UTC", "timedelta": "nanoseconds"}
 
 
 class Feeder:
@@ -87,6 +89,18 @@ class Feeder:
     def columns_fed_as_floats(self) -> list[int]:
         return [n for e in self._inputs if e.dtype.kind == "f" for n in e.columns]
 
+    def times(self) -> dict[str, str]:
+        """Return pandas' type of each input that is fed dates or spans as nanoseconds."""
+        types, columns = self.table.types, self.table.columns
+        return {
+            entry.name: type_name(
+                types[first] if types[first].kind in "mM" else columns[first].dtype
+            )
+            for entry in self._inputs
+            if entry.dtype != object and all(is_time(columns[n]) for n in entry.columns)
+            for first in entry.columns[:1]
+        }
+
     def feeds(self, columns: Columns, rows: Any = None) -> dict[str, Any]:
         """`rows` are the same in the model's container, which an input of maps takes as it is."""
         if self._maps and rows is None:
@@ -114,7 +128,9 @@ class Feeder:
             if entry.dtype != object:
                 array = feeds[entry.name].reshape(len(like[0]), -1)
                 for position, index in enumerate(entry.columns):
-                    if index not in self.codes:
+                    if is_time(real := self.table.columns[index]):
+                        columns[index] = from_nanoseconds(array[:, position], real.dtype)
+                    elif index not in self.codes:
                         own, fed = self.table.columns[index].dtype, array[:, position]
                         was_widened = own.kind == "f" and own < fed.dtype == entry.dtype
                         columns[index] = _narrowed(fed, own) if was_widened else fed
@@ -141,13 +157,16 @@ class Feeder:
                     dtype = object if columns[index].dtype == object else float
                     columns[index] = np.array([values.get(code, np.nan) for code in fed], dtype)
             for position, index in enumerate(entry.columns if entry.dtype == object else ()):
+                texts = value.reshape(rows, -1)[:, position]
+                if is_time(self.table.columns[index]):
+                    columns[index] = texts.astype(self.table.columns[index].dtype)
+                    continue
                 # Text was fed as `str`, so a missing value or a number has to be looked up.
                 items = np.concatenate(
                     [self.table.columns[index], (like or columns)[index]], dtype=object
                 )
                 as_text = tensor_of([items], object, entry.missing_text)[:, 0]
                 known = dict(zip(as_text, items, strict=True))
-                texts = value.reshape(rows, -1)[:, position]
                 columns[index] = np.array([known.get(text, text) for text in texts], dtype=object)
         return columns
 
@@ -177,6 +196,9 @@ class Feeder:
         ]
         if nan_columns:
             sentences.append("A missing number is NaN.")
+        for kind, meaning in _TIMES.items():
+            if inputs := [name for name, own in self.times().items() if own.startswith(kind)]:
+                sentences.append(f"{listed(inputs)}: {meaning}, with the smallest int64 for NaT.")
         for text in sorted(set(self.missing_text.values())):
             if columns := set(self.columns_fed_as(text)) & set(text_columns):
                 inputs = [entry.name for entry in self._inputs if columns & set(entry.columns)]

@@ -43,7 +43,10 @@ def given_feeds(
     elif hasattr(given, "columns") and {plain(v.name) for v in inputs} <= set(
         map(plain, given.columns)
     ):
-        yield from _in_batches(_by_name({str(n): given[n] for n in given.columns}, inputs), inputs)
+        from onnx_parity.inputs.serving import values_of
+
+        columns = {str(name): values_of(given[name]) for name in given.columns}
+        yield from _in_batches(_by_name(columns, inputs), inputs)
     else:
         named = given if isinstance(given, Mapping) else {"0": given}
         if isinstance(given, list | tuple) and len(given) == len(inputs) > 1:
@@ -137,6 +140,15 @@ def as_input(array: Any, value: onnx.ValueInfoProto, *, by_row: bool = False) ->
     check_shape(value, (1, *array.shape[1:]) if by_row and _takes_one_row(value) else array.shape)
     if dtype.kind == "O":
         return np.array([str(item) for item in array.flat], dtype=object).reshape(array.shape)
+    if array.dtype.kind in "mM":
+        from onnx_parity.inputs.serving import TimeRangeError, tensor_of
+
+        try:
+            array = tensor_of([array.ravel()], "f8" if dtype.kind == "f" else "i8").reshape(
+                array.shape
+            )
+        except TimeRangeError as error:
+            raise UsageError(f"The input {value.name} takes nanoseconds. {error}") from None
     if kind_of(array) != "string":
         with np.errstate(all="ignore"):
             cast = array.astype(dtype)

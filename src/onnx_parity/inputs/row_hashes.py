@@ -47,6 +47,10 @@ def _digest(hashes: Array) -> str:
 def _hashes(column: Array) -> Array:
     if is_numeric(column):
         values = np.where(column == column, column.astype(np.float64), np.nan)
+    elif column.dtype.kind == "M":  # in any unit
+        values = np.datetime_as_string(column, unit="auto").astype(object)
+    elif column.dtype.kind == "m":
+        values = column / np.timedelta64(1, "s")
     else:
         values = np.array([ascii(value) for value in column.tolist()], object)
     return np.asarray(pd.util.hash_array(values, categorize=False))

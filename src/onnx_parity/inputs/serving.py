@@ -16,6 +16,12 @@ FILE, LAYOUT = "model.onnx", "serving.json"
 _TYPES = {"tensor(double)": "f8", "tensor(float)": "f4", "tensor(int64)": "i8", "tensor(bool)": "?"}
 _TYPES |= {"tensor(string)": "O"}
 NOT_A_TIME = np.iinfo(np.int64).min  # NaT, as NumPy stores it
+_MOST_SECONDS = 2**63 // 10**9
+ALL = "*"  # in place of an output's name: all of them, as the source returns them
+
+
+class TimeRangeError(OverflowError):
+    """A date or a span of time is too far from zero for int64 nanoseconds."""
 
 
 class Input(NamedTuple):
@@ -32,6 +38,8 @@ def feeds_of(inputs: Sequence[Input], columns: Sequence[Any]) -> dict[str, Any]:
     for own in inputs:
         try:
             tensor = tensor_of([columns[n] for n in own.columns], own.dtype, own.missing_text)
+        except TimeRangeError as error:
+            raise ValueError(f"The ONNX model takes {own.name} as nanoseconds. {error}") from None
         except (ValueError, TypeError, OverflowError):
             raise ValueError(
                 f"The ONNX model takes {own.name} as {own.dtype}, which cannot hold all of the "
@@ -44,8 +52,8 @@ def feeds_of(inputs: Sequence[Input], columns: Sequence[Any]) -> dict[str, Any]:
 def tensor_of(columns: Sequence[Any], dtype: Any, missing_text: str = "") -> Any:
     """Return NumPy columns as one input, with a row for each sample.
 
-    A missing number becomes NaN, and floats may be rounded. Any other value that `dtype` cannot
-    hold raises a `ValueError`.
+    A missing number becomes NaN, and floats may be rounded. Dates become nanoseconds. Any other
+    value that `dtype` cannot hold raises a `ValueError`.
     """
     tensor = np.empty((len(columns[0]), len(columns)), dtype)
     for target, column in zip(tensor.T, columns, strict=True):
@@ -53,7 +61,9 @@ def tensor_of(columns: Sequence[Any], dtype: Any, missing_text: str = "") -> Any
             target[:] = list(map(str, column))
             target[pd.isna(column)] = missing_text
             continue
-        values = np.where(pd.isna(column), np.nan, column) if column.dtype == object else column
+        values = nanoseconds(column) if column.dtype.kind in "mM" else column
+        if column.dtype == object or (column.dtype.kind in "mM" and tensor.dtype.kind == "f"):
+            values = np.where(pd.isna(column), np.nan, values)
         with np.errstate(all="ignore"):
             target[:] = values
         if tensor.dtype.kind != "f" and not (target == values).all():
@@ -62,15 +72,40 @@ def tensor_of(columns: Sequence[Any], dtype: Any, missing_text: str = "") -> Any
 
 
 def nanoseconds(times: Any) -> Any:
-    """Return dates as int64 nanoseconds since 1970, or spans of time as nanoseconds.
+    """Return dates as int64 nanoseconds since 1970, or spans of time as nanoseconds."""
+    unit = f"{times.dtype.kind}8"
+    seconds = times[~np.isnat(times)].astype(f"{unit}[s]").astype(np.int64)
+    # Some releases of NumPy wrap around without a word. Its own nanoseconds always fit.
+    if times.dtype != f"{unit}[ns]" and (np.abs(seconds) >= _MOST_SECONDS).any():
+        limits = "the years 1677 to 2262" if unit == "M8" else "292 years"
+        raise TimeRangeError(f"The rows have a time beyond {limits}, which int64 cannot hold.")
+    return times.astype(f"{unit}[ns]").astype(np.int64)
 
-    A time that int64 cannot hold that way raises an `OverflowError`.
-    """
-    counted = times.astype(f"{times.dtype.kind}8[ns]", casting="unsafe")
-    # Older releases of NumPy wrap around without a word.
-    if not np.array_equal(counted.astype(times.dtype), times, equal_nan=True):
-        raise OverflowError
-    return counted.astype(np.int64)
+
+def values_of(column: Any) -> Any:
+    """Return a Series as a NumPy array. Dates that have a zone are given in UTC."""
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        column = column.dt.tz_convert(None)
+    return np.asarray(column)
+
+
+def as_times(values: Any, dtype: Any) -> Any:
+    """Return NumPy's dates or spans as a Series, in the zone of `dtype` if that has one."""
+    zone = getattr(dtype, "tz", None)
+    times = pd.Series(values)
+    return times if zone is None else times.dt.tz_localize("UTC").dt.tz_convert(zone)
+
+
+def from_nanoseconds(counts: Any, like: np.dtype[Any]) -> Any:
+    """Undo `nanoseconds`. The unit is that of `like`, if it is fine enough."""
+    whole = np.where(counts == counts, counts, NOT_A_TIME) if counts.dtype.kind == "f" else counts
+    return in_unit(whole.astype(np.int64).view(f"{like.kind}8[ns]"), like)
+
+
+def in_unit(times: Any, like: np.dtype[Any]) -> Any:
+    """Return times in the unit of `like`, if that holds them exactly."""
+    cast = times.astype(like)
+    return cast if np.array_equal(cast.astype(times.dtype), times, equal_nan=True) else times
 
 
 def split_column(output: str) -> tuple[str, str]:
@@ -80,8 +115,21 @@ def split_column(output: str) -> tuple[str, str]:
 
 
 class Exported:
-    def __init__(self, file: bytes | Path, inputs: dict[str, list[int]], output: str) -> None:
-        """`inputs` has the columns of each input, and `output` is the default answer."""
+    def __init__(
+        self,
+        file: bytes | Path,
+        inputs: dict[str, list[int]],
+        output: str,
+        times: dict[str, str],
+        result: dict[str, Any],
+    ) -> None:
+        """`inputs` has the columns of each input, and `output` is the default answer.
+
+        `times` has pandas' type of each input of dates. `result` describes what users' code
+        returns: its `container`, and for each of the `outputs` its name and its type there.
+        """
+        self._times = {n: own for name, own in times.items() for n in inputs[name]}
+        self._result = result
         self._session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
         self._inputs = [
             Input(v.name, inputs[v.name], np.dtype(_TYPES[v.type]), tuple(v.shape[1:]))
@@ -94,15 +142,60 @@ class Exported:
         width = sum(len(own.columns) for own in self._inputs)
         if rows.shape[1] != width:
             raise ValueError(f"The model takes {width} columns, and the rows have {rows.shape[1]}.")
-        feeds = feeds_of(self._inputs, [column.to_numpy() for _, column in rows.items()])
+        columns = [
+            _times_in(column, self._times[n]) if n in self._times else column.to_numpy()
+            for n, (_, column) in enumerate(rows.items())
+        ]
+        feeds = feeds_of(self._inputs, columns)
         names = [value.name for value in self._session.get_outputs()]
         name, column = split_column((params or {}).get("output", self._output))
+        if name == ALL and self._result:
+            return self._whole(dict(zip(names, self._session.run(names, feeds), strict=True)), rows)
         if name not in names:
             raise ValueError(f"There is no output {name!r}. Choose one of {names}.")
         [found] = self._session.run([name], feeds)
         if column:
             return found[:, 1]
-        return found[:, 0] if getattr(found, "shape", ())[1:] == (1,) else found
+        return self._restored(name, found)
+
+    def _restored(self, name: str, found: Any) -> Any:
+        """Give one output the shape and the type that it has in the source's answer."""
+        if getattr(found, "shape", ())[1:] == (1,):
+            found = found[:, 0]
+        if not (own := self._result.get("outputs", {}).get(name, {}).get("type")):
+            return found
+        dtype = pd.api.types.pandas_dtype(own)
+        if dtype.kind in "mM":
+            times = from_nanoseconds(found, dtype.base)
+            return as_times(times, dtype).array if hasattr(dtype, "tz") else times
+        with np.errstate(invalid="ignore"):
+            return cast if ((cast := found.astype(dtype)) == found).all() else found
+
+    def _whole(self, found: dict[str, Any], rows: pd.DataFrame) -> Any:
+        container, outputs = self._result["container"], self._result["outputs"]
+        parts = {own["name"]: self._restored(name, found[name]) for name, own in outputs.items()}
+        if container == "frame":
+            return pd.DataFrame(parts, index=rows.index)
+        if container == "records":
+            cells = zip(*(part.tolist() for part in parts.values()), strict=True)
+            return [dict(zip(parts, row, strict=True)) for row in cells]
+        return tuple(parts.values()) if container == "tuple" else parts
+
+
+def _times_in(column: Any, dtype: str) -> Any:
+    """Return a request's dates or spans. JSON has them as text, and numbers have no known unit."""
+    wanted, present = pd.api.types.pandas_dtype(dtype), column.dropna()
+    if not len(present):
+        return np.full(len(column), "NaT", wanted.base)
+    if pd.api.types.infer_dtype(present) in ("integer", "floating", "mixed-integer", "boolean"):
+        raise ValueError(f"Give {column.name} as {dtype} or as ISO 8601 text, and not as numbers.")
+    if wanted.kind == "m":
+        return values_of(pd.to_timedelta(column))
+    has_zone = hasattr(wanted, "tz")
+    distinct = present.iloc[:1] if column.dtype.kind == "M" else present.unique()
+    if any((pd.Timestamp(cell).tz is not None) != has_zone for cell in distinct if cell != ""):
+        raise ValueError(f"Give {column.name} {'with' if has_zone else 'without'} a time zone.")
+    return values_of(pd.to_datetime(column, format="ISO8601", utc=has_zone))
 
 
 def _load_pyfunc(folder: str) -> Exported:

@@ -7,7 +7,8 @@ import pandas as pd
 import scipy.sparse
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.columns import Columns, is_missing, is_numeric
+from onnx_parity.inputs.columns import Columns, is_missing, is_numeric, is_time
+from onnx_parity.inputs.serving import as_times, in_unit, values_of
 
 
 def count_of(rows: Any) -> int:
@@ -34,6 +35,16 @@ def array_of(rows: Any) -> Array:
     """Return an array, a list or a sparse matrix as an array, with text as objects."""
     array: Array = rows.toarray() if scipy.sparse.issparse(rows) else np.asarray(rows)
     return np.asarray(rows, object) if array.dtype.kind in "SU" else array
+
+
+def type_name(stored: Any) -> str:
+    """Name a type of dates or spans so that pandas reads the name again."""
+    if not isinstance(stored, pd.DatetimeTZDtype):
+        return str(getattr(stored, "numpy_dtype", stored))
+    try:
+        return str(pd.api.types.pandas_dtype(str(stored)))
+    except TypeError:  # a zone without a name
+        return f"datetime64[{stored.unit}, UTC]"
 
 
 class Table:
@@ -109,7 +120,7 @@ def _values(series: Any) -> Array:
     if _is_nullable_number(series.dtype):
         own = series.dtype.numpy_dtype
         return np.asarray(series.astype(float if own.kind != "f" and series.hasnans else own))
-    return np.asarray(series)
+    return np.asarray(values_of(series))
 
 
 def _is_nullable_number(dtype: Any) -> bool:
@@ -124,6 +135,8 @@ def _values_of_key(rows: list[dict[Any, Any]], key: Any) -> Array:
 
 def _typed_like(new: Array, old: Array) -> Array:
     """Integers and booleans keep their type if it holds the values. Floats never get narrower."""
+    if is_time(new) and new.dtype.kind == old.dtype.kind:
+        return np.asarray(in_unit(new, old.dtype))
     if new.dtype == old.dtype or not (is_numeric(new) and is_numeric(old)):
         return new
     if old.dtype.kind == "f":
@@ -145,6 +158,8 @@ def _stored(column: Array, original: Any) -> Any:
         return pd.Categorical(column)
     if original == np.dtype(object) or (column.dtype == object and None in column.tolist()):
         return pd.Series(column, dtype=object)  # pandas' own types of text turn None into NaN
+    if is_time(column) and not isinstance(original, pd.ArrowDtype):
+        return as_times(column, original)
     if not is_numeric(column):
         return pd.array(column, original)
     if _is_nullable_number(original) and _fits(column[column == column], original.numpy_dtype):

@@ -1,22 +1,18 @@
 """Loads a user's model and rows from files or MLflow, in a worker, and has them checked."""
 
-import contextlib
 import hashlib
-import importlib
-import itertools
 import shlex
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import onnx
 import pandas as pd
 
 from onnx_parity.core.errors import ParityError, StoreError, UsageError, redact
-from onnx_parity.core.plugins import is_reference, not_imported, resolve
+from onnx_parity.core.plugins import file_in, names_a_model
 from onnx_parity.core.releases import installed
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import Check, Link
@@ -24,19 +20,19 @@ from onnx_parity.core.results.sharing import shareable_finding
 from onnx_parity.core.suites.schema import OwnModel, Suite
 from onnx_parity.engines.environments.install import by_package
 from onnx_parity.engines.processes.child import guarded
-from onnx_parity.frameworks.base import Framework
-from onnx_parity.frameworks.boosters import require_known_categories
 from onnx_parity.frameworks.boosting.libraries import LIBRARIES
+from onnx_parity.frameworks.code.python_models import with_context_loaded
 from onnx_parity.frameworks.rows import in_batches
-from onnx_parity.frameworks.sklearn.private import import_skl2onnx
 from onnx_parity.frameworks.sources import MLFLOW_FLAVORS, load_model, source_of
 from onnx_parity.inputs.locations import fetch, input_example, is_mlflow_uri, served_method
 from onnx_parity.inputs.readers.layout import ReadOptions
 from onnx_parity.inputs.readers.onnx_files import open_onnx
-from onnx_parity.inputs.readers.tables import keeps_types, read_table
+from onnx_parity.inputs.readers.tables import keeps_types
 from onnx_parity.jobs.conversion import Converted
+from onnx_parity.jobs.data_rows import read_rows
 from onnx_parity.jobs.messages import Examined, Form
 from onnx_parity.jobs.own_model import examine
+from onnx_parity.jobs.user_modules import UserModules
 from onnx_parity.verify.input_type import about_float32
 from onnx_parity.verify.served import served_check
 
@@ -51,19 +47,20 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
     notes: list[str] = []
     read_notes: list[str] = []  # they may quote the data file
     reading = ReadOptions(entry.columns, entry.decimal, entry.encoding)
-    _import_plugins(entry.plugins, base)
     chosen = _chosen_libraries(suite, entry)
-    with tempfile.TemporaryDirectory(prefix="onnx-parity-") as name:
+    with tempfile.TemporaryDirectory(prefix="onnx-parity-") as name, UserModules(base) as modules:
+        modules.import_plugins(entry.plugins)
         scratch, rows = Path(name), None
         folder = "" if Path(base) == Path.cwd() else base
         with guarded("load"):
-            if is_reference(entry.estimator) and not Path(folder, entry.estimator).exists():
-                made = resolve(entry.estimator, base)()
-                estimator, rows = made if isinstance(made, tuple) else (made, None)
+            if names_a_model(entry.estimator) and not Path(folder, entry.estimator).exists():
+                estimator, rows = modules.named(entry.estimator)
             else:
-                estimator = load_model(
-                    entry.estimator, folder, scratch / "model", entry.trust, notes, chosen
-                )
+                with modules.as_main():
+                    estimator = load_model(
+                        entry.estimator, folder, scratch / "model", entry.trust, notes, chosen
+                    )
+                estimator = with_context_loaded(estimator)
         source = source_of(estimator)
         notes += [_versions()] if entry.requirements else []
         model = converted = None
@@ -78,7 +75,7 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
                 rows.rename(columns=str).to_parquet(data := scratch / "example.parquet")
 
         def read() -> Iterable[Any]:
-            return [rows] if data is None else _read(data, source, model, reading, read_notes)
+            return [rows] if data is None else read_rows(data, source, model, reading, read_notes)
 
         probes = [
             p for p in suite.probes if not any(globs.matches(g, p) for g in entry.skip_probes)
@@ -163,7 +160,7 @@ def _versions() -> str:
 
 def _export_command(entry: OwnModel, folder: str) -> str:
     def located(name: str) -> str:
-        return str(Path(folder, name)) if Path(folder, name).exists() else redact(name)
+        return str(Path(folder, name)) if Path(folder, file_in(name)).exists() else redact(name)
 
     words = [located(entry.estimator), "--data", located(entry.data) if entry.data else "FILE"]
     flags = {
@@ -176,44 +173,6 @@ def _export_command(entry: OwnModel, folder: str) -> str:
     words += [word for requirement in entry.requirements for word in ("--with", requirement)]
     words += ["--trust"] if entry.trust else []
     return shlex.join(["onnx-parity", "export", *words, "-o", "exported.onnx"])
-
-
-def _read(
-    path: Path,
-    source: Framework,
-    model: onnx.ModelProto | None,
-    reading: ReadOptions,
-    notes: list[str],
-) -> Iterator[Any]:
-    require_known_categories(source.model)
-    columns = source.columns(model)
-    batches = read_table(path, columns, reading, notes)
-    for number in itertools.count():
-        with guarded(f"read {number}"):
-            batch = next(batches, None)
-        if batch is None:
-            return
-        rows = source.as_rows(columns, batch)
-        if source.replaces_spaces and isinstance(rows, pd.DataFrame):
-            rows = rows.rename(columns={title.replace(" ", "_"): title for title in reading.titles})
-        yield rows
-
-
-def _import_plugins(modules: list[str], folder: str) -> None:
-    if folder not in sys.path:
-        sys.path.append(folder)
-    for module in modules:
-        with contextlib.suppress(UsageError):  # a plugin may hold only the classes of a model
-            import_skl2onnx()
-        if module.endswith(".py"):
-            sys.path.append(str(Path(folder, module).parent))
-        try:
-            imported = importlib.import_module(
-                Path(module).stem if module.endswith(".py") else module
-            )
-            getattr(imported, "register", lambda: None)()
-        except Exception as error:
-            raise not_imported(f"the plugin {module}", error) from error
 
 
 def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:

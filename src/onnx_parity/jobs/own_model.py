@@ -113,7 +113,12 @@ def _checked(
     export.runner.is_users, export.titles = True, titles
     hashes = export.row_hashes = RowHashes() if suite.keeps_bundles else None
     checks = export.checks(batches)
-    bundle = replace(export.bundle(), row_hashes=hashes.to_store() if hashes else b"")
+    bundle = replace(
+        export.bundle(),
+        row_hashes=hashes.to_store() if hashes else b"",
+        times=export.runner.feeder.times(),
+        result=export.runner.described(export.real_rows()),
+    )
     failing = [c for c in checks if c.fails_if(suite.strict)]
     explained = {c.id: c for c in explain_export(export, bundle, failing, suite.explain_seconds)}
     checks = [explained.get(check.id, check) for check in checks]

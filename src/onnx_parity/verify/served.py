@@ -18,10 +18,10 @@ def stale_check(case: str, why: str | None) -> Iterator[Check]:
 
 def served_check(checks: Sequence[Check], method: str | None, fetched: Path) -> Iterator[Check]:
     """Fail a registered file whose `predict` is not the `method` with which its source answers."""
-    from onnx_parity.inputs.serving import split_column  # only a worker may import it
+    from onnx_parity.inputs.serving import ALL, split_column  # only a worker may import it
 
     output = default_output(fetched) if method else None
-    for data in (check for check in checks if check.basis and output):
+    for data in (check for check in checks if check.basis and output not in (None, "", ALL)):
         name, column = split_column(output or "")
         if (own := f"{(data.basis or {})['methods'].get(name)}{column}") != method:
             message = f"The registered file answers with {own}, and its source with {method}."

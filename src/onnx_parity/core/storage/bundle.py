@@ -16,6 +16,7 @@ from onnx_parity.core.storage.backends import check_format
 
 FORMAT = 1
 _DESCRIBING = ("case", "methods", "classes", "oracle", "own_tolerance", "columns", "from_source")
+_WHERE_GIVEN = ("times", "result")
 MODEL_FILE, _ROW_HASHES = "model.onnx", "row_hashes.bin"
 STORED = "stored values"
 
@@ -63,6 +64,8 @@ class Bundle:
     columns: dict[str, list[str]] = field(default_factory=dict)  # the user's names, by input
     from_source: bool = False  # the oracle is the model that was exported
     row_hashes: bytes = b""  # of all of a user's rows, where the batches have only the first
+    times: dict[str, str] = field(default_factory=dict)  # pandas' type of each input of dates
+    result: dict[str, Any] = field(default_factory=dict)  # how users' code returns the outputs
 
 
 def pack(bundle: Bundle) -> bytes:
@@ -115,6 +118,7 @@ def pack(bundle: Bundle) -> bytes:
     manifest = {
         "format": FORMAT,
         **{key: getattr(bundle, key) for key in _DESCRIBING},
+        **{key: getattr(bundle, key) for key in _WHERE_GIVEN if getattr(bundle, key)},
         "inputs": batches,
         "reserialized": rewritten,
     }
@@ -162,7 +166,7 @@ def unpack(data: bytes, more_rewritten: Mapping[str, RewrittenModel] | None = No
             for reserializer, result in manifest["reserialized"].items()
         }
         model = archive.read(MODEL_FILE)
-        keys = {key: manifest[key] for key in _DESCRIBING if key in manifest}
+        keys = {key: manifest[key] for key in (*_DESCRIBING, *_WHERE_GIVEN) if key in manifest}
         if _ROW_HASHES in archive.namelist():
             keys["row_hashes"] = archive.read(_ROW_HASHES)
     # The first bundles lack these two keys.

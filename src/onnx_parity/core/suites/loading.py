@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onnx_parity import configs
 from onnx_parity.core.errors import UsageError, unknown_name
-from onnx_parity.core.plugins import is_reference
+from onnx_parity.core.plugins import file_in, is_reference, names_a_model
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import PRIMARY
 from onnx_parity.core.results.expectations import Expectation
@@ -216,7 +216,8 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> SuiteFile:
 
 def _rebased(entry: OwnModel | OwnCases, folder: Path) -> OwnModel | OwnCases:
     def located(text: str) -> str:
-        is_elsewhere = re.match(r"[\w-]+:/", text) or is_reference(text)
+        is_module = names_a_model(text) and file_in(text) == text
+        is_elsewhere = re.match(r"[\w-]+:/", text) or is_module
         return text if is_elsewhere else str(folder / Path(text).expanduser())
 
     keys = entry.model_dump(include={"estimator", "onnx", "data", "path"}, exclude_none=True)

@@ -10,7 +10,8 @@ import onnx
 import pandas as pd
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.serving import NOT_A_TIME, nanoseconds
+from onnx_parity.inputs.serving import NOT_A_TIME, TimeRangeError, nanoseconds
+from onnx_parity.inputs.table import type_name
 
 VARIABLE = "variable"
 _NUMBERS = (int, float, Decimal, np.number, np.bool_)
@@ -26,7 +27,7 @@ def named_results(result: Any) -> dict[str, Any]:
         pairs = list(result.items())
     elif isinstance(result, tuple):
         pairs = [(f"{VARIABLE}_{n}", part) for n, part in enumerate(result)]
-    elif isinstance(result, list) and result and all(isinstance(r, Mapping) for r in result):
+    elif _is_records(result):
         keys = dict.fromkeys(key for row in result for key in row)
         pairs = [(key, [row.get(key) for row in result]) for key in keys]
     else:
@@ -39,6 +40,36 @@ def named_results(result: Any) -> dict[str, Any]:
             name = f"{key}_{number}"
         named[name] = part
     return named
+
+
+def described(
+    values: Mapping[str, Any], result: Any, names: Mapping[str, str | None] | None = None
+) -> dict[str, Any]:
+    """Describe the `values` of some outputs, which have the `names` in a `result`, for `Exported`.
+
+    Only the types that a file does not keep are given: dates, spans and integers.
+    """
+    kinds = {"frame": pd.DataFrame, "dict": Mapping, "tuple": tuple}
+    container = next((word for word, kind in kinds.items() if isinstance(result, kind)), None)
+    outputs = {}
+    for output, own in values.items():
+        stored = (
+            next(iter(set(own.dtypes))) if _is_of_one_type(own) else getattr(own, "dtype", None)
+        )
+        kind = getattr(stored, "kind", "O")
+        outputs[output] = {
+            "name": (names or {}).get(output),
+            "type": type_name(stored) if kind in "mM" else "int64" if kind in "iu" else None,
+        }
+    return {"container": "records" if _is_records(result) else container, "outputs": outputs}
+
+
+def _is_of_one_type(values: Any) -> bool:
+    return isinstance(values, pd.DataFrame) and len(set(values.dtypes)) == 1
+
+
+def _is_records(result: Any) -> bool:
+    return isinstance(result, list) and bool(result) and all(isinstance(r, Mapping) for r in result)
 
 
 def laid_out(values: Any, declared: onnx.TypeProto) -> Array:
@@ -94,7 +125,7 @@ def _time(cell: Any) -> Array:
 def _counted(times: Array) -> Array:
     try:
         return np.asarray(nanoseconds(times))
-    except OverflowError:  # no file gives these, and floats show by how much it is off
+    except TimeRangeError:  # no file gives these, and floats show by how much it is off
         seconds = times.astype(f"{times.dtype.kind}8[s]").astype(np.int64)
         return np.where(np.isnat(times), float(NOT_A_TIME), seconds * 1e9)
 

@@ -1,5 +1,6 @@
 """Calls an MLflow `PythonModel` as MLflow does, without importing MLflow."""
 
+import copy
 import inspect
 import types
 from typing import Any
@@ -15,6 +16,19 @@ def _is_mlflows(cls: type, name: str) -> bool:
 def is_python_model(model: Any) -> bool:
     """A model that `mlflow.pyfunc.load_model` returned counts too."""
     return any(_is_mlflows(type(model), name) for name in ("PythonModel", "PyFuncModel"))
+
+
+def with_context_loaded(model: Any) -> Any:
+    """Call `load_context` as MLflow does when it loads a model, though there is no context."""
+    if not _is_mlflows(type(model), "PythonModel"):
+        return model
+    loaded = copy.copy(model)
+    try:
+        with asking_a_model():
+            loaded.load_context(None)
+    except RowsRefusedError:  # it reads artifacts, which the user may have loaded already
+        return model
+    return loaded
 
 
 def served_python_model(model: Any) -> Served:

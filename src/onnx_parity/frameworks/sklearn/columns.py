@@ -9,11 +9,13 @@ import onnx
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
-from onnx_parity.frameworks.sklearn.parts import children, members, own_categories, parts
+from onnx_parity.frameworks.code.ownership import is_users
+from onnx_parity.frameworks.sklearn.parts import children, members, own_categories, parts, unwrapped
 from onnx_parity.graph.reading import real_inputs
 from onnx_parity.inputs.columns import EMPTY, blank_name, is_missing
 from onnx_parity.inputs.readers.layout import Column, plain
@@ -31,10 +33,30 @@ def takes_one_list(estimator: Any) -> bool:
     )
 
 
+def _is_code(step: Any) -> bool:
+    return is_users(step) or (isinstance(step, FunctionTransformer) and step.func is not None)
+
+
+def _starts_with_code(estimator: Any) -> bool:
+    steps = [c.estimator for c in children(unwrapped(estimator)) if hasattr(c.estimator, "fit")]
+    first = steps[:1] if isinstance(unwrapped(estimator), Pipeline) else steps
+    return any(map(_starts_with_code, first)) if steps else _is_code(unwrapped(estimator))
+
+
+def are_unknown(estimator: Any) -> bool:
+    """Tell whether users' code reads the rows first, and has kept no record of their columns."""
+    facts = (getattr(estimator, name, None) for name in ("n_features_in_", "feature_names_in_"))
+    has_own_words = hasattr(estimator, "build_analyzer")
+    return (
+        all(fact is None for fact in facts) and not has_own_words and _starts_with_code(estimator)
+    )
+
+
 def columns_of(estimator: Any, model: onnx.ModelProto | None = None) -> list[Column]:
     counts = (getattr(part.estimator, "n_features_in_", None) for part in parts(estimator))
     count = 1 if takes_one_list(estimator) else next(filter(None, counts), None)
-    if count is None:
+    count = len(getattr(estimator, "feature_names_in_", ())) or count
+    if count is None or are_unknown(estimator):
         raise UsageError(
             f"The {type(estimator).__name__} does not say which columns it takes, so a file cannot "
             "be read for it. Give the rows to onnx_parity.check in Python."
@@ -52,7 +74,7 @@ def columns_of(estimator: Any, model: onnx.ModelProto | None = None) -> list[Col
 
 
 def _typed(column: Column, element: int | None) -> Column:
-    if element is None or column.kind == "text":
+    if element is None or column.kind in ("text", "inferred"):
         return column
     kind = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element or onnx.TensorProto.FLOAT)).kind
     if kind == "f":
@@ -71,6 +93,8 @@ def _trace(estimator: Any, indices: list[int], found: dict[int, Column]) -> None
         for imputer in markers:
             marker = imputer.missing_values
             for index in (index for index in indices if index in found):
+                if found[index].kind == "inferred" and imputer.statistics_.dtype != object:
+                    found[index] = Column()
                 known = found[index].known | ({marker} if isinstance(marker, str) else set())
                 found[index] = replace(
                     found[index], known=known, takes_nan=not isinstance(marker, str)
@@ -81,6 +105,9 @@ def _trace(estimator: Any, indices: list[int], found: dict[int, Column]) -> None
             _trace(branch.estimator, chosen, found)
     elif len(described := _described(estimator, len(indices))) == len(indices):
         found |= dict(zip(indices, described, strict=True))
+    elif _is_code(estimator):
+        is_open = (index for index in indices if found.get(index, Column()) == Column())
+        found |= dict.fromkeys(is_open, Column(kind="inferred"))
     else:
         if hasattr(estimator, "fit") and not hasattr(estimator, "estimators_features_"):
             for member in members(estimator)[:_MOST_MEMBERS]:  # each gets the same columns
@@ -129,4 +156,4 @@ def as_rows(
         # pandas would turn None into NaN in a column that it takes for text.
         kept = (pd.Series(own, dtype=object) if n in nones else own for n, own in enumerate(batch))
         return pd.DataFrame({column.name: part for column, part in zip(columns, kept, strict=True)})
-    return np.stack(batch, axis=1)
+    return np.stack([np.asarray(own) for own in batch], axis=1)

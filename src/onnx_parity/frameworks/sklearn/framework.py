@@ -53,7 +53,7 @@ class Sklearn(Framework):
         return list(getattr(self.model, "feature_names_in_", ())) or None
 
     def columns(self, exported: onnx.ModelProto | None = None) -> list[Column]:
-        return columns.columns_of(self.model, exported)
+        return [] if columns.are_unknown(self.model) else columns.columns_of(self.model, exported)
 
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
         """A data file has one kind of gap. It stands for None where the model knows only that."""

@@ -12,6 +12,7 @@ import pandas as pd
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
 from onnx_parity.inputs.readers.layout import Column
+from onnx_parity.inputs.serving import TimeRangeError, nanoseconds
 
 _MISSING = {
     "",
@@ -76,7 +77,7 @@ def decimal_mark(cells: Iterable[tuple[int, str]], point_is_usual: bool) -> str:
         )
     if not proof and unsure:
         line, cell = unsure[0]
-        raise _bad_cell(
+        raise bad_cell(
             f"line {line}",
             cell,
             ", in which the mark may be decimal or may group thousands. "
@@ -85,7 +86,7 @@ def decimal_mark(cells: Iterable[tuple[int, str]], point_is_usual: bool) -> str:
     return next(iter(proof), ".")
 
 
-def _bad_cell(place: str, cell: Any, rest: str, shareable: str = "") -> UsageError:
+def bad_cell(place: str, cell: Any, rest: str, shareable: str = "") -> UsageError:
     return UsageError(
         f"{place} has {str(cell)[:40]!r}{rest}", shareable=f"{place} has a value{shareable or rest}"
     )
@@ -97,6 +98,11 @@ def converted(
     """The cells are those of the file's column number `at`."""
     if column.kind in ("text", "unused"):
         return _texts(cells.tolist(), column)
+    if cells.dtype.kind in "mM" and column.kind == "integer":  # as a file of `export` takes them
+        try:
+            return np.asarray(nanoseconds(cells))
+        except TimeRangeError as error:
+            raise UsageError(f"the model takes dates as nanoseconds. {error}") from None
     if cells.dtype.kind not in "fiub":
         numbers = []
         for position, cell in enumerate(cells.tolist()):
@@ -110,7 +116,7 @@ def converted(
                     f" in the column {title or at + 1!r}, where the model takes a number. {fix}"
                     for title in titles
                 )
-                raise _bad_cell(place(position), cell, said, shareable)
+                raise bad_cell(place(position), cell, said, shareable)
             numbers.append(number)
         whole = all(isinstance(number, int) and abs(number) < 2**63 for number in numbers)
         return np.array(numbers, np.int64 if whole else np.float64)

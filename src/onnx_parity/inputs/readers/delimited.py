@@ -13,7 +13,15 @@ import numpy as np
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
 from onnx_parity.inputs.readers.cells import converted, decimal_mark, looks_missing, looks_numeric
-from onnx_parity.inputs.readers.layout import Column, ReadOptions, locate, plain, wanted_names
+from onnx_parity.inputs.readers.inferred import TextColumn
+from onnx_parity.inputs.readers.layout import (
+    Column,
+    ReadOptions,
+    is_inferred,
+    located,
+    plain,
+    wanted_names,
+)
 
 _DELIMITERS = (",", ";", "\t", "|")
 _HEAD_ROWS = 200  # in which the header is looked for
@@ -28,9 +36,9 @@ _MOST_WORDS_IN_A_TITLE = 3
 Row = tuple[int, list[str]]  # with the line on which it ends
 
 
-def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+def _rows(lines: Iterable[str], delimiter: str, keeps_spaces: bool = False) -> Iterator[Row]:
     csv.field_size_limit(_LONGEST_CELL)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=not keeps_spaces, strict=True)
     try:
         yield from ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
     except csv.Error as error:
@@ -78,6 +86,15 @@ def _fits(cells: Sequence[str], columns: Sequence[Column]) -> bool:
     )
 
 
+def _heads_numbers(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row has a word above a column of nothing but numbers."""
+    rows = [row for row in below if len(row) == len(cells)]
+    return any(
+        not (looks_numeric(title) or looks_missing(title)) and all(map(looks_numeric, column))
+        for title, column in zip(cells, zip(*rows, strict=True), strict=False)
+    )
+
+
 def _start(
     rows: Sequence[Row], columns: Sequence[Column], names: list[str] | None
 ) -> tuple[int, int, bool]:
@@ -91,6 +108,8 @@ def _start(
         is_title = width > 1 and all(map(looks_missing, cells[1:])) and not _is_data(cells, columns)
         if len(cells) == width and not is_title:
             is_data = _is_data(cells, columns) or (names is None and _fits(cells, columns))
+            if is_data and not columns:  # some titles may be numbers, such as years
+                is_data = not _heads_numbers(cells, [own for _, own in rows[position + 1 :]])
             return 0, position, not is_data
     return 0, 0, False
 
@@ -112,54 +131,88 @@ def _delimiter(file: TextIO, columns: Sequence[Column], names: list[str] | None)
     return max(_DELIMITERS, key=score)
 
 
+def is_delimited(file: TextIO) -> bool:
+    """Tell whether the first lines all have the same number of cells, and more than one."""
+    widths = [len(cells) for _, cells in _head(file, _delimiter(file, [], None))]
+    return len(widths) > 1 and len(set(widths)) == 1 and widths[0] > 1
+
+
+def _keeps_spaces(file: TextIO, delimiter: str, start: int, names: list[str] | None) -> bool:
+    """pandas keeps a space before a cell. One before each title is part of the delimiter."""
+    file.seek(0)
+    try:
+        rows = list(itertools.islice(_rows(file, delimiter, True), _HEAD_ROWS))
+    except UsageError:
+        return False
+    if [len(cells) for _, cells in rows] != [len(cells) for _, cells in _head(file, delimiter)]:
+        return False  # quotes stand behind a space
+    titles = rows[start][1][1:] if rows else []
+    is_spaced = bool(titles) and all(title.startswith(" ") for title in titles)
+    return not is_spaced or any(name.startswith(" ") for name in names or ())
+
+
 def read_delimited(
     file: TextIO, columns: Sequence[Column], options: ReadOptions, size: int, notes: list[str]
 ) -> Iterator[list[Array]]:
     names = wanted_names(columns, options)
     delimiter = _delimiter(file, columns, names)
     _, start, has_header = _start(_head(file, delimiter), columns, names)
-    file.seek(0)
+    keeps_spaces = is_inferred(columns) and _keeps_spaces(file, delimiter, start, names)
     known = frozenset().union(*(column.known for column in columns))
-    rows = itertools.islice(_rows(file, delimiter), start, None)
-    if (first := next(rows, None)) is None:
+
+    def from_start() -> Iterator[Row]:
+        file.seek(0)
+        return itertools.islice(_rows(file, delimiter, keeps_spaces), start, None)
+
+    if not (head := list(itertools.islice(from_start(), size + has_header))):
         return
-    header = first[1] if has_header else None
-    batch = [] if has_header else [first]
-    batch += itertools.islice(rows, size - len(batch))
-    width = len(first[1])
-    while width > len(columns) and not any(
-        "".join(c[width - 1 : width]).strip() for _, c in (first, *batch)
-    ):
+    line, first = head[0]
+    header, width = first if has_header else None, len(first)
+    while width > len(columns) and not any("".join(c[width - 1 : width]).strip() for _, c in head):
         width -= 1  # spreadsheets leave empty columns at the end
-    places = locate(header and header[:width], width, columns, options)
-    numeric = [
-        at
-        for at, c in zip(places, columns, strict=True)
-        if at is not None and c.kind in ("number", "integer")
-    ]
-    if header and names is None:
-        taken = ", ".join(header[at] for at in places[:20] if at is not None)
+    del head
+    places = located(header and header[:width], width, columns, options)
+    numeric = [at for at, c in places if at is not None and c.kind in ("number", "integer")]
+    inferred = {at: TextColumn() for at, c in places if at is not None and c.kind == "inferred"}
+    if header and columns and names is None:
+        taken = ", ".join(header[at] for at, _ in places[:20] if at is not None)
         notes.append(
-            f"Line {first[0]} is read as a header. The model's columns have no names, "
+            f"Line {line} is read as a header. The model's columns have no names, "
             f"so the file's are taken in order: {taken}."
         )
         if not numeric and not all(map(_is_title, options.titles)):
             options.titles.clear()  # they may be cells, and titles go into the file and to MLflow
+
+    def batches() -> Iterator[list[Row]]:
+        rows = itertools.islice(from_start(), has_header, None)
+        while batch := list(itertools.islice(rows, size)):
+            batch = [row for row in batch if row[1] != header and not _is_blank(row[1], known)]
+            _check_widths(batch, width)
+            yield from [batch] if batch else []
+
     mark = options.decimal
-    while batch:
-        batch = [row for row in batch if row[1] != header and not _is_blank(row[1], known)]
-        _check_widths(batch, width)
-        cells = ((line, row[at]) for line, row in batch for at in numeric)
-        if mark is None and any(
-            "." in row[at] or "," in row[at] for _, row in batch for at in numeric
-        ):
+    for batch in batches() if inferred else ():
+        for at, own in inferred.items():
+            own.see([row[at] for _, row in batch], [line for line, _ in batch])
+    own_mark = mark or _mark_of(inferred.values(), delimiter)
+    for batch in batches():
+        cells = [(line, row[at]) for line, row in batch for at in numeric] if mark is None else []
+        if any("." in cell or "," in cell for _, cell in cells):
             mark = decimal_mark(cells, point_is_usual=delimiter != ";")
-        if batch:
-            yield [
-                _column(batch, at, column, header, mark or ".")
-                for at, column in zip(places, columns, strict=True)
-            ]
-        batch = list(itertools.islice(rows, size))
+        yield [
+            inferred[at].converted([row[at] for _, row in batch], own_mark)
+            if at in inferred
+            else _column(batch, at, column, header, mark or ".")
+            for at, column in places
+        ]
+
+
+def _mark_of(columns: Iterable[TextColumn], delimiter: str) -> str:
+    """Between commas, a quoted "1,5" is text, as it is to pandas."""
+    if delimiter == ",":
+        return "."
+    cells = [cell for column in columns for cell in column.marked_numbers()]
+    return decimal_mark(cells, point_is_usual=delimiter != ";")
 
 
 def _is_blank(cells: Sequence[str], known: frozenset[str]) -> bool:

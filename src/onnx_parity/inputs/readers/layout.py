@@ -17,7 +17,8 @@ _SELDOM_FEATURES = {"index", "y", "label", "class"}  # only from a file that has
 @dataclass(frozen=True)
 class Column:
     name: str | None = None
-    kind: Literal["number", "integer", "text", "unused"] = "number"
+    # Users' code reads an inferred column, which gets the type that pandas would give it.
+    kind: Literal["number", "integer", "text", "unused", "inferred"] = "number"
     known: frozenset[str] = frozenset()  # categories, which are never taken for missing
     takes_nan: bool = False  # for text: the model accepts a missing value
     is_document: bool = False  # for text: the model splits it into words, so any text will do
@@ -35,6 +36,29 @@ def plain(name: object) -> str:
     """Normalize a name's case, spacing and punctuation, which people and skl2onnx change."""
     text = unicodedata.normalize("NFKC", str(name)).casefold()
     return re.sub(r"[\W_]+", "_", text).strip("_")
+
+
+def is_seldom_a_feature(title: object) -> bool:
+    return plain(title) in _NEVER_FEATURES | _SELDOM_FEATURES
+
+
+def is_inferred(columns: Sequence[Column]) -> bool:
+    return not columns or any(column.kind == "inferred" for column in columns)
+
+
+def located(
+    header: Sequence[str] | None, width: int, columns: Sequence[Column], options: ReadOptions
+) -> list[tuple[int | None, Column]]:
+    """Pair each column with its place. Code that names none gets all, under pandas' titles."""
+    if columns:
+        return list(zip(locate(header, width, columns, options), columns, strict=True))
+    titles: list[str] = []
+    for index, title in enumerate(header or ()):
+        stem = title or f"Unnamed: {index}"
+        names = (f"{stem}.{number}" if number else stem for number in range(width + 1))
+        titles.append(next(name for name in names if name not in titles))
+    options.titles[:] = titles
+    return [(index, Column(kind="inferred")) for index in range(width)]
 
 
 def wanted_names(columns: Sequence[Column], options: ReadOptions) -> list[str] | None:

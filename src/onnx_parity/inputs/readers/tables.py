@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import json
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,8 +15,10 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError, describe
 from onnx_parity.inputs.readers.arrays import holds_tensors, read_tensors
 from onnx_parity.inputs.readers.cells import converted
-from onnx_parity.inputs.readers.delimited import read_delimited
-from onnx_parity.inputs.readers.layout import Column, ReadOptions, locate, plain
+from onnx_parity.inputs.readers.delimited import is_delimited, read_delimited
+from onnx_parity.inputs.readers.inferred import TypedColumn
+from onnx_parity.inputs.readers.layout import Column, ReadOptions, is_inferred, located, plain
+from onnx_parity.inputs.serving import values_of
 
 _BATCH_CELLS = 4_000_000
 _BATCH_ROWS = 10_000
@@ -49,10 +51,14 @@ def reading(path: Path) -> Iterator[None]:
 def read_table(
     path: Path, columns: Sequence[Column], options: ReadOptions, notes: list[str]
 ) -> Iterator[list[Array]]:
+    """Without `columns`, all of the file's are read as inferred, or those that `options` name."""
+    columns = columns or [Column(name, "inferred") for name in options.columns]
     size = max(1, min(_BATCH_ROWS, _BATCH_CELLS // max(len(columns), 1)))
     with reading(path):
         batches = (
-            batch for batch in _batches(path, columns, options, size, notes) if len(batch[0])
+            batch
+            for batch in _batches(path, columns, options, size, notes)
+            if batch and len(batch[0])
         )
         if (first := next(batches, None)) is None:
             raise UsageError("it has no rows. Give it at least one.")
@@ -71,18 +77,27 @@ def _batches(
     if suffix in _UNSUPPORTED:
         raise UsageError(f"{suffix} files are not read. Save the rows as CSV or Parquet.")
     if holds_tensors(path):
-        yield from _typed(_tensors(path, columns, size), columns, options)
+        yield from _typed(lambda: _tensors(path, columns, size), columns, options)
     elif suffix in _PARQUET:
-        yield from _typed(_parquet(path, size), columns, options)
+        yield from _typed(lambda: _parquet(path, size, is_inferred(columns)), columns, options)
     else:
         with _open_text(path, options.encoding, notes) as file:
             if suffix in (".jsonl", ".ndjson", ".json"):
-                yield from _typed(_json_lines(file, size), columns, options)
-            elif suffix == ".txt" and [column.kind for column in columns] == ["text"]:
+                yield from _typed(lambda: _json_lines(file, size), columns, options)
+            elif suffix == ".txt" and _is_one_text(file, columns):
                 lines = (line.rstrip("\r\n") for line in file if line.strip())
                 yield from ([np.array(part, dtype=object)] for part in _parts(lines, size))
             else:
                 yield from read_delimited(file, columns, options, size, notes)
+
+
+def _is_one_text(file: TextIO, columns: Sequence[Column]) -> bool:
+    """For code that names no columns, each line is a text unless the lines form a table."""
+    if columns:
+        return [column.kind for column in columns] == ["text"]
+    is_table = is_delimited(file)
+    file.seek(0)
+    return not is_table
 
 
 def _open_text(path: Path, encoding: str | None, notes: list[str]) -> TextIO:
@@ -112,33 +127,49 @@ def _parts(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
 
 
 def _typed(
-    raws: Iterator[Raw], columns: Sequence[Column], options: ReadOptions
+    raws: Callable[[], Iterator[Raw]], columns: Sequence[Column], options: ReadOptions
 ) -> Iterator[list[Array]]:
+    """If any column is inferred, the file is read twice."""
+    done, seen = 0, list[TypedColumn]()
+    every_key = None
+    for header, found in raws() if is_inferred(columns) else ():
+        seen += [TypedColumn() for _ in found[len(seen) :]]
+        for own, cells in zip(seen, found, strict=False):
+            own.see(cells, done)
+        every_key, done = header, done + (len(found[0]) if found else 0)
     done = 0
-    for header, found in raws:
+    for header, found in raws():
         rows = len(found[0]) if found else 0
+        if seen:
+            header, found = every_key, found + [np.full(rows, None)] * (len(seen) - len(found))
 
         def place(position: int, before: int = done) -> str:
             return f"row {before + position + 1}"
 
-        yield [
-            np.full(rows, "", dtype=object)
-            if at is None
-            else converted(found[at], column, header, at, options.decimal or ".", place)
-            for at, column in zip(
-                locate(header, len(found), columns, options), columns, strict=True
-            )
-        ]
+        batch = []
+        for at, column in located(header, len(found), columns, options):
+            if at is None:
+                batch.append(np.full(rows, "", dtype=object))
+            elif column.kind == "inferred":
+                batch.append(seen[at].converted(found[at]))
+            else:
+                cells, mark = np.asarray(found[at]), options.decimal or "."
+                batch.append(converted(cells, column, header, at, mark, place))
+        yield batch
         done += rows
 
 
-def _parquet(path: Path, size: int) -> Iterator[Raw]:
+def _parquet(path: Path, size: int, as_series: bool) -> Iterator[Raw]:
     import pyarrow
     import pyarrow.parquet
 
-    def values(column: Any) -> Array:
+    def values(column: Any) -> Any:
+        if as_series:  # which keep categories and time zones
+            return column.to_pandas(date_as_object=False)
         is_float = pyarrow.types.is_floating(column.type)  # a Series for each costs far more
-        return np.asarray(column.to_numpy(zero_copy_only=False) if is_float else column.to_pandas())
+        return np.asarray(
+            column.to_numpy(zero_copy_only=False) if is_float else values_of(column.to_pandas())
+        )
 
     try:
         for batch in pyarrow.parquet.ParquetFile(path).iter_batches(size):
@@ -158,6 +189,7 @@ def _json_lines(file: TextIO, size: int) -> Iterator[Raw]:
                 f"line {number} is not JSON. Write one record on each line."
             ) from error
 
+    file.seek(0)
     keys: dict[str, None] = {}  # a key can be absent from a whole batch
     records = (record(number, line) for number, line in enumerate(file, 1) if line.strip())
     for part in _parts(records, size):
@@ -191,7 +223,9 @@ def _as_columns(tensors: dict[str, Array], columns: Sequence[Column]) -> Raw:
     """Return a header and columns, from one tensor per column or one tensor for the table."""
     named = {plain(column.name) for column in columns if column.name} & set(map(plain, tensors))
     is_column = {name: array.ndim and array.size == len(array) for name, array in tensors.items()}
-    if named and len(columns) > 1:
+    if (named and len(columns) > 1) or (
+        not columns and len(tensors) > 1 and all(is_column.values())
+    ):
         kept = [name for name in tensors if is_column[name]]
         return kept, [tensors[name].reshape(-1) for name in kept]
     fitting = [

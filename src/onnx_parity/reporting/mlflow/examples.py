@@ -10,8 +10,11 @@ import onnx
 import pandas as pd
 
 from onnx_parity.graph.reading import all_nodes, all_tensors
+from onnx_parity.inputs.columns import is_time
+from onnx_parity.inputs.serving import as_times, values_of
 
 _ROWS = 5
+_SOME_DAY = np.datetime64("2020-01-01")
 
 
 def made_up_like(
@@ -22,10 +25,10 @@ def made_up_like(
     Where the file takes only its own categories, those are used: it holds them anyway. They
     are chosen without a look at the rows, so they do not tell which ones occur there.
     """
-    columns = [column.to_numpy() for _, column in rows.items()]
+    columns = [values_of(column) for _, column in rows.items()]
 
     def frame(parts: list[Any]) -> pd.DataFrame:
-        made = pd.DataFrame(dict(enumerate(parts)))
+        made = pd.DataFrame(dict(enumerate(map(_for_json, parts, rows.dtypes))))
         made.columns = rows.columns
         return made
 
@@ -44,10 +47,20 @@ def made_up_like(
     return frame(example) if accepts(frame(example)) else None
 
 
+def _for_json(values: Any, dtype: Any) -> Any:
+    """MLflow stores the example as JSON, which has times as ISO text."""
+    if not is_time(values):
+        return values
+    return as_times(values, dtype).astype(object).map(lambda t: t.isoformat(), na_action="ignore")
+
+
 def _invented(column: Any) -> Iterator[Any]:
     counting = np.arange(1, _ROWS + 1)
     if column.dtype == object:
         yield np.array([f"example {number}" for number in counting], object)
+    elif is_time(column):
+        days = counting.astype("m8[D]")
+        yield (days if column.dtype.kind == "m" else _SOME_DAY + days).astype(column.dtype)
     elif column.dtype == bool:
         yield counting % 2 == 0
     else:
@@ -58,7 +71,7 @@ def _invented(column: Any) -> Iterator[Any]:
 
 def _known(constants: deque[Any], dtype: Any) -> Iterator[Any]:
     """Start where the last column stopped, since the file has its tables in the columns' order."""
-    for _ in range(len(constants)):
+    for _ in range(0 if dtype.kind in "mM" else len(constants)):
         value = constants[0]
         if isinstance(value, str) == (dtype.kind == "O") and (dtype.kind in "Of" or value % 1 == 0):
             yield np.full(_ROWS, value).astype(dtype)

@@ -1,5 +1,6 @@
 """Registers the file of `export` in MLflow, as a model that predicts from a DataFrame."""
 
+import contextlib
 import hashlib
 import json
 import re
@@ -81,6 +82,8 @@ def register(
 
 def _output_for(method: str | None, bundle: Bundle, name: str) -> str | None:
     """Return the output that stands for the source's `method`, or None where that is not known."""
+    if bundle.result.get("container"):
+        return serving.ALL
     if method is None:
         return None
     whole, column = serving.split_column(method)
@@ -119,7 +122,9 @@ def _save(path: str, mlflow_model: Any, bundle: Bundle, output: str | None) -> N
     model, folder = onnx.load_from_string(bundle.model), Path(path)
     rows, positions = _rows(model, bundle)
     output = output or model.graph.output[0].name
-    served = serving.Exported(bundle.model, positions, output)
+    layout: dict[str, Any] = {"inputs": positions, "output": output}
+    layout |= {"times": bundle.times, "result": bundle.result}
+    served = serving.Exported(bundle.model, **layout)
 
     def accepts(example: pd.DataFrame) -> bool:
         try:
@@ -147,7 +152,7 @@ def _save(path: str, mlflow_model: Any, bundle: Bundle, output: str | None) -> N
             save_as_external_data=False,
         )
     (folder / serving.FILE).write_bytes(bundle.model)  # the very bytes that were verified
-    (folder / serving.LAYOUT).write_text(json.dumps({"inputs": positions, "output": output}))
+    (folder / serving.LAYOUT).write_text(json.dumps(layout))
     mlflow_model.signature = _signature(rows, served.predict(rows.head()), output)
     flavor = mlflow_model.flavors["python_function"]
     flavor["loader_module"] = loader
@@ -167,7 +172,12 @@ def _rows(model: onnx.ModelProto, bundle: Bundle) -> tuple[pd.DataFrame, dict[st
         if values.dtype == object:
             values = values.copy()
             values[values == ""] = None
-        columns += list(values.T)
+        if name in bundle.times:
+            dtype = pd.api.types.pandas_dtype(bundle.times[name])
+            times = serving.from_nanoseconds(values, dtype.base)
+            columns += [serving.as_times(column, dtype) for column in times.T]
+        else:
+            columns += list(values.T)
     rows = pd.DataFrame(dict(enumerate(columns)))
     if names := listed_columns(model):
         rows.columns = names
@@ -178,6 +188,7 @@ def _rows(model: onnx.ModelProto, bundle: Bundle) -> tuple[pd.DataFrame, dict[st
 
 def _signature(rows: pd.DataFrame, answers: Any, output: str) -> Any:
     """MLflow refuses int64 for `double` and `category` for `string`, so those columns are `any`."""
+    from mlflow.exceptions import MlflowException
     from mlflow.models import ModelSignature, infer_signature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
     from mlflow.types.schema import AnyType
@@ -189,6 +200,8 @@ def _signature(rows: pd.DataFrame, answers: Any, output: str) -> Any:
         )
         for name, column in rows.items()
     ]
-    outputs = None if isinstance(answers, list) else infer_signature(answers).inputs
+    outputs = None
+    with contextlib.suppress(MlflowException):  # it has no word for a span of time, or a zone
+        outputs = None if isinstance(answers, list | tuple) else infer_signature(answers).inputs
     choice = ParamSchema([ParamSpec("output", "string", output)])
     return ModelSignature(Schema(columns), outputs, choice)

@@ -53,6 +53,7 @@ def _failed_check(export: Export, bundle: Bundle, check: Check) -> FailedCheck |
         traced = trace(export.file.with_settings(optimization="none"), feeds)
         return steps.StepSearch(traced, failed.tolerance).find(runner.source, rows, gives_outputs)
 
+    failed = replace(failed, times=bundle.times)
     return replace(failed, columns=bundle.columns, same_cause=same_cause, find_step=find_step)
 
 

@@ -29,6 +29,7 @@ class FailedCheck:
     expected: Leaves
     expect: Function | None = None  # computes the expected outputs for other inputs, if possible
     columns: Mapping[str, list[str]] = field(default_factory=dict)  # the user's names, by input
+    times: Mapping[str, str] = field(default_factory=dict)  # the type of each input of dates
     oracle: Leaves | None = None  # its outputs for `feeds`, where the reference is not the oracle
     same_cause: Callable[[Feeds], bool] = lambda feeds: True
     find_step: Callable[[Feeds], str | None] | None = None

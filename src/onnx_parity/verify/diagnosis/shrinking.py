@@ -152,6 +152,10 @@ def _describe_input(feeds: Feeds, cells: Sequence[Cell], failed: FailedCheck) ->
         text = (
             repr(value[:80]) if isinstance(value, str) else "NaN" if value != value else str(value)
         )
+        if name in failed.times and isinstance(value, np.integer):
+            is_date = failed.times[name].startswith("datetime")
+            time = np.int64(value).view("M8[ns]" if is_date else "m8[ns]")
+            text = str(np.datetime_as_string(time, unit="auto") if is_date else time)
         parts.append(f"{column}={text}")
     if len(cells) > _MOST_SHOWN:
         parts.append(f"and {len(cells) - _MOST_SHOWN} more")

@@ -1,0 +1,158 @@
+"""Reads a data file as batches of rows, in the container and the types that a model takes."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+import pandas as pd
+
+from onnx_parity.core.errors import UsageError
+from onnx_parity.core.listing import listed
+from onnx_parity.engines.processes.child import guarded
+from onnx_parity.frameworks.base import Framework
+from onnx_parity.frameworks.boosters import require_known_categories
+from onnx_parity.frameworks.code.outputs import named_results
+from onnx_parity.frameworks.rows import main_answer
+from onnx_parity.inputs.readers import retyping
+from onnx_parity.inputs.readers.layout import Column, ReadOptions, is_inferred, is_seldom_a_feature
+from onnx_parity.inputs.readers.tables import read_table, reading
+
+_ROWS_TRIED = 200
+_MOST_SETS_OF_DATES = 64
+_CONTAINERS = {"Series": "a Series", "list": "a list", "array": "an array"}
+
+
+def read_rows(
+    path: Path,
+    source: Framework,
+    model: onnx.ModelProto | None,
+    options: ReadOptions,
+    notes: list[str],
+) -> Iterator[Any]:
+    require_known_categories(source.model)
+    columns = source.columns(model)
+    if not columns:  # a DataFrame has its own names, and the title of one text may be a cell
+        options = replace(options, titles=[])
+    batches = _guarded(read_table(path, columns, options, notes))
+    first = next(batches)
+    rows = _Rows(source, columns, options)
+    if is_inferred(columns):
+        with guarded("choose types"):
+            rows = rows.as_accepted(first, prefers_list=path.suffix.lower() == ".txt")
+        notes += rows.notes()
+    before, date_types = 0, dict[int, Any]()
+    for batch in itertools.chain([first], batches):
+        with reading(path):
+            for n in rows.dates:
+                batch[n] = retyping.as_dates(batch[n], rows.name(n), before, date_types.get(n))
+                date_types.setdefault(n, batch[n].dtype)
+            for n in rows.numbers:
+                batch[n] = retyping.as_numbers(batch[n], rows.name(n), before, options.decimal)
+        before += len(batch[0])
+        yield rows.of(batch)
+
+
+def _guarded(batches: Iterator[list[Any]]) -> Iterator[list[Any]]:
+    for number in itertools.count():
+        with guarded(f"read {number}"):
+            batch = next(batches, None)
+        if batch is None:
+            return
+        yield batch
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """One way to give a file's columns to a model. The defaults are those of `read_csv`."""
+
+    source: Framework
+    columns: Sequence[Column]  # none, if the model does not say which it takes
+    options: ReadOptions
+    dates: Sequence[int] = ()
+    numbers: Sequence[int] = ()
+    left_out: Sequence[int] = ()
+    container: str = "DataFrame"
+    advice: list[str] = field(default_factory=list)
+
+    def name(self, index: int) -> Any:
+        names = self.options.columns or self.options.titles
+        return names[index] if names else index
+
+    def of(self, batch: Sequence[Any]) -> Any:
+        if self.columns:
+            rows = self.source.as_rows(self.columns, batch)
+            if self.source.replaces_spaces and isinstance(rows, pd.DataFrame):
+                titles = self.options.titles
+                return rows.rename(columns={title.replace(" ", "_"): title for title in titles})
+            return rows
+        kept = {self.name(n): own for n, own in enumerate(batch) if n not in self.left_out}
+        frame = pd.DataFrame(kept)
+        if self.container in ("Series", "list"):
+            return frame.iloc[:, 0] if self.container == "Series" else frame.iloc[:, 0].tolist()
+        return frame.to_numpy() if self.container == "array" else frame
+
+    def as_accepted(self, batch: Sequence[Any], prefers_list: bool) -> "_Rows":
+        """Return the first way in which the model gives an answer for each row."""
+        few = [column[:_ROWS_TRIED] for column in batch]
+        ways = (
+            replace(layout, dates=dates, numbers=numbers)
+            for layout in self._layouts(len(batch), prefers_list)
+            for dates, numbers in layout._types(batch)
+        )
+        if accepted := next((way for way in ways if way._is_accepted(few)), None):
+            return accepted
+        names = listed([str(self.name(n)) for n in range(len(batch))])
+        given = f"The code was given the columns {names}, in the types of pandas.read_csv."
+        return replace(self, advice=[given if self.columns else f"{given} --columns chooses some."])
+
+    def _layouts(self, width: int, prefers_list: bool) -> Iterator["_Rows"]:
+        if self.columns:
+            yield self
+            return
+        labels = [n for n in range(width) if is_seldom_a_feature(self.name(n))]
+        can_leave_out = 0 < len(labels) < width and not self.options.columns
+        for container in (*["list"] * prefers_list, "DataFrame", *_CONTAINERS):
+            for left_out in ([], labels) if can_leave_out else ([],):
+                if container in ("DataFrame", "array") or width - len(left_out) == 1:
+                    yield replace(self, container=container, left_out=left_out)
+
+    def _types(self, batch: Sequence[Any]) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
+        """Yield the columns to read as dates and as numbers, the fewest first."""
+        kinds = [column.kind for column in self.columns] or ["inferred"] * len(batch)
+        own = [n for n, kind in enumerate(kinds) if kind == "inferred" and n not in self.left_out]
+        dates = [n for n in own if retyping.holds_dates(batch[n])]
+        numbers = [n for n in own if n not in dates and retyping.holds_numbers(batch[n])]
+        sets = (s for size in range(len(dates)) for s in itertools.combinations(dates, size))
+        chosen = [*itertools.islice(sets, _MOST_SETS_OF_DATES), dates]
+        for as_numbers in ([], numbers) if numbers else ([],):
+            yield from ((as_dates, as_numbers) for as_dates in chosen)
+
+    def _is_accepted(self, few: Sequence[Any]) -> bool:
+        batch = [retyping.some_dates(c) if n in self.dates else c for n, c in enumerate(few)]
+        for n in self.numbers:
+            batch[n] = retyping.some_numbers(few[n], self.options.decimal)
+        try:
+            answer = main_answer(self.source, self.of(batch))
+        except UsageError:
+            return False
+        # Code for a list of texts takes a DataFrame for the list of its columns' names.
+        lengths = {_length(part) for part in named_results(answer).values()}
+        return lengths != {len(few) - len(self.left_out)} or lengths == {len(few[0])}
+
+    def notes(self) -> list[str]:
+        def names(indices: Sequence[int]) -> str:
+            return listed([str(self.name(n)) for n in indices])
+
+        changes = [f"with {names(self.dates)} as dates"] if self.dates else []
+        changes += [f"with {names(self.numbers)} as numbers"] if self.numbers else []
+        changes += [f"without {names(self.left_out)}"] if self.left_out else []
+        changes += [f"as {_CONTAINERS[self.container]}"] if self.container in _CONTAINERS else []
+        return [f"The code takes the rows {', '.join(changes)}."] if changes else self.advice
+
+
+def _length(values: Any) -> int | None:
+    shape = getattr(values, "shape", (len(values),) if isinstance(values, list) else ())
+    return shape[0] if shape else None
