@@ -17,6 +17,7 @@ from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
 from onnx_parity.trees.from_lowered import lowered_trees, table_read_by
 from onnx_parity.trees.from_operators import TREE_OPERATORS, trees_of
+from onnx_parity.trees.leaf_tables import LeafTables
 
 CATEGORY_KEYS = ("cats_strings", "keys_strings", "cats_int64s", "keys_int64s", "keys_floats")
 _ENCODERS = ("CategoryMapper", "LabelEncoder", "OneHotEncoder")
@@ -58,16 +59,18 @@ def structure_of(
     deciders = (n for n in model.graph.node if n.op_type.endswith(_DECIDERS) or table_read_by(n))
     predicted = subgraphs.varying(model, (name for node in deciders for name in node.output))
     walked: set[str] = set()
+    tables = LeafTables(model)
     for source, trees, values in lowered_trees(model):
-        found.splits += [Splits.of_tree(view_of(source), tree) for tree in trees]
+        view = view_of(source)
+        found.splits += [Splits.of_tree(view, tree) for tree in tables.filled(trees, values[-1])]
         walked.update(values)
     for node in model.graph.node:
         varying = [name for name in node.input if name not in constants]
         if len(varying) != 1 or walked.intersection(node.output):
             continue
         if node.op_type in TREE_OPERATORS:
-            view = view_of(varying[0])
-            found.splits += [Splits.of_tree(view, tree) for tree in trees_of(node)]
+            view, trees = view_of(varying[0]), tables.filled(trees_of(node), node.output[0])
+            found.splits += [Splits.of_tree(view, tree) for tree in trees]
         elif node.op_type in (*COMPARISONS, "Binarizer") and with_edges:
             other = next((constants[name] for name in node.input if name in constants), None)
             found.splits += _edges(node, other, view_of(varying[0]), rows)

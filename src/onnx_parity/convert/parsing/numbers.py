@@ -140,6 +140,9 @@ def to_numeric(texts: Value) -> Parsed:
     bare = _bare(texts, is_number)
     if _pandas_rounds_correctly():
         size, is_unsure = _nearest_float(bare)
+        # After a plus sign it falls back to the older parser, which agrees on a few digits.
+        is_signed = both(is_number, matches(texts, rf"{SPACE}*\+(?s:.*)"))
+        is_unsure = either(is_unsure, unless(is_signed, matches(bare, "[0-9.]{1,15}")))
     else:
         size, is_unsure = _digit_by_digit(bare, is_whole)
     size = size.replaced(is_number.op("Not"), np.nan).replaced(is_infinite, np.inf)
@@ -147,7 +150,9 @@ def to_numeric(texts: Value) -> Parsed:
         is_unsure,
         unless(is_written, is_number),
         both(is_whole, size >= _EXACT_INTEGERS),
-        matches(texts, rf"(?:{number}|{_INFINITY})\x00(?s:.*)"),  # some releases end a text there
+        # Some releases end a text at a NUL, and some take spaces in front of an exponent.
+        matches(texts, rf"(?:{number}|{_INFINITY})\x00(?s:.*)"),
+        matches(texts, _spaced(f"[+-]?[0-9.]+[eE]{SPACE}+[+-]?[0-9]+", SPACE)),
     )
     value = _signed(size, texts, has_negative_zero=is_whole.op("Not"))
     return _flat(value, either(is_number, is_infinite, texts.equals("")), beyond)

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.convert import last_bits
 from onnx_parity.convert.dispatch import per_method
 from onnx_parity.convert.frame import Answer, Frame
 from onnx_parity.convert.lookup import encoded
 from onnx_parity.convert.tree_nodes import regressed, summed
-from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, Link
+from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, Link, OwnSum
 from onnx_parity.frameworks.boosting.libraries import ensemble_of
 from onnx_parity.graph.arithmetic import log1p, two_classes
-from onnx_parity.graph.values import FLOAT, INT, Value, joined
+from onnx_parity.graph.values import DOUBLE, FLOAT, INT, Accuracy, Value, joined
 
 _LINKS: dict[Link, Callable[[Value], Value]] = {
     "identity": lambda x: x,
@@ -26,6 +27,16 @@ _LINKS: dict[Link, Callable[[Value], Value]] = {
     # The second margin is the logarithm of the deviation.
     "mean and variance": lambda x: joined([x.columns([0]), (x.columns([1]) * 2).op("Exp")]),
 }
+# By the type in which the library computes, which is float32 only in XGBoost.
+_OWN_LINKS: dict[Any, dict[Link, Callable[[Value], Value]]] = {
+    DOUBLE: _LINKS | {"sigmoid": last_bits.sigmoid},
+    FLOAT: _LINKS
+    | {
+        "sigmoid": last_bits.xgboost_sigmoid,
+        "softmax": last_bits.xgboost_softmax,
+        "exponent": last_bits.expf,
+    },
+}
 
 
 @per_method
@@ -35,7 +46,9 @@ def booster(model: Any, x: Frame, method: str) -> Answer:
         if ensemble.refusal:
             raise ensemble.refusal
         values = _features(ensemble, x)
-        if ensemble.link == "identity" and not any(ensemble.targets):
+        if x.conversion.needs_last_bits and ensemble.own_sum:
+            x.answers[key] = ensemble, _own_margins(ensemble, ensemble.own_sum(), values)
+        elif ensemble.link == "identity" and not any(ensemble.targets):
             x.answers[key] = ensemble, regressed(values, ensemble.trees, ensemble.base)
         else:
             x.answers[key] = (
@@ -47,6 +60,13 @@ def booster(model: Any, x: Frame, method: str) -> Answer:
     return _answer(ensemble, x, margins, method)
 
 
+def _own_margins(ensemble: Ensemble, own: OwnSum, values: Value) -> Value:
+    total = last_bits.added_up(values, own.trees, ensemble.targets, own.start, ensemble.link_dtype)
+    if own.factor != 1 or own.divisor != 1 or np.any(own.bias):
+        total = total * own.factor / own.divisor + own.bias
+    return total if own.is_exact else total.at_most(Accuracy.FLOAT32)
+
+
 def _answer(ensemble: Ensemble, x: Frame, margins: Value, method: str) -> Value:
     if method == "decision_function":
         return margins
@@ -54,7 +74,9 @@ def _answer(ensemble: Ensemble, x: Frame, margins: Value, method: str) -> Value:
         return margins.argmax()
     scaled = margins if ensemble.slope == 1 else margins * ensemble.slope
     links = {"sigmoid": x.sigmoid, "softmax": x.softmax}
-    if method == "predict_proba" and ensemble.link in links:
+    if x.conversion.needs_last_bits:
+        found = _OWN_LINKS[scaled.dtype][ensemble.link](scaled)
+    elif method == "predict_proba" and ensemble.link in links:
         found = links[ensemble.link](scaled, ensemble.link_dtype)
     else:
         found = _LINKS[ensemble.link](scaled)

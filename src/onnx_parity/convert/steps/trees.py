@@ -7,6 +7,7 @@ import numpy as np
 from sklearn import ensemble
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from onnx_parity.convert import last_bits
 from onnx_parity.convert.dispatch import ask, transformed
 from onnx_parity.convert.frame import Answers, Frame
 from onnx_parity.convert.tree_nodes import regressed, summed
@@ -47,19 +48,27 @@ def _with_codes(model: Any, x: Frame) -> Frame:
     return Frame(x.selected(np.argsort(np.r_[categories, numbers])), None, x.conversion)
 
 
+def _exact_mean(x: Frame, trees: list[Tree]) -> Value:
+    return last_bits.added_up(x.numbers(), trees) / len(trees)
+
+
 def tree_regressor(model: Any, x: Frame) -> Answers:
-    return {"predict": regressed(_with_codes(model, x).numbers(), _tables(model), averaged=True)}
+    x, trees = _with_codes(model, x), _tables(model)
+    if x.conversion.needs_last_bits:
+        return {"predict": _exact_mean(x, trees)}
+    return {"predict": regressed(x.numbers(), trees, averaged=True)}
 
 
 def tree_classifier(model: Any, x: Frame) -> Answers:
     """Averaging keeps whole votes exact, so that a tie goes to the first class."""
     x, trees, counts = _with_codes(model, x), _tables(model), np.atleast_1d(model.n_classes_)
-    if counts.tolist() == [2]:
+    is_exact = x.conversion.needs_last_bits
+    if counts.tolist() == [2] and not is_exact:
         positive = summed(
             x.numbers(), [replace(t, values=t.values[:, 1:]) for t in trees], averaged=True
         )
         return {"predict": (positive > 0.5).cast(INT), "predict_proba": two_classes(positive)}
-    every = summed(x.numbers(), trees, averaged=True)
+    every = _exact_mean(x, trees) if is_exact else summed(x.numbers(), trees, averaged=True)
     means = [every.columns(n * counts.max() + np.arange(count)) for n, count in enumerate(counts)]
     label = joined([own.argmax() for own in means])
     return {"predict": label, "predict_proba": means if len(means) > 1 else means[0]}
@@ -74,11 +83,15 @@ def isolation_forest(forest: Any, x: Frame) -> Answers:
         if len(columns := forest.estimators_features_[number]) < x.width:
             tree = replace(tree, features=columns[np.maximum(tree.features, 0)])
         trees.append(replace(tree, values=depths[:, None]))
-    depth = summed(x.numbers(), trees, averaged=True).cast(DOUBLE)
-    score = -forest.offset_ - depth.constant(2) ** (
-        depth / -average_path_length([forest._max_samples])
-    )
-    return {"predict": (score >= 0).cast(INT) * 2 - 1, "decision_function": score}
+    usual, answers = average_path_length([forest._max_samples]), {}
+    if x.conversion.needs_last_bits:
+        total = last_bits.added_up(x.numbers(), trees)
+        answers["score_samples"] = -(total.constant(2) ** (total / (-len(trees) * usual)))
+        score = answers["score_samples"] - forest.offset_
+    else:
+        depth = summed(x.numbers(), trees, averaged=True).cast(DOUBLE)
+        score = -forest.offset_ - depth.constant(2) ** (depth / -usual)
+    return answers | {"predict": (score >= 0).cast(INT) * 2 - 1, "decision_function": score}
 
 
 def trees_embedding(forest: Any, x: Frame) -> Answers:
@@ -95,25 +108,37 @@ def gradient_boosting(model: Any, x: Frame) -> Answers:
     is_constant = isinstance(model.init_, str | DummyClassifier | DummyRegressor)
     base = model._raw_predict_init(np.zeros((1, x.width), np.float32))[0] if is_constant else 0.0
     if isinstance(model, ensemble.GradientBoostingRegressor):
+        if x.conversion.needs_last_bits:
+            rounded = Frame.of(x.numbers().cast(np.float32), x)
+            start = base if is_constant else ask(model.init_, rounded, "predict")
+            return {"predict": last_bits.added_up(x.numbers(), trees, start=start)}
         found = regressed(x.numbers(), trees, base)
         rounded = Frame.of(x.numbers().cast(np.float32), x)
         return {"predict": found if is_constant else found + ask(model.init_, rounded, "predict")}
     if not is_constant:
         raise RefusedError("It starts from another classifier.", 'Use init=None or init="zero".')
-    margins = _margins(x.numbers(), trees, base)
+    margins = _margins(x, trees, base)
     doubled = (
         margins if margins.width > 1 or isinstance(model._loss.link, LogitLink) else margins * 2
     )
     return {
         "predict": (margins >= 0).cast(INT) if margins.width == 1 else margins.argmax(),
-        "predict_proba": x.probabilities(doubled),
+        "predict_proba": _probabilities(x, doubled),
         "decision_function": margins,
     }
 
 
-def _margins(values: Value, trees: list[Tree], base: Any) -> Value:
+def _margins(x: Frame, trees: list[Tree], base: Any) -> Value:
     """The trees take turns among the classes."""
-    return summed(values, trees, [number % len(base) for number in range(len(trees))], base)
+    targets = [number % len(base) for number in range(len(trees))]
+    if x.conversion.needs_last_bits:
+        return last_bits.added_up(x.numbers(), trees, targets, base)
+    return summed(x.numbers(), trees, targets, base)
+
+
+def _probabilities(x: Frame, margins: Value) -> Value:
+    is_exact = x.conversion.needs_last_bits
+    return last_bits.probabilities(margins) if is_exact else x.probabilities(margins)
 
 
 def histogram_boosting(model: Any, x: Frame) -> Answers:
@@ -121,11 +146,12 @@ def histogram_boosting(model: Any, x: Frame) -> Answers:
     trees = [histogram_table(tree) for own in model._predictors for tree in own]
     base = model._baseline_prediction.ravel()
     if isinstance(model, ensemble.HistGradientBoostingRegressor):
-        found = regressed(x.numbers(), trees, base)
+        is_exact = x.conversion.needs_last_bits
+        found = _margins(x, trees, base) if is_exact else regressed(x.numbers(), trees, base)
         return {"predict": found if isinstance(model._loss.link, IdentityLink) else found.op("Exp")}
-    margins = _margins(x.numbers(), trees, base)
+    margins = _margins(x, trees, base)
     return {
         "predict": class_of(margins),
-        "predict_proba": x.probabilities(margins),
+        "predict_proba": _probabilities(x, margins),
         "decision_function": margins,
     }

@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.core.plugins import extra
-from onnx_parity.frameworks.boosting.ensemble import Ensemble, Link, unknown_objective
+from onnx_parity.frameworks.boosting.ensemble import Ensemble, Link, OwnSum, unknown_objective
 from onnx_parity.frameworks.boosting.known_fields import unknown_content, unknown_field
 from onnx_parity.frameworks.boosting.library import Facts, Library, Pickled
 from onnx_parity.frameworks.other_releases import OtherRelease
@@ -159,9 +159,12 @@ class CatBoost(Library):
                 column["nan_value_treatment"] != "AsTrue",
             )
 
+        def tables(scale: float) -> list[Tree]:
+            trees = [_symmetric(tree, split, scale) for tree in found.get("oblivious_trees", ())]
+            return trees + [_nested(tree, split, scale) for tree in found.get("trees", ())]
+
         scale, bias = found["scale_and_bias"]
-        trees = [_symmetric(tree, split, scale) for tree in found.get("oblivious_trees", ())]
-        trees += [_nested(tree, split, scale) for tree in found.get("trees", ())]
+        trees = tables(scale)
         base = np.array(bias or [0.0], float)
         loss, link = _loss(model), _link(model, trees[0].values.shape[1] if trees else len(base))
         return Ensemble(
@@ -169,6 +172,7 @@ class CatBoost(Library):
             [0] * len(trees),
             base,
             link or "identity",
+            own_sum=lambda: OwnSum(trees if scale == 1 else tables(1), factor=scale, bias=base),
             is_multi_label=loss in _MULTI_LABEL,
             threshold=float(model.get_metadata().get("binclass_probability_threshold", 0.5)),
             refusal=None if link else unknown_objective(loss, "RMSE, Logloss or MultiClass"),

@@ -1,6 +1,6 @@
 """A boosted model as data: its trees, how it reads its input, and what it makes of their sum."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -28,12 +28,25 @@ NEAR_ZERO = float(np.float32(1e-35))  # up to which LightGBM takes a number for 
 
 
 @dataclass(frozen=True)
+class OwnSum:
+    """How a library gets its margins: `(start + each leaf in turn) * factor / divisor + bias`."""
+
+    trees: Sequence[Tree]
+    start: Any = 0.0
+    factor: float = 1
+    divisor: int = 1
+    bias: Any = 0.0
+    is_exact: bool = True  # otherwise the library rounds in some other way too
+
+
+@dataclass(frozen=True)
 class Ensemble:
     trees: Sequence[Tree] = ()
     targets: Sequence[int] = ()  # for each tree, the first margin that it adds to
     base: Any = 0.0
     link: Link = "identity"  # from the margins to the prediction or the probabilities
     link_dtype: Any = np.float64  # in which the library computes that
+    own_sum: Callable[[], OwnSum] | None = None  # in that type too; few callers need it
     slope: float = 1  # by which the margins are multiplied before that
     is_multi_label: bool = False
     threshold: float = 0.5  # above which a probability gives the second class

@@ -8,7 +8,13 @@ import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import RefusedError
-from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, Link, unknown_objective
+from onnx_parity.frameworks.boosting.ensemble import (
+    NEAR_ZERO,
+    Ensemble,
+    Link,
+    OwnSum,
+    unknown_objective,
+)
 from onnx_parity.frameworks.boosting.known_fields import (
     train_again,
     unknown_content,
@@ -158,6 +164,10 @@ class LightGBM(Library):
             trees,
             [number % per_round for number in range(len(trees))],
             link="signed square" if "sqrt" in options else _LINKS.get(objective, "identity"),
+            own_sum=lambda: OwnSum(
+                trees if share == 1 else [_tree(part, 1) for part in parts],
+                divisor=round(1 / share),
+            ),
             slope=next((float(o.partition(":")[2]) for o in options if "sigmoid:" in o), 1),
             refusal=refusal,
             categories=dict(zip(columns, stored, strict=True))

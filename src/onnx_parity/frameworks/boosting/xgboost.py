@@ -12,7 +12,7 @@ from onnx_parity.core.errors import RefusedError
 from onnx_parity.core.plugins import extra
 from onnx_parity.frameworks.boosting import xgboost_releases as releases
 from onnx_parity.frameworks.boosting.cut_names import CutNames
-from onnx_parity.frameworks.boosting.ensemble import Ensemble, Link, unknown_objective
+from onnx_parity.frameworks.boosting.ensemble import Ensemble, Link, OwnSum, unknown_objective
 from onnx_parity.frameworks.boosting.known_fields import unknown_content
 from onnx_parity.frameworks.boosting.library import (
     POSITIVE_CLASS,
@@ -192,6 +192,9 @@ class XGBoost(Library):
             release >= releases.SQUASHES_LOGITS and is_raw
         ):  # its label still turns at a margin of 0.5
             link, threshold = "sigmoid", scipy.special.expit(0.5)
+        # Dart weighs its trees, and SciPy computes the probabilities of multi:softmax.
+        is_plain = learner["gradient_booster"]["name"] != "dart" and set(weights) == {1}
+        is_plain &= objective != "multi:softmax" and not is_raw
         rounds = forest.get("iteration_indptr") or [0, len(trees) // booster.num_boosted_rounds()]
         return Ensemble(
             trees,
@@ -199,6 +202,7 @@ class XGBoost(Library):
             _base(booster, trees[: rounds[1]], forest["tree_info"]),
             link,
             link_dtype=np.float32,
+            own_sum=lambda: OwnSum(trees, _own_base(booster), is_exact=is_plain),
             threshold=threshold,
             is_multi_label=learner["learner_model_param"].get("num_target", "1") != "1",
             refusal=None
@@ -239,6 +243,16 @@ def _tree(found: dict[str, Any], weight: float) -> Tree:
         sets,
         rounds_to_float32=True,
     ).without_unreachable_nodes()
+
+
+def _own_base(booster: Any) -> Any:
+    """As `_base`, to the last bit: ask a copy of the first round whose leaves are zero."""
+    dump = json.loads(booster[:1].save_raw("json"))
+    for tree in releases.forest_of(dump)["trees"]:
+        tree["split_conditions"] = [0.0] * len(tree["split_conditions"])
+    blank = extra("xgboost").Booster(model_file=bytearray(json.dumps(dump).encode()))
+    gaps = np.full((1, booster.num_features()), np.nan)
+    return np.ravel(blank.inplace_predict(gaps, (0, 1), "margin", validate_features=False))
 
 
 def _base(booster: Any, first_round: list[Tree], targets: list[int]) -> Any:
