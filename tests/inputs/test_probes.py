@@ -81,7 +81,12 @@ def test_every_name_has_its_code():
     } == set(names.PROBES)
 
 
-@pytest.mark.parametrize("name", PROBES)
+@pytest.mark.parametrize("name", names.CODE_PROBES)
+def test_the_probes_for_own_code_apply_to_no_other_model(name):
+    assert probe(name, MIXED, FRAME) is None
+
+
+@pytest.mark.parametrize("name", [name for name in PROBES if name not in names.CODE_PROBES])
 def test_every_probe_applies_to_a_mixed_pipeline_and_is_seeded(name):
     rows = FRAME[1:]
     before = rows.copy()

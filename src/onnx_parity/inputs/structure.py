@@ -139,11 +139,18 @@ class Knots:
     are_steps: bool = False
 
 
+@dataclass(frozen=True)
+class Attribute:
+    """A name that code reads from an object. It may be a column's, as in `row.age`."""
+
+    name: str
+
+
 @dataclass(frozen=True, eq=False)
 class OwnCode:
     """Of a model that holds code of the user's."""
 
-    literals: list[Any]  # that are written in it
+    literals: list[Any]  # that are written in it, in its order and among its `Attribute`s
     values: list[Any]  # that its closures, globals and attributes hold
     functions: list[Any]
     # The structure with only those inner models that the code uses, judging by these rows.

@@ -6,6 +6,8 @@ from onnx_parity.core.results.check import REAL_INPUTS, Check
 from onnx_parity.core.results.coverage import Coverage, outputs_line
 from onnx_parity.core.results.report import Report
 
+_MOST_LINES = 12
+
 
 def basis_lines(report: Report, *, with_totals: bool = True) -> list[str]:
     """Describe one model's outputs, rows, probes, coverage and inputs, or a run's coverage.
@@ -52,7 +54,7 @@ def _largest(checks: Iterable[Check]) -> str:
 
 
 def _coverage(coverage: Coverage) -> Iterator[str]:
-    parts = {kind: part for kind, part in coverage.items() if part["total"]}
+    parts = {kind: part for kind, part in coverage.items() if part["total"] and kind != "lines"}
     if parts:
         counts = ", ".join(
             f"{p['verified']:,} of {p['total']:,} {kind}" for kind, p in parts.items()
@@ -63,3 +65,9 @@ def _coverage(coverage: Coverage) -> Iterator[str]:
             if p["unverified"]
         ]
         yield f"Verified: {counts}." + "".join(f" Not verified: {text}." for text in left)
+    if (lines := coverage["lines"])["total"]:
+        names = ", ".join(lines["unverified"][:_MOST_LINES])
+        more = lines["total"] - lines["verified"] - _MOST_LINES
+        unchecked = f" No row ran {names}{f' and {more:,} more' if more > 0 else ''}."
+        ran = f"Your code: rows ran {lines['verified']:,} of its {lines['total']:,} lines."
+        yield f"{ran}{unchecked} What the file does there is not checked." if names else ran

@@ -4,7 +4,7 @@ Every stage and command builds one. A failed run, the second opinion, the proof 
 the work, and timing are all handled here.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -50,11 +50,14 @@ class Comparison:
     is_specified: bool = False  # an empty or all-NaN output is the very answer that is asked for
     seeks_causes: bool = True
     must_be_exact: bool = False  # the candidate is a file of `export`, which gets no excuse
+    ends_in_code: bool = False  # users' code gives the reference's outputs
     variation: Variation | None = None  # told of every output that was compared
 
     def __post_init__(self) -> None:
         self.real: Batch | None = None  # the first batch, which sets the tolerance
         self.tolerance = ScaledTolerance()
+        # As in `Evidence`. It is set where the reference holds users' code.
+        self.beside_constants: Callable[[Batch], Iterable[tuple[Leaves, Leaves]]] = lambda _: ()
         self.first: dict[str, Batch] = {}  # by the name of the inputs
         self.first_failing: dict[str, Batch] = {}
         self._first_warning: dict[str, Batch] = {}
@@ -105,6 +108,8 @@ class Comparison:
             expected = self.reference.laid_out_like(
                 theirs, ours.leaves if isinstance(ours, Result) else {}
             )
+            if self.ends_in_code and batch.rows == 1 and isinstance(ours, Result):
+                expected = _unsqueezed(expected, ours.leaves)
         if self.real is None:
             self.real, self.tolerance = batch, self._measure(self.strictness, batch, expected)
         if isinstance(ours, Failure):
@@ -198,6 +203,8 @@ class Comparison:
             tie_breaks=(self.oracle or self.reference).tie_breaks(batch, tied),
             near_ties=self.reference.tie_breaks(batch, near) if has_near_ties else (),
             must_be_exact=self.must_be_exact,
+            beside_constants=self.beside_constants(batch),
+            labels_by_code=self.must_be_exact and self.ends_in_code,
             compares_inputs=self.link.stage in ("export", "reserialize")
             and all(compares_its_inputs(side.model) for side in (graph, self.candidate)),
             margins=self.reference.margins(batch),
@@ -219,6 +226,16 @@ class Comparison:
         if reason := reason_for_stop(failure.reason):
             failure = replace(failure, reason=f"the file stops on these rows, since {reason}.")
         return self.link.failed(action, failure, what, inputs, in_file=side is self.candidate)
+
+
+def _unsqueezed(expected: Leaves, actual: Leaves) -> Leaves:
+    """Code that ends in `squeeze()` answers a single row without the axis of rows."""
+    return {
+        name: leaf.reshape(actual[name].shape)
+        if name in actual and leaf.shape == actual[name].squeeze().shape
+        else leaf
+        for name, leaf in expected.items()
+    }
 
 
 def only_outputs_of(expected: Leaves, actual: Leaves) -> Leaves:

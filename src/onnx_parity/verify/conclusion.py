@@ -14,6 +14,7 @@ from onnx_parity.core.comparator.tolerance import (
 )
 from onnx_parity.core.results.check import REAL_INPUTS, Cause, Check, Link, Status
 from onnx_parity.core.storage.bundle import Batch
+from onnx_parity.core.suites.names import CODE_PROBES
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.verify.causes.evidence import Evidence, gather_evidence
 from onnx_parity.verify.causes.findings import CAUSES, Findings
@@ -32,7 +33,7 @@ _REASONS: dict[Cause, str] = {
     "wrong": "",
 }
 _NO_EXCUSE = "A file of `export` must answer as the model does there too."
-_AT_SPLITS = ("boundaries", "firm-boundaries", "leaves")
+_AT_STEPS = ("boundaries", "firm-boundaries", "leaves", *CODE_PROBES)
 # Any traffic has these rows. Rounding would excuse every one, since beside a category is none.
 _KNOWN = "known-categories"
 
@@ -96,7 +97,7 @@ def conclude(
         )
     is_exact = evidence is not None and evidence.must_be_exact
     failing = () if allows_flips else _failing_flips(findings, batch, is_exact)
-    is_ordinary = is_real or batch.name == _KNOWN or (is_exact and batch.name in _AT_SPLITS)
+    is_ordinary = is_real or batch.name == _KNOWN or (is_exact and batch.name in _AT_STEPS)
     status, cause, name = max(
         (
             (_status(findings, name, cause, failing, is_ordinary), cause, name)

@@ -23,17 +23,21 @@ from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.frameworks.base import Binding, Framework
 from onnx_parity.frameworks.runner import SourceRunner
+from onnx_parity.frameworks.sklearn.parts import has_own_code
 from onnx_parity.graph.metadata import is_exported
 from onnx_parity.inputs.columns import Columns, blanks_in, take
 from onnx_parity.inputs.graph_structure import structure_of
 from onnx_parity.inputs.probes.context import ProbeContext, sampled
 from onnx_parity.inputs.row_hashes import RowHashes
-from onnx_parity.inputs.structure import ReadingView, View
+from onnx_parity.inputs.structure import ReadingView, Structure, View
 from onnx_parity.inputs.table import Table, sliced
 from onnx_parity.inputs.typical import with_typical_values
+from onnx_parity.verify.causes.constants import beside_constants
 from onnx_parity.verify.class_tables import wrong_labels
 from onnx_parity.verify.comparison import Comparison, check_file, only_outputs_of
+from onnx_parity.verify.own_code import CodeWitness
 from onnx_parity.verify.probing import PROBE_SAMPLE, Probing
+from onnx_parity.verify.single_rows import require_batches
 from onnx_parity.verify.variation import Variation
 
 
@@ -72,6 +76,7 @@ class Export:
             ignores_extra_outputs=True,
             variation=self._variation,
             must_be_exact=is_exported(file.model),
+            ends_in_code=source.ends_in_code,
         )
 
     def checks(self, more_rows: Iterable[Any] = ()) -> list[Check]:
@@ -156,22 +161,44 @@ class Export:
         if not_loaded := comparison.load():
             yield not_loaded
             return
+        if runner.source.ends_in_code:
+            with contextlib.suppress(NativeFaultError), guarded(self._link.name("batches")):
+                require_batches(runner)
         tables = itertools.chain([table], map(Table, more_rows))
-        data = comparison.check_all(self._real_batch(t, n) for n, t in enumerate(tables))
+        code = self._structure.own_code if has_own_code(runner.source.model) else None
+        witness = code and CodeWitness(comparison, runner, code, self._probe_batch)
+        if witness:
+            comparison.beside_constants = lambda own: beside_constants(runner, self._context, own)
+        data = comparison.check_all(self._real_batches(tables, witness))
         if runner.result_for(self.real_rows()) is None:  # it refuses its own rows
             yield data
+            return
+        if witness and witness.depends_on_batch:  # probes would only show the same
+            yield from (*witness.checks(), replace(data, basis=self._basis(False)))
             return
         others = []
         if "single-row" in self._suite.probes:
             row = runner.batch("single-row", take(table.columns, [0]), 0, sliced(table.rows, 0, 1))
             others.append(comparison.check(row))
-        probing = Probing(comparison, lambda: self._context, self._probe_batch)
+        probing = Probing(comparison, lambda: self._context, self._probe_batch, witness)
         others += probing.checks(self._suite.probes)
         if not any(check.fails or check.status == "missing" for check in (data, *others)):
             others += [*self._check_variation(), *self._check_class_labels()]
-        coverage = probing.coverage()
-        yield replace(data, coverage=coverage or None, basis=self._basis(coverage is not None))
-        yield from (_beside(check, data) for check in others)
+        basis = self._basis(probing.coverage() is not None)
+        coverage = (probing.coverage() or {}) | (witness.coverage() if witness else {})
+        checks = [replace(data, coverage=coverage or None, basis=basis)]
+        checks += [_beside(check, data) for check in others]
+        checks += witness.checks() if witness else []
+        # It explains any other difference, so it comes first.
+        yield from sorted(checks, key=lambda check: not (check.kind == "batch" and check.fails))
+
+    def _real_batches(
+        self, tables: Iterable[Table], witness: CodeWitness | None
+    ) -> Iterator[Batch]:
+        for part, table in enumerate(tables):
+            yield (batch := self._real_batch(table, part))
+            if witness:
+                witness.compared(batch)
 
     def _real_batch(self, table: Table, part: int) -> Batch:
         if self.row_hashes is not None:
@@ -228,6 +255,10 @@ class Export:
         return self.runner.batch(name, columns, part)
 
     @functools.cached_property
+    def _structure(self) -> Structure:
+        return self.runner.source.structure()
+
+    @functools.cached_property
     def _context(self) -> ProbeContext:
         feeder, seed = self.runner.feeder, self._suite.seed
         rows = sampled(np.random.default_rng(seed), len(feeder.table), PROBE_SAMPLE)
@@ -258,7 +289,7 @@ class Export:
             )
             for e in of_file.categories
         ]
-        structure = self.runner.source.structure()
+        structure = self._structure
         if structure.own_code:
             structure = structure.own_code.narrowed(feeder.table.rows)
         return ProbeContext(

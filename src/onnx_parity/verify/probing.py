@@ -7,9 +7,11 @@ leaf, split, category, word or table entry that it is about has been verified, o
 import contextlib
 import functools
 import itertools
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -24,7 +26,7 @@ from onnx_parity.graph.stops import reason_for_stop
 from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.coverage.confirming import contradictions
 from onnx_parity.inputs.coverage.fitted_tables import TableCoverage
-from onnx_parity.inputs.coverage.tally import Rows
+from onnx_parity.inputs.coverage.tally import Rows, by_types
 from onnx_parity.inputs.coverage.terms import TermCoverage
 from onnx_parity.inputs.coverage.tree_rows import TreeCoverage
 from onnx_parity.inputs.probes import all_probes
@@ -39,10 +41,33 @@ _AT_SPLITS = ("boundaries", "firm-boundaries", "leaves")  # their rows reach the
 ToBatch = Callable[[str, Columns, int], Batch]  # from the inputs' name, the rows and the part
 
 
+class Witness(Protocol):
+    """It is told what became of the rows, where the reference is users' code."""
+
+    def compared(self, batch: Batch) -> None: ...
+
+    def refused(self, batch: Batch, columns: Columns, rows: Array) -> None: ...
+
+
+def _limit_of_the_file(result: object) -> str | None:
+    """Return the reason of a stop at input that the file cannot answer exactly.
+
+    A reason that has the word "raises" stands for the user's `raise`. Where the code answers the
+    row, such a stop is a fault.
+    """
+    reason = reason_for_stop(result.reason) if isinstance(result, Failure) else None
+    return None if reason is None or re.search(r"\braises\b", reason) else reason
+
+
 class Probing:
     def __init__(
-        self, comparison: Comparison, context: Callable[[], ProbeContext], to_batch: ToBatch
+        self,
+        comparison: Comparison,
+        context: Callable[[], ProbeContext],
+        to_batch: ToBatch,
+        witness: Witness | None = None,
     ) -> None:
+        self._witness = witness
         self._comparison, self._link, self._to_batch = comparison, comparison.link, to_batch
         self._context = functools.cache(context)
         self._trees = functools.cache(lambda: TreeCoverage(self._context()))
@@ -139,7 +164,7 @@ class Probing:
 
     def _check(self, name: str, with_sample: bool) -> Check | None:
         parts: list[Check] = []
-        pending, skipped = self._rows(name, with_sample), None
+        pending, skipped = self._apart(self._rows(name, with_sample)), None
         follow_ups: Iterator[Rows] = iter(())
         stops = Counter[str]()
         for part in itertools.count(0 if with_sample else 1):
@@ -170,12 +195,15 @@ class Probing:
                 self._note_bug(error, f"the rest of {name}" if parts else name)
                 break
             parts.append(self._comparison.check(batch))
+            if self._witness and parts[-1].has_compared:
+                with self._noting_bugs(f"single rows of {name}"):
+                    self._witness.compared(batch)
             if parts[-1].fails:
                 break
             if parts[-1].has_compared:
                 rows.mark(accepted)
                 if follow_up is None and name not in _AT_SPLITS:
-                    follow_ups = self._follow_ups(take(rows.columns, accepted))
+                    follow_ups = self._apart(self._follow_ups(take(rows.columns, accepted)))
         if not stops:
             return merged(parts) if parts else skipped
         said = " ".join(
@@ -186,12 +214,16 @@ class Probing:
         status = check.status if check.fails else "warn"
         return replace(check, status=status).noted(said)
 
+    def _apart(self, every: Iterator[Rows]) -> Iterator[Rows]:
+        for rows in every:
+            yield from by_types(rows, self._context().columns) if self._witness else [rows]
+
     def _stop_in(self, batch: Batch) -> str | None:
         """Return why a file of `export` stops on purpose on some of the rows, if it does."""
         if not self._comparison.must_be_exact:
             return None
         _, actual = self._comparison.outputs(batch)
-        return reason_for_stop(actual.reason) if isinstance(actual, Failure) else None
+        return _limit_of_the_file(actual)
 
     def _answered(self, batch: Batch, columns: Columns, rows: Array) -> tuple[Batch, Array]:
         """Keep those of `rows` on which the file does not stop. Any other error is kept too."""
@@ -201,7 +233,7 @@ class Probing:
 
         def answers(some: Array) -> bool:
             result = self._comparison.candidate.run(part_of(some), self._link.name("stops"))
-            return not (isinstance(result, Failure) and reason_for_stop(result.reason))
+            return _limit_of_the_file(result) is None
 
         kept = np.array(list(by_halving(rows, answers)), int)
         return part_of(kept) if len(kept) else batch, kept
@@ -220,6 +252,8 @@ class Probing:
 
         accepts = self._comparison.reference.accepts
         rows = accepted_rows(self._context(), columns, lambda some: accepts(part_of(some)))
+        if self._witness:
+            self._witness.refused(batch, columns, np.setdiff1d(np.arange(batch.rows), rows))
         return part_of(rows) if len(rows) else batch, rows
 
     def _unshown(self, names: Collection[str]) -> Iterator[str]:

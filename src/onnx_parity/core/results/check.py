@@ -25,6 +25,8 @@ Kind = Literal[
     "variation",
     "stale",
     "served",
+    "batch",
+    "raises",
 ]
 Cause = Literal["tie", "precision", "boundary", "wrong"]
 

@@ -3,8 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-KINDS = ("leaves", "splits", "categories", "words", "neighbours", "vectors", "centres", "knots")
+KINDS = (
+    *("leaves", "splits", "categories", "words", "neighbours", "vectors", "centres", "knots"),
+    "lines",  # of the user's own code, which count once a row has run them
+)
 MOST_NAMED = 10  # of the unverified parts of each kind
+MOST_LINES = 100
 Coverage = dict[str, dict[str, Any]]  # for each kind: `verified`, `total` and `unverified`
 
 
@@ -17,7 +21,8 @@ def summed(by_case: Iterable[tuple[str, Mapping[str, Mapping[str, Any]]]]) -> Co
             total[kind]["verified"] += part["verified"]
             total[kind]["total"] += part["total"]
             names = [f"{case}: {name}" if entries[1:] else name for name in part["unverified"]]
-            total[kind]["unverified"] = [*total[kind]["unverified"], *names][:MOST_NAMED]
+            most = MOST_LINES if kind == "lines" else MOST_NAMED
+            total[kind]["unverified"] = [*total[kind]["unverified"], *names][:most]
     return total
 
 

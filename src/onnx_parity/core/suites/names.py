@@ -51,9 +51,13 @@ PROBES = {
     "text-punctuation": "punctuation and odd spacing around the model's words",
     "text-short-words": "one-letter words between the model's words",
     "text-empty": "empty and blank documents",
+    "code-constants": "for your own code: on and beside its constants and fitted values; odd texts",
+    "dates": "for your own code: the edges of days, weeks, months and years, and its own dates",
+    "numbers-in-text": "for your own code: signs, exponents, spaces and typos in numbers as text",
     "sizes": "for `compare`: each free axis at the size one, an odd, an even and a larger one",
     "padding": "for `compare`: ids, masks and sequences with the end of each row padded",
     "input-types": "for `compare`: B's input types must hold every value of A's",
 }
+CODE_PROBES = ("code-constants", "dates", "numbers-in-text")
 
 REGISTRY = "models:/"  # how the URIs of MLflow's registry start

@@ -3,6 +3,7 @@
 Nothing here runs that code.
 """
 
+import dis
 import functools
 import inspect
 import itertools
@@ -19,6 +20,7 @@ from sklearn.base import BaseEstimator
 from onnx_parity.frameworks.boosting.libraries import Boosted
 from onnx_parity.frameworks.code.ownership import is_users, is_users_module
 from onnx_parity.frameworks.code.served import Served
+from onnx_parity.inputs.structure import Attribute
 
 ANSWERING = ("predict_proba", "predict", "transform", "decision_function", "score_samples")
 TRAINING = frozenset({"__init__", "fit", "fit_transform", "partial_fit", "fit_predict"})
@@ -85,10 +87,23 @@ def _names_in(function: types.FunctionType) -> list[str]:
 
 
 def _literals(function: types.FunctionType) -> list[Any]:
-    found = [own for code in code_objects(function.__code__) for own in code.co_consts]
-    for own in found:  # it grows
-        found += _items(own) or ()
-    return [own for own in found if isinstance(own, _PLAIN) and own is not function.__doc__]
+    found: list[Any] = []
+    for step in _instructions(function.__code__):
+        if step.opname == "LOAD_ATTR":
+            found.append(Attribute(step.argval))
+        elif step.opname in ("LOAD_CONST", "RETURN_CONST", "LOAD_SMALL_INT"):
+            found += _flat(step.argval)
+    return found
+
+
+def _flat(constant: Any) -> list[Any]:
+    items = _items(constant)
+    return [constant] if items is None else [own for item in items for own in _flat(item)]
+
+
+@functools.lru_cache(maxsize=1024)
+def _instructions(function: types.CodeType) -> list[dis.Instruction]:
+    return [step for code in code_objects(function) for step in dis.get_instructions(code)]
 
 
 def _items(thing: Any) -> list[Any] | None:
@@ -143,7 +158,8 @@ def _closure(function: types.FunctionType) -> list[Any]:
 
 def _named_by(function: types.FunctionType) -> list[Any]:
     names, known = _names_in(function), function.__globals__
-    named = [*_closure(function), *(known[name] for name in names if name in known)]
+    read = (own.argval for own in _instructions(function.__code__) if own.opname == "LOAD_GLOBAL")
+    named = [*_closure(function), *(known[name] for name in dict.fromkeys(read) if name in known)]
     for owner in list(named):
         if inspect.ismodule(owner) and is_users_module(owner.__name__):
             named += [vars(owner)[name] for name in names if name in vars(owner)]

@@ -186,6 +186,14 @@ class ProbeContext:
             return _as_table(answer, len(columns[0]))
         return np.hstack(answer) if isinstance(answer, list) else as_array(answer)
 
+    @functools.cached_property
+    def ranges(self) -> dict[int, tuple[float, float]]:
+        """The smallest and the largest value in each column of numbers."""
+        finite = {n: self.columns[n][np.isfinite(self.columns[n])] for n in self.indices("fiu")}
+        return {
+            n: (float(v.min()), float(v.max())) if len(v) else (0, 0) for n, v in finite.items()
+        }
+
     def indices(self, kinds: str) -> list[int]:
         return [n for n, column in enumerate(self.columns) if column.dtype.kind in kinds]
 

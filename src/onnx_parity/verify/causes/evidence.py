@@ -11,7 +11,7 @@ from onnx_parity.core.comparator.leaves import Array, Leaves
 from onnx_parity.core.results.check import Cause
 from onnx_parity.engines.runner import Function
 from onnx_parity.engines.session import Feeds
-from onnx_parity.verify.causes.findings import Findings, gap
+from onnx_parity.verify.causes.findings import Findings, code_of, error_size, gap
 from onnx_parity.verify.causes.labels import explain_labels
 from onnx_parity.verify.causes.neighbours import (
     Neighbourhood,
@@ -41,11 +41,20 @@ class Evidence:
     margins: Array | None = None  # the oracle's `decision_function`
     compares_inputs: bool = False  # no arithmetic comes before the files' thresholds
     must_be_exact: bool = False  # the candidate is a file of `export`
+    # The oracle's answers just under and just over the cells that are constants of users' code.
+    beside_constants: Iterable[tuple[Leaves, Leaves]] = ()
+    labels_by_code: bool = False  # then the file must break a tie as that code does
 
 
 def gather_evidence(findings: Findings, feeds: Feeds, evidence: Evidence) -> None:
     def explain_the_labels() -> None:
-        explain_labels(findings, evidence.methods, evidence.classes, evidence.margins)
+        explain_labels(
+            findings,
+            evidence.methods,
+            evidence.classes,
+            evidence.margins,
+            needs_error=evidence.labels_by_code,
+        )
 
     _find_ties(findings, evidence.tie_breaks, "tie")
     if findings.unexplained_count:
@@ -62,6 +71,23 @@ def gather_evidence(findings: Findings, feeds: Feeds, evidence: Evidence) -> Non
     if findings.unexplained_count:
         _find_rounding(findings, feeds, evidence)
     explain_the_labels()
+    if findings.count("boundary") or findings.count("precision"):
+        _find_wrong_comparisons(findings, evidence.beside_constants)
+
+
+def _find_wrong_comparisons(findings: Findings, beside: Iterable[tuple[Leaves, Leaves]]) -> None:
+    """Take back the excuse where the code steps at its constant, and the file takes the other side.
+
+    That is `>` in place of `>=`, and looks the same as rounding.
+    """
+    for sides in beside:
+        for name, codes in findings.codes.items():
+            leaf = findings.diff.leaves[name]
+            near = error_size(leaf) / 4
+            for one, other in (sides, sides[::-1]):
+                stays = gap(leaf, leaf.expected, one.get(name)) <= near
+                steps = gap(leaf, leaf.actual, other.get(name)) <= near
+                codes[leaf.bad & stays & steps] = code_of("wrong")
 
 
 def _find_last_bits(findings: Findings, feeds: Feeds, evidence: Evidence) -> None:

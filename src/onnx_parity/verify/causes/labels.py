@@ -20,11 +20,14 @@ def explain_labels(
     methods: Mapping[str, str],
     classes: Sequence[Any] | None,
     margins: Array | None = None,
+    *,
+    needs_error: bool = False,
 ) -> None:
     """Explain the flips that the observed errors of the scores are large enough to cause.
 
     `margins` is the oracle's `decision_function`. Where it has one, that decides its labels, and
-    probabilities that are equal only because they saturate make no tie.
+    probabilities that are equal only because they saturate make no tie. With `needs_error`, scores
+    that are the same on both sides explain nothing, as where `>=` stands for `>`.
     """
     scores = {
         name: leaf
@@ -43,6 +46,8 @@ def explain_labels(
         )
         level = 0.5 if methods[output_of(next(iter(scores)))] == "predict_proba" else 0.0
         within = _could_flip(label, classes, values - level, errors + _LAST_DIGITS * np.abs(values))
+        if needs_error:
+            within = (within.T & (errors > 0).any(axis=1)).T
         if codes.size != label.bad.size:
             codes = np.repeat(codes.max(axis=1), label.bad.size // rows[0])
         codes = np.maximum(codes, code_of("tie")).reshape(label.bad.shape)
