@@ -32,6 +32,16 @@ class Graph:
         self._reserved, self._count = set(reserved), itertools.count()
         self._nodes: list[_Node] = []
         self._constants: dict[Any, onnx.TensorProto] = {}
+        self._fixed = {""}  # values that no input changes
+        self._reused: dict[Any, list[str]] = {}
+        self.reuses_nodes = False  # whether a node that is added again gives the same outputs
+        self.made_by: dict[str, tuple[str, Sequence[str]]] = {}  # of those: operator and inputs
+        self.examples: dict[str, Array] = {}  # some real rows, for each input
+        self.stops: list[str] = []  # values that every output waits for, since they can end a run
+
+    def is_fixed(self, name: str) -> bool:
+        """Tell whether a value comes from constants alone, and so has no row for each sample."""
+        return name in self._fixed
 
     def new_name(self, stem: str) -> str:
         names = (f"{stem}_{number}" for number in self._count)
@@ -45,6 +55,7 @@ class Graph:
         if (key := tensor.SerializeToString()) not in self._constants:
             tensor.name = self.new_name("constant")
             self._constants[key] = tensor
+            self._fixed.add(tensor.name)
         return self._constants[key].name
 
     def node(
@@ -57,8 +68,17 @@ class Graph:
         name: str = "",
     ) -> list[str]:
         """Add a node, and return its outputs. An `operator` of another domain is "domain.Name"."""
+        key = None
+        if self.reuses_nodes and not callable(attributes):
+            key = (operator, *inputs, name, *((k, _hashable(v)) for k, v in attributes.items()))
+            if key in self._reused:
+                return self._reused[key]
         domain, _, op_type = operator.rpartition(".")
         names = [self.new_name(op_type) for _ in range(outputs)]
+        if key is not None:
+            self._reused[key], self.made_by[names[0]] = names, (operator, inputs)
+        if self._fixed.issuperset(inputs):
+            self._fixed.update(names)
 
         def proto() -> onnx.NodeProto:
             title = f"{name} ({names[0]})" if name else names[0]
@@ -72,6 +92,9 @@ class Graph:
 
     def inline(self, model: onnx.ModelProto, inputs: Sequence[str]) -> list[str]:
         """Add a whole model's nodes under new names, and return its outputs. It is used up."""
+        key = (model.SerializeToString(deterministic=True), *inputs) if self.reuses_nodes else None
+        if key in self._reused:
+            return self._reused[key]
         graph = model.graph
         names = {"": "", **dict(zip((value.name for value in graph.input), inputs, strict=True))}
         for tensor in graph.initializer:
@@ -96,7 +119,12 @@ class Graph:
         for node in graph.node:
             same = functools.partial(lambda proto: proto, node)
             self._nodes.append(_Node(list(_reads(node)), node.output[:], same))
-        return [names[value.name] for value in graph.output]
+        outputs = [names[value.name] for value in graph.output]
+        if key is not None:
+            self._reused[key] = outputs
+        if self._fixed.issuperset(inputs):
+            self._fixed.update(outputs)
+        return outputs
 
     def used_by(self, names: Collection[str]) -> set[str]:
         used = set(names)
@@ -139,6 +167,12 @@ def _reads(node: onnx.NodeProto) -> Iterator[str]:
     yield from node.input
     for inner in (inner for attribute in node.attribute for inner in attribute.g.node):
         yield from _reads(inner)
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return (value.dtype.str, repr(value.tolist()) if value.dtype == object else value.tobytes())
+    return repr(value)
 
 
 def _attribute(name: str, value: Any) -> onnx.AttributeProto:

@@ -8,12 +8,27 @@ _OPENING = "cannot answer exactly: "
 
 
 def stopping(x: Value, where: Value, reason: str) -> Value:
-    """Return `x`, and end the run with `reason` if any element of `where` is true.
+    """Return `x`, and end the run with `reason` if any element of `where` is true."""
+    return _waiting(x, _zero_unless(where, reason))
 
-    ONNX cannot raise, so a `Gather` that is named for the reason reads beyond its table.
-    """
+
+def add_stop(where: Value, reason: str) -> None:
+    """As `stopping`, for all outputs of the graph, which must go through `with_stops`."""
+    where.graph.stops.append(_zero_unless(where, reason).name)
+
+
+def with_stops(x: Value) -> Value:
+    zeros = [Value(x.graph, name, INT, 1) for name in dict.fromkeys(x.graph.stops)]
+    return _waiting(x, sum(zeros[1:], zeros[0])) if zeros else x
+
+
+def _zero_unless(where: Value, reason: str) -> Value:
+    """ONNX cannot raise, so a `Gather` that is named for the reason reads beyond its table."""
     count = where.cast(INT).op("ReduceSum", keepdims=0)
-    zero = count.look_up([0], name=f"{_OPENING}{reason}")
+    return count.look_up([0], name=f"{_OPENING}{reason}")
+
+
+def _waiting(x: Value, zero: Value) -> Value:
     return x.op("Reshape", x.op("Shape", dtype=INT) + zero, width=x.width)
 
 
