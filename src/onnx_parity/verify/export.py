@@ -161,14 +161,7 @@ class Export:
         if not_loaded := comparison.load():
             yield not_loaded
             return
-        if runner.source.ends_in_code:
-            with contextlib.suppress(NativeFaultError), guarded(self._link.name("batches")):
-                require_batches(runner)
-        tables = itertools.chain([table], map(Table, more_rows))
-        code = self._structure.own_code if has_own_code(runner.source.model) else None
-        witness = code and CodeWitness(comparison, runner, code, self._probe_batch)
-        if witness:
-            comparison.beside_constants = lambda own: beside_constants(runner, self._context, own)
+        tables, witness = itertools.chain([table], map(Table, more_rows)), self._witness()
         data = comparison.check_all(self._real_batches(tables, witness))
         if runner.result_for(self.real_rows()) is None:  # it refuses its own rows
             yield data
@@ -191,6 +184,17 @@ class Export:
         checks += witness.checks() if witness else []
         # It explains any other difference, so it comes first.
         yield from sorted(checks, key=lambda check: not (check.kind == "batch" and check.fails))
+
+    def _witness(self) -> CodeWitness | None:
+        """Prepare what only a model with users' code needs."""
+        runner, comparison = self.runner, self.comparison
+        if not has_own_code(runner.source.model) or (code := self._structure.own_code) is None:
+            return None
+        if runner.source.ends_in_code:
+            with contextlib.suppress(NativeFaultError), guarded(self._link.name("batches")):
+                require_batches(runner)
+        comparison.beside_constants = lambda batch: beside_constants(runner, self._context, batch)
+        return CodeWitness(comparison, runner, code, self._probe_batch)
 
     def _real_batches(
         self, tables: Iterable[Table], witness: CodeWitness | None

@@ -24,6 +24,7 @@ _LEARN_IT = (
     "Make each row's answer depend on that row alone. Learn means, ranks, counts and the columns "
     "of `get_dummies` in `fit` or in training, and only look them up when answering."
 )
+_SKIP_IT = "If such rows never reach the model, pass `--skip-probe {}`."
 _NOT_ALONE = "The model answers some rows in a batch, and refuses them alone."
 _BY_CALL = "The model gives another answer when it is asked again, so no file can match it."
 _PASS_IT_IN = (
@@ -68,6 +69,8 @@ class SingleRows:
             if found := self._difference(columns, whole, rows, part):
                 how = "alone" if len(rows) == 1 else "among other rows"
                 self.failure = self._failed(_BY_BATCH, f"In {where}, {found} {how}.", _LEARN_IT)
+                if batch.name != "data":
+                    self.failure = self.failure.advised(_SKIP_IT.format(batch.name))
                 return
         if refusals and batch.name == "data":  # a probe's rows that it refuses are left out
             text = (
@@ -121,10 +124,9 @@ class SingleRows:
             first.dtype,
             second.dtype,
         ):
-            gaps = [is_missing(own.ravel()).reshape(own.shape) for own in (first, second)]
-            a, b = (
-                np.where(gap, None, own) for gap, own in zip(gaps, (first, second), strict=True)
-            )
+            a, b = first.astype(object), second.astype(object)
+            for own in (a, b):
+                own[is_missing(own.ravel()).reshape(own.shape)] = None
             return np.asarray(a != b)
         first, second = first.astype(float), second.astype(float)
         leaf = compare({"": first}, {"": second}, self._comparison.tolerance).leaves[""]

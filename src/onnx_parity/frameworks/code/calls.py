@@ -95,7 +95,7 @@ class InputOf:
         calls, count = [], count_of(rows)
 
         def on_call(_: Any, given: Any) -> None:
-            if isinstance(given, list) or getattr(given, "shape", ()):
+            if isinstance(given, list) or len(getattr(given, "shape", ())) > 0:
                 calls.append(copy.deepcopy(given))
                 if count_of(given) == count:
                     raise _SeenEnough

@@ -2,7 +2,6 @@
 
 import datetime
 import itertools
-import numbers
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -65,8 +64,12 @@ def code_values(context: ProbeContext) -> CodeValues:
                 break
     found.patterns += filter(_is_pattern, found.texts[:_MOST_CELLS])
     for own in (found.numbers, found.texts, found.patterns, found.dates, found.cells, found.named):
-        own[:] = dict.fromkeys(own)
+        _drop_repeats(own)
     return found
+
+
+def _drop_repeats(values: list[Any]) -> None:
+    values[:] = dict.fromkeys(values)
 
 
 def _add(found: CodeValues, values: Sequence[Any], places: dict[str, int]) -> None:
@@ -86,7 +89,7 @@ def _add(found: CodeValues, values: Sequence[Any], places: dict[str, int]) -> No
             continue
         if isinstance(value, str) and len(value) <= _LONGEST_TEXT and _is_encodable(value):
             found.texts.append(value := str(value))
-        elif isinstance(value, numbers.Real) and abs(value) < 1e300:
+        elif isinstance(value, int | float | np.integer | np.floating) and abs(value) < 1e300:
             found.numbers.append(value := float(value))
         else:
             continue

@@ -205,7 +205,7 @@ class ProbeContext:
             rows = self.build(self.columns if columns is None else columns)
         try:
             with np.errstate(all="ignore"):
-                seen = as_array(view(rows))
+                seen = as_array(_flags_as_numbers(view(rows)))
         except RowsRefusedError:
             return None
         if self.structure.own_code and seen.dtype.kind not in "fiub":  # dates, or pandas' NA
@@ -334,6 +334,13 @@ def sampled(rng: np.random.Generator, count: int, most: int) -> Array:
 def joined(blocks: Iterable[Columns | None]) -> Columns | None:
     present = [block for block in blocks if block is not None]
     return stacked(present) if present else None
+
+
+def _flags_as_numbers(seen: Any) -> Any:
+    """A DataFrame of booleans and numbers, as from `get_dummies`, would go through objects."""
+    types = set(seen.dtypes) if hasattr(seen, "columns") and hasattr(seen, "iloc") else ()
+    kinds = {own.kind if isinstance(own, np.dtype) else "O" for own in types}
+    return seen.to_numpy(float) if {"b", "f"} <= kinds <= set("bfiu") else seen
 
 
 def _as_table(answer: Any, rows: int) -> Array:

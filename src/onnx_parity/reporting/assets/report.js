@@ -122,7 +122,7 @@ function knownSection() {
 function basisSection() {
   const parts = Object.entries(data.coverage).filter(([, part]) => part.total);
   const row = ([kind, { verified, total, unverified }]) =>
-    [kind, badge(verified === total ? "whole" : "in part", `${whole(verified)} of ${whole(total)}`), unverified.length > 0 && few(unverified, total - verified)];
+    [kind === "lines" ? "lines of your code" : kind, badge(verified === total ? "whole" : "in part", `${whole(verified)} of ${whole(total)}`), unverified.length > 0 && few(unverified, total - verified)];
   return (parts.length > 0 || data.repairs.length > 0 || data.notes.length > 0) && section("basis", "What the verdict rests on",
     parts.length > 0 && table(["Part of the model", "Verified", "Not verified"], parts.map(row)),
     data.repairs.length > 0 && el("div", { class: "row" }, "Repairs:", data.repairs.map((name) => badge("fixed", name))),
