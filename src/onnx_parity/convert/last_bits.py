@@ -44,7 +44,7 @@ def added_up(
     width = lanes * trees[0].values.shape[1]
     if not isinstance(start, Value):
         start = x.filled(np.broadcast_to(start, width), dtype)
-    total = start.cast(dtype).reshaped(0, 1, width)
+    total: Value = start.cast(dtype).reshaped(0, 1, width)
     for group, columns in _groups(trees, targets, lanes):
         leaves = _leaves(x, group, columns, dtype)
         leaves = leaves.reshaped(0, (max(columns) + 1) // lanes, width)

@@ -4,20 +4,17 @@ The first reads a text backwards, and so knows at each position which ways throu
 still succeed. The second goes forwards, and takes the first of those ways, as Python would at last.
 """
 
+import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from onnx_parity.convert.text.first_match import partition
 from onnx_parity.convert.text.patterns import NoFormError
 from onnx_parity.convert.text.programs import MATCH, TOO_COMPLEX, Program
-from onnx_parity.core.comparator.leaves import Array
 
 _MOST_CONDITIONS = 8
 _MOST_STATES = 10_000
-_MOST_CELLS = 4_000_000
 _MOST_WORK = 2_000_000  # a few seconds
 _NONE = frozenset[int]()
 
@@ -45,8 +42,9 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Automaton:
-    outputs: Array  # by state and symbol; the first state is 0
-    states: Array  # the state after each output
+    symbols: int  # how many there are
+    outputs: dict[int, int]  # by `state * symbols + symbol`, and else 0; the first state is 0
+    states: list[int]  # the state after each output
 
 
 class Automata:
@@ -105,7 +103,7 @@ class Automata:
 
     def _backward(self) -> Automaton:
         """A state is the set of places at which reading the previous character leads to a match."""
-        states, numbers, rows, after = [_NONE], {_NONE: 0}, [], []
+        states, numbers, rows, after = [_NONE], {_NONE: 0}, [], list[int]()
         known: dict[frozenset[int], list[int]] = {}
         for state in states:
             row = []
@@ -120,15 +118,13 @@ class Automata:
                 after.append(numbers.setdefault(target, len(states)))
                 if after[-1] == len(states):
                     states.append(target)
-        return Automaton(np.array(rows), np.array(after))
+        return Automaton(len(rows[0]), dict(enumerate(itertools.chain(*rows))), after)
 
     def forward(self) -> tuple[Automaton, list[Step]]:
         """Its symbols are the outputs of `backward`. State 0 is outside any match."""
         program = self._program
         rows = {entry: row for row, entry in enumerate(self._sources, 1)}
-        if (len(rows) + 1) * len(self._outlooks) > _MOST_CELLS:
-            raise NoFormError(TOO_COMPLEX)
-        table = np.zeros((len(rows) + 1, len(self._outlooks)), np.int64)
+        symbols, table = len(self._outlooks), {}
         outputs: dict[tuple[Step, int], int] = {}
 
         def output(step: Step, way: _Way | None) -> int:
@@ -141,10 +137,10 @@ class Automata:
             first = dict(ways).get(program.start)
             empty = first.opened if first and first.place == MATCH else _NONE
             fresh = Step(empty=empty, new=longer.opened if longer else _NONE)
-            table[0, symbol] = output(fresh, longer)
+            table[symbol] = output(fresh, longer)
             for entry, way in ways:
-                if entry in rows and way.place == MATCH:
-                    table[rows[entry], symbol] = output(fresh._replace(going_on=way.opened), longer)
-                elif entry in rows:
-                    table[rows[entry], symbol] = output(Step(going_on=way.opened), way)
-        return Automaton(table, np.array([state for _, state in outputs])), [s for s, _ in outputs]
+                if entry != program.start:
+                    step, then = (fresh, longer) if way.place == MATCH else (Step(), way)
+                    cell = rows[entry] * symbols + symbol
+                    table[cell] = output(step._replace(going_on=way.opened), then)
+        return Automaton(symbols, table, [state for _, state in outputs]), [s for s, _ in outputs]

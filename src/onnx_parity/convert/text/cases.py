@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping
 
-from onnx_parity.convert.text.arrow import changes_in_arrow, disputed_letters, holds_any
+from onnx_parity.convert.text.arrow import asked, changes_in_arrow, disputed_letters, holds_any
 from onnx_parity.convert.text.characters import (
     Ranges,
     as_class,
@@ -58,7 +58,8 @@ def casefold(texts: Value, *, arrow: bool = False) -> Value:
 
 
 def swapcase(texts: Value, *, arrow: bool = False) -> Value:
-    if arrow:
+    # pandas 2.2 leaves this one to Python, which alone knows the final sigma.
+    if arrow and asked([f"A{SIGMA}"], "swapcase") != [f"a{FINAL_SIGMA}"]:
         return with_changes(texts, changes_in_arrow("swapcase"))
     stream = cut(texts)
     return stream.rejoined(_with_final_sigmas(stream, str.swapcase))

@@ -56,6 +56,8 @@ class Program:
         self.tests: dict[int, tuple[int, bool]] = {}  # a condition's index, and the wanted outcome
         self.conditions: list[Anchor | Look] = []
         self.repeated: set[int] = set()  # groups that one match may pass more than once
+        self.copies: list[Ranges] = []  # what is read, with each repeat written out
+        self._shared: dict[tuple[Ranges, frozenset[int], int], int] = {}
         self._looks: dict[int, Look] = {}
         self._open = [0]
         self.start = self._place(self._chain(items, flags, MATCH))
@@ -71,9 +73,13 @@ class Program:
         return len(self.following) - 1
 
     def _reading(self, ranges: Ranges, then: int) -> int:
-        place = self._place(then)
-        self.reads[place], self.within[place] = ranges, frozenset(self._open)
-        return place
+        """Alternatives that end alike share their places, which keeps lists of words small."""
+        self.copies.append(ranges)
+        key = ranges, frozenset(self._open), then
+        if key not in self._shared:
+            self._shared[key] = place = self._place(then)
+            self.reads[place], self.within[place] = key[:2]
+        return self._shared[key]
 
     def _testing(self, condition: Anchor | Look, then: int, *, wanted: bool = True) -> int:
         if condition not in self.conditions:

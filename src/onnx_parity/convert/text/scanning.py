@@ -9,14 +9,15 @@ from onnx_parity.convert.text.automata import Automata, Automaton, Step
 from onnx_parity.convert.text.characters import matched_by
 from onnx_parity.convert.text.programs import Anchor, Look, Program
 from onnx_parity.convert.text.streams import Stream, between, classes_of, is_one_of, shifted
+from onnx_parity.graph.reading import all_nodes
 from onnx_parity.graph.values import BOOL, INT, Value
 
 # The symbols are folded into a square, whose rows are read side by side. Each row starts in the
 # state in which the row above last ended, until none changes. The end of a text resets the state,
 # so few rounds are needed.
 _RUNNING = """
-    <ir_version: 10, opset_import: ["": 21]>
-    running (int64[N] symbols, int64[T] table, int64[S] offsets) => (int64[?] outputs)
+    <ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 4]>
+    running (int64[N] symbols, int64[S] offsets) => (int64[?] outputs)
     <int64[1] zero = {0}, int64[1] one = {1}, int64[1] minus = {-1}, bool yes = {1}> {
         count = Shape(symbols)
         real = Cast<to = 11>(count)
@@ -38,7 +39,7 @@ _RUNNING = """
                 int64[?] offset, int64[?] symbol
             ) => (int64[?] next, int64[?] output) {
                 cell = Add(offset, symbol)
-                output = GatherElements(table, cell)
+                output = ai.onnx.ml.LabelEncoder<default_int64 = 0>(cell)
                 next = GatherElements(offsets, output)
             }>
             above = Slice(exits, zero, minus)
@@ -80,11 +81,13 @@ def _reversed(values: Value) -> Value:
 
 
 def _run(automaton: Automaton, symbols: Value) -> Value:
-    outputs = automaton.outputs
-    table = symbols.constant(outputs.ravel(), np.min_scalar_type(outputs.max())).cast(INT)
-    offsets = symbols.constant(automaton.states * outputs.shape[1])
+    offsets = symbols.constant(automaton.states) * automaton.symbols
+    table = {"keys_int64s": automaton.outputs, "values_int64s": automaton.outputs.values()}
     model = onnx.parser.parse_model(_RUNNING)
-    [name] = symbols.graph.inline(model, [symbols.name, table.name, offsets.name])
+    [encoder] = (node for node in all_nodes(model) if node.op_type == "LabelEncoder")
+    for name, numbers in table.items():
+        encoder.attribute.add(name=name, type=onnx.AttributeProto.INTS, ints=numbers)
+    [name] = symbols.graph.inline(model, [symbols.name, offsets.name])
     return Value(symbols.graph, name, INT, 1)
 
 

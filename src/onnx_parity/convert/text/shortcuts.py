@@ -24,8 +24,9 @@ from onnx_parity.convert.text.programs import (
 )
 from onnx_parity.convert.text.streams import ANY
 
-# RE2 refuses a repeat beyond 1,000, and a program beyond its memory. \w has some 750 ranges.
-_MOST_READS, _MOST_RANGES = 900, 20_000
+# RE2 refuses a repeat beyond 1,000, and from some fifteen classes like \w on it is slow and
+# logs an error for each text. That class has some 750 ranges, in 12,000 characters.
+_MOST_READS, _MOST_RANGES, _LONGEST = 900, 5000, 80_000
 _ENDINGS = {Anchor.END: "", Anchor.LAST_LINE_END: r"\n?"}
 
 
@@ -55,11 +56,13 @@ def cutting_at_matches(items: Any, flags: int, program: Program) -> tuple[str, s
         search = written_for_search(expression)
     except TooComplexError:
         return None
+    if len(search) > _LONGEST:
+        return None
     return f"{search}|{as_class(complement(first))}+|{ANY}", written(expression)
 
 
 def _fits(program: Program) -> bool:
-    reads = program.reads.values()
+    reads = program.copies
     return len(reads) <= _MOST_READS and sum(map(len, reads)) <= _MOST_RANGES
 
 

@@ -11,6 +11,7 @@ import onnx
 from onnx_parity.convert.lookup import mapped
 from onnx_parity.convert.text.characters import Ranges, as_class
 from onnx_parity.convert.text.strings import matches
+from onnx_parity.graph.reading import all_nodes
 from onnx_parity.graph.values import BOOL, INT, TEXT, Value
 
 ANY = "(?s:.)"
@@ -129,8 +130,7 @@ class Stream:
 def cut(texts: Value, pattern: str = ANY) -> Stream:
     """Cut texts into the longest matches of an RE2 pattern, by default into characters."""
     model = onnx.parser.parse_model(_CUTTING)
-    [loop] = (node for node in model.graph.node if node.op_type == "Loop")
-    [tokenizer] = (node for node in loop.attribute[0].g.node if node.op_type == "Tokenizer")
+    [tokenizer] = (node for node in all_nodes(model) if node.op_type == "Tokenizer")
     tokenizer.attribute.append(onnx.helper.make_attribute("tokenexp", pattern))
     [name] = texts.graph.inline(model, [texts.name])
     return Stream(texts, Value(texts.graph, name, TEXT, 1))
