@@ -58,6 +58,7 @@ def check(
 ) -> Report:
     """Check a fitted estimator against its export, on the rows `X` and on probes.
 
+    A function of the rows, an object with `predict` or an MLflow `PythonModel` can take its place.
     Without `model` the estimator is converted here, by the converters that this process has.
     `outputs` says what outputs stand for, as in `{"probabilities": "decision_function"}`.
     """
@@ -76,6 +77,7 @@ def export(
 ) -> Report:
     """Convert a fitted estimator with repairs, check the file as `check` does, and write it.
 
+    A function of the rows, an object with `predict` or an MLflow `PythonModel` can take its place.
     `path` is written only if the verdict is `pass`. Otherwise an older file there stays as it is.
     A `portable` file computes with standard operators only, so that GPUs and other engines run it.
     `outputs` changes nothing in the file: it is an error if the file's outputs are not as it says.
@@ -89,28 +91,30 @@ def export(
 def _examined(
     suite: Suite, estimator: Any, X: Any, given: bytes | Path | None, form: Form
 ) -> tuple[Report, bytes | None]:
-    import cloudpickle
-
+    from onnx_parity.frameworks.code.pickling import pickled_with_code
+    from onnx_parity.frameworks.code.python_models import with_context_loaded
+    from onnx_parity.frameworks.code.state import attributes_kept
     from onnx_parity.frameworks.rows import in_batches
     from onnx_parity.frameworks.sources import source_of
     from onnx_parity.jobs import own_model
     from onnx_parity.jobs.conversion import convert
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), attributes_kept(estimator):
         warnings.simplefilter("ignore")
-        source = source_of(estimator)
+        source = source_of(estimator := with_context_loaded(estimator))
         case = case_id(source.name)
         sample = next(in_batches(source, [X]))
-        model = convert(case, source, sample, form) if given is None else given
+        with attributes_kept(estimator):  # no stand-in for the rows may go to the worker
+            model = convert(case, source, sample, form) if given is None else given
         arguments = (suite, case, estimator, X, model, form)
         with _worker() as worker:
             examined = pickled = None
             with contextlib.suppress(RowsRefusedError), asking_a_model():
-                pickled = cloudpickle.dumps((source.settings(), arguments))
+                pickled = pickled_with_code((source.settings(), arguments))
             if pickled is not None:
-                folders = list(map(os.path.abspath, sys.path))
+                places = (Path.cwd(), list(map(os.path.abspath, sys.path)))
                 examined = worker.call(
-                    own_model.examine_pickled, folders, pickled, step_seconds=suite.timeout
+                    own_model.examine_pickled, *places, pickled, step_seconds=suite.timeout
                 )
             # An estimator that cannot leave this process is checked in it, unsupervised.
             examined = examined or own_model.examine_objects(*arguments)

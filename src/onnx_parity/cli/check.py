@@ -20,7 +20,7 @@ from onnx_parity.core.suites.names import REGISTRY
 from onnx_parity.core.suites.schema import OwnModel
 from onnx_parity.core.suites.tools import Releases
 from onnx_parity.engines.processes.worker import Worker
-from onnx_parity.inputs.locations import is_mlflow_uri
+from onnx_parity.inputs.locations import is_mlflow_uri, is_model_folder
 from onnx_parity.jobs.messages import Examined, Form
 from onnx_parity.runs import job_names
 from onnx_parity.runs.adhoc import as_report, complete
@@ -46,9 +46,8 @@ def checked(arguments: argparse.Namespace) -> Report:
     register_as = arguments.register if is_export else None
     is_logged = arguments.log or register_as is not None
     suite = suite.model_copy(update={"keeps_bundles": is_logged or bool(arguments.dump)})
-    if arguments.data is None and not (
-        is_mlflow_uri(arguments.model) or names_a_model(arguments.model)
-    ):
+    is_mlflows = is_mlflow_uri(arguments.model) or is_model_folder(Path(arguments.model))
+    if arguments.data is None and not (is_mlflows or names_a_model(arguments.model)):
         raise UsageError("--data is required. Give rows like those that the model was fitted on.")
     entry = OwnModel(
         name=_name(arguments.model),

@@ -19,7 +19,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "run": ("a run's id (default: the newest)", {"nargs": "?"}),
     "what": ("a run's id (default: the newest), or a case or check of that", {"nargs": "?"}),
     "subject": ("a case's or check's id, a bundle's hash or file, or an ONNX file", {}),
-    "model": ("a file of skops, joblib or pickle, an MLflow URI, FILE.py:NAME or MODULE:NAME", {}),
+    "model": ("a saved model, an MLflow URI or folder, FILE.py:NAME or MODULE:NAME", {}),
     "onnx": ("its export (default: convert it here)", {"nargs": "?"}),
     "uri": ("a registered version: models:/NAME/NUMBER or models:/NAME@ALIAS", {}),
     "file": (

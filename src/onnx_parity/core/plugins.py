@@ -8,6 +8,7 @@ from typing import Any
 
 from onnx_parity.core.errors import UsageError, caused_by, describe
 
+TRUST = "If you trust whoever wrote it, pass --trust, or set `trust = true` in the suite."
 _REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
 _NAME = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 _IN_FILE = re.compile(rf"(.+\.py):{_NAME}")

@@ -30,8 +30,11 @@ class Role:
     # Users' code may return several named parts, such as columns. The output is one of them.
     part: str | None = None
     parts: tuple[str, ...] = ()
+    by_position: bool = False  # then its name is not shown, since a cell may have given it
 
     def describe(self) -> str:
+        if len(self.parts) > 1 and self.by_position:
+            return f"{self.method}'s column {self.parts.index(str(self.part)) + 1}"
         if len(self.parts) > 1:
             return f"{self.method}[{self.part!r}]"
         column = "" if self.column is None else f"[:, {self.column}]"

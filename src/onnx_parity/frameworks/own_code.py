@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import onnx
 import pandas as pd
 
@@ -26,9 +27,10 @@ from onnx_parity.inputs.structure import Structure
 
 _METHOD = "predict"  # what the one answer of any code is called in reports and in tolerances
 _METHODS = ("predict", "transform")
+_FLOATS = {"double": np.float64, "float": np.float32}  # by their names in an MLflow signature
 _NO_CONTEXT = (
-    "A PythonModel gets no context here. If it reads artifacts, give what "
-    "mlflow.pyfunc.load_model returns, or a model that holds them already."
+    "A PythonModel gets no context here. If it reads artifacts, give its MLflow URI or folder, "
+    "or in Python what mlflow.pyfunc.load_model returns."
 )
 
 
@@ -87,13 +89,15 @@ class Code(Framework):
 
     @property
     def column_names(self) -> list[Any] | None:
-        return None
+        return list(self.model.columns) or None
 
     def columns(self, exported: onnx.ModelProto | None = None) -> list[Column]:
-        return []
+        return [_column(name, kind) for name, kind in self.model.columns.items()]
 
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
-        return pd.DataFrame({column.name: own for column, own in zip(wanted, batch, strict=True)})
+        rows = pd.DataFrame({column.name: own for column, own in zip(wanted, batch, strict=True)})
+        kinds = self.model.columns.items()
+        return rows.astype({name: _FLOATS[kind] for name, kind in kinds if kind in _FLOATS})
 
     def call(self, method: str, rows: Any) -> Any:
         if method != _METHOD:
@@ -134,6 +138,12 @@ class Code(Framework):
 
     def structure(self) -> Structure:
         return structure_of(self.model)
+
+
+def _column(name: str, kind: str) -> Column:
+    if kind == "string":
+        return Column(name, "text", takes_nan=True)
+    return Column(name, "number" if kind in _FLOATS else "inferred", is_date=kind == "datetime")
 
 
 def _name_of(model: Any) -> str:

@@ -134,8 +134,8 @@ class SourceRunner(Runner):
             return {}
         if not any(role.parts for role in roles.values()):
             return described({name: result.raw[role.method] for name, role in roles.items()}, None)
-        answer = result.raw[next(iter(roles.values())).method]
-        found = named_results(answer)
+        first = next(iter(roles.values()))
+        found = named_results(answer := result.raw[first.method], first.parts)
         parts = {name: role.part for name, role in roles.items() if role.part in found}
         return described({name: found[part] for name, part in parts.items()}, answer, parts)
 
@@ -164,7 +164,7 @@ class SourceRunner(Runner):
     def outputs(self, answers: Answers) -> dict[str, Any]:
         """Apply the converter's conventions. Any other difference of shape stays, and fails."""
         if first := next((role for role in self.roles.values() if role.parts), None):
-            return self._parts(first.parts, named_results(answers[first.method]))
+            return self._parts(first.parts, named_results(answers[first.method], first.parts))
         return {
             name: self.output(name, role, answers[role.method]) for name, role in self.roles.items()
         }

@@ -19,7 +19,10 @@ from onnx_parity.frameworks.sklearn.loading import words_in
 
 @contextlib.contextmanager
 def screened(path: Path, check: ReleaseCheck) -> Iterator[None]:
-    """Screen a library's own file now, or the boosters of a pickle while the block loads it."""
+    """Screen a library's own file now, or the boosters of a pickle while the block loads it.
+
+    In a folder, that goes for each file.
+    """
     running = installed(LIBRARIES)
     present = [LIBRARIES[name] for name in running]
 
@@ -31,12 +34,14 @@ def screened(path: Path, check: ReleaseCheck) -> Iterator[None]:
         check.require()
 
     with contextlib.ExitStack() as patches:
-        if own := next((library for library in present if library.owns(path)), None):
-            screen(own, path.read_bytes())
-        else:
-            found = words_in(path, [library.pickled.marker for library in present])
-            for library in (library for library in present if library.pickled.marker in found):
-                patches.enter_context(_before_unpickling(library, screen))
+        found: set[bytes] = set()
+        for file in filter(Path.is_file, [path, *sorted(path.rglob("*"))]):
+            if own := next((library for library in present if library.owns(file)), None):
+                screen(own, file.read_bytes())
+            else:
+                found |= words_in(file, [library.pickled.marker for library in present])
+        for library in (library for library in present if library.pickled.marker in found):
+            patches.enter_context(_before_unpickling(library, screen))
         yield
 
 

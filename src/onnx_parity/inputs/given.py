@@ -67,7 +67,11 @@ def _columns(inputs: Inputs) -> list[Column]:
     by_name = len(inputs) > 1 and all(_width(value) == 1 for value in inputs)
     kinds: dict[str, Any] = {"O": "text", "i": "integer", "u": "integer", "b": "integer"}
     return [
-        Column(value.name if by_name else None, kinds.get(dtype_of(value).kind, "number"))
+        Column(
+            value.name if by_name else None,
+            kinds.get(dtype_of(value).kind, "number"),
+            is_date=dtype_of(value) == np.int64,
+        )
         for value in inputs
         for _ in range(_width(value))
     ]

@@ -1,4 +1,4 @@
-"""Fetches a user's model or data from a path, S3 or MLflow, as a file. Nothing is loaded here."""
+"""Fetches a user's model or data from a path, S3 or MLflow, and reads MLflow's folders."""
 
 import shlex
 from collections.abc import Callable, Sequence
@@ -10,6 +10,8 @@ from onnx_parity.core.storage.backends import open_backend
 from onnx_parity.core.tracking import connect_or_explain
 
 LOADER = "onnx_parity_serving"  # how the name of a registered file's loader starts
+PYTHON_MODEL = "python_function"  # as a flavor to fetch, it gives the folder of a `PythonModel`
+_PYTHON_MODEL_LOADERS = ("mlflow.pyfunc.model", "mlflow.pyfunc.loaders.code_model")
 
 
 def is_mlflow_uri(location: str) -> bool:
@@ -20,7 +22,6 @@ def download(uri: str, folder: Path, flavors: Sequence[str]) -> Path:
     """Return the file that `uri` names or, for a logged model, the file of one of its `flavors`."""
     connect_or_explain()
     import mlflow.artifacts
-    import mlflow.models
 
     try:
         path = Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(folder)))
@@ -28,9 +29,28 @@ def download(uri: str, folder: Path, flavors: Sequence[str]) -> Path:
         raise UsageError(
             f"Cannot fetch {uri}: {describe(error, 300)}. Check the URI and MLFLOW_TRACKING_URI."
         ) from error
-    if not flavors or path.is_file():
+    return path if not flavors or path.is_file() else _saved_in(path, uri, flavors)
+
+
+def is_model_folder(path: Path) -> bool:
+    return (path / "MLmodel").is_file()
+
+
+def _flavors_in(folder: Path, uri: str) -> dict[str, Any]:
+    import mlflow.models
+
+    try:
+        return mlflow.models.Model.load(str(folder)).flavors if is_model_folder(folder) else {}
+    except Exception as error:
+        raise caused_by(error, f"Cannot read the MLmodel of {uri}", "Save it again.") from error
+
+
+def _saved_in(path: Path, uri: str, flavors: Sequence[str]) -> Path:
+    logged = _flavors_in(path, uri)
+    loader = logged.get(PYTHON_MODEL, {}).get("loader_module")
+    if PYTHON_MODEL in flavors and loader in _PYTHON_MODEL_LOADERS:
         return path
-    logged = mlflow.models.Model.load(str(path)).flavors if (path / "MLmodel").exists() else {}
+    flavors = [name for name in flavors if name != PYTHON_MODEL]
     flavor = next((name for name in flavors if name in logged), flavors[-1])
     if flavor not in logged and "onnx" in logged:
         raise UsageError(
@@ -43,6 +63,20 @@ def download(uri: str, folder: Path, flavors: Sequence[str]) -> Path:
     if not file.is_file() or not file.resolve().is_relative_to(path.resolve()):
         raise UsageError(f"{uri} holds no {flavor} model. Log it with mlflow.{flavor}.log_model.")
     return file
+
+
+def code_folders(saved: Path, location: str) -> list[Path]:
+    """Return the folders of the modules that MLflow keeps with a fetched model."""
+    folder = saved if saved.is_dir() else saved.parent
+    names = {flavor.get("code") for flavor in _flavors_in(folder, location).values()}
+    return [folder / name for name in sorted(filter(None, names))]
+
+
+def load_python_model(folder: Path) -> Any:
+    """Load a `PythonModel` with its artifacts. That runs its code."""
+    import mlflow.pyfunc
+
+    return mlflow.pyfunc.load_model(str(folder.absolute()), suppress_warnings=True)
 
 
 def _fetched_model(fetched: Path) -> tuple[Any, str] | None:
@@ -91,7 +125,8 @@ def fetch(location: str, folder: str, scratch: Path, flavors: Sequence[str] = ()
     if is_mlflow_uri(location):
         return download(location, scratch, flavors)
     if not location.startswith("s3://"):
-        return Path(folder, Path(location).expanduser()) if folder else Path(location).expanduser()
+        path = Path(folder, Path(location).expanduser())
+        return _saved_in(path, location, flavors) if flavors and is_model_folder(path) else path
     prefix, _, name = location.rpartition("/")
     data = open_backend(prefix).read(name) if name not in ("", ".", "..") else None
     if data is None:

@@ -98,7 +98,9 @@ def as_times(values: Any, dtype: Any) -> Any:
 
 def from_nanoseconds(counts: Any, like: np.dtype[Any]) -> Any:
     """Undo `nanoseconds`. The unit is that of `like`, if it is fine enough."""
-    whole = np.where(counts == counts, counts, NOT_A_TIME) if counts.dtype.kind == "f" else counts
+    whole = counts
+    if counts.dtype.kind == "f":
+        whole = np.where(np.abs(counts) < 2.0**63, counts, NOT_A_TIME)
     return in_unit(whole.astype(np.int64).view(f"{like.kind}8[ns]"), like)
 
 
@@ -176,6 +178,8 @@ class Exported:
         parts = {own["name"]: self._restored(name, found[name]) for name, own in outputs.items()}
         if container == "frame":
             return pd.DataFrame(parts, index=rows.index)
+        if container == "array":
+            return np.stack(list(parts.values()), axis=1, dtype=object)
         if container == "records":
             cells = zip(*(part.tolist() for part in parts.values()), strict=True)
             return [dict(zip(parts, row, strict=True)) for row in cells]

@@ -16,14 +16,13 @@ def count_of(rows: Any) -> int:
 
 
 def sliced(rows: Any, start: int, count: int) -> Any:
-    """Return some of the rows, in the same container."""
+    """Return some of the rows, in the same container. They are numbered from zero."""
     if scipy.sparse.issparse(rows):
         return rows.tocsr()[start : start + count].asformat(rows.format)
     if not isinstance(rows, pd.DataFrame | pd.Series):
         return rows[start : start + count]
     part = rows.iloc[start : start + count]
-    if start and rows.index.equals(pd.RangeIndex(len(rows))):  # a request counts from zero too
-        part.index = pd.RangeIndex(len(part), name=rows.index.name)
+    part.index = pd.RangeIndex(len(part))
     return part
 
 

@@ -38,7 +38,8 @@ def read_rows(
         options = replace(options, titles=[])
     batches = _guarded(read_table(path, columns, options, notes))
     first = next(batches)
-    rows = _Rows(source, columns, options)
+    dates = [n for n, column in enumerate(columns) if column.is_date and first[n].dtype.kind != "M"]
+    rows = _Rows(source, columns, options, dates)
     if is_inferred(columns):
         with guarded("choose types"):
             rows = rows.as_accepted(first, prefers_list=path.suffix.lower() == ".txt")
@@ -102,11 +103,16 @@ class _Rows:
             for layout in self._layouts(len(batch), prefers_list)
             for dates, numbers in layout._types(batch)
         )
-        if accepted := next((way for way in ways if way._is_accepted(few)), None):
+        if accepted := next((way for way in ways if way._problem(few) is None), None):
             return accepted
         names = listed([str(self.name(n)) for n in range(len(batch))])
         given = f"The code was given the columns {names}, in the types of pandas.read_csv."
-        return replace(self, advice=[given if self.columns else f"{given} --columns chooses some."])
+        advice = [given if self.columns else f"{given} --columns chooses some."]
+        *_, (dates, numbers) = self._types(batch)
+        retyped = replace(self, dates=dates, numbers=numbers)
+        if (problem := retyped._problem(few)) not in (None, self._problem(few)):
+            advice.append(f"It was also given them {retyped._changes()}. {problem}")
+        return replace(self, advice=advice)
 
     def _layouts(self, width: int, prefers_list: bool) -> Iterator["_Rows"]:
         if self.columns:
@@ -122,27 +128,34 @@ class _Rows:
     def _types(self, batch: Sequence[Any]) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
         """Yield the columns to read as dates and as numbers, the fewest first."""
         kinds = [column.kind for column in self.columns] or ["inferred"] * len(batch)
-        own = [n for n, kind in enumerate(kinds) if kind == "inferred" and n not in self.left_out]
+        own = [n for n, kind in enumerate(kinds) if kind == "inferred"]
+        own = [n for n in own if n not in (*self.left_out, *self.dates)]
         dates = [n for n in own if retyping.holds_dates(batch[n])]
         numbers = [n for n in own if n not in dates and retyping.holds_numbers(batch[n])]
         sets = (s for size in range(len(dates)) for s in itertools.combinations(dates, size))
         chosen = [*itertools.islice(sets, _MOST_SETS_OF_DATES), dates]
         for as_numbers in ([], numbers) if numbers else ([],):
-            yield from ((as_dates, as_numbers) for as_dates in chosen)
+            yield from (([*self.dates, *as_dates], as_numbers) for as_dates in chosen)
 
-    def _is_accepted(self, few: Sequence[Any]) -> bool:
+    def _problem(self, few: Sequence[Any]) -> str | None:
+        """Say why the model gives no answer for each row, if so."""
         batch = [retyping.some_dates(c) if n in self.dates else c for n, c in enumerate(few)]
         for n in self.numbers:
             batch[n] = retyping.some_numbers(few[n], self.options.decimal)
         try:
             answer = main_answer(self.source, self.of(batch))
-        except UsageError:
-            return False
+        except UsageError as error:
+            return str(error)
         # Code for a list of texts takes a DataFrame for the list of its columns' names.
         lengths = {_length(part) for part in named_results(answer).values()}
-        return lengths != {len(few) - len(self.left_out)} or lengths == {len(few[0])}
+        is_by_column = lengths == {len(few) - len(self.left_out)} != {len(few[0])}
+        return "It answers for each column, and not for each row." if is_by_column else None
 
     def notes(self) -> list[str]:
+        changes = self._changes()
+        return self.advice or ([f"The code takes the rows {changes}."] if changes else [])
+
+    def _changes(self) -> str:
         def names(indices: Sequence[int]) -> str:
             return listed([str(self.name(n)) for n in indices])
 
@@ -150,7 +163,7 @@ class _Rows:
         changes += [f"with {names(self.numbers)} as numbers"] if self.numbers else []
         changes += [f"without {names(self.left_out)}"] if self.left_out else []
         changes += [f"as {_CONTAINERS[self.container]}"] if self.container in _CONTAINERS else []
-        return [f"The code takes the rows {', '.join(changes)}."] if changes else self.advice
+        return ", ".join(changes)
 
 
 def _length(values: Any) -> int | None:

@@ -24,7 +24,7 @@ from onnx_parity.frameworks.boosting.libraries import LIBRARIES
 from onnx_parity.frameworks.code.python_models import with_context_loaded
 from onnx_parity.frameworks.rows import in_batches
 from onnx_parity.frameworks.sources import MLFLOW_FLAVORS, load_model, source_of
-from onnx_parity.inputs.locations import fetch, input_example, is_mlflow_uri, served_method
+from onnx_parity.inputs.locations import fetch, input_example, is_model_folder, served_method
 from onnx_parity.inputs.readers.layout import ReadOptions
 from onnx_parity.inputs.readers.onnx_files import open_onnx
 from onnx_parity.inputs.readers.tables import keeps_types
@@ -52,15 +52,17 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
         modules.import_plugins(entry.plugins)
         scratch, rows = Path(name), None
         folder = "" if Path(base) == Path.cwd() else base
+        local = Path(folder, Path(entry.estimator).expanduser())
+        saved = local if is_model_folder(local) else scratch / "model"
         with guarded("load"):
-            if names_a_model(entry.estimator) and not Path(folder, entry.estimator).exists():
+            if names_a_model(entry.estimator) and not local.exists():
                 estimator, rows = modules.named(entry.estimator)
             else:
                 with modules.as_main():
                     estimator = load_model(
-                        entry.estimator, folder, scratch / "model", entry.trust, notes, chosen
+                        entry.estimator, folder, saved, entry.trust, notes, chosen, modules.search
                     )
-                estimator = with_context_loaded(estimator)
+            estimator = with_context_loaded(estimator)
         source = source_of(estimator)
         notes += [_versions()] if entry.requirements else []
         model = converted = None
@@ -70,7 +72,7 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
             model = converted.model
         data = None if entry.data is None else fetch(entry.data, folder, scratch / "data")
         if data is None and rows is None:
-            rows = _example(entry, scratch / "model", notes)
+            rows = _example(entry, saved, notes)
             if isinstance(rows, pd.DataFrame):  # the reader restores the types that JSON lost
                 rows.rename(columns=str).to_parquet(data := scratch / "example.parquet")
 
@@ -92,7 +94,7 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
         if form != "stock" and examined.file and data and not keeps_types(data):
             notes += about_float32(source, next(in_batches(source, read())))
         flavor = MLFLOW_FLAVORS.get(source.library, "")
-        method = served_method(scratch / "model", flavor, source.predict_of)
+        method = served_method(saved, flavor, source.predict_of)
         served = list(served_check(examined.checks, method, scratch / "onnx"))
     said = _as_sentences([*notes, *examined.notes])
     checks = [
@@ -134,7 +136,7 @@ def _chosen_libraries(suite: Suite, entry: OwnModel) -> set[str]:
 
 
 def _example(entry: OwnModel, fetched: Path, notes: list[str]) -> Any:
-    rows = input_example(fetched) if is_mlflow_uri(entry.estimator) else None
+    rows = input_example(fetched)
     if rows is None:
         raise UsageError(
             f"The model {entry.name} has no rows. Set its `data`, pass --data, "

@@ -3,10 +3,12 @@
 import functools
 import hashlib
 import itertools
+import os
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -20,6 +22,7 @@ from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.processes.child import steps_of
 from onnx_parity.frameworks.base import Binding, Framework
 from onnx_parity.frameworks.binding import guess_binding
+from onnx_parity.frameworks.code.served import Served
 from onnx_parity.frameworks.rows import first_rows, in_batches, main_answer
 from onnx_parity.frameworks.sources import source_of
 from onnx_parity.frameworks.stated_outputs import confirm
@@ -44,6 +47,9 @@ _ABOUT_SPARSE = (
     "those, or give dense rows with NaN for each absent entry, as you will serve them."
 )
 _NO_STOCK_FILE = "No stock converter takes this code, so the file is the one that `export` writes."
+# Without their names, which `get_dummies` takes from cells.
+_LACKS_PARTS = "The file has no output for a part of what the code returns."
+_DEFAULT_PARAMS = "The model is asked with its default `params`. A file takes none."
 
 
 def examine(
@@ -63,6 +69,8 @@ def examine(
     said = []
     if origin == "stock" and not has_stock_file(source):
         origin, form, said = "repaired", "repaired", [_NO_STOCK_FILE]
+    if isinstance(source.model, Served) and "params" in source.model.keywords:
+        said.append(_DEFAULT_PARAMS)
     converted = converted or convert(case, source, rows, form)
     if isinstance(converted, Check):
         outcome = Examined([replace(converted, checked_file={"rows": count_of(rows)})])
@@ -122,6 +130,8 @@ def _checked(
     failing = [c for c in checks if c.fails_if(suite.strict)]
     explained = {c.id: c for c in explain_export(export, bundle, failing, suite.explain_seconds)}
     checks = [explained.get(check.id, check) for check in checks]
+    if binding.lacking and source.ends_in_code:
+        checks = [replace(c, shareable=_LACKS_PARTS) if c.kind == "outputs" else c for c in checks]
     sha256 = converted.sha256 or hashlib.sha256(bundle.model).hexdigest()
     checks = [replace(c, basis=c.basis | {"sha256": sha256}) if c.basis else c for c in checks]
     checked_file = {"sha256": sha256, **(hashes.summary() if hashes else {})}
@@ -163,8 +173,9 @@ def examine_objects(
     return examine(suite, case, source, lambda: [rows], given, form, _FROM_PYTHON)
 
 
-def examine_pickled(search_path: list[str], pickled: bytes) -> Examined | None:
+def examine_pickled(current: Path, search_path: list[str], pickled: bytes) -> Examined | None:
     """Check what the calling process itself pickled. None means that it does not load here."""
+    os.chdir(current)  # the caller's may have changed since this worker started
     sys.path += [folder for folder in search_path if folder not in sys.path]
     try:
         settings, arguments = pickle.loads(pickled)

@@ -14,7 +14,6 @@ from typing import Any
 
 from onnx_parity.core.errors import UsageError, caused_by, unknown_name
 from onnx_parity.core.plugins import not_imported
-from onnx_parity.frameworks.code.python_models import with_context_loaded
 from onnx_parity.frameworks.own_code import Code
 from onnx_parity.frameworks.sklearn.private import import_skl2onnx
 
@@ -31,7 +30,7 @@ class UserModules(contextlib.AbstractContextManager["UserModules"]):
 
     def __exit__(self, *error: object) -> None:
         for folder in self._folders:
-            sys.path.remove(str(folder))
+            sys.path[:] = [own for own in sys.path if own != str(folder)]  # MLflow adds it too
             _forget_modules_in(folder)
 
     def import_plugins(self, names: Sequence[str]) -> None:
@@ -71,8 +70,7 @@ class UserModules(contextlib.AbstractContextManager["UserModules"]):
         if isinstance(found, type) or _is_factory(found):
             with _loading(reference):
                 found = found()
-        model, rows = found if isinstance(found, tuple) and len(found) == 2 else (found, None)
-        return with_context_loaded(model), rows
+        return found if isinstance(found, tuple) and len(found) == 2 else (found, None)
 
     def _imported(self, place: str) -> types.ModuleType:
         if not place.endswith(".py"):
@@ -83,14 +81,15 @@ class UserModules(contextlib.AbstractContextManager["UserModules"]):
         folder, package = path.parent, [path.stem]
         while (folder / "__init__.py").is_file() and _imports_relatively(path):
             folder, package = folder.parent, [folder.name, *package]
-        self._search(folder)
+        self.search(folder)
         name = ".".join(package)
         if package[1:] or _is_found_as(name, path):
             return importlib.import_module(name)
         return _executed(f"{name.replace('.', '_')}_file", path)  # a library has its name
 
-    def _search(self, folder: Path) -> None:
+    def search(self, folder: Path) -> None:
         """Have a file's neighbours found before the modules of the base folder."""
+        folder = folder.absolute()
         if folder == self._base or folder in self._folders:
             return
         if any((folder / Path(name).name).exists() for name in _modules_in(self._base).values()):

@@ -25,7 +25,12 @@ def bind_parts(
             )
     else:
         found = _by_name_or_position(parts, names, given)
-    roles = {n: Role(method, part=found[n], parts=tuple(parts)) for n in names if n in found}
+    named = {*given, *(name for name, part in found.items() if name.startswith(part))}
+    roles = {
+        name: Role(method, part=part, parts=tuple(parts), by_position=name not in named)
+        for name in names
+        if (part := found.get(name)) is not None
+    }
     unmatched = [name for name in names if name not in roles]
     lacking = [part for part in parts if part not in found.values()]
     surplus = [name for name in unmatched if name not in given]
@@ -46,10 +51,8 @@ def _stated_parts(
         elif text.strip().lower() == NOTHING:
             given[name] = None
         else:
-            raise UsageError(
-                f"The output {name} cannot stand for {text}. The code returns no such column. "
-                f"Choose from: {', '.join(parts)}, {NOTHING}."
-            )
+            said = f"The output {name} cannot stand for {text}. The code returns no such column."
+            raise UsageError(f"{said} Choose from: {', '.join(parts)}, {NOTHING}.", shareable=said)
     if len(given) == len(names) and not any(given.values()):
         raise UsageError(f"Every output is given as {NOTHING}. Leave at least one to compare.")
     return given

@@ -1,7 +1,7 @@
 """Names the parts of what users' code returns, and lays each out as a file's output holds it."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -18,11 +18,15 @@ _NUMBERS = (int, float, Decimal, np.number, np.bool_)
 _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
-def named_results(result: Any) -> dict[str, Any]:
+def named_results(result: Any, usual: Sequence[str] = ()) -> dict[str, Any]:
     """Return the parts of a result in order, by the names of their outputs.
 
     A name that is used again is numbered. A key that a row of dictionaries lacks is None there.
+    An array of both text and numbers has a part for each column. A few rows may not show that,
+    so the `usual` parts decide, where they are known.
     """
+    if _is_matrix(result) and (len(usual) > 1 if usual else is_mixed(result)):
+        result = tuple(result.T)
     if isinstance(result, pd.DataFrame | Mapping):
         pairs = list(result.items())
     elif isinstance(result, tuple):
@@ -42,6 +46,18 @@ def named_results(result: Any) -> dict[str, Any]:
     return named
 
 
+def _is_matrix(result: Any) -> bool:
+    return isinstance(result, np.ndarray) and result.dtype == object and result.ndim == 2
+
+
+def is_mixed(result: Any) -> bool:
+    """Tell whether a table has both columns of text and others, which no one tensor can hold."""
+    if not (_is_matrix(result) or isinstance(result, pd.DataFrame)):
+        return False
+    columns = (column.dropna() for _, column in pd.DataFrame(result).items())
+    return len({isinstance(column.iloc[0], str) for column in columns if len(column)}) > 1
+
+
 def described(
     values: Mapping[str, Any], result: Any, names: Mapping[str, str | None] | None = None
 ) -> dict[str, Any]:
@@ -51,6 +67,7 @@ def described(
     """
     kinds = {"frame": pd.DataFrame, "dict": Mapping, "tuple": tuple}
     container = next((word for word, kind in kinds.items() if isinstance(result, kind)), None)
+    container = "array" if _is_matrix(result) and len(values) > 1 else container
     outputs = {}
     for output, own in values.items():
         stored = (
@@ -80,9 +97,9 @@ def laid_out(values: Any, declared: onnx.TypeProto) -> Array:
     """
     if isinstance(values, pd.DataFrame) and values.shape[1]:
         columns = [laid_out(column, declared) for _, column in values.items()]
-        is_mixed = len({column.dtype.kind for column in columns}) > 1
-        stacked = np.stack(columns, axis=1, dtype=object if is_mixed else None)
-        return laid_out(stacked, declared) if is_mixed else stacked
+        differ = len({column.dtype.kind for column in columns}) > 1
+        stacked = np.stack(columns, axis=1, dtype=object if differ else None)
+        return laid_out(stacked, declared) if differ else stacked
     array, element = _array(values), declared.tensor_type.elem_type
     takes_text = element == onnx.TensorProto.STRING
     if array.dtype.kind in "mM":

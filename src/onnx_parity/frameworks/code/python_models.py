@@ -1,12 +1,15 @@
-"""Calls an MLflow `PythonModel` as MLflow does, without importing MLflow."""
+"""Calls an MLflow `PythonModel` as MLflow does. Only loading one imports MLflow."""
 
 import copy
 import inspect
 import types
+from pathlib import Path
 from typing import Any
 
-from onnx_parity.core.errors import RowsRefusedError, UsageError, asking_a_model
+from onnx_parity.core.errors import RowsRefusedError, UsageError, asking_a_model, caused_by
+from onnx_parity.core.plugins import TRUST
 from onnx_parity.frameworks.code.served import Served
+from onnx_parity.inputs.locations import load_python_model
 
 
 def _is_mlflows(cls: type, name: str) -> bool:
@@ -16,6 +19,20 @@ def _is_mlflows(cls: type, name: str) -> bool:
 def is_python_model(model: Any) -> bool:
     """A model that `mlflow.pyfunc.load_model` returned counts too."""
     return any(_is_mlflows(type(model), name) for name in ("PythonModel", "PyFuncModel"))
+
+
+def loaded_from(folder: Path, location: str, trusted: bool) -> Any:
+    if not trusted:
+        raise UsageError(f"{location} is a PythonModel, and loading one runs its code. {TRUST}")
+    try:
+        return load_python_model(folder)
+    except UsageError:
+        raise
+    except Exception as error:
+        fix = "It has to load with mlflow.pyfunc.load_model."
+        if isinstance(error, ImportError):
+            fix = "Install what it needs, or name the file of its classes with --plugin."
+        raise caused_by(error, f"Cannot load {location}", fix) from error
 
 
 def with_context_loaded(model: Any) -> Any:
@@ -32,8 +49,9 @@ def with_context_loaded(model: Any) -> Any:
 
 
 def served_python_model(model: Any) -> Served:
-    context, params = None, None
+    context, params, columns = None, None, {}
     if _is_mlflows(type(model), "PyFuncModel"):
+        columns = _columns(model.metadata.get_input_schema())
         model, context, params = _unwrapped(model)
     if _is_mlflows(type(model), "_FunctionPythonModel"):
         function = _without_mlflow(model.func)
@@ -43,7 +61,14 @@ def served_python_model(model: Any) -> Served:
     parameters = dict(inspect.signature(function).parameters)
     takes_params = parameters.pop("params", None) is not None
     before = (context,) if "context" in parameters or len(parameters) == 2 else ()
-    return Served(function, name, before, {"params": params} if takes_params else {})
+    return Served(function, name, before, {"params": params} if takes_params else {}, columns)
+
+
+def _columns(schema: Any) -> dict[str, str]:
+    """MLflow gives a model only the columns that its signature names, in that order."""
+    if schema is None or schema.is_tensor_spec() or not schema.has_input_names():
+        return {}
+    return {spec.name: getattr(spec.type, "name", "any") for spec in schema.inputs}
 
 
 def _unwrapped(loaded: Any) -> tuple[Any, Any, dict[str, Any] | None]:

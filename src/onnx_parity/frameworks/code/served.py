@@ -11,6 +11,7 @@ class Served:
     name: str
     before: tuple[Any, ...] = ()  # such as the context of a `PythonModel`
     keywords: dict[str, Any] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)  # their types in an MLflow signature
 
     def __call__(self, rows: Any) -> Any:
         return self.function(*self.before, rows, **self.keywords)

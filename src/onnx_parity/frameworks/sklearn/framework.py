@@ -16,7 +16,7 @@ from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.frameworks.base import Binding, Framework, Role, Step
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.code.binding import bind_parts
-from onnx_parity.frameworks.code.outputs import named_results
+from onnx_parity.frameworks.code.outputs import is_mixed, named_results
 from onnx_parity.frameworks.sklearn import columns, loading, methods, outputs, parts, tie_breaks
 from onnx_parity.frameworks.sklearn.blanks import KnownBlanks
 from onnx_parity.frameworks.sklearn.similar_cases import similar_cases
@@ -90,7 +90,8 @@ class Sklearn(Framework):
             return None
         found, names = list(named_results(answer())), [v.name for v in exported.graph.output]
         has_several = len(found) > 1 and len(names) > 1
-        is_by_part = has_several and (is_exported(exported) or not set(found).isdisjoint(names))
+        shares_names = any({name, name.removesuffix("_out")} & set(found) for name in names)
+        is_by_part = has_several and (is_exported(exported) or shares_names or is_mixed(answer()))
         is_named = isinstance(answer(), dict | tuple) or holds_dicts(answer())
         return bind_parts(first.method, found, exported, stated) if is_by_part or is_named else None
 

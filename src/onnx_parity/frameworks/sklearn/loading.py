@@ -16,13 +16,12 @@ from sklearn.exceptions import InconsistentVersionWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from onnx_parity.core.errors import UsageError, describe
-from onnx_parity.core.plugins import install_command
+from onnx_parity.core.plugins import TRUST, install_command
 from onnx_parity.frameworks.boosting.libraries import LIBRARIES
 from onnx_parity.frameworks.code.ownership import is_users
 from onnx_parity.frameworks.other_releases import OtherRelease, ReleaseCheck
 from onnx_parity.frameworks.sklearn.parts import front_and_last
 
-_TRUST = "If you trust whoever wrote it, pass --trust, or set `trust = true` in the suite."
 _OLDEST, _NEWEST = (1, 4), (1, 10)  # that onnx-parity runs beside
 _CHUNK_BYTES, _OVERLAP = 1 << 24, 64
 
@@ -117,11 +116,11 @@ def _load(path: Path, location: str, trusted: bool) -> Any:
         doubtful = skops.io.get_untrusted_types(file=path)
         if doubtful and not trusted:
             raise UsageError(
-                f"{location} holds types that skops does not trust: {doubtful}. {_TRUST}"
+                f"{location} holds types that skops does not trust: {doubtful}. {TRUST}"
             )
         return skops.io.load(path, trusted=doubtful)
     if not trusted:
-        raise UsageError(f"{location} is a pickle, and loading a pickle runs its code. {_TRUST}")
+        raise UsageError(f"{location} is a pickle, and loading a pickle runs its code. {TRUST}")
     return joblib.load(path)  # which reads plain pickles too
 
 

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from onnx_parity.frameworks.code.ownership import is_users
 from onnx_parity.frameworks.sklearn.parts import parts
 
 
@@ -22,6 +23,8 @@ def similar_cases(estimator: Any, traits: Sequence[str]) -> Iterator[str]:
 
 
 def _settings(part: Any) -> Iterator[str]:
+    if is_users(part):
+        return
     for key, value in part.get_params(deep=False).items():
         if isinstance(value, str | bool):
             yield f"{key}={value}"

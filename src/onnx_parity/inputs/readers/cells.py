@@ -12,8 +12,12 @@ import pandas as pd
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
 from onnx_parity.inputs.readers.layout import Column
-from onnx_parity.inputs.serving import TimeRangeError, nanoseconds
+from onnx_parity.inputs.serving import TimeRangeError, nanoseconds, values_of
 
+ISO_DATE = re.compile(
+    r"\d{4}[-/]\d\d[-/]\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)? ?(Z|[+-]\d\d(?::?\d\d)?)?)?",
+    re.ASCII,
+)
 _MISSING = {
     "",
     "na",
@@ -98,6 +102,8 @@ def converted(
     """The cells are those of the file's column number `at`."""
     if column.kind in ("text", "unused"):
         return _texts(cells.tolist(), column)
+    if column.is_date and cells.dtype == object:
+        cells = _as_dates(cells)
     if cells.dtype.kind in "mM" and column.kind == "integer":  # as a file of `export` takes them
         try:
             return np.asarray(nanoseconds(cells))
@@ -123,6 +129,16 @@ def converted(
     if column.kind == "integer" and cells.dtype.kind == "f" and (cells == np.round(cells)).all():
         return cells.astype(np.int64)
     return cells
+
+
+def _as_dates(cells: Array) -> Array:
+    """Return ISO dates in UTC, and a column of anything else as it is."""
+    texts = pd.Series([str(cell).strip() for cell in cells], dtype=object)
+    is_gap = texts.map(looks_missing) | (texts == "NaT")
+    if is_gap.all() or not all(map(ISO_DATE.fullmatch, texts[~is_gap])):
+        return cells
+    dates = pd.to_datetime(texts.mask(is_gap), format="ISO8601", utc=True, errors="coerce")
+    return np.asarray(values_of(dates)) if dates.isna().equals(is_gap) else cells
 
 
 def _number(cell: Any, mark: str, prefer_whole: bool) -> float | int | None:

@@ -22,6 +22,7 @@ class Column:
     known: frozenset[str] = frozenset()  # categories, which are never taken for missing
     takes_nan: bool = False  # for text: the model accepts a missing value
     is_document: bool = False  # for text: the model splits it into words, so any text will do
+    is_date: bool = False  # an inferred one holds dates; one of integers may, as nanoseconds
 
 
 @dataclass(frozen=True)

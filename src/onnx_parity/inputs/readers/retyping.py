@@ -9,6 +9,7 @@ import pandas as pd
 
 from onnx_parity.core.errors import UsageError
 from onnx_parity.inputs.readers.cells import (
+    ISO_DATE,
     bad_cell,
     converted,
     decimal_mark,
@@ -17,9 +18,6 @@ from onnx_parity.inputs.readers.cells import (
 )
 from onnx_parity.inputs.readers.layout import Column
 
-_ISO = re.compile(
-    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)? ?(Z|[+-]\d\d(?::?\d\d)?)?)?", re.ASCII
-)
 _ANY_DATE = re.compile(
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}(?!\d)|\d{1,2}[- ][a-z]{3,9}[- ]\d{2,4}\b"
     r"|[a-z]{3,9} \d{1,2}, \d{4}",
@@ -82,7 +80,7 @@ def as_dates(cells: Any, name: Any, before: int, like: Any) -> Any:
 
     zones: dict[str | None, int] = {}
     for row, text in texts.dropna().items():
-        if (found := _ISO.fullmatch(text)) is None:
+        if (found := ISO_DATE.fullmatch(text)) is None:
             raise refused(row, f"Its form is not read, since it can be ambiguous. {_AS_DATES}")
         zones.setdefault(found[1] and found[1].replace("Z", "+00:00"), row)
     one_zone = "Its time zone is not that of the rows before. Save the rows as Parquet."

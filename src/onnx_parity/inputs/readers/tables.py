@@ -79,7 +79,7 @@ def _batches(
     if holds_tensors(path):
         yield from _typed(lambda: _tensors(path, columns, size), columns, options)
     elif suffix in _PARQUET:
-        yield from _typed(lambda: _parquet(path, size, is_inferred(columns)), columns, options)
+        yield from _typed(lambda: _parquet(path, size, columns), columns, options)
     else:
         with _open_text(path, options.encoding, notes) as file:
             if suffix in (".jsonl", ".ndjson", ".json"):
@@ -159,13 +159,11 @@ def _typed(
         done += rows
 
 
-def _parquet(path: Path, size: int, as_series: bool) -> Iterator[Raw]:
+def _parquet(path: Path, size: int, columns: Sequence[Column]) -> Iterator[Raw]:
     import pyarrow
     import pyarrow.parquet
 
     def values(column: Any) -> Any:
-        if as_series:  # which keep categories and time zones
-            return column.to_pandas(date_as_object=False)
         is_float = pyarrow.types.is_floating(column.type)  # a Series for each costs far more
         return np.asarray(
             column.to_numpy(zero_copy_only=False) if is_float else values_of(column.to_pandas())
@@ -173,6 +171,14 @@ def _parquet(path: Path, size: int, as_series: bool) -> Iterator[Raw]:
 
     try:
         for batch in pyarrow.parquet.ParquetFile(path).iter_batches(size):
+            if is_inferred(
+                columns
+            ):  # in the types that pandas saved, such as categories and time zones
+                frame = batch.to_pandas(date_as_object=False)
+                is_named = any(own.name and own.name in frame.index.names for own in columns)
+                frame = frame.reset_index(drop=not is_named, allow_duplicates=True)
+                yield list(map(str, frame.columns)), [column for _, column in frame.items()]
+                continue
             named = zip(batch.schema.names, batch.columns, strict=True)
             kept = [(name, own) for name, own in named if not name.startswith("__index_level_")]
             yield [name for name, _ in kept], [values(column) for _, column in kept]
