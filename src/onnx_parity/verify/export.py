@@ -186,9 +186,13 @@ class Export:
         yield from sorted(checks, key=lambda check: not (check.kind == "batch" and check.fails))
 
     def _witness(self) -> CodeWitness | None:
-        """Prepare what only a model with users' code needs."""
+        """Prepare what only a user's model with its own code needs.
+
+        The catalogue's cases test converters, and a kernel's matrix is meant to span the batch.
+        """
         runner, comparison = self.runner, self.comparison
-        if not has_own_code(runner.source.model) or (code := self._structure.own_code) is None:
+        has_code = runner.is_users and has_own_code(runner.source.model)
+        if not has_code or (code := self._structure.own_code) is None:
             return None
         if runner.source.ends_in_code:
             with contextlib.suppress(NativeFaultError), guarded(self._link.name("batches")):

@@ -89,7 +89,7 @@ def _add(found: CodeValues, values: Sequence[Any], places: dict[str, int]) -> No
             continue
         if isinstance(value, str) and len(value) <= _LONGEST_TEXT and _is_encodable(value):
             found.texts.append(value := str(value))
-        elif isinstance(value, int | float | np.integer | np.floating) and abs(value) < 1e300:
+        elif isinstance(value, int | float | np.integer | np.floating) and -1e300 < value < 1e300:
             found.numbers.append(value := float(value))
         else:
             continue
