@@ -68,6 +68,21 @@ def test_nothing_excuses_a_wrong_comparison(name, options):
     assert named(wrong, "data").status == "pass"
 
 
+def test_a_wrong_comparison_is_shown_by_its_input():
+    def large(df):
+        return (df.income >= 30.1) * 1.0
+
+    text = as_text(checked(large, lambda x: (x.income > 30.1).cast(DOUBLE)))
+    assert "Smallest input: income=30.1" in text
+    assert 'step "large"' in text
+
+
+def test_nothing_excuses_rounding_halves_the_other_way():
+    assert checked(lambda df: df.income.round(), lambda x: x.income.op("Round")).verdict == "pass"
+    report = checked(lambda df: df.income.round(), lambda x: (x.income + 0.5).op("Floor"))
+    assert "code-constants" in failing(report)
+
+
 def test_the_last_bits_of_a_logarithm_are_no_fault():
     def code(df):
         return np.exp(np.log(df.debt.abs() + 1) / 3) + (np.log(df.income) > np.log(60))

@@ -89,11 +89,15 @@ def _names_in(function: types.FunctionType) -> list[str]:
 def _literals(function: types.FunctionType) -> list[Any]:
     found: list[Any] = []
     for step in _instructions(function.__code__):
-        if step.opname == "LOAD_ATTR":
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD") or _is_round(step):
             found.append(Attribute(step.argval))
         elif step.opname in ("LOAD_CONST", "RETURN_CONST", "LOAD_SMALL_INT"):
             found += _flat(step.argval)
     return found
+
+
+def _is_round(step: dis.Instruction) -> bool:
+    return step.opname == "LOAD_GLOBAL" and step.argval == "round"
 
 
 def _flat(constant: Any) -> list[Any]:

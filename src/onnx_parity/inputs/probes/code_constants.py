@@ -9,7 +9,7 @@ import numpy as np
 
 from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.probes import probe
-from onnx_parity.inputs.probes.code_values import USUAL, Cell, CodeValues, code_values
+from onnx_parity.inputs.probes.code_values import HALVES, USUAL, Cell, CodeValues, code_values
 from onnx_parity.inputs.probes.context import ProbeContext, sampled
 from onnx_parity.inputs.probes.dates import date_format
 from onnx_parity.inputs.probes.matching import matching
@@ -21,7 +21,7 @@ _FOR_CELLS, _FOR_WRITTEN, _FOR_HELD, _FOR_TEXTS, _FOR_PAIRS = 1200, 900, 900, 15
 _MOST_REPEATS = 6  # on other rows, since a tree shows a changed feature on some paths only
 _MOST_INSIDE, _MOST_UNKNOWN, _PER_PATTERN = 60, 24, 8
 _FARTHEST = 1e4  # times a column's largest value. Beyond it, only rounding shows.
-_HALVES = (-2.5, -1.5, -0.5, -0.0, 0.5, 1.5, 2.5, 0.125, 0.25, 0.35, 2.675, -7.0)
+_ODD = (*HALVES, -0.0, 0.35, 2.675, -7.0)
 
 
 @probe("code-constants")
@@ -99,7 +99,7 @@ def _odd_numbers(context: ProbeContext, index: int) -> list[Any]:
     if column.dtype.kind != "f":
         return [-7, -3, -2, *gaps]
     real = column[np.isfinite(column)][:3]
-    return [*_HALVES, *(np.floor(real) + 0.5).tolist(), *(-real).tolist(), *gaps]
+    return [*_ODD, *(np.floor(real) + 0.5).tolist(), *(-real).tolist(), *gaps]
 
 
 def _texts(context: ProbeContext, code: CodeValues, rng: np.random.Generator) -> Iterator[Cell]:

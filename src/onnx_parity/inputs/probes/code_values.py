@@ -19,6 +19,8 @@ _MOST_AFTER_A_NAME = 12  # values that are taken to be about the column that was
 _PATTERN_SIGNS = re.compile(r"[\\\[|+*^$]")
 _DATES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 USUAL = (0.0, 1.0, -1.0)
+HALVES = (-2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 0.125, 0.25)
+_ROUNDING = {Attribute(name) for name in ("round", "around", "rint")}
 Cell = tuple[int, Any]  # a column, and a value for it
 
 
@@ -37,6 +39,7 @@ class CodeValues:
     # The same for the two columns that were named last, as in `df["a"] / df["b"] > 3`.
     pairs: list[tuple[int, int, float]] = field(default_factory=list)
     named: list[int] = field(default_factory=list)  # the columns whose names it has
+    rounds: bool = False
 
     def solutions(self) -> list[float]:
         """Return where `x / 12 > 3` and the like step, from numbers that follow each other."""
@@ -46,7 +49,7 @@ class CodeValues:
         return [float(f"{own:.12g}") for own in dict.fromkeys(found) if abs(own) < 1e300]
 
     def every_number(self) -> list[float]:
-        return [*self.numbers, *USUAL, *self.solutions()]
+        return [*self.numbers, *USUAL, *self.solutions(), *(HALVES if self.rounds else ())]
 
 
 def code_values(context: ProbeContext) -> CodeValues:
@@ -55,6 +58,7 @@ def code_values(context: ProbeContext) -> CodeValues:
     names = getattr(context.build(context.columns), "columns", ())
     places = {name: n for n, name in enumerate(names) if isinstance(name, str)}
     _add(found, code.literals, places)
+    found.rounds = any(own in _ROUNDING for own in code.literals if isinstance(own, Attribute))
     found.written, found.in_order = len(set(found.numbers)), list(found.numbers)
     _add(found, [cell for value in code.values for cell in _cells(value)], places)
     for array in (own for own in code.values if isinstance(own, np.ndarray)):

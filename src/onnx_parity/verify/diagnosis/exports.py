@@ -9,6 +9,7 @@ from onnx_parity.core.comparator.leaves import flatten
 from onnx_parity.core.errors import RowsRefusedError, asking_a_model
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.storage.bundle import Bundle
+from onnx_parity.core.suites.names import CODE_PROBES
 from onnx_parity.engines.processes.child import NativeFaultError, guarded, steps_of
 from onnx_parity.engines.session import Feeds
 from onnx_parity.frameworks.base import Framework
@@ -36,7 +37,8 @@ def _failed_check(export: Export, bundle: Bundle, check: Check) -> FailedCheck |
 
     def same_cause(feeds: Feeds) -> bool:
         """Whether `feeds` fail with the same cause, so a tie cannot replace a wrong answer."""
-        batch = runner.batch("data", runner.columns_of(feeds), part=1)
+        name = check.inputs if check.inputs in CODE_PROBES else None  # these get fewer excuses
+        batch = runner.batch(name or "data", runner.columns_of(feeds), part=1)
         with steps_of(f"{check.id} again"):
             return comparison.judge(batch).cause == check.cause
 

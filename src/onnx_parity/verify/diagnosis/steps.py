@@ -15,13 +15,14 @@ from onnx_parity.core.comparator.tolerance import ScaledTolerance
 from onnx_parity.core.errors import RowsRefusedError, asking_a_model
 from onnx_parity.frameworks.base import Framework, Step
 from onnx_parity.frameworks.boosting.libraries import class_name
+from onnx_parity.frameworks.code.served import Served
 from onnx_parity.verify.diagnosis.tracing import equals_of
 
 Test = Callable[[Framework, Any], bool]  # a predicate on a model's step and its input rows
 
 
 def own_name(source: Framework) -> str:
-    return class_name(source.model).lower()
+    return source.name if isinstance(source.model, Served) else class_name(source.model).lower()
 
 
 def first_failing(source: Framework, rows: Any, fails: Test) -> str:
