@@ -197,7 +197,7 @@ def validating(df):
 def stopping_where(condition):
     def file(x):
         if condition:
-            add_stop(condition(x.income), "the code raises ValueError: income must be positive")
+            add_stop(condition(x.income), "ValueError at serve.py:2: income must be positive")
         return x.income * 2
 
     return file

@@ -52,11 +52,11 @@ class Witness(Protocol):
 def _limit_of_the_file(result: object) -> str | None:
     """Return the reason of a stop at input that the file cannot answer exactly.
 
-    A reason that has the word "raises" stands for the user's `raise`. Where the code answers the
-    row, such a stop is a fault.
+    A reason such as "ValueError at serve.py:12" says that the code raises. Where the code answers
+    the row, such a stop is a fault.
     """
     reason = reason_for_stop(result.reason) if isinstance(result, Failure) else None
-    return None if reason is None or re.search(r"\braises\b", reason) else reason
+    return None if reason is None or re.match(r"\w+ at ", reason) else reason
 
 
 class Probing:
