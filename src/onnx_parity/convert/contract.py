@@ -16,14 +16,17 @@ from onnx_parity.core.releases import installed
 from onnx_parity.graph.builder import Graph
 from onnx_parity.graph.metadata import PREFIX
 from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, INT, TEXT, Accuracy, Value
-from onnx_parity.inputs.columns import is_missing
+from onnx_parity.inputs.columns import is_missing, is_time
+from onnx_parity.inputs.serving import Input, feeds_of
 from onnx_parity.inputs.table import Table
 
 _RULES = (
     "Inputs take raw values: strings for text categories, never codes. "
     "A missing number is NaN. Missing text is the empty string."
 )
+_TIME_RULE = " A date or a span of time is int64 nanoseconds, and NaT is the smallest int64."
 _LARGEST_EXACT_INTEGER = 2**53
+_EXAMPLES = 1000
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,17 @@ class ExportFile:
             else Value(self.graph, name, dtype, 1).reshaped(-1, 1)
             for name, dtype, shape in shapes
         ]
+        every = list(range(len(self._types)))
+        places = [[n] for n in every] if self._is_by_column else [every]
+        self._feeding = [
+            Input(name, own, dtype, tuple(shape))
+            for (name, dtype, shape), own in zip(shapes, places, strict=True)
+        ]
+        self.graph.examples = self._examples
+
+    def _examples(self) -> dict[str, Array]:
+        """Return some of the user's rows, as the file is fed them."""
+        return feeds_of(self._feeding, [column[:_EXAMPLES] for column in self._table.columns])
 
     def as_model(
         self,
@@ -96,16 +110,21 @@ class ExportFile:
         facts: Mapping[str, Any],
     ) -> onnx.ModelProto:
         """`facts` and the versions of `packages` go into the metadata."""
-        used = self.graph.used_by([output.value.name for output in outputs])
+        values = [output.value.name for output in outputs]
+        used = self.graph.without_counted(values, [value.name for value in self._inputs])
         # Inputs without the columns' names are told apart by their order, so none may be left out.
         inputs = [v for v in self._inputs if v.name in used or self._table.names is None]
         taken, declared = {value.name for value in inputs}, []
+        wanted = {output.name for output in outputs}
         for output in outputs:
-            own = self.graph.new_name(output.name) if output.name in taken else output.name
+            own = output.name
+            while own in taken or (own != output.name and own in wanted):
+                own += "_out"
             declared.append((output.value.name, helper.make_value_info(own, output.declared)))
         model = self.graph.as_model(name, inputs, declared)
         model.producer_name, model.producer_version = "onnx-parity", version("onnx-parity")
-        properties = {"format": 1, "rules": _RULES, **facts}
+        rules = _RULES + _TIME_RULE * any(map(is_time, self._table.columns))
+        properties = {"format": 1, "rules": rules, **facts}
         properties["versions"] = installed(packages)
         if self._table.names and not self._is_by_column:
             properties["columns"] = [str(column) for column in self._table.names]
@@ -125,6 +144,8 @@ def has_large_integer(values: Iterable[Any]) -> bool:
 
 def _input_type(column: Array, stored: Any, can_be_large: bool) -> np.dtype[Any]:
     """Integers become float64, which can be missing, unless they are too large for it."""
+    if is_time(column):
+        return INT
     if stored in (BOOL, FLOAT):
         return BOOL if stored == BOOL else FLOAT
     if column.dtype.kind == "f" and not can_be_large:

@@ -10,7 +10,7 @@ import numpy as np
 
 from onnx_parity.convert.fallback import stock_answers
 from onnx_parity.convert.frame import Answer, Answers, Converter, Frame, is_float32
-from onnx_parity.convert.overrides import overridden_method
+from onnx_parity.convert.overrides import is_own_code, overridden_methods
 from onnx_parity.convert.repairs import repairs_of
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.boosting.libraries import class_name
@@ -40,11 +40,11 @@ def answer(estimator: Any, x: Frame, method: str) -> Answer:
 
 
 def _own_answers(estimator: Any, x: Frame) -> Answers:
-    """Ask our converter, unless a subclass has methods of its own, which compute something else."""
-    convert = x.conversion.converter_of(estimator)
-    if convert is None or overridden_method(estimator):
+    """Ask our converter, unless the user has registered one for a subclass with its own methods."""
+    convert, is_traced = x.conversion.converter_of(estimator), is_own_code(estimator)
+    if convert is None or (overridden_methods(estimator) and not is_traced):
         return {}
-    if found := convert(estimator, x):
+    if (found := convert(estimator, x)) and not is_traced:
         x.conversion.repairs.update(repairs_of(estimator, x))
     return found
 

@@ -3,8 +3,8 @@
 import contextlib
 import copy
 import functools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import LabelBinarizer
 
+from onnx_parity.convert.code_outputs import method_outputs, served_outputs
 from onnx_parity.convert.contract import (
     ExportFile,
     Output,
@@ -23,16 +24,20 @@ from onnx_parity.convert.contract import (
 )
 from onnx_parity.convert.dispatch import answer, ask, blocks_of, transformed
 from onnx_parity.convert.frame import Conversion, Frame
+from onnx_parity.convert.lookup import EMPTY_MARK
 from onnx_parity.convert.missing_text import with_blanks
 from onnx_parity.convert.table import converter_of
+from onnx_parity.convert.tracing.estimators import ends_in_own_code
 from onnx_parity.core.errors import RefusedError, UsageError
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
+from onnx_parity.frameworks.code.served import Served
 from onnx_parity.frameworks.sklearn.columns import columns_of
 from onnx_parity.frameworks.sklearn.methods import CALIBRATES_PROBABILITIES
-from onnx_parity.frameworks.sklearn.outputs import main_roles
+from onnx_parity.frameworks.sklearn.outputs import is_of_type, main_roles
 from onnx_parity.frameworks.sklearn.parts import parts_of_type
 from onnx_parity.frameworks.sklearn.structure import structure_of
+from onnx_parity.graph.stops import with_stops
 from onnx_parity.graph.values import Value, joined
 from onnx_parity.inputs.structure import Structure
 from onnx_parity.inputs.table import Table, array_of, holds_dicts, sliced
@@ -61,12 +66,14 @@ def exact_file(source: Framework, rows: Any) -> ExactFile:
             "The model takes dictionaries, and the file takes tensors.",
             "Fit it on a DataFrame, with a ColumnTransformer and a OneHotEncoder for the text.",
         )
-    texts = []
+    texts, is_served = [], isinstance(estimator, Served)
     with contextlib.suppress(UsageError):
-        texts = [n for n, column in enumerate(columns_of(estimator)) if column.kind == "text"]
+        columns = [] if is_served else columns_of(estimator)
+        texts = [n for n, column in enumerate(columns) if column.kind == "text"]
     table, structure = Table(rows), structure_of(estimator)
     integers = _columns_of_large_categories(structure, table)
-    file = ExportFile(table, texts, integers, selects_by_name=_selects_by_name(estimator))
+    by_name = is_served or _selects_by_name(estimator)
+    file = ExportFile(table, texts, integers, selects_by_name=by_name)
     needs_odds = any(
         CALIBRATES_PROBABILITIES or own.method == "isotonic"
         for own in parts_of_type(estimator, CalibratedClassifierCV)
@@ -74,19 +81,20 @@ def exact_file(source: Framework, rows: Any) -> ExactFile:
     conversion = Conversion(
         converter_of, bool(structure.splits or structure.neighbours), needs_odds
     )
-    blocks = with_blanks(estimator, table, file.blocks, conversion.warnings)
+    blocks = with_blanks(source, table, file.blocks, conversion.warnings)
     sample = sliced(rows, 0, 1)
     if isinstance(sample, list) and table.row_shape:
         sample = array_of(sample)
-    outputs = list(_outputs(estimator, Frame(blocks, sample, conversion)))
+    outputs = _outputs(estimator, Frame(blocks, sample, conversion))
     repairs, warnings = sorted(conversion.repairs), sorted(conversion.warnings)
     facts = {"repairs": repairs, "warnings": warnings}
-    if is_classifier(estimator):
+    if source.is_classifier and hasattr(estimator, "classes_"):
         classes = estimator.classes_
         facts["classes"] = [np.asarray(own).tolist() for own in classes]
     libraries = [library_of(booster)[0].name for booster in parts_of_type(estimator, Boosted)]
     packages = sorted({*_PACKAGES, *libraries})
     name = source.library if isinstance(estimator, Boosted) else type(estimator).__name__
+    name = estimator.name if is_served else name
     model = functools.partial(file.as_model, name, outputs, packages, facts)
     return ExactFile(model, repairs, warnings)
 
@@ -115,26 +123,39 @@ def _selects_by_name(estimator: Any) -> bool:
     )
 
 
-def _outputs(estimator: Any, x: Frame) -> Iterator[Output]:
+def _outputs(estimator: Any, x: Frame) -> list[Output]:
+    if isinstance(estimator, Served):
+        return list(served_outputs(estimator, x))
     methods = [role.method for role in main_roles(estimator, {})]
-    for method in methods:
-        name = _NAMES.get(method, "scores" if len(methods) > 1 else "variable")
-        if method == "predict" and (len(methods) > 1 or is_classifier(estimator)):
-            label = _labels(estimator, ask(estimator, x, method))
-            yield (
-                tensor_output("label", label)
-                if label.width > 1
-                else tensor_output("label", label.reshaped(-1), ["N"])
-            )
-        elif method == "transform":
-            result = transformed(estimator, x)
-            is_all_text = all(block.dtype == object for block in result.blocks)
-            value = joined(result.blocks) if is_all_text else _as_sample(result)
-            # The width of two binarized classes depends on the batch.
-            width = "C" if isinstance(estimator, LabelBinarizer) else value.width
-            yield tensor_output(name, value, ["N", width])
-        else:
-            yield _per_target(name, answer(estimator, x, method))
+    names = {m: _NAMES.get(m, "scores" if len(methods) > 1 else "variable") for m in methods}
+    if "predict" in names and (len(methods) > 1 or is_of_type(estimator, "classifier")):
+        names["predict"] = "label"
+    if ends_in_own_code(estimator):
+        return list(method_outputs(estimator, names, x))
+    outputs = [_output(estimator, x, method, name) for method, name in names.items()]
+    are_tensors = (output.declared.HasField("tensor_type") for output in outputs)
+    return [
+        replace(output, value=with_stops(output.value)) if is_tensor else output
+        for output, is_tensor in zip(outputs, are_tensors, strict=True)
+    ]
+
+
+def _output(estimator: Any, x: Frame, method: str, name: str) -> Output:
+    if name == "label":
+        label = _labels(estimator, ask(estimator, x, method))
+        if label.width > 1:
+            return tensor_output(name, label)
+        return tensor_output(name, label.reshaped(-1), ["N"])
+    if method != "transform":
+        return _per_target(name, answer(estimator, x, method))
+    result = transformed(estimator, x)
+    is_all_text = all(block.dtype == object for block in result.blocks)
+    value = joined(result.blocks) if is_all_text else _as_sample(result)
+    if is_all_text and x.conversion.marks_empty_text:
+        value = value.replaced(value.equals(EMPTY_MARK), "")
+    # The width of two binarized classes depends on the batch.
+    width = "C" if isinstance(estimator, LabelBinarizer) else value.width
+    return tensor_output(name, value, ["N", width])
 
 
 def _as_sample(result: Frame) -> Value:

@@ -12,16 +12,18 @@ from sklearn.base import is_classifier
 
 from onnx_parity.convert.contract import labels_of, tensor_output
 from onnx_parity.convert.frame import IN_FLOAT64, Answer, Frame
-from onnx_parity.convert.overrides import overridden_method, override_refusal
-from onnx_parity.convert.stock import allowed_options, has_converter
+from onnx_parity.convert.overrides import is_own_code, overridden_methods
+from onnx_parity.convert.stock import allowed_options
 from onnx_parity.core.errors import RefusedError, describe
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.targets.onnxruntime import load
+from onnx_parity.frameworks.boosting.libraries import class_name
 from onnx_parity.frameworks.sklearn import private
 from onnx_parity.frameworks.sklearn.outputs import main_roles
-from onnx_parity.frameworks.sklearn.parts import parts
+from onnx_parity.frameworks.sklearn.parts import library_parts, parts
 from onnx_parity.graph.builder import OPSETS, Graph
 from onnx_parity.graph.reading import all_graphs, all_nodes
+from onnx_parity.graph.stops import with_stops
 from onnx_parity.graph.values import DOUBLE, FLOAT, INT, TEXT, Accuracy, Value, joined
 
 Ask = Callable[[Any, Frame, str], Value]
@@ -45,7 +47,7 @@ class _MemberError(Exception):
 
 def stock_answers(estimator: Any, x: Frame, method: str, ask: Ask) -> dict[str, Answer]:
     """Convert in float64 where scikit-learn computes in it and skl2onnx can, else in float32."""
-    _refuse_overrides(estimator, x)
+    _refuse_own_members(estimator)
     wanted = {"zipmap": False, "raw_scores": method == "decision_function"}
     allowed = allowed_options(type(estimator)) if is_classifier(estimator) else {}
     options = {key: value for key, value in wanted.items() if key in allowed}
@@ -73,13 +75,14 @@ def stock_answers(estimator: Any, x: Frame, method: str, ask: Ask) -> dict[str, 
     raise RefusedError(failure, _fix(estimator))
 
 
-def _refuse_overrides(estimator: Any, x: Frame) -> None:
-    """A converter that the user registered for the very class is taken to know its methods."""
-    for own in (part.estimator for part in parts(estimator)):
-        is_users = not type(own).__module__.startswith("sklearn.") and has_converter(type(own))
-        is_known = x.conversion.converter_of(own) or has_converter(type(own))
-        if is_known and not is_users and (name := overridden_method(own)):
-            raise override_refusal(own, name)
+def _refuse_own_members(estimator: Any) -> None:
+    """skl2onnx would take a subclass for its base class, or know nothing of it."""
+    for own in (part.estimator for part in library_parts(estimator)):
+        if is_own_code(own):
+            raise RefusedError(
+                f"It holds a {class_name(own)}, whose code cannot be traced inside it.",
+                "Call its members from a function, as in `np.mean([...], axis=0)`, and export that.",
+            )
 
 
 def _fix(estimator: Any) -> str:
@@ -87,10 +90,7 @@ def _fix(estimator: Any) -> str:
         return f"Use {other} in its place."
     if type(estimator).__module__.startswith("sklearn."):
         return "Choose another setting or estimator for this step."
-    return (
-        "Build the step from scikit-learn's own transformers, apply it before the model, or "
-        "register a converter for it (on the command line, with --plugin)."
-    )
+    return "Correct the converter that is registered for it, or leave that out."
 
 
 def _inputs(estimator: Any, x: Frame) -> Iterator[Value]:
@@ -118,7 +118,7 @@ def _converted(
     estimator: Any, x: Frame, given: Value, options: dict[str, bool], ask: Ask
 ) -> onnx.ModelProto:
     inner = [part.estimator for part in parts(estimator)][1:]
-    classes = {type(m) for m in inner if x.conversion.converter_of(m) and not overridden_method(m)}
+    classes = {type(m) for m in inner if x.conversion.converter_of(m) and not overridden_methods(m)}
     hook = functools.partial(_repaired_member, x, ask)
     model: onnx.ModelProto = private.import_skl2onnx().convert_sklearn(
         estimator,
@@ -159,6 +159,7 @@ def _repaired_member(outer: Frame, ask: Ask, scope: Any, operator: Any, containe
             value = joined([-value, value], given.dtype)
         else:
             value = value.cast(given.dtype)
+        value = with_stops(value)
         outputs.append((value.name, _declared(role.method, value)))
     model = graph.as_model("member", [_declared("X", given)], outputs)
     add_onnx_graph(scope, operator, container, _with_ml_opset(model, _ML_OPSET))

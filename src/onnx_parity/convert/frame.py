@@ -15,6 +15,7 @@ from onnx_parity.graph.arithmetic import two_classes
 from onnx_parity.graph.values import DOUBLE, FLOAT, TEXT, Accuracy, Value, joined
 
 IN_FLOAT64 = "float64-arithmetic"  # the name of a repair
+TRACED = "traced-code"  # and of another
 
 # For `transform`, blocks of columns. For `predict` of a classifier, the index of each class.
 Answer = Value | list[Value]
@@ -33,6 +34,8 @@ class Conversion:
     repairs: set[str] = field(default_factory=set)
     warnings: set[str] = field(default_factory=set)  # the inputs on which the file stops
     needs_last_bits: bool = False  # users' code may compare or round the answers of this model
+    marks_empty_text: bool = False  # whether some block may hold `EMPTY_MARK`
+    cells: dict[str, Any] = field(default_factory=dict)  # what traced steps know of their blocks
 
 
 @dataclass(eq=False)

@@ -7,7 +7,10 @@ import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.graph.values import DOUBLE, INT, TEXT, Value
-from onnx_parity.inputs.columns import blank_name, is_missing
+from onnx_parity.inputs.columns import EMPTY, blank_name, is_missing
+
+# Traced code can tell an empty text from a gap. Where a column may have both, this is the text.
+EMPTY_MARK = "\uffff"
 
 
 def mapped(x: Value, keys: Sequence[Any], values: Array, default: Any) -> Value:
@@ -46,6 +49,7 @@ def encoded(x: Value, categories: Sequence[Any], codes: Array, column: str) -> V
     if x.dtype == TEXT:
         [blank] = x.blanks
         meant = (code for c, code in zip(categories, codes, strict=False) if blank_name(c) == blank)
+        known |= {EMPTY_MARK: known[""]} if "" in known and blank != EMPTY else {}
         known[""] = next(meant, codes[-1])
     found = mapped(x, list(known), np.array(list(known.values()), codes.dtype), codes[-1])
     if x.dtype.kind == "f" and not np.array_equal(missing, codes[-1], equal_nan=True):

@@ -10,28 +10,30 @@ import numpy as np
 
 from onnx_parity.core.comparator.leaves import as_array
 from onnx_parity.core.errors import RefusedError, RowsRefusedError, asking_a_model
+from onnx_parity.frameworks.base import Framework
+from onnx_parity.frameworks.code.lines import raising_line
+from onnx_parity.frameworks.code.outputs import named_results
 from onnx_parity.frameworks.sklearn.blanks import KnownBlanks
-from onnx_parity.frameworks.sklearn.methods import call
-from onnx_parity.frameworks.sklearn.outputs import main_roles
+from onnx_parity.frameworks.sklearn.parts import has_own_code
 from onnx_parity.graph.stops import stopping
 from onnx_parity.graph.values import TEXT, Value
-from onnx_parity.inputs.columns import BLANKS, EMPTY, blanks_in, take
+from onnx_parity.inputs.columns import BLANKS, EMPTY, blank_name, blanks_in, take
 from onnx_parity.inputs.table import Table
 
 _TRIAL_ROWS = 200
 
 
 def with_blanks(
-    estimator: Any, table: Table, blocks: list[Value], warnings: set[str]
+    source: Framework, table: Table, blocks: list[Value], warnings: set[str]
 ) -> list[Value]:
     """Return the file's inputs, with the meaning of the empty string in each column of text."""
-    known, found, start = KnownBlanks(estimator, table), [], 0
+    known, found, start = KnownBlanks(source.model, table), [], 0
     for block in blocks:
         indices = range(start, start := start + block.width)
         if block.dtype != TEXT:
             found.append(block)
             continue
-        meanings = [_meanings(estimator, table, known, index) for index in indices]
+        meanings = [_meanings(source, table, known, index) for index in indices]
         for position, (index, names) in enumerate(zip(indices, meanings, strict=True)):
             if len(names) > 1:
                 reason = _ambiguity(table, index, names)
@@ -41,12 +43,14 @@ def with_blanks(
     return found
 
 
-def _meanings(estimator: Any, table: Table, known: KnownBlanks, index: int) -> list[str]:
+def _meanings(source: Framework, table: Table, known: KnownBlanks, index: int) -> list[str]:
     """Return the kinds of missing text that a column can have, one for each distinct answer."""
     names = blanks_in(table.columns[index]) | known.learnt(index, ["None", EMPTY])
     if not names:
         filled = known.filled(index, ["None", EMPTY])
-        return [min(filled) if filled and not known.filled(index, ["NaN"]) else "NaN"]
+        if filled and not known.filled(index, ["NaN"]):
+            return [min(filled)]
+        return [EMPTY if _takes_only_empty_text(source, table, index) else "NaN"]
     names |= known.learnt(index, ["NaN"])
     if table.types[index] != np.dtype(object) and "None" in names:  # its type has NaN for None
         names.add("NaN")
@@ -54,21 +58,39 @@ def _meanings(estimator: Any, table: Table, known: KnownBlanks, index: int) -> l
         names |= known.filled(index, ["NaN", "None"])
     if len(names) == 1:
         return list(names)
-    answers = {name: _answer(estimator, table, index, name) for name in BLANKS if name in names}
+    answers = {name: _answer(source, table, index, name) for name in BLANKS if name in names}
     distinct = {answer: name for name, answer in reversed(answers.items()) if answer is not None}
     return [name for name in answers if name in distinct.values()] or ["NaN"]
 
 
-def _answer(estimator: Any, table: Table, index: int, blank: str) -> bytes | None:
-    columns = take(table.columns, np.arange(min(len(table), _TRIAL_ROWS)))
-    columns[index] = np.full(len(columns[0]), BLANKS[blank], object)
-    rows, method = table.build(columns), main_roles(estimator, {})[-1].method
+def _takes_only_empty_text(source: Framework, table: Table, index: int) -> bool:
+    """Code such as `text.lower()` fails on NaN. A `raise` for a gap is meant, and so stays."""
+    if not has_own_code(source.model):
+        return False
     try:
-        with asking_a_model():
-            answer = call(method, estimator, rows)
+        _asked(source, table, index, "NaN", count=1)
+    except RowsRefusedError as refusal:
+        return raising_line(refusal.__cause__ or refusal) is None
+    return False
+
+
+def _asked(source: Framework, table: Table, index: int, blank: str, count: int) -> Any:
+    """One more row keeps its text, since pandas takes a column of nothing but NaN for numbers."""
+    columns = take(table.columns, np.r_[np.arange(min(len(table), count)), 0])
+    real = next((value for value in table.columns[index] if not blank_name(value)), BLANKS[blank])
+    columns[index] = np.array([BLANKS[blank]] * (len(columns[0]) - 1) + [real], object)
+    rows = table.build(columns)
+    with asking_a_model():
+        return source.call(source.main_roles({})[-1].method, rows)
+
+
+def _answer(source: Framework, table: Table, index: int, blank: str) -> bytes | None:
+    try:
+        answer = _asked(source, table, index, blank, _TRIAL_ROWS)
     except RowsRefusedError:
         return None
-    parts = answer if isinstance(answer, list) else [answer]
+    parts = named_results(answer).values() if has_own_code(source.model) else [answer]
+    parts = answer if isinstance(answer, list) and not has_own_code(source.model) else parts
     return repr([as_array(part).tolist() for part in parts]).encode()
 
 

@@ -4,8 +4,10 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from onnx_parity.core.errors import RefusedError
-from onnx_parity.frameworks.boosting.libraries import LIBRARIES, Boosted, class_name, library_of
+from onnx_parity.convert.stock import has_converter
+from onnx_parity.frameworks.boosting.libraries import LIBRARIES, Boosted, library_of
+from onnx_parity.frameworks.code.contents import ANSWERING
+from onnx_parity.frameworks.code.ownership import is_users
 
 _LIBRARIES = ("sklearn", *LIBRARIES)
 # Its pipeline only adds samplers, which take no part in answering.
@@ -19,9 +21,24 @@ _HARMLESS = {
 }  # fmt: skip
 
 
-def overridden_method(estimator: Any) -> str | None:
-    """Return a method of the library's class that a subclass, or the object itself, replaces."""
-    model = library_of(estimator)[1] if isinstance(estimator, Boosted) else estimator
+def own_object(estimator: Any) -> Any:
+    """Return a booster without our wrapper, and any other estimator as it is."""
+    return library_of(estimator)[1] if isinstance(estimator, Boosted) else estimator
+
+
+def is_own_code(estimator: Any) -> bool:
+    """Tell whether users' code takes part in its answers, and has no registered converter."""
+    model = own_object(estimator)
+    methods = (inspect.getattr_static(model, name, None) for name in ANSWERING)
+    functions = (inspect.unwrap(getattr(own, "fn", own)) for own in methods if own is not None)
+    if not (overridden_methods(model) or any(map(is_users, functions))):
+        return False
+    return not (is_users(model) and has_converter(type(model)))
+
+
+def overridden_methods(estimator: Any) -> list[str]:
+    """Return the methods of the library's class that a subclass, or the object itself, replaces."""
+    model, found = own_object(estimator), []
     known = [cls for cls in type(model).__mro__ if _is_known(cls)]
     own: list[Mapping[str, Any]] = [
         vars(cls) for cls in type(model).__mro__ if cls not in (*known, object)
@@ -34,16 +51,8 @@ def overridden_method(estimator: Any) -> str | None:
         if name in _HARMLESS or "fit" in name.split("_") or not _is_code(value):
             continue
         if name in ("__getattr__", "__getattribute__") or any(name in vars(cls) for cls in known):
-            return str(name)
-    return None
-
-
-def override_refusal(estimator: Any, method: str) -> RefusedError:
-    return RefusedError(
-        f"{class_name(estimator)} has its own {method}, which the file would lose.",
-        "Export the library's own class and apply your code to the file's inputs or outputs, or "
-        "register a converter for it (on the command line, with --plugin).",
-    )
+            found.append(name)
+    return found
 
 
 def _is_known(cls: type) -> bool:

@@ -10,11 +10,12 @@ from typing import Any
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from onnx_parity.convert.frame import IN_FLOAT64, Frame
+from onnx_parity.convert.frame import IN_FLOAT64, TRACED, Frame
 from onnx_parity.frameworks.sklearn import private
 from onnx_parity.frameworks.sklearn.parts import (
     category_encoder,
     children,
+    own_code_of,
     parts_of_type,
     sklearn_classes,
 )
@@ -115,7 +116,7 @@ REPAIRS: list[tuple[str, str, Condition]] = [
     ("neighbours-distance-weights", f"KNNImputer {_VOTING}", lambda e, _: e.weights == "distance"),
     ("neighbours-metrics", f"{_VOTING} {_SEARCHING}", lambda e, _: e.metric not in _STOCK_METRICS),
     ("normalizer-max", "Normalizer", lambda e, _: e.norm == "max"),
-    ("numpy-functions", "FunctionTransformer", lambda e, _: e.func),
+    ("numpy-functions", "FunctionTransformer", lambda e, _: e.func and not own_code_of(e)),
     ("one-hot-float-codes", "OneHotEncoder", _gets_float_codes),
     ("one-vs-one-labels", "OneVsOneClassifier", _always),
     ("one-vs-rest-margins", "OneVsRestClassifier", lambda e, _: not hasattr(e, "predict_proba")),
@@ -140,6 +141,7 @@ REPAIRS: list[tuple[str, str, Condition]] = [
     ("text-imputer", "SimpleImputer", lambda _, x: x.has_text),
     ("tokenizer-non-ascii", _WORDS, lambda e, _: e.analyzer != "char"),
     ("tokenizer-short-words", _WORDS, _has_ngrams),
+    (TRACED, "FunctionTransformer", lambda e, _: own_code_of(e)),
     ("transformed-target", "TransformedTargetRegressor", _always),
     ("tree-categories", _TREES, lambda e, _: category_encoder(e)),
     ("tree-nan-routing", f"{_TREES} IsolationForest RandomTreesEmbedding", _always),

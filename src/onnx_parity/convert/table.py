@@ -1,23 +1,25 @@
 """The table from class to converter. docs/architecture.md shows how to add one.
 
 A key names classes of scikit-learn, and covers their subclasses. The first line that fits counts.
-skl2onnx converts what no line fits, and each method that a converter leaves out.
+Users' own classes are traced. skl2onnx converts the rest, and each method that a converter leaves
+out.
 """
 
 from typing import Any
 
 from onnx_parity.convert.frame import Converter
+from onnx_parity.convert.overrides import is_own_code
 from onnx_parity.convert.steps import (
     boosting,
     composition,
     curves,
     encoders,
     ensembles,
-    functions,
     imputers,
     kernels,
     linear,
     neighbours,
+    own_code,
     probabilities,
     scaling,
     trees,
@@ -32,7 +34,7 @@ CONVERTERS: dict[str, Converter] = {
     "SelectorMixin": composition.feature_selector,
     "BaseSearchCV": composition.parameter_search,
     "FrozenEstimator": composition.frozen_estimator,
-    "TransformedTargetRegressor": functions.transformed_target,
+    "TransformedTargetRegressor": composition.transformed_target,
     "CalibratedClassifierCV": probabilities.calibrated_classifier,
     "TunedThresholdClassifierCV FixedThresholdClassifier": probabilities.threshold_classifier,
     "OneVsRestClassifier": ensembles.one_vs_rest,
@@ -53,7 +55,7 @@ CONVERTERS: dict[str, Converter] = {
     "CountVectorizer": vectorizers.text_vectorizer,
     "TfidfTransformer": vectorizers.tfidf_transformer,
     # Transformers of numbers
-    "FunctionTransformer": functions.function_transformer,
+    "FunctionTransformer": own_code.function_transformer,
     "StandardScaler": scaling.standard_scaler,
     "RobustScaler": scaling.robust_scaler,
     "MinMaxScaler": scaling.min_max_scaler,
@@ -96,5 +98,7 @@ CONVERTERS: dict[str, Converter] = {
 
 
 def converter_of(estimator: Any) -> Converter | None:
+    if is_own_code(estimator):
+        return own_code.own_estimator
     classes = sklearn_classes(estimator)
     return next((own for names, own in CONVERTERS.items() if classes & set(names.split())), None)

@@ -12,6 +12,7 @@ from onnx_parity.graph.values import DOUBLE, INT, Accuracy, Value
 
 _ROUNDING = 1e-13  # of a feature's scale: what sums and series in float64 can differ by
 _CDF_REACH, _CDF_STEPS, _CDF_ORDER = 8, 8, 8  # with which the series is within 1e-14
+_LEAST_POWER = 1e-19  # in place of 0, where the limit is the logarithm
 
 
 def log1p(x: Value) -> Value:
@@ -25,6 +26,10 @@ def expm1(x: Value) -> Value:
     power = x.op("Exp")
     corrected = ((power - 1) * (x / power.op("Log"))).replaced(power.equals(1), x)
     return (power - 1).replaced(abs(x) < 0.5, corrected)
+
+
+def nonzero(powers: Any) -> Any:
+    return np.where(np.abs(powers) < _LEAST_POWER, _LEAST_POWER, powers)
 
 
 def normal_cdf(x: Value) -> Value:

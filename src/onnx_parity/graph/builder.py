@@ -16,13 +16,15 @@ from onnx_parity.graph.reading import all_graphs, all_nodes
 # Version 5 of ai.onnx.ml drops the tree operators that most engines know.
 OPSETS = {"": 21, "ai.onnx.ml": 4, "com.microsoft": 1}
 _IR_VERSION = 10
+_ROW_COUNT = ("Shape", {"end": 1})
 
 
 @dataclass(frozen=True)
 class _Node:
-    inputs: Sequence[str]
+    inputs: list[str]
     outputs: Sequence[str]
     proto: Callable[[], onnx.NodeProto]  # called last, since a forest's takes seconds
+    counts_rows: bool = False
 
 
 class Graph:
@@ -36,7 +38,8 @@ class Graph:
         self._reused: dict[Any, list[str]] = {}
         self.reuses_nodes = False  # whether a node that is added again gives the same outputs
         self.made_by: dict[str, tuple[str, Sequence[str]]] = {}  # of those: operator and inputs
-        self.examples: dict[str, Array] = {}  # some real rows, for each input
+        self.examples: Callable[[], dict[str, Array]] = dict  # some real rows, for each input
+        self.inputs: set[str] = set(reserved)
         self.stops: list[str] = []  # values that every output waits for, since they can end a run
 
     def is_fixed(self, name: str) -> bool:
@@ -68,7 +71,7 @@ class Graph:
         name: str = "",
     ) -> list[str]:
         """Add a node, and return its outputs. An `operator` of another domain is "domain.Name"."""
-        key = None
+        key, inputs = None, list(inputs)
         if self.reuses_nodes and not callable(attributes):
             key = (operator, *inputs, name, *((k, _hashable(v)) for k, v in attributes.items()))
             if key in self._reused:
@@ -87,7 +90,7 @@ class Graph:
             node.attribute.extend(_attribute(key, given[key]) for key in sorted(given))
             return node
 
-        self._nodes.append(_Node(inputs, names, proto))
+        self._nodes.append(_Node(inputs, names, proto, (operator, attributes) == _ROW_COUNT))
         return names
 
     def inline(self, model: onnx.ModelProto, inputs: Sequence[str]) -> list[str]:
@@ -132,6 +135,19 @@ class Graph:
             if used.intersection(node.outputs):
                 used.update(node.inputs)
         return used
+
+    def without_counted(self, names: Collection[str], inputs: Sequence[str]) -> set[str]:
+        """As `used_by`, once rows are counted on an input that is read anyway."""
+        used = self.used_by(names)
+        counting = [n for n in self._nodes if n.counts_rows and used.intersection(n.outputs)]
+        nodes = (n for n in self._nodes if not n.counts_rows and used.intersection(n.outputs))
+        read = {*names, *(name for node in nodes for name in node.inputs)}
+        if (first := next((name for name in inputs if name in read), None)) is None:
+            return used
+        idle = set(inputs) - read
+        for node in counting:
+            node.inputs[:] = [first if name in idle else name for name in node.inputs]
+        return used - idle
 
     def write(self, names: Collection[str], graph: onnx.GraphProto) -> None:
         """Add to `graph` the nodes and the constants that the values `names` need."""

@@ -9,10 +9,11 @@ import numpy as np
 from sklearn.feature_selection import RFE
 
 from onnx_parity.convert.crossings import with_exact_crossings
-from onnx_parity.convert.dispatch import answer, named, per_method, transformed
+from onnx_parity.convert.dispatch import answer, ask, named, per_method, transformed
 from onnx_parity.convert.frame import Answer, Frame
+from onnx_parity.convert.inverses import inverse_of
 from onnx_parity.frameworks.sklearn.parts import children, selected
-from onnx_parity.graph.values import Value
+from onnx_parity.graph.values import DOUBLE, Value
 
 
 @per_method
@@ -62,3 +63,11 @@ def parameter_search(search: Any, x: Frame, method: str) -> Answer:
 @per_method
 def frozen_estimator(frozen: Any, x: Frame, method: str) -> Answer:
     return answer(frozen.estimator, x, method)
+
+
+@per_method
+def transformed_target(regressor: Any, x: Frame, method: str) -> Answer:
+    with named("regressor"):
+        inner = ask(regressor.regressor_, x, "predict")
+    with named("transformer"):
+        return inverse_of(regressor.transformer_, inner.cast(DOUBLE), x.conversion)

@@ -9,15 +9,10 @@ from scipy.special import ndtri
 from onnx_parity.convert.dispatch import ask
 from onnx_parity.convert.frame import Answers, Frame
 from onnx_parity.frameworks.sklearn.private import BOUNDS_THRESHOLD
-from onnx_parity.graph.arithmetic import Intervals, expm1, interpolated, log1p, nudged
+from onnx_parity.graph.arithmetic import Intervals, expm1, interpolated, log1p, nonzero, nudged
 from onnx_parity.graph.values import DOUBLE, Accuracy, Value, joined
 
 _NDTRI_DEGREE = 28  # at which the series is within 1e-13
-_LEAST_POWER = 1e-19  # in place of 0, where the limit is the logarithm
-
-
-def nonzero(powers: Any) -> Any:
-    return np.where(np.abs(powers) < _LEAST_POWER, _LEAST_POWER, powers)
 
 
 def power_transformer(transformer: Any, x: Frame) -> Answers:

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.feature_extraction import text
 
 from onnx_parity.convert.frame import Answers, Frame
-from onnx_parity.convert.lookup import mapped
+from onnx_parity.convert.lookup import EMPTY_MARK, mapped
 from onnx_parity.convert.text import letters
 from onnx_parity.convert.text.characters import as_class, every_character, matched_by
 from onnx_parity.convert.text.patterns import translated
@@ -45,6 +45,8 @@ def _weighted(transformer: Any, counts: Value, *, are_whole: bool = False) -> Va
 def text_vectorizer(vectorizer: Any, x: Frame) -> Answers:
     _refuse_own_reading(vectorizer)
     documents = x.column(0).reshaped(-1)
+    if x.conversion.marks_empty_text:
+        documents = documents.replaced(documents.equals(EMPTY_MARK), "")
     if vectorizer.lowercase:
         documents = letters.lowered(documents)
     if rule := vectorizer.strip_accents:

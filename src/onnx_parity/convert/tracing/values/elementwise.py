@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 
 from onnx_parity.graph.arithmetic import expm1, log1p
-from onnx_parity.graph.values import Value
+from onnx_parity.graph.values import DOUBLE, FLOAT, Accuracy, Value
 
 _HUGE = 1e100  # its square is finite, and adding 1 to that changes nothing
 
@@ -61,6 +61,57 @@ def _smaller(x: Value, y: Value) -> Value:
     return x.replaced(x > y, y).replaced(y.is_nan(), y)
 
 
+def _divided(x: Value, y: Value) -> tuple[Value, Value]:
+    """Return the floor of the quotient, and the remainder, by NumPy's steps."""
+    rest = x.op("Mod", y, fmod=1)
+    is_short = rest.equals(0).op("Not").op("And", (y < 0).op("Xor", rest < 0))
+    quotient = (x - rest) / y - is_short.cast(x.dtype)
+    floor = quotient.op("Floor")
+    floor = floor + (quotient - floor > 0.5).cast(x.dtype)
+    return floor.replaced(y.equals(0), x / y), rest.replaced(is_short, rest + y)
+
+
+def _arctan(x: Value) -> Value:
+    """`Atan` has no float64. The tangent of its error is as good as that error."""
+    x = x.clipped(-_HUGE, _HUGE)
+    near = x.cast(FLOAT).op("Atan").cast(DOUBLE)
+    sine, cosine = near.op("Sin"), near.op("Cos")
+    return near + (x * cosine - sine) / (cosine + x * sine)
+
+
+def _is_negative(x: Value) -> Value:
+    return (x < 0).op("Or", 1 / x < 0)
+
+
+def _arctan2(y: Value, x: Value) -> Value:
+    slope = (
+        abs(y / x).replaced(abs(y).equals(abs(x)), 1).replaced(y.equals(0), abs(y * x.op("Sign")))
+    )
+    angle = _arctan(slope).replaced(x.is_nan(), x)
+    angle = angle.replaced(_is_negative(x), np.pi - angle)
+    return angle * (1 - _is_negative(y).cast(DOUBLE) * 2)
+
+
+def _hypot(x: Value, y: Value) -> Value:
+    """The plain formula is exact on whole triples. A power of two keeps its squares in range."""
+    size = _larger(abs(x), abs(y))
+    scale = x.constant([[1]]).replaced(size > _HUGE, 2.0**-600).replaced(size < 1 / _HUGE, 2.0**600)
+    a, b = x * scale, y * scale
+    is_infinite = abs(x).equals(np.inf).op("Or", abs(y).equals(np.inf))
+    return ((a * a + b * b).op("Sqrt") / scale).replaced(is_infinite, np.inf)
+
+
+def _logaddexp(x: Value, y: Value) -> Value:
+    return (_larger(x, y) + log1p((-abs(x - y)).op("Exp"))).replaced(x.equals(y), x + np.log(2))
+
+
+def rounded_to(x: Value, dtype: Any, *, is_exact: bool) -> Value:
+    """Return a result of `IN_FLOAT64` in the type that NumPy gives it."""
+    if dtype == DOUBLE or is_exact:
+        return x.cast(dtype)
+    return x.cast(dtype).at_most(Accuracy.FLOAT32)
+
+
 def _applying(name: str) -> Callable[[Value], Value]:
     return functools.partial(Value.op, operator=name)
 
@@ -69,11 +120,16 @@ def _applying(name: str) -> Callable[[Value], Value]:
 EXACT: dict[Any, Callable[..., Value]] = {
     np.abs: abs,
     np.add: operator.add,
-    np.around: _rounded,
     np.ceil: _applying("Ceil"),
     np.divide: operator.truediv,
     np.fabs: abs,
     np.floor: _applying("Floor"),
+    np.floor_divide: lambda x, y: _divided(x, y)[0],
+    np.fmax: lambda x, y: _larger(x, y).replaced(x.is_nan(), y).replaced(y.is_nan(), x),
+    np.fmin: lambda x, y: _smaller(x, y).replaced(x.is_nan(), y).replaced(y.is_nan(), x),
+    np.fmod: lambda x, y: x.op("Mod", y, fmod=1),
+    np.isfinite: lambda x: abs(x) < np.inf,
+    np.isinf: lambda x: abs(x).equals(np.inf),
     np.isnan: Value.is_nan,
     np.maximum: _larger,
     np.minimum: _smaller,
@@ -82,6 +138,7 @@ EXACT: dict[Any, Callable[..., Value]] = {
     np.negative: operator.neg,
     np.positive: _applying("Identity"),
     np.reciprocal: lambda x: 1 / x,
+    np.remainder: lambda x, y: _divided(x, y)[1],
     np.rint: _applying("Round"),
     np.round: _rounded,
     np.sign: lambda x: x.op("Sign").replaced(x.is_nan(), np.nan),
@@ -91,6 +148,10 @@ EXACT: dict[Any, Callable[..., Value]] = {
 }
 # These are computed in float64: rounded, that is nearer to NumPy's float32 than an engine's series.
 IN_FLOAT64: dict[Any, Callable[..., Value]] = {
+    np.arccos: lambda x: _arctan(((1 - x) / (1 + x)).op("Sqrt")) * 2,
+    np.arcsin: lambda x: _arctan(x / ((1 - x) * (1 + x)).op("Sqrt")),
+    np.arctan: _arctan,
+    np.arctan2: _arctan2,
     np.arcsinh: _odd(_arcsinh),
     np.arctanh: _odd(lambda x: log1p(x * 2 / (1 - x)) * 0.5),
     np.cbrt: _odd(lambda x: _whole_where_exact(x ** (1 / 3), x, lambda root: root * root * root)),
@@ -101,10 +162,12 @@ IN_FLOAT64: dict[Any, Callable[..., Value]] = {
     np.exp: _applying("Exp"),
     np.exp2: lambda x: x.constant(2) ** x,
     np.expm1: expm1,
+    np.hypot: _hypot,
     np.log: _applying("Log"),
     np.log10: _logarithm(10),
     np.log1p: log1p,
     np.log2: _logarithm(2),
+    np.logaddexp: _logaddexp,
     np.power: operator.pow,
     np.rad2deg: lambda x: x * (180 / np.pi),
     np.radians: lambda x: x * (np.pi / 180),

@@ -1,0 +1,160 @@
+"""Turns the table that steps hand each other into stand-ins, and stand-ins into such a table."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from onnx_parity.convert.frame import Frame
+from onnx_parity.convert.lookup import EMPTY_MARK
+from onnx_parity.convert.tracing.masks import both, negated, picked
+from onnx_parity.convert.tracing.objects.conversions import as_array, python_values
+from onnx_parity.convert.tracing.objects.grids import (
+    Array,
+    Rows,
+    Series,
+    Slot,
+    Sparse,
+    full_width,
+    runs_of,
+    slots_of,
+)
+from onnx_parity.convert.tracing.objects.tables import Table
+from onnx_parity.convert.tracing.trace import current
+from onnx_parity.convert.tracing.values import times
+from onnx_parity.convert.tracing.values.cells import (
+    GAPS,
+    NUMBERS,
+    TIMES,
+    Cell,
+    Kind,
+    as_text_column,
+    chosen,
+    constant,
+    kind_of,
+    number_of,
+    numpy_dtype,
+    text_of,
+)
+from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, INT, TEXT, Value
+from onnx_parity.inputs.columns import BLANKS, EMPTY
+from onnx_parity.inputs.table import Table as RealTable
+
+
+def _text_cell(text: Value, dtype: Any) -> Cell:
+    [blank] = text.blanks or (EMPTY,)
+    is_gap = False if blank == EMPTY else text.equals("")
+    if blank != EMPTY and current().conversion.marks_empty_text:
+        text = text.replaced(text.equals(EMPTY_MARK), "")
+    cell = chosen(is_gap, constant(BLANKS[blank]), Cell.of(Kind.TEXT, text))
+    return as_text_column(cell, dtype)
+
+
+def _number_cell(block: Value, dtype: Any, example: Any) -> Cell:
+    own = numpy_dtype(dtype)
+    kind = {"b": Kind.BOOL, "i": Kind.INT, "u": Kind.INT, "f": Kind.FLOAT}.get(own.kind)
+    kind = kind or {"M": Kind.DATE, "m": Kind.DURATION}.get(getattr(dtype, "kind", ""))
+    kind = kind or kind_of(example)
+    if kind in TIMES and block.dtype == INT:
+        return Cell.of(kind, block, dtype)
+    if kind is Kind.BOOL and block.dtype == BOOL:
+        return Cell.of(kind, block, dtype)
+    if kind is Kind.BOOL and own == BOOL and isinstance(dtype, np.dtype):
+        return Cell.of(kind, block.cast(BOOL), dtype)
+    if kind is Kind.BOOL:
+        return chosen(block.is_nan(), constant(np.nan), Cell.of(kind, block.cast(BOOL))).typed(
+            dtype
+        )
+    if kind is Kind.INT:
+        is_large = block.dtype == INT and block.name in current().graph.inputs
+        value = block if is_large else block.cast(DOUBLE)
+        return Cell.of(kind, value, dtype, widened=block.dtype.kind == "f")
+    return Cell.of(Kind.FLOAT, block.cast(FLOAT if own == FLOAT else DOUBLE), dtype)
+
+
+def _slots(x: Frame, types: list[Any], examples: list[Any]) -> Iterator[Cell | Slot]:
+    start, known = 0, current().conversion.cells
+    for block in x.blocks:
+        wide: dict[Any, Cell] = {}
+        for place in range(block.width):
+            dtype, example = types[start + place], examples[start + place]
+            if block.name in known and known[block.name].dtype == dtype:
+                yield known[block.name]
+            elif block.dtype == TEXT:
+                yield _text_cell(block.columns([place]), dtype)
+            elif block.width > 1 and isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+                if dtype not in wide:
+                    wide[dtype] = _number_cell(block, dtype, example)
+                yield Slot(wide[dtype], place)
+            else:
+                yield _number_cell(block.columns([place]), dtype, example)
+        start += block.width
+
+
+def stand_in_for(x: Frame, rows: Rows) -> Any:
+    """Return a stand-in of the sample's type and shape."""
+    sample, table = x.sample, RealTable(x.sample)
+    examples = [column[0] for column in table.columns]
+    slots = list(_slots(x, table.types, examples))
+    if isinstance(sample, pd.DataFrame):
+        return Table(sample.columns, slots, rows)
+    if isinstance(sample, pd.Series):
+        return Series(slots[0], rows, sample.name)
+    kind = Sparse if scipy.sparse.issparse(sample) else Array
+    array = kind(
+        slots_of(slots, (1, *table.row_shape)), None if rows.is_single else 0, rows.unlabelled()
+    )
+    return python_values(array) if isinstance(sample, list) else array
+
+
+def holds_text(cell: Cell, example: Any = None) -> bool:
+    """A cell that may be text or a number is taken for what its example is."""
+    if cell.has(Kind.TEXT) and cell.has(*NUMBERS) and kind_of(example) in NUMBERS:
+        return False
+    return cell.has(Kind.TEXT) or set(cell.cases) == {Kind.NONE}
+
+
+def block_of(cell: Cell, width: int, example: Any = None) -> Value:
+    """Return a cell as the converters take it. The file stops on a value that this cannot hold."""
+    trace = current()
+    if cell.has(Kind.LIST):
+        trace.refuse(
+            "gives a list of words where a single value is needed", 'Join it with `" ".join`.'
+        )
+    if cell.has(*TIMES):
+        return trace.for_each_row(times.nanoseconds(cell))
+    if not holds_text(cell, example):
+        number = trace.limited(
+            number_of(cell), cell.when(Kind.TEXT), "a column of numbers has a text"
+        )
+        return full_width(number, width)
+    text = trace.limited(text_of(cell), cell.when(*NUMBERS), "a column of text has a number")
+    if not cell.has(*GAPS):
+        return replace(trace.for_each_row(text), blanks=(EMPTY,))
+    if cell.has(Kind.NAN) and cell.has(Kind.NONE):
+        text = trace.limited(text, cell.when(Kind.NONE), "a column has both None and NaN")
+    is_gap = cell.when(*GAPS)
+    if both(text.equals(""), negated(is_gap)) is not False:
+        trace.conversion.marks_empty_text = True
+        text = picked(is_gap, text.constant([[""]]), text.replaced(text.equals(""), EMPTY_MARK))
+    return replace(trace.for_each_row(text), blanks=("NaN" if cell.has(Kind.NAN) else "None",))
+
+
+def slots_in(thing: Any) -> list[Cell | Slot]:
+    if isinstance(thing, Table):
+        return thing.closed().slots
+    return list((thing if isinstance(thing, Series) else as_array(thing)).slots.flat)
+
+
+def blocks_of(thing: Any, examples: list[Any]) -> list[Value]:
+    """`examples` has a real value for each column."""
+    blocks, start = [], 0
+    for cell, width in runs_of(slots_in(thing)):
+        blocks.append(block_of(cell, width, examples[start]))
+        if width == 1 and not current().scopes and len(cell.cases) > 1:
+            current().conversion.cells[blocks[-1].name] = cell
+        start += width
+    return blocks

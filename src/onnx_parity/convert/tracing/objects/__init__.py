@@ -1,0 +1,1 @@
+"""The objects that the code gets in place of tables, columns, arrays and single values."""

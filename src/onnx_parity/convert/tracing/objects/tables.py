@@ -1,0 +1,126 @@
+"""The stand-in for a DataFrame."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from onnx_parity.convert.tracing.masks import Mask
+from onnx_parity.convert.tracing.objects.base import StandIn
+from onnx_parity.convert.tracing.objects.grids import Rows, Series, Slot, written
+from onnx_parity.convert.tracing.trace import current, now
+from onnx_parity.convert.tracing.values.cells import Cell
+
+
+@functools.cache
+def columns_are_views() -> bool:
+    """Tell whether a write to `table["a"]` reaches the table, as it does before pandas 3."""
+    return int(pd.__version__.partition(".")[0]) < 3 and pd.options.mode.copy_on_write is not True
+
+
+@dataclass(frozen=True)
+class Dummies:
+    """Columns such as `get_dummies` makes. Which of them exist depends on the batch."""
+
+    named: Callable[[Any], Cell | None]  # returns the column of a name, if it is one of these
+    place: str
+    what: str = "makes a column for each category with `get_dummies`"
+    fix: str = "Align them to the training columns with `reindex(columns=..., fill_value=0)`."
+
+    def without(self, names: Sequence[Any]) -> "Dummies":
+        return replace(self, named=lambda name: None if name in names else self.named(name))
+
+
+class Table(StandIn):
+    owner, real_type = "DataFrame", pd.DataFrame
+
+    def __init__(self, names: Any, slots: Iterable[Cell | Slot], rows: Rows | None) -> None:
+        """A table without `rows` is empty, and takes those of its first column."""
+        self.names = names if isinstance(names, pd.Index) else pd.Index(names, tupleize_cols=False)
+        self.rows, self.has_rows = rows or Rows(), rows is not None
+        self.columns = [Series(slot, self.rows) for slot in slots]
+        if len(self.names) != len(self.columns):
+            raise ValueError(f"there are {len(self.names)} names for {len(self.columns)} columns")
+        self.dummies: list[Dummies] = []
+        self.born = now()
+
+    @property
+    def slots(self) -> list[Cell | Slot]:
+        return [column.slots[0] for column in self.columns]
+
+    def closed(self) -> "Table":
+        """Return it, unless its columns depend on the batch."""
+        for dummies in self.dummies:
+            trace = current()
+            trace.fail(trace.batch_refusal(dummies.what, dummies.fix, dummies.place))
+        return self
+
+    def like(
+        self, slots: Iterable[Cell | Slot], names: Any = None, rows: Rows | None = None
+    ) -> "Table":
+        found = Table(self.names if names is None else names, slots, rows or self.rows)
+        found.dummies, found.has_rows = list(self.dummies), self.has_rows
+        return found
+
+    def taken(self, positions: Sequence[int]) -> "Table":
+        slots = self.slots
+        return self.like([slots[n] for n in positions], self.names[list(positions)])
+
+    def column(self, position: int) -> Series:
+        own, name = self.columns[position], self.names[position]
+        found = own.view(name) if columns_are_views() else own.like(own.slots[0])
+        found.name, found.rows = name, self.rows
+        return found
+
+    def items(self) -> list[tuple[Any, Series]]:
+        return [(name, self.column(n)) for n, name in enumerate(self.names)]
+
+    def has(self, name: Any) -> bool:
+        """A column of `get_dummies` comes into being when it is asked for."""
+        if name in self.names:
+            return True
+        for dummies in self.dummies:
+            if (cell := dummies.named(name)) is not None:
+                self.put(name, cell)
+                return True
+        return False
+
+    def put(self, name: Any, slot: Cell | Slot) -> None:
+        """Replace a column, or add one."""
+        column = Series(slot, self.rows)
+        column.born = self.born
+        if name not in self.names:
+            self.names = (
+                self.names.insert(len(self.names), name) if self.columns else pd.Index([name])
+            )
+            self.columns.append(column)
+            return
+        for position in self.names.get_indexer_for([name]):
+            self.columns[position] = column.like(slot)
+
+    def become(self, other: "Table") -> None:
+        if current().scope is not None and self.born < current().scopes[-1].born:
+            current().refuse_batch("changes a whole table while it goes through its rows")
+        self.names, self.columns, self.rows = other.names, other.columns, other.rows
+        self.dummies = other.dummies
+
+    def write(self, change: Callable[[Mask], None]) -> None:
+        saved = (self.names, list(self.columns), self.slots) if current().scopes else None
+
+        def undo() -> None:
+            assert saved is not None
+            self.names, self.columns = saved[0], list(saved[1])
+            for column, slot in zip(self.columns, saved[2], strict=True):
+                column.slots[0] = slot
+
+        written(self, change, undo)
+
+    def other_attribute(self, name: str) -> Any:
+        if not hasattr(pd.DataFrame, name) and self.has(name):
+            return self[name]
+        return super().other_attribute(name)
+
+    def parts(self) -> list[Any]:
+        return list(self.names)

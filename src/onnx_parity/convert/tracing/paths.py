@@ -1,0 +1,133 @@
+"""Runs the body of a loop or of an `apply` on single values, once for each path through it."""
+
+import sys
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+from onnx_parity.convert.tracing.masks import KNOWN, Mask, assume, both, either, key_of
+from onnx_parity.convert.tracing.objects.base import Unusable
+from onnx_parity.convert.tracing.objects.batches import Appended, Listed
+from onnx_parity.convert.tracing.objects.grids import Rows
+from onnx_parity.convert.tracing.objects.merging import Paths, merged
+from onnx_parity.convert.tracing.objects.scalars import Scalar, cell_of
+from onnx_parity.convert.tracing.state import Snapshot
+from onnx_parity.convert.tracing.trace import (
+    MOST_PATHS,
+    DeadEnd,
+    Over,
+    Scope,
+    current,
+    guard_of,
+    raising_place,
+)
+from onnx_parity.convert.tracing.values.cells import Cell, Items, Kind, spread
+from onnx_parity.graph.values import Value
+
+_CARRIES = {
+    "rows": "carries {} from one row to the next",
+    "groups": "carries {} from one group of rows to the next",
+}
+
+
+def refuse_carried(over: Over, what: str, place: str | None = None) -> None:
+    trace = current()
+    if over == "items":
+        fix = "Use a comprehension, with `sum`, `any`, `len` or `join`."
+        trace.fail(trace.refusal(f"carries {what} from one word or letter to the next", fix, place))
+    fix = "Compute each row's answer from that row alone."
+    trace.fail(trace.batch_refusal(_CARRIES[over].format(what), fix, place))
+
+
+def left_early() -> NoReturn:
+    """A loop is still open. That is right only if an error of one row has ended it."""
+    trace = current()
+    scope = trace.scopes[-1]
+    if scope.raised is not None:
+        raise DeadEnd(scope.raised)
+    what, fix = "leaves a loop before its end", "Use `continue`, or `any` and `all`."
+    refusal = trace.refusal if scope.over == "items" else trace.batch_refusal
+    trace.fail(refusal(what, fix, scope.place))
+
+
+def each_path(
+    over: Over, mask: Mask, roots: Sequence[Any], root: types.FrameType | None, rows: Rows
+) -> Iterator[Scope]:
+    """Yield for each path. Lists that the paths append to then hold an `Appended`."""
+    trace = current()
+    start, known, place = guard_of(trace.guard, mask), KNOWN.get({}), trace.place()
+    scope, snapshot = Scope(over, root, start, place), Snapshot([*roots, *trace.containers])
+    appended: dict[int, tuple[list[Any], list[tuple[Mask, Any]]]] = {}
+    writes, ended = [], 0
+    trace.paths = trace.paths if trace.scopes else 0
+    trace.scopes.append(scope)
+    while scope.waiting and key_of(start) not in trace.dead:
+        trace.paths += ended > 0
+        if trace.paths >= MOST_PATHS:
+            trace.refuse_paths(place)
+        scope.plan, scope.taken, scope.raised = scope.waiting.pop(), 0, None
+        scope.guard, scope.local = start, True
+        assume(mask, truth=True)
+        yield scope
+        if trace.scope is not scope:
+            left_early()
+        for owner, item in _appends(snapshot, over, place):
+            appended.setdefault(id(owner), (owner, []))[1].append((scope.local, item))
+        while scope.undo:
+            scope.undo.pop()()
+        writes += [(guard_of(mask, scope.local), *write) for write in scope.writes]
+        scope.writes, ended = [], ended + 1
+        KNOWN.set(known)
+    trace.scopes.pop()
+    for guard, target, change in writes:
+        target.write(lambda where, guard=guard, change=change: change(both(where, guard)))
+    for owner, paths in appended.values():
+        owner.append(Appended(_collected(over, mask, rows, paths, is_whole=len(paths) == ended)))
+
+
+def _appends(snapshot: Snapshot, over: Over, place: str) -> list[tuple[list[Any], Any]]:
+    """Take back what a path has appended to lists, and return it. Nothing else may change."""
+    found = []
+    for owner, old, new in snapshot.changes():
+        if isinstance(owner, list) and len(new) == len(old) + 1:
+            if all(before is after for before, after in zip(old, new, strict=False)):
+                found.append((owner, owner.pop()))
+                continue
+        elif isinstance(old, dict):
+            keys = [key for key in new if old.get(key, new) is not new[key]]
+            if all(isinstance(old.get(key), Unusable) or str(key)[:2] == "__" for key in keys):
+                continue
+        refuse_carried(over, f"what it changes in a {type(owner).__name__}", place)
+    return found
+
+
+def _collected(over: Over, mask: Mask, rows: Rows, paths: Paths, *, is_whole: bool) -> Any:
+    kept = True if is_whole else either(*(guard for guard, _ in paths))
+    item = merged(paths)
+    if isinstance(item, Appended):
+        item = Unusable(current().refusal("fills one list in two nested loops"))
+    if over != "items":
+        return Listed(item, rows.where(kept))
+    if isinstance(item, Unusable):
+        return item
+    assert isinstance(mask, Value)
+    present = spread(current().as_value(both(mask, kept)), mask)
+    return Scalar(Cell.of(Kind.LIST, Items(cell_of(item), present)))
+
+
+def applied(
+    function: Any, arguments: Callable[[], Sequence[Any]], rows: Rows, **options: Any
+) -> Any:
+    """Return what a function gives for each of the rows. The file stops where it raises."""
+    trace, results, failure = current(), [], None
+    for scope in each_path("rows", rows.mask, [function], sys._getframe(), rows):
+        try:
+            results.append((trace.call(function, *arguments(), **options), scope.local))
+        except Exception as error:
+            if trace.scope is not scope:
+                raise
+            failure = error
+            trace.stop(True, error, raising_place(error) or None)
+    if not results:
+        raise failure or ValueError("every row raises")
+    return merged([(guard, result) for result, guard in results])

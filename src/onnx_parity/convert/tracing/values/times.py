@@ -1,0 +1,260 @@
+"""Dates and spans of time in cells: their parts, their arithmetic, and reading them from text."""
+
+import calendar
+import functools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from onnx_parity.convert.parsing import dates as parsing
+from onnx_parity.convert.tracing.examples import examples_of
+from onnx_parity.convert.tracing.masks import Mask, both, either, negated, picked
+from onnx_parity.convert.tracing.trace import current
+from onnx_parity.convert.tracing.values.cells import (
+    GAPS,
+    NUMBERS,
+    OBJECT,
+    TIMES,
+    Cell,
+    Kind,
+    chosen,
+    constant,
+    flag,
+    missing,
+    number_of,
+    text_dtype,
+    text_of,
+)
+from onnx_parity.convert.tracing.values.texts import parsed, text_cell
+from onnx_parity.graph import dates
+from onnx_parity.graph.dates import DAY, NAT, SECOND
+from onnx_parity.graph.values import BOOL, DOUBLE, INT, TEXT, Value
+
+_UNITS = {
+    "D": DAY,
+    "h": dates.HOUR,
+    "m": dates.MINUTE,
+    "s": SECOND,
+    "ms": 10**6,
+    "us": 1000,
+    "ns": 1,
+}
+_SUMS = {
+    (np.add, Kind.DATE, Kind.DURATION): Kind.DATE,
+    (np.add, Kind.DURATION, Kind.DATE): Kind.DATE,
+    (np.add, Kind.DURATION, Kind.DURATION): Kind.DURATION,
+    (np.subtract, Kind.DATE, Kind.DATE): Kind.DURATION,
+    (np.subtract, Kind.DATE, Kind.DURATION): Kind.DATE,
+    (np.subtract, Kind.DURATION, Kind.DURATION): Kind.DURATION,
+}
+_TOO_FAR = "a time is beyond what int64 nanoseconds hold"
+
+
+def kind_in(cell: Cell) -> Kind:
+    return Kind.DATE if cell.has(Kind.DATE) else Kind.DURATION
+
+
+def nanoseconds(cell: Cell) -> Value:
+    """Return `NAT` for a gap. Any other value than a time raises."""
+    trace, kind = current(), kind_in(cell)
+    if not cell.has(kind):
+        trace.refuse_use("on values that are no dates", "Call `pd.to_datetime` first.")
+    taken = (kind,) if trace.is_scalar else (kind, *GAPS)
+    trace.raise_on(negated(cell.when(*taken)), TypeError("a value is not a date"))
+    return picked(cell.when(kind), cell.value(kind), trace.constant(NAT, INT))
+
+
+def _local(cell: Cell) -> Value:
+    if str(getattr(cell.dtype, "tz", None)) not in ("None", "UTC"):
+        current().refuse_use("in a time zone", "Give dates in UTC, or without a zone.")
+    return nanoseconds(cell)
+
+
+def _unit(cell: Cell) -> str:
+    if cell.is_python:
+        return "us"
+    return str(getattr(cell.dtype, "unit", None) or np.datetime_data(cell.dtype)[0])
+
+
+def _time(kind: Kind, value: Value, gaps: Mask, dtype: Any) -> Cell:
+    return Cell.of(kind, picked(gaps, current().constant(NAT, INT), value), dtype)
+
+
+def _number(kind: Kind, value: Value, gaps: Mask, dtype: Any) -> Cell:
+    number = picked(gaps, current().constant(np.nan, DOUBLE), value.cast(DOUBLE))
+    return Cell.of(kind, number, None if current().is_scalar else dtype, widened=kind is Kind.INT)
+
+
+def part(cell: Cell, name: str) -> Cell:
+    """Return an attribute such as `year` or `days`."""
+    table = dates.PARTS if cell.has(Kind.DATE) else dates.DURATION_PARTS
+    if name not in table:
+        current().refuse_use("on these values", "Call `pd.to_datetime` first.")
+    found, gaps = table[name](_local(cell)), missing(cell)
+    if found.dtype == BOOL:
+        return flag(both(found, negated(gaps)), None if current().is_scalar else BOOL)
+    return _number(Kind.INT, found, gaps, INT if name == "days" else np.dtype("int32"))
+
+
+def iso_calendar(cell: Cell) -> dict[str, Cell]:
+    parts = zip(("year", "week", "day"), dates.iso_calendar(_local(cell)), strict=True)
+    return {name: _number(Kind.INT, own, missing(cell), pd.UInt32Dtype()) for name, own in parts}
+
+
+def total_seconds(cell: Cell) -> Cell:
+    unit = _UNITS[_unit(cell)]
+    seconds = (nanoseconds(cell) / unit).cast(DOUBLE) / (SECOND / unit)
+    return _number(Kind.FLOAT, seconds, missing(cell), DOUBLE)
+
+
+def _text(cell: Cell, text: Value) -> Cell:
+    found = chosen(missing(cell), constant(np.nan), text_cell(text))
+    return found.typed(None if current().is_scalar else text_dtype())
+
+
+def name_of(cell: Cell, unit: str) -> Cell:
+    names = calendar.day_name if unit == "weekday" else calendar.month_name
+    return _text(cell, dates.PARTS[unit](_local(cell)).look_up(list(names), TEXT))
+
+
+def written(cell: Cell, layout: str) -> Cell:
+    if current().is_scalar:
+        current().raise_on(missing(cell), ValueError("NaT cannot be written"))
+    try:
+        return _text(cell, parsing.formatted_dates(_local(cell), layout))
+    except parsing.UnknownFormatError as error:
+        current().refuse_use(f"with {error}")
+
+
+def floored(cell: Cell, step: int) -> Cell:
+    value = _local(cell)
+    return _time(kind_in(cell), value - dates.remainder(value, step), missing(cell), cell.dtype)
+
+
+def day_of(cell: Cell) -> Cell:
+    return floored(cell, DAY).typed(None if current().is_scalar else OBJECT)
+
+
+def counted(cell: Cell, dtype: Any) -> Cell:
+    """As `astype("int64")`, which counts in the column's own unit."""
+    if dtype != INT or cell.is_python:
+        current().refuse_use(f"from dates to {dtype}")
+    count = dates.floor_divided(nanoseconds(cell), _UNITS[_unit(cell)])
+    return Cell.of(Kind.INT, picked(missing(cell), current().constant(NAT, INT), count), INT)
+
+
+def in_unit(cell: Cell, dtype: Any) -> Cell:
+    found = (cell if cell.has(Kind.DATE) else to_datetime(cell, layout="ISO8601")).typed(dtype)
+    return floored(found, _UNITS[_unit(found)])
+
+
+def from_count(cell: Cell, kind: Kind, unit: int, dtype: Any) -> Cell:
+    count, gaps = number_of(cell).cast(DOUBLE), missing(cell)
+    is_known = both(count.op("Floor").equals(count), abs(count) < 2.0**63 / unit)
+    exact = number_of(cell) if number_of(cell).dtype == INT else count
+    value = picked(is_known, exact, exact.constant([[0]])).cast(INT) * unit
+    reason = f"a count of time is a fraction, or {_TOO_FAR}"
+    value = current().limited(value, both(negated(is_known), negated(gaps)), reason)
+    return _time(kind, value, gaps, dtype)
+
+
+def to_datetime(
+    cell: Cell,
+    *,
+    layout: str | None = None,
+    coerces: bool = False,
+    dayfirst: bool = False,
+    utc: bool = False,
+    unit: str | None = None,
+) -> Cell:
+    trace = current()
+    if cell.has(Kind.DATE) and cell.when(Kind.DATE, *GAPS) is True:
+        dtype = pd.Series([Kind.DATE.value]).dtype if cell.is_python else cell.dtype
+        dtype = pd.DatetimeTZDtype(_unit(cell), "UTC") if utc else dtype
+        return _time(Kind.DATE, cell.value(Kind.DATE), cell.when(*GAPS), dtype)
+    if unit in _UNITS and cell.when(*NUMBERS, *GAPS) is True:
+        dtype = pd.to_datetime(pd.Series([1]), unit=unit, utc=utc).dtype
+        return from_count(cell, Kind.DATE, _UNITS[unit], dtype)
+    if cell.when(Kind.TEXT, *GAPS) is not True or unit:
+        trace.refuse_use("on numbers without a `unit`, or on mixed values")
+    if layout in (None, "mixed"):
+        [texts] = examples_of([text_of(cell)], cell.when(Kind.TEXT))
+        seen = list(dict.fromkeys(texts.ravel()))
+        read = functools.partial(parsing.inferred_dates, examples=seen, dayfirst=dayfirst, utc=utc)
+    else:
+        read = functools.partial(parsing.parsed_dates, format=layout, utc=utc)
+    dtype = pd.to_datetime(pd.Series(["2001-02-03"]), utc=utc).dtype
+    return _read(cell, read, dtype, coerces=coerces)
+
+
+def strptime(cell: Cell, layout: str) -> Cell:
+    return _read(cell, functools.partial(parsing.python_dates, format=layout), None, coerces=False)
+
+
+def _read(cell: Cell, read: Any, dtype: Any, *, coerces: bool) -> Cell:
+    trace = current()
+    try:
+        value, is_invalid = parsed(cell, read, "a date")
+    except parsing.AmbiguousDatesError as error:
+        trace.refuse_batch(f"lets pandas guess the format of dates ({error})", "Pass `format=`.")
+    except parsing.UnknownFormatError as error:
+        trace.refuse_use(f"with {error}", "Pass a `format=` of numbers and names of months.")
+    if not coerces:
+        trace.raise_on(is_invalid, ValueError("a text is not a date"))
+    return _time(Kind.DATE, value, negated(cell.when(Kind.TEXT)), dtype)
+
+
+def from_parts(year: Cell, month: Cell, day: Cell, *, coerces: bool) -> Cell:
+    trace, numbers = current(), [number_of(own).cast(DOUBLE) for own in (year, month, day)]
+    is_whole = both(*(both(own.op("Floor").equals(own), abs(own) < 1e5) for own in numbers))
+    parts = [picked(is_whole, own, own.constant([[0]])).cast(INT) for own in numbers]
+    value, is_valid = dates.from_parts(*parts)
+    is_plain = both(is_whole, parts[0] > 1677, parts[0] < 2262, *(p >= 0 for p in parts))
+    is_plain = both(is_plain, parts[1] < 100, parts[2] < 100)
+    gaps = either(*map(missing, (year, month, day)))
+    value = trace.limited(value, both(negated(is_plain), negated(gaps)), "a date has an odd part")
+    if not coerces:
+        trace.raise_on(both(negated(is_valid), negated(gaps)), ValueError("there is no such date"))
+    return Cell.of(Kind.DATE, value, pd.to_datetime(pd.Series(["2001-02-03"])).dtype)
+
+
+def _sum_type(kind: Kind, cells: tuple[Cell, ...]) -> Any:
+    if current().is_scalar:
+        return None
+    unit = min((_unit(cell) for cell in cells), key=_UNITS.__getitem__)
+    zone = next((c.dtype.tz for c in cells if hasattr(c.dtype, "tz")), None)
+    if kind is Kind.DATE and zone:
+        return pd.DatetimeTZDtype(unit, zone)
+    return np.dtype(f"{'M' if kind is Kind.DATE else 'm'}8[{unit}]")
+
+
+def computed(function: Any, *cells: Cell) -> Cell:
+    trace, gaps = current(), either(*map(missing, cells))
+    kinds = [kind_in(cell) if cell.has(*TIMES) else Kind.FLOAT for cell in cells]
+    if function is np.multiply and set(kinds) == {Kind.DURATION, Kind.FLOAT}:
+        span, count = cells if kinds[0] is Kind.DURATION else cells[::-1]
+        if isinstance(span.constant, pd.Timedelta | np.timedelta64):
+            unit = pd.Timedelta(span.constant).as_unit("ns").value
+            return from_count(count, Kind.DURATION, unit, _sum_type(Kind.DURATION, (span,)))
+    if Kind.FLOAT in kinds:
+        trace.refuse_use("on times and other values", "Take `.dt.days` or `total_seconds()` first.")
+    values = [nanoseconds(cell) for cell in cells]
+    x, y = values[0], values[-1]
+    if kind := _SUMS.get((function, kinds[0], kinds[-1])):
+        operator = "Add" if function is np.add else "Sub"
+        size = abs(x.cast(DOUBLE).op(operator, y.cast(DOUBLE)))
+        found = trace.limited(x.op(operator, y), both(negated(gaps), size >= 2.0**63), _TOO_FAR)
+        return _time(kind, found, gaps, _sum_type(kind, cells))
+    if len(set(kinds)) == 1 and function in (np.maximum, np.minimum):
+        found = x.replaced(x < y if function is np.maximum else x > y, y)
+        return _time(kinds[0], found, gaps, _sum_type(kinds[0], cells))
+    if Kind.DATE not in kinds and function in (np.abs, np.negative):
+        found = x.replaced(x < 0, 0 - x) if function is np.abs else 0 - x
+        return _time(Kind.DURATION, found, gaps, cells[0].dtype)
+    if Kind.DATE not in kinds and function is np.divide:
+        return _number(Kind.FLOAT, x.cast(DOUBLE) / y.cast(DOUBLE), gaps, DOUBLE)
+    if Kind.DATE not in kinds and function is np.floor_divide:
+        trace.stop(y.equals(0), ZeroDivisionError("division by zero"))
+        return _number(Kind.INT, dates.floor_divided(x, y), gaps, INT)
+    trace.refuse_use("on dates or spans of time")
