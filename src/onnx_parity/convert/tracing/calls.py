@@ -52,7 +52,7 @@ from onnx_parity.convert.tracing.operations import (  # noqa: F401  they fill th
     text,
 )
 from onnx_parity.convert.tracing.rewriting import Rewriter
-from onnx_parity.convert.tracing.trace import current, is_tracing
+from onnx_parity.convert.tracing.trace import current, is_tracing, place_of
 from onnx_parity.convert.tracing.values import texts
 from onnx_parity.convert.tracing.values.cells import Kind, flag, missing, only, truth
 from onnx_parity.frameworks.boosting.libraries import Boosted
@@ -195,7 +195,8 @@ def _users_function(function: Any) -> Callable[..., Any] | None:
         )
     inner = _unwrapped(getattr(function, "__func__", function))
     if inspect.isfunction(inner) and is_users(inner):
-        traced = _REWRITER.function(inner)
+        traced, trace = _REWRITER.function(inner), current()
+        trace.entry = trace.entry or place_of(inner.__code__, inner.__code__.co_firstlineno)
         return types.MethodType(traced, function.__self__) if inspect.ismethod(function) else traced
     if is_users(function) and not inspect.isroutine(function) and callable(function):
         return _users_function(function.__call__)
@@ -236,6 +237,8 @@ def _library_call(function: Any, owner: Any, name: str, /, *arguments: Any, **op
             return performed(name, found.run, owner, *arguments, **options)
     if isinstance(owner, list | dict | tuple) and name in _STORING:
         return function(*arguments, **options)
+    if isinstance(owner, np.ufunc) and name == "reduce" and isinstance(arguments[0], list | tuple):
+        return functools.reduce(functools.partial(call, owner), map(arrays.asarray, *arguments))
     if function is getattr:
         return _getattr(*arguments)
     if function is functools.reduce:

@@ -41,10 +41,9 @@ def _with_all_rows(result: Any) -> Any:
     if getattr(found, "axis", 0) != 0 or not getattr(found, "has_rows", True):
         trace.refuse("returns something whose first axis is not that of the rows", _SHAPES)
     if settled(found.rows.mask) is not True:
-        trace.refuse(
-            "leaves some rows out of its result, and a file answers every row",
-            "Keep them with a missing answer, or raise an error for them.",
-        )
+        what = "leaves some rows out of its result, and a file answers every row"
+        fix = "Keep them with a missing answer, or raise an error for them."
+        trace.fail(trace.refusal(what, fix, found.rows.place or None))
     return found
 
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from onnx_parity.convert.tracing.masks import key_of
-from onnx_parity.convert.tracing.paths import left_early
 from onnx_parity.convert.tracing.trace import (
     MOST_PATHS,
     DeadEnd,
@@ -34,8 +33,6 @@ def _attempt(
         error: BaseException | None
         try:
             result = run()
-            if trace.scopes:
-                left_early()
         except DeadEnd as end:
             error = end.args[0] if end.args else None
         except Exception as raised:  # users' code can raise anything

@@ -90,6 +90,7 @@ class Trace:
         self.like, self.conversion, self.call = like, conversion, call
         self.graph = like.graph
         self.has_default_index = True
+        self.entry = ""  # where the first function of the user's begins
         self.memory: dict[Any, Any] = {}  # what every run can use again
         self.dead: dict[str | bool, tuple[Value, str] | None] = {}  # paths that raise, and why
         self.raising: dict[Question, str] = {}  # those whose yes raises, and the error
@@ -135,7 +136,7 @@ class Trace:
 
     def place(self) -> str:
         frame = next(users_frames(), None)
-        return place_of(frame.f_code, frame.f_lineno) if frame else ""
+        return place_of(frame.f_code, frame.f_lineno) if frame else self.entry
 
     def refusal(self, what: str, fix: str = "", place: str | None = None) -> RefusedError:
         """`what` follows "the code"."""

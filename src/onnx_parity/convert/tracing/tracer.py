@@ -13,18 +13,31 @@ import pandas as pd
 from onnx_parity.convert.frame import Frame
 from onnx_parity.convert.tracing import calls
 from onnx_parity.convert.tracing.frames import stand_in_for
-from onnx_parity.convert.tracing.objects.base import Unusable
+from onnx_parity.convert.tracing.objects.base import GAP, Unusable
 from onnx_parity.convert.tracing.objects.grids import Rows
+from onnx_parity.convert.tracing.paths import left_early
 from onnx_parity.convert.tracing.rewriting import NEWEST_PYTHON
 from onnx_parity.convert.tracing.runs import completed
 from onnx_parity.convert.tracing.state import Place, Snapshot
-from onnx_parity.convert.tracing.trace import Abort, Trace
+from onnx_parity.convert.tracing.trace import Abort, Trace, current
 from onnx_parity.core.errors import RefusedError, RowsRefusedError, asking_a_model
 from onnx_parity.graph.values import Value
 
 _Key = TypeVar("_Key")
 # From the traced result and the real one for the sample, to named values.
 Finish = Callable[[Any, Any], dict[_Key, Value]]
+
+
+class _Changing(Unusable):
+    """Stands in a variable that the code changes on each call."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._text = name, GAP
+
+    @property
+    def refusal(self) -> RefusedError:  # type: ignore[override]
+        what = f"reads {self._name}, which changes from call to call"
+        return current().refusal(what, "A file has no memory. Give that value as a column.")
 
 
 def traced(function: Callable[[Any], Any], x: Frame, finish: Finish[_Key]) -> dict[_Key, Value]:
@@ -78,10 +91,9 @@ def _trace(
     def run() -> dict[_Key, Value]:
         snapshot.restore()
         for place in changing:
-            name = "a variable" if place.key is None else f"`{place.key}`"
-            what, fix = f"reads {name}, which changes from call to call", "A file has no memory."
-            place.put(Unusable(trace.refusal(what, fix, trace.place())))
-        return finish(calls.call(function, stand_in_for(x, Rows())))
+            place.put(_Changing("a variable" if place.key is None else f"`{place.key}`"))
+        result = calls.call(function, stand_in_for(x, Rows()))
+        return left_early() if trace.scopes else finish(result)
 
     with trace.active(), contextlib.suppress(Abort):
         found = completed(run, lambda own: [(key, value.name) for key, value in own.items()])

@@ -116,7 +116,7 @@ class StandIn:
         self.escaped()
 
     def __len__(self) -> int:
-        self.escaped()
+        return len(self.parts())
 
     def __index__(self) -> int:
         self.escaped()
@@ -250,6 +250,9 @@ def performed(name: str, run: Callable[..., Any], /, *arguments: Any, **options:
     except Exception as error:
         if raising_place(error) or isinstance(error, KeyError) or "is_deliberate" in vars(error):
             raise
+        for given in stand_ins_in((arguments, options)):
+            if hasattr(given, "refusal"):
+                given.escaped()
         try:
             inspect.signature(run).bind(*arguments, **options)
         except TypeError as mismatch:

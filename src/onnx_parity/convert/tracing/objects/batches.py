@@ -116,12 +116,10 @@ class Extreme(_Statistic):
         beyond = (np.greater, np.greater_equal) if self._is_largest else (np.less, np.less_equal)
         if function not in ORDERS or isinstance(other, StandIn) or np.ndim(other):
             return self.plain()
-        opposite = {np.less: np.greater_equal, np.less_equal: np.greater}
-        opposite |= {value: key for key, value in opposite.items()}
-        test = function if function in beyond else opposite[function]
         with current().within(self._rows.mask, is_scalar=False, in_pandas=True):
-            meets = either(*(compared(test, cell, constant(other)) for cell in self._cells))
-        return AnyRow(both(self._rows.mask, meets), is_negated=test is not function)
+            tests = [compared(function, cell, constant(other)) for cell in self._cells]
+        meets = either(*tests) if function in beyond else negated(both(*tests))
+        return AnyRow(both(self._rows.mask, meets), is_negated=function not in beyond)
 
 
 class PerColumn(_Statistic):
@@ -186,15 +184,16 @@ class RowIndex(StandIn):
 
     def __init__(self, rows: Rows, among: Rows | None = None) -> None:
         self.rows, self.among = rows, among or rows
+        self.refusal = of_batch("uses the index of the rows").refusal
 
     def other_attribute(self, name: str) -> Any:
-        return of_batch("uses the index of the rows")
+        return Unusable(self.refusal)
 
     def operated(self, symbol: str, function: Any, *operands: Any) -> Any:
-        return of_batch("uses the index of the rows")
+        return Unusable(self.refusal)
 
     def escaped(self, *_: Any, **__: Any) -> Any:
-        of_batch("uses the index of the rows").escaped()
+        current().fail(self.refusal)
 
     def truth(self) -> Mask:
         return current().any_row(self.rows.mask)

@@ -51,7 +51,7 @@ _FEW = 16  # places, up to which each gets its own nodes
 def is_single_value(thing: Any) -> bool:
     if isinstance(thing, StandIn):
         return isinstance(thing, Scalar | Unusable)
-    return not isinstance(thing, list | tuple) and not np.ndim(thing)
+    return not isinstance(thing, list | tuple | dict) and not np.ndim(thing)
 
 
 def single_cell(thing: Any, rows: Rows) -> Cell:
@@ -63,7 +63,8 @@ def single_cell(thing: Any, rows: Rows) -> Cell:
 
 
 def require_same_index(first: Rows, second: Rows) -> None:
-    if first.index != second.index and not (first.is_single and second.is_single):
+    indexes = {first.index, second.index} - {None}
+    if len(indexes) > 1 and not (first.is_single and second.is_single):
         current().refuse_batch(
             "lines up rows by two different indexes",
             "Pass `index=` where the new table is made, or use `.to_numpy()`.",

@@ -26,12 +26,14 @@ class Rows:
     mask: Mask = True
     index: str | None = GIVEN  # None for an array
     is_single: bool = False  # it is a table of one row, made inside a loop
+    place: str = ""  # where rows were first left out
 
     def are(self, other: "Rows") -> bool:
         return key_of(settled(self.mask)) == key_of(settled(other.mask))
 
     def where(self, mask: Mask) -> "Rows":
-        return replace(self, mask=both(self.mask, mask))
+        place = self.place or ("" if mask is True else current().place())
+        return replace(self, mask=both(self.mask, mask), place=place)
 
     def unlabelled(self) -> "Rows":
         return replace(self, index=None)
