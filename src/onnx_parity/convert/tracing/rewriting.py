@@ -148,7 +148,9 @@ class Rewriter:
             case _ if name.endswith("_NONE"):
                 return [*hook("none", 1), step]
             case _ if name.startswith(_TRUTH_TESTS):
-                return [*hook("operand", 1), step]
+                # From 3.13 on a jump takes only a bool, which `in` and `is` are trusted to give.
+                needs_bool = "TO_BOOL" in dis.opmap and name != "TO_BOOL"
+                return [*hook("operand", 1), *([Instr("TO_BOOL")] if needs_bool else []), step]
         return [step]
 
 
