@@ -13,6 +13,7 @@ from onnx_parity.graph.values import DOUBLE, FLOAT, Accuracy, Value
 from onnx_parity.trees.table import Tree, floored
 
 _MODES = np.array([b"BRANCH_LEQ", b"BRANCH_EQ", b"LEAF"], object)
+_AS_ZERO = 1e-12  # of a feature's size: moved by its possible error, it could change its sign
 _LARGE_OFFSET = 1000  # times the range of the answers: float32 would blur them
 
 
@@ -31,7 +32,9 @@ def summed(
     targets = [0] * len(trees) if targets is None else targets
     width = max(first + tree.values.shape[1] for first, tree in zip(targets, trees, strict=True))
     if not trees[0].rounds_to_float32 and x.accuracy == Accuracy.FLOAT64:
-        x = nudged(x, -_threshold_sizes(trees, x.width))
+        sizes = np.where(x.exact or False, 0, _threshold_sizes(trees, x.width))
+        # LightGBM parts zero from its neighbours at 1e-35 on both sides.
+        x = nudged(x, -sizes).replaced(abs(x) < sizes * _AS_ZERO, x)
     general = {"n_targets": width, "aggregate_function": "AVERAGE" if averaged else "SUM"}
     offsets = np.broadcast_to(base, width)
     attributes = functools.partial(_attributes, trees, targets, offsets, x.dtype, general)

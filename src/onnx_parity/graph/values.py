@@ -34,6 +34,7 @@ class Value:
     accuracy: Accuracy = Accuracy.EXACT
     last: "Value | None" = None  # its last column, where that is at hand
     blanks: tuple[str, ...] = ()  # for each column of text, what the empty string stands for
+    exact: tuple[bool, ...] = ()  # for each column, where an inexact value has exact columns too
 
     __array_ufunc__ = None  # so that `array * value` comes here
 
@@ -64,7 +65,7 @@ class Value:
         )
 
     def at_most(self, accuracy: Accuracy) -> "Value":
-        return replace(self, accuracy=max(self.accuracy, accuracy))
+        return replace(self, accuracy=max(self.accuracy, accuracy), exact=())
 
     def cast(self, dtype: Any) -> "Value":
         if self.dtype == dtype:
@@ -182,7 +183,7 @@ class Value:
         k = count if isinstance(count, Value) else self.constant([count], INT)
         names = self.graph.node("TopK", [self.name, k.name], {"largest": int(largest)}, outputs=2)
         width = count if isinstance(count, int) else self.width
-        return replace(self, name=names[0], width=width, last=None), Value(
+        return replace(self, name=names[0], width=width, last=None, exact=()), Value(
             self.graph, names[1], INT, width
         )
 
@@ -208,4 +209,6 @@ def _concatenated(values: Sequence[Value], axis: int) -> Value:
     if not rest:
         return first
     blanks = tuple(name for value in values for name in value.blanks)
-    return replace(first.op("Concat", *rest, axis=axis, width=width), blanks=blanks)
+    exact = [e for v in values for e in v.exact or [v.accuracy == Accuracy.EXACT] * v.width]
+    found = first.op("Concat", *rest, axis=axis, width=width)
+    return replace(found, blanks=blanks, exact=tuple(exact) if axis == 1 else ())
