@@ -68,7 +68,7 @@ def running(build):
 
 
 def differences(build, texts, expected):
-    """Compare a batch, and also no row and single rows. A row on which it stops is no difference."""
+    """Compare a batch, no row and single rows. A row on which the file stops is no difference."""
     run = running(build)
     answers = run(texts)
     assert run([]) == []

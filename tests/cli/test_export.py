@@ -119,18 +119,18 @@ def test_the_global_setting_for_data_frames_reaches_the_worker():
         assert onnx_parity.export(fitted.fit(rows), rows, "model.onnx").verdict == "pass"
 
 
-class Doubling(StandardScaler):
+class Ranking(StandardScaler):
     def transform(self, X, copy=None):
-        return 2 * super().transform(X)
+        return super().transform(X.rank())
 
 
 def test_a_refusal_or_failure_leaves_an_older_file():
     Path("model.onnx").write_bytes(b"older")
     rows = TABLE[["income"]]
-    fitted = make_pipeline(make_column_transformer((Doubling(), ["income"])), Ridge())
+    fitted = make_pipeline(make_column_transformer((Ranking(), ["income"])), Ridge())
     [check] = onnx_parity.export(fitted.fit(rows, rows), rows, "model.onnx").checks
-    assert (check.step, check.failure) == ("columntransformer/doubling", "unsupported")
-    assert "--plugin" in check.message
+    assert (check.step, check.failure) == ("columntransformer/ranking", "unsupported")
+    assert "At test_export.py:" in check.message
     fitted, rows = saved("forest-on-gaps")
     assert onnx_parity.export(fitted, rows, "model.onnx", atol=0, rtol=1e-12).verdict == "fail"
     assert (

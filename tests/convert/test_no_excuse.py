@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from lightgbm import LGBMRegressor
@@ -85,17 +86,17 @@ def test_the_iterative_imputer_on_a_batch_without_any_value():
 
 class WithThreshold(Pipeline):
     def predict(self, rows):
-        return self.predict_proba(rows)[:, 1] >= 0.499
+        return self.predict_proba(rows)[:, 1] >= 0.8
 
 
 class Capped(XGBRegressor):
     def predict(self, rows):
-        return np.minimum(super().predict(rows), 1e9)
+        return np.minimum(super().predict(rows), 0.5)
 
 
 class CappedTarget(TransformedTargetRegressor):
     def predict(self, rows):
-        return np.minimum(super().predict(rows), 1e12)
+        return np.minimum(super().predict(rows), 0.5)
 
 
 class CappedTree(DecisionTreeRegressor):
@@ -119,30 +120,43 @@ class Logged(Pipeline):
 
 
 @pytest.mark.parametrize(
-    ("model", "method"),
+    "model",
     [
-        (WithThreshold([("last", LogisticRegression())]), "predict"),
-        (Capped(n_estimators=2), "predict"),
-        (make_pipeline(LOG, Capped(n_estimators=2)), "predict"),
-        (CappedTarget(Ridge()), "predict"),
-        (ensemble.BaggingRegressor(CappedTree(max_depth=2), 2), "_validate_X_predict"),
+        Capped(n_estimators=2),
+        CappedTarget(Ridge()),
+        make_pipeline(LOG, Capped(n_estimators=2)),
     ],
-    ids=range(5),
+    ids=range(3),
 )
-def test_a_subclass_with_a_method_of_its_own_is_refused(model, method):
+def test_a_subclass_with_a_method_of_its_own_is_exported(model):
     model.fit(AMOUNTS[:100], (WAVES[:100] > 0) * 1)
-    assert f"has its own {method}" in refusal(model, AMOUNTS[:100])
+    assert_exports_rightly(model, AMOUNTS[:100], AMOUNTS)
+    assert model.predict(AMOUNTS).max() == 0.5
+
+
+def test_a_classifier_keeps_a_threshold_of_its_own():
+    model = WithThreshold([("last", LogisticRegression())])
+    model.fit(AMOUNTS[:100], AMOUNTS[:100, 0] + 100 * WAVES[:100] > 200)
+    assert_exports_rightly(model, AMOUNTS[:100])
+    labels = onnxruntime.InferenceSession(FILE).run(["label"], {"X": AMOUNTS})[0]
+    assert labels.ravel().tolist() == model.predict(AMOUNTS).tolist()
+    assert labels.ravel().tolist() != model[-1].predict(AMOUNTS).tolist()
+
+
+def test_a_subclass_inside_a_bagging_ensemble_is_refused():
+    model = ensemble.BaggingRegressor(CappedTree(max_depth=2), 2).fit(AMOUNTS[:100], WAVES[:100])
+    assert "CappedTree, whose code cannot be traced" in refusal(model, AMOUNTS[:100])
 
 
 def test_a_vectorizer_with_its_own_analyzer_is_refused():
     texts = ["good film", "dull film"]
-    assert "has its own build_analyzer" in refusal(Stemmed().fit(texts), texts)
+    assert "build_analyzer" in refusal(Stemmed().fit(texts), texts)
 
 
-def test_a_method_that_was_replaced_on_the_object_is_refused():
+def test_a_method_that_was_replaced_on_the_object_is_exported():
     model = Ridge().fit(AMOUNTS[:100], WAVES[:100])
-    model.predict = lambda rows: np.minimum(Ridge.predict(model, rows), 1e12)
-    assert "has its own predict" in refusal(model, AMOUNTS[:100])
+    model.predict = lambda rows: np.minimum(Ridge.predict(model, rows), 0)
+    assert_exports_rightly(model, AMOUNTS[:100], AMOUNTS)
 
 
 def test_a_subclass_that_answers_as_its_parent_is_exported():
@@ -156,9 +170,10 @@ def halved_for_members(table):
     ).to_frame()
 
 
-def test_a_function_that_tests_a_cell_with_is_is_refused():
+def test_a_function_that_tests_a_cell_with_is_is_exported():
     rows = pd.DataFrame({"a": AMOUNTS[:50, 0].astype(float), "b": False})
-    assert "uses `is`" in refusal(pre.FunctionTransformer(halved_for_members).fit(rows), rows)
+    model = pre.FunctionTransformer(halved_for_members).fit(rows)
+    assert_exports_rightly(model, rows, rows.assign(b=rows["a"] > 150))
 
 
 @pytest.mark.parametrize("gap", [np.nan, 0])

@@ -51,6 +51,11 @@ def on(columns, *steps):
     return make_pipeline(make_column_transformer((make_pipeline(*steps), columns)), Ridge()), TABLE
 
 
+class Capping(pre.StandardScaler):
+    def transform(self, rows):
+        return np.minimum(super().transform(rows), 1)
+
+
 OTHERS = {
     "exact-scaling": (make_pipeline(pre.StandardScaler(), TREE), NUMBERS),
     "exact-thresholds": (ensemble.HistGradientBoostingRegressor(max_iter=3), NUMBERS),
@@ -74,6 +79,7 @@ OTHERS = {
     ),
     "target-encoder": on(CATEGORIES, pre.TargetEncoder()),
     "numpy-functions": on(["income"], pre.FunctionTransformer(np.log1p)),
+    "traced-code": on(["income"], Capping()),
     "transformed-target": (
         TransformedTargetRegressor(Ridge(), transformer=pre.PowerTransformer()),
         GAPS[["income"]],
@@ -129,7 +135,8 @@ def test_an_everyday_step_is_repaired(name):
     estimator = clone(estimator).fit(rows, Y)
     report = onnx_parity.export(estimator, rows, "model.onnx", strict=True)
     assert (report.verdict, name in report.repairs) == ("pass", True), report
-    assert onnx_parity.check(estimator, rows, strict=True).verdict == "fail", CAN_GO
+    if name != "traced-code":  # for users' code, `check` takes the file of `export`
+        assert onnx_parity.check(estimator, rows, strict=True).verdict == "fail", CAN_GO
 
 
 def test_repairs_reach_into_an_ensemble_and_leave_the_registry_alone():
@@ -289,12 +296,8 @@ def centred(rows):
     return rows - rows.mean(axis=0)
 
 
-def capped(rows):
-    return np.where(rows > 1e9, 0, rows)
-
-
-def without_marker(table):
-    return table.replace(-999, 0)
+def ranked(table):
+    return table.rank()
 
 
 def test_a_function_of_arithmetic_is_recorded_without_a_warning():
@@ -306,12 +309,12 @@ def test_a_function_of_arithmetic_is_recorded_without_a_warning():
     assert not any("ratio" in note for note in report.notes)
 
 
-@pytest.mark.parametrize("function", [centred, capped, without_marker, np.sort, lambda x: x])
-def test_any_other_function_is_refused(function):
+@pytest.mark.parametrize("function", [centred, ranked])
+def test_a_function_of_the_whole_batch_is_refused_by_its_step_and_line(function):
     fitted = make_pipeline(pre.FunctionTransformer(function), Ridge()).fit(NUMBERS, Y)
     [check] = onnx_parity.export(fitted, NUMBERS, "model.onnx").checks
     assert (check.status, check.step) == ("error", "functiontransformer")
-    assert function.__name__.strip("<>") in check.message
+    assert f"test_repairs.py:{function.__code__.co_firstlineno + 1} " in check.message
 
 
 def test_categories_that_are_intervals_are_refused_with_the_fix():
