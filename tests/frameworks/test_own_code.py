@@ -13,12 +13,10 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from written_files import total, written
 
 import onnx_parity
-from onnx_parity.convert.exact import ExactFile
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.results.sharing import shareable_finding
 from onnx_parity.core.storage.bundle import unpack
 from onnx_parity.core.suites.adhoc import adhoc_suite
-from onnx_parity.jobs import conversion
 from onnx_parity.jobs.own_model import examine_objects
 
 RNG = np.random.default_rng(0)
@@ -248,9 +246,7 @@ def test_columns_that_are_named_after_cells_are_not_shareable():
     assert "Ayr" not in " ".join(shared)
 
 
-@pytest.mark.parametrize(("operator", "verdict"), [("Add", "pass"), ("Sub", "fail")])
-def test_without_a_file_check_takes_that_of_export(operator, verdict, monkeypatch):
-    file = ExactFile(lambda: total(operator, exported=True), [], [])
-    monkeypatch.setattr(conversion, "exact_file", lambda *_: file)
+def test_without_a_file_check_takes_that_of_export():
     report = onnx_parity.check(added, ROWS.head(3))
-    assert (report.verdict, "`export` writes" in report.notes[0]) == (verdict, True)
+    assert (report.verdict, "`export` writes" in report.notes[0]) == ("pass", True)
+    assert onnx_parity.check(lambda x: x["a"].rank(), ROWS.head(3)).verdict == "fail"

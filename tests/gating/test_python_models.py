@@ -9,14 +9,12 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from written_files import passes, total, written
+from written_files import passes, total
 
 import onnx_parity
-from onnx_parity.convert.exact import ExactFile
 from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.sources import load_model, source_of
 from onnx_parity.inputs.readers.layout import ReadOptions
-from onnx_parity.jobs import conversion
 from onnx_parity.jobs.data_rows import read_rows
 
 ROWS = pd.DataFrame({"a": [1.5, -3, 7391826.5], "b": [2, 0.25, 8]})
@@ -101,19 +99,10 @@ def test_a_signature_gives_the_types_of_a_data_file():
     pd.testing.assert_frame_equal(found, rows)
 
 
-def test_a_logged_model_needs_trust_and_its_file_is_served_as_it_answers(
-    name, command, client, monkeypatch
-):
+def test_a_logged_model_needs_trust_and_its_file_is_served_as_it_answers(name, command, client):
     def code(model_input):
         return model_input.assign(total=model_input["a"] + model_input["b"])[["total", "day"]]
 
-    file = written(
-        "(double[N,1] a, double[N,1] b, int64[N,1] day) => (double[N,1] total, int64[N,1] day_out)",
-        "total = Add(a, b)",
-        "day_out = Identity(day)",
-        exported=True,
-    )
-    monkeypatch.setattr(conversion, "exact_file", lambda *_: ExactFile(lambda: file, [], []))
     rows = ROWS.assign(day=pd.to_datetime(["1987-06-05 04:03:02", None, "1969-12-31 00:00:00"]))
     rows.assign(unread="canary").to_csv("rows.csv", index=False)
     run = client.create_run("0").info
