@@ -2,22 +2,16 @@
 
 import argparse
 import inspect
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+
+from marked_tables import filled, table
 
 import onnx_parity
 from onnx_parity.cli.parsers import parsers
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
-
-
-def _table(headings: list[str], rows: list[list[str]]) -> str:
-    lines = [headings, ["---"] * len(headings), *rows]
-    return "".join(
-        "| " + " | ".join(c.replace("|", r"\|") for c in line) + " |\n" for line in lines
-    )
 
 
 def _usage(name: str, parser: argparse.ArgumentParser) -> str:
@@ -35,15 +29,15 @@ def _tables() -> dict[str, str]:
                 users[flag, str(action.help)].append(name)
     functions = (getattr(onnx_parity, name) for name in onnx_parity.__all__)
     return {
-        "commands": _table(
+        "commands": table(
             ["Command", "What it does"],
             [[f"`{_usage(name, own)}`", str(own.description)] for name, own in commands.items()],
         ),
-        "flags": _table(
+        "flags": table(
             ["Flag", "Meaning", "Commands"],
             [[f"`{flag}`", text, ", ".join(names)] for (flag, text), names in users.items()],
         ),
-        "python": _table(
+        "python": table(
             ["Function of `onnx_parity`", "What it does"],
             [
                 [f"`{_call(function)}`", " ".join(function.__doc__.split("\n\n")[0].split())]
@@ -60,14 +54,7 @@ def _call(function: Callable[..., object]) -> str:
 
 
 def page() -> str:
-    tables = _tables()
-    marked = r"<!-- (\w+) -->\n.*?<!-- end -->"
-    return re.sub(
-        marked,
-        lambda m: f"<!-- {m[1]} -->\n\n{tables[m[1]]}\n<!-- end -->",
-        PAGE.read_text(),
-        flags=re.S,
-    )
+    return filled(PAGE, _tables())
 
 
 if __name__ == "__main__":

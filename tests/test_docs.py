@@ -8,6 +8,7 @@ from pathlib import Path
 
 import command_reference
 import pytest
+import traceable
 import unsafe_exports
 from support import ROOT, cli
 
@@ -18,6 +19,7 @@ from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.core.suites.names import PROBES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WRITERS = [command_reference, traceable, unsafe_exports]
 
 
 def blocks(page, languages):
@@ -28,7 +30,7 @@ def by_name(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize("writer", [unsafe_exports, command_reference], ids=lambda m: m.__name__)
+@pytest.mark.parametrize("writer", WRITERS, ids=lambda module: module.__name__)
 def test_the_generated_pages_are_current(writer):
     assert writer.PAGE.read_text() == writer.page(), "run `make docs`"
 
@@ -76,16 +78,16 @@ def test_the_commands_that_need_a_fleet_or_a_gpu_parse(page):
 @pytest.mark.e2e
 @by_name([page for page in PAGES if blocks(page, "sh")])
 def test_the_examples_run(page, servers, index):
-    """A page's blocks run in order: Python in one interpreter, and named TOML as a file."""
+    """A page's blocks run in order: Python in one interpreter, and a named block as a file."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     loop = "import sys\nfor line in sys.stdin: exec(eval(line)); print('\\nblock done', flush=True)"
     with subprocess.Popen([sys.executable, "-c", loop], **pipes) as python:
         for language, text in blocks(page, "python|sh|toml"):
-            if language == "python":
+            if name := re.match(r"# (\S+\.(?:toml|py))\b", text):
+                Path(name[1]).write_text(text)
+            elif language == "python":
                 print(repr(text), file=python.stdin, flush=True)
                 assert "block done\n" in iter(python.stdout.readline, ""), text
-            elif language == "toml" and (name := re.match(r"# (\S+\.toml)", text)):
-                Path(name[1]).write_text(text)
             for line in text.splitlines() if language == "sh" else ():
                 done = cli(*shlex.split(line, comments=True)[1:])
                 assert done.code == line.endswith("# exits with 1"), done.out + done.err
