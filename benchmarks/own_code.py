@@ -66,6 +66,12 @@ def _named(result: Any) -> dict[str, Any]:
     return {"variable": result}
 
 
+def _renamed(answer: Answer, session: Any) -> Answer:
+    """An output cannot have the name of an input."""
+    own = {f"{value.name}_out": value.name for value in session.get_inputs()}
+    return {own.get(name, name): values for name, values in answer.items()}
+
+
 def _laid_out(part: Any, count: int) -> Any:
     """Return numbers, dates as nanoseconds, or text whose gaps are empty."""
     table = pd.DataFrame(part.toarray() if hasattr(part, "toarray") else part).infer_objects()
@@ -108,7 +114,8 @@ def _run(session: Any, rows: Any) -> Answer | str:
     except _RUN_ERRORS as error:
         return str(error)
     outputs = zip(session.get_outputs(), found, strict=True)
-    return {value.name: np.atleast_2d(np.asarray(array).T).T for value, array in outputs}
+    answer = {value.name: np.atleast_2d(np.asarray(array).T).T for value, array in outputs}
+    return _renamed(answer, session)
 
 
 def _texts(table: Any) -> Any:

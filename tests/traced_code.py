@@ -121,7 +121,9 @@ def assert_same(actual, result, where, rtol):
             assert texts[0].tolist() == texts[1].tolist(), where
         elif ours.dtype.kind == "f":
             limit = max(rtol, 1e-6 * (ours.dtype == np.float32))
-            np.testing.assert_allclose(ours, theirs.astype(float), limit, limit * 1e-3, err_msg=where)
+            np.testing.assert_allclose(
+                ours, theirs.astype(float), limit, limit * 1e-3, err_msg=where
+            )
         else:
             assert ours.tolist() == theirs.tolist(), where
 
@@ -131,7 +133,9 @@ def assert_agrees(function, rows=None, *, stops=0, rtol=1e-12):
     rows = hostile() if rows is None else rows
     file, answered, stopped = File(converted(function, rows)), {}, []
     for number in range(len(rows)):
-        row = rows.iloc[[number]].reset_index(drop=True) if hasattr(rows, "iloc") else rows[[number]]
+        row = (
+            rows.iloc[[number]].reset_index(drop=True) if hasattr(rows, "iloc") else rows[[number]]
+        )
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 expected = function(row.copy())

@@ -81,7 +81,7 @@ def _refuse_own_members(estimator: Any) -> None:
         if is_own_code(own):
             raise RefusedError(
                 f"It holds a {class_name(own)}, whose code cannot be traced inside it.",
-                "Call its members from a function, as in `np.mean([...], axis=0)`, and export that.",
+                "Export a function that calls its members, as in `np.mean([...], axis=0)`.",
             )
 
 

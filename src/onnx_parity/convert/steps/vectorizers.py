@@ -4,18 +4,20 @@ import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction import text
 
-from onnx_parity.convert.frame import Answers, Frame
+from onnx_parity.convert.frame import Answers, Conversion, Frame
 from onnx_parity.convert.lookup import EMPTY_MARK, mapped
 from onnx_parity.convert.text import letters
 from onnx_parity.convert.text.characters import as_class, every_character, matched_by
 from onnx_parity.convert.text.patterns import translated
 from onnx_parity.convert.text.strings import PAD, characters, matches, split, without
+from onnx_parity.convert.text.words import Words
+from onnx_parity.convert.tracing.documents import traced_texts, traced_words
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.graph.arithmetic import normalized
 from onnx_parity.graph.stops import stopping
@@ -43,17 +45,11 @@ def _weighted(transformer: Any, counts: Value, *, are_whole: bool = False) -> Va
 
 
 def text_vectorizer(vectorizer: Any, x: Frame) -> Answers:
-    _refuse_own_reading(vectorizer)
+    _refuse_settings(vectorizer)
     documents = x.column(0).reshaped(-1)
     if x.conversion.marks_empty_text:
         documents = documents.replaced(documents.equals(EMPTY_MARK), "")
-    if vectorizer.lowercase:
-        documents = letters.lowered(documents)
-    if rule := vectorizer.strip_accents:
-        changes = _changed_characters(rule)
-        documents = letters.translated(documents, changes, keeps_others=rule == "unicode")
-    read = {"word": _words, "char": _characters, "char_wb": _characters_in_words}
-    counts = _counts(vectorizer, *read[vectorizer.analyzer](vectorizer, documents))
+    counts = _counts(vectorizer, *_tokens(vectorizer, documents, x.conversion))
     if not x.conversion.has_thresholds:  # float64 would double the time, for no visible gain
         counts = counts.at_most(Accuracy.FLOAT32)
     elif vectorizer.dtype != FLOAT:
@@ -63,14 +59,65 @@ def text_vectorizer(vectorizer: Any, x: Frame) -> Answers:
     return {"transform": counts}
 
 
-def _refuse_own_reading(vectorizer: Any) -> None:
-    settings = ("analyzer", "preprocessor", "tokenizer", "strip_accents")
-    if own := [name for name in settings if callable(getattr(vectorizer, name))]:
-        raise RefusedError(
-            f"Its {own[0]} is a Python function, which ONNX cannot run.",
-            "Use token_pattern, stop_words and strip_accents instead, or prepare the text "
-            "before the model.",
+def _tokens(vectorizer: Any, documents: Value, conversion: Conversion) -> tuple[Value, Spellings]:
+    if callable(vectorizer.analyzer):
+        words = traced_words(vectorizer.analyzer, documents, conversion)
+        return _own_tokens(words, set()), lambda term: [[term or EMPTY_MARK]]
+    documents = _prepared(vectorizer, documents, conversion)
+    if vectorizer.analyzer == "word" and vectorizer.tokenizer is not None:
+        words = traced_words(vectorizer.tokenizer, documents, conversion)
+        spellings = _spellings(vectorizer, may_hold_spaces=True)
+        return (
+            _own_tokens(words, _stop_words(vectorizer)),
+            lambda term: ([token or EMPTY_MARK for token in own] for own in spellings(term)),
         )
+    read = {"word": _words, "char": _characters, "char_wb": _characters_in_words}
+    return read[vectorizer.analyzer](vectorizer, documents)
+
+
+def _prepared(vectorizer: Any, documents: Value, conversion: Conversion) -> Value:
+    if vectorizer.preprocessor is not None:
+        return traced_texts(vectorizer.preprocessor, documents, conversion)
+    if vectorizer.lowercase:
+        documents = letters.lowered(documents)
+    if callable(rule := vectorizer.strip_accents):
+        return traced_texts(rule, documents, conversion)
+    if not rule:
+        return documents
+    return letters.translated(documents, _changed_characters(rule), keeps_others=rule == "unicode")
+
+
+def _stop_words(vectorizer: Any) -> set[str]:
+    return {*(vectorizer.get_stop_words() or ())}
+
+
+def _is_among(tokens: Value, words: Collection[str]) -> Value:
+    return mapped(tokens, sorted(words), np.ones(len(words), np.int64), 0).cast(BOOL)
+
+
+def _own_tokens(words: Words, stop_words: set[str]) -> Value:
+    """A user's tokenizer may give the empty string, which onnxruntime does not count."""
+    dropped = words.present.op("Not")
+    dropped = dropped.op("Or", _is_among(words.items, stop_words)) if stop_words else dropped
+    return without(words.items.replaced(words.items.equals(""), EMPTY_MARK), dropped)
+
+
+def _spellings(vectorizer: Any, *, may_hold_spaces: bool) -> Spellings:
+    (shortest, longest), stop_words = vectorizer.ngram_range, _stop_words(vectorizer)
+
+    def spellings(term: str) -> Iterator[list[str]]:
+        """A space in a term lies between two tokens, or else inside of one."""
+        parts = term.split(" ")
+        for size in (n for n in range(shortest, longest + 1) if may_hold_spaces or n == len(parts)):
+            for cuts in itertools.combinations(range(1, len(parts)), size - 1):
+                own = [" ".join(parts[a:b]) for a, b in itertools.pairwise((0, *cuts, None))]
+                if stop_words.isdisjoint(own):
+                    yield own
+
+    return spellings
+
+
+def _refuse_settings(vectorizer: Any) -> None:
     if vectorizer.input != "content":
         raise RefusedError(
             f"It has input={vectorizer.input!r}, and an ONNX file cannot open files.",
@@ -95,11 +142,8 @@ def _changed_characters(rule: str) -> dict[str, str]:
 
 
 def _words(vectorizer: Any, documents: Value) -> tuple[Value, Spellings]:
-    tokens, stop_words = (
-        translated(vectorizer.token_pattern),
-        {*(vectorizer.get_stop_words() or ())},
-    )
-    shortest, longest = vectorizer.ngram_range
+    tokens, stop_words = translated(vectorizer.token_pattern), _stop_words(vectorizer)
+    _, longest = vectorizer.ngram_range
     if (
         tokens.may_be_empty
         and "" not in stop_words
@@ -111,27 +155,17 @@ def _words(vectorizer: Any, documents: Value) -> tuple[Value, Spellings]:
             "Make the pattern need a character, as with + in place of *, and fit again.",
         )
 
-    def spellings(term: str) -> Iterator[list[str]]:
-        """A space in a term lies between two tokens, or else inside of one."""
-        parts = term.split(" ")
-        sizes = range(shortest, longest + 1)
-        for size in (n for n in sizes if tokens.may_hold_spaces or n == len(parts)):
-            for cuts in itertools.combinations(range(1, len(parts)), size - 1):
-                own = [" ".join(parts[a:b]) for a, b in itertools.pairwise((0, *cuts, None))]
-                if stop_words.isdisjoint(own):
-                    yield own
-
     # A stop word that is in no n-gram's way can stay, since no term is spelled with it.
     in_the_way = sorted(stop_words) if longest > 1 else []
     words = split(documents, tokens.pattern, may_be_empty=not (in_the_way or tokens.only))
     dropped = []
     if in_the_way:
-        dropped.append(mapped(words, in_the_way, np.ones(len(in_the_way), np.int64), 0).cast(BOOL))
+        dropped.append(_is_among(words, in_the_way))
     if tokens.only:
         dropped.append(matches(words, tokens.only).op("Not"))
     if dropped:
         words = without(words, functools.reduce(lambda a, b: a.op("Or", b), dropped))
-    return words, spellings
+    return words, _spellings(vectorizer, may_hold_spaces=tokens.may_hold_spaces)
 
 
 def _characters(vectorizer: Any, documents: Value) -> tuple[Value, Spellings]:

@@ -17,8 +17,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.feature_extraction.text import CountVectorizer
 
-from onnx_parity.convert.overrides import is_own_code
+from onnx_parity.convert.overrides import is_own_code, overridden_methods
 from onnx_parity.convert.tracing import estimators
 from onnx_parity.convert.tracing.loops import collected, is_traced_generator, looped
 from onnx_parity.convert.tracing.masks import Mask, both, negated
@@ -33,7 +34,7 @@ from onnx_parity.convert.tracing.objects.base import (
 )
 from onnx_parity.convert.tracing.objects.conversions import lifted
 from onnx_parity.convert.tracing.objects.registry import FIXED_METHODS, FUNCTIONS
-from onnx_parity.convert.tracing.objects.scalars import Scalar, scalar
+from onnx_parity.convert.tracing.objects.scalars import Scalar, cell_of, scalar
 from onnx_parity.convert.tracing.operations import (  # noqa: F401  they fill the tables
     arithmetic,
     arrays,
@@ -244,15 +245,13 @@ def _library_call(function: Any, owner: Any, name: str, /, *arguments: Any, **op
     if function is functools.reduce:
         return functools.reduce(functools.partial(call, arguments[0]), *arguments[1:])
     if isinstance(function, enum.EnumType):
-        return performed(name, fixed.fixed_item, {own.value: own for own in function}, *arguments)
-    found_in = list(stand_ins_in((arguments, options)))
-    if (
-        found_in
-        and all(hasattr(own, "refusal") for own in found_in)
-        and not isinstance(owner, list | dict)
-    ):
-        return Unusable(found_in[0].refusal)  # type: ignore[attr-defined]
-    refuse_unknown(name or type(function).__name__)
+        members: dict[str, Any] = dict(function.__members__)
+        by_value = {member.value: member for member in members.values()}
+        return performed(name, fixed.fixed_item, by_value, *arguments)
+    given = list(stand_ins_in((arguments, options)))
+    if isinstance(owner, list | dict) or not all(hasattr(own, "refusal") for own in given):
+        given = []
+    return Unusable(given[0].refusal) if given else refuse_unknown(name or type(function).__name__)  # type: ignore[attr-defined]
 
 
 def _model_call(function: Any, model: Any, name: str, /, *arguments: Any, **options: Any) -> Any:
@@ -263,6 +262,9 @@ def _model_call(function: Any, model: Any, name: str, /, *arguments: Any, **opti
         return call(served.function, *served.before, *arguments, **(served.keywords | options))
     if is_own_code(model):
         plain = estimators.as_library_model(model, function)
+        if plain is None and isinstance(model, CountVectorizer):
+            what = f"calls a vectorizer that has its own `{overridden_methods(model)[0]}`"
+            current().refuse(what, "Pass a function as `preprocessor`, `tokenizer` or `analyzer`.")
         if plain is None:
             return _REWRITER.function(inspect.unwrap(function))(model, *arguments, **options)
         model = plain
@@ -386,7 +388,7 @@ def _unpack(thing: Any, count: int) -> Any:
     trace = current()
     with trace.within(True, is_scalar=True):
         error = ValueError(f"a value does not have {count} parts")
-        trace.raise_on(truth(python.cell_of(call(len, thing) != count)), error)
+        trace.raise_on(truth(cell_of(call(len, thing) != count)), error)
         return [scalar(only(texts.item(thing.cell, n), Kind.TEXT)) for n in range(count)]
 
 

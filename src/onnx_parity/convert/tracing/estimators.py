@@ -106,7 +106,7 @@ class Matrix(StandIn):
 
 def _native(booster: Any, method: str, X: Any, **options: Any) -> Any:
     if options.get("num_iteration", 0) == getattr(booster, "best_iteration", None):
-        del options["num_iteration"]
+        options.pop("num_iteration", None)
     if options or method not in ("predict", "inplace_predict"):
         current().refuse_use(
             "of a booster, or with these options", "Call `predict` with the rows alone."
@@ -114,6 +114,7 @@ def _native(booster: Any, method: str, X: Any, **options: Any) -> Any:
     memory = current().memory
     if id(booster) not in memory:
         memory[id(booster)] = booster, source_of(booster).model
+    make: Any
     make, data = (X.make, X.data) if isinstance(X, Matrix) else (lambda rows: rows, X)
     return models.called(
         memory[id(booster)][1], "predict", lambda rows: getattr(booster, method)(make(rows)), data
@@ -191,10 +192,10 @@ def as_library_model(model: Any, function: Any) -> Any:
 
 def _reaches(cls: type, function: Any, methods: set[str]) -> bool:
     """Tell whether a method of a class may call any of `methods` on the same object."""
-    seen, waiting = set(), [function]
+    seen, waiting = set[str](), [function]
     while waiting:
-        own = inspect.unwrap(getattr(waiting[-1], "fn", waiting[-1]))
-        waiting.pop()
+        own = waiting.pop()
+        own = inspect.unwrap(getattr(own, "fn", own))  # `available_if` keeps it there
         for name in _attributes_of_self(own) - seen:
             seen.add(name)
             waiting += [vars(base)[name] for base in cls.__mro__ if callable(vars(base).get(name))]

@@ -2,11 +2,12 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from onnx_parity.convert.text import methods
+from onnx_parity.convert.tracing.carrying import Carried
 from onnx_parity.convert.tracing.masks import Mask, both, negated
 from onnx_parity.convert.tracing.objects.base import StandIn
 from onnx_parity.convert.tracing.objects.batches import Groups, Listed, RowIndex, RowNumber
@@ -14,7 +15,7 @@ from onnx_parity.convert.tracing.objects.conversions import lifted, same_rows
 from onnx_parity.convert.tracing.objects.grids import Array, Rows, Series
 from onnx_parity.convert.tracing.objects.merging import merged
 from onnx_parity.convert.tracing.objects.scalars import Scalar, scalar
-from onnx_parity.convert.tracing.paths import each_path, refuse_carried
+from onnx_parity.convert.tracing.paths import each_path
 from onnx_parity.convert.tracing.rewriting import is_rewritten
 from onnx_parity.convert.tracing.state import of_frame
 from onnx_parity.convert.tracing.trace import Over, current, users_frames
@@ -98,23 +99,27 @@ def zipped(things: list[Any]) -> EachRow:
     return EachRow(same_rows(own), lambda: tuple(turn.item() for turn in own))
 
 
-def _turning(turns: Turns) -> Iterator[Any]:
-    frame = next(users_frames(), None)
+def _turning(turns: Turns, names: Sequence[str]) -> Iterator[Any]:
+    frame, mask = next(users_frames(), None), both(turns.mask)
     roots = of_frame(frame) if frame else []
-    for _ in each_path(turns.over, both(turns.mask), roots, frame, turns.rows):
+    variables = [Carried(frame, name, turns.over) for name in names] if frame else []
+    for variable in variables:
+        variable.begin_path()
+    for scope in each_path(turns.over, mask, roots, frame, turns.rows):
         yield turns.item()
+        for variable in variables:
+            variable.end_path(scope.local)
+            variable.begin_path()
+    for variable in variables:
+        variable.finish(mask)
 
 
-def looped(thing: Any, carried: str = "") -> Any:
-    """Return what a `for` goes through. `carried` is a variable that outlives a turn."""
+def looped(thing: Any, carried: Sequence[str] = ()) -> Any:
+    """Return what a `for` goes through. `carried` are the variables that outlive a turn."""
     thing = lifted(collected(thing) if is_traced_generator(thing) else thing)
     if (turns := turns_of(thing)) is None:
         return thing.parts() if isinstance(thing, StandIn) else thing
-    if turns.rows.is_single:
-        return [turns.item()]
-    if carried:
-        refuse_carried(turns.over, f"the variable `{carried}`")
-    return _turning(turns)
+    return [turns.item()] if turns.rows.is_single else _turning(turns, carried)
 
 
 def is_traced_generator(thing: Any) -> bool:

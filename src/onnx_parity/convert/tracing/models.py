@@ -40,7 +40,7 @@ from onnx_parity.convert.tracing.values.cells import (
 from onnx_parity.convert.tracing.values.lookups import from_table, place_among
 from onnx_parity.core.errors import RefusedError, RowsRefusedError, asking_a_model
 from onnx_parity.frameworks.boosting.libraries import class_name
-from onnx_parity.graph.values import INT, TEXT, Value
+from onnx_parity.graph.values import DOUBLE, INT, TEXT, Value
 from onnx_parity.inputs.columns import BLANKS
 
 
@@ -64,7 +64,7 @@ def _plain_value(cell: Cell) -> Any:
 
 def _real_values(cells: list[Cell], widths: list[int]) -> list[Any]:
     """Return the values of a row of the user's that reaches this point, or else of any row."""
-    trace, asked = current(), []
+    trace, asked = current(), list[list[Value]]()
     for cell in cells:
         is_mixed = cell.has(Kind.TEXT) and cell.has(*NUMBERS)
         number = replace(cell, all_cases={k: c for k, c in cell.cases.items() if k in NUMBERS})
@@ -85,7 +85,7 @@ def _real_values(cells: list[Cell], widths: list[int]) -> list[Any]:
 
 def _real_value(cell: Cell, block: Value, value: Any) -> Any:
     if isinstance(value, str):
-        return BLANKS[block.blanks[0]] if not value else value
+        return value or BLANKS[block.blanks[0]]
     if cell.has(*TIMES):
         return (pd.Timestamp if cell.has(Kind.DATE) else pd.Timedelta)(value)
     return int(value) if cell.has(Kind.INT) and float(value).is_integer() else value
@@ -101,16 +101,12 @@ def _sample(data: Any, values: list[Any]) -> Any:
     if isinstance(data, Series):
         return column(values[0], types[0]).rename(data.name)
     if isinstance(data, Table):
-        if len(set(types)) == 1 and types[0] == float:
+        if set(types) == {DOUBLE}:
             return pd.DataFrame([values], columns=data.names, dtype=float)
         return pd.concat(map(column, values, types), axis=1).set_axis(data.names, axis=1)
-    dtype = (
-        OBJECT
-        if types[0].kind == "U"
-        else column(values[0], types[0]).dtype
-        if len(values) == 1 and types[0].kind in "iu"
-        else types[0]
-    )
+    dtype = OBJECT if types[0].kind == "U" else types[0]
+    if len(values) == 1 and dtype.kind in "iu":
+        dtype = column(values[0], dtype).dtype
     array = np.array(values, dtype).reshape(data.slots.shape)
     return scipy.sparse.csr_matrix(array) if isinstance(data, Sparse) else array
 

@@ -22,6 +22,7 @@ from onnx_parity.convert.tracing.trace import (
     raising_place,
 )
 from onnx_parity.convert.tracing.values.cells import Cell, Items, Kind, spread
+from onnx_parity.core.errors import RefusedError
 from onnx_parity.graph.values import Value
 
 _CARRIES = {
@@ -30,13 +31,13 @@ _CARRIES = {
 }
 
 
-def refuse_carried(over: Over, what: str, place: str | None = None) -> None:
+def carrying_refusal(over: Over, what: str, place: str | None = None) -> RefusedError:
     trace = current()
     if over == "items":
-        fix = "Use a comprehension, with `sum`, `any`, `len` or `join`."
-        trace.fail(trace.refusal(f"carries {what} from one word or letter to the next", fix, place))
+        fix = "Only add to it, or use a comprehension with `sum`, `any`, `len` or `join`."
+        return trace.refusal(f"carries {what} from one word or letter to the next", fix, place)
     fix = "Compute each row's answer from that row alone."
-    trace.fail(trace.batch_refusal(_CARRIES[over].format(what), fix, place))
+    return trace.batch_refusal(_CARRIES[over].format(what), fix, place)
 
 
 def left_early() -> NoReturn:
@@ -97,7 +98,9 @@ def _appends(snapshot: Snapshot, over: Over, place: str) -> list[tuple[list[Any]
             keys = [key for key in new if old.get(key, new) is not new[key]]
             if all(isinstance(old.get(key), Unusable) or str(key)[:2] == "__" for key in keys):
                 continue
-        refuse_carried(over, f"what it changes in a {type(owner).__name__}", place)
+        current().fail(
+            carrying_refusal(over, f"what it changes in a {type(owner).__name__}", place)
+        )
     return found
 
 

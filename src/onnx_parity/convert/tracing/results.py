@@ -91,6 +91,7 @@ def outputs_of(result: Any, real: Any, *, splits_tables: bool) -> dict[str, Valu
     result = lifted(result)
     if isinstance(result, Listed) and not isinstance(result.item, Mapping | Unusable):
         result = as_array(result) if isinstance(result.item, list | tuple) else result
+    pairs: list[tuple[Any, Any]]
     if isinstance(result, Table) and (splits_tables or _has_both(result.slots)):
         pairs = result.closed().items()
     elif isinstance(result, Listed) and isinstance(result.item, Mapping):

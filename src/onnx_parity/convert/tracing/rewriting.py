@@ -67,7 +67,7 @@ class Rewriter:
             self._codes[id(code)] = code, new.replace(co_consts=(*new.co_consts, _MARK))
         return self._codes[id(code)][1]
 
-    def _steps(self, steps: list[Any], carried: Iterator[str]) -> Iterator[Any]:
+    def _steps(self, steps: list[Any], carried: Iterator[list[str]]) -> Iterator[Any]:
         instructions = [None, *(step for step in steps if isinstance(step, Instr)), None]
         neighbours = zip(instructions, instructions[2:], strict=False)
         for step in steps:
@@ -75,8 +75,8 @@ class Rewriter:
                 yield step
                 continue
             before, after = next(neighbours)
-            name = next(carried) if step.name == "GET_ITER" else ""
-            for new in self._replacement(step, before, after, name):
+            names = next(carried) if step.name == "GET_ITER" else []
+            for new in self._replacement(step, before, after, names):
                 new.location = step.location
                 yield new
 
@@ -94,7 +94,7 @@ class Rewriter:
             return self._hook(name, 1)
         return [Instr("SWAP", depth), *self._hook(name, 1), Instr("SWAP", depth)]
 
-    def _replacement(self, step: Instr, before: Any, after: Any, carried: str) -> list[Instr]:
+    def _replacement(self, step: Instr, before: Any, after: Any, carried: list[str]) -> list[Instr]:
         name, hook = step.name, self._hook
         argument: Any = step.arg
         if depth := _depth_of_callable(step, before, after):
@@ -178,8 +178,8 @@ def _depth_of_callable(step: Any, before: Any, after: Any) -> int:
     return int(count) + (1 if _NULL_IS_BELOW else 2)
 
 
-def _carried_names(code: types.CodeType) -> Iterator[str]:
-    """For each `GET_ITER`, name a variable that its loop sets, and a later turn or line reads."""
+def _carried_names(code: types.CodeType) -> Iterator[list[str]]:
+    """For each `GET_ITER`, name the variables that its loop sets and a later turn or line reads."""
     steps = list(dis.get_instructions(code))
     places = {step.offset: place for place, step in enumerate(steps)}
     handlers = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
@@ -193,14 +193,14 @@ def _carried_names(code: types.CodeType) -> Iterator[str]:
         if step.opname == "GET_ITER":
             head = next(n for n in range(place + 1, len(steps)) if not _is_prefix(steps[n]))
             is_statement = steps[head].opname == "FOR_ITER"
-            yield _carried(steps, following, head) if is_statement else ""
+            yield list(_carried(steps, following, head)) if is_statement else []
 
 
 def _is_prefix(step: dis.Instruction) -> bool:
     return step.opname == "EXTENDED_ARG"
 
 
-def _carried(steps: list[dis.Instruction], following: list[list[int]], head: int) -> str:
+def _carried(steps: list[dis.Instruction], following: list[list[int]], head: int) -> Iterator[str]:
     def reached(start: int, is_barrier: Callable[[int], bool]) -> set[int]:
         seen, waiting = set(), [start]
         while waiting:
@@ -216,8 +216,7 @@ def _carried(steps: list[dis.Instruction], following: list[list[int]], head: int
         firsts = [next((is_read for own, is_read in use if own == name), None) for use in uses]
         touches = [first is not None for first in firsts]
         if any(firsts[place] for place in reached(head, touches.__getitem__)):
-            return name
-    return ""
+            yield name
 
 
 def _uses(step: dis.Instruction) -> list[tuple[str, bool]]:

@@ -50,7 +50,7 @@ def _attempt(
             return error if isinstance(error, Exception) else ValueError("every row raises")
         reason = stop_reason(error, raising_place(error)) if error else ""
         trace.dead[key_of(guard_now)] = (guard_now, reason) if error else None
-    trace.refuse_paths("")
+    return trace.refuse_paths("")
 
 
 def _subsets(questions: Sequence[Question]) -> Iterator[Sequence[Question]]:

@@ -253,6 +253,8 @@ class Trace:
                 add_stop(rows, self.raising[question])
             return False
         if question in self._answers:
+            if self._assumes and settled(mask) is True:  # it is the opposite of an earlier one
+                return True
             if self._assumes:
                 assume(mask, truth=False)
             return self._answers[question]

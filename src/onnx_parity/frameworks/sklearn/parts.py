@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import RFE, SelectorMixin
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -103,6 +104,10 @@ def own_code_of(step: Any) -> Any:
         return step
     if isinstance(step, FunctionTransformer) and contents_of(step.func).functions:
         return functools.partial(step.func, **(step.kw_args or {}))
+    if isinstance(step, CountVectorizer):
+        settings = [step.analyzer, step.preprocessor, step.strip_accents, step.tokenizer]
+        functions = list(filter(callable, settings))
+        return functions if contents_of(functions).functions else None
     return None
 
 

@@ -208,6 +208,8 @@ class ProbeContext:
                 seen = as_array(_flags_as_numbers(view(rows)))
         except RowsRefusedError:
             return None
+        if seen.shape[:1] != (len((self.columns if columns is None else columns)[0]),):
+            return None  # a value inside a file, such as the letters of all rows
         if self.structure.own_code and seen.dtype.kind not in "fiub":  # dates, or pandas' NA
             cells = seen.astype(object).ravel()
             cells[[type(cell).__name__ == "NAType" for cell in cells]] = np.nan

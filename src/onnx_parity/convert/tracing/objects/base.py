@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -86,6 +86,12 @@ class StandIn:
         if how != "__call__" or options:
             current().refuse("writes values of the rows into a fixed array", "Assign the result.")
         return self.operated(function.__name__, function, *operands)
+
+    if TYPE_CHECKING:  # the loops below add all operators
+
+        def __mul__(self, other: Any) -> Any: ...
+
+        def __abs__(self) -> Any: ...
 
     def __bool__(self) -> bool:
         return current().branch(self.truth())

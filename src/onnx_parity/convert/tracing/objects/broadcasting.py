@@ -131,9 +131,8 @@ def _by_label(thing: Any, labels: Any) -> list[Any]:
         return [thing] * len(labels)
     if isinstance(thing, Row | pd.Series):
         own = thing.labels if isinstance(thing, Row) else thing.index
-        if not own.equals(labels):
-            if len(own) != len(labels) or not own.sort_values().equals(labels.sort_values()):
-                current().refuse_use("on objects with different labels", "Select the same ones.")
+        if len(own) != len(labels) or set(own) != set(labels):
+            current().refuse_use("on objects with different labels", "Select the same ones.")
         values = [*map(Scalar, thing.cells())] if isinstance(thing, Row) else list(thing.array)
         return values if own.equals(labels) else [values[n] for n in own.get_indexer(labels)]
     if isinstance(thing, Grid):

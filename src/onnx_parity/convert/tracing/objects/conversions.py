@@ -46,7 +46,7 @@ _LONGEST = 1000  # of a list that a loop may have appended to
 
 
 def lifted(thing: Any) -> Any:
-    """Return the stand-in for a real list that a traced loop has filled, and anything else as is."""
+    """Return the stand-in for a real list that a traced loop has filled, or else the thing."""
     if type(thing) is not list or len(thing) > _LONGEST or Appended not in set(map(type, thing)):
         return thing
     parts = [own.found if isinstance(own, Appended) else [own] for own in thing]

@@ -15,7 +15,7 @@ from onnx_parity.convert.tracing.trace import current, now
 from onnx_parity.convert.tracing.values.cells import Cell, Kind, as_python, number_of
 from onnx_parity.graph.values import Value, joined
 
-Slots = np.ndarray[Any, np.dtype[np.object_]]  # of `Cell` and `Slot`
+Slots = np.ndarray[Any, Any]  # of `Cell` and `Slot`
 GIVEN, FRESH = "given", "fresh"  # the index of the rows as they came, and one that counts from 0
 
 
@@ -69,7 +69,7 @@ def source_of(slot: Cell | Slot) -> Cell:
     return slot.wide if isinstance(slot, Slot) else slot
 
 
-def slots_of(cells: Iterable[Cell | Slot], shape: Sequence[int] = (-1,)) -> Slots:
+def slots_of(cells: Iterable[Any], shape: Sequence[int] = (-1,)) -> Slots:
     return np.fromiter(cells, object).reshape(shape)
 
 
@@ -114,7 +114,7 @@ def packed(slots: Slots) -> Cell | None:
 
 
 class Grid(StandIn):
-    """`slots` has the length 1 on the `axis` of the rows. Inside a loop there may be no such axis."""
+    """`slots` has the length 1 on the `axis` of the rows. Inside a loop there may be none."""
 
     def __init__(self, slots: Slots, axis: int | None, rows: Rows) -> None:
         self.slots, self.axis, self.rows = slots, axis, rows

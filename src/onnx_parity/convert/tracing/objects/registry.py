@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-Decorator = Callable[[_Function], _Function]
+
+
+class Decorator(Protocol):
+    def __call__(self, run: _Function, /) -> _Function: ...
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ FUNCTIONS: dict[Any, Operation] = {}
 FIXED_METHODS: dict[tuple[type, str], Operation] = {}  # of real objects that get a stand-in
 
 
-def _adding(table: dict[Any, Operation], keys: list[Any], **traits: bool) -> Decorator[Any]:
+def _adding(table: dict[Any, Operation], keys: list[Any], **traits: bool) -> Decorator:
     def add(run: _Function) -> _Function:
         table.update(dict.fromkeys(keys, Operation(run, **traits)))
         return run
@@ -32,17 +35,17 @@ def _pairs(owners: str, names: str) -> list[tuple[str, str]]:
     return [(owner, name) for owner in owners.split() for name in names.split()]
 
 
-def method(owners: str, names: str) -> Decorator[_Function]:
+def method(owners: str, names: str) -> Decorator:
     return _adding(METHODS, _pairs(owners, names))
 
 
-def attribute(owners: str, names: str) -> Decorator[_Function]:
+def attribute(owners: str, names: str) -> Decorator:
     return _adding(METHODS, _pairs(owners, names), is_attribute=True)
 
 
-def function(*real: Any, always: bool = False) -> Decorator[_Function]:
+def function(*real: Any, always: bool = False) -> Decorator:
     return _adding(FUNCTIONS, list(real), always=always)
 
 
-def fixed_method(owner: type, names: str) -> Decorator[_Function]:
+def fixed_method(owner: type, names: str) -> Decorator:
     return _adding(FIXED_METHODS, [(owner, name) for name in names.split()])

@@ -25,12 +25,13 @@ class Dummies:
     """Columns such as `get_dummies` makes. Which of them exist depends on the batch."""
 
     named: Callable[[Any], Cell | None]  # returns the column of a name, if it is one of these
-    place: str
-    what: str = "makes a column for each category with `get_dummies`"
-    fix: str = "Align them to the training columns with `reindex(columns=..., fill_value=0)`."
+    close: Callable[[], None]  # is called once the code uses all columns of the table
 
     def without(self, names: Sequence[Any]) -> "Dummies":
         return replace(self, named=lambda name: None if name in names else self.named(name))
+
+    def changed(self, change: Callable[[Cell], Cell]) -> "Dummies":
+        return replace(self, named=lambda name: (cell := self.named(name)) and change(cell))
 
 
 class Table(StandIn):
@@ -51,11 +52,18 @@ class Table(StandIn):
         return [column.slots[0] for column in self.columns]
 
     def closed(self) -> "Table":
-        """Return it, unless its columns depend on the batch."""
+        """Return it, for a use of all its columns, which must then be the same in each batch."""
         for dummies in self.dummies:
-            trace = current()
-            trace.fail(trace.batch_refusal(dummies.what, dummies.fix, dummies.place))
+            dummies.close()
         return self
+
+    def each(self, change: Callable[[Series], Series]) -> "Table":
+        """Return a table of the changed columns. Those that come into being later change too."""
+        found = self.like(change(column).slots[0] for _, column in self.items())
+        found.dummies = [
+            own.changed(lambda cell: change(Series(cell, self.rows)).cell) for own in self.dummies
+        ]
+        return found
 
     def like(
         self, slots: Iterable[Cell | Slot], names: Any = None, rows: Rows | None = None

@@ -208,14 +208,11 @@ def _filled(cell: Cell, value: Cell) -> Cell:
 @method(PANDAS, "fillna combine_first")
 def _fillna(target: Any, value: Any, *, inplace: bool = False) -> Any:
     if isinstance(target, Table) and isinstance(value, dict | pd.Series):
-        columns = (
-            _fillna(own, value[name]) if name in value else own for name, own in target.items()
-        )
-        found = target.like(column.slots[0] for column in columns)
+        found = target.each(lambda own: _fillna(own, value[own.name]) if own.name in value else own)
     elif isinstance(target, Table) and isinstance(value, Table):
         found = on_tables(_filled, [target, value], keeps_names=True)
     elif isinstance(target, Table):
-        found = target.like(_fillna(own, value).slots[0] for _, own in target.items())
+        found = target.each(lambda column: _fillna(column, value))
     elif isinstance(value, Series):
         found = target.like(elementwise(_filled, target, value).cell)
     else:
@@ -381,11 +378,11 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 @method("DataFrame", "astype")
 def _table_astype(target: Table, dtype: Any, copy: bool = True) -> Any:
-    types = dtype if isinstance(dtype, dict | pd.Series) else dict.fromkeys(target.names, dtype)
-    for name in (name for name in types.keys() if not target.has(name)):  # noqa: SIM118
+    if not isinstance(dtype, dict | pd.Series):
+        return target.each(lambda column: _astype(column, dtype))
+    for name in (name for name in dict(dtype) if not target.has(name)):
         raise KeyError(name)
-    each = (_astype(own, types[name]) if name in types else own for name, own in target.items())
-    return target.like(column.slots[0] for column in each)
+    return target.each(lambda own: _astype(own, dtype[own.name]) if own.name in dtype else own)
 
 
 @method("Series row value", "astype")

@@ -221,8 +221,8 @@ def _joining(real: Any, things: Any, *arguments: Any, **options: Any) -> Array:
     return found.like(unified(found.slots))
 
 
-for _real in (np.hstack, np.vstack, np.column_stack, np.concatenate, np.stack):
-    function(_real)(functools.partial(_joining, _real))
+for _join in (np.hstack, np.vstack, np.column_stack, np.concatenate, np.stack):
+    function(_join)(functools.partial(_joining, _join))
 
 
 @function(np.append)

@@ -131,7 +131,8 @@ def _from_records(data: Any, *, columns: Any = None) -> Any:
 def _series(
     data: Any = None, index: Any = None, dtype: Any = None, name: Any = None, copy: Any = None
 ) -> Any:
-    data, found = lifted(data), None
+    data = lifted(data)
+    found: Any = None
     if isinstance(data, Mapping):
         found = Row([value_cell(value) for value in data.values()], list(data), name)
     elif isinstance(data, Row):

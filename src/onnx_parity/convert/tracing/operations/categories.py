@@ -189,7 +189,11 @@ def _dummies(column: Series, prefix: str, *, dummy_na: bool, drop_first: bool, d
             [*cells, indicator(missing(cell))],
         )
     table = Table(names, cells, column.rows)
-    table.dummies = [Dummies(named, trace.place())] if categories is None else []
+    refusal = trace.batch_refusal(
+        "makes a column for each category with `get_dummies`",
+        "Align them to the training columns with `reindex(columns=..., fill_value=0)`.",
+    )
+    table.dummies = [Dummies(named, lambda: trace.fail(refusal))] if categories is None else []
     return table
 
 

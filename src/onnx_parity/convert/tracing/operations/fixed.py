@@ -46,6 +46,7 @@ from onnx_parity.convert.tracing.values.operators import compared
 from onnx_parity.graph.values import INT, Value
 
 _ABSENT: Any = object()
+_SEQUENCES = (tuple, list, np.ndarray)
 
 
 def _place_of(key: Any, keys: Sequence[Any]) -> Value:
@@ -77,15 +78,13 @@ def item_at(place: Value, values: Sequence[Any]) -> Any:
         types = {getattr(value, "dtype", None) for value in values}
         dtype = types.pop() if len(types) == 1 and kind_of(first) in NUMBERS else None
         return scalar(from_table(place, values).typed(dtype))
-    if all(type(value) is dict and value.keys() == first.keys() for value in values):
-        if all(kind_of(own) for value in values for own in value.values()):
-            return {key: item_at(place, [value[key] for value in values]) for key in first}
-    elif all(
-        type(value) in (tuple, list, np.ndarray) and len(value) == len(first) for value in values
-    ):
-        if all(kind_of(own) for value in values for own in value):
-            parts = [item_at(place, column) for column in zip(*values, strict=True)]
-            return as_array(parts) if isinstance(first, np.ndarray) else type(first)(parts)
+    are_records = all(type(own) is dict and own.keys() == first.keys() for own in values)
+    if are_records and all(kind_of(own) for value in values for own in value.values()):
+        return {key: item_at(place, [value[key] for value in values]) for key in first}
+    are_rows = all(type(own) in _SEQUENCES and len(own) == len(first) for own in values)
+    if are_rows and all(kind_of(own) for value in values for own in value):
+        parts = [item_at(place, column) for column in zip(*values, strict=True)]
+        return as_array(parts) if isinstance(first, np.ndarray) else type(first)(parts)
     trace = current()
     return next(
         (own for n, own in enumerate(values[:-1]) if trace.branch(place.equals(n))), values[-1]
@@ -140,9 +139,9 @@ def fixed_item(target: Any, key: Any) -> Any:
         return _take(target, key)
     if isinstance(target, pd.Series):
         return _located(target, key)
-    if type(target).__name__ in ("_LocIndexer", "_AtIndexer"):
-        return _located(target.obj, key)
-    trace.refuse_use(f"on a {type(target).__name__} with a value of the rows", "Use a dictionary.")
+    if (kind := type(target).__name__) not in ("_LocIndexer", "_AtIndexer"):
+        trace.refuse_use(f"on a {kind} with a value of the rows", "Use a dictionary.")
+    return _located(target.obj, key)
 
 
 @fixed_method(np.ndarray, "take")

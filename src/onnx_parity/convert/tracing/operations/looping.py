@@ -155,7 +155,7 @@ def vectorized(vectorizer: Any, *arguments: Any) -> Any:
     cells = []
     for place in np.ndindex(first.slots.shape):
         values = [
-            scalar(as_python(cell_in(own.slots[place]))) if isinstance(own, Array) else own
+            scalar(as_python(cell_in(own.slots.item(place)))) if isinstance(own, Array) else own
             for own in arrays
         ]
         cells.append(value_cell(applied(vectorizer.pyfunc, values.copy, first.rows)))
@@ -194,7 +194,8 @@ def _values(table: Table) -> list[Any]:
 @method("DataFrame", "itertuples")
 def _itertuples(table: Table, index: bool = True, name: Any = "Pandas") -> EachRow:
     fields = ["Index"] * index + [str(own) for own in table.names]
-    make: Any = collections.namedtuple("Pandas", fields, rename=True)._make if name else tuple
+    Pandas = collections.namedtuple("Pandas", fields, rename=True)  # type: ignore[misc]
+    make: Any = Pandas._make if name else tuple
     values = [RowNumber(table.rows)] * index + _values(table)
     return EachRow(table.rows, lambda: make(values))
 

@@ -104,12 +104,8 @@ def _replace(
         own.to_dict() if isinstance(own, pd.Series) else own for own in (to_replace, value)
     )
     if isinstance(target, Table):
-        each = _for_columns(target, to_replace, value)
-        columns = (
-            _replace(own, *each[name], regex=regex) if name in each else own
-            for name, own in target.items()
-        )
-        return in_place(target, target.like(own.slots[0] for own in columns), inplace=inplace)
+        found = target.each(lambda own: _replace_in_table(own, to_replace, value, regex=regex))
+        return in_place(target, found, inplace=inplace)
     if value is _NOT_GIVEN and not isinstance(to_replace, Mapping):
         of_batch("uses `replace` without a new value").escaped()
     change = functools.partial(_replaced, old=to_replace, new=value)
@@ -121,15 +117,14 @@ def _replace(
     return in_place(target, elementwise(change, target), inplace=inplace)
 
 
-def _for_columns(table: Table, old: Any, new: Any) -> dict[Any, tuple[Any, Any]]:
-    if isinstance(old, Mapping) and new is _NOT_GIVEN:
-        if old and all(isinstance(own, Mapping) for own in old.values()):
-            return {name: (own, new) for name, own in old.items()}
-        return dict.fromkeys(table.names, (old, new))
-    olds, news = (
-        own if isinstance(own, Mapping) else dict.fromkeys(table.names, own) for own in (old, new)
-    )
-    return {name: (olds[name], news[name]) for name in olds if name in news}
+def _replace_in_table(column: Series, old: Any, new: Any, *, regex: bool) -> Any:
+    """A table takes dictionaries by the names of its columns."""
+    is_plain = isinstance(old, Mapping) and new is _NOT_GIVEN
+    if not is_plain or (old and all(isinstance(own, Mapping) for own in old.values())):
+        if any(isinstance(own, Mapping) and column.name not in own for own in (old, new)):
+            return column
+        old, new = (own[column.name] if isinstance(own, Mapping) else own for own in (old, new))
+    return _replace(column, old, new, regex=regex)
 
 
 @method(PANDAS, "isin")

@@ -77,7 +77,8 @@ def _dot(left: Any, right: Any) -> Any:
 def _squared_distances(vectors: Value, points: Any) -> Value:
     """By scikit-learn's formula, which rounds otherwise than a sum of squared differences."""
     x, points = vectors.cast(DOUBLE), _fixed(points).astype(float)
-    return ((x @ points.T) * -2 + x.reduced("ReduceSumSquare") + (points**2).sum(axis=1)).clipped(0)
+    squares: Value = (x @ points.T) * -2 + x.reduced("ReduceSumSquare") + (points**2).sum(axis=1)
+    return squares.clipped(0)
 
 
 def _finite(thing: Any) -> tuple[Array, Value]:

@@ -1,4 +1,4 @@
-"""Sums, extremes and other statistics. Across a row they are computed. Down a column they are not."""
+"""Sums, extremes and other statistics. They are computed across a row, and never down a column."""
 
 import functools
 from collections.abc import Callable
@@ -197,7 +197,8 @@ function(np.amin)(functools.partial(_of_array, "min", False))
 
 @method(
     "Series DataFrame",
-    "describe value_counts nunique quantile mode skew kurt corr head tail info memory_usage to_string",
+    "describe value_counts nunique quantile mode skew kurt corr head tail info memory_usage "
+    "to_string",
 )
 @function(np.percentile, np.quantile, np.nanpercentile, np.nanquantile, np.bincount, np.histogram)
 def _summary(*_: Any, **__: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from onnx_parity.convert.text import methods, regexes
+from onnx_parity.convert.tracing.examples import examples_of
 from onnx_parity.convert.tracing.masks import both, either, negated
 from onnx_parity.convert.tracing.objects.base import holds_stand_in
 from onnx_parity.convert.tracing.objects.batches import Accessor
@@ -28,10 +29,12 @@ from onnx_parity.convert.tracing.values.cells import (
     constant,
     inferred,
     missing,
+    number_of,
     only,
     truth,
 )
 from onnx_parity.convert.tracing.values.texts import on_text
+from onnx_parity.graph.stops import add_stop
 
 _UNSET: Any = object()
 _WITH_OWN_RULES = {"count", "replace", "split", "rsplit", "startswith", "endswith", "splitlines"}
@@ -160,7 +163,7 @@ def _replace(
 def replaced_by_pattern(
     original: Cell, cell: Cell, pattern: re.Pattern[str], new: Any, *, is_alone: bool
 ) -> Cell:
-    """As `Series.replace(regex=True)`, where a new value that is no text replaces the whole text."""
+    """As `Series.replace(regex=True)`. A new value that is no text replaces the whole text."""
     applies = cell.when(Kind.TEXT)
     if not is_alone:
         applies = both(applies, truth(on_text(original, regexes.found, pattern)))
@@ -241,34 +244,24 @@ def _split(
         return on_text(own.cell, methods.METHODS[name], pat, n or -1)
 
     lists = _result(own, compute, lambda real: real.split())
-    if not expand:
-        return lists
+    return _expanded(lists, own.dtype, n + 1 if n > 0 else None) if expand else lists
 
-    def named(place: Any) -> Cell | None:
-        if not isinstance(place, int) or place < 0 or 0 < n < place:
-            return None
-        word = chosen(
-            lists.cell.when(Kind.LIST),
-            texts.item(lists.cell, place),
-            only(lists.cell, *GAPS) if lists.cell.has(*GAPS) else constant(None),
-        )
-        return as_text_column(word, own.dtype)
 
-    table = Table([], [], lists.rows)
-    if n > 0:
-        return Table(
-            pd.RangeIndex(n + 1),
-            [named(place) or constant(None) for place in range(n + 1)],
-            lists.rows,
-        )
-    table.dummies = [
-        Dummies(
-            named,
-            current().place(),
-            "splits a text into as many columns as it has parts",
-            "Pass `n=`, or pick a part with `.str[0]`.",
-        )
-    ]
+def _expanded(lists: Series, dtype: Any, width: int | None) -> Table:
+    """By default there is a column for each part of the longest list among the user's rows."""
+    trace, cell, place = current(), lists.cell, current().place()
+    gap = only(cell, *GAPS) if cell.has(*GAPS) else constant(None)
+    counts, is_list = number_of(texts.length(only(cell, Kind.LIST))), cell.when(Kind.LIST)
+    is_list = both(lists.rows.mask, is_list)
+    size = width or int(examples_of([counts], is_list)[0].max(initial=1))
+
+    def close() -> None:
+        if (rows := trace.guarded(both(is_list, counts > size))) is not None:
+            add_stop(rows, f"a text splits into more than {size} columns at {place}")
+
+    words = (chosen(cell.when(Kind.LIST), texts.item(cell, n), gap) for n in range(size))
+    table = Table(pd.RangeIndex(size), [as_text_column(own, dtype) for own in words], lists.rows)
+    table.dummies = [] if width else [Dummies(lambda name: None, close)]
     return table
 
 

@@ -4,7 +4,7 @@ import functools
 import re
 import string
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from onnx_parity.convert.text import methods, regexes
@@ -187,6 +187,8 @@ def _searching(how: str, pattern: Any, string: Any, flags: int = 0) -> Any:
     return Match(cell, compiled, how, truth(on_text(cell, regexes.found, compiled, how)))
 
 
+@function(re.sub)
+@fixed_method(re.Pattern, "sub")
 def _sub(pattern: Any, repl: Any, string: Any, count: int = 0, flags: int = 0) -> Any:
     _fixed(pattern)
     return scalar(texts.substituted(_text(string), re.compile(pattern, flags), repl, count))
@@ -197,22 +199,27 @@ def _findall(pattern: Any, string: Any, flags: int = 0) -> Any:
     return scalar(on_text(_text(string), regexes.all_matches, re.compile(pattern, flags)))
 
 
+@function(re.split)
+@fixed_method(re.Pattern, "split")
 def _split(pattern: Any, string: Any, maxsplit: int = 0, flags: int = 0) -> Any:
     _fixed(pattern)
     return scalar(on_text(_text(string), regexes.split_by, re.compile(pattern, flags), maxsplit))
 
 
-for _name, _run in (
-    *((how, functools.partial(_searching, how)) for how in ("search", "match", "fullmatch")),
-    *(("sub", _sub), ("findall", _findall), ("split", _split)),
-):
-    function(getattr(re, _name))(_run)
-    # A compiled pattern takes a position where the function takes flags.
-    fixed_method(re.Pattern, _name)(
-        _run
-        if _name in ("sub", "split")
-        else functools.partial(lambda run, pattern, string: run(pattern, string), _run)
-    )
+_SEARCHES: dict[str, Callable[..., Any]] = {
+    "findall": _findall,
+    **{how: functools.partial(_searching, how) for how in ("search", "match", "fullmatch")},
+}
+
+
+def _without_flags(search: Callable[..., Any], pattern: Any, string: Any) -> Any:
+    """A compiled pattern takes a position where the function takes flags."""
+    return search(pattern, string)
+
+
+for _name, _search in _SEARCHES.items():
+    function(getattr(re, _name))(_search)
+    fixed_method(re.Pattern, _name)(functools.partial(_without_flags, _search))
 
 
 @method("match", "group []")

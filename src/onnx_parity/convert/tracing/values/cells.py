@@ -154,7 +154,7 @@ def stored(values: Sequence[Any], kind: Kind) -> np.ndarray[Any, Any]:
     if kind in TIMES:
         make = pd.Timestamp if kind is Kind.DATE else pd.Timedelta
         return np.array([NAT if pd.isna(v) else make(v).as_unit("ns").value for v in values], INT)
-    if kind is Kind.INT and any(LARGEST_EXACT < abs(int(v)) < 2**63 for v in values):
+    if kind is Kind.INT and any(LARGEST_EXACT < abs(v) < 2**63 for v in values):
         return np.array(values, INT)
     return np.array(values, BOOL if kind is Kind.BOOL else DOUBLE)
 
@@ -265,12 +265,13 @@ def text_of(cell: Cell) -> Value:
 
 def number_of(cell: Cell) -> Value:
     """Return the cell as one number, which is NaN where it is none."""
-    trace, found = current(), None
+    trace = current()
+    found: Value | None = None
     if cell.when(*NUMBERS) is not True:
         found = trace.constant(np.nan, FLOAT if _are_equal(cell.dtype, FLOAT) else DOUBLE)
     for kind, case in cell.cases.items():
         if kind in NUMBERS:
-            own = settled(case.value) if kind is Kind.BOOL else case.value
+            own: Any = settled(case.value) if kind is Kind.BOOL else case.value
             if kind is Kind.BOOL:
                 own = trace.constant(own, DOUBLE) if isinstance(own, bool) else own.cast(DOUBLE)
             found = own if found is None else picked(case.when, own, found)

@@ -6,12 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import onnx
 import scipy.special
 
-from onnx_parity.engines.session import UnsupportedError
-from onnx_parity.core.suites.tools import TargetSpec
-from onnx_parity.engines.targets.onnxruntime import load
+from onnx_parity.graph import angles
 from onnx_parity.graph.arithmetic import expm1, log1p
 from onnx_parity.graph.values import DOUBLE, FLOAT, Accuracy, Value
 
@@ -75,28 +72,11 @@ def _divided(x: Value, y: Value) -> tuple[Value, Value]:
     return floor.replaced(y.equals(0), x / y), rest.replaced(is_short, rest + y)
 
 
-@functools.cache
-def _has_cosine() -> bool:
-    """Older releases of onnxruntime have `Cos` in float32 only."""
-    text = '<ir_version: 10, opset_import: ["": 21]> g (double[N] x) => (double[N] y) {y = Cos(x)}'
-    try:
-        load(onnx.parser.parse_model(text).SerializeToString(), TargetSpec(engine="onnxruntime"))
-    except UnsupportedError:
-        return False
-    return True
-
-
-def _cos(x: Value) -> Value:
-    if _has_cosine():
-        return x.op("Cos")
-    return ((x * 2).op("Sin") / (x.op("Sin") * 2)).replaced(x.equals(0), 1)
-
-
 def _arctan(x: Value) -> Value:
     """`Atan` has no float64. The tangent of its error is as good as that error."""
     x = x.clipped(-_HUGE, _HUGE)
     near = x.cast(FLOAT).op("Atan").cast(DOUBLE)
-    sine, cosine = near.op("Sin"), _cos(near)
+    sine, cosine = near.op("Sin"), (near + np.pi / 2).op("Sin")
     return near + (x * cosine - sine) / (cosine + x * sine)
 
 
@@ -176,7 +156,7 @@ IN_FLOAT64: dict[Any, Callable[..., Value]] = {
     np.arcsinh: _odd(_arcsinh),
     np.arctanh: _odd(lambda x: log1p(x * 2 / (1 - x)) * 0.5),
     np.cbrt: _odd(lambda x: _whole_where_exact(x ** (1 / 3), x, lambda root: root * root * root)),
-    np.cos: _cos,
+    np.cos: angles.cosine,
     np.cosh: lambda x: _half_exp(x) + _half_exp(-x),
     np.deg2rad: lambda x: x * (np.pi / 180),
     np.degrees: lambda x: x * (180 / np.pi),
@@ -192,10 +172,10 @@ IN_FLOAT64: dict[Any, Callable[..., Value]] = {
     np.power: operator.pow,
     np.rad2deg: lambda x: x * (180 / np.pi),
     np.radians: lambda x: x * (np.pi / 180),
-    np.sin: _applying("Sin"),
+    np.sin: angles.sine,
     np.sinh: _odd(lambda x: ((expm1(x) - expm1(-x)) * 0.5).replaced(x > 700, _half_exp(x))),
     np.sqrt: _applying("Sqrt"),  # which rounding twice does not change
-    np.tan: lambda x: x.op("Sin") / _cos(x),
+    np.tan: lambda x: (angles.sine(x) / angles.cosine(x)).at_most(Accuracy.FLOAT64),
     np.tanh: _applying("Tanh"),
     scipy.special.exp10: lambda x: x.constant(10) ** x,
     scipy.special.expit: lambda x: 1 / ((-x).op("Exp") + 1),

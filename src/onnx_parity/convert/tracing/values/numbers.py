@@ -26,10 +26,9 @@ from onnx_parity.convert.tracing.values.cells import (
     numpy_dtype,
     truth,
 )
-from onnx_parity.graph import dates
+from onnx_parity.graph import angles, dates
 from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, INT, Value
 
-_SPLITTER = 2.0**27 + 1  # cuts a float64 into halves whose products are exact
 _LOGIC: dict[Any, Callable[..., Mask]] = {
     np.add: either,
     np.multiply: both,
@@ -234,17 +233,12 @@ def scaled_to_whole(x: Value, decimals: int) -> Value:
         scaled = x / unit
         error = x - scaled * unit
     else:
-        scaled, (high, low) = x * unit, _halves(x)
-        unit_high, unit_low = _halves(unit)
+        scaled, (high, low) = x * unit, angles.halves(x)
+        unit_high, unit_low = angles.halves(unit)
         error = high * unit_high - scaled + high * unit_low + low * unit_high + low * unit_low
     below = scaled.op("Floor")
     is_near_tie = both((scaled - below).equals(0.5), negated(error.equals(0)))
     return picked(is_near_tie, below + (error > 0).cast(DOUBLE), scaled.op("Round"))
-
-
-def _halves(x: Any) -> tuple[Any, Any]:
-    high = x * _SPLITTER - (x * _SPLITTER - x)
-    return high, x - high
 
 
 def python_int(cell: Cell) -> Cell:

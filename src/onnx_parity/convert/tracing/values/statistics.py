@@ -2,6 +2,8 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +11,12 @@ from onnx_parity.convert.tracing.masks import both, negated
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values.cells import (
     NUMBERS,
+    Case,
     Cell,
+    Items,
     Kind,
     as_number,
+    chosen,
     count_of,
     flag,
     number_of,
@@ -102,6 +107,38 @@ ACROSS: dict[str, Callable[..., Value]] = {
 }
 
 
+def _in_order(terms: Value) -> Value:
+    sums = terms.op("CumSum", terms.constant(1, INT))
+    return sums.op("Gather", terms.constant([-1], INT), axis=1, width=1)
+
+
+def total_of(items: Items, start: Cell) -> Cell:
+    """Add numbers to a start, one after the other."""
+    first, number = as_number(start), as_number(items.cell)
+    terms = spread(number_of(number).cast(DOUBLE), items.present)
+    begun = current().for_each_row(number_of(first).cast(DOUBLE))
+    found = _in_order(begun.op("Concat", terms.replaced(items.present.op("Not"), 0), axis=1))
+    kinds = {Kind.FLOAT if own.has(Kind.FLOAT) else Kind.INT for own in (first, number)}
+    widened = first.widened or number.widened or len(kinds) > 1
+    return Cell.of(Kind.FLOAT if Kind.FLOAT in kinds else Kind.INT, found, widened=widened)
+
+
+def last_of(items: Items, default: Cell) -> Cell:
+    """Return the last item of a list, or `default` if it has none."""
+    counts = items.present.cast(DOUBLE)
+    _, place = counts.op("CumSum", counts.constant(1, INT)).top(1, largest=True)
+
+    def taken(value: Any) -> Any:
+        if not isinstance(value, Value) or value.graph.is_fixed(value.name):
+            return value
+        return spread(value, items.present).op("GatherElements", place, axis=1, width=1)
+
+    if items.cell.has(Kind.LIST):
+        current().refuse("keeps a list of words from inside a loop over words")
+    cases = {k: Case(taken(own.when), taken(own.value)) for k, own in items.cell.cases.items()}
+    return chosen(count_of(items.present) > 0, replace(items.cell, all_cases=cases), default)
+
+
 def of_items(name: str, cell: Cell) -> Cell:
     """Return a statistic of a list. The extremes of an empty one are infinite."""
     trace, items = current(), cell.value(Kind.LIST)
@@ -117,8 +154,7 @@ def of_items(name: str, cell: Cell) -> Cell:
         filled = values.replaced(absent, np.inf if name == "min" else -np.inf)
         found = filled.top(1, largest=name == "max")[0]
     else:
-        sums = values.replaced(absent, 0).op("CumSum", values.constant(1, INT))
-        found = sums.op("Gather", values.constant([-1], INT), axis=1, width=1)
+        found = _in_order(values.replaced(absent, 0))
     if name == "mean":
         return Cell.of(Kind.FLOAT, found / count_of(items.present), DOUBLE)
     return Cell.of(

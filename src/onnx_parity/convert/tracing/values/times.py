@@ -254,7 +254,7 @@ def computed(function: Any, *cells: Cell) -> Cell:
         return _time(Kind.DURATION, found, gaps, cells[0].dtype)
     if Kind.DATE not in kinds and function is np.divide:
         return _number(Kind.FLOAT, x.cast(DOUBLE) / y.cast(DOUBLE), gaps, DOUBLE)
-    if Kind.DATE not in kinds and function is np.floor_divide:
-        trace.stop(y.equals(0), ZeroDivisionError("division by zero"))
-        return _number(Kind.INT, dates.floor_divided(x, y), gaps, INT)
-    trace.refuse_use("on dates or spans of time")
+    if Kind.DATE in kinds or function is not np.floor_divide:
+        trace.refuse_use("on dates or spans of time")
+    trace.stop(y.equals(0), ZeroDivisionError("division by zero"))
+    return _number(Kind.INT, dates.floor_divided(x, y), gaps, INT)
