@@ -211,7 +211,7 @@ def test_the_python_interface_leaves_the_users_object_as_it_was():
 def test_code_finds_its_files_in_the_callers_folder():
     Path("factor.txt").write_text("1")
     caller = os.getpid()
-    with pytest.raises(UsageError, match=r"\(test_own_code.py, line"):  # from the worker
+    with pytest.raises(UsageError, match=r"\(test_kinds_of_code.py, line"):  # from the worker
         onnx_parity.check(lambda x: x[f"a{os.getpid() - caller or ''}"], ROWS, total())
     report = onnx_parity.check(
         lambda x: added(x, int(Path("factor.txt").read_text())), ROWS, total()
@@ -224,7 +224,7 @@ def test_code_finds_its_files_in_the_callers_folder():
     [
         (lambda rows, model: rows, "cannot be called with the rows alone"),
         (Predicts, "is the class Predicts, not a fitted"),
-        (lambda rows: rows["c"], r"refuses the rows \(test_own_code.py, line \d+\): KeyError"),
+        (lambda rows: rows["c"], r"refuses the rows \(test_kinds_of_code.py, line \d+\): KeyError"),
         (make_pipeline(StandardScaler(), Stateless()), "is not fitted"),
     ],
 )
