@@ -129,7 +129,7 @@ def assert_same(actual, result, where, rtol):
 
 
 def assert_agrees(function, rows=None, *, stops=0, rtol=1e-12):
-    """The file may stop on `stops` rows that the code answers. Return the rows that were compared."""
+    """The file may stop on `stops` rows that the code answers. Return those that were compared."""
     rows = hostile() if rows is None else rows
     file, answered, stopped = File(converted(function, rows)), {}, []
     for number in range(len(rows)):

@@ -113,10 +113,49 @@ def listed_segments(x):
     return out
 
 
+def both_ways(x):
+    x["c"] = 0.0
+    if x.k.any():
+        x.loc[x.k, "c"] = x.a[x.k]
+    if (~x.k).any():
+        x.loc[~x.k, "c"] = x.b[~x.k]
+    return x.c
+
+
+def put_together(x):
+    parts = [part.assign(c=RULES.get(key, abs)(part.n * 1.0)) for key, part in x.groupby("m")]
+    return pd.concat(parts).loc[x.index, "c"], pd.concat([x.a[x.k], x.b[~x.k]]).sort_index()
+
+
+def assigned_by_label(x):
+    parts = []
+    for key, rule in RULES.items():
+        if not (part := x[x.w == key]).empty:
+            parts.append(pd.Series(rule(part.a.values), index=part.index))
+    x["c"] = pd.concat(parts) if parts else np.nan
+    return x.c
+
+
+def one_hot(row):
+    found = np.zeros(len(LIMITS))
+    if row.w in LIMITS:
+        found[list(LIMITS).index(row.w)] = row.n
+    return found
+
+
+def counted(x):
+    bad, found = 0, []
+    for a in x.a:
+        bad += a < 0
+        found.append(max(a, 0))
+    LOG.info("%d are negative", bad)
+    return found
+
+
 def logged(x):
     started = time.time()
     LOG.info("%d rows, mean %s", len(x), x.a.mean())
-    print(f"{x.shape} {x.a.describe()} in {time.time() - started:.2f} s", file=None)
+    print(f"{x.shape} {x.a.describe()} in {time.time() - started:.2f} s")  # noqa: T201
     CALLS.append(len(x))
     return x.a * 2
 
@@ -133,6 +172,10 @@ def rate(word):
 # fmt: off
 FUNCTIONS = [
     looped, indexed, records, segments, listed_segments, logged,
+    both_ways, put_together, assigned_by_label, counted,
+    lambda x: np.vstack(x.apply(one_hot, axis=1)),
+    lambda x: [float(x.iloc[[n]].a.iloc[0]) * 2 for n in range(len(x))],
+    lambda x: x.set_index("w").assign(c=lambda own: own.a + own.n).c.values,
     lambda x: x.apply(scored, axis=1),
     lambda x: x.s.map(parsed),
     lambda x: x.apply(guarded, axis=1),
@@ -141,7 +184,7 @@ FUNCTIONS = [
     lambda x: x.apply(lambda r: (r.a + 1, r.w), axis=1, result_type="expand"),
     lambda x: [Order(r.a, r.n).total for r in x.itertuples()],
     lambda x: [rate(w) * max(row) for w, row in zip(x.w, x[ABN].values, strict=True)],
-    lambda x: [LIMITS[w][1] if w in LIMITS else BY_PAIR.get((w, m), -1) for w, m in zip(x.v, x.m, strict=True)],
+    lambda x: [LIMITS[w][1] if w in LIMITS else BY_PAIR.get((w, 1), -1) for w in x.v],
     lambda x: [BY_PAIR.get((w, m), 9) for w, m in zip(x.w, x.m, strict=True)],
     lambda x: np.array([[v, v > 1] for v in x.a]),
     lambda x: np.vectorize(lambda a, n: a if n > 1 else 0.0)(x.a, x.n),
@@ -266,6 +309,8 @@ BATCH = [
     lambda x: pd.get_dummies(x[["a", "w"]]),
     lambda x: pd.get_dummies(x[["w"]], drop_first=True).reindex(columns=["w_red"], fill_value=0),
     lambda x: x[:1000].a,
+    lambda x: pd.concat([x.a[x.k], x.b[~x.k]]),
+    lambda x: pd.concat([x.a[x.k], x.b[~x.k]]).values,
     lambda x: x[ABN].values - x[ABN].values[0],
     lambda x: x[ABN].values.T[:, :1000].T,
     lambda x: x[ABN].values.ravel(),
@@ -282,7 +327,7 @@ OTHERS = [
     (lambda x: x.a if not CALLS.append(1) and len(CALLS) < 1e6 else -x.a, "`CALLS`"),
     (lambda x: x.w.map(hash), "`hash`.*`map`"),
     (lambda x: x.eval("a + b"), "`eval`"),
-    (lambda x: x.a.dropna(), "leaves some rows out"),
+    (lambda x: x.a.dropna(), "leaves some of these rows out"),
     (lambda x: x.t.str.casefold().str.center(5), "`center`"),
     (lambda x: x.w > "a", "to order texts"),
     (lambda x: x.w.map(lambda w: {w: 1}[w]), "a key of a new dictionary"),
@@ -339,3 +384,17 @@ def test_the_file_has_an_input_for_each_column_that_is_read():
     assert [value.name for value in model.graph.input] == ["n"]
     assert [value.name for value in model.graph.output] == ["n_out", "version"]
     assert File(model)(hostile())[1].shape == (40, 1)
+
+
+def test_a_single_value_beside_columns_is_an_output_for_each_row():
+    scores, versions = File(converted(lambda x: {"a": x.n.tolist(), "version": "v1"}))(hostile())
+    assert scores.shape == versions.shape
+    assert set(versions.flat) == {"v1"}
+
+
+def test_the_file_stops_on_a_row_that_the_code_leaves_out():
+    rows = pd.DataFrame({"a": [1.0, 2.0]})
+    file = File(converted(lambda x: x.dropna().a * 2, rows))
+    assert file(rows)[0].tolist() == [[2], [4]]
+    with pytest.raises(Exception, match=r"leaves a row out of its result at test_branches.py"):
+        file(rows.assign(a=[1, np.nan]))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.special
+import scipy.stats
 from sklearn.metrics.pairwise import cosine_similarity, euclidean_distances, rbf_kernel
 from traced_code import File, assert_agrees, converted, source
 
@@ -28,6 +29,14 @@ def test_numpy_functions_agree_on_every_size_of_number(function):
 
 # fmt: off
 COLUMNS = [
+    lambda x: (x.n & 1, x.n | x.m, ~x.n, x.k.astype(int) & (x.a > 1), x.n.values ^ x.k.values),
+    lambda x: np.divide(x.a.values, x.b.values, out=np.zeros(len(x)), where=x.b.values != 0),
+    lambda x: (np.polyval([1, 2, 3], x.a), np.poly1d([2, 0.5])(x.n), np.outer(x.a, [1, 2])),
+    lambda x: scipy.stats.norm.cdf(x.a.clip(-1, 3), 1, 2),
+    lambda x: scipy.stats.boxcox(x.n.abs() + 1, 0.3),
+    lambda x: (x.a.case_when([(x.a > 1, 1.0), (x.a > 0, x.b)]), np.choose(x.k * 1, [x.a, x.b])),
+    lambda x: pd.Series(np.where(x.k, "a", None)).fillna("b"),
+    lambda x: x[["a", "n"]].replace([np.inf, -np.inf], np.nan),
     lambda x: (x.a + x.b * 2 - x.n) / x.m,
     lambda x: (x.a // x.b, x.a % x.b, x.a // 0.1, -x.a % 3),
     lambda x: (x.n // x.m, x.n % x.m, x.n // 2, 7 % x.m),
@@ -79,6 +88,17 @@ COLUMNS = [
     lambda x: np.log1p(x[ABN]).add_prefix("log "),
 ]
 ROWS = [
+    lambda x: (np.diff(x[ABN].values, axis=1), np.insert(x[ABN].values, 1, 7, axis=1)),
+    lambda x: (x[ABN].diff(axis=1).values, x[ABN].cumsum(axis=1).values),
+    lambda x: (x[ABN].ffill(axis=1).values, x[ABN].bfill(axis=1).values),
+    lambda x: (x[ABN].quantile(0.25, axis=1), np.percentile(x[ABN].values, [10, 75], axis=1).T),
+    lambda x: (x[ABN].nunique(axis=1), x[ABN].mode(axis=1)[0]),
+    lambda x: scipy.stats.mode(np.c_[x.n, x.m, x.k, x.n % 2], axis=1).mode,
+    lambda x: [np.bincount(votes).argmax() for votes in (x[ABN] > 0).astype(int).values],
+    lambda x: x[[*ABN, "m"]].clip(-99, 99).skew(axis=1).round(9),
+    lambda x: x[[*ABN, "m"]].clip(-99, 99).kurt(axis=1).round(9),
+    lambda x: scipy.special.logsumexp(x[ABN].values, axis=1),
+    lambda x: scipy.stats.entropy(x[["n", "m"]].abs().values, base=2, axis=1),
     lambda x: (x[ABN].sum(axis=1), x[ABN].mean(axis=1), x[ABN].prod(axis=1), x[ABN].count(axis=1)),
     lambda x: (x[ABN].min(axis=1), x[["a", "b"]].max(axis=1), x[ABN].max(axis=1, skipna=False)),
     lambda x: (x[ABN].std(axis=1), x[ABN].var(axis=1, ddof=0), x[ABN].median(axis=1)),
@@ -127,6 +147,16 @@ def test_an_operation_on_columns_agrees(function):
 @pytest.mark.parametrize("function", VALUES, ids=source)
 def test_an_operation_on_single_values_agrees(function):
     assert_agrees(lambda x: x.a.apply(function))
+
+
+@pytest.mark.parametrize("period", [7, 12, 24, 60])
+def test_cyclic_features_have_the_last_bit_of_numpy(period):
+    """A tree in float64 splits between values that differ only there."""
+
+    def cyclic(x):
+        return np.sin(2 * np.pi * x.n / period), np.cos(2 * np.pi * x.n / period)
+
+    assert_agrees(cyclic, pd.DataFrame({"n": range(period + 1)}), rtol=0)
 
 
 def test_round_agrees_with_python_beside_ties():

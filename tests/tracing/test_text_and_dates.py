@@ -8,7 +8,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 import pytest
-from traced_code import assert_agrees, hostile, source, with_objects
+from traced_code import File, assert_agrees, converted, hostile, source, with_objects
 
 STOP, START = {"the", "a", "now"}, pd.Timestamp("2020-01-01")
 TAGS, SCORES = re.compile(r"<[^>]+>"), {"quick": 1.5, "fox": -1}
@@ -16,9 +16,17 @@ LETTERS = str.maketrans("", "", string.punctuation)
 
 # fmt: off
 COLUMNS = [
+    lambda x: x.t.str.get_dummies(",").reindex(columns=["a", "c", "x"], fill_value=0),
+    lambda x: x.t.str.normalize("NFKD").str.encode("ascii", errors="ignore").str.decode("utf-8"),
+    lambda x: x.t.fillna("").str.partition(" "),
+    lambda x: ("1/" + x.m.astype(str)).str.split("/", expand=True).astype(int),
+    lambda x: (x.d + pd.DateOffset(years=1, days=2), x.d - pd.DateOffset(months=13)),
+    lambda x: (x.d.dt.round("h"), x.d.dt.ceil("D"), x[["d", "e"]].max(axis=1)),
+    lambda x: (pd.DatetimeIndex(x.d).year, x.d.fillna(START).map(pd.Timestamp.toordinal)),
     lambda x: (x.t.str.lower().str.strip(), x.w.str.upper(), x.t.str.len(), x.s.str.zfill(4)),
     lambda x: (x.t.str.contains("o"), x.t.str.contains("SMITH|fox", case=False, na=False)),
-    lambda x: (x.t.str.contains(".", regex=False, na=True), x.t.str.match(r"\s"), x.s.str.isdigit()),
+    lambda x: (x.t.str.contains(".", regex=False, na=True), x.t.str.match(r"\s")),
+    lambda x: x.s.str.isdigit(),
     lambda x: (x.t.str.startswith(("T", "<"), na=False), x.t.str.count(r"[a-z]+")),
     lambda x: x.t.str.contains("b") & x.k,
     lambda x: (x.t.str.replace(r"\s+", " ", regex=True), x.t.str.replace(",", "")),
@@ -29,7 +37,8 @@ COLUMNS = [
     lambda x: (x.t.str.extract(r"(\w+)\.", expand=False), x.t.str.findall("[0-9]+").str.len()),
     lambda x: x.t.str.extract(r"(?P<letter>[A-Z])-(\d+)?"),
     lambda x: (x.w + "_" + x.v, x.w.str.cat(x.v, sep="-", na_rep="?"), x.w.str.cat([x.v])),
-    lambda x: (x.t.replace(r"http\S+", "link", regex=True), x.t.replace(r"^\s*$", np.nan, regex=True)),
+    lambda x: x.t.replace(r"http\S+", "link", regex=True),
+    lambda x: x.t.replace(r"^\s*$", np.nan, regex=True),
     lambda x: (x.t.str.strip() == "", x.t.str.strip().replace("", np.nan).isna()),
     lambda x: (x.d.dt.year, x.d.dt.dayofweek, x.d.dt.hour, x.d.dt.is_month_end, x.d.dt.quarter),
     lambda x: (x.d.dt.day_name(), x.d.dt.strftime("%Y-%m"), x.d.dt.normalize(), x.d.dt.floor("h")),
@@ -37,12 +46,13 @@ COLUMNS = [
     lambda x: (x.d - x.e, (x.d - x.e).dt.days, (START - x.d).dt.total_seconds() / 3600),
     lambda x: ((x.d - x.e) / np.timedelta64(1, "D"), (x.d - x.e).abs() > pd.Timedelta(days=400)),
     lambda x: (x.d > "2021-01-03", x.d <= x.e, x.d == x.e, x.d.between(START, "2022")),
-    lambda x: (x.d + pd.Timedelta(hours=2), x.d - pd.to_timedelta(x.n, unit="D"), x.d.fillna(START)),
+    lambda x: (x.d + pd.Timedelta(hours=2), x.d - pd.to_timedelta(x.n, unit="D")),
+    lambda x: x.d.fillna(START),
     lambda x: (x.d.dt.date.isin([datetime.date(2020, 2, 29)]), x.d.dt.dayofweek.isin([5, 6])),
     lambda x: x.d.fillna(START).astype("int64") // 10**6,
     lambda x: (pd.to_datetime(x.day, errors="coerce").dt.month, pd.to_datetime(x.n, unit="s")),
     lambda x: pd.to_datetime(x.day, format="%Y-%m-%d", utc=True).dt.tz_localize(None),
-    lambda x: pd.to_datetime({"year": x.n + 2000, "month": x.m.abs(), "day": x.n.abs() % 40}, "coerce"),
+    lambda x: pd.to_datetime({"year": x.n + 2000, "month": x.m.abs(), "day": x.n % 40}, "coerce"),
     lambda x: x.d.apply(lambda d: -1 if pd.isna(d) else d.weekday() + d.hour + (d - START).days),
     lambda x: x.day.map(lambda t: datetime.datetime.strptime(t, "%Y-%m-%d").isocalendar()[1]),
 ]
@@ -50,7 +60,7 @@ TEXTS = [
     lambda t: t.lower().strip().replace(",", " "),
     lambda t: TAGS.sub(" ", t) if isinstance(t, str) else "",
     lambda t: " ".join(re.sub(r"[^a-z\s]", " ", str(t).lower()).split()),
-    lambda t: " ".join(w for w in t.lower().translate(LETTERS).split() if w not in STOP and len(w) > 1),
+    lambda t: " ".join(w for w in t.lower().translate(LETTERS).split() if w not in STOP and w[1:]),
     lambda t: "".join([c for c in t if c.isalnum() or c == " "]),
     lambda t: sum(1 for c in t if c.isupper()) / max(len(t), 1),
     lambda t: sum(SCORES.get(w, 0) for w in t.split()),
@@ -78,3 +88,10 @@ def test_an_operation_on_columns_agrees(function):
 @pytest.mark.parametrize("function", TEXTS, ids=source)
 def test_an_operation_on_one_text_agrees(function):
     assert_agrees(lambda x: x.t.apply(function))
+
+
+def test_a_text_with_more_parts_than_any_given_one_stops_only_code_that_takes_all_parts():
+    rows, longer = pd.DataFrame({"t": ["a/b", "c/d"]}), pd.DataFrame({"t": ["a/b/c"]})
+    assert File(converted(lambda x: x.t.str.split("/", expand=True)[1], rows))(longer) == ["b"]
+    with pytest.raises(Exception, match="splits into more than 2 columns"):
+        File(converted(lambda x: x.t.str.split("/", expand=True), rows))(longer)

@@ -5,6 +5,7 @@ import functools
 from onnx_parity.catalogue import (
     boosters,
     bundled,
+    composed,
     compositions,
     estimators,
     examples,
@@ -23,7 +24,7 @@ _STOCK = (bundled.cases, estimators.cases, compositions.cases, kernels.cases, ex
 def _builtin() -> list[Case]:
     stock = [case for source in _STOCK for case in source()]
     found = [*stock, *repaired.cases(stock), *pipelines.cases(), *boosters.cases()]
-    return [*found, *lowered.cases(found)]
+    return [*found, *lowered.cases(found), *composed.cases()]
 
 
 @functools.cache

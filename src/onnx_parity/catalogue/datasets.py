@@ -12,6 +12,7 @@ from sklearn import datasets
 from sklearn.preprocessing import scale
 
 from onnx_parity.catalogue.customers import customers, target_of
+from onnx_parity.catalogue.orders import orders
 from onnx_parity.core.comparator.leaves import Array
 
 _TRAIN, _HELD_OUT = 120, 40  # small, so that thousands of cases fit in minutes
@@ -163,6 +164,8 @@ def load(name: str, dtype: str, seed: int) -> Data:
     if name.startswith("customers/"):
         table = customers(2 * _TRAIN, seed)
         return Data(table, target_of(table, name.partition("/")[2]), customers(_HELD_OUT, seed + 1))
+    if name == "orders":
+        return Data(orders(_HELD_OUT, seed), None, orders(_HELD_OUT, seed + 1))
     rows, target = _source(name)
     order = np.random.default_rng(seed).permutation(len(rows))
     if name in _WHOLE_SETS:

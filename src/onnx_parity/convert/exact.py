@@ -24,7 +24,6 @@ from onnx_parity.convert.contract import (
 )
 from onnx_parity.convert.dispatch import answer, ask, blocks_of, transformed
 from onnx_parity.convert.frame import Conversion, Frame
-from onnx_parity.convert.lookup import EMPTY_MARK
 from onnx_parity.convert.missing_text import with_blanks
 from onnx_parity.convert.table import converter_of
 from onnx_parity.convert.tracing.estimators import ends_in_own_code
@@ -39,6 +38,7 @@ from onnx_parity.frameworks.sklearn.parts import parts_of_type
 from onnx_parity.frameworks.sklearn.structure import structure_of
 from onnx_parity.graph.stops import with_stops
 from onnx_parity.graph.values import Value, joined
+from onnx_parity.inputs.columns import EMPTY_MARK
 from onnx_parity.inputs.structure import Structure
 from onnx_parity.inputs.table import Table, array_of, holds_dicts, sliced
 

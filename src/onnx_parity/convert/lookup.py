@@ -7,10 +7,7 @@ import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.graph.values import DOUBLE, INT, TEXT, Value
-from onnx_parity.inputs.columns import EMPTY, blank_name, is_missing
-
-# Traced code can tell an empty text from a gap. Where a column may have both, this is the text.
-EMPTY_MARK = "\uffff"
+from onnx_parity.inputs.columns import EMPTY, EMPTY_MARK, blank_name, is_missing
 
 
 def mapped(x: Value, keys: Sequence[Any], values: Array, default: Any) -> Value:
@@ -29,14 +26,17 @@ def mapped(x: Value, keys: Sequence[Any], values: Array, default: Any) -> Value:
     return x.op("ai.onnx.ml.LabelEncoder", dtype=values.dtype, **attributes)
 
 
-def encoded(x: Value, categories: Sequence[Any], codes: Array, column: str) -> Value:
+def encoded(
+    x: Value, categories: Sequence[Any], codes: Array, column: str, *, is_marked: bool
+) -> Value:
     """Return each category's code. One more code, at the end, is for unknown values.
 
     Without that one, an unknown value stops the run. A category that is None or NaN stands for the
-    file's missing value: in text, if that is what the empty string stands for there.
+    file's missing value: in text, if that is what the empty string stands for there. If
+    the text `is_marked`, an empty one comes as `EMPTY_MARK`.
     """
     if len(codes) == len(categories):
-        places = encoded(x, categories, np.arange(len(codes) + 1), column)
+        places = encoded(x, categories, np.arange(len(codes) + 1), column, is_marked=is_marked)
         return places.look_up(codes, name=f"unknown category in {column}")
     absent = is_missing(np.array(categories, object))
     # None comes before NaN, and counts where there are both.
@@ -49,7 +49,7 @@ def encoded(x: Value, categories: Sequence[Any], codes: Array, column: str) -> V
     if x.dtype == TEXT:
         [blank] = x.blanks
         meant = (code for c, code in zip(categories, codes, strict=False) if blank_name(c) == blank)
-        known |= {EMPTY_MARK: known[""]} if "" in known and blank != EMPTY else {}
+        known |= {EMPTY_MARK: known[""]} if is_marked and "" in known and blank != EMPTY else {}
         known[""] = next(meant, codes[-1])
     found = mapped(x, list(known), np.array(list(known.values()), codes.dtype), codes[-1])
     if x.dtype.kind == "f" and not np.array_equal(missing, codes[-1], equal_nan=True):

@@ -28,12 +28,14 @@ def with_blanks(
 ) -> list[Value]:
     """Return the file's inputs, with the meaning of the empty string in each column of text."""
     known, found, start = KnownBlanks(source.model, table), [], 0
+    texts = [n for n, own in enumerate(table.columns) if own.dtype == object and not blanks_in(own)]
+    failing = _failing_on_nan(source, table, texts) if has_own_code(source.model) else []
     for block in blocks:
         indices = range(start, start := start + block.width)
         if block.dtype != TEXT:
             found.append(block)
             continue
-        meanings = [_meanings(source, table, known, index) for index in indices]
+        meanings = [_meanings(source, table, known, n, n in failing) for n in indices]
         for position, (index, names) in enumerate(zip(indices, meanings, strict=True)):
             if len(names) > 1:
                 reason = _ambiguity(table, index, names)
@@ -43,14 +45,16 @@ def with_blanks(
     return found
 
 
-def _meanings(source: Framework, table: Table, known: KnownBlanks, index: int) -> list[str]:
+def _meanings(
+    source: Framework, table: Table, known: KnownBlanks, index: int, fails_on_nan: bool
+) -> list[str]:
     """Return the kinds of missing text that a column can have, one for each distinct answer."""
     names = blanks_in(table.columns[index]) | known.learnt(index, ["None", EMPTY])
     if not names:
         filled = known.filled(index, ["None", EMPTY])
         if filled and not known.filled(index, ["NaN"]):
             return [min(filled)]
-        return [EMPTY if _takes_only_empty_text(source, table, index) else "NaN"]
+        return [EMPTY if fails_on_nan else "NaN"]
     names |= known.learnt(index, ["NaN"])
     if table.types[index] != np.dtype(object) and "None" in names:  # its type has NaN for None
         names.add("NaN")
@@ -63,22 +67,24 @@ def _meanings(source: Framework, table: Table, known: KnownBlanks, index: int) -
     return [name for name in answers if name in distinct.values()] or ["NaN"]
 
 
-def _takes_only_empty_text(source: Framework, table: Table, index: int) -> bool:
+def _failing_on_nan(source: Framework, table: Table, indices: list[int]) -> list[int]:
     """Code such as `text.lower()` fails on NaN. A `raise` for a gap is meant, and so stays."""
-    if not has_own_code(source.model):
-        return False
     try:
-        _asked(source, table, index, "NaN", count=1)
+        _asked(source, table, indices, "NaN", count=1)
     except RowsRefusedError as refusal:
-        return raising_line(refusal.__cause__ or refusal) is None
-    return False
+        if len(indices) < 2:
+            return indices if raising_line(refusal.__cause__ or refusal) is None else []
+        halves = indices[: len(indices) // 2], indices[len(indices) // 2 :]
+        return [index for half in halves for index in _failing_on_nan(source, table, half)]
+    return []
 
 
-def _asked(source: Framework, table: Table, index: int, blank: str, count: int) -> Any:
+def _asked(source: Framework, table: Table, indices: list[int], blank: str, count: int) -> Any:
     """One more row keeps its text, since pandas takes a column of nothing but NaN for numbers."""
     columns = take(table.columns, np.r_[np.arange(min(len(table), count)), 0])
-    real = next((value for value in table.columns[index] if not blank_name(value)), BLANKS[blank])
-    columns[index] = np.array([BLANKS[blank]] * (len(columns[0]) - 1) + [real], object)
+    for index in indices:
+        real = next((own for own in table.columns[index] if not blank_name(own)), BLANKS[blank])
+        columns[index] = np.array([BLANKS[blank]] * (len(columns[0]) - 1) + [real], object)
     rows = table.build(columns)
     with asking_a_model():
         return source.call(source.main_roles({})[-1].method, rows)
@@ -86,7 +92,7 @@ def _asked(source: Framework, table: Table, index: int, blank: str, count: int) 
 
 def _answer(source: Framework, table: Table, index: int, blank: str) -> bytes | None:
     try:
-        answer = _asked(source, table, index, blank, _TRIAL_ROWS)
+        answer = _asked(source, table, [index], blank, _TRIAL_ROWS)
     except RowsRefusedError:
         return None
     parts = named_results(answer).values() if has_own_code(source.model) else [answer]

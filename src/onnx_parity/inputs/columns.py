@@ -12,6 +12,9 @@ Columns = list[Array]
 # The kinds of missing text, by name. A model may tell them apart, and an ONNX string cannot.
 EMPTY = "the empty string"
 BLANKS: dict[str, Any] = {"NaN": np.nan, "None": None, EMPTY: ""}
+# Traced code can tell an empty text from a gap. Inside its file, this then stands for the text.
+EMPTY_MARK = "\uffff"
+MARK_IN_TEXT = "a text is the noncharacter U+FFFF"
 
 
 def is_numeric(column: Array) -> bool:

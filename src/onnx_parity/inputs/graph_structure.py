@@ -13,7 +13,7 @@ from onnx_parity.core.errors import RowsRefusedError
 from onnx_parity.engines.session import Feeds
 from onnx_parity.graph import subgraphs
 from onnx_parity.graph.reading import all_nodes, attributes_of, constants_of, real_inputs
-from onnx_parity.inputs.columns import Columns
+from onnx_parity.inputs.columns import EMPTY_MARK, Columns
 from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
 from onnx_parity.trees.from_lowered import lowered_trees, table_read_by
 from onnx_parity.trees.from_operators import TREE_OPERATORS, trees_of
@@ -137,6 +137,7 @@ def _categories(node: onnx.NodeProto, view: View, rows: Any) -> Iterator[Categor
     attributes, is_text = attributes_of(node), seen.dtype == object
     for key in (*CATEGORY_KEYS, "keys_tensor"):
         values = np.asarray(attributes.get(key, ()), dtype=object).tolist()
+        values = [value for value in values if value != EMPTY_MARK]
         if values and isinstance(values[0], str) == is_text:
             yield Categories(view, [values] * math.prod(seen.shape[1:]))
 
@@ -160,6 +161,7 @@ def _vocabulary(
         (" " if are_words else "").join(pool[at : at + size])
         for size, (start, end) in enumerate(zip(starts, [*starts[1:], len(pool)], strict=True), 1)
         for at in range(start, end, size)
+        if EMPTY_MARK not in pool[at : at + size]
     ]
     return Vocabulary(view_of(documents), terms, are_words)
 

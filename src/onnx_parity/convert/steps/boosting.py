@@ -96,7 +96,8 @@ def _features(ensemble: Ensemble, x: Frame) -> Value:
         for index, known in categories.items():
             codes = np.r_[np.arange(len(known)), [np.nan] * (2 if ensemble.refuses_unknown else 3)]
             names = [*known, None, np.nan]
-            columns[index] = encoded(columns[index], names, codes, x.column_name(index))
+            name, is_marked = x.column_name(index), x.conversion.marks_empty_text
+            columns[index] = encoded(columns[index], names, codes, name, is_marked=is_marked)
         x = Frame(columns, None, x.conversion)
     values, every = x.numbers(), np.arange(x.width)
     if ensemble.rounds_integer_arrays and _is_integer_array(x.sample):

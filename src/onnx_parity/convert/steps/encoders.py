@@ -53,7 +53,8 @@ def _present(x: Frame, index: int, categories: Array) -> list[Any]:
 
 
 def _encoded(x: Frame, index: int, categories: Array, codes: Array) -> Value:
-    return encoded(x.column(index), categories.tolist(), codes, x.column_name(index))
+    name, is_marked = x.column_name(index), x.conversion.marks_empty_text
+    return encoded(x.column(index), categories.tolist(), codes, name, is_marked=is_marked)
 
 
 def one_hot_encoder(encoder: Any, x: Frame) -> Answers:

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.feature_extraction import text
 
 from onnx_parity.convert.frame import Answers, Conversion, Frame
-from onnx_parity.convert.lookup import EMPTY_MARK, mapped
+from onnx_parity.convert.lookup import mapped
 from onnx_parity.convert.text import letters
 from onnx_parity.convert.text.characters import as_class, every_character, matched_by
 from onnx_parity.convert.text.patterns import translated
@@ -22,6 +22,7 @@ from onnx_parity.core.errors import RefusedError
 from onnx_parity.graph.arithmetic import normalized
 from onnx_parity.graph.stops import stopping
 from onnx_parity.graph.values import BOOL, FLOAT, TEXT, Accuracy, Value
+from onnx_parity.inputs.columns import EMPTY_MARK, MARK_IN_TEXT
 
 _ACCENTS = {"ascii": text.strip_accents_ascii, "unicode": text.strip_accents_unicode}
 _SURROGATE = re.compile(r"[\ud800-\udfff]")  # UTF-8 has none, so no input of a file does
@@ -99,7 +100,8 @@ def _own_tokens(words: Words, stop_words: set[str]) -> Value:
     """A user's tokenizer may give the empty string, which onnxruntime does not count."""
     dropped = words.present.op("Not")
     dropped = dropped.op("Or", _is_among(words.items, stop_words)) if stop_words else dropped
-    return without(words.items.replaced(words.items.equals(""), EMPTY_MARK), dropped)
+    tokens = stopping(words.items, words.items.equals(EMPTY_MARK), MARK_IN_TEXT)
+    return without(tokens.replaced(tokens.equals(""), EMPTY_MARK), dropped)
 
 
 def _spellings(vectorizer: Any, *, may_hold_spaces: bool) -> Spellings:

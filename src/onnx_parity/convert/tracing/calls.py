@@ -1,4 +1,4 @@
-"""The hooks of rewritten code: each call, attribute, index and test of the user's comes here."""
+"""Decides what each call in users' code means: its own functions, known operations and models."""
 
 import builtins
 import collections
@@ -9,6 +9,7 @@ import inspect
 import itertools
 import logging
 import operator
+import sys
 import types
 import warnings
 from collections.abc import Callable
@@ -20,13 +21,13 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer
 
 from onnx_parity.convert.overrides import is_own_code, overridden_methods
-from onnx_parity.convert.tracing import estimators
-from onnx_parity.convert.tracing.loops import collected, is_traced_generator, looped
-from onnx_parity.convert.tracing.masks import Mask, both, negated
+from onnx_parity.convert.tracing import estimators, hooks
+from onnx_parity.convert.tracing.loops import collected, first_item, is_traced_generator
 from onnx_parity.convert.tracing.objects.base import (
     Bound,
     StandIn,
     Unusable,
+    has_traced_message,
     holds_stand_in,
     performed,
     refuse_unknown,
@@ -34,28 +35,32 @@ from onnx_parity.convert.tracing.objects.base import (
 )
 from onnx_parity.convert.tracing.objects.conversions import lifted
 from onnx_parity.convert.tracing.objects.registry import FIXED_METHODS, FUNCTIONS
-from onnx_parity.convert.tracing.objects.scalars import Scalar, cell_of, scalar
 from onnx_parity.convert.tracing.operations import (  # noqa: F401  they fill the tables
+    across,
     arithmetic,
     arrays,
     building,
     categories,
+    choosing,
     columns,
+    curves,
     dates,
+    filling,
     fixed,
+    indexing,
     looping,
     mapping,
+    maths,
     products,
     python,
     reductions,
+    retyping,
     selecting,
     strings,
     text,
 )
-from onnx_parity.convert.tracing.rewriting import Rewriter
+from onnx_parity.convert.tracing.rewriting import NEWEST_PYTHON, Rewriter
 from onnx_parity.convert.tracing.trace import current, is_tracing, place_of
-from onnx_parity.convert.tracing.values import texts
-from onnx_parity.convert.tracing.values.cells import Kind, flag, missing, only, truth
 from onnx_parity.frameworks.boosting.libraries import Boosted
 from onnx_parity.frameworks.code.ownership import is_users
 from onnx_parity.frameworks.code.python_models import is_python_model, served_python_model
@@ -68,26 +73,14 @@ _CLOCKS = {"now", "today", "utcnow", "time", "time_ns", "perf_counter", "monoton
 _CHANCE = ("random", "_random", "numpy.random", "uuid", "secrets")
 # These only hold or pass on what they get, or reach it through its own special methods.
 _PASSING = {
-    *(iter, next, slice, reversed, functools.partial, setattr, id, types.SimpleNamespace),
+    *(iter, slice, reversed, functools.partial, setattr, id, types.SimpleNamespace),
     *(itertools.chain, itertools.combinations, itertools.product, collections.OrderedDict),
     *(operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, operator.pow),
     *(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne),
     *(operator.and_, operator.or_, object.__setattr__),
 }
-_STORING = {
-    "append",
-    "insert",
-    "update",
-    "setdefault",
-    "pop",
-    "extend",
-    "copy",
-    "_replace",
-    "_asdict",
-    "items",
-    "keys",
-    "values",
-}
+_STORING = {"append", "copy", "extend", "insert", "items", "keys", "pop", "setdefault", "update"}
+_STORING |= {"values", "_asdict", "_replace"}
 
 
 def _find(table: Any, key: Any) -> Any:
@@ -115,13 +108,15 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
         what = f"uses `{name}`, whose answer changes from call to call"
         return Unusable(current().refusal(what, "Give that value to the model as a column."))
     if (own := _users_function(function)) is not None:
-        return own(*arguments, **options)
+        return current().closing(own, *arguments, **options)
+    if function is next:
+        return first_item(*arguments)
     if _is_among(function, _PASSING) or isinstance(function, operator.itemgetter):
         return function(*arguments, **options)
     arguments = _gathered(arguments)
-    is_traced = holds_stand_in(arguments, options) or _has_traced_message(arguments)
+    is_traced = holds_stand_in(arguments, options) or has_traced_message(arguments)
     if (found := _find(FUNCTIONS, function)) and (
-        is_traced or found.always or _takes_code(function)
+        is_traced or found.always or _takes_code(function) or _makes_a_row(function)
     ):
         return performed(name, found.run, *arguments, **options)
     if not is_traced and not (
@@ -136,8 +131,9 @@ def _takes_code(function: Any) -> bool:
     return function in (map, filter)
 
 
-def _has_traced_message(arguments: tuple[Any, ...]) -> bool:
-    return any(isinstance(own, BaseException) and holds_stand_in(own.args) for own in arguments)
+def _makes_a_row(function: Any) -> bool:
+    """The body of a loop often fills such an array with the row's values."""
+    return bool(current().scopes) and function in (np.zeros, np.ones, np.empty, np.full)
 
 
 def _gathered(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -196,12 +192,19 @@ def _users_function(function: Any) -> Callable[..., Any] | None:
         )
     inner = _unwrapped(getattr(function, "__func__", function))
     if inspect.isfunction(inner) and is_users(inner):
-        traced, trace = _REWRITER.function(inner), current()
+        traced, trace = _rewritten(inner), current()
         trace.entry = trace.entry or place_of(inner.__code__, inner.__code__.co_firstlineno)
         return types.MethodType(traced, function.__self__) if inspect.ismethod(function) else traced
     if is_users(function) and not inspect.isroutine(function) and callable(function):
         return _users_function(function.__call__)
     return None
+
+
+def _rewritten(function: types.FunctionType) -> types.FunctionType:
+    if sys.version_info[:2] > NEWEST_PYTHON:
+        newest = ".".join(map(str, NEWEST_PYTHON))
+        current().refuse("cannot be traced in this Python", f"Use Python {newest} or older.")
+    return _REWRITER.function(function)
 
 
 def _constructed(cls: type, /, *arguments: Any, **options: Any) -> Any:
@@ -217,11 +220,13 @@ def _library_call(function: Any, owner: Any, name: str, /, *arguments: Any, **op
         return function(*arguments, **options)
     if isinstance(owner, BaseException):
         return function(*arguments, **options)
+    if isinstance(function, np.poly1d):
+        return call(np.polyval, function.coeffs, *arguments)
     if isinstance(function, np.vectorize):
         return performed("vectorize", looping.vectorized, function, *arguments, **options)
     if name == "DMatrix":
         return performed(name, estimators.Matrix, function, *arguments, **options)
-    if inspect.ismethoddescriptor(function) and isinstance(arguments[0], StandIn):  # as `str.lower`
+    if hasattr(function, "__objclass__") and isinstance(arguments[0], StandIn):  # as `str.lower`
         return arguments[0].attribute(name)(*arguments[1:], **options)
     if (
         inspect.isfunction(function)
@@ -266,7 +271,7 @@ def _model_call(function: Any, model: Any, name: str, /, *arguments: Any, **opti
             what = f"calls a vectorizer that has its own `{overridden_methods(model)[0]}`"
             current().refuse(what, "Pass a function as `preprocessor`, `tokenizer` or `analyzer`.")
         if plain is None:
-            return _REWRITER.function(inspect.unwrap(function))(model, *arguments, **options)
+            return _rewritten(inspect.unwrap(function))(model, *arguments, **options)
         model = plain
     return performed(name, estimators.asked, model, name, *arguments, **options)
 
@@ -297,123 +302,4 @@ def _getattr(thing: Any, name: str, *default: Any) -> Any:
     return _attribute(thing, name)
 
 
-def _store(value: Any, thing: Any, name: str) -> None:
-    if isinstance(thing, StandIn):
-        thing.special(".=", name, value)
-    else:
-        setattr(thing, name, value)
-
-
-def _item(thing: Any, key: Any) -> Any:
-    thing, key = lifted(thing), lifted(key)
-    if isinstance(thing, StandIn) or not holds_stand_in(key):
-        return thing[key]
-    if is_users(thing) and inspect.isfunction(getattr(type(thing), "__getitem__", None)):
-        return call(thing.__getitem__, key)
-    return performed("[]", fixed.fixed_item, thing, key)
-
-
-def _is_same(value: StandIn, other: Any) -> Mask:
-    if other is None:
-        return value.is_none()
-    if isinstance(value, Unusable) or (
-        isinstance(value, Scalar)
-        and isinstance(other, Scalar | str | int)
-        and not isinstance(other, bool)
-    ):
-        current().refuse("tests a value with `is`", "Use `==`.")
-    if not isinstance(value, Scalar):
-        return value is other
-    cell = value.cell
-    if isinstance(other, bool) and cell.is_python:
-        return both(cell.when(Kind.BOOL), truth(cell) if other else negated(truth(cell)))
-    if other is pd.NaT:
-        return both(cell.when(Kind.DATE, Kind.DURATION), missing(cell))
-    if other is pd.NA:
-        return cell.is_nullable and missing(cell)
-    return other is np.nan and cell.when(Kind.NAN)
-
-
-def _is(left: Any, right: Any, is_negated: bool) -> Any:
-    value, other = (left, right) if isinstance(left, StandIn) else (right, left)
-    if not isinstance(value, StandIn):
-        return (left is right) != is_negated
-    same = _is_same(value, other)
-    return scalar(flag(negated(same) if is_negated else same))
-
-
-def _in(item: Any, container: Any, is_negated: bool) -> Any:
-    container = lifted(collected(container) if is_traced_generator(container) else container)
-    if isinstance(container, pd.Index) and is_tracing():
-        container = current().memory.get(id(container), (None, container))[1]
-    is_traced = holds_stand_in(item) or (
-        not isinstance(container, dict) and holds_stand_in(container)
-    )
-    if not is_traced:
-        return (item in container) != is_negated
-    found = performed("in", fixed.contains, item, container)
-    if not is_negated:
-        return found
-    return scalar(flag(negated(found.truth()))) if isinstance(found, StandIn) else not found
-
-
-def _none(thing: Any) -> Any:
-    """It stands before a jump that tests for None."""
-    return None if isinstance(thing, StandIn) and current().branch(thing.is_none()) else thing
-
-
-def _percent(left: Any, right: Any) -> Any:
-    if isinstance(left, str) and (holds_stand_in(right) or _has_traced_message((right,))):
-        return performed("%", FIXED_METHODS[str, "%"].run, left, right)
-    return left % right
-
-
-def _format(value: Any, spec: Any, convert: Any) -> Any:
-    if holds_stand_in(value, spec) or _has_traced_message((value,)):
-        return performed("format", text.formatted, value, spec, convert)
-    return format(value if convert is None else convert(value), spec)
-
-
-def _container(made: Any) -> Any:
-    current().containers.append(made)
-    return made
-
-
-def _unpack(thing: Any, count: int) -> Any:
-    thing = lifted(collected(thing) if is_traced_generator(thing) else thing)
-    if isinstance(thing, Unusable):
-        return [thing] * count
-    if not isinstance(thing, Scalar):
-        return thing
-    trace = current()
-    with trace.within(True, is_scalar=True):
-        error = ValueError(f"a value does not have {count} parts")
-        trace.raise_on(truth(cell_of(call(len, thing) != count)), error)
-        return [scalar(only(texts.item(thing.cell, n), Kind.TEXT)) for n in range(count)]
-
-
-def _match(subject: Any) -> Any:
-    if holds_stand_in(subject) and isinstance(lifted(subject), StandIn):
-        current().refuse("matches a value of the rows against a class or a shape", "Use `if`.")
-    return subject
-
-
-_REWRITER = Rewriter(
-    {
-        "attribute": _attribute,
-        "callable": _callable,
-        "container": _container,
-        "format": _format,
-        "in": _in,
-        "is": _is,
-        "item": _item,
-        "join": lambda *parts: text.concatenated(parts),
-        "loop": looped,
-        "match": _match,
-        "none": _none,
-        "operand": lifted,
-        "percent": _percent,
-        "store": _store,
-        "unpack": _unpack,
-    }
-)
+_REWRITER = Rewriter({**hooks.HOOKS, "attribute": _attribute, "callable": _callable})

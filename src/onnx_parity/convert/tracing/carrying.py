@@ -5,6 +5,8 @@ given. Over the rows of a batch, it may only be logged.
 """
 
 import ctypes
+import functools
+import operator
 import sys
 import types
 from collections.abc import Sequence
@@ -19,7 +21,16 @@ from onnx_parity.convert.tracing.objects.scalars import Scalar, cell_of, scalar
 from onnx_parity.convert.tracing.paths import carrying_refusal
 from onnx_parity.convert.tracing.trace import Over, current
 from onnx_parity.convert.tracing.values import statistics, texts
-from onnx_parity.convert.tracing.values.cells import NUMBERS, Cell, Items, Kind, kind_of, spread
+from onnx_parity.convert.tracing.values.cells import (
+    NUMBERS,
+    Cell,
+    Items,
+    Kind,
+    chosen,
+    count_of,
+    kind_of,
+    spread,
+)
 from onnx_parity.graph.values import Value
 
 
@@ -76,7 +87,8 @@ class Carried:
         changed = spread(current().as_value(changed), present)
         if all(map(_is_value, values)):
             items = Items(cell_of(merged(self._paths)), changed)
-            return scalar(statistics.last_of(items, cell_of(self._first)))
+            last = statistics.last_of(items)
+            return scalar(chosen(count_of(changed) > 0, last, cell_of(self._first)))
         if not all(
             isinstance(own, _SoFar) and own.refusal is self._unknown.refusal for own in values
         ):
@@ -88,7 +100,7 @@ class Carried:
         """Floats would round otherwise if a turn's terms were added to each other first."""
         if len(terms) > 1 and any(cell_of(own).has(Kind.FLOAT) for own in (self._first, *terms)):
             self._refuse()
-        return sum(terms[1:], terms[0])
+        return functools.reduce(operator.add, terms)
 
     def _total(self, terms: Items) -> Any:
         first = cell_of(self._first)

@@ -68,7 +68,7 @@ def asked(model: Any, method: str, X: Any, *arguments: Any, **options: Any) -> A
         return _inverse(model, X)
     if method == "predict_log_proba":
         return np.log(asked(model, "predict_proba", X))
-    if isinstance(model, Boosted) and not hasattr(model, "fit"):
+    if isinstance(model, Boosted) and class_name(model) in ("Booster", "CatBoost"):
         return _native(model, method, X, *arguments, **options)
     if method not in _ANSWERING or arguments or options:
         trace.refuse(
@@ -116,9 +116,16 @@ def _native(booster: Any, method: str, X: Any, **options: Any) -> Any:
         memory[id(booster)] = booster, source_of(booster).model
     make: Any
     make, data = (X.make, X.data) if isinstance(X, Matrix) else (lambda rows: rows, X)
-    return models.called(
-        memory[id(booster)][1], "predict", lambda rows: getattr(booster, method)(make(rows)), data
-    )
+    wrapper, answer = memory[id(booster)][1], _native_answer(booster)
+    return models.called(wrapper, answer, lambda rows: getattr(booster, method)(make(rows)), data)
+
+
+def _native_answer(booster: Any) -> str:
+    """Return the converter's method for a booster's own `predict`, which seldom gives labels."""
+    if class_name(booster) == "CatBoost":
+        return "decision_function"
+    gives_labels = hasattr(booster, "save_config") and '"multi:softmax"' in booster.save_config()
+    return "predict" if gives_labels else "regress"
 
 
 def _inverse(step: Any, X: Any) -> Any:

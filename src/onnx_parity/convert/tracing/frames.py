@@ -9,8 +9,7 @@ import pandas as pd
 import scipy.sparse
 
 from onnx_parity.convert.frame import Frame
-from onnx_parity.convert.lookup import EMPTY_MARK
-from onnx_parity.convert.tracing.masks import both, negated, picked
+from onnx_parity.convert.tracing.masks import both, either, negated, picked
 from onnx_parity.convert.tracing.objects.conversions import as_array, python_values
 from onnx_parity.convert.tracing.objects.grids import (
     Array,
@@ -40,7 +39,7 @@ from onnx_parity.convert.tracing.values.cells import (
     text_of,
 )
 from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, INT, TEXT, Value
-from onnx_parity.inputs.columns import BLANKS, EMPTY
+from onnx_parity.inputs.columns import BLANKS, EMPTY, EMPTY_MARK, MARK_IN_TEXT
 from onnx_parity.inputs.table import Table as RealTable
 
 
@@ -62,12 +61,11 @@ def _number_cell(block: Value, dtype: Any, example: Any) -> Cell:
         return Cell.of(kind, block, dtype)
     if kind is Kind.BOOL and block.dtype == BOOL:
         return Cell.of(kind, block, dtype)
-    if kind is Kind.BOOL and own == BOOL and isinstance(dtype, np.dtype):
-        return Cell.of(kind, block.cast(BOOL), dtype)
     if kind is Kind.BOOL:
-        return chosen(block.is_nan(), constant(np.nan), Cell.of(kind, block.cast(BOOL))).typed(
-            dtype
-        )
+        is_gap = not (own == BOOL and isinstance(dtype, np.dtype)) and block.is_nan()
+        is_other = negated(either(block.equals(0), block.equals(1), is_gap))
+        flags = current().limited(block, is_other, "a column of booleans has another number")
+        return chosen(is_gap, constant(np.nan), Cell.of(kind, flags.cast(BOOL))).typed(dtype)
     if kind is Kind.INT:
         is_large = block.dtype == INT and block.name in current().graph.inputs
         value = block if is_large else block.cast(DOUBLE)
@@ -79,13 +77,14 @@ def _slots(x: Frame, types: list[Any], examples: list[Any]) -> Iterator[Cell | S
     start, known = 0, current().conversion.cells
     for block in x.blocks:
         wide: dict[Any, Cell] = {}
+        kinds = "b" if all(own == BOOL for own in types[start : start + block.width]) else "fiu"
         for place in range(block.width):
             dtype, example = types[start + place], examples[start + place]
             if block.name in known and known[block.name].dtype == dtype:
                 yield known[block.name]
             elif block.dtype == TEXT:
                 yield _text_cell(block.columns([place]), dtype)
-            elif block.width > 1 and isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+            elif block.width > 1 and isinstance(dtype, np.dtype) and dtype.kind in kinds:
                 if dtype not in wide:
                     wide[dtype] = _number_cell(block, dtype, example)
                 yield Slot(wide[dtype], place)
@@ -139,6 +138,7 @@ def block_of(cell: Cell, width: int, example: Any = None) -> Value:
     is_gap = cell.when(*GAPS)
     if both(text.equals(""), negated(is_gap)) is not False:
         trace.conversion.marks_empty_text = True
+        text = trace.limited(text, both(negated(is_gap), text.equals(EMPTY_MARK)), MARK_IN_TEXT)
         text = picked(is_gap, text.constant([[""]]), text.replaced(text.equals(""), EMPTY_MARK))
     return replace(trace.for_each_row(text), blanks=("NaN" if cell.has(Kind.NAN) else "None",))
 

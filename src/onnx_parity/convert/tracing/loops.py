@@ -3,26 +3,35 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from onnx_parity.convert.text import methods
 from onnx_parity.convert.tracing.carrying import Carried
-from onnx_parity.convert.tracing.masks import Mask, both, negated
+from onnx_parity.convert.tracing.masks import Mask, both, either, key_of, negated
 from onnx_parity.convert.tracing.objects.base import StandIn
 from onnx_parity.convert.tracing.objects.batches import Groups, Listed, RowIndex, RowNumber
 from onnx_parity.convert.tracing.objects.conversions import lifted, same_rows
 from onnx_parity.convert.tracing.objects.grids import Array, Rows, Series
 from onnx_parity.convert.tracing.objects.merging import merged
-from onnx_parity.convert.tracing.objects.scalars import Scalar, scalar
+from onnx_parity.convert.tracing.objects.scalars import Scalar, cell_of, scalar
 from onnx_parity.convert.tracing.paths import each_path
 from onnx_parity.convert.tracing.rewriting import is_rewritten
 from onnx_parity.convert.tracing.state import of_frame
-from onnx_parity.convert.tracing.trace import Over, current, users_frames
-from onnx_parity.convert.tracing.values import texts
-from onnx_parity.convert.tracing.values.cells import Kind, as_python, chosen
+from onnx_parity.convert.tracing.trace import DeadEnd, Over, current, users_frames
+from onnx_parity.convert.tracing.values import statistics, texts
+from onnx_parity.convert.tracing.values.cells import (
+    Items,
+    Kind,
+    as_python,
+    chosen,
+    count_of,
+    spread,
+)
+from onnx_parity.graph.values import DOUBLE, INT, Value
 
 _MOST_ITEMS = 100_000  # that a generator may give
+Exits = dict[str | bool, Mask]
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,14 +108,19 @@ def zipped(things: list[Any]) -> EachRow:
     return EachRow(same_rows(own), lambda: tuple(turn.item() for turn in own))
 
 
-def _turning(turns: Turns, names: Sequence[str]) -> Iterator[Any]:
-    frame, mask = next(users_frames(), None), both(turns.mask)
+def _turning(turns: Turns, names: Sequence[str], exits: Exits | None = None) -> Iterator[Any]:
+    trace, frame, mask = current(), next(users_frames(), None), both(turns.mask)
     roots = of_frame(frame) if frame else []
     variables = [Carried(frame, name, turns.over) for name in names] if frame else []
     for variable in variables:
         variable.begin_path()
     for scope in each_path(turns.over, mask, roots, frame, turns.rows):
-        yield turns.item()
+        scope.exits = {} if exits is None else exits
+        try:
+            yield turns.item()
+        except GeneratorExit:
+            trace.leave(scope)
+            raise
         for variable in variables:
             variable.end_path(scope.local)
             variable.begin_path()
@@ -114,11 +128,41 @@ def _turning(turns: Turns, names: Sequence[str]) -> Iterator[Any]:
         variable.finish(mask)
 
 
+def _through_items(turns: Turns, names: Sequence[str]) -> Iterator[Any]:
+    """Go through the words before the first that leaves the loop, and then take that one alone."""
+    trace = current()
+    outer, present = trace.scope, turns.mask
+    assert isinstance(present, Value)
+    if outer is None:
+        trace.refuse_batch("goes through a value of one row")
+    outer.inner_loops += 1
+    exits = trace.exits.setdefault((key_of(outer.guard), trace.place(), outer.inner_loops), {})
+    if not exits:
+        yield from _turning(turns, names, exits)
+        return
+    leaves = spread(trace.as_value(both(present, either(*exits.values()))), present)
+    count = leaves.cast(DOUBLE).op("CumSum", leaves.constant(1, INT))
+    if True not in exits:
+        yield from _turning(replace(turns, mask=both(present, count.equals(0))), names, exits)
+    if trace.branch(count_of(leaves) > 0):
+        first = Items(cell_of(turns.item()), leaves.op("And", count.equals(1)))
+        yield scalar(statistics.last_of(first))
+        raise DeadEnd  # no row takes this path, on which that word stays in the loop
+
+
+def _in_order(thing: Any) -> Any:
+    """The order of a set of texts differs between processes, and the file's bytes must not."""
+    has_texts = isinstance(thing, set | frozenset) and any(isinstance(own, str) for own in thing)
+    return sorted(thing, key=repr) if has_texts else thing
+
+
 def looped(thing: Any, carried: Sequence[str] = ()) -> Any:
     """Return what a `for` goes through. `carried` are the variables that outlive a turn."""
     thing = lifted(collected(thing) if is_traced_generator(thing) else thing)
     if (turns := turns_of(thing)) is None:
-        return thing.parts() if isinstance(thing, StandIn) else thing
+        return thing.parts() if isinstance(thing, StandIn) else _in_order(thing)
+    if turns.over == "items":
+        return _through_items(turns, carried)
     return [turns.item()] if turns.rows.is_single else _turning(turns, carried)
 
 
@@ -134,9 +178,21 @@ def collected(
     """As `[change(item) for item in thing if keeps(item)]`."""
     trace, found = current(), list[Any]()
     trace.containers.append(found)
-    for item in thing if is_traced_generator(thing) else looped(thing):
-        if keeps(item):
-            found.append(change(item))
-        if len(found) > _MOST_ITEMS:
-            trace.refuse(f"goes through a generator of more than {_MOST_ITEMS} items")
+
+    def collect() -> None:
+        for item in thing if is_traced_generator(thing) else looped(thing):
+            if keeps(item):
+                found.append(change(item))
+            if len(found) > _MOST_ITEMS:
+                trace.refuse(f"goes through a generator of more than {_MOST_ITEMS} items")
+
+    trace.closing(collect)
     return lifted(found)
+
+
+def first_item(items: Any, *default: Any) -> Any:
+    """As `next`. A generator that goes through words runs to its end first."""
+    frame = items.gi_frame if is_traced_generator(items) else None
+    inner = frame and frame.f_locals.get(".0")
+    is_of_words = getattr(inner, "gi_code", None) is _through_items.__code__
+    return next(iter(looped(items)) if is_of_words else items, *default)

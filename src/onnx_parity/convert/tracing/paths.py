@@ -47,8 +47,7 @@ def left_early() -> NoReturn:
     if scope.raised is not None:
         raise DeadEnd(scope.raised)
     what, fix = "leaves a loop before its end", "Use `continue`, or `any` and `all`."
-    refusal = trace.refusal if scope.over == "items" else trace.batch_refusal
-    trace.fail(refusal(what, fix, scope.place))
+    trace.fail(trace.batch_refusal(what, fix, scope.place))
 
 
 def each_path(
@@ -67,7 +66,7 @@ def each_path(
         if trace.paths >= MOST_PATHS:
             trace.refuse_paths(place)
         scope.plan, scope.taken, scope.raised = scope.waiting.pop(), 0, None
-        scope.guard, scope.local = start, True
+        scope.guard, scope.local, scope.inner_loops = start, True, 0
         assume(mask, truth=True)
         yield scope
         if trace.scope is not scope:

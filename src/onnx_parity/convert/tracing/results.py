@@ -6,22 +6,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from onnx_parity.convert.tracing.examples import examples_of
 from onnx_parity.convert.tracing.frames import block_of, blocks_of, holds_text
-from onnx_parity.convert.tracing.masks import picked, settled
+from onnx_parity.convert.tracing.masks import negated, picked, settled
 from onnx_parity.convert.tracing.objects.base import StandIn, Unusable
 from onnx_parity.convert.tracing.objects.batches import Listed
 from onnx_parity.convert.tracing.objects.conversions import as_array, lifted
 from onnx_parity.convert.tracing.objects.grids import (
     Array,
     Grid,
+    Rows,
+    Series,
     full_width,
     runs_of,
     source_of,
 )
 from onnx_parity.convert.tracing.objects.tables import Table
 from onnx_parity.convert.tracing.trace import current
-from onnx_parity.convert.tracing.values.cells import NUMBERS, Cell, Kind, text_of, truth
+from onnx_parity.convert.tracing.values.cells import NUMBERS, Cell, Kind, constant, text_of, truth
+from onnx_parity.convert.tracing.values.numbers import as_column
 from onnx_parity.frameworks.code.outputs import VARIABLE, named_results
+from onnx_parity.graph.stops import add_stop
 from onnx_parity.graph.values import INT, TEXT, Value, joined
 from onnx_parity.inputs.table import Table as RealTable
 
@@ -41,16 +46,28 @@ def _with_all_rows(result: Any) -> Any:
     if getattr(found, "axis", 0) != 0 or not getattr(found, "has_rows", True):
         trace.refuse("returns something whose first axis is not that of the rows", _SHAPES)
     if settled(found.rows.mask) is not True:
-        what = "leaves some rows out of its result, and a file answers every row"
-        fix = "Keep them with a missing answer, or raise an error for them."
-        trace.fail(trace.refusal(what, fix, found.rows.place or None))
+        _stop_on_the_others(found.rows)
     return found
+
+
+def _stop_on_the_others(rows: Rows) -> None:
+    trace, place = current(), rows.place or current().place()
+    left_out = trace.for_each_row(trace.as_value(negated(rows.mask)))
+    if examples_of([left_out])[0].any():
+        what = "leaves some of these rows out of its result, and a file answers every row"
+        fix = "Keep them with a missing answer, or give only rows that it keeps."
+        trace.fail(trace.refusal(what, fix, place))
+    add_stop(left_out, f"the code leaves a row out of its result at {place}")
+    trace.conversion.warnings.add(f"The file stops on a row that the code leaves out, at {place}.")
 
 
 def next_columns(result: Any, real: Any) -> dict[int, Value]:
     """`real` is the result for the sample."""
     examples = [column[0] for column in RealTable(real).columns] if np.ndim(real) else []
     found = _with_all_rows(result)
+    if isinstance(found, Table) and isinstance(real, pd.DataFrame) and real.columns.is_unique:
+        places = found.closed().names.get_indexer_for(real.columns)  # a set may have ordered them
+        found = found.taken(places) if sorted(places) == [*range(len(found.names))] else found
     blocks = blocks_of(found, examples)
     if sum(block.width for block in blocks) != len(examples):
         current().refuse("gives other columns for one row than it does on stand-ins")
@@ -99,7 +116,19 @@ def outputs_of(result: Any, real: Any, *, splits_tables: bool) -> dict[str, Valu
     elif isinstance(result, Array) and result.slots.ndim == 2 and _has_both(result.slots.flat):
         pairs = [(f"{VARIABLE}_{n}", own) for n, own in enumerate(result.attribute("T").parts())]
     elif isinstance(result, Mapping | tuple):
-        pairs = list(named_results(result).items())
+        named = named_results(
+            {k: lifted(v) for k, v in result.items()} if isinstance(result, Mapping) else result
+        )
+        has_columns = isinstance(result, Mapping) and not all(map(np.isscalar, named.values()))
+        pairs = [
+            (
+                name,
+                Series(as_column(constant(own)), Rows())
+                if has_columns and np.isscalar(own)
+                else own,
+            )
+            for name, own in named.items()
+        ]
     else:
         return {VARIABLE: _tensor(result, real)}
     reals = list(named_results(real).values())

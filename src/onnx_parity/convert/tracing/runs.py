@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from onnx_parity.convert.tracing.masks import key_of
 from onnx_parity.convert.tracing.trace import (
     MOST_PATHS,
+    Abort,
     DeadEnd,
     Question,
     current,
@@ -33,16 +34,21 @@ def _attempt(
         error: BaseException | None
         try:
             result = run()
+        except Abort:
+            error = None
         except DeadEnd as end:
             error = end.args[0] if end.args else None
         except Exception as raised:  # users' code can raise anything
-            if not raising_place(raised) and "is_deliberate" not in vars(raised):
+            if not (raising_place(raised) or "is_deliberate" in vars(raised) or trace.has_new_exit):
                 raise
             error = raised
         else:
             for guard, reason in filter(None, trace.dead.values()):
                 add_stop(guard, reason)
             return result
+        if trace.has_new_exit:
+            trace.failure = None
+            continue
         if trace.failure:
             raise trace.failure
         guard_now = trace.scopes[-1].guard if trace.scopes else True

@@ -80,6 +80,9 @@ class Scope:
     taken: int = 0
     waiting: list[list[bool]] = field(default_factory=lambda: [[]])
     raised: Exception | None = None  # by an operation, on this path
+    # Of a loop over words: the paths that leave it, which earlier runs have found.
+    exits: dict[str | bool, Mask] = field(default_factory=dict)
+    inner_loops: int = 0  # that this path has begun
     undo: list[Callable[[], None]] = field(default_factory=list)
     writes: list[tuple[Any, Callable[[Mask], None]]] = field(default_factory=list)
 
@@ -93,6 +96,7 @@ class Trace:
         self.entry = ""  # where the first function of the user's begins
         self.memory: dict[Any, Any] = {}  # what every run can use again
         self.dead: dict[str | bool, tuple[Value, str] | None] = {}  # paths that raise, and why
+        self.exits: dict[Any, dict[str | bool, Mask]] = {}  # by loop, as in `Scope`
         self.raising: dict[Question, str] = {}  # those whose yes raises, and the error
         self.failure: RefusedError | None = None
 
@@ -104,6 +108,7 @@ class Trace:
         self.scopes: list[Scope] = []
         self.containers: deque[Any] = deque(maxlen=200)  # the last empty ones that the code made
         self.asked: list[Question] = []  # those that got yes for lack of an answer
+        self.has_new_exit = False  # the rest of such a run means nothing
         self.operation, self.in_pandas, self.paths = "", False, 0
         self.is_scalar = False  # whether the operation under way is on single values
         self._answers, self._assumes, self._counts = answers, assumes, Counter[str]()
@@ -196,7 +201,8 @@ class Trace:
         """Return a value that stops the run on the rows for which it is not known."""
         if (rows := self.guarded(where)) is None:
             return value
-        return stopping(self.for_each_row(value), rows, _one_line(f"{reason} at {self.place()}"))
+        reason = f"{reason} at {place}" if (place := self.place()) else reason
+        return stopping(self.for_each_row(value), rows, _one_line(reason))
 
     def stop(self, where: Mask, error: BaseException, place: str | None = None) -> None:
         """Stop the run on the rows for which the code raises."""
@@ -210,12 +216,33 @@ class Trace:
             return
         if scope is None or not self.is_scalar:
             self.stop(where, error)
-        elif settled(where) is True or any(has_handler(f.f_code) for f in users_frames(scope.root)):
+        elif settled(where) is True or self._may_catch():
             if self.branch(where):
                 scope.raised = error
                 raise deliberate(error)
         else:
             self.stop(where, error)
+
+    def _may_catch(self) -> bool:
+        """Tell whether a `try` lies between here and the loop over rows."""
+        root = next((own.root for own in self.scopes[::-1] if own.over != "items"), None)
+        return any(has_handler(frame.f_code) for frame in users_frames(root))
+
+    def leave(self, scope: Scope) -> None:
+        """Note that a path has left a loop over words, by `break`, `return` or an error."""
+        is_open = any(own is scope for own in self.scopes)
+        if is_open and scope.over == "items" and not (self.failure or self.has_new_exit):
+            scope.exits[key_of(scope.local)], self.has_new_exit = scope.local, True
+
+    def closing(self, run: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        """Call a function. An error in a comprehension does not close its loop, so this does."""
+        depth = len(self.scopes)
+        try:
+            return run(*arguments, **options)
+        except Exception:
+            for scope in self.scopes[depth:]:
+                self.leave(scope)
+            raise
 
     def branch(self, condition: Mask) -> bool:
         """Decide a condition on a single value. The other way is followed on a later path."""
@@ -226,6 +253,10 @@ class Trace:
         ways = {True: condition, False: negated(condition)}
         guards = {truth: guard_of(scope.guard, way) for truth, way in ways.items()}
         living = [truth for truth, guard in guards.items() if key_of(guard) not in self.dead]
+        if scope.exits:
+            living = [
+                t for t in living if key_of(guard_of(scope.local, ways[t])) not in scope.exits
+            ]
         if not living:
             raise DeadEnd
         if scope.taken == len(scope.plan):

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import sys
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -16,7 +15,6 @@ from onnx_parity.convert.tracing.frames import stand_in_for
 from onnx_parity.convert.tracing.objects.base import GAP, Unusable
 from onnx_parity.convert.tracing.objects.grids import Rows
 from onnx_parity.convert.tracing.paths import left_early
-from onnx_parity.convert.tracing.rewriting import NEWEST_PYTHON
 from onnx_parity.convert.tracing.runs import completed
 from onnx_parity.convert.tracing.state import Place, Snapshot
 from onnx_parity.convert.tracing.trace import Abort, Trace, current
@@ -42,11 +40,6 @@ class _Changing(Unusable):
 
 def traced(function: Callable[[Any], Any], x: Frame, finish: Finish[_Key]) -> dict[_Key, Value]:
     """Return what `finish` makes of `function(x)`, or raise a `RefusedError`."""
-    if sys.version_info[:2] > NEWEST_PYTHON:
-        newest = ".".join(map(str, NEWEST_PYTHON))
-        raise RefusedError(
-            "Code cannot be traced in this Python.", f"Use Python {newest} or older."
-        )
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         real = _really_called(function, x)  # which also loads what the code loads on first use
         snapshot = Snapshot([function])

@@ -95,7 +95,8 @@ class Worker:
     """Runs jobs, one at a time, in a process that is reused until it dies."""
 
     def __init__(self, environment: Mapping[str, str] | None = None, log: Path | None = None):
-        self._environment = {**QUIET_DEFAULTS, **os.environ, **(environment or {})}
+        usual = {**QUIET_DEFAULTS, "PYTHONHASHSEED": "0"}  # users' code may go through a set
+        self._environment = {**usual, **os.environ, **(environment or {})}
         self._log: IO[bytes] = log.open("a+b") if log else tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._process: _Process | None = None
         self._closed = False

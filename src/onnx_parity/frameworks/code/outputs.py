@@ -27,7 +27,9 @@ def named_results(result: Any, usual: Sequence[str] = ()) -> dict[str, Any]:
     """
     if _is_matrix(result) and (len(usual) > 1 if usual else is_mixed(result)):
         result = tuple(result.T)
-    if isinstance(result, pd.DataFrame | Mapping):
+    if isinstance(result, Mapping):
+        pairs = _with_constants_repeated(result)
+    elif isinstance(result, pd.DataFrame):
         pairs = list(result.items())
     elif isinstance(result, tuple):
         pairs = [(f"{VARIABLE}_{n}", part) for n, part in enumerate(result)]
@@ -44,6 +46,16 @@ def named_results(result: Any, usual: Sequence[str] = ()) -> dict[str, Any]:
             name = f"{key}_{number}"
         named[name] = part
     return named
+
+
+def _with_constants_repeated(result: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
+    """A single value beside columns, such as the model's version, counts for each row."""
+    columns = (own for own in result.values() if isinstance(own, list | np.ndarray | pd.Series))
+    count = next((len(own) for own in columns if getattr(own, "ndim", 1)), None)
+    return [
+        (key, [value] * count if count is not None and np.isscalar(value) else value)
+        for key, value in result.items()
+    ]
 
 
 def _is_matrix(result: Any) -> bool:

@@ -17,7 +17,7 @@ def is_users_module(name: str | None) -> bool:
     package = (name or "__main__").partition(".")[0]
     if package == "onnx_parity":
         return str(name).startswith(_GENERATED)
-    return package not in _LIBRARIES
+    return package not in _LIBRARIES and not package.startswith("_cython")
 
 
 def is_users(thing: Any) -> bool:

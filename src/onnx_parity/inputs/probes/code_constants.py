@@ -109,13 +109,16 @@ def _texts(context: ProbeContext, code: CodeValues, rng: np.random.Generator) ->
     }
     known = {n: {*cells, *context.categories.get(n, ())} for n, cells in real.items()}
     unknown = [text for text in code.texts if not any(text in own for own in known.values())]
+    unseen = {n: "never seen" for n, cells in real.items() if cells and not date_format(context, n)}
+    takes_any = context.answer_with(unseen) is not None
     for index, cells in real.items():
         own = [text for text in code.texts if text in known[index]]
         yield from ((index, text) for text in own)
-        if not cells or date_format(context, index):
+        if index not in unseen:
             continue
         odd = [odd for text in (*own[:4], *cells[:2]) for odd in _odd_texts(text)]
-        if context.answer_with({index: "never seen"}) is None:  # it would refuse nearly all
+        if not takes_any and context.answer_with({index: unseen[index]}) is None:
+            # It would refuse nearly all.
             yield from ((index, text) for text in (*unknown[:_MOST_UNKNOWN], *odd[:6]))
             continue
         words = [word for cell in cells[:50] for word in cell.split()]

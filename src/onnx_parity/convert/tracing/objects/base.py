@@ -231,6 +231,10 @@ def holds_stand_in(*things: Any) -> bool:
     return any(True for _ in stand_ins_in(things, depth=5))
 
 
+def has_traced_message(things: tuple[Any, ...]) -> bool:
+    return any(isinstance(own, BaseException) and holds_stand_in(own.args) for own in things)
+
+
 def refuse_unknown(name: str) -> NoReturn:
     trace, (depends_on_batch, fix) = current(), advice_for(name)
     if depends_on_batch:

@@ -73,7 +73,7 @@ def require_same_index(first: Rows, second: Rows) -> None:
 
 def aligned(thing: Any, rows: Rows) -> Cell:
     """Return what a column, an array, a list or a single value gives each of `rows`."""
-    thing = lifted(thing)
+    thing = getattr(thing, "ordered", thing) if isinstance(thing, Unusable) else lifted(thing)
     if isinstance(thing, Table) and len(thing.closed().columns) == 1:
         thing = thing.column(0)
     if isinstance(thing, Series):

@@ -45,6 +45,9 @@ class Rows:
         return replace(self, index=GIVEN if current().has_default_index else FRESH)
 
 
+SINGLE = Rows(is_single=True)
+
+
 @dataclass(frozen=True, eq=False)
 class Slot:
     """A column of a wide tensor of numbers. It gets a node only if it is used alone."""

@@ -1,12 +1,13 @@
 """Joins the results of the paths through a function into one result."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from onnx_parity.convert.tracing.masks import Mask, either
+from onnx_parity.convert.tracing.masks import Mask, both, either, settled
 from onnx_parity.convert.tracing.objects.base import Unusable
 from onnx_parity.convert.tracing.objects.conversions import (
     NO_ROWS,
@@ -15,10 +16,18 @@ from onnx_parity.convert.tracing.objects.conversions import (
     unified,
     value_cell,
 )
-from onnx_parity.convert.tracing.objects.grids import Array, Row, cell_in, slots_of
+from onnx_parity.convert.tracing.objects.grids import Array, Row, Series, cell_in, slots_of
 from onnx_parity.convert.tracing.objects.scalars import Scalar, scalar
+from onnx_parity.convert.tracing.objects.tables import Table
 from onnx_parity.convert.tracing.trace import current
-from onnx_parity.convert.tracing.values.cells import VARIES, Cell, constant, first_of, kind_of
+from onnx_parity.convert.tracing.values.cells import (
+    VARIES,
+    Cell,
+    constant,
+    first_of,
+    inferred,
+    kind_of,
+)
 
 Paths = Sequence[tuple[Mask, Any]]
 
@@ -56,6 +65,8 @@ def merged(paths: Paths) -> Any:
         each = zip(*(thing.cells() for thing in things), strict=True)
         cells = [merged_cells(list(zip(masks, own, strict=True))) for own in each]
         return Row(cells, first.labels)
+    if all(isinstance(thing, Table | Series) for thing in things):
+        return merged_rows(list(zip(masks, things, strict=True)))
     are_sequences = all(isinstance(thing, list | tuple) for thing in things)
     if are_sequences and len({len(thing) for thing in things}) == 1:
         parts = [of(own) for own in zip(*things, strict=True)]
@@ -69,6 +80,25 @@ def merged(paths: Paths) -> Any:
     kinds = " or ".join(sorted({getattr(own, "real_type", type(own)).__name__ for own in things}))
     what = f"gives different objects ({kinds}) on different paths"
     return Unusable(current().refusal(what, "Return numbers or text, in one shape on every path."))
+
+
+def merged_rows(paths: Paths) -> Any:
+    """Join tables or columns, each of which counts in the rows that meet its condition."""
+    paths = [(mask, own) for mask, own in paths if settled(mask) is not False] or paths[:1]
+    first = paths[0][1]
+    for _, own in paths:
+        is_alike = type(own) is type(first) and own.rows.index == first.rows.index
+        if not is_alike or (isinstance(own, Table) and not own.closed().names.equals(first.names)):
+            what = "joins tables that differ in their columns or their index"
+            return Unusable(current().refusal(what, "Give each the same ones."))
+    rows = replace(first.rows, mask=either(*(both(mask, own.rows.mask) for mask, own in paths)))
+    cells = []
+    for place in range(len(first.slots)):
+        cell = merged_cells([(mask, cell_in(own.slots[place])) for mask, own in paths])
+        cells.append(inferred(cell) if cell.dtype is None else cell)
+    if isinstance(first, Table):
+        return Table(first.names, cells, rows)
+    return Series(cells[0], rows, first.name)
 
 
 def _merged_arrays(masks: Sequence[Mask], arrays: Sequence[Array]) -> Array:

@@ -27,6 +27,14 @@ class Dummies:
     named: Callable[[Any], Cell | None]  # returns the column of a name, if it is one of these
     close: Callable[[], None]  # is called once the code uses all columns of the table
 
+    @classmethod
+    def of_categories(cls, named: Callable[[Any], Cell | None]) -> "Dummies":
+        refusal = current().batch_refusal(
+            "makes a column for each category with `get_dummies`",
+            "Align them to the training columns with `reindex(columns=..., fill_value=0)`.",
+        )
+        return cls(named, lambda: current().fail(refusal))
+
     def without(self, names: Sequence[Any]) -> "Dummies":
         return replace(self, named=lambda name: None if name in names else self.named(name))
 
@@ -132,3 +140,10 @@ class Table(StandIn):
 
     def parts(self) -> list[Any]:
         return list(self.names)
+
+
+def with_rows(thing: Table | Series, rows: Rows) -> Table | Series:
+    """Return the same columns, for other rows."""
+    if isinstance(thing, Table):
+        return thing.like(thing.slots, rows=rows)
+    return Series(thing.slots[0], rows, thing.name)

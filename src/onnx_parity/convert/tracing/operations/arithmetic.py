@@ -6,40 +6,32 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.special
 
 from onnx_parity.convert.tracing.masks import Mask, both, either, negated
 from onnx_parity.convert.tracing.objects.base import COMPARING, OPERATORS, Unusable
 from onnx_parity.convert.tracing.objects.batches import Listed
 from onnx_parity.convert.tracing.objects.broadcasting import elementwise, on_tables
-from onnx_parity.convert.tracing.objects.conversions import as_array, cast_slots, lifted, value_cell
+from onnx_parity.convert.tracing.objects.conversions import as_array, lifted, value_cell
 from onnx_parity.convert.tracing.objects.grids import Array, Row, Series, Sparse
-from onnx_parity.convert.tracing.objects.registry import METHODS, function, method
+from onnx_parity.convert.tracing.objects.registry import FUNCTIONS, METHODS, function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar
 from onnx_parity.convert.tracing.objects.tables import Table
-from onnx_parity.convert.tracing.operations.writing import in_place
 from onnx_parity.convert.tracing.trace import current
-from onnx_parity.convert.tracing.values import casts, numbers
 from onnx_parity.convert.tracing.values import elementwise as formulas
+from onnx_parity.convert.tracing.values import numbers, times
 from onnx_parity.convert.tracing.values.cells import (
     NUMBERS,
     OBJECT,
-    VARIES,
     Cell,
-    Kind,
     chosen,
     constant,
-    first_of,
     flag,
     in_column,
     missing,
     number_of,
-    truth,
-    whole,
 )
 from onnx_parity.convert.tracing.values.operators import COMPARISONS, compared, operated
-from onnx_parity.graph.arithmetic import Intervals, expm1, interpolated, log1p
-from onnx_parity.graph.values import BOOL, DOUBLE, INT
+from onnx_parity.graph.values import BOOL, DOUBLE
 
 ALL = "DataFrame Series row array"
 PANDAS = "DataFrame Series row"
@@ -58,6 +50,11 @@ def _operator(ufunc: Any, *operands: Any) -> Any:
         return summary.operated(trace.operation, ufunc, *things)
     if ufunc is np.matmul:
         return METHODS["array", "dot"].run(*things)
+    if ufunc in (np.add, np.subtract) and isinstance(offset := things[-1], pd.offsets.BaseOffset):
+        if not isinstance(offset, pd.offsets.Tick):
+            sign = 1 if ufunc is np.add else -1
+            return elementwise(lambda cell: times.shifted(cell, offset, sign), things[0])
+        things[-1] = pd.Timedelta(offset)
     if ufunc not in _UFUNCS:
         trace.refuse_use("on values of the rows")
     if any(isinstance(thing, Sparse) for thing in things):
@@ -81,8 +78,18 @@ def _require_zero_kept(ufunc: Any, things: Sequence[Any]) -> None:
         current().refuse_use("on a sparse matrix", "Call `toarray()` first.")
 
 
+def _ufunc_call(ufunc: Any, *operands: Any, out: Any = None, where: Any = True) -> Any:
+    if where is not True and out is None:
+        current().refuse_use("with `where` and without `out`")
+    found = _operator(ufunc, *operands)
+    if out is None:
+        return found
+    found = found if where is True else FUNCTIONS[np.where].run(where, found, out)
+    return out.special("+=", found)
+
+
 for _ufunc in _UFUNCS:
-    function(_ufunc)(functools.partial(_operator, _ufunc))
+    function(_ufunc)(functools.partial(_ufunc_call, _ufunc))
 
 
 def _flexible(
@@ -132,47 +139,6 @@ def _round(target: Any, decimals: Any = 0) -> Any:
     return elementwise(lambda cell: rounded(cell, decimals), target)
 
 
-def _clipped(cell: Cell, low: Cell, high: Cell) -> Cell:
-    """To pandas a missing bound is none. To NumPy it makes the result NaN."""
-    in_pandas, found = current().in_pandas, cell
-    if in_pandas and all(own.constant is not VARIES and own.has(*NUMBERS) for own in (low, high)):
-        low, high = (low, high) if low.constant <= high.constant else (high, low)
-    for bound, test, keep in ((low, np.less, np.maximum), (high, np.greater, np.minimum)):
-        if bound.constant is None:
-            continue
-        if in_pandas:
-            beyond = compared(test, cell, bound)
-            found = in_column(chosen(beyond, bound, found), cell)
-        else:
-            found = operated(keep, found, bound)
-    return found
-
-
-@method(PANDAS, "clip")
-def _clip(
-    target: Any, lower: Any = None, upper: Any = None, axis: Any = None, *, inplace: bool = False
-) -> Any:
-    if isinstance(target, Table):
-        things = [target, lifted(lower), lifted(upper)]
-        found = on_tables(_clipped, things, by_rows=axis in (0, "index"), keeps_names=True)
-    else:
-        found = elementwise(_clipped, target, lower, upper)
-        found.name = target.name
-    return in_place(target, found, inplace=inplace)
-
-
-@method("array value", "clip")
-@function(np.clip)
-def _numpy_clip(target: Any, a_min: Any = None, a_max: Any = None, **named: Any) -> Any:
-    out, bounds = named.pop("out", None), (named.pop("min", a_min), named.pop("max", a_max))
-    if named:
-        raise TypeError(f"it has the argument {next(iter(named))}")
-    if isinstance(target, Table | Series | Row):
-        return _clip(target, *bounds)
-    found = elementwise(_clipped, target, *bounds)
-    return found if out is None else out.special("+=", found)
-
-
 @method("Series row", "between")
 def _between(target: Any, left: Any, right: Any, inclusive: str = "both") -> Any:
     above = np.greater_equal if inclusive in ("both", "left") else np.greater
@@ -200,108 +166,8 @@ def _answer(mask: Mask) -> Cell:
     return flag(mask, None if current().is_scalar else BOOL)
 
 
-def _filled(cell: Cell, value: Cell) -> Cell:
-    gaps = missing(cell)
-    return cell if gaps is False else in_column(chosen(gaps, value, cell), cell)
-
-
-@method(PANDAS, "fillna combine_first")
-def _fillna(target: Any, value: Any, *, inplace: bool = False) -> Any:
-    if isinstance(target, Table) and isinstance(value, dict | pd.Series):
-        found = target.each(lambda own: _fillna(own, value[own.name]) if own.name in value else own)
-    elif isinstance(target, Table) and isinstance(value, Table):
-        found = on_tables(_filled, [target, value], keeps_names=True)
-    elif isinstance(target, Table):
-        found = target.each(lambda column: _fillna(column, value))
-    elif isinstance(value, Series):
-        found = target.like(elementwise(_filled, target, value).cell)
-    else:
-        found = elementwise(_filled, target, value)
-    return in_place(target, found, inplace=inplace)
-
-
-def _replacing(
-    is_kept: bool,
-    target: Any,
-    cond: Any,
-    other: Any = np.nan,
-    *,
-    inplace: bool = False,
-    axis: Any = None,
-) -> Any:
-    def choose(cell: Cell, test: Cell, new: Cell) -> Cell:
-        kept = both(truth(test) if is_kept else negated(truth(test)), negated(missing(test)))
-        return in_column(chosen(kept, cell, new), cell)
-
-    cond, other = (
-        current().call(own, target) if callable(own) and not isinstance(own, Unusable) else own
-        for own in (cond, other)
-    )
-    if isinstance(target, Table):
-        by_rows = axis in (0, "index") or isinstance(cond, Series)
-        found = on_tables(choose, [target, cond, other], by_rows=by_rows, keeps_names=True)
-    else:
-        found = elementwise(choose, target, cond, other)
-        if isinstance(found, Series):
-            found = target.like(found.cell)
-    return in_place(target, found, inplace=inplace)
-
-
-method(PANDAS, "where")(functools.partial(_replacing, True))
-method(PANDAS, "mask")(functools.partial(_replacing, False))
-
-
 def unlabelled(thing: Any) -> Any:
     return as_array(thing) if isinstance(thing, Table | Series | Row) else thing
-
-
-def _one_of(options: Sequence[tuple[Mask, Cell]]) -> Cell:
-    cells = [cell for _, cell in options]
-    is_text = [set(c.cases) == {Kind.TEXT} and c.dtype != OBJECT for c in cells]
-    if any(is_text) and not any(cell.dtype == OBJECT for cell in cells):
-        texts = [(mask, casts.to_text(cell)) for mask, cell in options]
-        if all(isinstance(cell.constant, str) for _, cell in texts):
-            return first_of(texts).typed(np.array([cell.constant for _, cell in texts]).dtype)
-        return first_of(texts).typed(np.dtype(str))
-    dtype = numbers.common_type(cells)
-    return first_of([(mask, casts.in_array(cell, dtype)) for mask, cell in options]).typed(dtype)
-
-
-@function(np.where)
-def _where(condition: Any, *choices: Any) -> Any:
-    if not choices:
-        return METHODS["array", "nonzero"].run(as_array(condition))
-
-    def choose(test: Cell, if_true: Cell, if_false: Cell) -> Cell:
-        return _one_of([(truth(test), if_true), (True, if_false)])
-
-    return elementwise(choose, *map(unlabelled, (condition, *choices)))
-
-
-@function(np.select)
-def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    def choose(*cells: Cell) -> Cell:
-        masks = [*map(truth, cells[: len(condlist)]), True]
-        return _one_of(list(zip(masks, cells[len(condlist) :], strict=True)))
-
-    return elementwise(choose, *map(unlabelled, (*condlist, *choicelist, default)))
-
-
-@function(np.nan_to_num)
-def _nan_to_num(
-    x: Any, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None
-) -> Any:
-    def finite(cell: Cell) -> Cell:
-        if cell.dtype == OBJECT or isinstance(x, Sparse):
-            current().refuse_use("on objects or a sparse matrix", "Call `astype(float)` first.")
-        if not cell.has(Kind.FLOAT) and not cell.widened:
-            return cell
-        number = numbers.numeric(cell)
-        found = formulas.EXACT[np.nan_to_num](number_of(number), nan, posinf, neginf)
-        return Cell.of(next(iter(number.cases)), found, cell.dtype, widened=cell.widened)
-
-    found = elementwise(finite, unlabelled(x))
-    return found if copy else x.special("+=", found)
 
 
 @function(np.isclose)
@@ -312,99 +178,3 @@ def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
         return flag(either(is_near, x.equals(y)), BOOL)
 
     return elementwise(test, unlabelled(a), unlabelled(b))
-
-
-def _of_float(formula: Any, target: Any) -> Any:
-    def compute(cell: Cell) -> Cell:
-        value = current().for_each_row(number_of(numbers.numeric(cell)).cast(DOUBLE))
-        return Cell.of(Kind.FLOAT, formula(value), DOUBLE)
-
-    return elementwise(compute, target)
-
-
-@function(scipy.special.boxcox)
-def _boxcox(x: Any, lmbda: float) -> Any:
-    return _of_float(lambda v: expm1(v.op("Log") * lmbda) / lmbda if lmbda else v.op("Log"), x)
-
-
-@function(scipy.special.boxcox1p)
-def _boxcox1p(x: Any, lmbda: float) -> Any:
-    return _of_float(lambda v: expm1(log1p(v) * lmbda) / lmbda if lmbda else log1p(v), x)
-
-
-@function(scipy.special.inv_boxcox)
-def _inv_boxcox(x: Any, lmbda: float) -> Any:
-    return _of_float(lambda v: (log1p(v * lmbda) / lmbda if lmbda else v).op("Exp"), x)
-
-
-@function(np.interp)
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    knots, heights = np.asarray(xp, float), np.asarray(fp, float)
-
-    def curve(value: Any) -> Any:
-        inside = value.clipped(knots[0], knots[-1])
-        found = interpolated(inside, [knots] * value.width, [heights] * value.width)
-        found = found.replaced(value < knots[0], heights[0] if left is None else left)
-        return found.replaced(value > knots[-1], heights[-1] if right is None else right)
-
-    return _of_float(curve, unlabelled(x))
-
-
-def edges_below(cell: Cell, edges: Any, *, counts_equal: bool) -> Any:
-    """Return how many of some sorted edges are below the value. NaN is above all."""
-    value = current().for_each_row(number_of(numbers.numeric(cell)).cast(DOUBLE))
-    edges = np.asarray(edges, float)
-    if not (np.diff(edges) >= 0).all():
-        current().refuse_use("with edges that do not rise")
-    if counts_equal:
-        counts = Intervals(value, [edges] * value.width).counts()
-    else:
-        counts = len(edges) - Intervals(-value, [-edges[::-1]] * value.width).counts()
-    return counts.replaced(value.is_nan(), len(edges))
-
-
-@function(np.searchsorted)
-def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
-    counts_equal = side == "right"
-    return elementwise(
-        lambda c: whole(edges_below(c, a, counts_equal=counts_equal), INT), unlabelled(v)
-    )
-
-
-@function(np.digitize)
-def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
-    return searchsorted(bins, x, "left" if right else "right")
-
-
-@method("DataFrame", "astype")
-def _table_astype(target: Table, dtype: Any, copy: bool = True) -> Any:
-    if not isinstance(dtype, dict | pd.Series):
-        return target.each(lambda column: _astype(column, dtype))
-    for name in (name for name in dict(dtype) if not target.has(name)):
-        raise KeyError(name)
-    return target.each(lambda own: _astype(own, dtype[own.name]) if own.name in dtype else own)
-
-
-@method("Series row value", "astype")
-def _astype(target: Any, dtype: Any, copy: bool = True) -> Any:
-    return elementwise(lambda cell: casts.astype(cell, dtype), target)
-
-
-@method("array sparse", "astype")
-def array_astype(target: Array, dtype: Any, copy: bool = True) -> Any:
-    if not copy and target.dtype == dtype:
-        return target
-    with current().within(target.rows.mask, is_scalar=False):
-        wanted = str if np.dtype(dtype) == np.dtype(str) else dtype
-        return target.like(cast_slots(target.slots, wanted, casts.astype))
-
-
-for _type in (np.float32, np.float64, np.int32, np.int64, np.bool_):
-    function(_type)(functools.partial(lambda dtype, x: _astype(unlabelled(x), dtype), _type))
-
-
-@function(pd.to_numeric)
-def _to_numeric(arg: Any, errors: str = "raise") -> Any:
-    if errors not in ("raise", "coerce"):
-        current().refuse_batch(f"uses `to_numeric` with errors={errors!r}", 'Pass "coerce".')
-    return elementwise(lambda cell: casts.to_numeric(cell, coerces=errors == "coerce"), arg)

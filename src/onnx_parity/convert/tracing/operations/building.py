@@ -11,6 +11,7 @@ from onnx_parity.convert.tracing.objects.batches import Listed, RowIndex, of_bat
 from onnx_parity.convert.tracing.objects.broadcasting import aligned, is_single_value, joint_rows
 from onnx_parity.convert.tracing.objects.conversions import as_array, lifted, same_rows, value_cell
 from onnx_parity.convert.tracing.objects.grids import (
+    SINGLE,
     Array,
     Grid,
     Row,
@@ -24,11 +25,10 @@ from onnx_parity.convert.tracing.objects.scalars import Scalar
 from onnx_parity.convert.tracing.objects.tables import Table
 from onnx_parity.convert.tracing.operations.columns import COLUMNS, reindex
 from onnx_parity.convert.tracing.operations.selecting import by_place, new_column
+from onnx_parity.convert.tracing.operations.stacking import below_each_other
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values.cells import OBJECT, Cell, constant, inferred
 from onnx_parity.convert.tracing.values.numbers import as_column
-
-SINGLE = Rows(is_single=True)
 
 
 def _indexed(rows: Rows | None, index: Any) -> Rows:
@@ -168,16 +168,13 @@ def _concat(
     copy: Any = None,
 ) -> Any:
     if isinstance(objs := lifted(objs), StandIn):
-        return _joined_rows(objs)
+        return below_each_other(objs, ignore_index=ignore_index or axis in COLUMNS)
     keys, parts = (
         (list(objs), list(objs.values())) if isinstance(objs, Mapping) else (keys, list(objs))
     )
     parts = [own for own in parts if own is not None and getattr(own, "has_rows", True)]
     if axis not in COLUMNS:
-        if len(parts) == 1:
-            return parts[0].attribute("copy")()
-        fix = "Write each part into one column, with `.loc[mask] = ...`."
-        return of_batch("puts rows below each other with `concat`", fix)
+        return below_each_other(parts, ignore_index=ignore_index or keys is not None)
     if not all(isinstance(part, Table | Series) for part in parts):
         of_batch("joins a fixed table to the rows by their index", "Use `merge`.").escaped()
     rows, names, slots, unnamed = joint_rows(parts), [], [], 0
@@ -192,19 +189,6 @@ def _concat(
     table = Table(pd.RangeIndex(len(slots)) if ignore_index else keys or names, slots, rows)
     table.dummies = [own for part in parts for own in getattr(part, "dummies", ())]
     return table
-
-
-def _joined_rows(parts: Any) -> Any:
-    """Join the tables of one row that a loop has made."""
-    item = getattr(parts, "item", None)
-    if not isinstance(item, Table | Series) or not item.rows.is_single:
-        return of_batch("puts rows below each other with `concat`")
-    rows = parts.rows.renumbered()
-    return (
-        item.like(item.slots, rows=rows)
-        if isinstance(item, Table)
-        else Series(item.cell, rows, item.name)
-    )
 
 
 def side_by_side(table: Table, other: Any, lsuffix: str, rsuffix: str) -> Table:

@@ -13,7 +13,7 @@ from onnx_parity.convert.tracing.objects.conversions import as_array
 from onnx_parity.convert.tracing.objects.grids import Array, Series, slots_of, source_of
 from onnx_parity.convert.tracing.objects.registry import attribute, function, method
 from onnx_parity.convert.tracing.objects.tables import Dummies, Table
-from onnx_parity.convert.tracing.operations.arithmetic import edges_below
+from onnx_parity.convert.tracing.operations.curves import edges_below
 from onnx_parity.convert.tracing.operations.mapping import require_fixed
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values import casts
@@ -189,11 +189,7 @@ def _dummies(column: Series, prefix: str, *, dummy_na: bool, drop_first: bool, d
             [*cells, indicator(missing(cell))],
         )
     table = Table(names, cells, column.rows)
-    refusal = trace.batch_refusal(
-        "makes a column for each category with `get_dummies`",
-        "Align them to the training columns with `reindex(columns=..., fill_value=0)`.",
-    )
-    table.dummies = [Dummies(named, lambda: trace.fail(refusal))] if categories is None else []
+    table.dummies = [Dummies.of_categories(named)] if categories is None else []
     return table
 
 

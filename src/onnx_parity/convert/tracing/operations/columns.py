@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -293,9 +294,16 @@ def _filter(
 def _sort_index(target: Any, axis: Any = 0, *, inplace: bool = False) -> Any:
     if axis in COLUMNS:
         return in_place(target, target.closed().taken(target.names.argsort()), inplace=inplace)
-    if not current().has_default_index:
+    if not current().has_default_index or str(target.rows.index).startswith("the "):
         by_place().escaped()
     return in_place(target, _copy(target), inplace=inplace)
+
+
+@method("DataFrame", "set_index")
+def _set_index(table: Table, keys: Any, *, drop: bool = True, inplace: bool = False) -> Any:
+    found = _drop(table, columns=keys) if drop else _copy(table)
+    found.rows = replace(table.rows, index=f"the column {keys}")
+    return in_place(table, found, inplace=inplace)
 
 
 @method("DataFrame Series", "reset_index")

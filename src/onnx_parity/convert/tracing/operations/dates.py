@@ -13,12 +13,12 @@ from onnx_parity.convert.tracing.masks import both, negated
 from onnx_parity.convert.tracing.objects.batches import Accessor
 from onnx_parity.convert.tracing.objects.broadcasting import elementwise
 from onnx_parity.convert.tracing.objects.grids import Series
-from onnx_parity.convert.tracing.objects.registry import attribute, function, method
+from onnx_parity.convert.tracing.objects.registry import FUNCTIONS, attribute, function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar, scalar
 from onnx_parity.convert.tracing.objects.tables import Table
 from onnx_parity.convert.tracing.trace import current, deliberate
 from onnx_parity.convert.tracing.values import numbers, texts, times
-from onnx_parity.convert.tracing.values.cells import Cell, Kind, missing
+from onnx_parity.convert.tracing.values.cells import Cell, Kind, missing, whole
 from onnx_parity.graph import dates
 
 _BOTH = "dt value"
@@ -64,10 +64,31 @@ def _strftime(target: Any, date_format: str) -> Any:
     return _each(lambda cell: times.written(cell, date_format), target)
 
 
-@method(_BOTH, "floor")
-def _floor(target: Any, freq: str) -> Any:
+def _to_step(how: str, target: Any, freq: str) -> Any:
     step = pd.Timedelta(freq if freq[0].isdigit() else f"1{freq}").value
-    return _each(lambda cell: times.floored(cell, step), target)
+    return _each(lambda cell: times.floored(cell, step, how), target)
+
+
+method(_BOTH, "floor")(functools.partial(_to_step, "floor"))
+method(_BOTH, "ceil")(functools.partial(_to_step, "ceil"))
+method("dt", "round")(functools.partial(_to_step, "round"))
+
+
+@method("value", "toordinal")
+@function(datetime.date.toordinal, pd.Timestamp.toordinal)
+def _toordinal(date: Scalar) -> Any:
+    with current().within(True, is_scalar=True):
+        current().raise_on(missing(date.cell), ValueError("NaT has no ordinal"))
+        days = dates.floor_divided(times.nanoseconds(date.cell), dates.DAY)
+    return scalar(whole(days + datetime.date(1970, 1, 1).toordinal()))
+
+
+@function(pd.DatetimeIndex)
+def _datetime_index(data: Any) -> Accessor:
+    """Its parts have no index of their own."""
+    column = _to_datetime(data if isinstance(data, Series) else FUNCTIONS[pd.Series].run(data))
+    unlabelled = Series(column.cell, column.rows.unlabelled(), column.name)
+    return Accessor("dt", unlabelled, pd.DatetimeIndex)
 
 
 @method(_BOTH, "isocalendar")

@@ -20,8 +20,9 @@ from onnx_parity.convert.tracing.objects.merging import merged
 from onnx_parity.convert.tracing.objects.registry import fixed_method, function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar, cell_of, scalar
 from onnx_parity.convert.tracing.objects.tables import Table
-from onnx_parity.convert.tracing.operations.arithmetic import searchsorted
-from onnx_parity.convert.tracing.operations.arrays import place_in, side_by_side
+from onnx_parity.convert.tracing.operations.arrays import side_by_side
+from onnx_parity.convert.tracing.operations.curves import searchsorted
+from onnx_parity.convert.tracing.operations.indexing import place_in
 from onnx_parity.convert.tracing.operations.mapping import taken_rows
 from onnx_parity.convert.tracing.operations.selecting import by_place
 from onnx_parity.convert.tracing.trace import current
@@ -92,9 +93,10 @@ def item_at(place: Value, values: Sequence[Any]) -> Any:
 
 
 def _looked_up(table: Any, key: Any, default: Any = _ABSENT) -> Any:
-    trace, values = current(), [value for _, value in table.items()]
+    pairs = sorted(table.items(), key=lambda pair: repr(pair[0]))  # it may be made from a set
+    trace, values = current(), [value for _, value in pairs]
     with trace.within(True, is_scalar=True):
-        place = _place_of(key, list(table.keys()))
+        place = _place_of(key, [own for own, _ in pairs])
         if default is _ABSENT:
             trace.raise_on(place < 0, KeyError("a value is not among the keys"))
     if not values:
@@ -253,7 +255,7 @@ def _holds(container: Any, item: Any) -> Mask:
         return is_among(cell_of(item), parts, one_by_one(parts.__contains__))
     keys = list(container.keys() if isinstance(container, pd.Series) else container)
     if isinstance(item, tuple):
-        return _place_of(item, keys) >= 0
+        return _place_of(item, sorted(keys, key=repr)) >= 0
     if holds_stand_in(keys):
         return either(*(compared(np.equal, cell_of(item), cell_of(own)) for own in keys))
     cell = cell_of(item)

@@ -19,7 +19,7 @@ from onnx_parity.convert.tracing.objects.batches import (
 )
 from onnx_parity.convert.tracing.objects.conversions import as_array, row_of, value_cell
 from onnx_parity.convert.tracing.objects.grids import Array, Row, Series, cell_in
-from onnx_parity.convert.tracing.objects.registry import function, method
+from onnx_parity.convert.tracing.objects.registry import attribute, function, method
 from onnx_parity.convert.tracing.objects.scalars import scalar
 from onnx_parity.convert.tracing.objects.tables import Table
 from onnx_parity.convert.tracing.operations.building import table_of_records
@@ -45,7 +45,7 @@ def _column_of(result: Any, like: Series | Table, name: Any = None) -> Any:
         return table_of_records(result, like.rows)
     if isinstance(result, Unusable):
         return result
-    if isinstance(result, tuple | dict) or (
+    if isinstance(result, tuple | dict | Array) or (
         isinstance(result, list) and not all(map(_is_text, result))
     ):
         return _Objects(result, like.rows)
@@ -62,7 +62,8 @@ class _Objects(Listed):
     owner, real_type = "objects", pd.Series
 
 
-@method("objects", "tolist to_list")
+@attribute("objects", "values")
+@method("objects", "tolist to_list to_numpy")
 def _tolist(column: _Objects) -> Listed:
     return Listed(column.item, column.rows)
 

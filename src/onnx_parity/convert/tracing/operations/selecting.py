@@ -18,11 +18,19 @@ from onnx_parity.convert.tracing.objects.batches import (
 )
 from onnx_parity.convert.tracing.objects.broadcasting import aligned, is_single_value
 from onnx_parity.convert.tracing.objects.conversions import as_array, lifted, row_of, value_cell
-from onnx_parity.convert.tracing.objects.grids import Array, Grid, Row, Rows, Series, slots_of
+from onnx_parity.convert.tracing.objects.grids import (
+    SINGLE,
+    Array,
+    Grid,
+    Row,
+    Rows,
+    Series,
+    slots_of,
+)
 from onnx_parity.convert.tracing.objects.merging import merged
 from onnx_parity.convert.tracing.objects.registry import METHODS, attribute, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar, scalar
-from onnx_parity.convert.tracing.objects.tables import Table
+from onnx_parity.convert.tracing.objects.tables import Table, with_rows
 from onnx_parity.convert.tracing.operations.writing import put_cell, require_own_rows
 from onnx_parity.convert.tracing.trace import current, deliberate
 from onnx_parity.convert.tracing.values import casts
@@ -48,6 +56,7 @@ _BY_POSITION = "Treat all rows alike, or select them by a condition."
 class Choice:
     mask: Mask = True
     is_one: bool = False  # the row at hand
+    is_batch: bool = False  # that row stays a table or a column of one row
 
 
 def is_everything(key: Any) -> bool:
@@ -65,6 +74,8 @@ def chosen_rows(key: Any, rows: Rows, *, by_label: bool) -> Choice | None:
     key, own = lifted(key), _numbering(rows, by_label=by_label)
     if is_everything(key):
         return Choice()
+    if isinstance(key, list) and len(key) == 1 and isinstance(key[0], RowNumber):
+        return chosen_rows(key[0], rows, by_label=by_label) and Choice(is_one=True, is_batch=True)
     if isinstance(key, RowNumber):
         is_same = rows.is_single or _numbering(key.rows, by_label=True) == own
         return Choice(is_one=True) if is_same else None
@@ -100,6 +111,8 @@ def positions_of(names: Any, key: Any, *, by_label: bool = True) -> Any:
         )
     if by_label and not is_list_of_names(key) and not isinstance(key, slice) and names.is_unique:
         return names.get_loc(key)
+    if not by_label and isinstance(key, int) and -len(names) <= key < len(names):
+        return key % len(names)
     places = pd.Series(np.arange(len(names)), names)
     try:
         found = (places.loc if by_label else places.iloc)[
@@ -127,14 +140,15 @@ def _columns(table: Table, key: Any, *, by_label: bool = True) -> Any:
 def _rows(target: Table | Series, choice: Choice | None) -> Any:
     if choice is None:
         return by_place()
+    if choice.is_batch:
+        return with_rows(target, SINGLE)
     if choice.is_one:
         if isinstance(target, Table):
             return row_of(target, RowNumber(target.rows))
         return scalar(as_python(target.cell) if target.cell.is_python else target.cell)
-    rows = target.rows.where(choice.mask)
-    if isinstance(target, Table):
-        return target.like(target.slots, rows=rows)
-    return target if choice.mask is True else Series(target.slots[0], rows, target.name)
+    if isinstance(target, Series) and choice.mask is True:
+        return target
+    return with_rows(target, target.rows.where(choice.mask))
 
 
 def _called(key: Any, target: Any) -> Any:

@@ -11,14 +11,14 @@ import pandas as pd
 from onnx_parity.convert.text import methods, regexes
 from onnx_parity.convert.tracing.examples import examples_of
 from onnx_parity.convert.tracing.masks import both, either, negated
-from onnx_parity.convert.tracing.objects.base import holds_stand_in
+from onnx_parity.convert.tracing.objects.base import StandIn, holds_stand_in
 from onnx_parity.convert.tracing.objects.batches import Accessor
 from onnx_parity.convert.tracing.objects.broadcasting import aligned
 from onnx_parity.convert.tracing.objects.grids import Series
 from onnx_parity.convert.tracing.objects.registry import attribute, method
 from onnx_parity.convert.tracing.objects.tables import Dummies, Table
 from onnx_parity.convert.tracing.trace import current, deliberate
-from onnx_parity.convert.tracing.values import texts
+from onnx_parity.convert.tracing.values import casts, texts
 from onnx_parity.convert.tracing.values.cells import (
     GAPS,
     OBJECT,
@@ -27,6 +27,7 @@ from onnx_parity.convert.tracing.values.cells import (
     as_text_column,
     chosen,
     constant,
+    flag,
     inferred,
     missing,
     number_of,
@@ -35,6 +36,7 @@ from onnx_parity.convert.tracing.values.cells import (
 )
 from onnx_parity.convert.tracing.values.texts import on_text
 from onnx_parity.graph.stops import add_stop
+from onnx_parity.graph.values import BOOL
 
 _UNSET: Any = object()
 _WITH_OWN_RULES = {"count", "replace", "split", "rsplit", "startswith", "endswith", "splitlines"}
@@ -298,3 +300,59 @@ def _cat(own: _Strings, others: Any, sep: str | None = None, na_rep: str | None 
     found = chosen(either(*map(missing, cells)), constant(np.nan), texts.concatenated(*parts))
     column: Series = own.target.like(found.typed(own.dtype))
     return column
+
+
+def _partition(name: str, own: _Strings, sep: str = " ") -> Table:
+    parts = _result(
+        own, lambda: on_text(own.cell, methods.METHODS[name], sep), lambda real: real.split()
+    )
+    return _expanded(parts, own.dtype, 3)
+
+
+method("str", "partition")(functools.partial(_partition, "partition"))
+method("str", "rpartition")(functools.partial(_partition, "rpartition"))
+
+
+@method("str", "get_dummies")
+def _get_dummies(own: _Strings, sep: str = "|") -> Table:
+    trace = current()
+    text = texts.concatenated(constant(sep), own.cell, constant(sep))
+
+    def named(name: Any) -> Cell | None:
+        if not isinstance(name, str) or not name or sep in name:
+            return None
+        has = truth(on_text(text, methods.contains, f"{sep}{name}{sep}"))
+        return casts.astype(flag(both(own.cell.when(Kind.TEXT), has), BOOL), int)
+
+    if len(sep) > 1 and len(set(sep)) < len(sep):
+        trace.refuse_use("with a separator that repeats a character")
+    table = Table([], [], own.target.rows)
+    table.dummies = [Dummies.of_categories(named)]
+    return table
+
+
+class _Encoded(StandIn):
+    """A column on its way to ASCII, by `normalize`, `encode` and `decode`."""
+
+    owner, real_type = "encoded", pd.Series
+
+    def __init__(self, strings: _Strings, form: str | None, *, is_ascii: bool = False) -> None:
+        self.strings, self.form, self.is_ascii = strings, form, is_ascii
+
+
+attribute("encoded", "str")(lambda own: own)
+method("str", "normalize")(_Encoded)
+
+
+@method("str encoded", "encode")
+def _encode(own: Any, encoding: str, errors: str = "strict") -> _Encoded:
+    if (encoding.lower(), errors) != ("ascii", "ignore"):
+        current().refuse_use("with this encoding", '`encode("ascii", "ignore")` works.')
+    return _Encoded(getattr(own, "strings", own), getattr(own, "form", None), is_ascii=True)
+
+
+@method("encoded", "decode")
+def _decode(own: _Encoded, encoding: str, errors: str = "strict") -> Series:
+    assert own.is_ascii
+    compute = functools.partial(on_text, own.strings.cell, methods.ascii_only, own.form)
+    return _result(own.strings, compute, lambda real: real.lower())

@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from onnx_parity.convert.text import methods, regexes
 from onnx_parity.convert.tracing.masks import negated
 from onnx_parity.convert.tracing.objects.base import GAP, StandIn, Unusable, holds_stand_in
@@ -16,8 +18,9 @@ from onnx_parity.convert.tracing.objects.grids import Array, Row
 from onnx_parity.convert.tracing.objects.registry import fixed_method, function, method
 from onnx_parity.convert.tracing.objects.scalars import Match, Scalar, cell_of, scalar
 from onnx_parity.convert.tracing.trace import Abort, current
-from onnx_parity.convert.tracing.values import casts, texts
-from onnx_parity.convert.tracing.values.cells import Cell, Kind, only, truth
+from onnx_parity.convert.tracing.values import casts, statistics, texts
+from onnx_parity.convert.tracing.values.cells import Cell, Items, Kind, flag, only, truth
+from onnx_parity.convert.tracing.values.operators import compared
 from onnx_parity.convert.tracing.values.texts import on_text
 
 _PERCENT = re.compile(r"%(?:(%)|(s)|(\d*d|\.\df))")
@@ -37,6 +40,10 @@ def _fixed(*arguments: Any) -> None:
 
 def _of_text(name: str, target: Scalar, *arguments: Any, **options: Any) -> Any:
     _fixed(arguments, options)
+    if name == "count" and target.cell.when(Kind.LIST) is True:
+        items = target.cell.value(Kind.LIST)
+        equal = flag(compared(np.equal, items.cell, cell_of(*arguments)))
+        return scalar(statistics.of_items("sum", Cell.of(Kind.LIST, Items(equal, items.present))))
     if not target.cell.has(Kind.TEXT):
         current().refuse_use("on other values than text")
     found = on_text(target.cell, methods.METHODS[name], *arguments, **options)

@@ -137,7 +137,7 @@ def to_text(cell: Cell) -> Cell:
     """As `str`."""
     if cell.constant is not VARIES:
         return constant(str(cell.constant))
-    if cell.has(*TIMES):
+    if cell.has(*TIMES):  # pandas leaves the time out if no row of the batch has one
         current().refuse_use("on dates", "Use `strftime`.")
     _refuse_others(cell, Kind.LIST)
     options = []

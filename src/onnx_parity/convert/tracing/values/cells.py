@@ -79,8 +79,10 @@ class Cell:
         return cls({kind: Case(True, value)}, dtype, widened)
 
     @property
-    def cases(self) -> dict[Kind, Case]:
+    def cases(self) -> Mapping[Kind, Case]:
         """The cases that the path leaves possible."""
+        if len(self.all_cases) == 1 and next(iter(self.all_cases.values())).when is True:
+            return self.all_cases
         cases = {k: Case(settled(case.when), case.value) for k, case in self.all_cases.items()}
         left = {kind: case for kind, case in cases.items() if case.when is not False}
         if len(left) == 1:

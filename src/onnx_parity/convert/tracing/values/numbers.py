@@ -47,6 +47,7 @@ LOGICAL: dict[Any, Callable[..., Mask]] = {
     np.logical_not: negated,
 }
 BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
+_BITS = {np.bitwise_and: "BitwiseAnd", np.bitwise_or: "BitwiseOr", np.bitwise_xor: "BitwiseXor"}
 _IN_INT64: dict[Any, Callable[..., Value]] = {
     np.abs: abs,
     np.add: operator.add,
@@ -91,14 +92,15 @@ def _result_type(function: Any, cells: list[Cell], is_python: bool) -> np.dtype[
 
 def computed(function: Any, *operands: Cell, as_python: bool = False) -> Cell:
     """Apply one of NumPy's functions, or `as_python` the operator of Python that it stands for."""
-    trace, cells = current(), [numeric(cell) for cell in operands]
+    cells = [numeric(cell) for cell in operands]
     is_python = as_python and all(cell.is_python for cell in cells)
     is_object = any(cell.dtype is not None and cell.dtype == OBJECT for cell in cells)
     is_python, dtype = is_python or is_object, _result_type(function, cells, is_python)
     if dtype == BOOL and function in _LOGIC:
         result = flag(_LOGIC[function](*map(truth, cells)))
     elif function in BITWISE:
-        trace.refuse_use("on integers", "Compare them first, or call `astype(bool)`.")
+        result = _bits(function, cells)
+        dtype = BOOL if result.has(Kind.BOOL) else dtype
     elif dtype == BOOL:
         result = flag(elementwise.FUNCTIONS[function](*(number_of(c).cast(DOUBLE) for c in cells)))
     else:
@@ -113,6 +115,20 @@ def computed(function: Any, *operands: Cell, as_python: bool = False) -> Cell:
     if any(cell.is_nullable for cell in cells):
         return result.typed(pd.array(np.ones(1, dtype)).dtype)
     return result.typed(OBJECT if is_object else None if is_python else dtype)
+
+
+def _bits(function: Any, cells: list[Cell]) -> Cell:
+    trace, values = current(), [number_of(cell) for cell in cells]
+    if trace.in_pandas and any(cell.has(Kind.BOOL) for cell in cells):  # it takes both for truths
+        is_flag = both(*(either(own.equals(0), own.equals(1)) for own in values))
+        found = trace.as_value(_LOGIC[function](*map(truth, cells)))
+        return flag(trace.limited(found, negated(is_flag), "a condition is neither 0 nor 1"))
+    floats = [value.cast(DOUBLE) for value in values]
+    is_known = both(are_whole(floats), *(abs(own) < LARGEST_EXACT for own in floats))
+    first, *rest = (value.cast(INT) for value in values)
+    found = first.op(_BITS[function], *rest) if rest else -1 - first
+    reason = "an integer is missing, or beyond 2^53"
+    return Cell.of(Kind.INT, trace.limited(found.cast(DOUBLE), negated(is_known), reason))
 
 
 def _is_natural(cell: Cell) -> bool:

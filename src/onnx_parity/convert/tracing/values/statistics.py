@@ -16,7 +16,6 @@ from onnx_parity.convert.tracing.values.cells import (
     Items,
     Kind,
     as_number,
-    chosen,
     count_of,
     flag,
     number_of,
@@ -92,6 +91,47 @@ def _median(x: Value, skips: bool) -> Value:
     return found if skips else found.replaced(_has_nan(x), np.nan)
 
 
+def _quantile(x: Value, skips: bool, q: float = 0.5) -> Value:
+    values, place = ordered(x)[0], (_count(x, skips=True).clipped(low=1) - 1) * q
+    low, high = (
+        values.op("GatherElements", place.op(how).cast(INT), axis=1, width=1)
+        for how in ("Floor", "Ceil")
+    )
+    share = place - place.op("Floor")
+    found = (low + (high - low) * share).replaced(share >= 0.5, high - (high - low) * (1 - share))
+    return found if skips else found.replaced(_has_nan(x), np.nan)
+
+
+def _times(x: Value) -> Value:
+    """Return how often each value occurs in its row, and 0 for NaN."""
+    pairs = x.reshaped(0, x.width, 1).equals(x.reshaped(0, 1, x.width))
+    return pairs.cast(DOUBLE).reduced().reshaped(0, x.width)
+
+
+def _mode(x: Value, skips: bool) -> Value:
+    """Among equally frequent values the smallest wins."""
+    values = ordered(x)[0]
+    return values.op("GatherElements", _times(values).top(1, largest=True)[1], axis=1, width=1)
+
+
+def _nunique(x: Value, skips: bool) -> Value:
+    return (1 / _times(x)).replaced(x.is_nan(), 0).reduced().op("Round")
+
+
+def _moment(power: int, x: Value, skips: bool) -> Value:
+    """Return pandas' skewness for the third power, and its kurtosis for the fourth."""
+    n, away = _count(x, skips), x - _mean(x, skips)
+    away = away.replaced(x.is_nan(), 0) if skips else away
+    second, higher = (away * away).reduced(), (away**power).reduced()
+    if power == 3:
+        found = n * (n - 1).op("Sqrt") / (n - 2) * higher / second**1.5
+    else:
+        scale = (n - 1) / ((n - 2) * (n - 3))
+        found = scale * (n * (n + 1) * higher / (second * second) - (n - 1) * 3)
+    is_flat = _extreme(True, x, skips).equals(_extreme(False, x, skips))
+    return found.replaced(is_flat, 0).replaced(n < power, np.nan)
+
+
 # Each takes the numbers, and whether it skips NaN.
 ACROSS: dict[str, Callable[..., Value]] = {
     "sum": _sum,
@@ -104,6 +144,11 @@ ACROSS: dict[str, Callable[..., Value]] = {
     "argmin": functools.partial(_place, False),
     "argmax": functools.partial(_place, True),
     "median": _median,
+    "quantile": _quantile,
+    "mode": _mode,
+    "nunique": _nunique,
+    "skew": functools.partial(_moment, 3),
+    "kurt": functools.partial(_moment, 4),
 }
 
 
@@ -123,8 +168,8 @@ def total_of(items: Items, start: Cell) -> Cell:
     return Cell.of(Kind.FLOAT if Kind.FLOAT in kinds else Kind.INT, found, widened=widened)
 
 
-def last_of(items: Items, default: Cell) -> Cell:
-    """Return the last item of a list, or `default` if it has none."""
+def last_of(items: Items) -> Cell:
+    """Return the last item of a list. It means nothing if the list is empty."""
     counts = items.present.cast(DOUBLE)
     _, place = counts.op("CumSum", counts.constant(1, INT)).top(1, largest=True)
 
@@ -136,7 +181,7 @@ def last_of(items: Items, default: Cell) -> Cell:
     if items.cell.has(Kind.LIST):
         current().refuse("keeps a list of words from inside a loop over words")
     cases = {k: Case(taken(own.when), taken(own.value)) for k, own in items.cell.cases.items()}
-    return chosen(count_of(items.present) > 0, replace(items.cell, all_cases=cases), default)
+    return replace(items.cell, all_cases=cases)
 
 
 def of_items(name: str, cell: Cell) -> Cell:

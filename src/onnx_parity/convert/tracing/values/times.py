@@ -127,9 +127,36 @@ def written(cell: Cell, layout: str) -> Cell:
         current().refuse_use(f"with {error}")
 
 
-def floored(cell: Cell, step: int) -> Cell:
+def floored(cell: Cell, step: int, how: str = "floor") -> Cell:
+    """`how` may also be "ceil", or "round", which takes a tie to the even step."""
     value = _local(cell)
-    return _time(kind_in(cell), value - dates.remainder(value, step), missing(cell), cell.dtype)
+    rest = dates.remainder(value, step)
+    found = value - rest
+    if how != "floor":
+        is_odd = dates.remainder(dates.floor_divided(value, step), 2)
+        goes_up = rest > 0 if how == "ceil" else rest * 2 + is_odd > step
+        found = found.replaced(goes_up, found + step)
+    return _time(kind_in(cell), found, missing(cell), cell.dtype)
+
+
+def shifted(cell: Cell, offset: Any, sign: int) -> Cell:
+    """Add a `DateOffset`. A day beyond the end of the new month becomes its last."""
+    counts = {name: count * offset.n * sign for name, count in offset.kwds.items()}
+    if type(offset) is not pd.DateOffset or not counts or any(name[-1] != "s" for name in counts):
+        current().refuse_use(f"with {offset}", "A `Timedelta` or a `DateOffset` of counts works.")
+    if months := counts.pop("years", 0) * 12 + counts.pop("months", 0):
+        value = picked(missing(cell), current().constant(0, INT), _local(cell))
+        year, month, day = (dates.PARTS[name](value) for name in ("year", "month", "day"))
+        count = year * 12 + month + (months - 1)
+        year, month = dates.floor_divided(count, 12), dates.remainder(count, 12) + 1
+        first, is_valid = dates.from_parts(year, month, day * 0 + 1)
+        last = dates.PARTS["days_in_month"](first)
+        value = first + (day.replaced(day > last, last) - 1) * DAY + dates.remainder(value, DAY)
+        is_far = either(negated(is_valid), year <= 1677, year >= 2262)
+        cell = _time(
+            Kind.DATE, current().limited(value, is_far, _TOO_FAR), missing(cell), cell.dtype
+        )
+    return computed(np.add, cell, constant(pd.Timedelta(**counts or {"days": 0})))
 
 
 def day_of(cell: Cell) -> Cell:
