@@ -91,7 +91,11 @@ def export_of(
 ) -> Export:
     source, names = source_of(estimator), [output.name for output in model.graph.output]
     if case.methods is None:
-        binding = source.bind(model, case.options)
+
+        def answer() -> Any:
+            return source.call(source.main_roles(case.options)[0].method, rows.copy())
+
+        binding = source.bind_result(answer, model, {}) or source.bind(model, case.options)
     else:
         roles = {name: Role(case.methods[name]) for name in names if name in case.methods}
         lacking = [method for name, method in case.methods.items() if name not in names]

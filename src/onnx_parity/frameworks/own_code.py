@@ -16,6 +16,7 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError, caused_by
 from onnx_parity.frameworks.base import Binding, Framework, Role
 from onnx_parity.frameworks.code.binding import bind_parts
+from onnx_parity.frameworks.code.lines import file_of
 from onnx_parity.frameworks.code.outputs import VARIABLE, named_results
 from onnx_parity.frameworks.code.ownership import is_users_module
 from onnx_parity.frameworks.code.python_models import is_python_model, served_python_model
@@ -108,7 +109,7 @@ class Code(Framework):
         place = ""
         for frame, line in traceback.walk_tb(error.__traceback__):
             if is_users_module(frame.f_globals.get("__name__")):
-                place = f" ({Path(frame.f_code.co_filename).name}, line {line})"
+                place = f" ({Path(file_of(frame.f_code, frame.f_globals)).name}, line {line})"
         lacks_context = self.model.before == (None,) and isinstance(error, AttributeError)
         fix = _NO_CONTEXT if lacks_context else ""
         return caused_by(error, f"The code itself refuses the rows{place}", fix)

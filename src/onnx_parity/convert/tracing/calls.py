@@ -193,7 +193,8 @@ def _users_function(function: Any) -> Callable[..., Any] | None:
     inner = _unwrapped(getattr(function, "__func__", function))
     if inspect.isfunction(inner) and is_users(inner):
         traced, trace = _rewritten(inner), current()
-        trace.entry = trace.entry or place_of(inner.__code__, inner.__code__.co_firstlineno)
+        code = inner.__code__
+        trace.entry = trace.entry or place_of(code, inner.__globals__, code.co_firstlineno)
         return types.MethodType(traced, function.__self__) if inspect.ismethod(function) else traced
     if is_users(function) and not inspect.isroutine(function) and callable(function):
         return _users_function(function.__call__)

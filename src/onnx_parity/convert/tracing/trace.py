@@ -17,6 +17,7 @@ from onnx_parity.convert.frame import Conversion
 from onnx_parity.convert.tracing.masks import KNOWN, Mask, assume, key_of, negated, settled
 from onnx_parity.convert.tracing.rewriting import has_handler, is_rewritten
 from onnx_parity.core.errors import RefusedError
+from onnx_parity.frameworks.code.lines import file_of
 from onnx_parity.graph.stops import add_stop, stopping
 from onnx_parity.graph.values import BOOL, INT, Value
 
@@ -62,8 +63,8 @@ def users_frames(until: types.FrameType | None = None) -> Iterator[types.FrameTy
         frame = None if frame is until else frame.f_back
 
 
-def place_of(code: types.CodeType, line: int) -> str:
-    return f"{Path(code.co_filename).name}:{line}"
+def place_of(code: types.CodeType, module: Mapping[str, Any], line: int) -> str:
+    return f"{Path(file_of(code, module)).name}:{line}"
 
 
 @dataclass
@@ -141,7 +142,7 @@ class Trace:
 
     def place(self) -> str:
         frame = next(users_frames(), None)
-        return place_of(frame.f_code, frame.f_lineno) if frame else self.entry
+        return place_of(frame.f_code, frame.f_globals, frame.f_lineno) if frame else self.entry
 
     def refusal(self, what: str, fix: str = "", place: str | None = None) -> RefusedError:
         """`what` follows "the code"."""
@@ -328,6 +329,6 @@ def raising_place(error: BaseException) -> str:
     place, step = "", error.__traceback__
     while step is not None:
         if is_rewritten(step.tb_frame.f_code):
-            place = place_of(step.tb_frame.f_code, step.tb_lineno)
+            place = place_of(step.tb_frame.f_code, step.tb_frame.f_globals, step.tb_lineno)
         step = step.tb_next
     return place

@@ -54,7 +54,7 @@ class Lines:
             return
         for code in code_objects(function):
             self._left.setdefault(code, _lines_of(code))
-            self._files.setdefault(code, _file_of(function, module))
+            self._files.setdefault(code, file_of(function, module))
             names = {*code.co_names, *code.co_freevars}.difference(ANSWERING)
             for helper in (own for own in self._functions if own.__code__.co_name in names):
                 self._add(helper.__code__, helper.__globals__)
@@ -71,7 +71,7 @@ def line_name(line: Line) -> str:
     return f"{Path(line[0]).name}:{line[1]}"
 
 
-def _file_of(code: CodeType, module: Mapping[str, Any]) -> str:
+def file_of(code: CodeType, module: Mapping[str, Any]) -> str:
     """cloudpickle drops the file's name from code, and a notebook's functions have no file."""
     if not code.co_filename.startswith("<"):
         return code.co_filename
@@ -114,5 +114,5 @@ def raising_line(error: BaseException) -> Line | None:
         return None
     code = last.tb_frame.f_code
     is_explicit = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    line = _file_of(code, last.tb_frame.f_globals), last.tb_lineno
+    line = file_of(code, last.tb_frame.f_globals), last.tb_lineno
     return line if is_explicit and not _is_installed(code) else None
