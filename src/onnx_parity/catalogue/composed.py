@@ -9,9 +9,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from onnx_parity.catalogue.case import Case, with_repairs
+from onnx_parity.catalogue.orders import orders
 
 COMPOSED = 200
-_STEPS = 10
+_STEPS, _TRIAL_ROWS = 10, 100
 # The columns of `orders`, by kind. No operation takes an `answer`, whose last bit may differ.
 _GIVEN = {
     "number": ["price", "weight"],
@@ -147,6 +148,11 @@ _OPERATIONS: dict[str, list[Callable[..., Any]]] = {
 }
 
 
+def _varies(column: Any) -> bool:
+    """An output that has one value proves nothing."""
+    return bool(column.value_counts().iloc[1:].sum() > len(column) / 10)
+
+
 class Composed(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """It adds a column in each step. The number alone decides which, so that ids stay stable."""
 
@@ -154,18 +160,22 @@ class Composed(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.number = number
 
     def fit(self, X: Any, y: Any = None) -> "Composed":
-        rng = np.random.default_rng(self.number)
-        every = [(kinds, own) for kinds, table in _OPERATIONS.items() for own in table]
+        rng, table = np.random.default_rng(self.number), orders(_TRIAL_ROWS, 0)
+        every = [(kinds, own) for kinds, operations in _OPERATIONS.items() for own in operations]
         names = {kind: list(own) for kind, own in _GIVEN.items()}
-        self.steps_, self.kept_ = [], ["town"]  # with a text, each column is an output of its own
-        for step, drawn in enumerate(rng.integers(len(every), size=_STEPS)):
-            kinds, operation = every[drawn]
-            *taken, _, made = kinds.split()
+        self.steps_: list[tuple[str, Callable[..., Any], list[str]]] = []
+        self.kept_ = ["town"]  # with a text, each column is an output of its own
+        while len(self.steps_) < _STEPS:
+            kinds, operation = every[rng.integers(len(every))]
+            (*taken, _, made), name = kinds.split(), f"step {len(self.steps_)}"
             # The newest columns are the likeliest, so that the steps form chains.
             given = [names[kind][-min(rng.geometric(0.5), len(names[kind]))] for kind in taken]
-            self.steps_.append((f"step {step}", operation, given))
-            names.setdefault(made, []).append(f"step {step}")
-            self.kept_ += [] if made == "date" else [f"step {step}"]
+            with np.errstate(all="ignore"):
+                table[name] = operation(*[table[column] for column in given])
+            if _varies(table[name]):
+                self.steps_.append((name, operation, given))
+                names.setdefault(made, []).append(name)
+                self.kept_ += [] if made == "date" else [name]
         return self
 
     def transform(self, X: Any) -> Any:

@@ -202,8 +202,15 @@ class Trace:
         """Return a value that stops the run on the rows for which it is not known."""
         if (rows := self.guarded(where)) is None:
             return value
-        reason = f"{reason} at {place}" if (place := self.place()) else reason
-        return stopping(self.for_each_row(value), rows, _one_line(reason))
+        return stopping(self.for_each_row(value), rows, self._placed(reason))
+
+    def limit(self, where: Mask, reason: str) -> None:
+        """Stop the run on rows that the code may answer, and the file cannot."""
+        if (rows := self.guarded(where)) is not None:
+            add_stop(rows, self._placed(reason))
+
+    def _placed(self, reason: str) -> str:
+        return _one_line(f"{reason} at {place}" if (place := self.place()) else reason)
 
     def stop(self, where: Mask, error: BaseException, place: str | None = None) -> None:
         """Stop the run on the rows for which the code raises."""

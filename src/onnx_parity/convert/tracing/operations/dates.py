@@ -172,10 +172,8 @@ def _fromisoformat(text: Any) -> Any:
         texts.require_text(cell)
         found = times.to_datetime(cell, layout="ISO8601").typed(None)
         is_plain = texts.on_text(cell, regexes.found, _ISO, "fullmatch").value(Kind.BOOL)
-        current().stop(
-            both(cell.when(Kind.TEXT), negated(is_plain)),
-            ValueError("a date is not in the plain ISO form"),
-        )
+        is_other = both(cell.when(Kind.TEXT), negated(is_plain))
+        current().limit(is_other, "a date is not in the plain ISO form")
         return found
 
     return elementwise(read, text)

@@ -11,7 +11,6 @@ from onnx_parity.convert.tracing.objects.grids import Series
 from onnx_parity.convert.tracing.objects.merging import merged_rows
 from onnx_parity.convert.tracing.objects.tables import Table, with_rows
 from onnx_parity.convert.tracing.trace import current
-from onnx_parity.graph.stops import add_stop
 
 
 def _unknown_order() -> Unusable:
@@ -54,8 +53,7 @@ def _joined(parts: Sequence[Table | Series]) -> Any:
     trace, seen = current(), list[Mask]()
     for part in parts:
         require_same_index(parts[0].rows, part.rows)
-        if (twice := trace.guarded(both(either(*seen), part.rows.mask))) is not None:
-            add_stop(twice, f"a row is in two parts of a table at {trace.place()}")
+        trace.limit(both(either(*seen), part.rows.mask), "a row is in two parts of a table")
         seen = [either(*seen, part.rows.mask)]
     return merged_rows([(part.rows.mask, part) for part in parts])
 

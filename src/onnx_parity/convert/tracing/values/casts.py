@@ -220,7 +220,7 @@ def astype(cell: Cell, wanted: Any) -> Cell:
         return times.in_unit(cell, dtype)
     if dtype.kind == "b":
         if cell.is_nullable or dtype != BOOL:
-            trace.stop(missing(cell), ValueError("a boolean is missing"))
+            trace.limit(missing(cell), "a boolean is missing")
         return flag(truth(cell), dtype)
     if dtype.kind in "iu" and not isinstance(dtype, np.dtype):
         filled = chosen(missing(cell), constant(0), cell)

@@ -146,7 +146,7 @@ def _raise_as_python(function: Any, cells: list[Cell]) -> None:
             trace.raise_on(both(base.equals(0), power < 0), error)
         if not cells[1].has(Kind.BOOL, Kind.INT):
             is_complex = both(base < 0, base > -np.inf, power.op("Floor") < power)
-            trace.stop(is_complex, ValueError("a power is a complex number"))
+            trace.limit(is_complex, "a power is a complex number")
         is_finite = both(abs(base) < np.inf, abs(power) < np.inf, negated(base.equals(0)))
         overflows = both(is_finite, abs(base**power).equals(np.inf))
         trace.raise_on(overflows, OverflowError("a power is too large"))

@@ -70,7 +70,7 @@ def _without_gaps(cell: Cell, function: Any) -> Cell:
     if not cell.has(Kind.BOOL) or cell.when(Kind.BOOL, *GAPS) is not True:
         return cell
     if function is not np.bitwise_and or cell.is_nullable:
-        current().stop(cell.when(*GAPS), TypeError("a condition is missing"))
+        current().limit(cell.when(*GAPS), "a condition is missing")
     return flag(both(cell.when(Kind.BOOL), cell.value(Kind.BOOL)), BOOL)
 
 
@@ -104,7 +104,7 @@ def compared(function: Any, left: Cell, right: Cell) -> Mask:
     trace = current()
     left, right = _as_time(left, right), _as_time(right, left)
     if left.is_nullable or right.is_nullable:
-        trace.stop(either(missing(left), missing(right)), TypeError("pd.NA is compared"))
+        trace.limit(either(missing(left), missing(right)), "a comparison gets pd.NA")
     if left.constant is not VARIES and right.constant is not VARIES and function not in ORDERS:
         return bool(left.constant == right.constant) == (function is np.equal)
     if function is np.not_equal:

@@ -68,7 +68,7 @@ def _extreme(is_largest: bool, x: Value, skips: bool) -> Value:
 def _place(is_largest: bool, x: Value, skips: bool) -> Value:
     _, place = x.replaced(x.is_nan(), -np.inf if is_largest else np.inf).top(1, largest=is_largest)
     if skips:
-        current().stop(_count(x, skips).equals(0), ValueError("all values of a row are missing"))
+        current().limit(_count(x, skips).equals(0), "all values of a row are missing")
         return place
     return place.replaced(_has_nan(x), x.is_nan().cast(DOUBLE).top(1, largest=True)[1])
 

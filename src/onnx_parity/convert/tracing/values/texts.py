@@ -66,7 +66,7 @@ def parsed(cell: Cell, read: Callable[[Value], Parsed], what: str) -> tuple[Valu
     found = read(flat)
     beyond, reason = shaped(found.beyond), f"a text is {what} in a form that the file cannot read"
     value = current().limited(shaped(found.value), both(is_text, beyond), reason)
-    current().stop(both(is_text, beyond, negated(shaped(found.is_valid))), ValueError(reason))
+    current().limit(both(is_text, beyond, negated(shaped(found.is_valid))), reason)
     return value, both(is_text, negated(shaped(found.is_valid)))
 
 

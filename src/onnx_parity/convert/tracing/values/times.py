@@ -283,5 +283,5 @@ def computed(function: Any, *cells: Cell) -> Cell:
         return _number(Kind.FLOAT, x.cast(DOUBLE) / y.cast(DOUBLE), gaps, DOUBLE)
     if Kind.DATE in kinds or function is not np.floor_divide:
         trace.refuse_use("on dates or spans of time")
-    trace.stop(y.equals(0), ZeroDivisionError("division by zero"))
+    trace.limit(y.equals(0), "a span of time is divided by zero")
     return _number(Kind.INT, dates.floor_divided(x, y), gaps, INT)
