@@ -29,6 +29,7 @@ def test_numpy_functions_agree_on_every_size_of_number(function):
 
 # fmt: off
 COLUMNS = [
+    lambda x: (1 / (-x.a).mask(x.k, -x.b), 1 / (x.a * x.k).fillna(1).clip(-5, 5).round()),
     lambda x: (x.n & 1, x.n | x.m, ~x.n, x.k.astype(int) & (x.a > 1), x.n.values ^ x.k.values),
     lambda x: np.divide(x.a.values, x.b.values, out=np.zeros(len(x)), where=x.b.values != 0),
     lambda x: (np.polyval([1, 2, 3], x.a), np.poly1d([2, 0.5])(x.n), np.outer(x.a, [1, 2])),

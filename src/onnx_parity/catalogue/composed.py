@@ -104,7 +104,7 @@ _OPERATIONS: dict[str, list[Callable[..., Any]]] = {
         lambda a: a.map(_tier),
         lambda a: np.select([a > 10, a < 0], ["Oslo", "12"], "none"),
     ],
-    "whole > whole": [lambda n: n % 3, lambda n: -n // 2, lambda n: n.clip(0, 5)],
+    "whole > whole": [lambda n: n % 3, lambda n: (n - 3) // 2, lambda n: n.clip(0, 5)],
     "whole whole > whole": [lambda n, m: n + m, lambda n, m: np.where(n > m, n, 0)],
     "whole > number": [lambda n: n.map({0: 0.5, 1: 2.5, 3: 10}), lambda n: n / 4],
     "whole > flag": [lambda n: n.isin([1, 2]), lambda n: n == 0],

@@ -41,6 +41,10 @@ def load(source: Source, spec: TargetSpec, extra: list[type[OpRun]] | None = Non
         with _detecting_unsupported(), np.errstate(all="ignore"):
             try:
                 outputs = evaluator.run(None, dict(feeds))
+            except ValueError as error:
+                if isinstance(error.__cause__, re.error):
+                    raise UnsupportedError("it lacks parts of RE2's syntax") from error
+                raise
             except TypeError as error:  # it takes these attributes, and never reads them
                 if any(
                     a.name == "nodes_values_as_tensor"

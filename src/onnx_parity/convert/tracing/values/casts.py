@@ -39,6 +39,7 @@ from onnx_parity.convert.tracing.values.cells import (
 from onnx_parity.convert.tracing.values.lookups import in_series, place_among
 from onnx_parity.convert.tracing.values.texts import concatenated, on_text, parsed, text_cell
 from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, INT, TEXT, Value
+from onnx_parity.graph.zeros import with_signed_zeros
 
 _DECIMALS = 6  # of a float that is written as text
 _SPEC = re.compile(r"(?:0(?P<width>\d+))?(?:d?|\.(?P<decimals>\d)(?P<style>[f%]))")
@@ -89,6 +90,7 @@ def _digits(value: Value) -> Value:
 
 def _fixed(x: Value, decimals: int) -> Cell:
     """As `f"{x:.2f}"`."""
+    x = with_signed_zeros(x, current().memory.setdefault("zeros", {}))
     scaled = abs(numbers.scaled_to_whole(x, decimals))
     is_special = negated(abs(x) < np.inf)
     is_large = both(negated(is_special), scaled >= LARGEST_EXACT)

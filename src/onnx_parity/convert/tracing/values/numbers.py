@@ -28,6 +28,7 @@ from onnx_parity.convert.tracing.values.cells import (
 )
 from onnx_parity.graph import angles, dates
 from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, INT, Value
+from onnx_parity.graph.zeros import with_signed_zeros
 
 _LOGIC: dict[Any, Callable[..., Mask]] = {
     np.add: either,
@@ -152,12 +153,21 @@ def _raise_as_python(function: Any, cells: list[Cell]) -> None:
         trace.raise_on(overflows, OverflowError("a power is too large"))
 
 
+def _signed(cell: Cell, value: Value) -> Value:
+    """Return a number whose zero has the right sign. That of an integer has none."""
+    if cell.constant is not VARIES:
+        return value
+    if cell.has(Kind.INT):
+        return 0 - (0 - value)
+    return with_signed_zeros(value, current().memory.setdefault("zeros", {}))
+
+
 def _floats(function: Any, cells: list[Cell], dtype: np.dtype[Any]) -> Value:
     dtype = FLOAT if dtype == FLOAT else DOUBLE
     values = [number_of(cell).cast(dtype) for cell in cells]
-    if function in (*_DIVIDING, np.arctan2, np.reciprocal):  # an integer has no negative zero
-        pairs = zip(cells, values, strict=True)
-        values = [0 - (0 - v) if c.has(Kind.INT) and c.constant is VARIES else v for c, v in pairs]
+    if function in (*_DIVIDING, np.arctan2, np.reciprocal):
+        for place in range(len(cells)) if function is np.arctan2 else [-1]:
+            values[place] = _signed(cells[place], values[place])
     if function is np.power and cells[1].constant in (2, 0.5, -1):  # as NumPy's operator does
         function = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}[cells[1].constant]
         values = values[:1]
@@ -221,7 +231,6 @@ def rounded(cell: Cell, decimals: int = 0) -> Cell:
     [kind], value = number.cases, number_of(number)
     value = value.cast(DOUBLE) if value.dtype == INT else value
     found = elementwise.EXACT[np.round](value, decimals)
-    found = found.replaced(abs(found).equals(np.inf), value) if decimals > 0 else found
     return Cell.of(kind, found, number.dtype, widened=number.widened)
 
 
