@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import xgboost as xgb
-from catboost import CatBoost, CatBoostClassifier, CatBoostRegressor
+from catboost import CatBoost, CatBoostClassifier, CatBoostRegressor, Pool
 from sklearn import preprocessing as pre
 from sklearn.base import (
     BaseEstimator,
@@ -24,6 +24,7 @@ from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import SkewedChi2Sampler
@@ -465,6 +466,7 @@ def test_cleaning_in_front_of_a_vectorizer_in_a_pipeline():
 WITH_SETS = """
 import hashlib
 import pandas as pd
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
 from traced_code import converted, hostile
 
@@ -515,3 +517,55 @@ def test_the_bytes_of_a_file_do_not_depend_on_the_order_of_sets(tmp_path):
     (first, *first_order), (second, *second_order) = printed
     assert first_order != second_order
     assert first == second
+
+
+def test_catboost_takes_columns_by_name():
+    model = CatBoostRegressor(**CAT).fit(X, Y)
+    assert_agrees(lambda x: model.predict(x[["b", "a"]]), ROWS, rtol=RTOL)
+
+
+def test_boosters_predict_with_some_rounds_or_raw_scores():
+    light = lgb.LGBMClassifier(**LGB).fit(X, FLAGS).booster_
+    extreme = xgb.XGBClassifier(**XGB).fit(X, FLAGS)
+    cat = CatBoostClassifier(**CAT).fit(X, FLAGS)
+
+    def answers(x):
+        return (
+            light.predict(x[AB], num_iteration=light.best_iteration),
+            light.predict(x[AB], num_iteration=2, raw_score=True),
+            extreme.get_booster().predict(xgb.DMatrix(x[AB]), iteration_range=(0, 2)),
+            extreme.predict(x[AB], output_margin=True),
+            cat.predict_proba(Pool(x[AB])),
+        )
+
+    assert_agrees(answers, ROWS, rtol=RTOL)
+
+
+def test_code_that_catches_the_error_of_a_model_gives_its_fallback():
+    model = Ridge().fit(X.values, Y)
+
+    def guarded(row):
+        try:
+            return model.predict([[row.a, row.b]])[0]
+        except ValueError:
+            return -1.0
+
+    assert len(assert_agrees(lambda x: x.apply(guarded, axis=1), ROWS, rtol=RTOL)) == len(ROWS)
+
+
+@pytest.mark.parametrize("sparse", [True, False])
+def test_records_go_through_a_dict_vectorizer(sparse):
+    records = TRAIN[["a", "w"]].assign(other=1).to_dict("records")
+    model = make_pipeline(DictVectorizer(sparse=sparse), Ridge()).fit(records, Y)
+
+    def answers(x):
+        rows = x[["a", "w"]].to_dict(orient="records")
+        each = [model.predict({"a": row["a"], "w": row["w"]})[0] for row in rows]
+        return model.predict(rows), model[0].transform(rows), each
+
+    assert_agrees(answers, ROWS, rtol=RTOL)
+
+
+def test_lists_of_labels_go_through_a_binarizer():
+    binarizer = pre.MultiLabelBinarizer().fit(TRAIN.t.str.split())
+    assert_agrees(lambda x: binarizer.transform(x.t.str.split()), ROWS)

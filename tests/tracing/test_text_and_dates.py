@@ -93,5 +93,5 @@ def test_an_operation_on_one_text_agrees(function):
 def test_a_text_with_more_parts_than_any_given_one_stops_only_code_that_takes_all_parts():
     rows, longer = pd.DataFrame({"t": ["a/b", "c/d"]}), pd.DataFrame({"t": ["a/b/c"]})
     assert File(converted(lambda x: x.t.str.split("/", expand=True)[1], rows))(longer) == ["b"]
-    with pytest.raises(Exception, match="splits into more than 2 columns"):
+    with pytest.raises(Exception, match="does not split into 2 columns"):
         File(converted(lambda x: x.t.str.split("/", expand=True), rows))(longer)

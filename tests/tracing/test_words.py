@@ -82,6 +82,9 @@ FUNCTIONS = [
     lambda t: (place_of(t, ["fox", "x"]), place_of(t, ["quick", "1h"])),
     lambda t: next((word for word in t.split() if len(word) > 3), "none"),
     lambda t: t.split().count("fox"),
+    lambda t: " ".join(dict.fromkeys(t.lower().split(","))),
+    lambda t: sum(place * len(word) for place, word in enumerate(t.split(), 1)),
+    lambda t: next((place for place, word in enumerate(t.split()) if word.islower()), -1),
 ]
 
 

@@ -43,6 +43,11 @@ def repeating(report: Report, check: Check) -> str | None:
 
 
 def _for_stage(report: Report, check: Check) -> str:
+    if check.stage == "export" and "traced-code" in (report.repairs or ()):
+        return (
+            "Write the code that this input reaches in another way, as docs/own-code.md shows. "
+            "If it treats each row alone, please report this."
+        )
     if check.stage == "export" and report.repairs:
         return f"Choose another setting or estimator for {_step(check)}: its repair is not exact."
     if check.stage == "export":

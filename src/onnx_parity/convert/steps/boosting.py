@@ -11,7 +11,7 @@ from onnx_parity.convert.frame import Answer, Frame
 from onnx_parity.convert.lookup import encoded
 from onnx_parity.convert.tree_nodes import regressed, summed
 from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, Link, OwnSum
-from onnx_parity.frameworks.boosting.libraries import ensemble_of
+from onnx_parity.frameworks.boosting.libraries import ensemble_of, library_of
 from onnx_parity.graph.arithmetic import log1p, two_classes
 from onnx_parity.graph.values import DOUBLE, FLOAT, INT, Accuracy, Value, joined
 
@@ -45,7 +45,7 @@ def booster(model: Any, x: Frame, method: str) -> Answer:
         ensemble = ensemble_of(model)
         if ensemble.refusal:
             raise ensemble.refusal
-        values = _features(ensemble, x)
+        values = _features(ensemble, _in_fitted_order(model, x))
         if x.conversion.needs_last_bits and ensemble.own_sum:
             x.answers[key] = ensemble, _own_margins(ensemble, ensemble.own_sum(), values)
         elif ensemble.link == "identity" and not any(ensemble.targets):
@@ -58,6 +58,17 @@ def booster(model: Any, x: Frame, method: str) -> Answer:
     ensemble, margins = x.answers[key]
     method = method if len(getattr(model, "classes_", ())) else "regress"
     return _answer(ensemble, x, margins, method)
+
+
+def _in_fitted_order(model: Any, x: Frame) -> Frame:
+    """CatBoost takes the columns of a DataFrame by their names."""
+    library, own = library_of(model)
+    if library.name != "catboost" or not hasattr(x.sample, "columns"):
+        return x
+    given = [str(name) for name in x.sample.columns]
+    if given == own.feature_names_ or not set(own.feature_names_) <= set(given):
+        return x
+    return x.part([given.index(name) for name in own.feature_names_])
 
 
 def _own_margins(ensemble: Ensemble, own: OwnSum, values: Value) -> Value:

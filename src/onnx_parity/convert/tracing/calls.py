@@ -21,7 +21,7 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer
 
 from onnx_parity.convert.overrides import is_own_code, overridden_methods
-from onnx_parity.convert.tracing import estimators, hooks
+from onnx_parity.convert.tracing import boosters, estimators, hooks
 from onnx_parity.convert.tracing.loops import collected, first_item, is_traced_generator
 from onnx_parity.convert.tracing.objects.base import (
     Bound,
@@ -33,7 +33,6 @@ from onnx_parity.convert.tracing.objects.base import (
     refuse_unknown,
     stand_ins_in,
 )
-from onnx_parity.convert.tracing.objects.conversions import lifted
 from onnx_parity.convert.tracing.objects.registry import FIXED_METHODS, FUNCTIONS
 from onnx_parity.convert.tracing.operations import (  # noqa: F401  they fill the tables
     across,
@@ -96,7 +95,7 @@ def _is_among(function: Any, known: set[Any]) -> bool:
 def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
     """Trace a call."""
     if isinstance(function, Bound | Unusable):
-        return function(*_gathered(arguments), **options)
+        return function(*_gathered(tuple(map(current().reading, arguments))), **options)
     if isinstance(function, functools.partial):
         return call(function.func, *function.args, *arguments, **(function.keywords | options))
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
@@ -109,6 +108,8 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
         return Unusable(current().refusal(what, "Give that value to the model as a column."))
     if (own := _users_function(function)) is not None:
         return current().closing(own, *arguments, **options)
+    for argument in arguments:
+        current().reading(argument)
     if function is next:
         return first_item(*arguments)
     if _is_among(function, _PASSING) or isinstance(function, operator.itemgetter):
@@ -209,6 +210,11 @@ def _rewritten(function: types.FunctionType) -> types.FunctionType:
 
 
 def _constructed(cls: type, /, *arguments: Any, **options: Any) -> Any:
+    if hasattr(cls, "__pydantic_validator__"):
+        if not holds_stand_in(arguments, options):
+            return cls(*arguments, **options)
+        what = f"gives values of the rows to the pydantic model `{cls.__name__}`"
+        current().refuse(what, "Use a dictionary or a dataclass, and `raise` on bad input.")
     made: Any = object.__new__(cls)
     call(made.__init__, *arguments, **options)
     return made
@@ -225,8 +231,8 @@ def _library_call(function: Any, owner: Any, name: str, /, *arguments: Any, **op
         return call(np.polyval, function.coeffs, *arguments)
     if isinstance(function, np.vectorize):
         return performed("vectorize", looping.vectorized, function, *arguments, **options)
-    if name == "DMatrix":
-        return performed(name, estimators.Matrix, function, *arguments, **options)
+    if name in ("DMatrix", "Pool"):
+        return performed(name, boosters.Matrix, function, *arguments, **options)
     if hasattr(function, "__objclass__") and isinstance(arguments[0], StandIn):  # as `str.lower`
         return arguments[0].attribute(name)(*arguments[1:], **options)
     if (
@@ -286,7 +292,7 @@ def _callable(function: Any) -> Any:
 
 
 def _attribute(thing: Any, name: str) -> Any:
-    if name not in ("append", "extend") and isinstance(own := lifted(thing), StandIn):
+    if name not in ("append", "extend") and isinstance(own := hooks.operand(thing), StandIn):
         return own.attribute(name)
     if isinstance(thing, StandIn):
         return thing.attribute(name)

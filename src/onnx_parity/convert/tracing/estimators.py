@@ -2,7 +2,6 @@
 
 import copy
 import dis
-import functools
 import inspect
 import itertools
 from typing import Any
@@ -10,18 +9,20 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA, TruncatedSVD
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
     LabelEncoder,
+    MultiLabelBinarizer,
 )
 from sklearn.utils import validation
 
 from onnx_parity.convert.inverses import inverse_of
 from onnx_parity.convert.overrides import is_own_code, overridden_methods
-from onnx_parity.convert.tracing import models
+from onnx_parity.convert.tracing import boosters, models, records
 from onnx_parity.convert.tracing.masks import both, negated
-from onnx_parity.convert.tracing.objects.base import StandIn, refuse_unknown
+from onnx_parity.convert.tracing.objects.base import refuse_unknown
 from onnx_parity.convert.tracing.objects.conversions import as_array
 from onnx_parity.convert.tracing.objects.grids import runs_of, unpacked
 from onnx_parity.convert.tracing.objects.registry import FUNCTIONS, function
@@ -32,7 +33,6 @@ from onnx_parity.convert.tracing.values.cells import NUMBERS, OBJECT, Cell, Kind
 from onnx_parity.frameworks.boosting.libraries import Boosted, class_name
 from onnx_parity.frameworks.code.ownership import is_users
 from onnx_parity.frameworks.sklearn.parts import front_and_last, unwrapped
-from onnx_parity.frameworks.sources import source_of
 from onnx_parity.graph.values import DOUBLE
 
 _ANSWERING = ("predict", "predict_proba", "decision_function", "transform", "score_samples")
@@ -68,8 +68,15 @@ def asked(model: Any, method: str, X: Any, *arguments: Any, **options: Any) -> A
         return _inverse(model, X)
     if method == "predict_log_proba":
         return np.log(asked(model, "predict_proba", X))
-    if isinstance(model, Boosted) and class_name(model) in ("Booster", "CatBoost"):
-        return _native(model, method, X, *arguments, **options)
+    if isinstance(model, Boosted) and not arguments:
+        return boosters.predicted(model, method, X, **options)
+    if isinstance(model, MultiLabelBinarizer) and method == "transform":
+        return records.binarized(model, X)
+    if isinstance(model, DictVectorizer) and method == "transform":
+        return records.vectorized_records(model, X)
+    if isinstance(model, Pipeline) and isinstance(model[0], DictVectorizer):
+        X = asked(model[0], "transform", X)
+        return asked(model[1:], method, X, *arguments, **options) if len(model) > 1 else X
     if method not in _ANSWERING or arguments or options:
         trace.refuse(
             f"calls `{method}` of a {class_name(model)} in a way that has no converter",
@@ -88,44 +95,6 @@ def _function_step(step: Any, method: str, X: Any) -> Any:
     if step.feature_names_out and isinstance(found, Table) and not is_inverse:
         return found.closed().like(found.slots, step.get_feature_names_out())
     return found
-
-
-class Matrix(StandIn):
-    """XGBoost's `DMatrix`."""
-
-    owner = "DMatrix"
-
-    def __init__(
-        self, make: Any, data: Any, *, feature_names: Any = None, enable_categorical: bool = False
-    ) -> None:
-        self.data = data
-        self.make = functools.partial(
-            make, feature_names=feature_names, enable_categorical=enable_categorical
-        )
-
-
-def _native(booster: Any, method: str, X: Any, **options: Any) -> Any:
-    if options.get("num_iteration", 0) == getattr(booster, "best_iteration", None):
-        options.pop("num_iteration", None)
-    if options or method not in ("predict", "inplace_predict"):
-        current().refuse_use(
-            "of a booster, or with these options", "Call `predict` with the rows alone."
-        )
-    memory = current().memory
-    if id(booster) not in memory:
-        memory[id(booster)] = booster, source_of(booster).model
-    make: Any
-    make, data = (X.make, X.data) if isinstance(X, Matrix) else (lambda rows: rows, X)
-    wrapper, answer = memory[id(booster)][1], _native_answer(booster)
-    return models.called(wrapper, answer, lambda rows: getattr(booster, method)(make(rows)), data)
-
-
-def _native_answer(booster: Any) -> str:
-    """Return the converter's method for a booster's own `predict`, which seldom gives labels."""
-    if class_name(booster) == "CatBoost":
-        return "decision_function"
-    gives_labels = hasattr(booster, "save_config") and '"multi:softmax"' in booster.save_config()
-    return "predict" if gives_labels else "regress"
 
 
 def _inverse(step: Any, X: Any) -> Any:

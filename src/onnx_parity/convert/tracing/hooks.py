@@ -26,6 +26,20 @@ from onnx_parity.convert.tracing.values.cells import Kind, flag, missing, only, 
 from onnx_parity.frameworks.code.ownership import is_users
 
 
+def operand(thing: Any) -> Any:
+    return lifted(current().reading(thing)) if is_tracing() else thing
+
+
+def _compared(thing: Any, other: Any) -> tuple[Any, Any]:
+    """An index would not leave a comparison to a stand-in, as an array does."""
+    pair = operand(thing), operand(other)
+    is_traced = any(isinstance(own, Scalar) for own in pair)
+    first, second = (
+        np.asarray(own) if is_traced and isinstance(own, pd.Index) else own for own in pair
+    )
+    return second, first  # unpacking puts the last one lowest on the stack
+
+
 def _store(value: Any, thing: Any, name: str) -> None:
     if isinstance(thing, StandIn):
         thing.special(".=", name, value)
@@ -34,7 +48,7 @@ def _store(value: Any, thing: Any, name: str) -> None:
 
 
 def _item(thing: Any, key: Any) -> Any:
-    thing, key = lifted(thing), lifted(key)
+    thing, key = operand(thing), operand(key)
     if isinstance(thing, StandIn) or not holds_stand_in(key):
         return thing[key]
     if is_users(thing) and inspect.isfunction(getattr(type(thing), "__getitem__", None)):
@@ -72,7 +86,7 @@ def _is(left: Any, right: Any, is_negated: bool) -> Any:
 
 
 def _in(item: Any, container: Any, is_negated: bool) -> Any:
-    container = lifted(collected(container) if is_traced_generator(container) else container)
+    container = operand(collected(container) if is_traced_generator(container) else container)
     if isinstance(container, pd.Index) and is_tracing():
         container = current().memory.get(id(container), (None, container))[1]
     is_traced = holds_stand_in(item) or (
@@ -98,6 +112,7 @@ def _percent(left: Any, right: Any) -> Any:
 
 
 def _format(value: Any, spec: Any, convert: Any) -> Any:
+    value = operand(value)
     if holds_stand_in(value, spec) or has_traced_message((value,)):
         return performed("format", text.formatted, value, spec, convert)
     return format(value if convert is None else convert(value), spec)
@@ -109,7 +124,7 @@ def _container(made: Any) -> Any:
 
 
 def _unpack(thing: Any, count: int) -> Any:
-    thing = lifted(collected(thing) if is_traced_generator(thing) else thing)
+    thing = operand(collected(thing) if is_traced_generator(thing) else thing)
     if isinstance(thing, Unusable):
         return [thing] * count
     if not isinstance(thing, Scalar):
@@ -128,16 +143,17 @@ def _match(subject: Any) -> Any:
 
 
 HOOKS: dict[str, Callable[..., Any]] = {
+    "compared": _compared,
     "container": _container,
     "format": _format,
     "in": _in,
     "is": _is,
     "item": _item,
     "join": lambda *parts: text.concatenated(parts),
-    "loop": looped,
+    "loop": lambda thing, carried: looped(current().reading(thing), carried),
     "match": _match,
     "none": _none,
-    "operand": lifted,
+    "operand": operand,
     "percent": _percent,
     "store": _store,
     "unpack": _unpack,

@@ -27,6 +27,7 @@ from onnx_parity.convert.tracing.values.cells import (
     chosen,
     count_of,
     spread,
+    whole,
 )
 from onnx_parity.graph.values import DOUBLE, INT, Value
 
@@ -53,6 +54,21 @@ class EachRow(StandIn):
         self.rows, self.item = rows, item
 
 
+class _Numbered(StandIn):
+    """`enumerate` of the words of a text."""
+
+    owner = "iterator"
+
+    def __init__(self, turns: Turns) -> None:
+        self.turns = turns
+
+
+def numbered(turns: Turns, start: int) -> _Numbered:
+    assert isinstance(turns.mask, Value)
+    place = turns.mask.cast(DOUBLE).op("CumSum", turns.mask.constant(1, INT)) + (start - 1)
+    return _Numbered(replace(turns, item=lambda: (Scalar(whole(place)), turns.item())))
+
+
 def _fresh(listed: Listed) -> Any:
     """Return a list's item. What the path writes into it goes back into the list."""
     if type(listed.item) not in (dict, list):
@@ -71,6 +87,8 @@ def turns_of(thing: Any) -> Turns | None:
     item: Callable[[], Any]
     if isinstance(thing, Scalar):
         return _items_of(thing)
+    if isinstance(thing, _Numbered):
+        return thing.turns
     if isinstance(thing, Groups):
         return Turns("groups", thing.rows.mask, thing.rows, lambda: thing.item(scalar(thing.key)))
     if isinstance(thing, EachRow):
@@ -145,8 +163,12 @@ def _through_items(turns: Turns, names: Sequence[str]) -> Iterator[Any]:
     if True not in exits:
         yield from _turning(replace(turns, mask=both(present, count.equals(0))), names, exits)
     if trace.branch(count_of(leaves) > 0):
-        first = Items(cell_of(turns.item()), leaves.op("And", count.equals(1)))
-        yield scalar(statistics.last_of(first))
+        is_first, item = leaves.op("And", count.equals(1)), turns.item()
+
+        def taken(own: Any) -> Any:
+            return scalar(statistics.last_of(Items(cell_of(own), is_first)))
+
+        yield tuple(map(taken, item)) if isinstance(item, tuple) else taken(item)
         raise DeadEnd  # no row takes this path, on which that word stays in the loop
 
 

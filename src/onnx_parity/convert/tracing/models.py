@@ -35,6 +35,7 @@ from onnx_parity.convert.tracing.values.cells import (
     TIMES,
     Cell,
     Kind,
+    count_of,
     whole,
 )
 from onnx_parity.convert.tracing.values.lookups import from_table, place_among
@@ -175,12 +176,46 @@ def called(model: Any, method: str, call: Callable[[Any], Any], data: Any) -> An
             _safe(block_of(cell, width, values[start]), values[start : start + width])
             for cell, width, start in zip(cells, widths, starts, strict=False)
         ]
+        if trace.may_catch():
+            _raise_as_the_model(key, call, data, blocks)
+    if getattr(model, "copy", True) is False:
+        data.outdate()
     inputs = (key, *(block.name for block in blocks))
     if inputs not in trace.memory:
         trace.memory[inputs] = _converted(
             model, method, Frame(blocks, _sample(data, values), trace.conversion)
         )
     return _result(model, method, trace.memory[inputs], real, rows)
+
+
+def _raise_as_the_model(
+    key: Any, call: Callable[[Any], Any], data: Any, blocks: list[Value]
+) -> None:
+    """The code may catch the error of a model that takes no NaN or no infinity, and answer."""
+    trace, start = current(), 0
+    values, error = trace.memory[key][1], ValueError("a model gets NaN or infinity")
+    for block in blocks:
+        first, start = start, start + block.width
+        for odd in (np.nan, np.inf) if block.dtype.kind == "f" else ():
+            if (question := (key, first, start, str(odd))) not in trace.memory:
+                changed = [*values[:first], *[odd] * block.width, *values[start:]]
+                trace.memory[question] = _refuses(call, data, changed)
+            if not trace.memory[question]:
+                continue
+            has_it = count_of(abs(block).equals(odd) if odd > 0 else block.is_nan()) > 0
+            if trace.scope is None or not _rows_of(data).is_single:
+                trace.limit(has_it, str(error))
+                continue
+            with trace.within(True, is_scalar=True):
+                trace.raise_on(has_it, error)
+
+
+def _refuses(call: Callable[[Any], Any], data: Any, values: list[Any]) -> bool:
+    try:
+        _asked(lambda own: call(_sample(data, own)), values)
+    except RowsRefusedError:
+        return True
+    return False
 
 
 def _converted(model: Any, method: str, x: Frame) -> list[Value]:

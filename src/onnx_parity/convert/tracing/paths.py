@@ -79,6 +79,9 @@ def each_path(
         scope.writes, ended = [], ended + 1
         KNOWN.set(known)
     trace.scopes.pop()
+    if not scope.read.isdisjoint([*appended, *snapshot.iterators]):
+        what = "a list that it appends to and reads" if scope.read & {*appended} else "an iterator"
+        trace.fail(carrying_refusal(over, what, place))
     for guard, target, change in writes:
         target.write(lambda where, guard=guard, change=change: change(both(where, guard)))
     for owner, paths in appended.values():
@@ -88,6 +91,8 @@ def each_path(
 def _appends(snapshot: Snapshot, over: Over, place: str) -> list[tuple[list[Any], Any]]:
     """Take back what a path has appended to lists, and return it. Nothing else may change."""
     found = []
+    if snapshot.has_changed_array():
+        current().fail(carrying_refusal(over, "what it changes in an array", place))
     for owner, old, new in snapshot.changes():
         if isinstance(owner, list) and len(new) == len(old) + 1:
             if all(before is after for before, after in zip(old, new, strict=False)):

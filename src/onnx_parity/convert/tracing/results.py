@@ -38,6 +38,8 @@ def _with_all_rows(result: Any) -> Any:
     trace, result = current(), lifted(result)
     if isinstance(result, StandIn) and hasattr(result, "refusal"):
         result.escaped()
+    if isinstance(result, StandIn) and result.outdated:
+        trace.fail(result.outdated)
     if isinstance(result, Listed) and isinstance(result.item, Mapping):
         trace.refuse("returns dictionaries inside its result", _SHAPES)
     if not isinstance(result, Table | Grid | Listed | list | tuple):

@@ -122,7 +122,9 @@ class Rewriter:
                 return hook("in", 2, bool(argument))
             case "BINARY_OP" if argument == BinaryOp.REMAINDER:
                 return hook("percent", 2)
-            case "BINARY_OP" | "COMPARE_OP":
+            case "COMPARE_OP":
+                return [*hook("compared", 2), Instr("UNPACK_SEQUENCE", 2), step]
+            case "BINARY_OP":
                 return [*self._at_depth("operand", 2), *self._at_depth("operand", 1), step]
             case "FORMAT_VALUE":
                 convert = (None, str, repr, ascii)[argument & 3]

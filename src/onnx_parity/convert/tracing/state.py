@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -62,12 +64,27 @@ def _are_same(old: Any, new: Any) -> bool:
     return all(map(operator.is_, old, new))
 
 
+def _attributes(thing: Any) -> Any:
+    """`vars` would ask the object's own `__getattr__`."""
+    try:
+        return object.__getattribute__(thing, "__dict__")
+    except AttributeError:
+        return {}
+
+
+def _bytes(array: Any) -> bytes:
+    values = np.asarray(array)
+    return repr(values.tolist()).encode() if values.dtype == object else values.tobytes()
+
+
 class Snapshot:
     """The contents of the containers, objects and variables that some `roots` lead to."""
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self._saved: dict[int, tuple[Any, Any]] = {}
         self._variables: set[int] = set()  # the owners whose keys are variables or attributes
+        self._arrays: list[tuple[Any, bytes]] = []
+        self.iterators: dict[int, Any] = {}
         seen, waiting = {}, list(roots)
         while waiting:
             if type(thing := waiting.pop()) not in _PLAIN and id(thing) not in seen:
@@ -84,6 +101,11 @@ class Snapshot:
     def _visit(self, thing: Any) -> list[Any]:
         if isinstance(thing, (dict, *_COLLECTIONS)):
             return self._save(thing)
+        if isinstance(thing, np.ndarray | pd.Series | pd.DataFrame):
+            self._arrays += [(thing, _bytes(thing))] if thing.size <= _LONGEST else []
+            return []
+        if isinstance(thing, Iterator):
+            self.iterators[id(thing)] = thing
         if isinstance(thing, types.CellType):
             return self._save(thing, has_variables=True)
         if isinstance(thing, tuple):
@@ -106,12 +128,15 @@ class Snapshot:
             return []
         if isinstance(thing, type):
             return [*self._save(thing, has_variables=True), thing.__bases__]
-        return [*self._save(getattr(thing, "__dict__", {}), has_variables=True), type(thing)]
+        return [*self._save(_attributes(thing), has_variables=True), type(thing)]
 
     def _in_code(self, code: types.CodeType, module: dict[str, Any]) -> list[Any]:
         if id(module) not in self._saved:
             self._save(module, has_variables=True)
         return [module[name] for name in _names_in(code) if name in module]
+
+    def has_changed_array(self) -> bool:
+        return any(_bytes(array) != old for array, old in self._arrays)
 
     def changes(self) -> list[tuple[Any, Any, Any]]:
         """Return each owner that has changed, with its old contents and its new ones."""

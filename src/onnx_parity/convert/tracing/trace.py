@@ -83,6 +83,7 @@ class Scope:
     raised: Exception | None = None  # by an operation, on this path
     # Of a loop over words: the paths that leave it, which earlier runs have found.
     exits: dict[str | bool, Mask] = field(default_factory=dict)
+    read: set[int] = field(default_factory=set)  # the ids of lists and iterators that it reads
     inner_loops: int = 0  # that this path has begun
     undo: list[Callable[[], None]] = field(default_factory=list)
     writes: list[tuple[Any, Callable[[Mask], None]]] = field(default_factory=list)
@@ -224,17 +225,24 @@ class Trace:
             return
         if scope is None or not self.is_scalar:
             self.stop(where, error)
-        elif settled(where) is True or self._may_catch():
+        elif settled(where) is True or self.may_catch():
             if self.branch(where):
                 scope.raised = error
                 raise deliberate(error)
         else:
             self.stop(where, error)
 
-    def _may_catch(self) -> bool:
+    def may_catch(self) -> bool:
         """Tell whether a `try` lies between here and the loop over rows."""
         root = next((own.root for own in self.scopes[::-1] if own.over != "items"), None)
         return any(has_handler(frame.f_code) for frame in users_frames(root))
+
+    def reading(self, thing: Any) -> Any:
+        """A turn must not read a list that other turns append to, or use up an iterator."""
+        if self.scopes and (type(thing) is list or isinstance(thing, Iterator)):
+            for scope in self.scopes:
+                scope.read.add(id(thing))
+        return thing
 
     def leave(self, scope: Scope) -> None:
         """Note that a path has left a loop over words, by `break`, `return` or an error."""

@@ -7,7 +7,7 @@ from typing import Any
 _LIBRARIES = {
     *sys.stdlib_module_names,
     *("catboost", "imblearn", "joblib", "lightgbm", "mlflow", "numpy", "pandas", "pyarrow"),
-    *("scipy", "sklearn", "xgboost"),
+    *("pydantic", "pydantic_core", "scipy", "sklearn", "xgboost"),
 }
 _GENERATED = "onnx_parity.catalogue"  # its cases stand for users' code
 

@@ -20,6 +20,7 @@ Change = dict[int, Any]
 _FOR_CELLS, _FOR_WRITTEN, _FOR_HELD, _FOR_TEXTS, _FOR_PAIRS = 1200, 900, 900, 1500, 400
 _MOST_REPEATS = 6  # on other rows, since a tree shows a changed feature on some paths only
 _MOST_INSIDE, _MOST_UNKNOWN, _PER_PATTERN = 60, 24, 8
+_MOST_LONG, _LONGEST = 2, 2048  # texts for each column, and half the words of one
 _FARTHEST = 1e4  # times a column's largest value. Beyond it, only rounding shows.
 _ODD = (*HALVES, -0.0, 0.35, 2.675, -7.0)
 
@@ -133,6 +134,10 @@ def _texts(context: ProbeContext, code: CodeValues, rng: np.random.Generator) ->
         for length in sorted({n for n in lengths if 0 < n <= 300})[:_MOST_UNKNOWN]:
             text = cells[-1] or "x"
             yield from ((index, (text * length)[:length]), (index, " ".join(words[:1] * length)))
+        if len(words) > len(cells[:50]):  # the code may keep only so many words or letters
+            limits = sorted({int(n) for n in code.numbers[: code.written] if 8 <= n <= _LONGEST})
+            for limit in limits[-_MOST_LONG:]:
+                yield index, " ".join(rng.choice([*words, *unknown[:_MOST_UNKNOWN]], 2 * limit))
 
 
 def _odd_texts(text: str) -> list[str]:

@@ -49,6 +49,7 @@ class StandIn:
 
     owner = ""  # its name in the tables of operations
     real_type: type = object
+    outdated: RefusedError | None = None  # if it may have changed in a way that is not followed
     __pandas_priority__ = 10_000
     __array_priority__ = 10_000
 
@@ -68,6 +69,13 @@ class StandIn:
         if (found := METHODS.get((self.owner, name))) is None:
             current().refuse(f"uses `{name}` on a {self.owner}, which cannot be traced")
         return performed(name, found.run, self, *arguments)
+
+    def is_mutable(self) -> bool:
+        return self.real_type in (list, set)
+
+    def outdate(self) -> None:
+        what = "changes in place what another variable shares, and uses that one later"
+        self.outdated = current().refusal(what, "Call `.copy()` where you take it.")
 
     def truth(self) -> Mask:
         raise deliberate(ValueError(f"The truth value of a {self.owner} is ambiguous."))
@@ -154,7 +162,11 @@ def _operator(symbol: str, function: Any, *, is_reflected: bool = False) -> Any:
 def _in_place(symbol: str, function: Any) -> Any:
     def apply(self: StandIn, other: Any) -> Any:
         result = self.operated(symbol, function, self, other)
-        return self.special("+=", result) if (self.owner, "+=") in METHODS else result
+        if (self.owner, "+=") in METHODS:
+            return self.special("+=", result)
+        if self.is_mutable():
+            self.outdate()
+        return result
 
     return apply
 
@@ -246,6 +258,8 @@ def performed(name: str, run: Callable[..., Any], /, *arguments: Any, **options:
     """Run an operation. Only errors that the real one raises too reach the user's code."""
     trace = current()
     for given in (*arguments, *options.values()):
+        if isinstance(given, StandIn) and given.outdated:
+            trace.fail(given.outdated)
         if type(given) is Unusable:
             return (
                 given.escaped()

@@ -129,6 +129,8 @@ def same_rows(grids: Sequence[Any]) -> Rows:
 
 def as_array(thing: Any) -> Array:
     thing = lifted(thing)
+    if isinstance(thing, StandIn) and thing.outdated:
+        current().fail(thing.outdated)
     if isinstance(thing, Array):
         return thing
     if isinstance(thing, Table | Series | Row):
@@ -146,15 +148,18 @@ def as_array(thing: Any) -> Array:
 
 
 def _values_of(thing: Table | Series | Row) -> Array:
-    is_table = isinstance(thing, Table)
     slots = slots_of(thing.closed().slots, (1, -1)) if isinstance(thing, Table) else thing.slots
     axis = None if isinstance(thing, Row) or thing.rows.is_single else 0
     found = Array(unified(slots, in_pandas=True), axis, thing.rows.unlabelled())
     if isinstance(thing, Series) and _is_of(slots[0], found.dtype):
         found.slots = thing.slots
         found.shares(thing)
-    elif is_table and columns_are_views():
-        found.may_be_view = all(_is_of(own, found.dtype) for own in slots.flat)
+        if thing.column is not None and not columns_are_views():
+            thing.column.views.append(found)
+    elif isinstance(thing, Table) and all(_is_of(own, found.dtype) for own in slots.flat):
+        found.may_be_view = columns_are_views()
+        for column in thing.columns:
+            column.views.append(found)
     return found
 
 

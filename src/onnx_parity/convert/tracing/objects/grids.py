@@ -190,6 +190,12 @@ class Series(Grid):
     def __init__(self, slot: Cell | Slot, rows: Rows, name: Any = None) -> None:
         super().__init__(slots_of([slot]), 0, rows)
         self.name = name
+        self.column: Series | None = None  # the one in a table that it was taken from
+        self.views: list[Array] = []  # which only pandas knows to be views or copies
+
+    def outdate_views(self) -> None:
+        for array in self.views:
+            array.outdate()
 
     @property
     def cell(self) -> Cell:

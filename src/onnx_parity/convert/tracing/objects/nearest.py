@@ -43,7 +43,7 @@ def advice_for(name: str) -> tuple[bool, str]:
         return True, advice
     if not (advice := _among(_OTHERS, name)):
         known = {own for _, own in METHODS} | {getattr(f, "__name__", "") for f in FUNCTIONS}
-        nearest = difflib.get_close_matches(name, sorted(known - {name}), 1, 0.85)
+        nearest = [] if name in known else difflib.get_close_matches(name, sorted(known), 1, 0.9)
         advice = "Write it with arithmetic, `np.where`, `map` or `apply`."
         advice = f"The nearest that can be is `{nearest[0]}`." if nearest else advice
     return False, f"{advice} {SEE_TABLE}"

@@ -38,6 +38,9 @@ class Scalar(StandIn):
     def is_none(self) -> Mask:
         return self.cell.when(Kind.NONE)
 
+    def is_mutable(self) -> bool:
+        return self.cell.has(Kind.LIST)
+
     def shown(self) -> str:
         return self._text
 

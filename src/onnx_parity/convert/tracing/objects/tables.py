@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from onnx_parity.convert.tracing.masks import Mask
+from onnx_parity.convert.tracing.masks import Mask, both
 from onnx_parity.convert.tracing.objects.base import StandIn
 from onnx_parity.convert.tracing.objects.grids import Rows, Series, Slot, written
 from onnx_parity.convert.tracing.trace import current, now
-from onnx_parity.convert.tracing.values.cells import Cell
+from onnx_parity.convert.tracing.values.cells import Cell, truth
+from onnx_parity.convert.tracing.values.numbers import computed
 
 
 @functools.cache
@@ -25,7 +27,8 @@ class Dummies:
     """Columns such as `get_dummies` makes. Which of them exist depends on the batch."""
 
     named: Callable[[Any], Cell | None]  # returns the column of a name, if it is one of these
-    close: Callable[[], None]  # is called once the code uses all columns of the table
+    close: Callable[[bool], None]  # gets `is_counted`, once the code uses all of the columns
+    are_parts: bool = False  # of texts that were split
 
     @classmethod
     def of_categories(cls, named: Callable[[Any], Cell | None]) -> "Dummies":
@@ -33,7 +36,7 @@ class Dummies:
             "makes a column for each category with `get_dummies`",
             "Align them to the training columns with `reindex(columns=..., fill_value=0)`.",
         )
-        return cls(named, lambda: current().fail(refusal))
+        return cls(named, lambda _: current().fail(refusal))
 
     def without(self, names: Sequence[Any]) -> "Dummies":
         return replace(self, named=lambda name: None if name in names else self.named(name))
@@ -59,10 +62,13 @@ class Table(StandIn):
     def slots(self) -> list[Cell | Slot]:
         return [column.slots[0] for column in self.columns]
 
-    def closed(self) -> "Table":
-        """Return it, for a use of all its columns, which must then be the same in each batch."""
+    def closed(self, *, is_counted: bool = False) -> "Table":
+        """Return it, for a use of all its columns, which must then be the same in each batch.
+
+        They are `is_counted` if the code raises on a batch that has fewer.
+        """
         for dummies in self.dummies:
-            dummies.close()
+            dummies.close(is_counted)
         return self
 
     def each(self, change: Callable[[Series], Series]) -> "Table":
@@ -87,7 +93,7 @@ class Table(StandIn):
     def column(self, position: int) -> Series:
         own, name = self.columns[position], self.names[position]
         found = own.view(name) if columns_are_views() else own.like(own.slots[0])
-        found.name, found.rows = name, self.rows
+        found.name, found.rows, found.column = name, self.rows, own
         return found
 
     def items(self) -> list[tuple[Any, Series]]:
@@ -97,11 +103,19 @@ class Table(StandIn):
         """A column of `get_dummies` comes into being when it is asked for."""
         if name in self.names:
             return True
-        for dummies in self.dummies:
-            if (cell := dummies.named(name)) is not None:
-                self.put(name, cell)
-                return True
-        return False
+        if cells := [cell for own in self.dummies if (cell := own.named(name)) is not None]:
+            self.put(name, functools.reduce(functools.partial(computed, np.maximum), cells))
+        return bool(cells)
+
+    def tested_for(self, name: Any) -> bool:
+        """As `name in table`. A category has its column only if some row is of it."""
+        trace, is_new = current(), name not in self.names
+        if isinstance(name, int) and any(own.are_parts for own in self.dummies):
+            self.closed()
+        if not is_new or not self.has(name):
+            return not is_new
+        is_of_it = both(self.rows.mask, truth(self.column(len(self.columns) - 1).cell))
+        return trace.branch(is_of_it) if self.rows.is_single else trace.any_row(is_of_it)
 
     def put(self, name: Any, slot: Cell | Slot) -> None:
         """Replace a column, or add one."""

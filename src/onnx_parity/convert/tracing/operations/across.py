@@ -172,7 +172,7 @@ def _mode_of_pandas(target: Any, axis: Any = 0) -> Any:
     trace, first = current(), of_pandas("mode", target, axis)
     ties = trace.batch_refusal("keeps a column for each tie of `mode`", "Take the column 0.")
     table = Table([0], first.slots, first.rows)
-    table.dummies = [Dummies(lambda name: None, lambda: trace.fail(ties))]
+    table.dummies = [Dummies(lambda name: None, lambda _: trace.fail(ties))]
     return table
 
 

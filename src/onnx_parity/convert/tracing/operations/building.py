@@ -22,7 +22,7 @@ from onnx_parity.convert.tracing.objects.grids import (
 )
 from onnx_parity.convert.tracing.objects.registry import function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar
-from onnx_parity.convert.tracing.objects.tables import Table
+from onnx_parity.convert.tracing.objects.tables import Table, columns_are_views
 from onnx_parity.convert.tracing.operations.columns import COLUMNS, reindex
 from onnx_parity.convert.tracing.operations.selecting import by_place, new_column
 from onnx_parity.convert.tracing.operations.stacking import below_each_other
@@ -103,7 +103,15 @@ def _table(
         table = table_of_records(data[0], _indexed(None, index), columns)
     else:
         table = _from_array(as_array(data), index, columns)
+        _may_share(data, table.columns, copy)
     return table if dtype is None else table.attribute("astype")(dtype)
+
+
+def _may_share(data: Any, columns: list[Series], copy: Any) -> None:
+    if isinstance(data, Array) and (copy is False or (copy is None and columns_are_views())):
+        data.may_be_view = True
+        for column in columns:
+            column.views.append(data)
 
 
 def _from_array(array: Array, index: Any, columns: Any) -> Table:
@@ -153,6 +161,7 @@ def _series(
             else new_column(value, rows)
         )
         found = Series(cell, rows, own)
+        _may_share(data, [found], copy)
     return found if dtype is None else found.attribute("astype")(dtype)
 
 

@@ -44,7 +44,8 @@ def _clipped(cell: Cell, low: Cell, high: Cell) -> Cell:
         if bound.constant is None:
             continue
         if in_pandas:
-            beyond = compared(test, cell, bound)
+            # pandas compares a column of bounds with the values as they came.
+            beyond = compared(test, cell if bound.constant is VARIES else found, bound)
             found = in_column(chosen(beyond, bound, found), cell)
         else:
             found = operated(keep, found, bound)
@@ -57,6 +58,8 @@ def _clip(
 ) -> Any:
     if isinstance(target, Table):
         things = [target, lifted(lower), lifted(upper)]
+        if any(isinstance(own, pd.Series) and set(target.names) - set(own.index) for own in things):
+            current().refuse_use("with bounds for only some columns", "Select those columns first.")
         found = on_tables(_clipped, things, by_rows=axis in (0, "index"), keeps_names=True)
     else:
         found = elementwise(_clipped, target, lower, upper)

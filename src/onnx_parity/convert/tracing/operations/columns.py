@@ -44,6 +44,8 @@ def _empty(table: Table) -> Any:
 def _columns(table: Table) -> Any:
     if table.dummies:  # so that `name in table.columns` finds the table
         current().memory[id(table.names)] = table.names, table
+    if any(own.are_parts for own in table.dummies):
+        table.closed()
     return table.names
 
 
@@ -111,7 +113,9 @@ def _store(target: Any, name: str, value: Any) -> None:
 def _set_axis(table: Table, labels: Any, *, axis: Any = 0) -> Table:
     if axis not in COLUMNS:
         by_place().escaped()
-    return table.closed().like(table.slots, pd.Index(labels))
+    found = table.closed(is_counted=True).like(table.slots, pd.Index(labels))
+    found.dummies = []
+    return found
 
 
 @method("DataFrame Series row list", "copy")

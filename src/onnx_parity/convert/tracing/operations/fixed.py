@@ -224,7 +224,7 @@ fixed_method(np.ndarray, "searchsorted")(searchsorted)
 def contains(item: Any, container: Any) -> Any:
     trace = current()
     if isinstance(container, Table):
-        return container.has(item)
+        return container.tested_for(item)
     if isinstance(container, Row):
         return item in container.labels
     with trace.within(True, is_scalar=True):

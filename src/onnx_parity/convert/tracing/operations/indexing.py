@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.convert.tracing.masks import Mask, both, negated
-from onnx_parity.convert.tracing.objects.base import holds_stand_in
+from onnx_parity.convert.tracing.objects.base import Unusable, holds_stand_in
 from onnx_parity.convert.tracing.objects.batches import RowCount, RowIndex, of_batch
 from onnx_parity.convert.tracing.objects.broadcasting import elementwise, is_single_value, lined_up
 from onnx_parity.convert.tracing.objects.conversions import (
@@ -30,8 +30,9 @@ from onnx_parity.convert.tracing.operations.selecting import (
 from onnx_parity.convert.tracing.operations.writing import put_slots, require_own_rows
 from onnx_parity.convert.tracing.trace import current, deliberate
 from onnx_parity.convert.tracing.values import numbers
-from onnx_parity.convert.tracing.values.cells import Cell, first_of, number_of, truth
-from onnx_parity.graph.values import INT, Value
+from onnx_parity.convert.tracing.values.cells import Cell, first_of, number_of, truth, whole
+from onnx_parity.convert.tracing.values.cells import count_of as count_items
+from onnx_parity.graph.values import DOUBLE, INT, Value, joined
 
 
 def place_in(index: Cell, size: int) -> Value:
@@ -80,8 +81,9 @@ def _part(array: Array, keys: Sequence[Any], choice: Choice) -> Array:
     except IndexError as error:
         raise deliberate(error) from None
     found: Array = array.part(slots, _axis_after(array, lambda own: own[(*keys, ...)]))
-    found.rows = found.rows.where(choice.mask) if found.axis is not None else found.rows
-    return found
+    if found.axis is None or choice.mask is True:
+        return found
+    return type(found)(found.slots.copy(), found.axis, found.rows.where(choice.mask))
 
 
 def _is_mask_of(array: Array, key: Any) -> bool:
@@ -166,9 +168,33 @@ def _numbers(*arguments: Any) -> Any:
     return of_batch("counts through some of the rows")
 
 
+class _Places(Unusable):
+    """Where a condition holds among the values of one row."""
+
+    real_type = np.ndarray
+
+    def __init__(self, masks: list[Mask]) -> None:
+        what = "uses the places where a condition holds, whose count varies"
+        super().__init__(current().refusal(what, "Take the first with `[0]`, or their `len`."))
+        trace = current()
+        self._flags = joined([trace.for_each_row(trace.as_value(mask)) for mask in masks])
+
+    def attribute(self, name: str) -> Any:
+        return Scalar(whole(count_items(self._flags))) if name == "size" else self.plain()
+
+    def special(self, name: str, *arguments: Any) -> Any:
+        if name != "[]" or not isinstance(arguments[0], int) or arguments[0]:
+            return self.plain()
+        with current().within(True, is_scalar=True):
+            current().raise_on(count_items(self._flags).equals(0), IndexError("nothing was found"))
+        return Scalar(whole(self._flags.cast(DOUBLE).top(1, largest=True)[1], INT))
+
+
 @function(np.flatnonzero)
 def _flatnonzero(a: Any) -> Any:
     array = as_array(a)
+    if array.axis is None and array.slots.ndim == 1:
+        return _Places([truth(cell) for cell in array.cells()])
     if array.axis != 0 or array.slots.ndim != 1:
         return of_batch()
     mask: Mask = truth(array.cells()[0])

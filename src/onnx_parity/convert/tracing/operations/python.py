@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from onnx_parity.convert.text import words
-from onnx_parity.convert.tracing.loops import EachRow, collected, turns_of, zipped
+from onnx_parity.convert.tracing.loops import EachRow, collected, numbered, turns_of, zipped
 from onnx_parity.convert.tracing.masks import both, either, negated
 from onnx_parity.convert.tracing.objects.base import StandIn, Unusable
 from onnx_parity.convert.tracing.objects.batches import (
@@ -62,6 +62,8 @@ def _len(thing: Any) -> Any:
         return count_of(thing.rows)
     if isinstance(thing, Grid):
         return shape_of(thing)[0]
+    if isinstance(thing, Unusable):
+        return thing.attribute("size")
     return of_batch() if isinstance(thing, StandIn) else len(thing)
 
 
@@ -135,6 +137,14 @@ def _dict(pairs: Any = (), /, **named: Any) -> Any:
     return dict(pairs.attribute("items")() if isinstance(pairs, StandIn) else pairs, **named)
 
 
+@function(dict.fromkeys)
+def _fromkeys(keys: Any) -> Any:
+    """It serves to drop repeated words and keep their order."""
+    if not isinstance(items := _items(keys), Scalar):
+        current().refuse_use("on other things than the words of a text")
+    return Scalar(texts.list_cell(words.distinct(texts.words_of(items.cell))))
+
+
 @function(zip)
 def _zip(*things: Any, strict: bool = False) -> Any:
     own = [lifted(thing) for thing in things]
@@ -149,8 +159,10 @@ def _zip(*things: Any, strict: bool = False) -> Any:
 def _enumerate(thing: Any, start: int = 0) -> Any:
     if (turns := turns_of(thing := lifted(thing))) is None:
         return enumerate(thing, start)
+    if turns.over == "items":
+        return numbered(turns, start)
     if turns.over != "rows":
-        current().refuse_use("on words or groups")
+        current().refuse_use("on groups")
     number = of_batch("uses the number of a row") if start else RowNumber(turns.rows.unlabelled())
     return EachRow(turns.rows, lambda: (number, turns.item()))
 
@@ -215,8 +227,10 @@ def _extreme(name: str, *things: Any, key: Any = None, default: Any = _NO_DEFAUL
         return found if default is _NO_DEFAULT else merged([(is_empty, default), (True, found)])
     if isinstance(items, Scalar):
         trace.refuse_use("with a `key` on a list of words")
-    if isinstance(items, StandIn) or any(isinstance(item, Unusable) for item in items):
+    if isinstance(items, StandIn):
         return of_batch()
+    for unknown in (item for item in items if isinstance(item, Unusable)):
+        return unknown.plain()
     (best, size), *others = (
         (item, item if key is None else trace.call(key, item)) for item in items
     )

@@ -198,6 +198,8 @@ def _put_in_row(row: Row, key: Any, value: Any) -> None:
 
 @method("DataFrame row", "get")
 def _get(target: Table | Row, key: Any, default: Any = None) -> Any:
+    if isinstance(target, Table) and not is_list_of_names(key) and not target.tested_for(key):
+        return default
     try:
         return target[key]
     except KeyError:
@@ -234,7 +236,7 @@ def _each_column(value: Any, names: Any, *, by_name: bool) -> list[Any]:
     if isinstance(value, Table):
         if by_name:
             return [value[name] if value.has(name) else np.nan for name in names]
-        return [column for _, column in value.closed().items()]
+        return [column for _, column in value.closed(is_counted=True).items()]
     if isinstance(value, Series) or is_single_value(value):
         return [value] * len(names)
     if isinstance(value, list | tuple) and all(map(is_single_value, value)):
@@ -328,6 +330,7 @@ def _put_located(indexer: Accessor, key: Any, value: Any) -> None:
             elif mask is not False:
                 column = target.columns[target.names.get_loc(name)]
                 column.slots[0] = in_column(chosen(mask, cell, column.cell), column.cell)
+                column.outdate_views()
 
     return target.write(change)  # type: ignore[no-any-return]
 

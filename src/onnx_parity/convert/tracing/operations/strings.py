@@ -257,13 +257,19 @@ def _expanded(lists: Series, dtype: Any, width: int | None) -> Table:
     is_list = both(lists.rows.mask, is_list)
     size = width or int(examples_of([counts], is_list)[0].max(initial=1))
 
-    def close() -> None:
-        if (rows := trace.guarded(both(is_list, counts > size))) is not None:
-            add_stop(rows, f"a text splits into more than {size} columns at {place}")
+    def close(is_counted: bool) -> None:
+        is_other = counts > size if is_counted else negated(counts.equals(size))
+        is_gap = not is_counted and size > 1 and both(lists.rows.mask, negated(is_list))
+        if (rows := trace.guarded(either(both(is_list, is_other), is_gap))) is not None:
+            add_stop(rows, f"a text does not split into {size} columns at {place}")
+        if not is_counted and examples_of([counts], is_list)[0].min(initial=size) < size:
+            what = "splits a text into as many columns as it has parts"
+            fix = "Pick a part with `.str[0]` or `.str[-1]`."
+            trace.fail(trace.batch_refusal(what, fix, place))
 
     words = (chosen(cell.when(Kind.LIST), texts.item(cell, n), gap) for n in range(size))
     table = Table(pd.RangeIndex(size), [as_text_column(own, dtype) for own in words], lists.rows)
-    table.dummies = [] if width else [Dummies(lambda name: None, close)]
+    table.dummies = [] if width else [Dummies(lambda name: None, close, are_parts=True)]
     return table
 
 

@@ -11,6 +11,7 @@ from onnx_parity.convert.tracing.objects.conversions import as_array
 from onnx_parity.convert.tracing.objects.grids import Array, Grid, Row, Series, cell_in, slots_of
 from onnx_parity.convert.tracing.objects.registry import method
 from onnx_parity.convert.tracing.objects.tables import Table
+from onnx_parity.convert.tracing.paths import carrying_refusal
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values import casts
 from onnx_parity.convert.tracing.values.cells import Cell, Kind, chosen, in_column
@@ -21,6 +22,8 @@ def require_own_rows(target: Any, *, is_one_row: bool = False) -> None:
     """In a loop over rows, an object from outside may only be written at the row at hand."""
     scope = current().scope
     if scope and target.born < scope.born and scope.over != "groups" and not is_one_row:
+        if scope.over == "items":
+            current().fail(carrying_refusal("items", "what it writes in place"))
         current().refuse_batch("writes to all rows while it goes through them")
 
 

@@ -25,6 +25,7 @@ from onnx_parity.convert.tracing.values.cells import (
     missing,
     number_of,
     only,
+    text_dtype,
     text_of,
     truth,
 )
@@ -48,6 +49,9 @@ def operated(function: Any, *cells: Cell, as_python: bool = False) -> Cell:
         return flag(compared(function, *cells), None if is_python else BOOL)
     if function in numbers.LOGICAL:
         return flag(numbers.LOGICAL[function](*map(truth, cells)), BOOL)
+    if function is np.invert and cells[0].dtype == OBJECT and text_dtype() != OBJECT:
+        fix = "Call `astype(bool)` first. On objects it gives -1 and -2."
+        trace.refuse_batch("uses `~` on a column that holds objects or booleans", fix)
     if function in numbers.BITWISE and trace.in_pandas:
         cells = tuple(_without_gaps(cell, function) for cell in cells)
     if any(cell.has(*TIMES) for cell in cells):
