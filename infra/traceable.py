@@ -29,13 +29,15 @@ _OWNERS = {
     "match": ("A match of `re`", "Match."),
     "set": ("A set of words", "set."),
 }
-_INTERNAL = {"bytes", "fixed", "groups", "iloc", "index", "list", "loc", "objects", "operator"}
+_INTERNAL = {"bytes", "encoded", "fixed", "groups", "iloc", "index", "list", "loc", "objects"}
+_INTERNAL |= {"operator"}
 # Where users find the functions. A function is listed under the first that has it.
 _MODULES = (
     *("builtins", "numpy", "numpy.linalg", "pandas", "pandas.DataFrame", "pandas.api.types"),
     *("scipy.special", "scipy.sparse", "scipy.spatial.distance", "sklearn.utils.validation"),
     *("sklearn.preprocessing", "sklearn.metrics.pairwise", "math", "bisect", "copy", "datetime"),
-    *("datetime.date", "datetime.datetime", "re", "unicodedata"),
+    *("datetime.date", "datetime.datetime", "re", "unicodedata", "statistics"),
+    *("builtins.dict", "pandas.Timestamp", "scipy.stats", "scipy.stats.norm"),
 )
 _SHORT = {"numpy": "np", "pandas": "pd"}
 _ALIASES = {"absolute": "abs", "remainder": "mod", "isna": "isnull", "notna": "notnull"}
@@ -73,7 +75,7 @@ def _functions(*, for_logging: bool) -> dict[str, list[str]]:
         if (operation.run is _SUMMARY or function in (repr, ascii)) != for_logging:
             continue
         package, *inner = _module_of(function).split(".")
-        prefix = [] if package == "builtins" else [_SHORT.get(package, package), *inner]
+        prefix = inner if package == "builtins" else [_SHORT.get(package, package), *inner]
         # Which tests of a type there are depends on the release of pandas.
         name = re.sub(r"^is_\w+_dtype$", "is_*_dtype", function.__name__)
         found[package] += [".".join([*prefix, own]) for own in (name, _ALIASES.get(name, name))]

@@ -90,6 +90,27 @@ def test_an_operation_on_one_text_agrees(function):
     assert_agrees(lambda x: x.t.apply(function))
 
 
+@pytest.mark.parametrize("zone", ["America/New_York", "Australia/Lord_Howe", "Asia/Kathmandu"])
+def test_the_clocks_of_a_zone_agree_around_their_changes(zone):
+    starts = ["2024-03-10 06:59:59", "2024-11-03 05:59:59", "2024-04-06 14:59:59", "1969-12-31"]
+    moments = [pd.Timestamp(own) + pd.Timedelta(seconds=n) for own in starts for n in (0, 1)]
+
+    def local(x):
+        x["d"] = x.d.dt.tz_localize("UTC").dt.tz_convert(zone)
+        return (
+            *(x.d.dt.hour, x.d.dt.minute, x.d.dt.dayofweek, x.d.dt.tz_localize(None)),
+            x.d.apply(lambda d: d.hour),
+            x.apply(lambda row: row.d.hour + row.n, axis=1),
+            np.array([row.d.day for row in x.itertuples()]),
+            np.array([d.hour for d in x.d.tolist()]),
+            x.d.where(x.n > 0).dt.hour,
+            x.d.apply(lambda d: (pd.to_datetime(d) + pd.Timedelta(minutes=1)).hour),
+            x.d >= "2024-03-10 03:00",
+        )
+
+    assert_agrees(local, pd.DataFrame({"d": [*moments, pd.NaT], "n": 1}))
+
+
 def test_a_text_with_more_parts_than_any_given_one_stops_only_code_that_takes_all_parts():
     rows, longer = pd.DataFrame({"t": ["a/b", "c/d"]}), pd.DataFrame({"t": ["a/b/c"]})
     assert File(converted(lambda x: x.t.str.split("/", expand=True)[1], rows))(longer) == ["b"]

@@ -27,7 +27,7 @@ _OTHERS = {
     "to_period": "Use `.dt.year` and `.dt.month`, or `strftime`.",
     "hash md5 sha1 sha256 crc32 murmurhash3_32": "Look the known values up with `map`.",
     "loads literal_eval json_normalize": "Parse it before the model, or use `str.extract`.",
-    "tz_convert tz_localize": "Give dates in UTC, or without a zone.",
+    "tz_convert tz_localize astimezone": "Use `.dt.tz_convert` on the whole column.",
     "convert_dtypes": "Use `astype`.",
 }
 

@@ -109,11 +109,11 @@ def _week(date: Scalar) -> Any:
 @method("dt", "tz_localize tz_convert")
 def _in_zone(accessor: Accessor, tz: Any) -> Any:
     column = accessor.target
-    old = str(getattr(column.dtype, "tz", None))
-    if str(tz) not in ("None", "UTC") or (
-        current().operation == "tz_localize" and old not in ("None", "UTC")
-    ):
-        current().refuse_use("with a time zone", "Give dates in UTC, or without a zone.")
+    if current().operation == "tz_localize" and tz is None:
+        return _each(times.without_zone, column)
+    if current().operation == "tz_localize" and str(tz) != "UTC":
+        fix = "Give the dates in UTC, and call `tz_convert`."
+        current().refuse_use("with a zone, in which a time may be ambiguous", fix)
     real = getattr(pd.Series([], dtype=column.dtype).dt, current().operation)(tz)
     return column.like(column.cell.typed(real.dtype))
 

@@ -102,7 +102,15 @@ class Cell:
         return self.all_cases[kind].value
 
     def typed(self, dtype: Any) -> "Cell":
-        return replace(self, dtype=dtype)
+        """Only the type knows the zone of a date, so a single value keeps that."""
+        is_kept = self.zone is not None and (dtype is None or dtype == OBJECT)
+        return self if is_kept and self.has(Kind.DATE) else replace(self, dtype=dtype)
+
+    @property
+    def zone(self) -> Any:
+        """The time zone, or None for UTC too."""
+        zone = getattr(self.dtype, "tz", None)
+        return None if zone is None or str(zone) == "UTC" else zone
 
     @property
     def is_python(self) -> bool:
@@ -223,6 +231,10 @@ def chained(first: Items, second: Items) -> Items:
 def chosen(mask: Mask, if_true: Cell, if_false: Cell) -> Cell:
     """The result keeps a type that both have, and else is an object of Python."""
     dtype = if_true.dtype if _are_equal(if_true.dtype, if_false.dtype) else None
+    for own, rest in ((if_true, if_false), (if_false, if_true)) if dtype is None else ():
+        if own.zone is not None and rest.has(Kind.DATE):
+            current().refuse("mixes dates of different time zones", "Convert them to one first.")
+        dtype = dtype if own.zone is None else own.dtype
     if isinstance(mask := settled(mask), bool):
         return (if_true if mask else if_false).typed(dtype)
     first, second, cases = if_true.cases, if_false.cases, {}

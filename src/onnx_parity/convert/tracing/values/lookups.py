@@ -69,6 +69,8 @@ def _candidates(cell: Cell, kind: Kind, keys: Sequence[Any]) -> list[Any]:
 def tabulated(cell: Cell, keys: Iterable[Any], ask: Ask, otherwise: Cell) -> Cell:
     """Return `ask`'s answer for a gap, a boolean or one of the keys, and else `otherwise`."""
     found, keys = otherwise, list(keys)
+    if cell.zone is not None and any(kind_of(key) in (Kind.DATE, Kind.TEXT) for key in keys):
+        current().refuse_use("in a time zone", "Call `.dt.tz_localize(None)` first.")
     for kind, case in cell.cases.items():
         if kind is Kind.LIST:
             current().refuse_use("on lists")

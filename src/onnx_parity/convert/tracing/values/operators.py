@@ -100,6 +100,8 @@ def _numbers(left: Cell, right: Cell) -> tuple[Value, Value]:
 def _as_time(cell: Cell, other: Cell) -> Cell:
     """pandas reads a text that it compares with times."""
     if isinstance(cell.constant, str) and other.has(*TIMES) and not other.is_python:
+        if other.zone is not None:
+            return constant(pd.Timestamp(cell.constant, tz=other.zone).tz_convert("UTC"))
         return constant((pd.Timestamp if other.has(Kind.DATE) else pd.Timedelta)(cell.constant))
     return cell
 

@@ -27,7 +27,7 @@ from onnx_parity.convert.tracing.values.cells import (
     text_of,
 )
 from onnx_parity.convert.tracing.values.texts import parsed, text_cell
-from onnx_parity.graph import dates
+from onnx_parity.graph import dates, zones
 from onnx_parity.graph.dates import DAY, NAT, SECOND
 from onnx_parity.graph.values import BOOL, DOUBLE, INT, TEXT, Value
 
@@ -66,9 +66,24 @@ def nanoseconds(cell: Cell) -> Value:
 
 
 def _local(cell: Cell) -> Value:
-    if str(getattr(cell.dtype, "tz", None)) not in ("None", "UTC"):
-        current().refuse_use("in a time zone", "Give dates in UTC, or without a zone.")
-    return nanoseconds(cell)
+    trace = current()
+    if cell.zone is None:
+        return nanoseconds(cell)
+    found, is_unknown = zones.local_time(trace.for_each_row(nanoseconds(cell)), cell.zone)
+    reason = "a date in a time zone is not between {} and {}".format(*zones.YEARS)
+    return trace.limited(found, both(is_unknown, negated(missing(cell))), reason)
+
+
+def without_zone(cell: Cell) -> Cell:
+    """As `tz_localize(None)`."""
+    if not hasattr(cell.dtype, "tz"):
+        return cell
+    return _time(Kind.DATE, _local(cell), missing(cell), np.dtype(f"M8[{_unit(cell)}]"))
+
+
+def _require_no_zone(cell: Cell) -> None:
+    if cell.zone is not None:
+        current().refuse_use("in a time zone", "Call `.dt.tz_localize(None)` first.")
 
 
 def _unit(cell: Cell) -> str:
@@ -119,6 +134,8 @@ def name_of(cell: Cell, unit: str) -> Cell:
 
 
 def written(cell: Cell, layout: str) -> Cell:
+    if "%z" in layout.lower():
+        _require_no_zone(cell)
     if current().is_scalar:
         current().raise_on(missing(cell), ValueError("NaT cannot be written"))
     try:
@@ -129,6 +146,7 @@ def written(cell: Cell, layout: str) -> Cell:
 
 def floored(cell: Cell, step: int, how: str = "floor") -> Cell:
     """`how` may also be "ceil", or "round", which takes a tie to the even step."""
+    _require_no_zone(cell)
     value = _local(cell)
     rest = dates.remainder(value, step)
     found = value - rest
@@ -144,6 +162,7 @@ def shifted(cell: Cell, offset: Any, sign: int) -> Cell:
     counts = {name: count * offset.n * sign for name, count in offset.kwds.items()}
     if type(offset) is not pd.DateOffset or not counts or any(name[-1] != "s" for name in counts):
         current().refuse_use(f"with {offset}", "A `Timedelta` or a `DateOffset` of counts works.")
+    _require_no_zone(cell)
     if months := counts.pop("years", 0) * 12 + counts.pop("months", 0):
         value = picked(missing(cell), current().constant(0, INT), _local(cell))
         year, month, day = (dates.PARTS[name](value) for name in ("year", "month", "day"))
@@ -160,7 +179,7 @@ def shifted(cell: Cell, offset: Any, sign: int) -> Cell:
 
 
 def day_of(cell: Cell) -> Cell:
-    return floored(cell, DAY).typed(None if current().is_scalar else OBJECT)
+    return floored(without_zone(cell), DAY).typed(None if current().is_scalar else OBJECT)
 
 
 def counted(cell: Cell, dtype: Any) -> Cell:
@@ -172,6 +191,7 @@ def counted(cell: Cell, dtype: Any) -> Cell:
 
 
 def in_unit(cell: Cell, dtype: Any) -> Cell:
+    _require_no_zone(cell)
     found = (cell if cell.has(Kind.DATE) else to_datetime(cell, layout="ISO8601")).typed(dtype)
     return floored(found, _UNITS[_unit(found)])
 
@@ -247,7 +267,7 @@ def from_parts(year: Cell, month: Cell, day: Cell, *, coerces: bool) -> Cell:
 
 
 def _sum_type(kind: Kind, cells: tuple[Cell, ...]) -> Any:
-    if current().is_scalar:
+    if current().is_scalar and all(cell.zone is None for cell in cells):
         return None
     unit = min((_unit(cell) for cell in cells), key=_UNITS.__getitem__)
     zone = next((c.dtype.tz for c in cells if hasattr(c.dtype, "tz")), None)
