@@ -152,6 +152,23 @@ def counted(x):
     return found
 
 
+def tier_named(word):
+    try:
+        return Tier(word).name
+    except ValueError:
+        return "none"
+
+
+def reports_the_error(x):
+    def read(text):
+        try:
+            return str(int(text))
+        except ValueError as error:
+            return str(error)
+
+    return x.s.map(read)
+
+
 def logged(x):
     started = time.time()
     LOG.info("%d rows, mean %s", len(x), x.a.mean())
@@ -172,6 +189,7 @@ def rate(word):
 # fmt: off
 FUNCTIONS = [
     looped, indexed, records, segments, listed_segments, logged,
+    lambda x: x.w.replace({"red": "low"}).map(tier_named),
     both_ways, put_together, assigned_by_label, counted,
     lambda x: np.vstack(x.apply(one_hot, axis=1)),
     lambda x: [float(x.iloc[[n]].a.iloc[0]) * 2 for n in range(len(x))],
@@ -316,10 +334,12 @@ BATCH = [
     lambda x: x[ABN].values.ravel(),
     lambda x: x.a.values[:, None] * x.b.values,
     lambda x: x.a + x.index,
+    lambda x: np.apply_along_axis(lambda row: 0 if row[0] > 1 else row[1], 1, x[ABN].values),
     lambda x: [i + a for i, a in enumerate(x.a)],
     lambda x: x.a.apply(lambda a: (x.b > a).sum()),
 ]
 OTHERS = [
+    (reports_the_error, "the text of an error"),
     (lambda x: x.a + time.time(), "`time`"),
     (lambda x: x.a if random.random() < 1 else -x.a, "`random`"),
     (lambda x: x.a + np.random.default_rng().normal(), "changes from call to call"),
@@ -398,3 +418,15 @@ def test_the_file_stops_on_a_row_that_the_code_leaves_out():
     assert file(rows)[0].tolist() == [[2], [4]]
     with pytest.raises(Exception, match=r"leaves a row out of its result at test_branches.py"):
         file(rows.assign(a=[1, np.nan]))
+
+
+def test_a_limit_on_the_size_of_a_batch_becomes_a_stop():
+    def limited(x):
+        if len(x) > 3:
+            raise ValueError("too many")
+        return x.a
+
+    file = File(converted(limited, pd.DataFrame({"a": [1.0, 2.0]})))
+    assert len(file(hostile()[:3])[0]) == 3
+    with pytest.raises(Exception, match="too many"):
+        file(hostile()[:4])

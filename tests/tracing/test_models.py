@@ -569,3 +569,15 @@ def test_records_go_through_a_dict_vectorizer(sparse):
 def test_lists_of_labels_go_through_a_binarizer():
     binarizer = pre.MultiLabelBinarizer().fit(TRAIN.t.str.split())
     assert_agrees(lambda x: binarizer.transform(x.t.str.split()), ROWS)
+
+
+def test_a_column_transformer_reads_a_table_by_its_names():
+    columns = make_column_transformer((SimpleImputer(), ["b"]), (SimpleImputer(), [0]))
+    model = make_pipeline(columns, Ridge()).fit(X, Y)
+    assert_agrees(lambda x: model.predict(x[["w", "b", "t", "a"]]), ROWS, rtol=RTOL)
+
+
+def test_the_odds_of_a_tiny_probability_are_kept():
+    model = LogisticRegression().fit(X, FLAGS)
+    rows = pd.DataFrame({"a": [-30.0, -10, -3, 0], "b": 1.0})
+    assert_agrees(lambda x: np.log(model.predict_proba(x)[:, 1]), rows, rtol=1e-9)

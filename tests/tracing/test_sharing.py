@@ -112,6 +112,12 @@ def writes_into_a_copy(x):
     return values
 
 
+def writes_through_a_frame(x):
+    table = x.a.to_frame("c")
+    table.loc[x.k, "c"] = 0
+    return x.a
+
+
 def one_hot_by_search(word, size):
     found = np.zeros(len(COLUMNS))
     found[0] = size
@@ -124,6 +130,7 @@ def one_hot_by_search(word, size):
     "function",
     [
         writes_into_a_copy,
+        writes_through_a_frame,
         lambda x: np.array([one_hot_by_search(w, a) for w, a in zip(x.w, x.a, strict=True)]),
         lambda x: (x.a.clip(x.b, 1), x.a.clip(1, x.b), x.a.clip(x.b, x.n)),
         lambda x: pd.get_dummies(x[["w", "v"]], "", "").reindex(columns=["red"], fill_value=0),

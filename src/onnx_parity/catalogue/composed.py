@@ -49,7 +49,7 @@ def _score(text: Any) -> int:
 
 
 def _masked(values: Any, flags: Any) -> Any:
-    table = values.to_frame("a")
+    table = values.to_frame("a").copy()
     table.loc[flags, "a"] = table["a"] * 2
     return table["a"]
 

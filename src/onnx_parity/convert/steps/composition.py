@@ -12,7 +12,7 @@ from onnx_parity.convert.crossings import with_exact_crossings
 from onnx_parity.convert.dispatch import answer, ask, named, per_method, transformed
 from onnx_parity.convert.frame import Answer, Frame
 from onnx_parity.convert.inverses import inverse_of
-from onnx_parity.frameworks.sklearn.parts import children, selected
+from onnx_parity.frameworks.sklearn.parts import Child, children, selected
 from onnx_parity.graph.values import DOUBLE, Value
 
 
@@ -32,14 +32,24 @@ def pipeline(pipeline: Any, x: Frame, method: str) -> Answer:
         return list((transformed(last, x) if hasattr(last, "transform") else x).blocks)
 
 
+def _columns_of(union: Any, branch: Child, x: Frame) -> Frame:
+    """A DataFrame is read by the names from training, whatever other columns and order it has."""
+    columns, indices = branch.columns, branch.indices
+    if hasattr(union, "feature_names_in_") and hasattr(x.sample, "columns"):
+        names = union.feature_names_in_[indices].tolist()
+        if set(names) <= set(x.sample.columns) and x.sample.columns.is_unique:
+            columns = names[0] if np.isscalar(columns) else names
+            indices = x.sample.columns.get_indexer(names)
+    return Frame(x.selected(indices), selected(x.sample, columns), x.conversion)
+
+
 @per_method
 def branches(union: Any, x: Frame, method: str) -> Answer:
     blocks: list[Value] = []
     for branch in children(union):
         own = x
         if branch.columns is not None:
-            sample = selected(x.sample, branch.columns)
-            own = Frame(x.selected(branch.indices), sample, x.conversion)
+            own = _columns_of(union, branch, x)
         with named(branch.name):
             if hasattr(branch.estimator, "transform"):
                 own = transformed(branch.estimator, own)

@@ -110,6 +110,10 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
         return current().closing(own, *arguments, **options)
     for argument in arguments:
         current().reading(argument)
+    if _is_among(function, {np.errstate, np.seterr}) and "raise" in options.values():
+        current().refuse(
+            "lets NumPy raise on a float's error", "Test the result with `np.isfinite`."
+        )
     if function is next:
         return first_item(*arguments)
     if _is_among(function, _PASSING) or isinstance(function, operator.itemgetter):
@@ -257,9 +261,7 @@ def _library_call(function: Any, owner: Any, name: str, /, *arguments: Any, **op
     if function is functools.reduce:
         return functools.reduce(functools.partial(call, arguments[0]), *arguments[1:])
     if isinstance(function, enum.EnumType):
-        members: dict[str, Any] = dict(function.__members__)
-        by_value = {member.value: member for member in members.values()}
-        return performed(name, fixed.fixed_item, by_value, *arguments)
+        return performed(name, fixed.member_of, function, *arguments)
     given = list(stand_ins_in((arguments, options)))
     if isinstance(owner, list | dict) or not all(hasattr(own, "refusal") for own in given):
         given = []

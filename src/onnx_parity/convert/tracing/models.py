@@ -220,8 +220,8 @@ def _refuses(call: Callable[[Any], Any], data: Any, values: list[Any]) -> bool:
 
 def _converted(model: Any, method: str, x: Frame) -> list[Value]:
     conversion, trace = x.conversion, current()
-    outer = conversion.needs_last_bits, conversion.has_thresholds
-    conversion.needs_last_bits = conversion.has_thresholds = True
+    outer = conversion.needs_last_bits, conversion.has_thresholds, conversion.needs_odds
+    conversion.needs_last_bits = conversion.has_thresholds = conversion.needs_odds = True
     try:
         return (
             list(transformed(model, x).blocks)
@@ -234,7 +234,7 @@ def _converted(model: Any, method: str, x: Frame) -> list[Value]:
             trace.refusal(f"calls a {class_name(model)} that has no exact file{step}", str(refusal))
         )
     finally:
-        conversion.needs_last_bits, conversion.has_thresholds = outer
+        conversion.needs_last_bits, conversion.has_thresholds, conversion.needs_odds = outer
 
 
 def _result(model: Any, method: str, blocks: list[Value], real: Any, rows: Rows) -> Any:

@@ -18,6 +18,7 @@ from onnx_parity.convert.tracing.masks import KNOWN, Mask, assume, key_of, negat
 from onnx_parity.convert.tracing.rewriting import has_handler, is_rewritten
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.code.lines import file_of
+from onnx_parity.frameworks.code.ownership import is_users_module
 from onnx_parity.graph.stops import add_stop, stopping
 from onnx_parity.graph.values import BOOL, INT, Value
 
@@ -142,7 +143,8 @@ class Trace:
         return value.op("Expand", shape, width=value.width)
 
     def place(self) -> str:
-        frame = next(users_frames(), None)
+        own = (f for f in users_frames() if is_users_module(f.f_globals.get("__name__")))
+        frame = next(own, None)
         return place_of(frame.f_code, frame.f_globals, frame.f_lineno) if frame else self.entry
 
     def refusal(self, what: str, fix: str = "", place: str | None = None) -> RefusedError:
@@ -223,7 +225,9 @@ class Trace:
         scope = self.scope
         if settled(where) is False:
             return
-        if scope is None or not self.is_scalar:
+        if (scope is None or not self.is_scalar) and self.may_catch():
+            self.limit(where, str(error))  # a handler would answer for the whole batch
+        elif scope is None or not self.is_scalar:
             self.stop(where, error)
         elif settled(where) is True or self.may_catch():
             if self.branch(where):
@@ -287,7 +291,8 @@ class Trace:
 
     def refuse_paths(self, place: str | None = None) -> NoReturn:
         what = f"has more than {MOST_PATHS} paths through its branches on single values"
-        fix = "Split it into several functions, each with its own `apply`, or use `np.select`."
+        fix = "Split it into several functions, each with its own `apply`, or use `np.select`. "
+        fix += "A `while` loop needs a fixed limit."
         self.fail(self.refusal(what, fix, place))
 
     def any_row(self, mask: Mask) -> bool:

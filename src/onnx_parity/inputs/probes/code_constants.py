@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ _MOST_REPEATS = 6  # on other rows, since a tree shows a changed feature on some
 _MOST_INSIDE, _MOST_UNKNOWN, _PER_PATTERN = 60, 24, 8
 _MOST_LONG, _LONGEST = 2, 2048  # texts for each column, and half the words of one
 _FARTHEST = 1e4  # times a column's largest value. Beyond it, only rounding shows.
-_ODD = (*HALVES, -0.0, 0.35, 2.675, -7.0)
+_ODD = (*HALVES, -0.0, 0.35, 2.675, -7.0, np.inf, -np.inf)
 
 
 @probe("code-constants")
@@ -145,6 +146,7 @@ def _odd_texts(text: str) -> list[str]:
         *(f" {text}", f"{text} ", text.upper(), text.lower(), text.title(), f"{text}\n"),
         *(f"\t{text}\r\n", f"{text}\n{text}", f"{text}  {text}", f"{text}7", f"42 {text}"),
         *(f"{text}é", f"É{text}ß", f"\N{NO-BREAK SPACE}{text}", f"{text} 大😀", f"{text}.,-_/"),
+        *(re.split(r"\W", text)[0] or "x", text[: len(text) // 2 + 1]),  # with fewer parts
     ]
 
 

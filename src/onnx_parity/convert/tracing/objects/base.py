@@ -10,8 +10,15 @@ import numpy as np
 from onnx_parity.convert.tracing.masks import Mask
 from onnx_parity.convert.tracing.objects.nearest import advice_for
 from onnx_parity.convert.tracing.objects.registry import METHODS
-from onnx_parity.convert.tracing.trace import current, deliberate, is_tracing, raising_place
+from onnx_parity.convert.tracing.trace import (
+    current,
+    deliberate,
+    is_tracing,
+    raising_place,
+    users_frames,
+)
 from onnx_parity.core.errors import RefusedError, describe
+from onnx_parity.frameworks.code.ownership import is_users_module
 
 GAP = "..."  # in a message, for a value of the rows
 OPERATORS = {
@@ -244,11 +251,20 @@ def holds_stand_in(*things: Any) -> bool:
 
 
 def has_traced_message(things: tuple[Any, ...]) -> bool:
-    return any(isinstance(own, BaseException) and holds_stand_in(own.args) for own in things)
+    errors = (own for own in things if isinstance(own, BaseException))
+    return any(holds_stand_in(own.args) or "is_deliberate" in vars(own) for own in errors)
 
 
 def refuse_unknown(name: str) -> NoReturn:
     trace, (depends_on_batch, fix) = current(), advice_for(name)
+    if (frame := next(users_frames(), None)) and not is_users_module(
+        frame.f_globals.get("__name__")
+    ):
+        own = frame.f_code.co_name
+        trace.refuse(
+            f"changes a part of a library's model, whose `{own}` cannot be traced",
+            f"Override `{own}` too, or call the plain model from a function.",
+        )
     if depends_on_batch:
         trace.refuse_batch(f"uses `{name}`", fix)
     trace.refuse(f"uses `{name}`, which cannot be traced", fix)

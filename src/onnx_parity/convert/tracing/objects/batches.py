@@ -12,6 +12,7 @@ from onnx_parity.convert.tracing.objects.grids import Rows, written
 from onnx_parity.convert.tracing.trace import current, now
 from onnx_parity.convert.tracing.values.cells import Cell, constant
 from onnx_parity.convert.tracing.values.operators import ORDERS, compared
+from onnx_parity.graph.values import INT
 
 _MIRRORED = {np.less: np.greater, np.less_equal: np.greater_equal}
 _MIRRORED |= {value: key for key, value in _MIRRORED.items()}
@@ -93,6 +94,16 @@ class RowCount(Count):
     def __init__(self, rows: Rows) -> None:
         super().__init__(rows.mask, "uses the number of rows")
         self.rows = rows
+
+    def compared(self, function: Any, other: Any) -> Any:
+        """A limit on the size of a batch is a condition that all of its rows meet, or none."""
+        is_limit = function in ORDERS and isinstance(other, int) and other > 1
+        if not is_limit or self.mask is not True:
+            return super().compared(function, other)
+        like, is_negated = current().like, function in (np.less, np.less_equal)
+        count = like.op("Shape", dtype=INT, width=1, end=1).reshaped(1, 1)
+        holds = ORDERS[function](count, other)
+        return AnyRow(negated(holds) if is_negated else holds, is_negated=is_negated)
 
     def operated(self, symbol: str, function: Any, *operands: Any) -> Any:
         lists = [own for own in operands if isinstance(own, list) and len(own) == 1]

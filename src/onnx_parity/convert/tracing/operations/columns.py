@@ -16,7 +16,7 @@ from onnx_parity.convert.tracing.objects.conversions import lifted
 from onnx_parity.convert.tracing.objects.grids import Grid, Row, Series, cell_in, source_of
 from onnx_parity.convert.tracing.objects.registry import attribute, function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar
-from onnx_parity.convert.tracing.objects.tables import Table
+from onnx_parity.convert.tracing.objects.tables import Table, columns_are_views
 from onnx_parity.convert.tracing.operations.selecting import (
     by_place,
     chosen_rows,
@@ -344,7 +344,9 @@ def _infer_objects(target: Any, copy: Any = None) -> Any:
 @method("Series", "to_frame")
 def _to_frame(column: Series, name: Any = None) -> Table:
     own = column.name if name is None else name
-    return Table([0 if own is None else own], column.slots, column.rows)
+    table = Table([0 if own is None else own], column.slots, column.rows)
+    table.columns = [column.view(own)] if columns_are_views() else table.columns
+    return table
 
 
 @method("DataFrame Series", "squeeze")

@@ -110,6 +110,15 @@ def _looked_up(table: Any, key: Any, default: Any = _ABSENT) -> Any:
     return merged([(place < 0, default), (True, found)]) if is_plain else found
 
 
+def member_of(members: Any, value: Any) -> Any:
+    """As calling an `Enum`."""
+    by_value = {member.value: member for member in members}
+    with current().within(True, is_scalar=True):
+        is_known = _place_of(value, list(by_value)) >= 0
+        current().raise_on(negated(is_known), ValueError(f"a value is no {members.__name__}"))
+    return item_at(_place_of(value, list(by_value)).clipped(low=0), list(by_value.values()))
+
+
 @fixed_method(Mapping, "get")
 @fixed_method(pd.Series, "get")
 def _get(table: Any, key: Any, default: Any = None) -> Any:

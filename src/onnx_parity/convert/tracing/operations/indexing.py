@@ -165,7 +165,8 @@ def _numbers(*arguments: Any) -> Any:
         return RowIndex(count.rows.unlabelled())
     if any(isinstance(own, Scalar) for own in arguments):
         current().refuse("repeats something as often as a value of the row says", "Use arithmetic.")
-    return of_batch("counts through some of the rows")
+    what, fix = "counts through some of the rows", "Treat the whole batch at once."
+    return Unusable(current().refusal(what, fix))
 
 
 class _Places(Unusable):

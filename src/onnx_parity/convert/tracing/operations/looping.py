@@ -20,7 +20,7 @@ from onnx_parity.convert.tracing.objects.batches import (
 from onnx_parity.convert.tracing.objects.conversions import as_array, row_of, value_cell
 from onnx_parity.convert.tracing.objects.grids import Array, Row, Series, cell_in
 from onnx_parity.convert.tracing.objects.registry import attribute, function, method
-from onnx_parity.convert.tracing.objects.scalars import scalar
+from onnx_parity.convert.tracing.objects.scalars import Scalar, scalar
 from onnx_parity.convert.tracing.objects.tables import Table
 from onnx_parity.convert.tracing.operations.building import table_of_records
 from onnx_parity.convert.tracing.operations.columns import COLUMNS
@@ -147,6 +147,11 @@ def _apply_table(
     return _column_of(result, table)
 
 
+def _require_one_type(cells: list[Cell], name: str, fix: str) -> None:
+    if any(cell.has(Kind.INT, Kind.BOOL) and len(cell.cases) > 1 for cell in cells):
+        current().refuse_batch(f"lets `np.{name}` take the type of the first row", fix)
+
+
 def vectorized(vectorizer: Any, *arguments: Any) -> Any:
     """As calling the result of `np.vectorize`."""
     arrays = [as_array(own) if isinstance(own, StandIn) else own for own in arguments]
@@ -160,12 +165,8 @@ def vectorized(vectorizer: Any, *arguments: Any) -> Any:
             for own in arrays
         ]
         cells.append(value_cell(applied(vectorizer.pyfunc, values.copy, first.rows)))
-    if not vectorizer.otypes and any(
-        cell.has(Kind.INT, Kind.BOOL) and len(cell.cases) > 1 for cell in cells
-    ):
-        current().refuse_batch(
-            "lets `np.vectorize` take the type of the first row", "Pass `otypes=`."
-        )
+    if not vectorizer.otypes:
+        _require_one_type(cells, "vectorize", "Pass `otypes=`.")
     dtype = np.dtype(vectorizer.otypes[0]) if vectorizer.otypes else common_type(cells)
     slots = np.fromiter((casts.in_array(cell, dtype) for cell in cells), object)
     return first.like(slots.reshape(first.slots.shape))
@@ -179,6 +180,8 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any) -> Any:
     result = applied(
         func1d, lambda: [Array(array.slots[0].copy(), None, array.rows), *args], array.rows
     )
+    if isinstance(result, Scalar):
+        _require_one_type([result.cell], "apply_along_axis", "Return floats on every path.")
     return as_array(Listed(result, array.rows))
 
 

@@ -49,7 +49,7 @@ from onnx_parity.convert.tracing.values.cells import (
 )
 from onnx_parity.convert.tracing.values.numbers import as_column
 
-_BY_POSITION = "Treat all rows alike, or select them by a condition."
+_BY_POSITION = "Take all rows, as with `[:, 1]` for `[0, 1]`, or select them by a condition."
 
 
 @dataclass(frozen=True)

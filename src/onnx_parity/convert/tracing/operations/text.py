@@ -11,7 +11,13 @@ import numpy as np
 
 from onnx_parity.convert.text import methods, regexes
 from onnx_parity.convert.tracing.masks import negated
-from onnx_parity.convert.tracing.objects.base import GAP, StandIn, Unusable, holds_stand_in
+from onnx_parity.convert.tracing.objects.base import (
+    GAP,
+    StandIn,
+    Unusable,
+    has_traced_message,
+    holds_stand_in,
+)
 from onnx_parity.convert.tracing.objects.batches import of_batch
 from onnx_parity.convert.tracing.objects.conversions import lifted
 from onnx_parity.convert.tracing.objects.grids import Array, Row
@@ -115,6 +121,9 @@ def deferred(compute: Any, shown: str = GAP) -> Any:
 @function(format)
 def formatted(value: Any, spec: Any = "", convert: Any = None) -> Any:
     value = lifted(value)
+    if isinstance(value, BaseException) and "is_deliberate" in vars(value):
+        what = "uses the text of an error that a library raises"
+        return Unusable(current().refusal(what, "Use a fixed text, or the name of its type."))
     if isinstance(value, BaseException):
         value = value.args[0] if len(value.args) == 1 else value.args
     if isinstance(value, Unusable):
@@ -142,9 +151,7 @@ def concatenated(parts: Sequence[Any]) -> Any:
 
 
 def _written(value: Any, spec: str, convert: Any) -> Any:
-    if holds_stand_in(
-        value, getattr(value, "args", None) if isinstance(value, BaseException) else None
-    ):
+    if holds_stand_in(value) or has_traced_message((value,)):
         return formatted(value, spec, convert)
     return format(value if convert is None else convert(value), spec)
 
