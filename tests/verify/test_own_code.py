@@ -4,12 +4,14 @@ import inspect
 import itertools
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 from hand_built import ROWS, checked, failing, named
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from traced_code import converted
 
 import onnx_parity
 from onnx_parity.core.results.sharing import shared_report
@@ -231,3 +233,29 @@ def test_a_library_error_in_other_words_is_no_check_of_the_input():
             raise RuntimeError("the prediction failed") from error
 
     assert checked(code, stopping_where(None), exported=True).verdict == "pass"
+
+
+NAMES = ROWS.assign(name=np.resize(["Ann Lee", "Bo Dahl", "Cy Ito"], len(ROWS)))
+
+
+@pytest.mark.parametrize(
+    ("code", "other"),
+    [
+        (
+            lambda df: np.where((df.income > 900) & (df["name"] == "vip") & (df.debt < -3), 2, 0),
+            lambda df: np.where((df.income > 900) & (df["name"] == "vip") & (df.debt < -3), 1, 0),
+        ),
+        (
+            lambda df: df["name"].str[:512].str.count("Lee"),
+            lambda df: df["name"].str.count("Lee"),
+        ),
+        (
+            lambda df: df["name"].str.split(" ").str[:2].str[-1],
+            lambda df: df["name"].str.split(" ").str[1],
+        ),
+    ],
+    ids=["three conditions", "a long text", "fewer parts"],
+)
+def test_a_file_of_nearly_the_same_code_fails(code, other, tmp_path):
+    onnx.save(converted(other, NAMES), path := tmp_path / "other.onnx")
+    assert "code-constants" in failing(onnx_parity.check(code, NAMES, path))

@@ -22,6 +22,7 @@ _FOR_CELLS, _FOR_WRITTEN, _FOR_HELD, _FOR_TEXTS, _FOR_PAIRS = 1200, 900, 900, 15
 _MOST_REPEATS = 6  # on other rows, since a tree shows a changed feature on some paths only
 _MOST_INSIDE, _MOST_UNKNOWN, _PER_PATTERN = 60, 24, 8
 _MOST_LONG, _LONGEST = 2, 2048  # texts for each column, and half the words of one
+_CLEARLY = 2**-7  # of a constant
 _FARTHEST = 1e4  # times a column's largest value. Beyond it, only rounding shows.
 _ODD = (*HALVES, -0.0, 0.35, 2.675, -7.0, np.inf, -np.inf)
 
@@ -33,6 +34,7 @@ def code_constants(context: ProbeContext) -> Columns | None:
     code, rng = code_values(context), context.rng("code-constants")
     numeric = context.indices("fiu")
     cells = [(n, own) for n, value in code.cells for own in _beside(context, n, value)]
+    cells += [(n, own) for n, value in code.cells for own in _around(context, n, value)]
     written = [*code.numbers[: code.written], *USUAL]
     held = [(n, v) for v in code.numbers[code.written :] for n in _holding(context, numeric, v)]
     held = [held[n] for n in sampled(rng, len(held), 10 * _FOR_HELD)]
@@ -84,6 +86,15 @@ def _beside(context: ProbeContext, index: int, value: Any) -> list[Any]:
     if not own:  # the next floats are subnormal, which engines and boosters may take for zero
         return [-1e-30, 0.0, 1e-30]
     return [float(np.nextafter(own, -abs(own) * 2)), value, float(np.nextafter(own, abs(own) * 2))]
+
+
+def _around(context: ProbeContext, index: int, value: Any) -> list[Any]:
+    """As `_beside`, so far from the constant that a difference there is no matter of rounding."""
+    beside = _beside(context, index, value)
+    if context.columns[index].dtype.kind != "f" or not beside:
+        return beside
+    step = (abs(value) or 1) * _CLEARLY
+    return [value - step, value, value + step]
 
 
 def _holding(context: ProbeContext, indices: list[int], value: float) -> Iterator[int]:
@@ -168,7 +179,7 @@ def _together(
     context: ProbeContext, code: CodeValues, singles: Sequence[Cell], rng: np.random.Generator
 ) -> list[Change]:
     """Combine the cells that the code names one after the other, as in `a == 3 and b > 5`."""
-    cells = [(n, own) for n, value in code.cells[:200] if (own := _beside(context, n, value))]
+    cells = [(n, own) for n, value in code.cells[:200] if (own := _around(context, n, value))]
     changes: list[Change] = []
     for size, span in ((2, 4), (3, 3)):
         for start, first in enumerate(cells):
