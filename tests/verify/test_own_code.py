@@ -253,8 +253,9 @@ NAMES = ROWS.assign(name=np.resize(["Ann Lee", "Bo Dahl", "Cy Ito"], len(ROWS)))
             lambda df: df["name"].str.split(" ").str[:2].str[-1],
             lambda df: df["name"].str.split(" ").str[1],
         ),
+        (lambda df: df.income.mask(np.isinf(df.income), 0), lambda df: df.income),
     ],
-    ids=["three conditions", "a long text", "fewer parts"],
+    ids=["three conditions", "a long text", "fewer parts", "infinity"],
 )
 def test_a_file_of_nearly_the_same_code_fails(code, other, tmp_path):
     onnx.save(converted(other, NAMES), path := tmp_path / "other.onnx")

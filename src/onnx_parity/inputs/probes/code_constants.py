@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from onnx_parity.inputs.columns import Columns
+from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.probes import probe
 from onnx_parity.inputs.probes.code_values import HALVES, USUAL, Cell, CodeValues, code_values
-from onnx_parity.inputs.probes.context import ProbeContext, sampled
+from onnx_parity.inputs.probes.context import ProbeContext, joined, sampled
 from onnx_parity.inputs.probes.dates import date_format
 from onnx_parity.inputs.probes.matching import matching
 from onnx_parity.inputs.table import Table
@@ -23,8 +23,9 @@ _MOST_REPEATS = 6  # on other rows, since a tree shows a changed feature on some
 _MOST_INSIDE, _MOST_UNKNOWN, _PER_PATTERN = 60, 24, 8
 _MOST_LONG, _LONGEST = 2, 2048  # texts for each column, and half the words of one
 _CLEARLY = 2**-7  # of a constant
+_MOST_INFINITE = 8  # columns
 _FARTHEST = 1e4  # times a column's largest value. Beyond it, only rounding shows.
-_ODD = (*HALVES, -0.0, 0.35, 2.675, -7.0, np.inf, -np.inf)
+_ODD = (*HALVES, -0.0, 0.35, 2.675, -7.0)
 
 
 @probe("code-constants")
@@ -54,7 +55,19 @@ def code_constants(context: ProbeContext) -> Columns | None:
     changes.sort(key=lambda change: next((n, v != v, v) for n, v in change.items()))
     changes += _together(context, code, others + cells, rng)
     changes += _between_columns(context, code, rng)
-    return _in_given_types(context).changed_rows(rng, changes) if changes else None
+    given = _in_given_types(context)
+    rows = given.changed_rows(rng, changes) if changes else None
+    return joined([rows, _infinities(given, rng)])
+
+
+def _infinities(context: ProbeContext, rng: np.random.Generator) -> Columns | None:
+    """Code may replace them, or catch a model's error. Most models refuse them, so they are few."""
+    floats = context.indices("f")
+    chosen = [floats[n] for n in sampled(rng, len(floats), _MOST_INFINITE)]
+    columns = take(context.columns, rng.integers(context.rows, size=2 * len(chosen)))
+    for place, index in enumerate(chosen):
+        columns[index][2 * place : 2 * place + 2] = np.inf, -np.inf
+    return columns if chosen else None
 
 
 def _in_given_types(context: ProbeContext) -> ProbeContext:
