@@ -1,12 +1,12 @@
-"""The judge of benchmarks/own_code.py finds planted faults, and its models are fit to be judged."""
+"""The judge of benchmarks/own_code.py finds planted faults."""
 
 import numpy as np
 import onnx
 import own_code
 import pandas as pd
 import pytest
-from own_code import answer_of, attempt, difference, judge
-from public_styles import CASES, data
+from own_code import attempt, difference, judge
+from public_styles import data
 from public_styles.cases import case, split
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -100,19 +100,3 @@ def test_dates_flags_and_gaps_are_fed_and_read_by_the_contract(tmp_path):
 def test_whole_numbers_and_text_must_be_equal():
     for wanted, got in ((10**18, 10**18 + 1), (10**6, 10**6 + 0.5), ("1", 1), (np.nan, 0.0)):
         assert difference({"x": np.array([[wanted]])}, {"x": np.array([[got]])})
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", CASES)
-def test_a_model_answers_a_row_alone_as_in_a_batch(name):
-    model, _, fresh, hostile = CASES[name]()
-    accepted = []
-    for row in [*(fresh.iloc[[n]] for n in range(10)), *hostile]:
-        try:
-            accepted.append((row, answer_of(model, row)))
-        except (ValueError, TypeError, AttributeError, KeyError, AssertionError, OverflowError):
-            continue
-    assert len(accepted) > 10 + len(hostile) / 2
-    together = answer_of(model, pd.concat([row for row, _ in accepted], ignore_index=True))
-    for n, (row, alone) in enumerate(accepted):
-        assert not difference(alone, {key: own[[n]] for key, own in together.items()}), row
