@@ -18,7 +18,7 @@ from onnx_parity.convert.tracing.objects.scalars import Scalar, cell_of, scalar
 from onnx_parity.convert.tracing.paths import each_path
 from onnx_parity.convert.tracing.rewriting import is_rewritten
 from onnx_parity.convert.tracing.state import of_frame
-from onnx_parity.convert.tracing.trace import DeadEnd, Over, current, users_frames
+from onnx_parity.convert.tracing.trace import DeadEnd, Exits, Over, current, users_frames
 from onnx_parity.convert.tracing.values import statistics, texts
 from onnx_parity.convert.tracing.values.cells import (
     Items,
@@ -32,7 +32,6 @@ from onnx_parity.convert.tracing.values.cells import (
 from onnx_parity.graph.values import DOUBLE, INT, Value
 
 _MOST_ITEMS = 100_000  # that a generator may give
-Exits = dict[str | bool, Mask]
 
 
 @dataclass(frozen=True, eq=False)

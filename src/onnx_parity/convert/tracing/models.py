@@ -19,6 +19,7 @@ from onnx_parity.convert.tracing.frames import block_of, holds_text, slots_in, s
 from onnx_parity.convert.tracing.objects.broadcasting import elementwise
 from onnx_parity.convert.tracing.objects.conversions import as_array, lifted
 from onnx_parity.convert.tracing.objects.grids import (
+    SINGLE,
     Array,
     Rows,
     Series,
@@ -50,7 +51,7 @@ def _rows_of(data: Any) -> Rows:
         return data.rows
     if data.axis not in (0, None) or len(data.slots) != 1:
         current().refuse_batch("gives a model an array whose rows are not the batch's rows")
-    rows: Rows = data.rows if data.axis == 0 else Rows(is_single=True)
+    rows: Rows = data.rows if data.axis == 0 else SINGLE
     return rows.renumbered()
 
 

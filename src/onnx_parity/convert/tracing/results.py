@@ -9,7 +9,7 @@ import pandas as pd
 from onnx_parity.convert.tracing.examples import examples_of
 from onnx_parity.convert.tracing.frames import block_of, blocks_of, holds_text
 from onnx_parity.convert.tracing.masks import negated, picked, settled
-from onnx_parity.convert.tracing.objects.base import StandIn, Unusable
+from onnx_parity.convert.tracing.objects.base import StandIn, Unusable, require_up_to_date
 from onnx_parity.convert.tracing.objects.batches import Listed
 from onnx_parity.convert.tracing.objects.conversions import as_array, lifted
 from onnx_parity.convert.tracing.objects.grids import (
@@ -38,8 +38,7 @@ def _with_all_rows(result: Any) -> Any:
     trace, result = current(), lifted(result)
     if isinstance(result, StandIn) and hasattr(result, "refusal"):
         result.escaped()
-    if isinstance(result, StandIn) and result.outdated:
-        trace.fail(result.outdated)
+    require_up_to_date(result)
     if isinstance(result, Listed) and isinstance(result.item, Mapping):
         trace.refuse("returns dictionaries inside its result", _SHAPES)
     if not isinstance(result, Table | Grid | Listed | list | tuple):

@@ -30,6 +30,7 @@ _CURRENT: contextvars.ContextVar["Trace | None"] = contextvars.ContextVar("trace
 _BIRTHS = itertools.count()
 
 Over = Literal["rows", "groups", "items"]
+Exits = dict[str | bool, Mask]
 Question = tuple[str, int]  # a line that asks whether any row meets a condition, and its turn
 
 
@@ -83,7 +84,7 @@ class Scope:
     waiting: list[list[bool]] = field(default_factory=lambda: [[]])
     raised: Exception | None = None  # by an operation, on this path
     # Of a loop over words: the paths that leave it, which earlier runs have found.
-    exits: dict[str | bool, Mask] = field(default_factory=dict)
+    exits: Exits = field(default_factory=dict)
     read: set[int] = field(default_factory=set)  # the ids of lists and iterators that it reads
     inner_loops: int = 0  # that this path has begun
     undo: list[Callable[[], None]] = field(default_factory=list)
@@ -99,7 +100,7 @@ class Trace:
         self.entry = ""  # where the first function of the user's begins
         self.memory: dict[Any, Any] = {}  # what every run can use again
         self.dead: dict[str | bool, tuple[Value, str] | None] = {}  # paths that raise, and why
-        self.exits: dict[Any, dict[str | bool, Mask]] = {}  # by loop, as in `Scope`
+        self.exits: dict[Any, Exits] = {}  # by loop, as in `Scope`
         self.raising: dict[Question, str] = {}  # those whose yes raises, and the error
         self.failure: RefusedError | None = None
 
@@ -225,14 +226,12 @@ class Trace:
         scope = self.scope
         if settled(where) is False:
             return
-        if (scope is None or not self.is_scalar) and self.may_catch():
-            self.limit(where, str(error))  # a handler would answer for the whole batch
-        elif scope is None or not self.is_scalar:
-            self.stop(where, error)
-        elif settled(where) is True or self.may_catch():
+        if scope is not None and self.is_scalar and (settled(where) is True or self.may_catch()):
             if self.branch(where):
                 scope.raised = error
                 raise deliberate(error)
+        elif self.may_catch():
+            self.limit(where, str(error))  # a handler would answer for the whole batch
         else:
             self.stop(where, error)
 

@@ -250,6 +250,11 @@ def holds_stand_in(*things: Any) -> bool:
     return any(True for _ in stand_ins_in(things, depth=5))
 
 
+def require_up_to_date(thing: Any) -> None:
+    if isinstance(thing, StandIn) and thing.outdated:
+        current().fail(thing.outdated)
+
+
 def has_traced_message(things: tuple[Any, ...]) -> bool:
     errors = (own for own in things if isinstance(own, BaseException))
     return any(holds_stand_in(own.args) or "is_deliberate" in vars(own) for own in errors)
@@ -274,8 +279,7 @@ def performed(name: str, run: Callable[..., Any], /, *arguments: Any, **options:
     """Run an operation. Only errors that the real one raises too reach the user's code."""
     trace = current()
     for given in (*arguments, *options.values()):
-        if isinstance(given, StandIn) and given.outdated:
-            trace.fail(given.outdated)
+        require_up_to_date(given)
         if type(given) is Unusable:
             return (
                 given.escaped()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from onnx_parity.convert.tracing.objects.base import StandIn, holds_stand_in
+from onnx_parity.convert.tracing.objects.base import StandIn, holds_stand_in, require_up_to_date
 from onnx_parity.convert.tracing.objects.batches import Appended, Listed
 from onnx_parity.convert.tracing.objects.grids import (
     Array,
@@ -129,8 +129,7 @@ def same_rows(grids: Sequence[Any]) -> Rows:
 
 def as_array(thing: Any) -> Array:
     thing = lifted(thing)
-    if isinstance(thing, StandIn) and thing.outdated:
-        current().fail(thing.outdated)
+    require_up_to_date(thing)
     if isinstance(thing, Array):
         return thing
     if isinstance(thing, Table | Series | Row):

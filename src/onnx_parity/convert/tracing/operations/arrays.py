@@ -111,7 +111,7 @@ def _insert(arr: Any, obj: int, values: Any, axis: int) -> Array:
     if array.slots.ndim != 2 or axis not in (1, -1):
         current().refuse_use("on another axis than that of the columns")
     new = array.like(cast_slots(lined_up([array[:, 0], values])[0][1], array.dtype))
-    return side_by_side((array[:, :obj], Array(new.slots, array.axis, array.rows), array[:, obj:]))
+    return side_by_side((array[:, :obj], new, array[:, obj:]))
 
 
 @function(np.outer)

@@ -10,7 +10,7 @@ import pandas as pd
 from onnx_parity.convert.tracing.masks import Mask
 from onnx_parity.convert.tracing.objects.batches import Accessor, of_batch
 from onnx_parity.convert.tracing.objects.conversions import as_array
-from onnx_parity.convert.tracing.objects.grids import Array, Series, slots_of, source_of
+from onnx_parity.convert.tracing.objects.grids import SINGLE, Array, Series, slots_of, source_of
 from onnx_parity.convert.tracing.objects.registry import attribute, function, method
 from onnx_parity.convert.tracing.objects.tables import Dummies, Table
 from onnx_parity.convert.tracing.operations.curves import edges_below
@@ -47,7 +47,7 @@ def _column(thing: Any) -> Series:
     array = as_array(thing)
     if array.slots.shape != (1,):
         current().refuse_use("on more than one column")
-    rows = array.rows.renumbered() if array.axis == 0 else type(array.rows)(is_single=True)
+    rows = array.rows.renumbered() if array.axis == 0 else SINGLE
     return Series(array.slots[0], rows)
 
 

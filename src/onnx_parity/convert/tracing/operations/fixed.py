@@ -114,9 +114,9 @@ def member_of(members: Any, value: Any) -> Any:
     """As calling an `Enum`."""
     by_value = {member.value: member for member in members}
     with current().within(True, is_scalar=True):
-        is_known = _place_of(value, list(by_value)) >= 0
-        current().raise_on(negated(is_known), ValueError(f"a value is no {members.__name__}"))
-    return item_at(_place_of(value, list(by_value)).clipped(low=0), list(by_value.values()))
+        place = _place_of(value, list(by_value))
+        current().raise_on(place < 0, ValueError(f"a value is no {members.__name__}"))
+    return item_at(place.clipped(low=0), list(by_value.values()))
 
 
 @fixed_method(Mapping, "get")

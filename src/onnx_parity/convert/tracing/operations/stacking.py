@@ -50,11 +50,11 @@ class _ByLabel(Unusable):
 
 
 def _joined(parts: Sequence[Table | Series]) -> Any:
-    trace, seen = current(), list[Mask]()
+    seen: Mask = False
     for part in parts:
         require_same_index(parts[0].rows, part.rows)
-        trace.limit(both(either(*seen), part.rows.mask), "a row is in two parts of a table")
-        seen = [either(*seen, part.rows.mask)]
+        current().limit(both(seen, part.rows.mask), "a row is in two parts of a table")
+        seen = either(seen, part.rows.mask)
     return merged_rows([(part.rows.mask, part) for part in parts])
 
 

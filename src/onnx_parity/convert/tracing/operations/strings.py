@@ -255,14 +255,15 @@ def _expanded(lists: Series, dtype: Any, width: int | None) -> Table:
     gap = only(cell, *GAPS) if cell.has(*GAPS) else constant(None)
     counts, is_list = number_of(texts.length(only(cell, Kind.LIST))), cell.when(Kind.LIST)
     is_list = both(lists.rows.mask, is_list)
-    size = width or int(examples_of([counts], is_list)[0].max(initial=1))
+    given = np.array([width]) if width else examples_of([counts], is_list)[0]
+    size = int(given.max(initial=1))
 
     def close(is_counted: bool) -> None:
         is_other = counts > size if is_counted else negated(counts.equals(size))
         is_gap = not is_counted and size > 1 and both(lists.rows.mask, negated(is_list))
         if (rows := trace.guarded(either(both(is_list, is_other), is_gap))) is not None:
             add_stop(rows, f"a text does not split into {size} columns at {place}")
-        if not is_counted and examples_of([counts], is_list)[0].min(initial=size) < size:
+        if not is_counted and given.min(initial=size) < size:
             what = "splits a text into as many columns as it has parts"
             fix = "Pick a part with `.str[0]` or `.str[-1]`."
             trace.fail(trace.batch_refusal(what, fix, place))
