@@ -10,6 +10,7 @@ from typing import Any
 from marked_tables import filled, table
 
 import onnx_parity.convert.tracing.calls  # noqa: F401  it fills the registry
+from onnx_parity.convert.tracing.lazy import GENERATORS
 from onnx_parity.convert.tracing.objects.nearest import ACROSS_ROWS
 from onnx_parity.convert.tracing.objects.registry import FIXED_METHODS, FUNCTIONS, METHODS
 
@@ -71,6 +72,8 @@ def _module_of(function: Any) -> str:
 def _functions(*, for_logging: bool) -> dict[str, list[str]]:
     """Return the functions' names as users write them, by package."""
     found = defaultdict[str, list[str]](list)
+    if not for_logging:
+        found["builtins"] += [function.__name__ for function in GENERATORS]
     for function, operation in FUNCTIONS.items():
         if (operation.run is _SUMMARY or function in (repr, ascii)) != for_logging:
             continue

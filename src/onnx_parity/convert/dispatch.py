@@ -12,6 +12,7 @@ from onnx_parity.convert.fallback import stock_answers
 from onnx_parity.convert.frame import Answer, Answers, Converter, Frame, is_float32
 from onnx_parity.convert.overrides import is_own_code, overridden_methods
 from onnx_parity.convert.repairs import repairs_of
+from onnx_parity.convert.sharing import latest, linked
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.boosting.libraries import class_name
 from onnx_parity.graph.values import DOUBLE, FLOAT, Value, joined
@@ -25,9 +26,10 @@ def per_method(convert: Callable[[Any, Frame, str], Answer]) -> Converter:
 def answer(estimator: Any, x: Frame, method: str) -> Answer:
     """Add the nodes that compute `estimator.method(x)`."""
     try:
-        if id(estimator) not in x.answers:  # holding the estimator keeps its id unique
-            x.answers[id(estimator)] = estimator, _own_answers(estimator, x), {}
-        _, own, known = x.answers[id(estimator)]
+        x = _given(estimator, x)
+        if id(estimator) not in x.answers:
+            x.answers[id(estimator)] = _own_answers(estimator, x), {}
+        own, known = x.answers[id(estimator)]
         if method not in known:
             known |= {method: own(method)} if callable(own) else own
         if method not in known:
@@ -37,6 +39,15 @@ def answer(estimator: Any, x: Frame, method: str) -> Answer:
         raise
     result: Answer = known[method]
     return result
+
+
+def _given(estimator: Any, x: Frame) -> Frame:
+    """Return the rows as the earlier steps have left them. Each method gets the same ones."""
+    if (key := ("given", id(estimator))) not in x.answers:
+        own = latest(x)
+        x.answers[key] = own.answers[key] = estimator, own  # which keeps its id unique
+    given: Frame = x.answers[key][1]
+    return given
 
 
 def _own_answers(estimator: Any, x: Frame) -> Answers:
@@ -59,14 +70,14 @@ def ask(estimator: Any, x: Frame, method: str) -> Value:
 
 
 def transformed(estimator: Any, x: Frame) -> Frame:
-    key = ("transformed", id(estimator))
+    key, x = ("transformed", id(estimator)), _given(estimator, x)
     if key not in x.answers:
         blocks = blocks_of(answer(estimator, x, "transform"))
         with np.errstate(all="ignore"):
-            sample = estimator.transform(copy.deepcopy(x.sample))
+            sample = estimator.transform(given := copy.deepcopy(x.sample))
         if is_float32(sample):
             blocks = [block.cast(FLOAT) if block.dtype == DOUBLE else block for block in blocks]
-        x.answers[key] = Frame(blocks, sample, x.conversion)
+        x.answers[key] = linked(Frame(blocks, sample, x.conversion), x, given)
     frame: Frame = x.answers[key]
     return frame
 

@@ -38,12 +38,24 @@ class Conversion:
     cells: dict[str, Any] = field(default_factory=dict)  # what traced steps know of their blocks
 
 
+@dataclass(frozen=True)
+class Write:
+    """A change that users' code has made to the very rows that it was given."""
+
+    target: object  # the `identity` of those rows
+    result: Callable[[], "Frame"]
+    place: str
+
+
 @dataclass(eq=False)
 class Frame:
     blocks: Sequence[Value]  # side by side; each has columns of one type
     sample: Any  # one row, which shows the container and the types that the step really gets
     conversion: Conversion
     answers: dict[Any, Any] = field(default_factory=dict)  # so that each step is converted once
+    identity: object = field(default_factory=object)  # frames of one real object have the same
+    writes: list[Write] = field(default_factory=list)  # one list for frames that share memory
+    seen: int = 0  # how many of those the blocks have in them
 
     @classmethod
     def of(cls, values: Value, like: "Frame") -> "Frame":

@@ -12,8 +12,9 @@ from onnx_parity.convert.crossings import with_exact_crossings
 from onnx_parity.convert.dispatch import answer, ask, named, per_method, transformed
 from onnx_parity.convert.frame import Answer, Frame
 from onnx_parity.convert.inverses import inverse_of
+from onnx_parity.convert.sharing import latest, linked
 from onnx_parity.frameworks.sklearn.parts import Child, children, selected
-from onnx_parity.graph.values import DOUBLE, Value
+from onnx_parity.graph.values import DOUBLE
 
 
 @per_method
@@ -40,22 +41,24 @@ def _columns_of(union: Any, branch: Child, x: Frame) -> Frame:
         if set(names) <= set(x.sample.columns) and x.sample.columns.is_unique:
             columns = names[0] if np.isscalar(columns) else names
             indices = x.sample.columns.get_indexer(names)
-    return Frame(x.selected(indices), selected(x.sample, columns), x.conversion)
+    own = Frame(x.selected(indices), selected(x.sample, columns), x.conversion)
+    return linked(own, x, x.sample)
 
 
 @per_method
 def branches(union: Any, x: Frame, method: str) -> Answer:
-    blocks: list[Value] = []
+    results = []
     for branch in children(union):
-        own = x
+        # Each process of a parallel union gets a copy of the rows.
+        own = latest(x) if union.n_jobs in (None, 1) else Frame(x.blocks, x.sample, x.conversion)
         if branch.columns is not None:
-            own = _columns_of(union, branch, x)
+            own = _columns_of(union, branch, own)
         with named(branch.name):
             if hasattr(branch.estimator, "transform"):
                 own = transformed(branch.estimator, own)
             weight = (union.transformer_weights or {}).get(branch.name)
-            blocks += own.blocks if weight is None else [own.numbers() * weight]
-    return blocks
+            results.append(own if weight is None else Frame.of(own.numbers() * weight, x))
+    return [block for own in results for block in latest(own).blocks]
 
 
 @per_method

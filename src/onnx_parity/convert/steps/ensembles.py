@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from onnx_parity.convert.dispatch import answer, ask, named, per_method, transformed
 from onnx_parity.convert.frame import Answer, Answers, Frame
+from onnx_parity.convert.sharing import latest
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.frameworks.sklearn.parts import last_part, own_categories, parts
 from onnx_parity.frameworks.sklearn.private import ForestClassifier
@@ -131,7 +132,7 @@ def stacking(model: Any, x: Frame, method: str) -> Answer:
             _members(model, x, model.stack_method_), model.stack_method_, strict=True
         )
     ]
-    return [*blocks, *x.blocks] if model.passthrough else blocks
+    return [*blocks, *latest(x).blocks] if model.passthrough else blocks
 
 
 def ada_boost(model: Any, x: Frame) -> Answers:

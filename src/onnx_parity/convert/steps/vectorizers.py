@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.feature_extraction import text
 
 from onnx_parity.convert.frame import Answers, Conversion, Frame
@@ -47,6 +48,11 @@ def _weighted(transformer: Any, counts: Value, *, are_whole: bool = False) -> Va
 
 def text_vectorizer(vectorizer: Any, x: Frame) -> Answers:
     _refuse_settings(vectorizer)
+    if isinstance(x.sample, pd.DataFrame):
+        raise RefusedError(
+            "It gets a DataFrame, and takes the names of its columns for the documents.",
+            'Give it one column, as `rows["text"]` and not `rows[["text"]]`.',
+        )
     documents = x.column(0).reshaped(-1)
     if x.conversion.marks_empty_text:
         documents = documents.replaced(documents.equals(EMPTY_MARK), "")

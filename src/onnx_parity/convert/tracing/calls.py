@@ -22,6 +22,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from onnx_parity.convert.overrides import is_own_code, overridden_methods
 from onnx_parity.convert.tracing import boosters, estimators, hooks
+from onnx_parity.convert.tracing.lazy import GENERATORS
 from onnx_parity.convert.tracing.loops import collected, first_item, is_traced_generator
 from onnx_parity.convert.tracing.objects.base import (
     Bound,
@@ -114,6 +115,8 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
         current().refuse(
             "lets NumPy raise on a float's error", "Test the result with `np.isfinite`."
         )
+    if generator := _find(GENERATORS, function):
+        return _rewritten(generator)(*arguments, **options)
     if function is next:
         return first_item(*arguments)
     if _is_among(function, _PASSING) or isinstance(function, operator.itemgetter):
@@ -121,7 +124,7 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
     arguments = _gathered(arguments)
     is_traced = holds_stand_in(arguments, options) or has_traced_message(arguments)
     if (found := _find(FUNCTIONS, function)) and (
-        is_traced or found.always or _takes_code(function) or _makes_a_row(function)
+        is_traced or found.always or _makes_a_row(function)
     ):
         return performed(name, found.run, *arguments, **options)
     if not is_traced and not (
@@ -129,11 +132,6 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
     ):
         return function(*arguments, **options)
     return _library_call(function, owner, name, *arguments, **options)
-
-
-def _takes_code(function: Any) -> bool:
-    """These call a function, which may give stand-ins though it gets none."""
-    return function in (map, filter)
 
 
 def _makes_a_row(function: Any) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from onnx_parity.convert.frame import TRACED, Conversion, Frame
 from onnx_parity.convert.text.words import Words
+from onnx_parity.convert.tracing.loops import collected
 from onnx_parity.convert.tracing.masks import negated
 from onnx_parity.convert.tracing.objects.conversions import value_cell
 from onnx_parity.convert.tracing.trace import current
@@ -20,7 +21,7 @@ from onnx_parity.inputs.columns import EMPTY
 
 def _results(function: Any, documents: Value, conversion: Conversion, kind: Kind) -> list[Value]:
     def finish(results: Any, real: Any) -> dict[int, Value]:
-        trace, cell = current(), value_cell(results.item)
+        trace, cell = current(), value_cell(collected(results).item)
         wanted = "a text" if kind is Kind.TEXT else "a list of texts"
         if not cell.has(kind):
             trace.refuse(f"gives a vectorizer something else than {wanted}")

@@ -9,7 +9,7 @@ from typing import Any
 from onnx_parity.convert.text import methods
 from onnx_parity.convert.tracing.carrying import Carried
 from onnx_parity.convert.tracing.masks import Mask, both, either, key_of, negated
-from onnx_parity.convert.tracing.objects.base import StandIn
+from onnx_parity.convert.tracing.objects.base import StandIn, require_up_to_date
 from onnx_parity.convert.tracing.objects.batches import Groups, Listed, RowIndex, RowNumber
 from onnx_parity.convert.tracing.objects.conversions import lifted, same_rows
 from onnx_parity.convert.tracing.objects.grids import Array, Rows, Series
@@ -182,6 +182,11 @@ def looped(thing: Any, carried: Sequence[str] = ()) -> Any:
     thing = lifted(collected(thing) if is_traced_generator(thing) else thing)
     if (turns := turns_of(thing)) is None:
         return thing.parts() if isinstance(thing, StandIn) else _in_order(thing)
+    if isinstance(thing, EachRow | _Numbered):
+        require_up_to_date(thing)
+        thing.outdated = current().refusal(
+            "goes through an iterator that it later reads a second time", "Make a list of it."
+        )
     if turns.over == "items":
         return _through_items(turns, carried)
     return [turns.item()] if turns.rows.is_single else _turning(turns, carried)

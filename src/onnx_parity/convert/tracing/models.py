@@ -14,6 +14,7 @@ from sklearn.preprocessing import LabelEncoder
 from onnx_parity.convert.dispatch import answer, transformed
 from onnx_parity.convert.dispatch import blocks_of as as_blocks
 from onnx_parity.convert.frame import Frame
+from onnx_parity.convert.sharing import latest
 from onnx_parity.convert.tracing.examples import examples_of
 from onnx_parity.convert.tracing.frames import block_of, holds_text, slots_in, stand_in_for
 from onnx_parity.convert.tracing.objects.broadcasting import elementwise
@@ -29,7 +30,8 @@ from onnx_parity.convert.tracing.objects.grids import (
     source_of,
 )
 from onnx_parity.convert.tracing.objects.tables import Table
-from onnx_parity.convert.tracing.trace import current
+from onnx_parity.convert.tracing.state import Snapshot
+from onnx_parity.convert.tracing.trace import current, now
 from onnx_parity.convert.tracing.values.cells import (
     NUMBERS,
     OBJECT,
@@ -163,7 +165,7 @@ def called(model: Any, method: str, call: Callable[[Any], Any], data: Any) -> An
         runs = runs_of(slots_in(data))
         cells, widths = [cell for cell, _ in runs], [width for _, width in runs]
         key = (
-            id(model),
+            _version_of(model),
             method,
             type(data),
             tuple(getattr(data, "names", ())),
@@ -183,10 +185,33 @@ def called(model: Any, method: str, call: Callable[[Any], Any], data: Any) -> An
         data.outdate()
     inputs = (key, *(block.name for block in blocks))
     if inputs not in trace.memory:
-        trace.memory[inputs] = _converted(
-            model, method, Frame(blocks, _sample(data, values), trace.conversion)
-        )
-    return _result(model, method, trace.memory[inputs], real, rows)
+        x = Frame(blocks, _sample(data, values), trace.conversion)
+        trace.memory[inputs] = x, _converted(model, method, x)
+        trace.memory["state", id(model)] = key[0], Snapshot([model], enters_models=True)
+    x, found = trace.memory[inputs]
+    if x.writes:
+        _write_back(x, data)
+    return _result(model, method, found, real, rows)
+
+
+def _version_of(model: Any) -> int:
+    """Return a number that is new whenever the code has changed the model."""
+    trace = current()
+    version, snapshot = trace.memory.get(("state", id(model)), (None, None))
+    if snapshot is not None and not (snapshot.changes() or snapshot.has_changed_array()):
+        return int(version)
+    if snapshot is not None and trace.scopes:
+        fix = "Keep a copy of the model for each setting."
+        trace.refuse("changes a model while it goes through the rows", fix)
+    return now()
+
+
+def _write_back(x: Frame, data: Any) -> None:
+    """Give the caller's rows what a step of the model has written into them."""
+    try:
+        data.special("+=", stand_in_for(latest(x), data.rows))
+    except RefusedError:
+        data.outdate()
 
 
 def _raise_as_the_model(

@@ -1,5 +1,6 @@
 """Runs the body of a loop or of an `apply` on single values, once for each path through it."""
 
+import inspect
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ from onnx_parity.convert.tracing.objects.batches import Appended, Listed
 from onnx_parity.convert.tracing.objects.grids import Rows
 from onnx_parity.convert.tracing.objects.merging import Paths, merged
 from onnx_parity.convert.tracing.objects.scalars import Scalar, cell_of
+from onnx_parity.convert.tracing.rewriting import is_rewritten
 from onnx_parity.convert.tracing.state import Snapshot
 from onnx_parity.convert.tracing.trace import (
     MOST_PATHS,
@@ -113,6 +115,9 @@ def _collected(over: Over, mask: Mask, rows: Rows, paths: Paths, *, is_whole: bo
     item = merged(paths)
     if isinstance(item, Appended):
         item = Unusable(current().refusal("fills one list in two nested loops"))
+    if any(map(_binds_late, (own for _, own in paths))):
+        what = "keeps a function or a generator that reads the variables of a loop after its end"
+        item = Unusable(current().refusal(what, "Compute the value inside the loop."))
     if over != "items":
         return Listed(item, rows.where(kept))
     if isinstance(item, Unusable):
@@ -120,6 +125,14 @@ def _collected(over: Over, mask: Mask, rows: Rows, paths: Paths, *, is_whole: bo
     assert isinstance(mask, Value)
     present = spread(current().as_value(both(mask, kept)), mask)
     return Scalar(Cell.of(Kind.LIST, Items(cell_of(item), present)))
+
+
+def _binds_late(thing: Any) -> bool:
+    if isinstance(thing, list | tuple | dict):
+        return any(map(_binds_late, thing.values() if isinstance(thing, dict) else thing))
+    return inspect.isgenerator(thing) or (
+        inspect.isfunction(thing) and is_rewritten(thing.__code__)
+    )
 
 
 def applied(

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -80,7 +81,8 @@ def _bytes(array: Any) -> bytes:
 class Snapshot:
     """The contents of the containers, objects and variables that some `roots` lead to."""
 
-    def __init__(self, roots: Iterable[Any]) -> None:
+    def __init__(self, roots: Iterable[Any], *, enters_models: bool = False) -> None:
+        self._enters_models = enters_models  # whether it looks into the libraries' estimators
         self._saved: dict[int, tuple[Any, Any]] = {}
         self._variables: set[int] = set()  # the owners whose keys are variables or attributes
         self._arrays: list[tuple[Any, bytes]] = []
@@ -122,10 +124,11 @@ class Snapshot:
             if not is_users(thing):
                 return [getattr(thing, "__wrapped__", None)]
             return [*self._in_code(thing.__code__, thing.__globals__), *_held_by(thing)]
-        if isinstance(thing, FunctionTransformer | Pipeline):
+        if isinstance(thing, FunctionTransformer | Pipeline) and not self._enters_models:
             return list(vars(thing).values())
         if not is_users(thing):
-            return []
+            is_entered = self._enters_models and isinstance(thing, BaseEstimator)
+            return self._save(_attributes(thing)) if is_entered else []
         if isinstance(thing, type):
             return [*self._save(thing, has_variables=True), thing.__bases__]
         return [*self._save(_attributes(thing), has_variables=True), type(thing)]

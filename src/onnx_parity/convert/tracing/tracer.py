@@ -2,19 +2,23 @@
 
 import contextlib
 import copy
+import functools
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from onnx_parity.convert.frame import Frame
+from onnx_parity.convert.frame import Frame, Write
 from onnx_parity.convert.tracing import calls
 from onnx_parity.convert.tracing.frames import stand_in_for
 from onnx_parity.convert.tracing.objects.base import GAP, Unusable
-from onnx_parity.convert.tracing.objects.grids import Rows
+from onnx_parity.convert.tracing.objects.grids import Grid, Rows
+from onnx_parity.convert.tracing.objects.tables import Table
 from onnx_parity.convert.tracing.paths import left_early
+from onnx_parity.convert.tracing.results import next_columns
 from onnx_parity.convert.tracing.runs import completed
 from onnx_parity.convert.tracing.state import Place, Snapshot
 from onnx_parity.convert.tracing.trace import Abort, Trace, current
@@ -40,28 +44,67 @@ class _Changing(Unusable):
 
 def traced(function: Callable[[Any], Any], x: Frame, finish: Finish[_Key]) -> dict[_Key, Value]:
     """Return what `finish` makes of `function(x)`, or raise a `RefusedError`."""
+    places = []
+
+    def result_of(rows: Any) -> Any:
+        before = _contents(rows)
+        result = calls.call(function, rows)
+        if _contents(rows) != before:
+            places.append(current().entry)
+        return result
+
+    real, written = _really_called(function, x)  # which also loads what is loaded on first use
+    found = _steadily_traced(function, x, result_of, lambda result: finish(result, real))
+    if places:  # few steps need what is left of the rows, and tracing that may be refused
+        left = functools.partial(_left_by, function, x, written, len(x.writes) + 1)
+        x.writes.append(Write(x.identity, functools.cache(left), places[0]))
+    return found
+
+
+def _contents(rows: Any) -> list[Any]:
+    """Return what differs once the code has written into its rows."""
+    if isinstance(rows, Table):
+        return [rows.outdated, rows.rows, *rows.names, *rows.slots]
+    return [rows.outdated, *(rows.slots.flat if isinstance(rows, Grid) else [id(rows.item)])]
+
+
+def _left_by(function: Callable[[Any], Any], x: Frame, sample: Any, seen: int) -> Frame:
+    """Return the rows `x` as a function leaves them."""
+
+    def rows_after(rows: Any) -> Any:
+        calls.call(function, rows)
+        return rows
+
+    found = _steadily_traced(function, x, rows_after, lambda rows: next_columns(rows, sample))
+    return replace(x, blocks=list(found.values()), sample=sample, answers={}, seen=seen)
+
+
+def _steadily_traced(
+    function: Callable[[Any], Any],
+    x: Frame,
+    run: Callable[[Any], Any],
+    finish: Callable[[Any], dict[_Key, Value]],
+) -> dict[_Key, Value]:
+    """Trace `run`, which calls `function`, so that it reads nothing that calls change."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        real = _really_called(function, x)  # which also loads what the code loads on first use
         snapshot = Snapshot([function])
         try:
             _really_called(function, x)
             changing = [place for place, _ in snapshot.changed_places()]
-            found, left = _trace(
-                function, x, lambda result: finish(result, real), snapshot, changing
-            )
+            found, left = _trace(run, x, finish, snapshot, changing)
             if left:
-                found, _ = _trace(
-                    function, x, lambda result: finish(result, real), snapshot, changing + left
-                )
+                found, _ = _trace(run, x, finish, snapshot, changing + left)
         finally:
             snapshot.restore()
     return found
 
 
-def _really_called(function: Callable[[Any], Any], x: Frame) -> Any:
+def _really_called(function: Callable[[Any], Any], x: Frame) -> tuple[Any, Any]:
+    """Return the result for the sample, and the sample as the function has left it."""
+    rows = copy.deepcopy(x.sample)
     try:
-        with asking_a_model():
-            return function(copy.deepcopy(x.sample))
+        with asking_a_model(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return function(rows), rows
     except RowsRefusedError as error:
         raise RefusedError(
             f"The code raises on a batch of one row ({str(error)[:200]}).",
@@ -70,7 +113,7 @@ def _really_called(function: Callable[[Any], Any], x: Frame) -> Any:
 
 
 def _trace(
-    function: Callable[[Any], Any],
+    call: Callable[[Any], Any],
     x: Frame,
     finish: Callable[[Any], dict[_Key, Value]],
     snapshot: Snapshot,
@@ -85,7 +128,7 @@ def _trace(
         snapshot.restore()
         for place in changing:
             place.put(_Changing("a variable" if place.key is None else f"`{place.key}`"))
-        result = calls.call(function, stand_in_for(x, Rows()))
+        result = call(stand_in_for(x, Rows()))
         return left_early() if trace.scopes else finish(result)
 
     with trace.active(), contextlib.suppress(Abort):

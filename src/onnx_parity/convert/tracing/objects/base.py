@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from onnx_parity.convert.tracing import lazy
 from onnx_parity.convert.tracing.masks import Mask
 from onnx_parity.convert.tracing.objects.nearest import advice_for
 from onnx_parity.convert.tracing.objects.registry import METHODS
@@ -262,9 +263,8 @@ def has_traced_message(things: tuple[Any, ...]) -> bool:
 
 def refuse_unknown(name: str) -> NoReturn:
     trace, (depends_on_batch, fix) = current(), advice_for(name)
-    if (frame := next(users_frames(), None)) and not is_users_module(
-        frame.f_globals.get("__name__")
-    ):
+    frames = (own for own in users_frames() if own.f_globals is not vars(lazy))
+    if (frame := next(frames, None)) and not is_users_module(frame.f_globals.get("__name__")):
         own = frame.f_code.co_name
         trace.refuse(
             f"changes a part of a library's model, whose `{own}` cannot be traced",

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from onnx_parity.convert.sharing import columns_are_views
 from onnx_parity.convert.tracing.objects.base import StandIn, holds_stand_in, require_up_to_date
 from onnx_parity.convert.tracing.objects.batches import Appended, Listed
 from onnx_parity.convert.tracing.objects.grids import (
@@ -23,7 +24,7 @@ from onnx_parity.convert.tracing.objects.grids import (
     unpacked,
 )
 from onnx_parity.convert.tracing.objects.scalars import Scalar, cell_of, scalar
-from onnx_parity.convert.tracing.objects.tables import Table, columns_are_views
+from onnx_parity.convert.tracing.objects.tables import Table
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values import casts
 from onnx_parity.convert.tracing.values.cells import (
@@ -153,8 +154,8 @@ def _values_of(thing: Table | Series | Row) -> Array:
     if isinstance(thing, Series) and _is_of(slots[0], found.dtype):
         found.slots = thing.slots
         found.shares(thing)
-        if thing.column is not None and not columns_are_views():
-            thing.column.views.append(found)
+        for column in [thing] if thing.column is None else [thing, thing.column]:
+            column.views.append(found)
     elif isinstance(thing, Table) and all(_is_of(own, found.dtype) for own in slots.flat):
         found.may_be_view = columns_are_views()
         for column in thing.columns:

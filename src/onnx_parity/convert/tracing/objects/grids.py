@@ -192,10 +192,17 @@ class Series(Grid):
         self.name = name
         self.column: Series | None = None  # the one in a table that it was taken from
         self.views: list[Array] = []  # which only pandas knows to be views or copies
+        self.aliases: list[Series] = []  # which share its slots, until a method replaces it
 
-    def outdate_views(self) -> None:
-        for array in self.views:
-            array.outdate()
+    def outdate_views(self, *, of_every_kind: bool = False) -> None:
+        for view in [*self.views, *(self.aliases if of_every_kind else ())]:
+            view.outdate()
+
+    def write(self, change: Callable[[Mask], None]) -> None:
+        self.outdate_views()
+        if self.column is not None and self.slots is self.column.slots:
+            self.column.outdate_views()
+        super().write(change)
 
     @property
     def cell(self) -> Cell:

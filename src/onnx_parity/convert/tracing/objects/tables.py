@@ -8,18 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from onnx_parity.convert.sharing import columns_are_views
 from onnx_parity.convert.tracing.masks import Mask, both
 from onnx_parity.convert.tracing.objects.base import StandIn
 from onnx_parity.convert.tracing.objects.grids import Rows, Series, Slot, written
 from onnx_parity.convert.tracing.trace import current, now
 from onnx_parity.convert.tracing.values.cells import Cell, truth
 from onnx_parity.convert.tracing.values.numbers import computed
-
-
-@functools.cache
-def columns_are_views() -> bool:
-    """Tell whether a write to `table["a"]` reaches the table, as it does before pandas 3."""
-    return int(pd.__version__.partition(".")[0]) < 3 and pd.options.mode.copy_on_write is not True
 
 
 @dataclass(frozen=True)
@@ -94,6 +89,7 @@ class Table(StandIn):
         own, name = self.columns[position], self.names[position]
         found = own.view(name) if columns_are_views() else own.like(own.slots[0])
         found.name, found.rows, found.column = name, self.rows, own
+        own.aliases += [found] if columns_are_views() else []
         return found
 
     def items(self) -> list[tuple[Any, Series]]:
@@ -133,7 +129,12 @@ class Table(StandIn):
     def become(self, other: "Table") -> None:
         if current().scope is not None and self.born < current().scopes[-1].born:
             current().refuse_batch("changes a whole table while it goes through its rows")
-        self.names, self.columns, self.rows = other.names, other.columns, other.rows
+        unchanged = {id(column.slots[0]): column for column in self.columns}
+        columns = [unchanged.pop(id(column.slots[0]), column) for column in other.columns]
+        for name, column in zip(self.names, self.columns, strict=True):
+            if name in other.names and id(column.slots[0]) in unchanged:
+                column.outdate_views(of_every_kind=True)
+        self.names, self.columns, self.rows = other.names, columns, other.rows
         self.dummies = other.dummies
 
     def write(self, change: Callable[[Mask], None]) -> None:

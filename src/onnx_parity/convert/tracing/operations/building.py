@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from onnx_parity.convert.sharing import columns_are_views
 from onnx_parity.convert.tracing.objects.base import StandIn, Unusable, holds_stand_in
 from onnx_parity.convert.tracing.objects.batches import Listed, RowIndex, of_batch
 from onnx_parity.convert.tracing.objects.broadcasting import aligned, is_single_value, joint_rows
@@ -22,7 +23,7 @@ from onnx_parity.convert.tracing.objects.grids import (
 )
 from onnx_parity.convert.tracing.objects.registry import function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar
-from onnx_parity.convert.tracing.objects.tables import Table, columns_are_views
+from onnx_parity.convert.tracing.objects.tables import Table
 from onnx_parity.convert.tracing.operations.columns import COLUMNS, reindex
 from onnx_parity.convert.tracing.operations.selecting import by_place, new_column
 from onnx_parity.convert.tracing.operations.stacking import below_each_other

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from onnx_parity.convert.sharing import columns_are_views
 from onnx_parity.convert.tracing.masks import both, either, negated
 from onnx_parity.convert.tracing.objects.base import StandIn, holds_stand_in
 from onnx_parity.convert.tracing.objects.batches import AnyRow, Listed, RowIndex, of_batch
@@ -16,7 +17,7 @@ from onnx_parity.convert.tracing.objects.conversions import lifted
 from onnx_parity.convert.tracing.objects.grids import Grid, Row, Series, cell_in, source_of
 from onnx_parity.convert.tracing.objects.registry import attribute, function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar
-from onnx_parity.convert.tracing.objects.tables import Table, columns_are_views
+from onnx_parity.convert.tracing.objects.tables import Table
 from onnx_parity.convert.tracing.operations.selecting import (
     by_place,
     chosen_rows,

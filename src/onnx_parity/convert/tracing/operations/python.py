@@ -167,20 +167,6 @@ def _enumerate(thing: Any, start: int = 0) -> Any:
     return EachRow(turns.rows, lambda: (number, turns.item()))
 
 
-@function(map)
-def _map(change: Any, *things: Any) -> Any:
-    if len(things) == 1:
-        return collected(things[0], functools.partial(current().call, change))
-    return collected(_zip(*things), lambda items: current().call(change, *items))
-
-
-@function(filter)
-def _filter(test: Any, thing: Any) -> Any:
-    return collected(
-        thing, keeps=lambda item: bool(lifted(item if test is None else current().call(test, item)))
-    )
-
-
 def _deciding(name: str, thing: Any) -> Any:
     if isinstance(thing, Table):
         return getattr(builtins, name)(thing.names)
