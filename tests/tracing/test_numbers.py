@@ -99,6 +99,8 @@ ROWS = [
     lambda x: x[[*ABN, "m"]].clip(-99, 99).skew(axis=1).round(9),
     lambda x: x[[*ABN, "m"]].clip(-99, 99).kurt(axis=1).round(9),
     lambda x: scipy.special.logsumexp(x[ABN].values, axis=1),
+    lambda x: scipy.stats.skew(x[["n", "m", "k"]].astype(float).values * [1, 1.5, 3], axis=1) + 9,
+    lambda x: scipy.stats.kurtosis(np.c_[x.n, x.m, x.m, x.n * x.m] / 10, axis=1) + 9,
     lambda x: scipy.stats.entropy(x[["n", "m"]].abs().values, base=2, axis=1),
     lambda x: (x[ABN].sum(axis=1), x[ABN].mean(axis=1), x[ABN].prod(axis=1), x[ABN].count(axis=1)),
     lambda x: (x[ABN].min(axis=1), x[["a", "b"]].max(axis=1), x[ABN].max(axis=1, skipna=False)),

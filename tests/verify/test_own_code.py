@@ -260,3 +260,11 @@ NAMES = ROWS.assign(name=np.resize(["Ann Lee", "Bo Dahl", "Cy Ito"], len(ROWS)))
 def test_a_file_of_nearly_the_same_code_fails(code, other, tmp_path):
     onnx.save(converted(other, NAMES), path := tmp_path / "other.onnx")
     assert "code-constants" in failing(onnx_parity.check(code, NAMES, path))
+
+
+def test_none_is_not_tried_in_a_type_of_text_that_cannot_hold_it(tmp_path):
+    rows = pd.DataFrame({"code": ["12", "ab", "7"] * 10})
+    if rows["code"].dtype == object:
+        pytest.skip("pandas 2 keeps text as objects")
+    report = onnx_parity.export(lambda x: x["code"].str.isdigit(), rows, tmp_path / "file.onnx")
+    assert report.verdict == "pass", as_text(report)

@@ -3,23 +3,35 @@
 skl2onnx merges a step's columns into one tensor, which cannot hold both text and numbers.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
 from sklearn.feature_selection import RFE
+from sklearn.preprocessing import FunctionTransformer
 
 from onnx_parity.convert.crossings import with_exact_crossings
 from onnx_parity.convert.dispatch import answer, ask, named, per_method, transformed
-from onnx_parity.convert.frame import Answer, Frame
+from onnx_parity.convert.frame import Answer, Answers, Frame
 from onnx_parity.convert.inverses import inverse_of
 from onnx_parity.convert.sharing import latest, linked
+from onnx_parity.convert.tracing.records import steps_to_numbers
 from onnx_parity.frameworks.sklearn.parts import Child, children, selected
 from onnx_parity.graph.values import DOUBLE
 
 
-@per_method
-def pipeline(pipeline: Any, x: Frame, method: str) -> Answer:
-    *front, (last_name, last) = ((step.name, step.estimator) for step in children(pipeline))
+def pipeline(pipeline: Any, x: Frame) -> Answers:
+    steps = [(step.name, step.estimator) for step in children(pipeline)]
+    if (end := steps_to_numbers(pipeline)) > 1:
+        # A frame cannot hold dictionaries, so the steps that hand them on are traced as one.
+        later = {name for name, _ in pipeline.steps[end:]}
+        together = pipeline.steps[end - 2][0], FunctionTransformer(pipeline[:end].transform)
+        steps = [together, *(step for step in steps if step[0] in later)]
+    return functools.partial(_in_turn, steps, x)
+
+
+def _in_turn(steps: list[tuple[str, Any]], x: Frame, method: str) -> Answer:
+    *front, (last_name, last) = steps
     given, done = x, list[Any]()
     for name, step in front:
         if hasattr(step, "transform"):

@@ -68,6 +68,7 @@ from onnx_parity.frameworks.code.python_models import is_python_model, served_py
 _SILENT = {print, warnings.warn, logging.debug, logging.info, logging.warning, logging.error}
 _SILENT |= {logging.exception, logging.critical, logging.log}
 _LOGGING = ("debug", "info", "warning", "warn", "error", "exception", "critical", "log")
+_FILTERS = {warnings.catch_warnings, warnings.filterwarnings, warnings.simplefilter}
 _OF_THE_FRAME = {super, locals, globals, vars, dir}
 _CLOCKS = {"now", "today", "utcnow", "time", "time_ns", "perf_counter", "monotonic", "process_time"}
 _CHANCE = ("random", "_random", "numpy.random", "uuid", "secrets")
@@ -107,6 +108,8 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
     if _varies(function, owner, name, arguments):
         what = f"uses `{name}`, whose answer changes from call to call"
         return Unusable(current().refusal(what, "Give that value to the model as a column."))
+    if inspect.isfunction(function) and (by_type := vars(function).get("dispatch")):
+        return call(by_type(call(type, arguments[0])), *arguments, **options)
     if (own := _users_function(function)) is not None:
         return current().closing(own, *arguments, **options)
     for argument in arguments:
@@ -117,6 +120,8 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
         )
     if generator := _find(GENERATORS, function):
         return _rewritten(generator)(*arguments, **options)
+    if _is_among(function, _FILTERS) and "error" in (*arguments[:1], options.get("action")):
+        current().refuse("turns warnings into errors", "Test the result with `np.isfinite`.")
     if function is next:
         return first_item(*arguments)
     if _is_among(function, _PASSING) or isinstance(function, operator.itemgetter):
@@ -180,7 +185,9 @@ def _unwrapped(function: Any) -> Any:
         function, "__wrapped__"
     ):
         module = getattr(function, "__globals__", {}).get("__name__") or type(function).__module__
-        if module.partition(".")[0] not in ("sklearn", "mlflow", "functools"):
+        if module.partition(".")[0] not in ("sklearn", "mlflow") and not hasattr(
+            function, "cache_info"
+        ):
             break
         function = function.__wrapped__
     return function

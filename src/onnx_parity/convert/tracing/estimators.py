@@ -4,6 +4,7 @@ import copy
 import dis
 import inspect
 import itertools
+import types
 from typing import Any
 
 import numpy as np
@@ -74,9 +75,10 @@ def asked(model: Any, method: str, X: Any, *arguments: Any, **options: Any) -> A
         return records.binarized(model, X)
     if isinstance(model, DictVectorizer) and method == "transform":
         return records.vectorized_records(model, X)
-    if isinstance(model, Pipeline) and isinstance(model[0], DictVectorizer):
-        X = asked(model[0], "transform", X)
-        return asked(model[1:], method, X, *arguments, **options) if len(model) > 1 else X
+    if isinstance(model, Pipeline) and (end := records.steps_to_numbers(model)):
+        X = trace.call(model[: end - 1].transform, X) if end > 1 else X
+        X = trace.call(model[end - 1].transform, X)
+        return asked(model[end:], method, X, *arguments, **options) if len(model) > end else X
     if method not in _ANSWERING or arguments or options:
         trace.refuse(
             f"calls `{method}` of a {class_name(model)} in a way that has no converter",
@@ -168,20 +170,25 @@ def as_library_model(model: Any, function: Any) -> Any:
 
 def _reaches(cls: type, function: Any, methods: set[str]) -> bool:
     """Tell whether a method of a class may call any of `methods` on the same object."""
-    seen, waiting = set[str](), [function]
+    called, seen, waiting = set[str](), set[str](), [function]
     while waiting:
         own = waiting.pop()
-        own = inspect.unwrap(getattr(own, "fn", own))  # `available_if` keeps it there
-        for name in _attributes_of_self(own) - seen:
-            seen.add(name)
-            waiting += [vars(base)[name] for base in cls.__mro__ if callable(vars(base).get(name))]
-    return not methods.isdisjoint(seen)
+        own = inspect.unwrap(getattr(own, "fget", getattr(own, "fn", own)))  # `available_if` has fn
+        if not inspect.isfunction(own):
+            continue
+        called |= (names := _attributes_of_self(own.__code__))
+        if "super" in own.__code__.co_names:
+            names |= set(own.__code__.co_names)
+        waiting += [vars(base).get(name) for name in names - seen for base in cls.__mro__]
+        seen |= names
+    return not methods.isdisjoint(called)
 
 
-def _attributes_of_self(function: Any) -> set[str]:
-    steps = dis.get_instructions(function) if inspect.isfunction(function) else ()
-    return {
+def _attributes_of_self(code: types.CodeType) -> set[str]:
+    found = {
         second.argval
-        for first, second in itertools.pairwise(steps)
+        for first, second in itertools.pairwise(dis.get_instructions(code))
         if second.opname in ("LOAD_ATTR", "LOAD_METHOD") and first.argrepr.endswith("self")
     }
+    inner = (own for own in code.co_consts if isinstance(own, types.CodeType))
+    return found.union(*map(_attributes_of_self, inner))

@@ -1,5 +1,6 @@
 """Turns the table that steps hand each other into stand-ins, and stand-ins into such a table."""
 
+import datetime
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -58,7 +59,8 @@ def _number_cell(block: Value, dtype: Any, example: Any) -> Cell:
     kind = kind or {"M": Kind.DATE, "m": Kind.DURATION}.get(getattr(dtype, "kind", ""))
     kind = kind or kind_of(example)
     if kind in TIMES and block.dtype == INT:
-        return Cell.of(kind, block, dtype)
+        cell = Cell.of(kind, block, dtype)
+        return times.as_day(cell) if type(example) is datetime.date else cell
     if kind is Kind.BOOL and block.dtype == BOOL:
         return Cell.of(kind, block, dtype)
     if kind is Kind.BOOL:

@@ -94,7 +94,10 @@ def _in(item: Any, container: Any, is_negated: bool) -> Any:
     )
     if not is_traced:
         return (item in container) != is_negated
-    found = performed("in", fixed.contains, item, container)
+    if is_users(container) and is_users(getattr(type(container), "__contains__", None)):
+        found = current().call(bool, current().call(container.__contains__, item))
+    else:
+        found = performed("in", fixed.contains, item, container)
     if not is_negated:
         return found
     return scalar(flag(negated(found.truth()))) if isinstance(found, StandIn) else not found

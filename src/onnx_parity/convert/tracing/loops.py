@@ -1,6 +1,5 @@
 """Python's loops over stand-ins. One turn stands for all rows, or for all words of a text."""
 
-import copy
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from onnx_parity.convert.tracing.objects.base import StandIn, require_up_to_date
 from onnx_parity.convert.tracing.objects.batches import Groups, Listed, RowIndex, RowNumber
 from onnx_parity.convert.tracing.objects.conversions import lifted, same_rows
 from onnx_parity.convert.tracing.objects.grids import Array, Rows, Series
-from onnx_parity.convert.tracing.objects.merging import merged
+from onnx_parity.convert.tracing.objects.items import item_at_hand
 from onnx_parity.convert.tracing.objects.scalars import Scalar, cell_of, scalar
 from onnx_parity.convert.tracing.paths import each_path
 from onnx_parity.convert.tracing.rewriting import is_rewritten
@@ -68,19 +67,6 @@ def numbered(turns: Turns, start: int) -> _Numbered:
     return _Numbered(replace(turns, item=lambda: (Scalar(whole(place)), turns.item())))
 
 
-def _fresh(listed: Listed) -> Any:
-    """Return a list's item. What the path writes into it goes back into the list."""
-    if type(listed.item) not in (dict, list):
-        return listed.item
-    item = copy.copy(listed.item)
-
-    def keep(where: Mask) -> None:
-        listed.item = item if where is True else merged([(where, item), (True, listed.item)])
-
-    listed.write(keep)
-    return item
-
-
 def turns_of(thing: Any) -> Turns | None:
     """Return None for what has the same items in every row."""
     item: Callable[[], Any]
@@ -95,7 +81,7 @@ def turns_of(thing: Any) -> Turns | None:
     elif isinstance(thing, Series):
         item = lambda: scalar(as_python(thing.cell))  # noqa: E731
     elif isinstance(thing, Listed):
-        item = lambda: _fresh(thing)  # noqa: E731
+        item = lambda: item_at_hand(thing)  # noqa: E731
     elif isinstance(thing, RowIndex):
         item = lambda: RowNumber(thing.among)  # noqa: E731
     elif isinstance(thing, Array) and thing.axis == 0:

@@ -38,7 +38,7 @@ def carrying_refusal(over: Over, what: str, place: str | None = None) -> Refused
     if over == "items":
         fix = "Only add to it, or use a comprehension with `sum`, `any`, `len` or `join`."
         return trace.refusal(f"carries {what} from one word or letter to the next", fix, place)
-    fix = "Compute each row's answer from that row alone."
+    fix = "Compute each row's answer from that row alone, and build its lists in one loop."
     return trace.batch_refusal(_CARRIES[over].format(what), fix, place)
 
 
@@ -58,7 +58,8 @@ def each_path(
     """Yield for each path. Lists that the paths append to then hold an `Appended`."""
     trace = current()
     start, known, place = guard_of(trace.guard, mask), KNOWN.get({}), trace.place()
-    scope, snapshot = Scope(over, root, start, place), Snapshot([*roots, *trace.containers])
+    snapshot = Snapshot([*roots, *trace.containers, *(own.item for own in trace.lists)])
+    scope = Scope(over, root, start, place)
     appended: dict[int, tuple[list[Any], list[tuple[Mask, Any]]]] = {}
     writes, ended = [], 0
     trace.paths = trace.paths if trace.scopes else 0

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from sklearn.feature_extraction import DictVectorizer
 
 from onnx_parity.convert.tracing.loops import collected
 from onnx_parity.convert.tracing.masks import picked
@@ -42,6 +43,12 @@ def _features(vectorizer: Any, key: Any, cell: Cell) -> Iterator[tuple[Any, Cell
         place = place_among(cell, [name.removeprefix(start) for name in names])
         flags = trace.for_each_row(place).equals(np.arange(len(names))).cast(dtype)
         yield from zip(names, unpacked(Cell.of(Kind.FLOAT, flags, dtype), len(names)), strict=True)
+
+
+def steps_to_numbers(pipeline: Any) -> int:
+    """Return the number of steps up to and including a `DictVectorizer`, or 0 if it has none."""
+    ends = (n for n, (_, own) in enumerate(pipeline.steps, 1) if isinstance(own, DictVectorizer))
+    return next(ends, 0)
 
 
 def vectorized_records(vectorizer: Any, X: Any) -> Array:

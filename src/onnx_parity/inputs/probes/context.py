@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.core.errors import RowsRefusedError, asking_a_model
@@ -24,6 +25,7 @@ from onnx_parity.inputs.columns import (
     take,
 )
 from onnx_parity.inputs.structure import ReadingView, Structure, View, Vocabulary
+from onnx_parity.inputs.table import Table
 
 MOST_ROWS = 400  # of any one probe but those at splits
 _FEW_COLUMNS = 8  # so few are asked one by one
@@ -105,8 +107,8 @@ class ProbeContext:
             index: {*self._given_blanks.get(index, ()), *self._learnt_blanks.get(index, ())}
             for index in self.indices("O")
         }
-        for name in ("NaN", "None"):
-            undecided = [index for index, own in names.items() if own <= {EMPTY}]
+        for name, indices in (("NaN", list(names)), ("None", self._open_to_none(list(names)))):
+            undecided = [index for index in indices if names[index] <= {EMPTY}]
             for index in self._special_in(undecided, BLANKS[name]):
                 names[index].add(name)
         found: dict[int, list[Any]] = {index: [] for index in names}
@@ -115,6 +117,13 @@ class ProbeContext:
             for index in self._accepting(wanted, value):
                 found[index].append(value)
         return found
+
+    def _open_to_none(self, indices: list[int]) -> list[int]:
+        """pandas' own types of text hold no None. A model that fills None has met it anyway."""
+        if not indices or any(marker is None for _, marker in self.structure.missing_markers):
+            return indices
+        types = Table(self.build(take(self.columns, [0]))).types
+        return [index for index in indices if not isinstance(types[index], pd.StringDtype)]
 
     @functools.cached_property
     def _learnt_blanks(self) -> dict[int | None, set[str]]:

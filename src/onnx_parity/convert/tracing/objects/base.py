@@ -93,7 +93,7 @@ class StandIn:
 
     def parts(self) -> list[Any]:
         """Return what a loop over it gives, where that is the same for every row."""
-        current().refuse_use(f"on each item of a {self.owner}", "Use a `for` loop, or `apply`.")
+        current().refuse(f"unpacks a {self.owner} item by item", "Use a `for` loop, or `apply`.")
 
     def operated(self, symbol: str, function: Any, *operands: Any) -> Any:
         return performed(symbol, METHODS["operator", "apply"].run, function, *operands)
@@ -265,7 +265,7 @@ def refuse_unknown(name: str) -> NoReturn:
     trace, (depends_on_batch, fix) = current(), advice_for(name)
     frames = (own for own in users_frames() if own.f_globals is not vars(lazy))
     if (frame := next(frames, None)) and not is_users_module(frame.f_globals.get("__name__")):
-        own = frame.f_code.co_name
+        own = frame.f_code.co_qualname.partition(".<locals>")[0].rpartition(".")[2]
         trace.refuse(
             f"changes a part of a library's model, whose `{own}` cannot be traced",
             f"Override `{own}` too, or call the plain model from a function.",

@@ -217,6 +217,9 @@ class Listed(StandIn):
 
     def __init__(self, item: Any, rows: Rows) -> None:
         self.item, self.rows, self.born = item, rows.unlabelled(), now()
+        self.is_open = False  # whether `item` is the copy that the path at hand may write into
+        if not isinstance(item, StandIn):
+            current().lists.append(self)
 
     def truth(self) -> Mask:
         return current().any_row(self.rows.mask)

@@ -48,11 +48,13 @@ _LONGEST = 1000  # of a list that a loop may have appended to
 
 def lifted(thing: Any) -> Any:
     """Return the stand-in for a real list that a traced loop has filled, or else the thing."""
+    if isinstance(thing, Listed):
+        require_up_to_date(thing)
     if type(thing) is not list or len(thing) > _LONGEST or Appended not in set(map(type, thing)):
         return thing
     parts = [own.found if isinstance(own, Appended) else [own] for own in thing]
     if len(parts) == 1:
-        return parts[0]
+        return lifted(parts[0]) if isinstance(parts[0], Listed) else parts[0]
     if any(isinstance(part, Listed) for part in parts):
         current().refuse_batch("puts the answers for the rows into one list with other things")
     return Scalar(Cell.of(Kind.LIST, functools.reduce(chained, map(items_of, parts))))

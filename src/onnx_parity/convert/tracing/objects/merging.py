@@ -1,5 +1,6 @@
 """Joins the results of the paths through a function into one result."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -28,6 +29,7 @@ from onnx_parity.convert.tracing.values.cells import (
     inferred,
     kind_of,
 )
+from onnx_parity.frameworks.code.ownership import is_users
 
 Paths = Sequence[tuple[Mask, Any]]
 
@@ -47,6 +49,23 @@ def _as_row(thing: Any) -> Any:
     return thing
 
 
+def is_record(thing: Any) -> bool:
+    """Tell whether a thing is a plain object of the user's, all of which is in its attributes."""
+    own = type(thing).__mro__[:-1]
+    is_plain = all(is_users(cls) and "__slots__" not in vars(cls) for cls in own)
+    return bool(own) and is_plain and not hasattr(thing, "__copy__")
+
+
+def origins_of(thing: Any) -> set[int]:
+    """Return the ids of the real objects that a copied or merged one stands for."""
+    return current().origins.setdefault(id(thing), (thing, {id(thing)}))[1]
+
+
+def noted(made: Any, sources: Sequence[Any]) -> Any:
+    current().origins[id(made)] = made, set().union(*map(origins_of, sources))
+    return made
+
+
 def merged(paths: Paths) -> Any:
     masks, things = [mask for mask, _ in paths], [_as_row(lifted(thing)) for _, thing in paths]
     first = things[0]
@@ -60,7 +79,13 @@ def merged(paths: Paths) -> Any:
 
     if all(isinstance(thing, dict) for thing in things):
         keys = dict.fromkeys(key for thing in things for key in thing)
-        return {key: of([thing.get(key, np.nan) for thing in things]) for key in keys}
+        return noted(
+            {key: of([thing.get(key, np.nan) for thing in things]) for key in keys}, things
+        )
+    if _are_alike_records(things):
+        made = copy.copy(first)
+        vars(made).update(of([vars(thing) for thing in things]))
+        return noted(made, things)
     if all(isinstance(thing, Row) and thing.labels.equals(first.labels) for thing in things):
         each = zip(*(thing.cells() for thing in things), strict=True)
         cells = [merged_cells(list(zip(masks, own, strict=True))) for own in each]
@@ -72,7 +97,7 @@ def merged(paths: Paths) -> Any:
         parts = [of(own) for own in zip(*things, strict=True)]
         if hasattr(first, "_fields"):
             return type(first)(*parts)
-        return parts if isinstance(first, list) else tuple(parts)
+        return noted(parts, things) if isinstance(first, list) else tuple(parts)
     if any(isinstance(thing, Array | np.ndarray) for thing in things):
         return _merged_arrays(masks, [as_array(thing) for thing in things])
     if all(isinstance(thing, Scalar | list) or kind_of(thing) for thing in things):
@@ -80,6 +105,12 @@ def merged(paths: Paths) -> Any:
     kinds = " or ".join(sorted({getattr(own, "real_type", type(own)).__name__ for own in things}))
     what = f"gives different objects ({kinds}) on different paths"
     return Unusable(current().refusal(what, "Return numbers or text, in one shape on every path."))
+
+
+def _are_alike_records(things: Sequence[Any]) -> bool:
+    if len({type(own) for own in things}) > 1 or not is_record(things[0]):
+        return False
+    return len({frozenset(vars(own)) for own in things}) == 1
 
 
 def merged_rows(paths: Paths) -> Any:

@@ -126,6 +126,25 @@ def _entropy(pk: Any, *, base: Any = None, axis: Any = 0) -> Any:
     return of_array("sum", False, terms, axis) / (1 if base is None else np.log(base))
 
 
+def _moment_ratio(order: int, a: Any, axis: Any) -> Any:
+    """As SciPy, which gives NaN where the numbers differ only in their last bits."""
+    array: Any = as_array(a)
+    mean = of_array("mean", False, array, axis, keepdims=True)
+    second, own = (of_array("mean", False, (array - mean) ** n, axis) for n in (2, order))
+    is_flat = second <= (np.finfo(float).eps * of_array("mean", False, array, axis)) ** 2
+    return current().call(np.where, is_flat, np.nan, own / second ** (order / 2))
+
+
+@function(scipy.stats.skew)
+def _skew(a: Any, axis: Any = 0) -> Any:
+    return _moment_ratio(3, a, axis)
+
+
+@function(scipy.stats.kurtosis)
+def _kurtosis(a: Any, axis: Any = 0, fisher: bool = True) -> Any:
+    return _moment_ratio(4, a, axis) - 3 * fisher
+
+
 @function(np.diff)
 def _diff(a: Any, *, axis: int = -1) -> Any:
     array = as_array(a)

@@ -166,7 +166,7 @@ def _strptime(text: Any, layout: str) -> Any:
     return elementwise(read, text)
 
 
-@function(datetime.datetime.fromisoformat, datetime.date.fromisoformat)
+@function(datetime.datetime.fromisoformat)
 def _fromisoformat(text: Any) -> Any:
     def read(cell: Cell) -> Cell:
         texts.require_text(cell)
@@ -179,11 +179,19 @@ def _fromisoformat(text: Any) -> Any:
     return elementwise(read, text)
 
 
-@function(datetime.date, datetime.datetime)
+@function(datetime.datetime)
 def _date(year: Any, month: Any, day: Any) -> Any:
     return elementwise(
         lambda *parts: times.from_parts(*parts, coerces=False).typed(None), year, month, day
     )
+
+
+function(datetime.date.fromisoformat)(lambda text: elementwise(times.as_day, _fromisoformat(text)))
+
+
+@function(datetime.date)
+def _day(year: Any, month: Any, day: Any) -> Any:
+    return elementwise(times.as_day, _date(year, month, day))
 
 
 @function(pd.to_timedelta)

@@ -41,13 +41,16 @@ from onnx_parity.convert.tracing.values.lookups import (
     is_among,
     one_by_one,
     place_among,
+    require_plain_keys,
     tabulated,
 )
 from onnx_parity.convert.tracing.values.operators import compared
+from onnx_parity.frameworks.code.ownership import is_users
 from onnx_parity.graph.values import INT, Value
 
 _ABSENT: Any = object()
 _SEQUENCES = (tuple, list, np.ndarray)
+_LOOKUPS = ("__contains__", "__getitem__", "__iter__", "items", "keys")
 
 
 def _place_of(key: Any, keys: Sequence[Any]) -> Value:
@@ -92,7 +95,18 @@ def item_at(place: Value, values: Sequence[Any]) -> Any:
     )
 
 
+def _require_plain(container: Any) -> None:
+    """A library's lookup would call the methods that a user's subclass has."""
+    for cls in filter(is_users, type(container).__mro__):
+        for name in (name for name in _LOOKUPS if name in vars(cls)):
+            current().refuse(
+                f"looks a value up in a {cls.__name__}, which has its own `{name}`",
+                "Prepare the key first, and use a plain dictionary.",
+            )
+
+
 def _looked_up(table: Any, key: Any, default: Any = _ABSENT) -> Any:
+    _require_plain(table)
     pairs = sorted(table.items(), key=lambda pair: repr(pair[0]))  # it may be made from a set
     trace, values = current(), [value for _, value in pairs]
     with trace.within(True, is_scalar=True):
@@ -112,6 +126,8 @@ def _looked_up(table: Any, key: Any, default: Any = _ABSENT) -> Any:
 
 def member_of(members: Any, value: Any) -> Any:
     """As calling an `Enum`."""
+    if members._missing_.__func__ is not vars(enum.Enum)["_missing_"].__func__:
+        current().refuse_use("with its own `_missing_`", "Use a dictionary and `get`.")
     by_value = {member.value: member for member in members}
     with current().within(True, is_scalar=True):
         place = _place_of(value, list(by_value))
@@ -212,6 +228,8 @@ def _reindexed(fixed: Any, index: Any, *, must_exist: bool = False) -> Any:
 @fixed_method(pd.Index, "get_loc")
 def _index(values: Any, value: Any) -> Any:
     trace = current()
+    if isinstance(value, Scalar) and not holds_stand_in(values):
+        require_plain_keys(value.cell, values)
     with trace.within(True, is_scalar=True):
         tests = [truth(cell_of(own == value)) for own in values]
         trace.raise_on(negated(either(*tests)), ValueError("a value is not in the list"))
@@ -262,7 +280,11 @@ def _holds(container: Any, item: Any) -> Mask:
         }
         texts.require_text(cell_of(item))
         return is_among(cell_of(item), parts, one_by_one(parts.__contains__))
-    keys = list(container.keys() if isinstance(container, pd.Series) else container)
+    _require_plain(container)
+    container = container.index if isinstance(container, pd.Series) else container
+    if isinstance(container, pd.MultiIndex) and not isinstance(item, tuple):
+        container = container.get_level_values(0)
+    keys = list(container.flat if isinstance(container, np.ndarray) else container)
     if isinstance(item, tuple):
         return _place_of(item, sorted(keys, key=repr)) >= 0
     if holds_stand_in(keys):

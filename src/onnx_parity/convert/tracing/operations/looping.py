@@ -1,6 +1,7 @@
 """`apply`, `map` with a function, and the other ways to go through rows or groups of rows."""
 
 import collections
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -81,14 +82,20 @@ def _apply(column: Series, func: Any, *, args: Any = (), **options: Any) -> Any:
     if isinstance(func, str | list | dict):
         refuse_unknown(f"apply({func!r})")
     cell, rows = column.cell, column.rows
-    if cell.is_categorical:  # pandas calls the function on the categories alone
+    if skips_gaps := cell.is_categorical and _apply_skips_missing_categories():
         rows = rows.where(negated(missing(cell)))
     found = _column_of(
         applied(func, lambda: [scalar(as_python(cell)), *args], rows, **options),
         column,
         column.name,
     )
-    return _with_gaps(found, cell) if cell.is_categorical else found
+    return _with_gaps(found, cell) if skips_gaps else found
+
+
+@functools.cache
+def _apply_skips_missing_categories() -> bool:
+    """It does before pandas 3."""
+    return bool(pd.Series([None, "a"], dtype="category").apply(bool).isna().any())
 
 
 def _with_gaps(found: Series, given: Cell) -> Series:

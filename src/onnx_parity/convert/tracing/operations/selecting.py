@@ -27,6 +27,7 @@ from onnx_parity.convert.tracing.objects.grids import (
     Series,
     slots_of,
 )
+from onnx_parity.convert.tracing.objects.items import item_at_hand
 from onnx_parity.convert.tracing.objects.merging import merged
 from onnx_parity.convert.tracing.objects.registry import METHODS, attribute, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar, scalar
@@ -373,7 +374,7 @@ def _list_item(listed: Listed, key: Any) -> Any:
     choice = chosen_rows(key, listed.rows, by_label=False)
     if choice is None:
         return by_place()
-    return listed.item if choice.is_one else Listed(listed.item, listed.rows)
+    return item_at_hand(listed) if choice.is_one else Listed(listed.item, listed.rows)
 
 
 @method("list", "[]=")

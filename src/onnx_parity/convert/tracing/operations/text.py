@@ -25,11 +25,13 @@ from onnx_parity.convert.tracing.objects.registry import fixed_method, function,
 from onnx_parity.convert.tracing.objects.scalars import Match, Scalar, cell_of, scalar
 from onnx_parity.convert.tracing.trace import Abort, current
 from onnx_parity.convert.tracing.values import casts, statistics, texts
-from onnx_parity.convert.tracing.values.cells import Cell, Items, Kind, flag, only, truth
+from onnx_parity.convert.tracing.values.cells import Cell, Items, Kind, flag, only, truth, whole
+from onnx_parity.convert.tracing.values.lookups import place_among
 from onnx_parity.convert.tracing.values.operators import compared
 from onnx_parity.convert.tracing.values.texts import on_text
 
 _PERCENT = re.compile(r"%(?:(%)|(s)|(\d*d|\.\df))")
+_LETTERS = 0x800  # for `ord`: the Latin, Greek, Cyrillic, Hebrew and Arabic scripts
 
 
 def _text(thing: Any) -> Cell:
@@ -73,6 +75,17 @@ def _item(target: Scalar, key: Any) -> Any:
         found = texts.item(cell, key)
         trace.raise_on(found.when(Kind.NONE), IndexError("a text or a list is too short"))
     return scalar(only(found, Kind.TEXT))
+
+
+@function(ord)
+def _ord(letter: Any) -> Any:
+    trace, cell = current(), _text(letter)
+    with trace.within(True, is_scalar=True):
+        is_one = compared(np.equal, texts.length(cell), cell_of(1))
+        trace.raise_on(negated(is_one), TypeError("`ord` gets a text that is not one letter"))
+        code = place_among(cell, [chr(n) for n in range(1, _LETTERS)]) + 1
+        trace.limit(code.equals(0), "`ord` gets a letter beyond U+07FF")
+    return scalar(whole(code))
 
 
 class _Encoded(StandIn):

@@ -1,5 +1,6 @@
 """Looks cells up among fixed keys. The real operation is asked what each key gives."""
 
+import datetime
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -66,11 +67,42 @@ def _candidates(cell: Cell, kind: Kind, keys: Sequence[Any]) -> list[Any]:
     return [key for key in present if kind_of(key) is kind]
 
 
+def require_plain_keys(cell: Cell, keys: Iterable[Any]) -> None:
+    """Keys such as a `Decimal` or an interval match values that are not of their kind."""
+    for key in {type(key): key for key in keys}.values():
+        if isinstance(key, pd.Interval) and cell.has(*NUMBERS, *TIMES):
+            current().refuse_use("with intervals as keys", "Use `pd.cut` with a list of edges.")
+        if kind_of(key) is Kind.DATE and key is not pd.NaT and not _is_same_sort_of_date(cell, key):
+            what = "with dates, timestamps and text together, which seldom count as equal"
+            current().refuse_use(what, "Give both sides to `pd.to_datetime` first.")
+        is_plain = isinstance(key, tuple | bytes) or not _has_own_equality(type(key))
+        if not (kind_of(key) or is_plain):
+            fix = "Use numbers, text or dates as keys."
+            current().refuse_use(f"with keys of the type {type(key).__name__}", fix)
+
+
+def _has_own_equality(cls: type) -> bool:
+    return any("__eq__" in vars(own) for own in cls.__mro__[:-1])
+
+
+def _is_same_sort_of_date(cell: Cell, key: Any) -> bool:
+    """A cell does not know whether it is a `date` or a timestamp, but the trace mostly does."""
+    if not cell.has(Kind.DATE):
+        return not cell.has(Kind.TEXT)
+    days = current().days
+    if not cell.is_python:
+        return True
+    if cell.value(Kind.DATE).name in days:
+        return type(key) is datetime.date
+    return bool(days) or type(key) is not datetime.date
+
+
 def tabulated(cell: Cell, keys: Iterable[Any], ask: Ask, otherwise: Cell) -> Cell:
     """Return `ask`'s answer for a gap, a boolean or one of the keys, and else `otherwise`."""
     found, keys = otherwise, list(keys)
     if cell.zone is not None and any(kind_of(key) in (Kind.DATE, Kind.TEXT) for key in keys):
         current().refuse_use("in a time zone", "Call `.dt.tz_localize(None)` first.")
+    require_plain_keys(cell, keys)
     for kind, case in cell.cases.items():
         if kind is Kind.LIST:
             current().refuse_use("on lists")

@@ -159,6 +159,8 @@ def floored(cell: Cell, step: int, how: str = "floor") -> Cell:
 
 def shifted(cell: Cell, offset: Any, sign: int) -> Cell:
     """Add a `DateOffset`. A day beyond the end of the new month becomes its last."""
+    if type(offset) in (pd.offsets.MonthBegin, pd.offsets.MonthEnd) and not offset.normalize:
+        return _to_month_edge(cell, offset.n * sign, is_end=type(offset) is pd.offsets.MonthEnd)
     counts = {name: count * offset.n * sign for name, count in offset.kwds.items()}
     if type(offset) is not pd.DateOffset or not counts or any(name[-1] != "s" for name in counts):
         current().refuse_use(f"with {offset}", "A `Timedelta` or a `DateOffset` of counts works.")
@@ -178,8 +180,26 @@ def shifted(cell: Cell, offset: Any, sign: int) -> Cell:
     return computed(np.add, cell, constant(pd.Timedelta(**counts or {"days": 0})))
 
 
+def _to_month_edge(cell: Cell, count: int, *, is_end: bool) -> Cell:
+    """A date between two edges takes its first step to the next one, and a step of 0 goes up."""
+    day, length = (dates.PARTS[name](nanoseconds(cell)) for name in ("day", "days_in_month"))
+    first = _time(Kind.DATE, nanoseconds(cell) - (day - 1) * DAY, missing(cell), cell.dtype)
+
+    def edge(months: int) -> Cell:
+        return shifted(first, pd.DateOffset(months=months + is_end, days=-int(is_end)), 1)
+
+    between = count - (count > 0) + (not is_end)
+    return chosen(day.equals(length if is_end else 1), edge(count), edge(between))
+
+
 def day_of(cell: Cell) -> Cell:
-    return floored(without_zone(cell), DAY).typed(None if current().is_scalar else OBJECT)
+    return as_day(floored(without_zone(cell), DAY).typed(None if current().is_scalar else OBJECT))
+
+
+def as_day(cell: Cell) -> Cell:
+    """Note that a cell holds `date` objects."""
+    current().days.add(cell.value(Kind.DATE).name)
+    return cell
 
 
 def counted(cell: Cell, dtype: Any) -> Cell:
