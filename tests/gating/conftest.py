@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 import uuid
 
 import pytest
@@ -8,6 +9,21 @@ from support import Outcome
 from onnx_parity.cli import check, main
 from onnx_parity.core.plugins import resolve
 from onnx_parity.engines.processes import pool
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    import mlflow
+
+    path = tmp_path_factory.mktemp("empty") / "mlflow.db"
+    mlflow.MlflowClient(f"sqlite:///{path}").search_experiments()
+    return path
+
+
+@pytest.fixture(scope="module")
+def mlflow_database(empty_database, tmp_path_factory):
+    """Tests register equal files, and each lookup goes through all of those in its registry."""
+    return shutil.copyfile(empty_database, tmp_path_factory.mktemp("mlflow") / "mlflow.db")
 
 
 @pytest.fixture

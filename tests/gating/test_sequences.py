@@ -51,7 +51,8 @@ class Team:
         self.name, self.command, self.monkeypatch = name, command, monkeypatch
         self.random, self.client = random.Random(seed), mlflow.MlflowClient()
         self.events, self.twins, self.files = [], {}, []
-        self.sources = [register(name, model := ridge()), register(name, other := ridge(90))]
+        model, other = ridge(1 + seed / 100), ridge(90 + seed)  # no other seed has their files
+        self.sources = [register(name, model), register(name, other)]
         for number, own in enumerate((model, other)):
             onnx_parity.export(own, ROWS, right := f"right{number}.onnx")
             self.files += [right, wrong_on_the_last_row(right, f"wrong{number}.onnx")]
