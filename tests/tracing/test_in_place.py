@@ -84,6 +84,11 @@ def test_steps_share_an_array(order):
     assert_exported(make_union(*steps[::order]), ROWS.to_numpy(copy=True))
 
 
+def test_a_library_step_that_does_not_copy_writes_too():
+    union = make_union(Binarizer(copy=False), FunctionTransformer(np.square))
+    assert_exported(make_pipeline(FunctionTransformer(np.negative), union), ROWS.to_numpy())
+
+
 def test_a_write_through_a_view_of_an_array_is_refused():
     steps = (FunctionTransformer(floored), slice(0, 1)), ("passthrough", [0])
     with pytest.raises(RefusedError, match=r"At test_in_place.py:\d+ the code writes into rows"):
@@ -102,6 +107,7 @@ PLAIN = Ridge().fit(ROWS, Y)
         lambda x: CLEANED.predict(x) + PLAIN.predict(x[["a", "b"]]),
         lambda x: (CLEANED.predict(x.copy()), x.a),
         lambda x: (UNION.transform(x), x.a),
+        lambda x: (replaces_a_column(CLEANED[:-1].transform(x)), x.a)[1],
     ],
     ids=source,
 )

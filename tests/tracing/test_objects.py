@@ -1,22 +1,26 @@
 """Objects with a behaviour of their own: a record for each row, containers, keys and subclasses."""
 
 import collections
+import copy
 import datetime
 import decimal
 import enum
 import functools
 import re
+import types
 import warnings
 from dataclasses import dataclass
 
+import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost as xgb
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler
 from traced_code import File, assert_agrees, assert_same, hostile, refusal, source
 
 from onnx_parity.convert.exact import exact_file
@@ -30,12 +34,18 @@ class Order:
     fee: float = 0.0
 
 
+@dataclass(slots=True)
+class SlimOrder:
+    amount: float
+    fee: float
+
+
 def records(x):
     return x[["a", "b"]].to_dict("records")
 
 
-def writes_into_objects(x):
-    orders = [Order(a) for a in x.a]
+def writes_into_objects(x, make=Order):
+    orders = [make(amount=a, fee=0.0) for a in x.a]
     for order in orders:
         if order.amount > 1:
             order.fee = 2.5
@@ -74,6 +84,38 @@ def writes_in_stages(x):
     return first
 
 
+def with_optional_keys(x):
+    rows = records(x)
+    for row in rows:
+        if row["a"] > 1:
+            row["fee"] = 2.5
+        if row["b"] > 1:
+            del row["a"]
+    return rows
+
+
+def writes_into_a_deep_copy(x):
+    rows = with_optional_keys(x)
+    copies = copy.deepcopy(rows)
+    for row in copies:
+        row["fee"] = row.get("fee", 0.0) + 1
+    return [a.get("fee", 7.0) * b["fee"] for a, b in zip(rows, copies, strict=True)]
+
+
+def writes_into_a_shallow_copy(a):
+    first = {"own": {"a": a}}
+    copy.copy(first)["own"]["a"] = 0.0
+    return first["own"]["a"]
+
+
+class Tier(enum.StrEnum):
+    LOW, HIGH = "low", "high"
+
+
+SMALL, LARGE = Order(1), Order(1)
+SETTINGS = {"red": {"k": 1.0}, "green": {"k": 2.0, "j": 3.0}}
+
+
 class Words(set):
     def __contains__(self, word):
         return str(word).lower() == "red"
@@ -97,6 +139,21 @@ PAIRS = pd.MultiIndex.from_tuples([("red", 1), ("blue", 2)])
     "function",
     [
         writes_into_objects,
+        lambda x: writes_into_objects(x, SlimOrder),
+        lambda x: writes_into_objects(x, types.SimpleNamespace),
+        lambda x: [row.get("fee", 0.0) + row.get("a", 5.0) for row in with_optional_keys(x)],
+        lambda x: [("fee" in row) + 2 * len(row) for row in with_optional_keys(x)],
+        lambda x: pd.DataFrame(with_optional_keys(x)).reindex(columns=["a", "fee"]),
+        lambda x: [bool(own) for own in [{"a": "large"} if a > 1 else {} for a in x.a]],
+        lambda x: [own["a"] if own else 0 for own in [{"a": a} if a > 1 else None for a in x.a]],
+        lambda x: [
+            next(iter(o)) for o in [{"a": 1, "b": a} if a > 1 else {"b": 2, "a": 1} for a in x.a]
+        ],
+        lambda x: x.w.apply(lambda w: SETTINGS.get(w, {})).apply(lambda own: own.get("j", 1.0)),
+        lambda x: [own is LARGE for own in [LARGE if a > 1 else SMALL for a in x.a]],
+        lambda x: [own.name for own in [Tier.HIGH if a > 1 else Tier.LOW for a in x.a]],
+        lambda x: x.a.map(writes_into_a_shallow_copy),
+        writes_into_a_deep_copy,
         writes_by_number,
         writes_into_lists,
         writes_in_stages,
@@ -130,6 +187,14 @@ def writes_after_it_has_collected(x):
         if row["a"] > 1:
             row["b"] = 0.0
     return [row["b"] for _, row in kept]
+
+
+def reads_an_alias_in_the_loop(x):
+    rows, found = records(x), []
+    for row, same in zip(rows, rows.copy(), strict=True):
+        row["b"] = 0.0
+        found.append(same["b"])
+    return found
 
 
 def writes_into_a_part(x):
@@ -168,6 +233,7 @@ HOLIDAYS = pd.Series(1.0, pd.to_datetime(["2021-03-04"]))
     [
         (writes_through_another_list, "another list holds too"),
         (writes_after_it_has_collected, "another list holds too"),
+        (reads_an_alias_in_the_loop, "another list holds too"),
         (writes_into_a_part, "what it changes in a dict"),
         (raises_on_warnings, "turns warnings into errors"),
         (lambda x: x.w.map(lambda w: Names(red=1).get(w, 0)), "its own `__getitem__`"),
@@ -232,3 +298,38 @@ def test_a_step_may_hand_dictionaries_to_a_vectorizer(sparse):
         file = File(exact_file(source_of(model), rows).model())
         assert_same(file(rows), model.predict(rows), "", 1e-6)
         assert_agrees(lambda x, model=model: model.predict(x), rows, rtol=1e-6)
+
+
+def counts(x):
+    return [{"n": n % 3} | ({"m": m} if m > 1 else {}) for n, m in zip(x.n, x.m, strict=True)]
+
+
+@pytest.mark.parametrize("last", [Ridge(), xgb.XGBRegressor(n_estimators=4, n_jobs=1)], ids=type)
+def test_an_absent_key_is_neither_nan_nor_a_stored_zero(last):
+    rows = hostile()[["n", "m"]]
+    model = make_pipeline(FunctionTransformer(counts), DictVectorizer(), last)
+    model.fit(rows, (rows.n % 3 == 0) * 5 + (rows.m > 2))
+    file = File(exact_file(source_of(model), rows).model())
+    assert_same(file(rows), model.predict(rows), "", 1e-5)
+
+
+def test_a_stored_zero_behind_a_scaler_stops_the_file():
+    rows, booster = hostile()[["n", "m"]], xgb.XGBRegressor(n_estimators=2, n_jobs=1)
+    model = make_pipeline(FunctionTransformer(counts), DictVectorizer(), MaxAbsScaler(), booster)
+    file = File(exact_file(source_of(model.fit(rows, rows.n)), rows).model())
+    others = rows[rows.n % 3 > 0]
+    assert_same(file(others), model.predict(others), "", 1e-5)
+    with pytest.raises(Exception, match="a zero that a sparse matrix stores"):
+        file(rows)
+
+
+class Weighted(lgb.LGBMClassifier):
+    def predict_proba(self, X):
+        return super().predict_proba(X) * [1, 5]
+
+
+def test_super_reaches_the_method_of_a_booster_that_it_names():
+    rows = hostile()[["n", "m"]]
+    model = Weighted(n_estimators=3, min_child_samples=2, n_jobs=1, verbose=-1)
+    model.fit(rows, rows.n > 2)
+    assert_agrees(lambda x: model.predict_proba(x), rows, rtol=1e-5)

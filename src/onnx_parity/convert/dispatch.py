@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.convert.fallback import stock_answers
-from onnx_parity.convert.frame import Answer, Answers, Converter, Frame, is_float32
+from onnx_parity.convert.frame import Answer, Answers, Converter, Frame, Write, is_float32
 from onnx_parity.convert.overrides import is_own_code, overridden_methods
 from onnx_parity.convert.repairs import repairs_of
 from onnx_parity.convert.sharing import latest, linked
@@ -77,7 +77,10 @@ def transformed(estimator: Any, x: Frame) -> Frame:
             sample = estimator.transform(given := copy.deepcopy(x.sample))
         if is_float32(sample):
             blocks = [block.cast(FLOAT) if block.dtype == DOUBLE else block for block in blocks]
-        x.answers[key] = linked(Frame(blocks, sample, x.conversion), x, given)
+        x.answers[key] = made = linked(Frame(blocks, sample, x.conversion), x, given)
+        if made.writes is x.writes and getattr(estimator, "copy", True) is False:
+            x.writes.append(Write(made.identity, lambda: made, f"A {class_name(estimator)}"))
+            made.seen += 1
     frame: Frame = x.answers[key]
     return frame
 

@@ -35,16 +35,17 @@ class Conversion:
     warnings: set[str] = field(default_factory=set)  # the inputs on which the file stops
     needs_last_bits: bool = False  # users' code may compare or round the answers of this model
     marks_empty_text: bool = False  # whether some block may hold `EMPTY_MARK`
+    stored_zeros: dict[str, Value] = field(default_factory=dict)  # where, in a sparse column
     cells: dict[str, Any] = field(default_factory=dict)  # what traced steps know of their blocks
 
 
 @dataclass(frozen=True)
 class Write:
-    """A change that users' code has made to the very rows that it was given."""
+    """A change that a step has made to the very rows that it was given."""
 
     target: object  # the `identity` of those rows
     result: Callable[[], "Frame"]
-    place: str
+    writer: str  # as the subject of a sentence
 
 
 @dataclass(eq=False)

@@ -22,9 +22,8 @@ def latest(x: Frame) -> Frame:
     for write in writes:
         if write.target is not x.identity:
             raise RefusedError(
-                f"At {write.place} the code writes into rows that share their memory with those "
-                "of another step.",
-                "Call `.copy()` on the rows first.",
+                f"{write.writer} writes into rows that share their memory with another step's.",
+                "Let it work on a copy, with `.copy()` or `copy=True`.",
             )
     return writes[-1].result() if writes else x
 

@@ -13,6 +13,7 @@ from onnx_parity.convert.tree_nodes import regressed, summed
 from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, Link, OwnSum
 from onnx_parity.frameworks.boosting.libraries import ensemble_of, library_of
 from onnx_parity.graph.arithmetic import log1p, two_classes
+from onnx_parity.graph.stops import stopping
 from onnx_parity.graph.values import DOUBLE, FLOAT, INT, Accuracy, Value, joined
 
 _LINKS: dict[Link, Callable[[Value], Value]] = {
@@ -100,6 +101,21 @@ def _is_integer_array(sample: Any) -> bool:
     return isinstance(sample, np.ndarray) and sample.dtype.kind in "iu"
 
 
+def _with_gaps(values: Value, x: Frame) -> Value:
+    """Return NaN for the zeros of a sparse matrix, apart from those that it stores."""
+    stored, is_absent = x.conversion.stored_zeros, values.equals(0)
+    if not stored:
+        return values.replaced(is_absent, np.nan)
+    held = [stored.get(own.name) or own.filled([False] * own.width, bool) for own in x.blocks]
+    values = values.replaced(is_absent.op("And", joined(held).op("Not")), np.nan)
+    derived = values.graph.used_by([own.name for own in x.blocks if own.name not in stored])
+    for name in (name for name in stored if name in derived):
+        values = stopping(
+            values, stored[name], "a zero that a sparse matrix stores reaches XGBoost"
+        )
+    return values
+
+
 def _features(ensemble: Ensemble, x: Frame) -> Value:
     """As `Ensemble.features`, in the graph."""
     if categories := ensemble.categories_in(x.sample):
@@ -116,7 +132,7 @@ def _features(ensemble: Ensemble, x: Frame) -> Value:
         fractions = values.equals(values.op("Floor")).op("Not").cast(INT).op("ReduceSum", width=1)
         values = values.replaced(fractions.equals(0), values.cast(FLOAT).cast(values.dtype))
     if x.is_sparse and ensemble.absent_is_missing:
-        values = values.replaced(values.equals(0), np.nan)
+        values = _with_gaps(values, x)
     if not np.isnan(ensemble.missing):
         values = values.replaced(values.equals(ensemble.missing), np.nan)
     if whole := sorted(set(ensemble.truncated) - set(categories)):

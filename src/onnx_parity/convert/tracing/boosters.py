@@ -25,12 +25,20 @@ class Matrix(StandIn):
 
 def predicted(booster: Any, method: str, X: Any, **options: Any) -> Any:
     trace, call = current(), functools.partial(getattr(booster, method), **options)
-    settings = {name: value for name, value in options.items() if value not in (None, False)}
+    if (count := options.get("num_iteration")) is not None and count <= 0:  # that asks for all
+        native = getattr(booster, "booster_", booster)
+        options["num_iteration"] = native.current_iteration() if native.best_iteration > 0 else 0
+    settings = {
+        name: value
+        for name, value in options.items()
+        if value is not None and (value or name == "missing")
+    }
     is_raw = settings.pop("output_margin", False) | settings.pop("raw_score", False)
     rounds = settings.pop("iteration_range", (0, settings.pop("num_iteration", 0)))
     if settings or method not in _METHODS or (is_raw and method != "predict"):
         trace.refuse_use("of a booster, or with these options", "Call it with the rows alone.")
-    if (key := (id(booster), *rounds)) not in trace.memory:
+    state = [getattr(booster, name, None) for name in ("best_iteration", "missing")]
+    if (key := (id(booster), *rounds, repr(state))) not in trace.memory:
         trace.memory[key] = booster, source_of(_with_rounds(booster, *rounds)).model
     make: Any
     make, data = (X.make, X.data) if isinstance(X, Matrix) else (lambda rows: rows, X)

@@ -34,6 +34,7 @@ from onnx_parity.convert.tracing.objects.base import (
     refuse_unknown,
     stand_ins_in,
 )
+from onnx_parity.convert.tracing.objects.forms import noted
 from onnx_parity.convert.tracing.objects.registry import FIXED_METHODS, FUNCTIONS
 from onnx_parity.convert.tracing.operations import (  # noqa: F401  they fill the tables
     across,
@@ -74,7 +75,7 @@ _CLOCKS = {"now", "today", "utcnow", "time", "time_ns", "perf_counter", "monoton
 _CHANCE = ("random", "_random", "numpy.random", "uuid", "secrets")
 # These only hold or pass on what they get, or reach it through its own special methods.
 _PASSING = {
-    *(iter, slice, reversed, functools.partial, setattr, id, types.SimpleNamespace),
+    *(iter, slice, reversed, functools.partial, setattr, id),
     *(itertools.chain, itertools.combinations, itertools.product, collections.OrderedDict),
     *(operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, operator.pow),
     *(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne),
@@ -122,6 +123,8 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
         return _rewritten(generator)(*arguments, **options)
     if _is_among(function, _FILTERS) and "error" in (*arguments[:1], options.get("action")):
         current().refuse("turns warnings into errors", "Test the result with `np.isfinite`.")
+    if function is types.SimpleNamespace:
+        return _of_one_row(function(*arguments, **options))
     if function is next:
         return first_item(*arguments)
     if _is_among(function, _PASSING) or isinstance(function, operator.itemgetter):
@@ -224,9 +227,13 @@ def _constructed(cls: type, /, *arguments: Any, **options: Any) -> Any:
             return cls(*arguments, **options)
         what = f"gives values of the rows to the pydantic model `{cls.__name__}`"
         current().refuse(what, "Use a dictionary or a dataclass, and `raise` on bad input.")
-    made: Any = object.__new__(cls)
+    made: Any = _of_one_row(object.__new__(cls))
     call(made.__init__, *arguments, **options)
     return made
+
+
+def _of_one_row(made: Any) -> Any:
+    return noted(made) if current().scopes else made
 
 
 def _library_call(function: Any, owner: Any, name: str, /, *arguments: Any, **options: Any) -> Any:
@@ -286,6 +293,8 @@ def _model_call(function: Any, model: Any, name: str, /, *arguments: Any, **opti
             current().refuse(what, "Pass a function as `preprocessor`, `tokenizer` or `analyzer`.")
         if plain is None:
             return _rewritten(inspect.unwrap(function))(model, *arguments, **options)
+        if len(set(map(estimators.plain_function, (getattr(plain, name), function)))) > 1:
+            current().refuse(f"calls the `{name}` of a base of the library's class")
         model = plain
     return performed(name, estimators.asked, model, name, *arguments, **options)
 

@@ -170,18 +170,27 @@ def as_library_model(model: Any, function: Any) -> Any:
 
 def _reaches(cls: type, function: Any, methods: set[str]) -> bool:
     """Tell whether a method of a class may call any of `methods` on the same object."""
-    called, seen, waiting = set[str](), set[str](), [function]
+    called, seen, waiting = set[str](), set[Any](), [plain_function(function)]
+    members = [
+        {name: plain_function(own) for name, own in vars(base).items()} for base in cls.__mro__
+    ]
     while waiting:
-        own = waiting.pop()
-        own = inspect.unwrap(getattr(own, "fget", getattr(own, "fn", own)))  # `available_if` has fn
-        if not inspect.isfunction(own):
+        if not inspect.isfunction(own := waiting.pop()) or own in seen:
             continue
+        seen.add(own)
         called |= (names := _attributes_of_self(own.__code__))
+        waiting += [base.get(name) for name in names for base in members]
         if "super" in own.__code__.co_names:
-            names |= set(own.__code__.co_names)
-        waiting += [vars(base).get(name) for name in names - seen for base in cls.__mro__]
-        seen |= names
+            place = next((n for n, base in enumerate(members) if base.get(own.__name__) is own), -1)
+            later = members[place + 1 :]
+            waiting += [base.get(name) for name in own.__code__.co_names for base in later]
     return not methods.isdisjoint(called)
+
+
+def plain_function(method: Any) -> Any:
+    """Return the function behind a method, a property or scikit-learn's `available_if`."""
+    inner = (getattr(method, name, None) for name in ("__func__", "fget", "fn"))
+    return inspect.unwrap(next(filter(inspect.isfunction, inner), method))
 
 
 def _attributes_of_self(code: types.CodeType) -> set[str]:

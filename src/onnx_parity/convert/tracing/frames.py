@@ -1,6 +1,5 @@
 """Turns the table that steps hand each other into stand-ins, and stand-ins into such a table."""
 
-import datetime
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -34,6 +33,7 @@ from onnx_parity.convert.tracing.values.cells import (
     as_text_column,
     chosen,
     constant,
+    is_day,
     kind_of,
     number_of,
     numpy_dtype,
@@ -60,7 +60,7 @@ def _number_cell(block: Value, dtype: Any, example: Any) -> Cell:
     kind = kind or kind_of(example)
     if kind in TIMES and block.dtype == INT:
         cell = Cell.of(kind, block, dtype)
-        return times.as_day(cell) if type(example) is datetime.date else cell
+        return times.as_day(cell) if is_day(example) else cell
     if kind is Kind.BOOL and block.dtype == BOOL:
         return Cell.of(kind, block, dtype)
     if kind is Kind.BOOL:

@@ -22,7 +22,7 @@ from onnx_parity.convert.tracing.objects.scalars import Scalar, cell_of, scalar
 from onnx_parity.convert.tracing.operations import fixed, text
 from onnx_parity.convert.tracing.trace import current, is_tracing
 from onnx_parity.convert.tracing.values import texts
-from onnx_parity.convert.tracing.values.cells import Kind, flag, missing, only, truth
+from onnx_parity.convert.tracing.values.cells import Kind, flag, missing, only, stop_on_na, truth
 from onnx_parity.frameworks.code.ownership import is_users
 
 
@@ -72,6 +72,8 @@ def _is_same(value: StandIn, other: Any) -> Mask:
         return both(cell.when(Kind.BOOL), truth(cell) if other else negated(truth(cell)))
     if other is pd.NaT:
         return both(cell.when(Kind.DATE, Kind.DURATION), missing(cell))
+    if other is pd.NA or other is np.nan:
+        stop_on_na(cell)
     if other is pd.NA:
         return cell.is_nullable and missing(cell)
     return other is np.nan and cell.when(Kind.NAN)

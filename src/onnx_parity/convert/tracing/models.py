@@ -181,8 +181,6 @@ def called(model: Any, method: str, call: Callable[[Any], Any], data: Any) -> An
         ]
         if trace.may_catch():
             _raise_as_the_model(key, call, data, blocks)
-    if getattr(model, "copy", True) is False:
-        data.outdate()
     inputs = (key, *(block.name for block in blocks))
     if inputs not in trace.memory:
         x = Frame(blocks, _sample(data, values), trace.conversion)
@@ -191,6 +189,8 @@ def called(model: Any, method: str, call: Callable[[Any], Any], data: Any) -> An
     x, found = trace.memory[inputs]
     if x.writes:
         _write_back(x, data)
+    if method == "transform" and transformed(model, x).identity is x.identity:
+        return data
     return _result(model, method, found, real, rows)
 
 

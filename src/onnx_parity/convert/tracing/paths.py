@@ -13,7 +13,7 @@ from onnx_parity.convert.tracing.objects.grids import Rows
 from onnx_parity.convert.tracing.objects.merging import Paths, merged
 from onnx_parity.convert.tracing.objects.scalars import Scalar, cell_of
 from onnx_parity.convert.tracing.rewriting import is_rewritten
-from onnx_parity.convert.tracing.state import Snapshot
+from onnx_parity.convert.tracing.state import Slots, Snapshot
 from onnx_parity.convert.tracing.trace import (
     MOST_PATHS,
     DeadEnd,
@@ -58,7 +58,9 @@ def each_path(
     """Yield for each path. Lists that the paths append to then hold an `Appended`."""
     trace = current()
     start, known, place = guard_of(trace.guard, mask), KNOWN.get({}), trace.place()
-    snapshot = Snapshot([*roots, *trace.containers, *(own.item for own in trace.lists)])
+    items = [own.item for own in trace.lists]
+    forms = [trace.forms.get(id(own)) for own in items]
+    snapshot = Snapshot([*roots, *trace.containers, *items, *forms])
     scope = Scope(over, root, start, place)
     appended: dict[int, tuple[list[Any], list[tuple[Mask, Any]]]] = {}
     writes, ended = [], 0
@@ -105,9 +107,8 @@ def _appends(snapshot: Snapshot, over: Over, place: str) -> list[tuple[list[Any]
             keys = [key for key in new if old.get(key, new) is not new[key]]
             if all(isinstance(old.get(key), Unusable) or str(key)[:2] == "__" for key in keys):
                 continue
-        current().fail(
-            carrying_refusal(over, f"what it changes in a {type(owner).__name__}", place)
-        )
+        kind = "an object" if isinstance(owner, Slots) else f"a {type(owner).__name__}"
+        current().fail(carrying_refusal(over, f"what it changes in {kind}", place))
     return found
 
 

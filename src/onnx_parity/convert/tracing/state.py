@@ -40,7 +40,29 @@ class Place:
             self.owner[self.key] = value
 
 
+@dataclass(frozen=True)
+class Slots:
+    """The attributes of an object whose class has `__slots__`."""
+
+    thing: Any
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        object.__setattr__(self.thing, name, value)
+
+
+def fields_of(thing: Any) -> dict[str, Any]:
+    """Return an object's attributes, those in `__slots__` too."""
+    found = dict(_attributes(thing))
+    for name, slot in (own for cls in type(thing).__mro__ for own in vars(cls).items()):
+        if inspect.ismemberdescriptor(slot) and name != "__dict__":
+            with contextlib.suppress(AttributeError):  # it is not set
+                found[name] = slot.__get__(thing)
+    return found
+
+
 def _contents(owner: Any) -> Any:
+    if isinstance(owner, Slots):
+        return fields_of(owner.thing)
     if isinstance(owner, types.CellType):
         with contextlib.suppress(ValueError):  # it is empty
             return {None: owner.cell_contents}
@@ -126,12 +148,13 @@ class Snapshot:
             return [*self._in_code(thing.__code__, thing.__globals__), *_held_by(thing)]
         if isinstance(thing, FunctionTransformer | Pipeline) and not self._enters_models:
             return list(vars(thing).values())
-        if not is_users(thing):
+        if not is_users(thing) and type(thing) is not types.SimpleNamespace:
             is_entered = self._enters_models and isinstance(thing, BaseEstimator)
             return self._save(_attributes(thing)) if is_entered else []
         if isinstance(thing, type):
             return [*self._save(thing, has_variables=True), thing.__bases__]
-        return [*self._save(_attributes(thing), has_variables=True), type(thing)]
+        owner = Slots(thing) if getattr(type(thing), "__slots__", None) else _attributes(thing)
+        return [*self._save(owner, has_variables=True), type(thing)]
 
     def _in_code(self, code: types.CodeType, module: dict[str, Any]) -> list[Any]:
         if id(module) not in self._saved:
@@ -163,7 +186,7 @@ class Snapshot:
 
     def restore(self) -> None:
         for owner, old, new in self.changes():
-            if isinstance(owner, types.CellType | type):
+            if isinstance(owner, types.CellType | type | Slots):
                 for key in (key for key in old if old[key] is not new.get(key, ABSENT)):
                     Place(owner, key).put(old[key])
             elif isinstance(owner, dict):

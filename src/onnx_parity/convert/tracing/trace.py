@@ -98,7 +98,8 @@ class Trace:
         self.graph = like.graph
         self.has_default_index = True
         self.entry = ""  # where the first function of the user's begins
-        self.days = set[str]()  # the values that are `date` objects, and not timestamps
+        self.filled: dict[str, Mask] = {}  # integers that pandas holds as floats in those rows
+        self.has_na = False  # whether a single value that is missing may be `pd.NA`
         self.memory: dict[Any, Any] = {}  # what every run can use again
         self.dead: dict[str | bool, tuple[Value, str] | None] = {}  # paths that raise, and why
         self.exits: dict[Any, Exits] = {}  # by loop, as in `Scope`
@@ -114,6 +115,8 @@ class Trace:
         self.containers: deque[Any] = deque(maxlen=200)  # the last empty ones that the code made
         self.lists: list[Any] = []  # each `Listed` whose item may change
         self.origins: dict[int, tuple[Any, set[int]]] = {}  # of copied and merged items, by id
+        self.made = set[int]()  # the ids of those, and of objects that a loop has made
+        self.forms: dict[int, tuple[Any, list[tuple[Mask, Any]]]] = {}  # of merged things, by id
         self.asked: list[Question] = []  # those that got yes for lack of an answer
         self.has_new_exit = False  # the rest of such a run means nothing
         self.operation, self.in_pandas, self.paths = "", False, 0

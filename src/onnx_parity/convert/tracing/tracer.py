@@ -57,7 +57,7 @@ def traced(function: Callable[[Any], Any], x: Frame, finish: Finish[_Key]) -> di
     found = _steadily_traced(function, x, result_of, lambda result: finish(result, real))
     if places:  # few steps need what is left of the rows, and tracing that may be refused
         left = functools.partial(_left_by, function, x, written, len(x.writes) + 1)
-        x.writes.append(Write(x.identity, functools.cache(left), places[0]))
+        x.writes.append(Write(x.identity, functools.cache(left), f"At {places[0]} the code"))
     return found
 
 

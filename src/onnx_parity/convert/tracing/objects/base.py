@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -297,6 +298,8 @@ def performed(name: str, run: Callable[..., Any], /, *arguments: Any, **options:
         for given in stand_ins_in((arguments, options)):
             if hasattr(given, "refusal"):
                 given.escaped()
+        if unknown := re.search(r"unexpected keyword argument '(\w+)'", str(error)):
+            trace.refuse_use(f"with the argument `{unknown[1]}`", "Leave it out.")
         try:
             inspect.signature(run).bind(*arguments, **options)
         except TypeError as mismatch:

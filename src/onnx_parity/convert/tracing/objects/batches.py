@@ -218,7 +218,8 @@ class Listed(StandIn):
     def __init__(self, item: Any, rows: Rows) -> None:
         self.item, self.rows, self.born = item, rows.unlabelled(), now()
         self.is_open = False  # whether `item` is the copy that the path at hand may write into
-        if not isinstance(item, StandIn):
+        self.read_in: Any = None  # the last loop that took an item
+        if not isinstance(item, StandIn) or id(item) in current().forms:
             current().lists.append(self)
 
     def truth(self) -> Mask:

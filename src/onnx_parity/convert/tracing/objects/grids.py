@@ -134,7 +134,7 @@ class Grid(StandIn):
         """`change` writes into the slots, for the rows that it is given."""
         if self.may_be_view:
             current().refuse(
-                "writes into an array that may share its memory with a table",
+                "writes into an array that may share its memory with another",
                 "Call `.copy()` on the array first.",
             )
         slots, saved = self.slots, self.slots.copy() if current().scopes else None

@@ -5,27 +5,38 @@ from typing import Any
 
 from onnx_parity.convert.tracing.masks import Mask
 from onnx_parity.convert.tracing.objects.batches import Listed
-from onnx_parity.convert.tracing.objects.merging import is_record, merged, noted, origins_of
+from onnx_parity.convert.tracing.objects.forms import (
+    is_dictionary,
+    is_record,
+    noted,
+    origins_of,
+    parts_of,
+    resolved,
+)
+from onnx_parity.convert.tracing.objects.merging import merged
 from onnx_parity.convert.tracing.state import Snapshot
 from onnx_parity.convert.tracing.trace import current
 
 
 def item_at_hand(listed: Listed) -> Any:
     """Return the item of the row at hand. What the path writes into it goes back into the list."""
-    scope, original = current().scope, listed.item
-    is_writable = type(original) in (dict, list) or is_record(original)
-    if not is_writable or listed.is_open or scope is None or scope.over != "rows":
+    scope = listed.read_in = current().scope
+    if scope is None or listed.is_open:
+        return listed.item
+    original = resolved(listed.item)
+    is_writable = type(original) is list or is_dictionary(original) or is_record(original)
+    if not is_writable or scope.over != "rows":
         return original
     item = noted(copy.copy(original), [original])
     snapshot = Snapshot([item])
 
     def keep(where: Mask) -> None:
-        listed.item = item if where is True else merged([(where, item), (True, listed.item)])
         if snapshot.changes():
+            listed.item = item if where is True else merged([(where, item), (True, listed.item)])
             _outdate_others(listed, origins_of(item))
 
     listed.write(keep)
-    listed.is_open = True
+    listed.item, listed.is_open = item, True
     scope.undo.append(lambda: setattr(listed, "is_open", False))
     return item
 
@@ -33,19 +44,19 @@ def item_at_hand(listed: Listed) -> Any:
 def _outdate_others(listed: Listed, origins: set[int]) -> None:
     trace = current()
     for other in trace.lists:
-        if other is not listed and any(origins & origins_of(own) for own in _parts(other.item)):
+        if other is not listed and any(origins & origins_of(own) for own in _within(other.item)):
             other.outdated = trace.refusal(
-                "writes into items that another list holds too, and uses that list later",
-                "Go through that list itself, and choose its items with `if`.",
+                "writes into items that another list holds too, and uses that list",
+                "Go through one list alone, and choose its items with `if`.",
             )
+            if other.read_in is listed.read_in:
+                trace.fail(other.outdated)
 
 
-def _parts(thing: Any, depth: int = 3) -> list[Any]:
-    """Return a thing and all that it holds, as far as it can change."""
-    if isinstance(thing, dict) or is_record(thing):
-        inner = list((thing if isinstance(thing, dict) else vars(thing)).values())
-    elif isinstance(thing, list | tuple):
-        inner = list(thing)
-    else:
+def _within(thing: Any, depth: int = 3) -> list[Any]:
+    """Return a thing and all that it holds, as far as that can change."""
+    inner = [own for _, own in current().forms.get(id(thing), (thing, []))[1]]
+    if (parts := parts_of(thing)) is None and not inner:
         return []
-    return [thing, *(part for own in inner if depth for part in _parts(own, depth - 1))]
+    inner += (parts or {}).values()
+    return [thing, *(part for own in inner if depth for part in _within(own, depth - 1))]

@@ -1,6 +1,6 @@
 """Joins the results of the paths through a function into one result."""
 
-import copy
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from onnx_parity.convert.tracing.masks import Mask, both, either, settled
+from onnx_parity.convert.tracing.masks import Mask, both, either, negated, settled
 from onnx_parity.convert.tracing.objects.base import Unusable
 from onnx_parity.convert.tracing.objects.conversions import (
     NO_ROWS,
@@ -17,9 +17,11 @@ from onnx_parity.convert.tracing.objects.conversions import (
     unified,
     value_cell,
 )
+from onnx_parity.convert.tracing.objects.forms import form_of, is_record, noted, with_parts
 from onnx_parity.convert.tracing.objects.grids import Array, Row, Series, cell_in, slots_of
 from onnx_parity.convert.tracing.objects.scalars import Scalar, scalar
 from onnx_parity.convert.tracing.objects.tables import Table
+from onnx_parity.convert.tracing.state import fields_of
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values.cells import (
     VARIES,
@@ -29,7 +31,6 @@ from onnx_parity.convert.tracing.values.cells import (
     inferred,
     kind_of,
 )
-from onnx_parity.frameworks.code.ownership import is_users
 
 Paths = Sequence[tuple[Mask, Any]]
 
@@ -49,24 +50,36 @@ def _as_row(thing: Any) -> Any:
     return thing
 
 
-def is_record(thing: Any) -> bool:
-    """Tell whether a thing is a plain object of the user's, all of which is in its attributes."""
-    own = type(thing).__mro__[:-1]
-    is_plain = all(is_users(cls) and "__slots__" not in vars(cls) for cls in own)
-    return bool(own) and is_plain and not hasattr(thing, "__copy__")
-
-
-def origins_of(thing: Any) -> set[int]:
-    """Return the ids of the real objects that a copied or merged one stands for."""
-    return current().origins.setdefault(id(thing), (thing, {id(thing)}))[1]
-
-
-def noted(made: Any, sources: Sequence[Any]) -> Any:
-    current().origins[id(made)] = made, set().union(*map(origins_of, sources))
-    return made
-
-
 def merged(paths: Paths) -> Any:
+    """Return the thing of the first condition that holds.
+
+    Things of several forms become one as a table would hold them, with NaN for an absent key.
+    `resolved` gives each form back.
+    """
+    forms = current().forms
+    options = [
+        (both(mask, inner), own)
+        for mask, thing in paths
+        for inner, own in forms.get(id(thing), (thing, [(True, thing)]))[1]
+    ]
+    keys = [form_of(own) for _, own in options]
+    if len(set(keys)) == 1:
+        return _merged(options)
+    groups = defaultdict[Any, list[tuple[Mask, Any]]](list)
+    earlier: Mask = False
+    for key, (mask, own) in zip(keys, options, strict=True):
+        groups[key].append((both(mask, negated(earlier)), own))
+        earlier = either(earlier, mask)
+    each = [(either(*(mask for mask, _ in own)), _merged(own)) for own in groups.values()]
+    each = [(mask, own) for mask, own in each if mask is not False] or each[-1:]
+    if len(each) == 1:
+        return each[0][1]
+    found = _merged(each)
+    forms[id(found)] = found, [*each[:-1], (True, each[-1][1])]
+    return found
+
+
+def _merged(paths: Paths) -> Any:
     masks, things = [mask for mask, _ in paths], [_as_row(lifted(thing)) for _, thing in paths]
     first = things[0]
     if all(thing is first for thing in things):
@@ -77,27 +90,24 @@ def merged(paths: Paths) -> Any:
     def of(parts: Sequence[Any]) -> Any:
         return merged(list(zip(masks, parts, strict=True)))
 
-    if all(isinstance(thing, dict) for thing in things):
-        keys = dict.fromkeys(key for thing in things for key in thing)
-        return noted(
-            {key: of([thing.get(key, np.nan) for thing in things]) for key in keys}, things
-        )
-    if _are_alike_records(things):
-        made = copy.copy(first)
-        vars(made).update(of([vars(thing) for thing in things]))
-        return noted(made, things)
+    are_records = is_record(first) and len({form_of(thing) for thing in things}) == 1
+    if are_records or all(isinstance(thing, dict) for thing in things):
+        each = [fields_of(thing) if are_records else thing for thing in things]
+        keys = dict.fromkeys(key for own in each for key in own)
+        parts = {key: of([own.get(key, np.nan) for own in each]) for key in keys}
+        return noted(with_parts(first, parts), things)
     if all(isinstance(thing, Row) and thing.labels.equals(first.labels) for thing in things):
-        each = zip(*(thing.cells() for thing in things), strict=True)
-        cells = [merged_cells(list(zip(masks, own, strict=True))) for own in each]
+        columns = zip(*(thing.cells() for thing in things), strict=True)
+        cells = [merged_cells(list(zip(masks, own, strict=True))) for own in columns]
         return Row(cells, first.labels)
     if all(isinstance(thing, Table | Series) for thing in things):
         return merged_rows(list(zip(masks, things, strict=True)))
     are_sequences = all(isinstance(thing, list | tuple) for thing in things)
     if are_sequences and len({len(thing) for thing in things}) == 1:
-        parts = [of(own) for own in zip(*things, strict=True)]
+        items = [of(own) for own in zip(*things, strict=True)]
         if hasattr(first, "_fields"):
-            return type(first)(*parts)
-        return noted(parts, things) if isinstance(first, list) else tuple(parts)
+            return type(first)(*items)
+        return noted(items, things) if isinstance(first, list) else tuple(items)
     if any(isinstance(thing, Array | np.ndarray) for thing in things):
         return _merged_arrays(masks, [as_array(thing) for thing in things])
     if all(isinstance(thing, Scalar | list) or kind_of(thing) for thing in things):
@@ -105,12 +115,6 @@ def merged(paths: Paths) -> Any:
     kinds = " or ".join(sorted({getattr(own, "real_type", type(own)).__name__ for own in things}))
     what = f"gives different objects ({kinds}) on different paths"
     return Unusable(current().refusal(what, "Return numbers or text, in one shape on every path."))
-
-
-def _are_alike_records(things: Sequence[Any]) -> bool:
-    if len({type(own) for own in things}) > 1 or not is_record(things[0]):
-        return False
-    return len({frozenset(vars(own)) for own in things}) == 1
 
 
 def merged_rows(paths: Paths) -> Any:

@@ -51,6 +51,7 @@ class Scalar(StandIn):
         for kind, case in cell.cases.items():
             own: type = list if kind is Kind.LIST else type(kind.value)
             own = dtype.type if kind in NUMBERS and dtype != OBJECT else own
+            own = datetime.date if kind is Kind.DATE and cell.is_day else own
             other: tuple[Mask, type] = (False, own)
             if kind in TIMES:
                 other = missing(cell), type(pd.NaT)

@@ -98,6 +98,8 @@ def _argsort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
 @function(np.cumsum)
 @method("array", "cumsum")
 def _cumsum(a: Any, axis: Any = None) -> Any:
+    if isinstance(a, Table):  # NumPy calls its method
+        return _step_by_step("cumsum", a, axis=axis)
     return _along(lambda x: x.op("CumSum", x.constant(1, INT)), a, axis)
 
 

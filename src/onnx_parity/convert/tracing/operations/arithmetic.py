@@ -31,7 +31,7 @@ from onnx_parity.convert.tracing.values.cells import (
     number_of,
 )
 from onnx_parity.convert.tracing.values.operators import COMPARISONS, compared, operated
-from onnx_parity.graph.values import BOOL, DOUBLE
+from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT
 
 ALL = "DataFrame Series row array"
 PANDAS = "DataFrame Series row"
@@ -109,7 +109,7 @@ def _flexible(
         return operated(ufunc, *((right, left) if is_reflected else (left, right)), as_python=True)
 
     if isinstance(target, Table):
-        return on_tables(compute, [target, lifted(other)], by_rows=axis in (0, "index"))
+        return on_tables(compute, [target, lifted(other)], by_rows=axis in (0, "index", "rows"))
     return elementwise(compute, target, other)
 
 
@@ -173,7 +173,9 @@ def unlabelled(thing: Any) -> Any:
 @function(np.isclose)
 def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
     def test(left: Cell, right: Cell) -> Cell:
-        x, y = (number_of(numbers.numeric(cell)).cast(DOUBLE) for cell in (left, right))
+        cells = [numbers.numeric(cell) for cell in (left, right)]
+        dtype = FLOAT if numbers.common_type(cells) == FLOAT else DOUBLE
+        x, y = (number_of(cell).cast(dtype) for cell in cells)
         is_near = both(abs(x - y) <= abs(y) * rtol + atol, abs(y) < np.inf)
         return flag(either(is_near, x.equals(y)), BOOL)
 

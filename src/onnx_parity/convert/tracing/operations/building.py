@@ -142,10 +142,12 @@ def _series(
 ) -> Any:
     data = lifted(data)
     found: Any = None
-    if isinstance(data, Mapping):
-        found = Row([value_cell(value) for value in data.values()], list(data), name)
-    elif isinstance(data, Row):
+    if isinstance(data, Row) and index is None:
         found = Row(data.slots, data.labels, name)
+    elif isinstance(data, Mapping | Row):
+        values = data if isinstance(data, Mapping) else data.attribute("to_dict")()
+        labels = list(values if index is None else index)
+        found = Row([value_cell(values.get(own, float("nan"))) for own in labels], labels, name)
     elif isinstance(data, list | tuple) or (isinstance(data, Array) and data.axis is None):
         cells = data.cells() if isinstance(data, Array) else [value_cell(own) for own in data]
         if len(cells) > 1 or index is not None:
@@ -201,10 +203,12 @@ def _concat(
     return table
 
 
-def side_by_side(table: Table, other: Any, lsuffix: str, rsuffix: str) -> Table:
+def side_by_side(table: Table, other: Any, how: str, lsuffix: str, rsuffix: str) -> Table:
     """As `join` on the index."""
     found = table.like(table.slots)
     for part in other if isinstance(other, list) else [other]:
+        if how != "left" and not part.rows.are(table.rows):
+            current().refuse_use(f"with how={how!r} on some of the rows", 'Pass `how="left"`.')
         columns = part.items() if isinstance(part, Table) else [(part.name, part)]
         shared = [name for name, _ in columns if name in found.names]
         found = found.like(

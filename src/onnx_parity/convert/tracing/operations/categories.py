@@ -19,6 +19,7 @@ from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values import casts
 from onnx_parity.convert.tracing.values.cells import (
     OBJECT,
+    TIMES,
     Cell,
     Kind,
     constant,
@@ -172,8 +173,16 @@ def _dummies(column: Series, prefix: str, *, dummy_na: bool, drop_first: bool, d
 
     categories = getattr(cell.dtype, "categories", None)
     names, cells = [], []
+    if categories is None and (cell.has(*TIMES) or cell.dtype == np.float32):
+        trace.refuse_use("on dates or float32", "Turn them into text or integers first.")
+    if dummy_na and cell.dtype.kind in "iu" and not cell.is_nullable:  # NaN makes the names floats
+        cell = casts.astype(cell, float)
+    if categories is None:
+        with trace.within(column.rows.mask, is_scalar=False):
+            casts.stop_where_filled(cell)
     if categories is not None:
         place = place_among(cell, list(categories))
+        categories = categories.insert(len(categories), np.nan)[:-1] if dummy_na else categories
         names = [f"{prefix}{own}" if prefix else own for own in categories][drop_first:]
         cells = [indicator(place.equals(n)) for n in range(drop_first, len(categories))]
     elif drop_first:

@@ -38,6 +38,8 @@ from onnx_parity.convert.tracing.values.operators import compared, operated
 def _clipped(cell: Cell, low: Cell, high: Cell) -> Cell:
     """To pandas a missing bound is none. To NumPy it makes the result NaN."""
     in_pandas, found = current().in_pandas, cell
+    if cell.is_categorical:
+        current().refuse_use("on categories", "Clip their `.cat.codes`.")
     if in_pandas and all(own.constant is not VARIES and own.has(*NUMBERS) for own in (low, high)):
         low, high = (low, high) if low.constant <= high.constant else (high, low)
     for bound, test, keep in ((low, np.less, np.maximum), (high, np.greater, np.minimum)):
@@ -60,7 +62,7 @@ def _clip(
         things = [target, lifted(lower), lifted(upper)]
         if any(isinstance(own, pd.Series) and set(target.names) - set(own.index) for own in things):
             current().refuse_use("with bounds for only some columns", "Select those columns first.")
-        found = on_tables(_clipped, things, by_rows=axis in (0, "index"), keeps_names=True)
+        found = on_tables(_clipped, things, by_rows=axis in (0, "index", "rows"), keeps_names=True)
     else:
         found = elementwise(_clipped, target, lower, upper)
         found.name = target.name
@@ -84,7 +86,7 @@ def _filled(cell: Cell, value: Cell) -> Cell:
     return cell if gaps is False else in_column(chosen(gaps, value, cell), cell)
 
 
-@method(PANDAS, "fillna combine_first")
+@method(PANDAS, "fillna")
 def _fillna(target: Any, value: Any, *, inplace: bool = False) -> Any:
     if isinstance(target, Table) and isinstance(value, dict | pd.Series):
         found = target.each(lambda own: _fillna(own, value[own.name]) if own.name in value else own)
@@ -97,6 +99,14 @@ def _fillna(target: Any, value: Any, *, inplace: bool = False) -> Any:
     else:
         found = elementwise(_filled, target, value)
     return in_place(target, found, inplace=inplace)
+
+
+@method(PANDAS, "combine_first")
+def _combine_first(target: Any, other: Any) -> Any:
+    has_more = isinstance(other, Table) and not other.closed().names.equals(target.names)
+    if has_more or not (target.rows.mask is True or target.rows.are(other.rows)):
+        current().refuse_use("on other rows or columns", "Use `fillna`.")
+    return _fillna(target, other)
 
 
 def _replacing(
@@ -117,7 +127,7 @@ def _replacing(
         for own in (cond, other)
     )
     if isinstance(target, Table):
-        by_rows = axis in (0, "index") or isinstance(cond, Series)
+        by_rows = axis in (0, "index", "rows") or isinstance(cond, Series)
         found = on_tables(choose, [target, cond, other], by_rows=by_rows, keeps_names=True)
     else:
         found = elementwise(choose, target, cond, other)

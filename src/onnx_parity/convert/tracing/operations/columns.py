@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from onnx_parity.convert.sharing import columns_are_views
+from onnx_parity.convert.tracing.loops import collected
 from onnx_parity.convert.tracing.masks import both, either, negated
 from onnx_parity.convert.tracing.objects.base import StandIn, holds_stand_in
 from onnx_parity.convert.tracing.objects.batches import AnyRow, Listed, RowIndex, of_batch
 from onnx_parity.convert.tracing.objects.broadcasting import aligned, require_same_index
 from onnx_parity.convert.tracing.objects.conversions import lifted
+from onnx_parity.convert.tracing.objects.forms import with_parts
 from onnx_parity.convert.tracing.objects.grids import Grid, Row, Series, cell_in, source_of
 from onnx_parity.convert.tracing.objects.registry import attribute, function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar
@@ -130,15 +132,22 @@ def _copy(target: Any, deep: bool = True) -> Any:
     return target.like(target.slots if isinstance(target, Table) else target.slots[0])
 
 
-@function(copy.copy, copy.deepcopy)
+@function(copy.copy)
 def _copied(thing: Any) -> Any:
-    if isinstance(thing, Scalar) or not holds_stand_in(thing):
-        return thing if isinstance(thing, Scalar) else copy.deepcopy(thing)
+    if not isinstance(thing := lifted(thing), StandIn):
+        return copy.copy(thing)
+    return thing if isinstance(thing, Scalar) else thing.attribute("copy")()
+
+
+@function(copy.deepcopy)
+def _deep_copy(thing: Any) -> Any:
+    if not holds_stand_in(thing := lifted(thing)):
+        return copy.deepcopy(thing)
+    if isinstance(thing, Listed):
+        return collected(thing, _deep_copy)
     if isinstance(thing, dict):
-        return {key: _copied(value) for key, value in thing.items()}
-    if isinstance(thing := lifted(thing), StandIn):
-        return thing.attribute("copy")()
-    return type(thing)(map(_copied, thing))
+        return with_parts(thing, {key: _deep_copy(value) for key, value in thing.items()})
+    return _copied(thing) if isinstance(thing, StandIn) else type(thing)(map(_deep_copy, thing))
 
 
 @method("DataFrame", "assign")
@@ -353,7 +362,9 @@ def _to_frame(column: Series, name: Any = None) -> Table:
 @method("DataFrame Series", "squeeze")
 def _squeeze(target: Any, axis: Any = None) -> Any:
     is_one = (
-        isinstance(target, Table) and len(target.closed().names) == 1 and axis not in (0, "index")
+        isinstance(target, Table)
+        and len(target.closed().names) == 1
+        and axis not in (0, "index", "rows")
     )
     return target.column(0) if is_one else target
 

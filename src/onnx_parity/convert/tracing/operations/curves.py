@@ -32,7 +32,8 @@ def _of_float(formula: Any, target: Any) -> Any:
 
 @function(scipy.special.ndtr, scipy.stats.norm.cdf)
 def _normal_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return _of_float(normal_cdf, (unlabelled(x) - loc) / scale)
+    scale = current().call(np.where, scale > 0, scale, np.nan)
+    return _of_float(normal_cdf, (unlabelled(x) - unlabelled(loc)) / scale)
 
 
 @function(np.polyval)

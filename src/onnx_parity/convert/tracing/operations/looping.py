@@ -20,6 +20,7 @@ from onnx_parity.convert.tracing.objects.batches import (
 )
 from onnx_parity.convert.tracing.objects.conversions import as_array, row_of, value_cell
 from onnx_parity.convert.tracing.objects.grids import Array, Row, Series, cell_in
+from onnx_parity.convert.tracing.objects.items import item_at_hand
 from onnx_parity.convert.tracing.objects.registry import attribute, function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar, scalar
 from onnx_parity.convert.tracing.objects.tables import Table
@@ -45,7 +46,7 @@ def _column_of(result: Any, like: Series | Table, name: Any = None) -> Any:
     if isinstance(result, Row):
         return table_of_records(result, like.rows)
     if isinstance(result, Unusable):
-        return result
+        return _Objects(result, like.rows) if id(result) in current().forms else result
     if isinstance(result, tuple | dict | Array) or (
         isinstance(result, list) and not all(map(_is_text, result))
     ):
@@ -72,7 +73,9 @@ def _tolist(column: _Objects) -> Listed:
 @method("objects", "apply map")
 def _apply_to_objects(column: _Objects, func: Any) -> Any:
     rows = column.rows.renumbered()
-    return _column_of(applied(func, lambda: [column.item], rows), Series(constant(0), rows))
+    return _column_of(
+        applied(func, lambda: [item_at_hand(column)], rows), Series(constant(0), rows)
+    )
 
 
 @method("Series", "apply transform")
@@ -130,7 +133,7 @@ def _apply_table(
 ) -> Any:
     trace = current()
     if isinstance(func, str):
-        return table.attribute(func)(axis=axis)
+        return table.attribute(func)(*args, axis=axis, **options)
     if isinstance(func, np.ufunc):
         return trace.call(func, table)
     if axis not in COLUMNS:
@@ -184,9 +187,13 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any) -> Any:
     array = as_array(arr)
     if array.axis != 0 or array.slots.ndim != 2 or axis == 0:
         return of_batch()
-    result = applied(
-        func1d, lambda: [Array(array.slots[0].copy(), None, array.rows), *args], array.rows
-    )
+
+    def arguments() -> list[Any]:
+        row = Array(array.slots[0].copy(), None, array.rows)
+        row.may_be_view = True
+        return [row, *args]
+
+    result = applied(func1d, arguments, array.rows)
     if isinstance(result, Scalar):
         _require_one_type([result.cell], "apply_along_axis", "Return floats on every path.")
     return as_array(Listed(result, array.rows))

@@ -22,6 +22,7 @@ from onnx_parity.convert.tracing.operations.building import side_by_side
 from onnx_parity.convert.tracing.operations.strings import replaced_by_pattern
 from onnx_parity.convert.tracing.operations.writing import in_place
 from onnx_parity.convert.tracing.trace import current
+from onnx_parity.convert.tracing.values import casts
 from onnx_parity.convert.tracing.values.cells import (
     NUMBERS,
     OBJECT,
@@ -65,7 +66,19 @@ def mapped(column: Series, table: Any, na_action: Any = None) -> Series:
         default = copy.copy(table)[_NOT_GIVEN]
     cell = column.cell
     ask = in_series(cell, lambda own: own.map(table, na_action=na_action))
-    return column.like(inferred(tabulated(cell, list(table.keys()), ask, constant(default))))
+    found = inferred(tabulated(cell, list(table.keys()), ask, constant(default)))
+    return column.like(_typed_as_mapped(found, cell, table, na_action))
+
+
+def _typed_as_mapped(found: Cell, given: Cell, table: Any, na_action: Any) -> Cell:
+    """`map` keeps the order of categories, and the size of the table's numbers."""
+    if given.is_categorical and given.dtype.ordered and given.dtype.categories is not None:
+        dtype = pd.Series([], dtype=given.dtype).map(table, na_action=na_action).dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            return found.typed(dtype)
+    dtype = None if hasattr(table, "__missing__") else pd.Series(table).dtype
+    is_small = isinstance(dtype, np.dtype) and dtype.kind in "fiu" and dtype.itemsize < 8
+    return casts.in_array(found, dtype) if is_small else found
 
 
 def _replaced(cell: Cell, old: Any, new: Any) -> Cell:
@@ -209,7 +222,7 @@ def _merge(
     sort: bool = False,
 ) -> Table:
     if left_index and right_index and holds_stand_in(right) and isinstance(left, Table):
-        return side_by_side(left, right, *suffixes)
+        return side_by_side(left, right, how, *suffixes)
     require_fixed(right)
     if how not in ("left", "inner") or left_index or sort or not isinstance(left, Table):
         current().refuse_batch("joins in a way that adds or reorders rows", 'Use `how="left"`.')
@@ -246,7 +259,7 @@ def _join(
     rsuffix: str = "",
 ) -> Table:
     if on is None and holds_stand_in(other):
-        return side_by_side(table, other, lsuffix, rsuffix)
+        return side_by_side(table, other, how, lsuffix, rsuffix)
     if on is None:
         of_batch("joins a fixed table to the rows by their index", "Pass `on=`.").escaped()
     return _merge(table, other, how, left_on=on, right_index=True, suffixes=(lsuffix, rsuffix))

@@ -26,6 +26,7 @@ from onnx_parity.convert.tracing.objects.batches import (
     of_batch,
 )
 from onnx_parity.convert.tracing.objects.conversions import lifted, value_cell
+from onnx_parity.convert.tracing.objects.forms import resolved
 from onnx_parity.convert.tracing.objects.grids import Grid, Row
 from onnx_parity.convert.tracing.objects.merging import merged
 from onnx_parity.convert.tracing.objects.registry import attribute, function, method
@@ -39,6 +40,7 @@ from onnx_parity.convert.tracing.values.cells import (
     Cell,
     Kind,
     flag,
+    stop_on_na,
     truth,
 )
 from onnx_parity.convert.tracing.values.cells import count_of as count_items
@@ -71,6 +73,8 @@ def _len(thing: Any) -> Any:
 def _isinstance(thing: Any, types: Any) -> Any:
     thing = lifted(thing)
     if isinstance(thing, Scalar):
+        if issubclass(float, types):
+            stop_on_na(thing.cell)
         cases = thing.types()
         fitting = [when for when, own in cases if issubclass(own, types)]
         return len(fitting) == len(cases) or scalar(flag(either(*fitting)))
@@ -224,7 +228,7 @@ def _extreme(name: str, *things: Any, key: Any = None, default: Any = _NO_DEFAUL
         with trace.within(True, is_scalar=True):
             wins = compared(np.greater if name == "max" else np.less, cell_of(own), cell_of(size))
         best, size = merged([(wins, item), (True, best)]), merged([(wins, own), (True, size)])
-    return best
+    return resolved(best)
 
 
 function(max)(functools.partial(_extreme, "max"))

@@ -125,6 +125,7 @@ def of_array(
         isinstance(a, Table | Series | Row)
         and not skips
         and name not in ("median", "quantile", "mode")
+        and not (isinstance(a, Table) and name.startswith("arg"))  # which a DataFrame lacks
         and not options.get("weights")
     ):
         options = {"ddof": 0, **options} if name in ("std", "var") else options
@@ -174,7 +175,7 @@ def of_pandas(
         slots = slots_of(target.slots)
         if axis is None:
             return _down(name, slots, target.rows, skips=skipna)
-        if axis in (0, "index"):
+        if axis in (0, "index", "rows"):
             return PerColumn({n: of_pandas(name, own, skipna=skipna) for n, own in target.items()})
     elif isinstance(target, Series) and not target.rows.is_single:
         return _down(name, target.slots, target.rows, skips=skipna)

@@ -32,6 +32,7 @@ from onnx_parity.convert.tracing.values.cells import (
     number_of,
     numpy_dtype,
     only,
+    stop_on_na,
     text_dtype,
     text_of,
     truth,
@@ -108,11 +109,21 @@ def _signs() -> tuple[Cell, Cell]:
     return constant("-"), constant("")
 
 
+def stop_where_filled(cell: Cell) -> None:
+    """pandas holds integers with a gap as floats, and writes them so once the gap is filled."""
+    trace = current()
+    if cell.has(Kind.INT) and cell.widened and trace.filled:
+        used = trace.graph.used_by([cell.value(Kind.INT).name])
+        gaps = either(*(own for name, own in trace.filled.items() if name in used))
+        trace.limit(gaps, "a filled gap among integers becomes text, without `astype(int)`")
+
+
 def _number_as_text(cell: Cell, kind: Kind) -> Cell:
     trace, x, when = current(), cell.value(kind), cell.when(kind)
     if x.dtype == INT:
         return text_cell(x.cast(TEXT))
     if kind is Kind.INT:
+        stop_where_filled(cell)
         is_whole = both(x.op("Floor").equals(x), abs(x) <= LARGEST_EXACT)
         digits = _digits(picked(is_whole, x, x.constant([[0]])))
         reason = "an integer that becomes text is missing, a fraction or beyond 2^53"
@@ -142,6 +153,7 @@ def to_text(cell: Cell) -> Cell:
     if cell.has(*TIMES):  # pandas leaves the time out if no row of the batch has one
         current().refuse_use("on dates", "Use `strftime`.")
     _refuse_others(cell, Kind.LIST)
+    stop_on_na(cell)
     options = []
     for kind, case in cell.cases.items():
         if kind in GAPS:

@@ -26,6 +26,7 @@ from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, INT, TEXT, Value
 OBJECT = np.dtype(object)
 LARGEST_EXACT = 2**53
 VARIES: Any = object()
+SAME_SORT = "Give both to `pd.to_datetime` first."
 
 
 class Kind(enum.Enum):
@@ -73,6 +74,7 @@ class Cell:
     # Whether it is an integer or a float depends on the rows: an integer may be NaN or a fraction.
     widened: bool = False
     constant: Any = VARIES
+    is_day: bool = False  # whether its dates are `date` objects, and not timestamps
 
     @classmethod
     def of(cls, kind: Kind, value: Any, dtype: Any = None, *, widened: bool = False) -> "Cell":
@@ -157,6 +159,10 @@ def kind_of(value: Any) -> Kind | None:
     return Kind.DATE if isinstance(value, datetime.date | np.datetime64) else None
 
 
+def is_day(value: Any) -> bool:
+    return isinstance(value, datetime.date) and not isinstance(value, datetime.datetime)
+
+
 def stored(values: Sequence[Any], kind: Kind) -> np.ndarray[Any, Any]:
     """Return constants of one kind as a graph holds them."""
     if kind is Kind.TEXT:
@@ -187,7 +193,7 @@ def constant(value: Any) -> Cell:
     if kind not in (Kind.BOOL, *GAPS):
         array = stored([value], kind)
         held = trace.constant(array, FLOAT if dtype == FLOAT else array.dtype)
-    return Cell({kind: Case(True, held)}, dtype, constant=value)
+    return Cell({kind: Case(True, held)}, dtype, constant=value, is_day=is_day(value))
 
 
 def flag(mask: Mask, dtype: Any = None) -> Cell:
@@ -248,7 +254,17 @@ def chosen(mask: Mask, if_true: Cell, if_false: Cell) -> Cell:
         else:
             cases[kind] = Case(when, _picked(kind, mask, one.value, other.value))
     cases = {kind: case for kind, case in cases.items() if case.when is not False}
-    return Cell(cases, dtype, if_true.widened or if_false.widened)
+    widened = if_true.widened or if_false.widened
+    return Cell(cases, dtype, widened, is_day=Kind.DATE in cases and _are_days(if_true, if_false))
+
+
+def _are_days(*cells: Cell) -> bool:
+    """A column of timestamps turns a `date` into one of its own."""
+    dated = [own for own in cells if own.has(Kind.DATE) and own.constant is not pd.NaT]
+    sorts = {own.is_day for own in dated}
+    if len(sorts) > 1 and all(own.is_python for own in dated):
+        current().refuse("mixes `date` objects with timestamps", SAME_SORT)
+    return sorts == {True}
 
 
 def _are_equal(first: Any, second: Any) -> bool:
@@ -360,7 +376,7 @@ def inferred(cell: Cell) -> Cell:
         return Cell.of(Kind.FLOAT, number_of(number).cast(DOUBLE), DOUBLE, widened=number.widened)
     if present == {Kind.TEXT}:
         return as_text_column(cell, text_dtype())
-    if len(present) == 1 and (kind := present.pop()) in TIMES:
+    if len(present) == 1 and not cell.is_day and (kind := present.pop()) in TIMES:
         value = picked(cell.when(kind), cell.value(kind), current().constant(NAT, INT))
         is_typed = cell.dtype is not None and cell.dtype.kind in "mM"
         return Cell.of(kind, value, cell.dtype if is_typed else pd.Series([kind.value]).dtype)
@@ -387,12 +403,21 @@ def in_column(cell: Cell, old: Cell) -> Cell:
         # pandas keeps the integers if every new value is whole.
         number = as_number(cell)
         widened = number.widened or number.has(Kind.FLOAT)
+        if old.widened and not old.is_nullable and (gaps := missing(old)) is not False:
+            current().filled[number_of(number).name] = gaps
         return Cell.of(Kind.INT, number_of(number), dtype, widened=widened)
     return inferred(cell.typed(dtype if dtype.kind in "mM" else None))
 
 
+def stop_on_na(cell: Cell) -> None:
+    """A single value does not know whether its gap is NaN or `pd.NA`."""
+    if current().has_na and cell.is_python:
+        current().limit(missing(cell), "the code tells `pd.NA` from NaN")
+
+
 def as_python(cell: Cell) -> Cell:
     """As `item()`, which pandas calls on the values that it hands to a function."""
+    current().has_na |= cell.is_nullable
     if cell.has(Kind.FLOAT) and cell.value(Kind.FLOAT).dtype == FLOAT:
         own = cell.all_cases[Kind.FLOAT]
         cases = {**cell.all_cases, Kind.FLOAT: Case(own.when, own.value.cast(DOUBLE))}

@@ -1,6 +1,5 @@
 """Looks cells up among fixed keys. The real operation is asked what each key gives."""
 
-import datetime
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from onnx_parity.convert.tracing.values.cells import (
     GAPS,
     NUMBERS,
     OBJECT,
+    SAME_SORT,
     TIMES,
     Case,
     Cell,
@@ -21,6 +21,7 @@ from onnx_parity.convert.tracing.values.cells import (
     chosen,
     constant,
     flag,
+    is_day,
     kind_of,
     may_be_nan,
     numpy_dtype,
@@ -49,7 +50,7 @@ def from_table(index: Value, values: Sequence[Any]) -> Cell:
         filler = values[kinds.index(kind)]
         table = stored([v if own else filler for v, own in zip(values, is_own, strict=True)], kind)
         cases[kind] = Case(when, index.look_up(table))
-    return Cell(cases)
+    return Cell(cases, is_day=any(map(is_day, values)))
 
 
 def _candidates(cell: Cell, kind: Kind, keys: Sequence[Any]) -> list[Any]:
@@ -73,8 +74,7 @@ def require_plain_keys(cell: Cell, keys: Iterable[Any]) -> None:
         if isinstance(key, pd.Interval) and cell.has(*NUMBERS, *TIMES):
             current().refuse_use("with intervals as keys", "Use `pd.cut` with a list of edges.")
         if kind_of(key) is Kind.DATE and key is not pd.NaT and not _is_same_sort_of_date(cell, key):
-            what = "with dates, timestamps and text together, which seldom count as equal"
-            current().refuse_use(what, "Give both sides to `pd.to_datetime` first.")
+            current().refuse("matches dates, timestamps and text with each other", SAME_SORT)
         is_plain = isinstance(key, tuple | bytes) or not _has_own_equality(type(key))
         if not (kind_of(key) or is_plain):
             fix = "Use numbers, text or dates as keys."
@@ -86,15 +86,9 @@ def _has_own_equality(cls: type) -> bool:
 
 
 def _is_same_sort_of_date(cell: Cell, key: Any) -> bool:
-    """A cell does not know whether it is a `date` or a timestamp, but the trace mostly does."""
     if not cell.has(Kind.DATE):
         return not cell.has(Kind.TEXT)
-    days = current().days
-    if not cell.is_python:
-        return True
-    if cell.value(Kind.DATE).name in days:
-        return type(key) is datetime.date
-    return bool(days) or type(key) is not datetime.date
+    return not cell.is_python or cell.is_day == is_day(key)
 
 
 def tabulated(cell: Cell, keys: Iterable[Any], ask: Ask, otherwise: Cell) -> Cell:

@@ -191,6 +191,8 @@ def _integers(function: Any, cells: list[Cell], dtype: np.dtype[Any], is_python:
         found = found.replaced(are_whole(values), found.op("Round"))
     if function in _DIVIDING:
         may_be_zero = negated(truth(cells[1])) is not False and not is_python
+        if may_be_zero and any(cell.is_nullable for cell in cells):
+            found = trace.limited(found, values[1].equals(0), "a nullable integer is divided by 0")
         if may_be_zero and not trace.in_pandas:
             found = found.replaced(are_whole(values).op("And", values[1].equals(0)), 0)
         widened = widened or (may_be_zero and trace.in_pandas)

@@ -2,6 +2,7 @@
 
 import calendar
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -162,7 +163,8 @@ def shifted(cell: Cell, offset: Any, sign: int) -> Cell:
     if type(offset) in (pd.offsets.MonthBegin, pd.offsets.MonthEnd) and not offset.normalize:
         return _to_month_edge(cell, offset.n * sign, is_end=type(offset) is pd.offsets.MonthEnd)
     counts = {name: count * offset.n * sign for name, count in offset.kwds.items()}
-    if type(offset) is not pd.DateOffset or not counts or any(name[-1] != "s" for name in counts):
+    are_counts = counts and all(name[-1] == "s" for name in counts)
+    if type(offset) is not pd.DateOffset or offset.normalize or not are_counts:
         current().refuse_use(f"with {offset}", "A `Timedelta` or a `DateOffset` of counts works.")
     _require_no_zone(cell)
     if months := counts.pop("years", 0) * 12 + counts.pop("months", 0):
@@ -177,6 +179,7 @@ def shifted(cell: Cell, offset: Any, sign: int) -> Cell:
         cell = _time(
             Kind.DATE, current().limited(value, is_far, _TOO_FAR), missing(cell), cell.dtype
         )
+    cell = replace(cell, is_day=False)
     return computed(np.add, cell, constant(pd.Timedelta(**counts or {"days": 0})))
 
 
@@ -197,9 +200,7 @@ def day_of(cell: Cell) -> Cell:
 
 
 def as_day(cell: Cell) -> Cell:
-    """Note that a cell holds `date` objects."""
-    current().days.add(cell.value(Kind.DATE).name)
-    return cell
+    return replace(cell, is_day=True)
 
 
 def counted(cell: Cell, dtype: Any) -> Cell:
@@ -309,12 +310,18 @@ def computed(function: Any, *cells: Cell) -> Cell:
     values = [nanoseconds(cell) for cell in cells]
     x, y = values[0], values[-1]
     if kind := _SUMS.get((function, kinds[0], kinds[-1])):
+        if are_days := kind is Kind.DATE and any(cell.is_day for cell in cells):
+            x, y = (dates.floor_divided(own, DAY) * DAY for own in (x, y))  # it drops the hours
         operator = "Add" if function is np.add else "Sub"
         size = abs(x.cast(DOUBLE).op(operator, y.cast(DOUBLE)))
         found = trace.limited(x.op(operator, y), both(negated(gaps), size >= 2.0**63), _TOO_FAR)
+        if are_days:
+            return as_day(_time(kind, found, gaps, None if trace.is_scalar else OBJECT))
         return _time(kind, found, gaps, _sum_type(kind, cells))
     if len(set(kinds)) == 1 and function in (np.maximum, np.minimum):
         found = x.replaced(x < y if function is np.maximum else x > y, y)
+        if all(cell.is_day for cell in cells):
+            return as_day(_time(Kind.DATE, found, gaps, cells[0].dtype))
         return _time(kinds[0], found, gaps, _sum_type(kinds[0], cells))
     if Kind.DATE not in kinds and function in (np.abs, np.negative):
         found = x.replaced(x < 0, 0 - x) if function is np.abs else 0 - x

@@ -1,0 +1,93 @@
+"""Options and types that change what an operation gives are followed, or else refused."""
+
+import datetime
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+import xgboost as xgb
+from traced_code import assert_agrees, hostile, refusal, source
+
+ORDERED = pd.CategoricalDtype(["red", "green", "blue"], ordered=True)
+DAY, MOMENT = datetime.date(2021, 1, 3), pd.Timestamp("2021-01-03")
+SINGLE = pd.Series([0.1, 0.2], [3, 7], "float32")
+NUMBERS = hostile()[["n", "m"]]
+BOOSTER = xgb.train({"nthread": 1}, xgb.DMatrix(NUMBERS, NUMBERS.n), 3)
+
+
+def dummies(column, names, **options):
+    return pd.get_dummies(column, "c", **options).reindex(columns=names, fill_value=0).astype(int)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[["n", "m"]].agg("std", axis=1, ddof=0),
+        lambda x: x[["a", "n"]].apply("sum", axis=1, skipna=False),
+        lambda x: x[["a", "b"]].transform("clip", lower=0),
+        lambda x: x[["a", "b"]].div(x.n, axis="rows"),
+        lambda x: x.a.combine_first(x.b),
+        lambda x: (np.argmax(x[["a", "b"]], axis=1), np.cumsum(x[["a", "n"]], axis=1).n),
+        lambda x: x.apply(lambda r: pd.Series({"p": r.a, "q": r.b}, ["q", "z"]), axis=1),
+        lambda x: dummies(x.n, ["c_3", "c_3.0", "c_nan"], dummy_na=True),
+        lambda x: x.w.astype(ORDERED).map({"red": 3, "green": 2, "blue": 1}).cat.codes,
+        lambda x: x.n.map(SINGLE) > 0.1,
+        lambda x: np.isclose(x.f, 0.1, rtol=0, atol=0),
+        lambda x: np.isnan(scipy.stats.norm.cdf(x.n, 0, x.m)),
+        lambda x: x.w.map({"red": 1}).fillna(0).astype(int).astype(str),
+        lambda x: x.d.map(lambda d: (d + pd.Timedelta(days=3)).date()).isin({DAY.replace(day=6)}),
+        lambda x: x.d.dt.date.map(lambda d: (d - datetime.timedelta(hours=12)).day),
+        lambda x: x.d.dt.date.map(lambda d: type(d) is datetime.date),
+        lambda x: x.d.dt.date == DAY,
+    ],
+    ids=source,
+)
+def test_it_is_followed(function):
+    assert_agrees(function)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.w.map({"red": 1, "green": 2}).fillna(0).astype(str),
+        lambda x: dummies(x.w.map({"red": 1}).fillna(0), ["c_0", "c_1", "c_0.0"]),
+        lambda x: x.n.map(pd.Series([1, 120], [3, 7], "int8")) * 2,
+        lambda x: x.n.astype("Int64") // x.m,
+        lambda x: x.w.astype("string").apply(str),
+        lambda x: x.a.astype("Float64").astype(object).map(lambda a: a is pd.NA),
+    ],
+    ids=source,
+)
+def test_the_file_stops_where_a_type_would_change_the_answer(function):
+    assert len(assert_agrees(function, stops=36)) < len(hostile())
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x: x.d.dt.normalize() == DAY, "`date` objects with timestamps"),
+        (lambda x: x.d.dt.date != MOMENT, "`date` objects with timestamps"),
+        (lambda x: x.d.dt.tz_localize("UTC") == MOMENT, "have a time zone with others"),
+        (lambda x: x.d + pd.DateOffset(months=1, normalize=True), "DateOffset"),
+        (lambda x: x[["a"]].combine_first(x[["a", "b"]]), "other rows or columns"),
+        (lambda x: x[["a"]].join(x.loc[x.n > 0, ["b"]], how="inner"), "how='inner'"),
+        (lambda x: dummies(x.d.dt.date, ["c_2021-01-03"]), "on dates"),
+        (lambda x: x.w.astype(ORDERED).clip("green", "blue"), "on categories"),
+        (lambda x: x[["a", "b"]].sum(axis=1, min_count=1), "the argument `min_count`"),
+        (lambda x: BOOSTER.inplace_predict(x[["n", "m"]], missing=0), "these options"),
+    ],
+)
+def test_it_is_refused(function, cause):
+    message = refusal(function)
+    assert message.startswith("At test_options.py:")
+    assert cause in message
+
+
+@pytest.mark.parametrize("rounds", [None, 0, -1])
+def test_lightgbm_uses_all_rounds_if_it_is_asked_for_none(rounds):
+    settings = {"verbose": -1, "min_data_in_leaf": 2, "num_threads": 1}
+    booster = lgb.train(settings, lgb.Dataset(NUMBERS, NUMBERS.n), 5)
+    booster.best_iteration = 2
+    assert_agrees(lambda x: booster.predict(x, num_iteration=rounds), NUMBERS, rtol=1e-5)
