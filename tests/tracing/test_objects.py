@@ -15,9 +15,11 @@ import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import xgboost as xgb
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler
@@ -108,6 +110,32 @@ def writes_into_a_shallow_copy(a):
     return first["own"]["a"]
 
 
+def gives_the_cheapest_away(n, m):
+    items = [{"price": n}, {"price": m}]
+    min(items, key=lambda item: item["price"])["price"] = 0
+    return sum(item["price"] for item in items)
+
+
+class Request:
+    def __init__(self, colour):
+        self.colour = colour
+
+    @property
+    def colour(self):
+        return self._colour
+
+    @colour.setter
+    def colour(self, value):
+        self._colour = value if isinstance(value, str) else None
+
+    @functools.cached_property
+    def size(self):
+        return 0 if self.colour is None else len(self.colour)
+
+    def __getitem__(self, name):
+        return type(getattr(self, name)) is str
+
+
 class Tier(enum.StrEnum):
     LOW, HIGH = "low", "high"
 
@@ -153,6 +181,9 @@ PAIRS = pd.MultiIndex.from_tuples([("red", 1), ("blue", 2)])
         lambda x: [own is LARGE for own in [LARGE if a > 1 else SMALL for a in x.a]],
         lambda x: [own.name for own in [Tier.HIGH if a > 1 else Tier.LOW for a in x.a]],
         lambda x: x.a.map(writes_into_a_shallow_copy),
+        lambda x: list(map(gives_the_cheapest_away, x.n, x.m)),
+        lambda x: x.w.map(lambda w: Request(w).size + 10 * Request(w)["colour"]),
+        lambda x: pd.DataFrame(with_optional_keys(x), columns=["a", "fee"]).fillna(0).values,
         writes_into_a_deep_copy,
         writes_by_number,
         writes_into_lists,
@@ -205,6 +236,12 @@ def writes_into_a_part(x):
     return [row["own"]["b"] for row in rows]
 
 
+def writes_into_a_lookup(w):
+    totals = {"red": {"sum": 0}, "other": {"sum": 0}}
+    totals.get(w, totals["other"])["sum"] += 1
+    return totals["red"]["sum"]
+
+
 def raises_on_warnings(x):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -235,6 +272,13 @@ HOLIDAYS = pd.Series(1.0, pd.to_datetime(["2021-03-04"]))
         (writes_after_it_has_collected, "another list holds too"),
         (reads_an_alias_in_the_loop, "another list holds too"),
         (writes_into_a_part, "what it changes in a dict"),
+        (lambda x: x.w.map(writes_into_a_lookup), "what it has looked up"),
+        (lambda x: [o is SETTINGS["red"] for o in [SETTINGS.get(w, {}) for w in x.w]], "`is`"),
+        (lambda x: pd.DataFrame(with_optional_keys(x)).values, "different keys"),
+        (
+            lambda x: pd.DataFrame(with_optional_keys(x)).reindex(columns=["fee"], fill_value=0),
+            "different keys",
+        ),
         (raises_on_warnings, "turns warnings into errors"),
         (lambda x: x.w.map(lambda w: Names(red=1).get(w, 0)), "its own `__getitem__`"),
         (lambda x: x.w.map(lambda w: Colour(w).value), "its own `_missing_`"),
@@ -321,6 +365,22 @@ def test_a_stored_zero_behind_a_scaler_stops_the_file():
     assert_same(file(others), model.predict(others), "", 1e-5)
     with pytest.raises(Exception, match="a zero that a sparse matrix stores"):
         file(rows)
+
+
+def test_a_zero_that_an_imputer_fills_in_is_stored():
+    rows = hostile()[["a", "n"]].clip(-9, 9)
+    imputer = SimpleImputer(strategy="constant", fill_value=0)
+    sparse = FunctionTransformer(lambda x: scipy.sparse.csr_matrix(x.values))
+    model = make_pipeline(sparse, imputer, xgb.XGBRegressor(n_estimators=4, n_jobs=1))
+    model.fit(rows, rows.a.isna() * 9 + rows.n)
+    file = File(exact_file(source_of(model), rows).model())
+    assert_same(file(rows), model.predict(rows), "", 1e-5)
+
+
+def test_a_class_is_as_it_was_after_the_trace():
+    before = Request.__getitem__.__code__
+    assert_agrees(lambda x: x.w.map(lambda w: Request(w)["colour"]))
+    assert Request.__getitem__.__code__ is before
 
 
 class Weighted(lgb.LGBMClassifier):

@@ -1,6 +1,8 @@
 """Options and types that change what an operation gives are followed, or else refused."""
 
+import collections
 import datetime
+import math
 
 import lightgbm as lgb
 import numpy as np
@@ -15,6 +17,36 @@ DAY, MOMENT = datetime.date(2021, 1, 3), pd.Timestamp("2021-01-03")
 SINGLE = pd.Series([0.1, 0.2], [3, 7], "float32")
 NUMBERS = hostile()[["n", "m"]]
 BOOSTER = xgb.train({"nthread": 1}, xgb.DMatrix(NUMBERS, NUMBERS.n), 3)
+
+
+WEIGHTS = pd.Series({"m": 10.0, "n": 1.0})
+CODES, EDGES = {"R": "red", "G": "green"}, [-np.inf, 0, 2, np.inf]
+RATES = pd.DataFrame({"id": [1, 2], "rate": [0.5, 0.25]}, ["red", "green"])
+Pair = collections.namedtuple("Pair", "p q")
+
+
+def in_tokyo(column):
+    return column.fillna(MOMENT).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+
+
+def subtracts_in_place(x):
+    table = x[["n", "m"]] * 1.0
+    table[["n", "m"]] -= WEIGHTS
+    return table
+
+
+def writes_into_a_selection(x):
+    column, values = x.n * 1, x[["n", "m"]].to_numpy(copy=True)
+    for part in (column[x.index], values[np.arange(len(x)), 0]):
+        part += 1
+    return column, values
+
+
+def assigns_a_row(x):
+    table = x[["a", "b"]].copy()
+    for label, row in x[["b", "a"]].iterrows():
+        table.loc[label] = row * 2
+    return table
 
 
 def dummies(column, names, **options):
@@ -41,6 +73,29 @@ def dummies(column, names, **options):
         lambda x: x.d.dt.date.map(lambda d: (d - datetime.timedelta(hours=12)).day),
         lambda x: x.d.dt.date.map(lambda d: type(d) is datetime.date),
         lambda x: x.d.dt.date == DAY,
+        subtracts_in_place,
+        writes_into_a_selection,
+        assigns_a_row,
+        lambda x: (np.dot(x[["n", "m"]], WEIGHTS), x[["n", "m"]].dot(WEIGHTS)),
+        lambda x: x[["n", "m"]].apply(lambda r: (r * WEIGHTS).iloc[0] + r.dot(r[::-1]), axis=1),
+        lambda x: (x[["n", "m"]] > 0).dot([1, 2]).astype(str),
+        lambda x: (x[["n", "m"]].values > 0) @ np.array([True, True]),
+        lambda x: pd.DataFrame(list(map(Pair, x.n, x.m)), columns=["q", "p"]),
+        lambda x: [str(pd.Series({"n": n, "h": 0.5})["n"]) for n in x.n],
+        lambda x: x.drop(index=x.index[x.k], columns=["w"]).n.reindex(x.index),
+        lambda x: x[["n", "m"]].rename(columns={"m": "n"}).filter(like="n").sum(axis=1),
+        lambda x: [math.fsum([0.1 * (n > 0), 0.2, 0.3]) > 0.6 for n in x.n],
+        lambda x: [sum([n / 10, 0.2, 0.3]) > 0.6 for n in x.n],
+        lambda x: [r["w"] or "none" for r in x.replace({np.nan: None}).to_dict("records")],
+        lambda x: x.a.replace(np.nan, None).map(lambda a: a is None),
+        lambda x: x.w.replace(CODES.values(), CODES.keys()),
+        lambda x: x.d.fillna("2021-01-03") == MOMENT,
+        lambda x: pd.cut(x.n, EDGES).map({pd.Interval(0, 2): 1.0}).astype(float),
+        lambda x: (x.d.fillna(MOMENT).values.astype("M8[D]") - np.datetime64(DAY)).astype(int),
+        lambda x: in_tokyo(x.d).map(lambda d: d.toordinal()),
+        lambda x: pd.Series(in_tokyo(x.d).values).dt.hour,
+        lambda x: x.w.map(lambda w: str(RATES.loc[w]["id"]) if w in RATES.index else "none"),
+        lambda x: np.take(np.arange(9).reshape(3, 3), x.m.abs().values % 3),
     ],
     ids=source,
 )
@@ -75,6 +130,9 @@ def test_the_file_stops_where_a_type_would_change_the_answer(function):
         (lambda x: x[["a"]].join(x.loc[x.n > 0, ["b"]], how="inner"), "how='inner'"),
         (lambda x: dummies(x.d.dt.date, ["c_2021-01-03"]), "on dates"),
         (lambda x: x.w.astype(ORDERED).clip("green", "blue"), "on categories"),
+        (lambda x: x.w.map(lambda w: RATES.id.iloc[[0, 0]].get(w, 0)), "several values"),
+        (lambda x: pd.get_dummies(x[["w", "v"]], prefix_sep=["_", "="]), "several separators"),
+        (lambda x: x.n.map(lambda n: np.eye(3).take(n % 3, axis=1).sum()), "another axis"),
         (lambda x: x[["a", "b"]].sum(axis=1, min_count=1), "the argument `min_count`"),
         (lambda x: BOOSTER.inplace_predict(x[["n", "m"]], missing=0), "these options"),
     ],

@@ -108,7 +108,8 @@ def _with_gaps(values: Value, x: Frame) -> Value:
         return values.replaced(is_absent, np.nan)
     held = [stored.get(own.name) or own.filled([False] * own.width, bool) for own in x.blocks]
     values = values.replaced(is_absent.op("And", joined(held).op("Not")), np.nan)
-    derived = values.graph.used_by([own.name for own in x.blocks if own.name not in stored])
+    direct = {own.name for own in x.blocks}
+    derived = values.graph.used_by(direct) - direct
     for name in (name for name in stored if name in derived):
         values = stopping(
             values, stored[name], "a zero that a sparse matrix stores reaches XGBoost"

@@ -68,7 +68,9 @@ def simple_imputer(imputer: Any, x: Frame) -> Answers:
         # A fill of the other kind was never used in training, and is as unknown as a gap.
         gap = "" if run.dtype == TEXT else np.nan
         own = [fill if isinstance(fill, str) == (run.dtype == TEXT) else gap for fill in own]
-        blocks.append(replace(run.replaced(_gaps(run, marker), own), blanks=blanks))
+        blocks.append(replace(run.replaced(gaps := _gaps(run, marker), own), blanks=blanks))
+        if x.is_sparse and 0 in own:
+            x.conversion.stored_zeros[blocks[-1].name] = gaps.op("And", blocks[-1].equals(0))
     return _with_indicator(imputer, Frame(blocks, None, x.conversion).selected(kept), x)
 
 

@@ -111,6 +111,8 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
         return Unusable(current().refusal(what, "Give that value to the model as a column."))
     if inspect.isfunction(function) and (by_type := vars(function).get("dispatch")):
         return call(by_type(call(type, arguments[0])), *arguments, **options)
+    if inspect.isclass(function):
+        current().rewrite_class(function)
     if (own := _users_function(function)) is not None:
         return current().closing(own, *arguments, **options)
     for argument in arguments:
@@ -218,7 +220,7 @@ def _rewritten(function: types.FunctionType) -> types.FunctionType:
     if sys.version_info[:2] > NEWEST_PYTHON:
         newest = ".".join(map(str, NEWEST_PYTHON))
         current().refuse("cannot be traced in this Python", f"Use Python {newest} or older.")
-    return _REWRITER.function(function)
+    return REWRITER.function(function)
 
 
 def _constructed(cls: type, /, *arguments: Any, **options: Any) -> Any:
@@ -325,4 +327,4 @@ def _getattr(thing: Any, name: str, *default: Any) -> Any:
     return _attribute(thing, name)
 
 
-_REWRITER = Rewriter({**hooks.HOOKS, "attribute": _attribute, "callable": _callable})
+REWRITER = Rewriter({**hooks.HOOKS, "attribute": _attribute, "callable": _callable})

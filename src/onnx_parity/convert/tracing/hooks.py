@@ -17,6 +17,7 @@ from onnx_parity.convert.tracing.objects.base import (
     performed,
 )
 from onnx_parity.convert.tracing.objects.conversions import lifted
+from onnx_parity.convert.tracing.objects.forms import may_be_same
 from onnx_parity.convert.tracing.objects.registry import FIXED_METHODS
 from onnx_parity.convert.tracing.objects.scalars import Scalar, cell_of, scalar
 from onnx_parity.convert.tracing.operations import fixed, text
@@ -44,6 +45,8 @@ def _store(value: Any, thing: Any, name: str) -> None:
     if isinstance(thing, StandIn):
         thing.special(".=", name, value)
     else:
+        if holds_stand_in(value):
+            current().rewrite_class(type(thing))
         setattr(thing, name, value)
 
 
@@ -82,6 +85,8 @@ def _is_same(value: StandIn, other: Any) -> Mask:
 def _is(left: Any, right: Any, is_negated: bool) -> Any:
     value, other = (left, right) if isinstance(left, StandIn) else (right, left)
     if not isinstance(value, StandIn):
+        if is_tracing() and left is not right and may_be_same(left, right):
+            current().refuse("asks with `is` which object a row has", "Compare a key with `==`.")
         return (left is right) != is_negated
     same = _is_same(value, other)
     return scalar(flag(negated(same) if is_negated else same))

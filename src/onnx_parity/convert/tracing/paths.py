@@ -3,6 +3,7 @@
 import inspect
 import sys
 import types
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -63,7 +64,7 @@ def each_path(
     snapshot = Snapshot([*roots, *trace.containers, *items, *forms])
     scope = Scope(over, root, start, place)
     appended: dict[int, tuple[list[Any], list[tuple[Mask, Any]]]] = {}
-    writes, ended = [], 0
+    writes, ended, replacing = [], 0, Counter[int]()
     trace.paths = trace.paths if trace.scopes else 0
     trace.scopes.append(scope)
     while scope.waiting and key_of(start) not in trace.dead:
@@ -81,13 +82,16 @@ def each_path(
         while scope.undo:
             scope.undo.pop()()
         writes += [(guard_of(mask, scope.local), *write) for write in scope.writes]
+        replacing.update({id(own) for own, _ in scope.writes if isinstance(own, Listed)})
         scope.writes, ended = [], ended + 1
         KNOWN.set(known)
     trace.scopes.pop()
     if not scope.read.isdisjoint([*appended, *snapshot.iterators]):
         what = "a list that it appends to and reads" if scope.read & {*appended} else "an iterator"
         trace.fail(carrying_refusal(over, what, place))
-    for guard, target, change in writes:
+    for own, target, change in writes:
+        # Where every path gives a list a new item, no row keeps the old one.
+        guard = mask if replacing.pop(id(target), 0) == ended else own
         target.write(lambda where, guard=guard, change=change: change(both(where, guard)))
     for owner, paths in appended.values():
         owner.append(Appended(_collected(over, mask, rows, paths, is_whole=len(paths) == ended)))

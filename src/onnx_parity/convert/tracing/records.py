@@ -11,6 +11,7 @@ from onnx_parity.convert.tracing.loops import collected
 from onnx_parity.convert.tracing.masks import Mask, both, key_of, negated, picked
 from onnx_parity.convert.tracing.objects.batches import Listed
 from onnx_parity.convert.tracing.objects.conversions import NO_ROWS, as_array, lifted, value_cell
+from onnx_parity.convert.tracing.objects.forms import forms_of
 from onnx_parity.convert.tracing.objects.grids import Array, Slot, Sparse, slots_of, unpacked
 from onnx_parity.convert.tracing.objects.registry import FUNCTIONS
 from onnx_parity.convert.tracing.operations.fixed import contains
@@ -77,7 +78,7 @@ def vectorized_records(vectorizer: Any, X: Any) -> Array:
     """As `DictVectorizer.transform`."""
     X = lifted(X)
     record = X.item if isinstance(X, Listed) else X[0] if type(X) is list and len(X) == 1 else X
-    options = current().forms.get(id(record), (record, [(True, record)]))[1]
+    options = forms_of(record)
     if not all(isinstance(own, Mapping) for _, own in options):
         current().refuse_use("of a DictVectorizer on other things than a dictionary for each row")
     zero = constant(np.dtype(vectorizer.dtype).type(0))

@@ -107,6 +107,8 @@ def _has_both(slots: Any) -> bool:
 def outputs_of(result: Any, real: Any, *, splits_tables: bool) -> dict[str, Value]:
     """Return the outputs by name. A table of one type is one output, unless it `splits_tables`."""
     result = lifted(result)
+    if isinstance(result, Table):  # an output is missing in the rows whose record lacks its key
+        result.dummies = [own for own in result.dummies if own.optional is None]
     if isinstance(result, Listed) and not isinstance(result.item, Mapping | Unusable):
         result = as_array(result) if isinstance(result.item, list | tuple) else result
     pairs: list[tuple[Any, Any]]

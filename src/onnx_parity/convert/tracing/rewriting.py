@@ -6,12 +6,15 @@ since a function from a pickle or a notebook has no source.
 
 import dis
 import functools
+import inspect
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from bytecode import BinaryOp, Bytecode, Instr
+
+from onnx_parity.frameworks.code.ownership import is_users
 
 NEWEST_PYTHON = (3, 13)  # whose instructions are all known here
 _MARK = "rewritten by onnx-parity"
@@ -58,6 +61,19 @@ class Rewriter:
         )
         copy.__kwdefaults__ = function.__kwdefaults__
         return copy
+
+    def implicit_methods(self, cls: type) -> Iterator[Callable[[], None]]:
+        """Rewrite in place what Python calls without a call in the code. Yield how to undo each."""
+        for name, member in (own for base in cls.__mro__ for own in vars(base).items()):
+            functions = [member] if name.startswith("__") and name.endswith("__") else []
+            if isinstance(member, property):
+                functions = [member.fget, member.fset]
+            elif isinstance(member, functools.cached_property):
+                functions = [member.func]
+            for own in functions:
+                if inspect.isfunction(own) and is_users(own) and not is_rewritten(own.__code__):
+                    yield functools.partial(setattr, own, "__code__", own.__code__)
+                    own.__code__ = self._code(own.__code__)
 
     def _code(self, code: types.CodeType) -> types.CodeType:
         if id(code) not in self._codes:  # holding the original keeps its id unique

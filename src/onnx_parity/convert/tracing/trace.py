@@ -15,10 +15,10 @@ import numpy as np
 
 from onnx_parity.convert.frame import Conversion
 from onnx_parity.convert.tracing.masks import KNOWN, Mask, assume, key_of, negated, settled
-from onnx_parity.convert.tracing.rewriting import has_handler, is_rewritten
+from onnx_parity.convert.tracing.rewriting import Rewriter, has_handler, is_rewritten
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.code.lines import file_of
-from onnx_parity.frameworks.code.ownership import is_users_module
+from onnx_parity.frameworks.code.ownership import is_users, is_users_module
 from onnx_parity.graph.stops import add_stop, stopping
 from onnx_parity.graph.values import BOOL, INT, Value
 
@@ -92,10 +92,14 @@ class Scope:
 
 
 class Trace:
-    def __init__(self, like: Value, conversion: Conversion, call: Callable[..., Any]) -> None:
+    def __init__(
+        self, like: Value, conversion: Conversion, call: Callable[..., Any], rewriter: Rewriter
+    ) -> None:
         """`like` has a row for each sample. `call(function, *arguments)` traces a call."""
         self.like, self.conversion, self.call = like, conversion, call
-        self.graph = like.graph
+        self.graph, self._rewriter = like.graph, rewriter
+        self._rewritten: dict[type, list[Callable[[], None]]] = {}  # and how to undo that
+        self.intervals: list[Any] = []  # that `cut` has made, which a cell holds as text
         self.has_default_index = True
         self.entry = ""  # where the first function of the user's begins
         self.filled: dict[str, Mask] = {}  # integers that pandas holds as floats in those rows
@@ -132,9 +136,16 @@ class Trace:
         try:
             yield
         finally:
+            for undo in itertools.chain(*self._rewritten.values()):
+                undo()
             _CURRENT.reset(token)
             KNOWN.set(known)
             self.graph.reuses_nodes = reused
+
+    def rewrite_class(self, cls: type) -> None:
+        """Trace the properties and the special methods of a class whose objects hold stand-ins."""
+        if cls not in self._rewritten and is_users(cls) and not hasattr(cls, "fit"):
+            self._rewritten[cls] = list(self._rewriter.implicit_methods(cls))
 
     def constant(self, value: Any, dtype: Any) -> Value:
         return self.like.constant(np.array(value, dtype).reshape(1, -1), dtype)

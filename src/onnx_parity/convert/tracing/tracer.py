@@ -120,7 +120,7 @@ def _trace(
     changing: list[Place],
 ) -> tuple[dict[_Key, Value], list[Place]]:
     """Also return the variables that outlast a call, and that the trace has changed."""
-    trace = Trace(x.blocks[0], x.conversion, calls.call)
+    trace = Trace(x.blocks[0], x.conversion, calls.call, calls.REWRITER)
     index = getattr(x.sample, "index", None)
     trace.has_default_index = not isinstance(index, pd.Index) or index.equals(pd.RangeIndex(1))
 

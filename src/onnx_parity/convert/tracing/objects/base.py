@@ -172,7 +172,9 @@ def _in_place(symbol: str, function: Any) -> Any:
     def apply(self: StandIn, other: Any) -> Any:
         result = self.operated(symbol, function, self, other)
         if (self.owner, "+=") in METHODS:
-            return self.special("+=", result)
+            return self.special(
+                "+=", performed(symbol, METHODS["operator", "like"].run, self, result)
+            )
         if self.is_mutable():
             self.outdate()
         return result

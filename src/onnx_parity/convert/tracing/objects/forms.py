@@ -6,7 +6,11 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from onnx_parity.convert.tracing.masks import Mask
 from onnx_parity.convert.tracing.objects.base import StandIn
+from onnx_parity.convert.tracing.objects.grids import Array
 from onnx_parity.convert.tracing.state import fields_of
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.frameworks.code.ownership import is_users
@@ -45,6 +49,8 @@ def with_parts(thing: Any, parts: Mapping[Any, Any]) -> Any:
 
 def form_of(thing: Any, depth: int = 5) -> Any:
     """Return what two things must share to be merged without loss. For values that is None."""
+    if isinstance(thing, Array | np.ndarray):
+        return np.ndarray, thing.dtype.kind
     if (parts := parts_of(thing)) is None or not depth:
         is_value = isinstance(thing, StandIn) or not (is_users(thing) or callable(thing))
         is_value &= not isinstance(thing, enum.Enum | set | types.SimpleNamespace)
@@ -60,6 +66,12 @@ def origins_of(thing: Any) -> set[int]:
     return current().origins.setdefault(id(thing), (thing, {id(thing)}))[1]
 
 
+def may_be_same(first: Any, second: Any) -> bool:
+    """Tell whether two objects stand for the same real one in some rows."""
+    origins = (current().origins.get(id(own), (own, {id(own)}))[1] for own in (first, second))
+    return bool(set.intersection(*origins))
+
+
 def noted(made: Any, sources: Sequence[Any] = ()) -> Any:
     """Note that an object belongs to one row, and which others it stands for."""
     trace = current()
@@ -68,8 +80,14 @@ def noted(made: Any, sources: Sequence[Any] = ()) -> Any:
     return made
 
 
+def forms_of(thing: Any) -> list[tuple[Mask, Any]]:
+    """Return what a thing was merged from. The first condition that holds decides."""
+    forms = current().forms
+    return forms[id(thing)][1] if id(thing) in forms else [(True, thing)]
+
+
 def resolved(thing: Any) -> Any:
     """Return a merged thing in the form that it has in the row at hand. Each form is a path."""
     trace = current()
-    *others, (_, last) = trace.forms.get(id(thing), (thing, [(True, thing)]))[1]
+    *others, (_, last) = forms_of(thing)
     return next((own for mask, own in others if trace.branch(mask)), last)

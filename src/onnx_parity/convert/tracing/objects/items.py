@@ -6,6 +6,7 @@ from typing import Any
 from onnx_parity.convert.tracing.masks import Mask
 from onnx_parity.convert.tracing.objects.batches import Listed
 from onnx_parity.convert.tracing.objects.forms import (
+    forms_of,
     is_dictionary,
     is_record,
     noted,
@@ -31,12 +32,12 @@ def item_at_hand(listed: Listed) -> Any:
     snapshot = Snapshot([item])
 
     def keep(where: Mask) -> None:
+        listed.item = item if where is True else merged([(where, item), (True, listed.item)])
         if snapshot.changes():
-            listed.item = item if where is True else merged([(where, item), (True, listed.item)])
             _outdate_others(listed, origins_of(item))
 
     listed.write(keep)
-    listed.item, listed.is_open = item, True
+    listed.is_open = True
     scope.undo.append(lambda: setattr(listed, "is_open", False))
     return item
 
@@ -55,7 +56,7 @@ def _outdate_others(listed: Listed, origins: set[int]) -> None:
 
 def _within(thing: Any, depth: int = 3) -> list[Any]:
     """Return a thing and all that it holds, as far as that can change."""
-    inner = [own for _, own in current().forms.get(id(thing), (thing, []))[1]]
+    inner = [own for _, own in forms_of(thing) if own is not thing]
     if (parts := parts_of(thing)) is None and not inner:
         return []
     inner += (parts or {}).values()

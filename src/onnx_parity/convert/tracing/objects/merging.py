@@ -17,7 +17,13 @@ from onnx_parity.convert.tracing.objects.conversions import (
     unified,
     value_cell,
 )
-from onnx_parity.convert.tracing.objects.forms import form_of, is_record, noted, with_parts
+from onnx_parity.convert.tracing.objects.forms import (
+    form_of,
+    forms_of,
+    is_record,
+    noted,
+    with_parts,
+)
 from onnx_parity.convert.tracing.objects.grids import Array, Row, Series, cell_in, slots_of
 from onnx_parity.convert.tracing.objects.scalars import Scalar, scalar
 from onnx_parity.convert.tracing.objects.tables import Table
@@ -56,12 +62,7 @@ def merged(paths: Paths) -> Any:
     Things of several forms become one as a table would hold them, with NaN for an absent key.
     `resolved` gives each form back.
     """
-    forms = current().forms
-    options = [
-        (both(mask, inner), own)
-        for mask, thing in paths
-        for inner, own in forms.get(id(thing), (thing, [(True, thing)]))[1]
-    ]
+    options = [(both(mask, inner), own) for mask, thing in paths for inner, own in forms_of(thing)]
     keys = [form_of(own) for _, own in options]
     if len(set(keys)) == 1:
         return _merged(options)
@@ -75,7 +76,7 @@ def merged(paths: Paths) -> Any:
     if len(each) == 1:
         return each[0][1]
     found = _merged(each)
-    forms[id(found)] = found, [*each[:-1], (True, each[-1][1])]
+    current().forms[id(found)] = found, [*each[:-1], (True, each[-1][1])]
     return found
 
 

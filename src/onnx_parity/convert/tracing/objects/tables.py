@@ -24,6 +24,16 @@ class Dummies:
     named: Callable[[Any], Cell | None]  # returns the column of a name, if it is one of these
     close: Callable[[bool], None]  # gets `is_counted`, once the code uses all of the columns
     are_parts: bool = False  # of texts that were split
+    optional: tuple[Any, ...] | None = None  # of records: the columns that only some of them have
+    fill: Any = np.nan  # what the other rows hold there, or None if that is not known
+
+    @classmethod
+    def of_records(cls, optional: tuple[Any, ...]) -> "Dummies":
+        refusal = current().batch_refusal(
+            "takes the columns of a table from dictionaries with different keys",
+            "Name them with `columns=`, and then call `fillna`.",
+        )
+        return cls(lambda _: None, lambda _: current().fail(refusal), optional=optional)
 
     @classmethod
     def of_categories(cls, named: Callable[[Any], Cell | None]) -> "Dummies":
@@ -37,7 +47,14 @@ class Dummies:
         return replace(self, named=lambda name: None if name in names else self.named(name))
 
     def changed(self, change: Callable[[Cell], Cell]) -> "Dummies":
-        return replace(self, named=lambda name: (cell := self.named(name)) and change(cell))
+        return replace(
+            self, named=lambda name: (cell := self.named(name)) and change(cell), fill=None
+        )
+
+    def lacks(self, names: Any, fill: Any) -> bool:
+        """Tell whether one of the columns holds another value than `fill` where it is absent."""
+        is_same = self.fill is not None and (self.fill == fill or pd.isna([self.fill, fill]).all())
+        return not is_same and any(name in names for name in self.optional or ())
 
 
 class Table(StandIn):
@@ -107,6 +124,8 @@ class Table(StandIn):
         """As `name in table`. A category has its column only if some row is of it."""
         trace, is_new = current(), name not in self.names
         if isinstance(name, int) and any(own.are_parts for own in self.dummies):
+            self.closed()
+        if any(name in (own.optional or ()) for own in self.dummies):
             self.closed()
         if not is_new or not self.has(name):
             return not is_new

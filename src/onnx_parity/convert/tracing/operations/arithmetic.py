@@ -68,12 +68,23 @@ def _operator(ufunc: Any, *operands: Any) -> Any:
         things = [
             Scalar(value_cell(thing)) if isinstance(thing, list) else thing for thing in things
         ]
-    return elementwise(functools.partial(operated, ufunc, as_python=is_operator), *things)
+    found = elementwise(functools.partial(operated, ufunc, as_python=is_operator), *things)
+    return _in_joint_order(found, things)
+
+
+def _in_joint_order(found: Any, things: Sequence[Any]) -> Any:
+    """pandas sorts the labels of two Series that have them in different orders."""
+    rows = (own for own in things if isinstance(own, Row | pd.Series))
+    labels = [own.labels if isinstance(own, Row) else own.index for own in rows]
+    if isinstance(found, Row) and not labels[0].equals(labels[-1]):
+        return found[list(labels[0].union(labels[-1]))]
+    return found
 
 
 def _require_zero_kept(ufunc: Any, things: Sequence[Any]) -> None:
     others = [thing for thing in things if not isinstance(thing, Sparse)]
     is_plain = len(others) == len(things) - 1 and all(isinstance(o, int | float) for o in others)
+    is_plain = is_plain and 0 not in others  # which would leave stored zeros
     if not is_plain or ufunc(*(0.0 if isinstance(t, Sparse) else t for t in things)) != 0:
         current().refuse_use("on a sparse matrix", "Call `toarray()` first.")
 
@@ -110,7 +121,7 @@ def _flexible(
 
     if isinstance(target, Table):
         return on_tables(compute, [target, lifted(other)], by_rows=axis in (0, "index", "rows"))
-    return elementwise(compute, target, other)
+    return _in_joint_order(elementwise(compute, target, other), [target, other])
 
 
 _ALIASES = {"sub": "sub subtract", "mul": "mul multiply", "truediv": "truediv div divide"}

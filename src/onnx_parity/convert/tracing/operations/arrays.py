@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from onnx_parity.convert.tracing.objects.conversions import (
 from onnx_parity.convert.tracing.objects.grids import (
     Array,
     Grid,
+    Series,
     Sparse,
     source_of,
 )
@@ -134,15 +136,18 @@ def side_by_side(parts: Any) -> Array:
 
 @function(scipy.sparse.hstack)
 def _sparse_hstack(blocks: Any, format: Any = None) -> Sparse:
-    return _sparse(_joining(np.hstack, list(blocks)))
+    joined = _joining(np.hstack, [_sparse(own) for own in blocks])
+    return Sparse(joined.slots, joined.axis, joined.rows)
 
 
 @function(scipy.sparse.csr_matrix, scipy.sparse.csr_array)
-@method("sparse", "tocsr tocsc tocoo copy")
+@method("sparse", "copy")
 def _sparse(thing: Any) -> Sparse:
     array = as_array(thing)
     if array.slots.ndim != 2:
         current().refuse_batch("makes one row of a sparse matrix from a column")
+    if not isinstance(array, Sparse) and current().conversion.stored_zeros:
+        array = array * 1  # a zero that was stored in another matrix is not stored in this one
     return Sparse(array.slots.copy(), array.axis, array.rows)
 
 
@@ -156,7 +161,7 @@ def _issparse(thing: Any) -> bool:
     return isinstance(thing, Sparse)
 
 
-@function(np.asarray, np.asanyarray, np.ascontiguousarray)
+@function(np.asarray, np.asanyarray)
 def asarray(a: Any, dtype: Any = None) -> Any:
     if isinstance(a, Sparse):
         current().refuse_use("on a sparse matrix", "Call `toarray()`.")
@@ -164,6 +169,22 @@ def asarray(a: Any, dtype: Any = None) -> Any:
         return a
     array = as_array(a)
     return array if dtype is None else array_astype(array, dtype, copy=False)
+
+
+@function(np.ascontiguousarray)
+def _contiguous(a: Any, dtype: Any = None) -> Any:
+    return _maybe_the_same(_array(a, dtype))
+
+
+@method("sparse", "tocsr tocsc tocoo")
+def _in_format(matrix: Sparse) -> Any:
+    return _maybe_the_same(_sparse(matrix))
+
+
+def _maybe_the_same(copy: Array) -> Array:
+    """The real one is no copy if the array has that layout already."""
+    copy.may_be_view = True
+    return copy
 
 
 @function(np.array, np.copy)
@@ -180,6 +201,8 @@ def _fromiter(items: Any, dtype: Any, count: Any = -1) -> Any:
 
 @attribute("DataFrame Series row", "values")
 def _values(target: Any) -> Any:
+    if isinstance(target, Series) and hasattr(target.dtype, "tz"):  # it gives them in UTC
+        target = target.like(replace(target.cell, dtype=np.dtype(f"M8[{target.dtype.unit}]")))
     return as_array(target)
 
 

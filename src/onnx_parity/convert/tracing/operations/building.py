@@ -10,7 +10,14 @@ from onnx_parity.convert.sharing import columns_are_views
 from onnx_parity.convert.tracing.objects.base import StandIn, Unusable, holds_stand_in
 from onnx_parity.convert.tracing.objects.batches import Listed, RowIndex, of_batch
 from onnx_parity.convert.tracing.objects.broadcasting import aligned, is_single_value, joint_rows
-from onnx_parity.convert.tracing.objects.conversions import as_array, lifted, same_rows, value_cell
+from onnx_parity.convert.tracing.objects.conversions import (
+    as_array,
+    lifted,
+    same_rows,
+    unified,
+    value_cell,
+)
+from onnx_parity.convert.tracing.objects.forms import forms_of
 from onnx_parity.convert.tracing.objects.grids import (
     SINGLE,
     Array,
@@ -23,7 +30,7 @@ from onnx_parity.convert.tracing.objects.grids import (
 )
 from onnx_parity.convert.tracing.objects.registry import function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar
-from onnx_parity.convert.tracing.objects.tables import Table
+from onnx_parity.convert.tracing.objects.tables import Dummies, Table
 from onnx_parity.convert.tracing.operations.columns import COLUMNS, reindex
 from onnx_parity.convert.tracing.operations.selecting import by_place, new_column
 from onnx_parity.convert.tracing.operations.stacking import below_each_other
@@ -71,9 +78,13 @@ def _record(item: Any) -> tuple[Any, list[Cell]]:
 
 def table_of_records(item: Any, rows: Rows, columns: Any = None) -> Table:
     names, cells = _record(item)
-    if names is None:
+    if names is None or (columns is not None and isinstance(item, tuple)):
         return Table(pd.RangeIndex(len(cells)) if columns is None else list(columns), cells, rows)
     table = Table(names, cells, rows)
+    keys = {tuple(own) for _, own in forms_of(item) if isinstance(own, Mapping)}
+    if len(keys) > 1:
+        optional = tuple(name for name in names if any(name not in own for own in keys))
+        table.dummies = [Dummies.of_records(optional)]
     return table if columns is None else reindex(table, columns=columns)
 
 
@@ -154,6 +165,8 @@ def _series(
             found = Row(cells, range(len(cells)) if index is None else index, name)
         else:
             data = Scalar(cells[0])
+    if found is not None and dtype is None:
+        found.slots = unified(found.slots, in_pandas=True)
     if found is None:
         rows = _indexed(data.rows if isinstance(data, Grid | Listed) else None, index)
         own = getattr(data, "name", None) if name is None else name

@@ -87,6 +87,7 @@ def _cut(
         value if pd.isna(value) or labels is not False else int(value)
         for value in real.astype(object)
     ]
+    current().intervals += [own for own in answers if isinstance(own, pd.Interval)]
     cell = from_table(place, answers)
     return _like(x, inferred(cell) if labels is False else cell.typed(real.dtype))
 
@@ -206,13 +207,15 @@ def _dummies(column: Series, prefix: str, *, dummy_na: bool, drop_first: bool, d
 def _get_dummies(
     data: Any,
     prefix: Any = None,
-    prefix_sep: str = "_",
+    prefix_sep: Any = "_",
     dummy_na: bool = False,
     columns: Any = None,
     *,
     drop_first: bool = False,
     dtype: Any = None,
 ) -> Table:
+    if not isinstance(prefix_sep, str):
+        current().refuse_use("with several separators", "Call it once for each.")
     make = functools.partial(_dummies, dummy_na=dummy_na, drop_first=drop_first, dtype=dtype)
     if not isinstance(data, Table):
         return make(_column(data), "" if prefix is None else f"{prefix}{prefix_sep}")

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ from onnx_parity.convert.tracing.values.cells import (
     number_of,
     truth,
 )
-from onnx_parity.convert.tracing.values.operators import compared, operated
+from onnx_parity.convert.tracing.values.operators import as_time, compared, operated
 
 
 def _clipped(cell: Cell, low: Cell, high: Cell) -> Cell:
@@ -83,7 +84,7 @@ def _numpy_clip(target: Any, a_min: Any = None, a_max: Any = None, **named: Any)
 
 def _filled(cell: Cell, value: Cell) -> Cell:
     gaps = missing(cell)
-    return cell if gaps is False else in_column(chosen(gaps, value, cell), cell)
+    return cell if gaps is False else in_column(chosen(gaps, as_time(value, cell), cell), cell)
 
 
 @method(PANDAS, "fillna")
@@ -94,6 +95,10 @@ def _fillna(target: Any, value: Any, *, inplace: bool = False) -> Any:
         found = on_tables(_filled, [target, value], keeps_names=True)
     elif isinstance(target, Table):
         found = target.each(lambda column: _fillna(column, value))
+        found.dummies = [
+            replace(new, fill=value) if old.fill is np.nan and np.isscalar(value) else new
+            for old, new in zip(target.dummies, found.dummies, strict=True)
+        ]
     elif isinstance(value, Series):
         found = target.like(elementwise(_filled, target, value).cell)
     else:
@@ -120,7 +125,7 @@ def _replacing(
 ) -> Any:
     def choose(cell: Cell, test: Cell, new: Cell) -> Cell:
         kept = both(truth(test) if is_kept else negated(truth(test)), negated(missing(test)))
-        return in_column(chosen(kept, cell, new), cell)
+        return in_column(chosen(kept, cell, as_time(new, cell)), cell)
 
     cond, other = (
         current().call(own, target) if callable(own) and not isinstance(own, Unusable) else own

@@ -47,7 +47,7 @@ def _empty(table: Table) -> Any:
 def _columns(table: Table) -> Any:
     if table.dummies:  # so that `name in table.columns` finds the table
         current().memory[id(table.names)] = table.names, table
-    if any(own.are_parts for own in table.dummies):
+    if any(own.are_parts or own.optional is not None for own in table.dummies):
         table.closed()
     return table.names
 
@@ -183,6 +183,10 @@ def _drop(
             by_place().escaped()
         found = table.like(table.slots, rows=table.rows.where(negated(choice.mask)))
         return in_place(table, found, inplace=inplace)
+    if index is not None:
+        return in_place(
+            table, _drop(_drop(table, index=index), columns=columns, errors=errors), inplace=inplace
+        )
     gone = labels if columns is None else columns
     gone = list(gone) if is_list_of_names(gone) or isinstance(gone, set) else [gone]
     if absent := [name for name in gone if not table.has(name) and errors == "raise"]:
@@ -247,11 +251,13 @@ def reindex(
             ),
             rows=rows,
         )
+    if index is not None:
+        table = reindex(table, index=index, fill_value=fill_value)
     names = pd.Index(list(labels if columns is None else columns))
     seen, fill = set(table.names), as_column(constant(fill_value))
     own = table.like(table.slots)
     made = [name for name in names if name not in seen and own.has(name)]
-    if made and fill_value != 0:
+    if (made and fill_value != 0) or any(own.lacks(names, fill_value) for own in table.dummies):
         table.closed()
     places, slots = own.names.get_indexer(names), own.slots
     return Table(names, [slots[n] if n >= 0 else fill for n in places], table.rows)
@@ -299,9 +305,8 @@ def _filter(
 ) -> Any:
     if axis not in COLUMNS:
         by_place().escaped()
-    return table[
-        list(pd.DataFrame(columns=table.closed().names).filter(items, like, regex).columns)
-    ]
+    places = pd.DataFrame([range(len(table.closed().names))], columns=table.names)
+    return table.taken(places.filter(items, like, regex).iloc[0].tolist())
 
 
 @method("DataFrame Series", "sort_index")

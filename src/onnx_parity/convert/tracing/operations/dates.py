@@ -56,7 +56,12 @@ method(_BOTH, "month_name")(functools.partial(_each, lambda cell: times.name_of(
 method(_BOTH, "normalize")(functools.partial(_each, lambda cell: times.floored(cell, dates.DAY)))
 attribute("dt", "date")(functools.partial(_each, times.day_of))
 method("value", "date")(functools.partial(_each, times.day_of))
-method("value", "to_pydatetime")(lambda date: date)
+
+
+@method("value", "to_pydatetime")
+def _to_pydatetime(date: Scalar) -> Scalar:
+    times.require_no_zone(date.cell)  # a `datetime` adds to the time on the clock
+    return date
 
 
 @method(_BOTH, "strftime")
@@ -79,8 +84,7 @@ method("dt", "round")(functools.partial(_to_step, "round"))
 def _toordinal(date: Scalar) -> Any:
     with current().within(True, is_scalar=True):
         current().raise_on(missing(date.cell), ValueError("NaT has no ordinal"))
-        days = dates.floor_divided(times.nanoseconds(date.cell), dates.DAY)
-    return scalar(whole(days + datetime.date(1970, 1, 1).toordinal()))
+        return scalar(whole(times.ordinal(date.cell)))
 
 
 @function(pd.DatetimeIndex)
@@ -186,7 +190,11 @@ def _date(year: Any, month: Any, day: Any) -> Any:
     )
 
 
-function(datetime.date.fromisoformat)(lambda text: elementwise(times.as_day, _fromisoformat(text)))
+@function(datetime.date.fromisoformat)
+def _day_from_text(text: Any) -> Any:
+    if current().call(len, text) > len("2001-02-03"):
+        raise deliberate(ValueError("a text is more than a date"))
+    return elementwise(times.as_day, _fromisoformat(text))
 
 
 @function(datetime.date)
@@ -212,6 +220,9 @@ def _to_timedelta(arg: Any, unit: str = "ns") -> Any:
 
 @function(datetime.timedelta, pd.Timedelta)
 def _timedelta(**counts: Any) -> Any:
+    for count in (own for own in counts.values() if isinstance(own, Scalar)):
+        with current().within(True, is_scalar=True):
+            current().raise_on(missing(count.cell), ValueError("a count of time is missing"))
     spans = [
         _to_timedelta(count, unit) if isinstance(count, Scalar) else pd.Timedelta(**{unit: count})
         for unit, count in counts.items()

@@ -15,6 +15,7 @@ from onnx_parity.convert.tracing.objects.base import StandIn, Unusable, holds_st
 from onnx_parity.convert.tracing.objects.batches import RowIndex, RowNumber
 from onnx_parity.convert.tracing.objects.broadcasting import elementwise
 from onnx_parity.convert.tracing.objects.conversions import as_array
+from onnx_parity.convert.tracing.objects.forms import noted, resolved
 from onnx_parity.convert.tracing.objects.grids import Row, Series
 from onnx_parity.convert.tracing.objects.merging import merged
 from onnx_parity.convert.tracing.objects.registry import fixed_method, function, method
@@ -25,6 +26,7 @@ from onnx_parity.convert.tracing.operations.curves import searchsorted
 from onnx_parity.convert.tracing.operations.indexing import place_in
 from onnx_parity.convert.tracing.operations.mapping import taken_rows
 from onnx_parity.convert.tracing.operations.selecting import by_place
+from onnx_parity.convert.tracing.state import Snapshot
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values import casts, statistics, texts
 from onnx_parity.convert.tracing.values.cells import (
@@ -84,15 +86,29 @@ def item_at(place: Value, values: Sequence[Any]) -> Any:
         return scalar(from_table(place, values).typed(dtype))
     are_records = all(type(own) is dict and own.keys() == first.keys() for own in values)
     if are_records and all(kind_of(own) for value in values for own in value.values()):
-        return {key: item_at(place, [value[key] for value in values]) for key in first}
+        record = {key: item_at(place, [value[key] for value in values]) for key in first}
+        return _read_only(record, values)
     are_rows = all(type(own) in _SEQUENCES and len(own) == len(first) for own in values)
     if are_rows and all(kind_of(own) for value in values for own in value):
         parts = [item_at(place, column) for column in zip(*values, strict=True)]
-        return as_array(parts) if isinstance(first, np.ndarray) else type(first)(parts)
+        if not isinstance(first, np.ndarray):
+            return _read_only(type(first)(parts), values)
+        array = as_array(parts)
+        array.may_be_view = True
+        return array
     trace = current()
     return next(
         (own for n, own in enumerate(values[:-1]) if trace.branch(place.equals(n))), values[-1]
     )
+
+
+def _read_only(made: Any, values: Sequence[Any]) -> Any:
+    """It stands for one of the values, which a write into it would not reach."""
+    trace, snapshot = current(), Snapshot([made])
+    refusal = trace.refusal("writes into what it has looked up", "Copy it first, or use `if`.")
+    if trace.scope is not None:
+        trace.scope.undo.append(lambda: trace.fail(refusal) if snapshot.changes() else None)
+    return noted(made, values)
 
 
 def _require_plain(container: Any) -> None:
@@ -107,6 +123,11 @@ def _require_plain(container: Any) -> None:
 
 def _looked_up(table: Any, key: Any, default: Any = _ABSENT) -> Any:
     _require_plain(table)
+    levels = len(key) if isinstance(key, tuple) else 1
+    if isinstance(table, pd.Series) and not (
+        table.index.is_unique and table.index.nlevels == levels
+    ):
+        current().refuse_use("with a key that may have several values", "Use a dictionary.")
     pairs = sorted(table.items(), key=lambda pair: repr(pair[0]))  # it may be made from a set
     trace, values = current(), [value for _, value in pairs]
     with trace.within(True, is_scalar=True):
@@ -121,7 +142,7 @@ def _looked_up(table: Any, key: Any, default: Any = _ABSENT) -> Any:
     if default is not _ABSENT and not is_plain and trace.branch(place < 0):
         return default
     found = item_at(place.clipped(low=0), values)
-    return merged([(place < 0, default), (True, found)]) if is_plain else found
+    return resolved(merged([(place < 0, default), (True, found)])) if is_plain else found
 
 
 def member_of(members: Any, value: Any) -> Any:
@@ -160,6 +181,8 @@ def fixed_item(target: Any, key: Any) -> Any:
         return _looked_up(target, key)
     if isinstance(target, list | tuple | str) and isinstance(key, Scalar):
         with trace.within(True, is_scalar=True):
+            if not key.cell.widened:
+                trace.raise_on(key.cell.when(Kind.FLOAT), TypeError("an index is a float"))
             place = place_in(key.cell, len(target))
         return item_at(place, list(target))
     if isinstance(target, np.ndarray | pd.Index):
@@ -173,7 +196,13 @@ def fixed_item(target: Any, key: Any) -> Any:
 
 @fixed_method(np.ndarray, "take")
 @function(np.take)
-def _take(a: Any, indices: Any, axis: Any = None) -> Any:
+def _numpy_take(a: Any, indices: Any, axis: Any = None) -> Any:
+    if axis is not None and axis % np.ndim(a):
+        current().refuse_use("along another axis than the first", "Transpose the array.")
+    return _take(np.ravel(a) if axis is None else a, indices)
+
+
+def _take(a: Any, indices: Any) -> Any:
     table = np.asarray(a)
     if isinstance(indices, tuple):
         indices, table = indices[0], table[(slice(None), *indices[1:])]
@@ -203,6 +232,7 @@ def _located(fixed: Any, key: Any) -> Any:
     if isinstance(rows, Scalar | tuple):
         if fixed.ndim == 1:
             return _looked_up(fixed, rows)
+        fixed = fixed.astype(fixed.iloc[0].dtype)  # a row has one type
         return Row([cell_of(_looked_up(own, rows)) for _, own in fixed.items()], fixed.columns)
     return _reindexed(fixed, rows, must_exist=True)
 

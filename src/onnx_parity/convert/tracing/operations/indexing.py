@@ -56,7 +56,7 @@ def _split(array: Array, key: Any) -> tuple[list[Any], Choice | None]:
     dots = next((n for n, own in enumerate(keys) if own is ...), len(keys))
     keys[dots : dots + 1] = rest
     if array.axis is None:
-        return keys, Choice()
+        return keys, Choice(is_slice=True)
     at = [n for n, own in enumerate(keys) if own is not None][array.axis]
     choice = chosen_rows(keys[at], array.rows, by_label=False)
     if choice and choice.is_batch:
@@ -81,7 +81,7 @@ def _part(array: Array, keys: Sequence[Any], choice: Choice) -> Array:
     except IndexError as error:
         raise deliberate(error) from None
     found: Array = array.part(slots, _axis_after(array, lambda own: own[(*keys, ...)]))
-    if found.axis is None or choice.mask is True:
+    if found.axis is None or choice.is_slice:
         return found
     return type(found)(found.slots.copy(), found.axis, found.rows.where(choice.mask))
 
@@ -103,13 +103,17 @@ def _item(array: Array, key: Any) -> Any:
         return by_place()
     if varying := [n for n, own in enumerate(keys) if holds_stand_in(own)]:
         [at], index = varying, keys[varying[0]]
-        is_paired = isinstance(key, tuple) and any(isinstance(own, RowIndex) for own in key)
-        if array.axis is not None and not choice.is_one and not is_paired:
-            current().refuse_batch("indexes every row with a value of each row")
+        _require_own_index(array, key, choice)
         size = array.slots.shape[sum(own is not None for own in keys[:at])]
         options = [_item_at(array, [*keys[:at], n, *keys[at + 1 :]], choice) for n in range(size)]
         return elementwise(picked_by, index, *options)
     return _item_at(array, keys, choice)
+
+
+def _require_own_index(array: Array, key: Any, choice: Choice) -> None:
+    is_paired = isinstance(key, tuple) and any(isinstance(own, RowIndex) for own in key)
+    if array.axis is not None and not choice.is_one and not is_paired:
+        current().refuse_batch("indexes every row with a value of each row")
 
 
 def _item_at(array: Array, keys: Sequence[Any], choice: Choice) -> Any:
@@ -131,6 +135,7 @@ def _put(array: Array, key: Any, value: Any) -> None:
         by_place().escaped()
     require_own_rows(array, is_one_row=choice.is_one)
     if varying := [n for n, own in enumerate(keys) if holds_stand_in(own)]:
+        _require_own_index(array, key, choice)
         return _put_at_varying(array, keys, varying[0], choice, value)
     target = _part(array, keys, choice)
     (_, slots), _, _ = lined_up([target, value])

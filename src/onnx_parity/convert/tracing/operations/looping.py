@@ -137,6 +137,8 @@ def _apply_table(
     if isinstance(func, np.ufunc):
         return trace.call(func, table)
     if axis not in COLUMNS:
+        if not table.names.is_unique:
+            trace.refuse_use("on columns that share a name", "Rename them first.")
         results = {
             name: trace.call(func, as_array(own) if raw else own, *args, **options)
             for name, own in table.closed().items()
@@ -195,6 +197,8 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any) -> Any:
 
     result = applied(func1d, arguments, array.rows)
     if isinstance(result, Scalar):
+        if result.cell.has(Kind.TEXT):
+            current().refuse_batch("cuts texts to the length of the first row's", "Use `apply`.")
         _require_one_type([result.cell], "apply_along_axis", "Return floats on every path.")
     return as_array(Listed(result, array.rows))
 

@@ -28,6 +28,7 @@ from onnx_parity.convert.tracing.values.cells import (
     OBJECT,
     Cell,
     Kind,
+    as_python,
     constant,
     flag,
     in_column,
@@ -83,11 +84,13 @@ def _typed_as_mapped(found: Cell, given: Cell, table: Any, na_action: Any) -> Ce
 
 def _replaced(cell: Cell, old: Any, new: Any) -> Cell:
     arguments = (old,) if new is _NOT_GIVEN else (old, new)
-    keys = list(old) if isinstance(old, Mapping | list | tuple | set) else [old]
+    keys = list(old) if isinstance(old, Mapping | list) else [old]
     ask = in_series(cell, lambda own: own.replace(*arguments))
     found = tabulated(cell, keys, ask, cell)
     if cell.is_categorical:
         return found.typed(pd.CategoricalDtype())
+    if found.has(Kind.NONE):  # pandas makes objects of the column, to hold None
+        return as_python(found).typed(OBJECT)
     return in_column(found, cell)
 
 
@@ -113,9 +116,7 @@ def _replace(
     require_fixed(to_replace, value)
     if not isinstance(regex, bool):
         to_replace, regex = regex, True
-    to_replace, value = (
-        own.to_dict() if isinstance(own, pd.Series) else own for own in (to_replace, value)
-    )
+    to_replace, value = map(_as_keys, (to_replace, value))
     if isinstance(target, Table):
         found = target.each(lambda own: _replace_in_table(own, to_replace, value, regex=regex))
         return in_place(target, found, inplace=inplace)
@@ -128,6 +129,13 @@ def _replace(
         news = news if isinstance(news, list) else [news] * len(olds)
         change = functools.partial(_by_patterns, pairs=list(zip(olds, news, strict=True)))
     return in_place(target, elementwise(change, target), inplace=inplace)
+
+
+def _as_keys(given: Any) -> Any:
+    if isinstance(given, pd.Series):
+        return given.to_dict()
+    is_list = pd.api.types.is_list_like(given) and not isinstance(given, Mapping)
+    return list(given) if is_list else given
 
 
 def _replace_in_table(column: Series, old: Any, new: Any, *, regex: bool) -> Any:

@@ -11,13 +11,13 @@ from sklearn.metrics import pairwise
 
 from onnx_parity.convert.tracing.objects.base import StandIn, holds_stand_in
 from onnx_parity.convert.tracing.objects.conversions import as_array
-from onnx_parity.convert.tracing.objects.grids import Array, Row, Series, unpacked
+from onnx_parity.convert.tracing.objects.grids import Array, Row, Series, slots_of, unpacked
 from onnx_parity.convert.tracing.objects.registry import FUNCTIONS, fixed_method, function, method
 from onnx_parity.convert.tracing.objects.scalars import scalar
 from onnx_parity.convert.tracing.objects.tables import Table
 from onnx_parity.convert.tracing.operations.reductions import side_by_side
 from onnx_parity.convert.tracing.trace import current
-from onnx_parity.convert.tracing.values.cells import Cell, Kind
+from onnx_parity.convert.tracing.values.cells import Cell, Kind, flag, number_of, truth
 from onnx_parity.graph.arithmetic import normalized
 from onnx_parity.graph.values import DOUBLE, FLOAT, Accuracy, Value
 
@@ -43,10 +43,31 @@ def _fixed(values: Any) -> Any:
     return values.toarray() if scipy.sparse.issparse(values) else np.asarray(values)
 
 
-@method("array sparse DataFrame row", "dot")
 @fixed_method(np.ndarray, "dot")
-@function(np.dot, np.matmul)
+@function(np.dot)
+def _numpy_dot(left: Any, right: Any) -> Any:
+    """It goes by position, where pandas goes by label."""
+    return _dot(*(as_array(own) if holds_stand_in(own) else _fixed(own) for own in (left, right)))
+
+
+def _in_type(found: Array, dtype: Any) -> Array:
+    """A product of integers or of booleans is one too."""
+    if dtype.kind not in "biu":
+        return found
+    cells = (
+        flag(truth(own), dtype)
+        if dtype.kind == "b"
+        else Cell.of(Kind.INT, number_of(own), dtype, widened=True)
+        for own in found.cells()
+    )
+    return found.like(slots_of(cells, found.slots.shape))
+
+
+@method("array sparse DataFrame row", "dot")
+@function(np.matmul)
 def _dot(left: Any, right: Any) -> Any:
+    if isinstance(right, Row) and isinstance(left, Row | pd.Series):
+        return FUNCTIONS[np.sum].run(as_array(right * left))
     if holds_stand_in(left) and holds_stand_in(right):
         first, second = as_array(left), as_array(right)
         if first.slots.ndim > 1 or second.slots.ndim > 1:
@@ -63,7 +84,8 @@ def _dot(left: Any, right: Any) -> Any:
     (array, vectors), weights = _vectors(left), _fixed(right)
     dtype = FLOAT if np.result_type(vectors.dtype, weights.dtype) == FLOAT else DOUBLE
     found = _like(array, vectors.cast(dtype) @ weights.reshape(vectors.width, -1).astype(dtype))
-    if isinstance(left, Table) and current().operation in ("dot", "@"):
+    found = _in_type(found, np.result_type(array.dtype, weights.dtype))
+    if isinstance(left, Table):
         if weights.ndim == 1:
             return Series(found.slots.flat[0], left.rows)
         return Table(

@@ -5,6 +5,7 @@ import functools
 import math
 import numbers as abstract
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ from onnx_parity.convert.tracing.operations.arrays import shape_of
 from onnx_parity.convert.tracing.operations.fixed import contains
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values import statistics, texts
+from onnx_parity.convert.tracing.values.casts import to_float
 from onnx_parity.convert.tracing.values.cells import (
     Cell,
     Kind,
@@ -45,6 +47,7 @@ from onnx_parity.convert.tracing.values.cells import (
 )
 from onnx_parity.convert.tracing.values.cells import count_of as count_items
 from onnx_parity.convert.tracing.values.operators import compared
+from onnx_parity.frameworks.code.ownership import is_users
 
 _NO_DEFAULT: Any = object()
 
@@ -73,6 +76,8 @@ def _len(thing: Any) -> Any:
 def _isinstance(thing: Any, types: Any) -> Any:
     thing = lifted(thing)
     if isinstance(thing, Scalar):
+        if current().intervals and thing.cell.has(Kind.TEXT) and issubclass(pd.Interval, types):
+            current().refuse("tests whether a value is an interval", "Use `pd.isna`.")
         if issubclass(float, types):
             stop_on_na(thing.cell)
         cases = thing.types()
@@ -191,9 +196,28 @@ function(any)(functools.partial(_deciding, "any"))
 function(all)(functools.partial(_deciding, "all"))
 
 
-@function(sum, math.fsum)
+@function(math.fsum)
+def _fsum(thing: Any) -> Any:
+    if not isinstance(items := _items(thing), list):
+        return _sum(items)
+    with current().within(True, is_scalar=True):
+        return scalar(statistics.compensated_sum([to_float(cell_of(own)) for own in items]))
+
+
+def _are_floats(items: Any) -> bool:
+    """Tell whether they are floats of Python, which `sum` adds with compensation from 3.12 on."""
+    if not isinstance(items, list) or not all(isinstance(own, Scalar | float) for own in items):
+        return False
+    return len(items) > 2 and all(
+        c.is_python and c.when(Kind.FLOAT) is True for c in map(cell_of, items)
+    )
+
+
+@function(sum)
 def _sum(thing: Any, start: Any = 0) -> Any:
     items = _items(thing)
+    if sys.version_info >= (3, 12) and type(start) is int and not start and _are_floats(items):
+        return _fsum(items)
     if isinstance(items, Scalar):
         total = scalar(statistics.of_items("sum", items.cell))
         return total if isinstance(start, int) and not start else start + total
@@ -221,13 +245,16 @@ def _extreme(name: str, *things: Any, key: Any = None, default: Any = _NO_DEFAUL
         return of_batch()
     for unknown in (item for item in items if isinstance(item, Unusable)):
         return unknown.plain()
-    (best, size), *others = (
-        (item, item if key is None else trace.call(key, item)) for item in items
-    )
+    sizes = [item if key is None else trace.call(key, item) for item in items]
+    # The code may write into the item that it gets, or ask which one it is.
+    is_chosen = any(isinstance(item, dict | list | Grid) or is_users(item) for item in items)
+    (best, size), *others = zip(range(len(items)) if is_chosen else items, sizes, strict=True)
     for item, own in others:
         with trace.within(True, is_scalar=True):
             wins = compared(np.greater if name == "max" else np.less, cell_of(own), cell_of(size))
         best, size = merged([(wins, item), (True, best)]), merged([(wins, own), (True, size)])
+    if is_chosen:
+        return next((item for n, item in enumerate(items[:-1]) if best == n), items[-1])
     return resolved(best)
 
 

@@ -83,6 +83,8 @@ def _across(name: str, slots: Slots, *, skips: bool, **options: Any) -> Cell:
         return functools.reduce(functools.partial(_later, name, skips), map(cell_in, slots.flat))
     if name == "count":
         slots, name = slots_of(flag(negated(missing(cell_in(s))), BOOL) for s in slots.flat), "sum"
+    if any(source_of(slot).is_categorical for slot in slots.flat):
+        current().refuse_use("on categories", "Use their `.cat.codes`, or call `astype`.")
     values, are_integers, widened = side_by_side(slots)
     found = statistics.ACROSS[name](values, skips, **options)
     if name.startswith("arg") or name == "nunique":
@@ -91,7 +93,9 @@ def _across(name: str, slots: Slots, *, skips: bool, **options: Any) -> Cell:
         return flag(found > 0, BOOL)
     if are_integers and name in _KEEPS_INTEGERS:
         return Cell.of(Kind.INT, found, INT, widened=widened)
-    return Cell.of(Kind.FLOAT, found, found.dtype)
+    sources = map(source_of, slots.flat)
+    is_either = name in _KEEPS_INTEGERS and any(c.is_python and c.has(Kind.INT) for c in sources)
+    return Cell.of(Kind.FLOAT, found, found.dtype, widened=is_either)
 
 
 def _down(name: str, slots: Slots, rows: Rows, *, skips: bool) -> Any:

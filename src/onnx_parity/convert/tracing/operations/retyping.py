@@ -34,6 +34,10 @@ def _astype(target: Any, dtype: Any, copy: bool = True) -> Any:
 def array_astype(target: Array, dtype: Any, copy: bool = True) -> Any:
     if not copy and target.dtype == dtype:
         return target
+    if target.owner == "sparse" and target.dtype.kind == "f" and np.dtype(dtype).kind in "iu":
+        current().refuse_use(
+            "from floats to integers in a sparse matrix", "Call `toarray()` first."
+        )
     with current().within(target.rows.mask, is_scalar=False):
         wanted = str if np.dtype(dtype) == np.dtype(str) else dtype
         return target.like(cast_slots(target.slots, wanted, casts.astype))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from onnx_parity.convert.sharing import columns_are_views
 from onnx_parity.convert.tracing.masks import Mask, both, negated
 from onnx_parity.convert.tracing.objects.base import StandIn, Unusable, holds_stand_in
 from onnx_parity.convert.tracing.objects.batches import (
@@ -49,6 +50,7 @@ from onnx_parity.convert.tracing.values.cells import (
     truth,
 )
 from onnx_parity.convert.tracing.values.numbers import as_column
+from onnx_parity.graph.values import DOUBLE
 
 _BY_POSITION = "Take all rows, as with `[:, 1]` for `[0, 1]`, or select them by a condition."
 
@@ -58,6 +60,7 @@ class Choice:
     mask: Mask = True
     is_one: bool = False  # the row at hand
     is_batch: bool = False  # that row stays a table or a column of one row
+    is_slice: bool = False  # of all rows, which gives a view where other keys give a copy
 
 
 def is_everything(key: Any) -> bool:
@@ -74,7 +77,7 @@ def chosen_rows(key: Any, rows: Rows, *, by_label: bool) -> Choice | None:
     """Return None if the key picks rows by their place in the batch."""
     key, own = lifted(key), _numbering(rows, by_label=by_label)
     if is_everything(key):
-        return Choice()
+        return Choice(is_slice=True)
     if isinstance(key, list) and len(key) == 1 and isinstance(key[0], RowNumber):
         return chosen_rows(key[0], rows, by_label=by_label) and Choice(is_one=True, is_batch=True)
     if isinstance(key, RowNumber):
@@ -147,7 +150,7 @@ def _rows(target: Table | Series, choice: Choice | None) -> Any:
         if isinstance(target, Table):
             return row_of(target, RowNumber(target.rows))
         return scalar(as_python(target.cell) if target.cell.is_python else target.cell)
-    if isinstance(target, Series) and choice.mask is True:
+    if isinstance(target, Series) and choice.is_slice and columns_are_views():
         return target
     return with_rows(target, target.rows.where(choice.mask))
 
@@ -189,6 +192,8 @@ def _row_item(row: Row, key: Any, *, by_label: bool = True) -> Any:
 def _put_in_row(row: Row, key: Any, value: Any) -> None:
     require_own_rows(row)
     cell = value_cell(value)
+    if row.slots.size and (first := row.cells()[0]).dtype == DOUBLE and first.dtype is not None:
+        cell = in_column(cell, first) if cell.when(Kind.INT) is True else cell
     if key not in row.labels:
         row.labels, row.slots = (
             row.labels.insert(len(row.labels), key),
@@ -238,6 +243,9 @@ def _each_column(value: Any, names: Any, *, by_name: bool) -> list[Any]:
         if by_name:
             return [value[name] if value.has(name) else np.nan for name in names]
         return [column for _, column in value.closed(is_counted=True).items()]
+    if by_name and isinstance(value, Row | pd.Series):
+        labels = value.labels if isinstance(value, Row) else value.index
+        return [value[name] if name in labels else np.nan for name in names]
     if isinstance(value, Series) or is_single_value(value):
         return [value] * len(names)
     if isinstance(value, list | tuple) and all(map(is_single_value, value)):
@@ -320,6 +328,8 @@ def _put_located(indexer: Accessor, key: Any, value: Any) -> None:
     if not by_label or isinstance(columns, slice):
         columns = target.closed().names[positions_of(target.names, columns, by_label=by_label)]
     names = list(columns) if is_list_of_names(columns) else [columns]
+    if isinstance(value, pd.Series) and is_list_of_names(columns) and not choice.is_one:
+        current().refuse_use("with a fixed Series for several rows", "Assign a list.")
     values = _each_column(value, names, by_name=by_label) if is_list_of_names(columns) else [value]
     cells = [_new_value(own, target.rows, choice) for own in values]
 

@@ -17,6 +17,7 @@ from onnx_parity.convert.tracing.objects.broadcasting import aligned
 from onnx_parity.convert.tracing.objects.grids import Series
 from onnx_parity.convert.tracing.objects.registry import attribute, method
 from onnx_parity.convert.tracing.objects.tables import Dummies, Table
+from onnx_parity.convert.tracing.operations.text import TO_ASCII
 from onnx_parity.convert.tracing.trace import current, deliberate
 from onnx_parity.convert.tracing.values import casts, texts
 from onnx_parity.convert.tracing.values.cells import (
@@ -155,6 +156,8 @@ def _replace(
         _fixed(pat, repl)
         if not regex and case is not False and not flags:
             return on_text(own.cell, methods.METHODS["replace"], pat, repl, n, arrow=own.arrow)
+        if n == 0:  # pyarrow then replaces nothing, and Python everything
+            current().refuse_use("with n=0", "Leave that out.")
         pattern = _compiled(pat if regex else re.escape(pat), flags, case=case)
         in_arrow = own.arrow and isinstance(pat, str) and case is not False and not flags
         return texts.substituted(own.cell, pattern, repl, max(n, 0), arrow=in_arrow)
@@ -345,6 +348,9 @@ class _Encoded(StandIn):
 
     def __init__(self, strings: _Strings, form: str | None, *, is_ascii: bool = False) -> None:
         self.strings, self.form, self.is_ascii = strings, form, is_ascii
+
+    def other_attribute(self, name: str) -> Any:
+        current().refuse(f"uses `{name}` after `normalize` or `encode`", TO_ASCII)
 
 
 attribute("encoded", "str")(lambda own: own)

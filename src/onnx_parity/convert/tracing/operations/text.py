@@ -29,8 +29,10 @@ from onnx_parity.convert.tracing.values.cells import Cell, Items, Kind, flag, on
 from onnx_parity.convert.tracing.values.lookups import place_among
 from onnx_parity.convert.tracing.values.operators import compared
 from onnx_parity.convert.tracing.values.texts import on_text
+from onnx_parity.frameworks.code.ownership import is_users
 
 _PERCENT = re.compile(r"%(?:(%)|(s)|(\d*d|\.\df))")
+TO_ASCII = 'They work only as `normalize(form)`, `encode("ascii", "ignore")` and `decode()`.'
 _LETTERS = 0x800  # for `ord`: the Latin, Greek, Cyrillic, Hebrew and Arabic scripts
 
 
@@ -91,15 +93,18 @@ def _ord(letter: Any) -> Any:
 class _Encoded(StandIn):
     """A text on its way to ASCII, by `normalize`, `encode` and `decode`."""
 
-    owner, real_type = "bytes", bytes
+    owner = "bytes"
 
-    def __init__(self, cell: Cell, form: str | None) -> None:
-        self.cell, self.form = cell, form
+    def __init__(self, cell: Cell, form: str | None, real_type: type = bytes) -> None:
+        self.cell, self.form, self.real_type = cell, form, real_type
+
+    def other_attribute(self, name: str) -> Any:
+        current().refuse(f"uses `{name}` after `normalize` or `encode`", TO_ASCII)
 
 
 @function(unicodedata.normalize)
 def _normalize(form: str, text: Any) -> Any:
-    return _Encoded(_text(text), form)
+    return _Encoded(_text(text), form, str)
 
 
 @method("value", "encode")
@@ -134,13 +139,19 @@ def deferred(compute: Any, shown: str = GAP) -> Any:
 @function(format)
 def formatted(value: Any, spec: Any = "", convert: Any = None) -> Any:
     value = lifted(value)
-    if isinstance(value, BaseException) and "is_deliberate" in vars(value):
+    if isinstance(value, BaseException) and is_users(type(value).__str__):
+        return formatted(current().call(value.__str__), spec, convert)
+    if isinstance(value, KeyError) or (
+        isinstance(value, BaseException) and "is_deliberate" in vars(value)
+    ):
         what = "uses the text of an error that a library raises"
         return Unusable(current().refusal(what, "Use a fixed text, or the name of its type."))
     if isinstance(value, BaseException):
         value = value.args[0] if len(value.args) == 1 else value.args
     if isinstance(value, Unusable):
         return Unusable(value.refusal, value.shown())
+    if not holds_stand_in(value, spec):
+        return _written(value, spec, convert)
     if not isinstance(value, Scalar) or holds_stand_in(spec):
         return of_batch("writes whole columns or lists as text", "Write single values.")
     if convert in (repr, ascii):
@@ -252,7 +263,8 @@ for _name, _search in _SEARCHES.items():
 @method("match", "group []")
 def _group(match: Match, *groups: Any) -> Any:
     with current().within(True, is_scalar=True):
-        current().raise_on(negated(match.found), AttributeError("a pattern does not match"))
+        error = TypeError if current().operation == "[]" else AttributeError
+        current().raise_on(negated(match.found), error("a pattern does not match"))
     found = [
         scalar(on_text(match.text, regexes.extracted, match.pattern, group, match.how))
         for group in groups or (0,)

@@ -34,6 +34,16 @@ def in_place(target: Any, result: Any, *, inplace: bool) -> Any:
     return None
 
 
+@method("operator", "like")
+def _labelled_like(target: Any, result: Any) -> Any:
+    """An operator in place keeps the labels of its left side."""
+    if isinstance(target, Table) and not result.names.equals(target.names):
+        result = result[list(target.names)]
+    if isinstance(target, Table):
+        return target.like(result.slots)
+    return result[list(target.labels)] if isinstance(target, Row) else result
+
+
 @method("DataFrame Series row array sparse", "+=")
 def _update(target: Any, result: Any) -> Any:
     if isinstance(result, Unusable):

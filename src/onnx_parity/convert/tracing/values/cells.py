@@ -188,6 +188,7 @@ def constant(value: Any) -> Cell:
         )
     if kind is Kind.DATE and str(getattr(value, "tzinfo", None)) not in ("None", "UTC"):
         trace.refuse("uses a date in a time zone", "Give dates in UTC, or without a zone.")
+    trace.has_na |= value is pd.NA
     dtype = value.dtype if isinstance(value, np.number | np.bool_) and kind not in TIMES else None
     held: Any = bool(value) if kind is Kind.BOOL else None
     if kind not in (Kind.BOOL, *GAPS):
@@ -406,6 +407,8 @@ def in_column(cell: Cell, old: Cell) -> Cell:
         if old.widened and not old.is_nullable and (gaps := missing(old)) is not False:
             current().filled[number_of(number).name] = gaps
         return Cell.of(Kind.INT, number_of(number), dtype, widened=widened)
+    if dtype.kind in "mM" and Kind.TEXT in present:  # pandas reads it as a time if it can
+        current().refuse("puts text into a column of dates or spans", "Use `pd.Timestamp`.")
     return inferred(cell.typed(dtype if dtype.kind in "mM" else None))
 
 

@@ -40,6 +40,8 @@ def from_table(index: Value, values: Sequence[Any]) -> Cell:
     if None in kinds:
         constant(values[kinds.index(None)])  # which refuses it
         current().refuse("looks up lists")
+    for value in (v for v in values if v is pd.NA or getattr(v, "tzinfo", None) is not None):
+        constant(value)  # which notes the one, and refuses the other unless it is in UTC
     cases = {}
     for kind in (kind for kind in Kind if kind in kinds):
         is_own = np.array([own is kind for own in kinds])
@@ -65,6 +67,11 @@ def _candidates(cell: Cell, kind: Kind, keys: Sequence[Any]) -> list[Any]:
     if kind is Kind.DATE and not cell.is_python:
         texts = [key for key in present if isinstance(key, str)]
         present += list(pd.to_datetime(texts, errors="coerce", format="mixed").dropna())
+    if kind is Kind.TEXT and current().intervals:  # (0, 2] equals (0.0, 2.0]
+        if isinstance(own := getattr(cell.dtype, "categories", None), pd.IntervalIndex):
+            return list(own)
+        intervals = {key for key in present if isinstance(key, pd.Interval)}
+        present += [interval for interval in current().intervals if interval in intervals]
     return [key for key in present if kind_of(key) is kind]
 
 

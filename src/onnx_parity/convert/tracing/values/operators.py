@@ -14,7 +14,6 @@ from onnx_parity.convert.tracing.values.cells import (
     GAPS,
     NUMBERS,
     OBJECT,
-    SAME_SORT,
     TIMES,
     VARIES,
     Cell,
@@ -98,37 +97,21 @@ def _numbers(left: Cell, right: Cell) -> tuple[Value, Value]:
     return x.cast(FLOAT if is_single else DOUBLE), y.cast(FLOAT if is_single else DOUBLE)
 
 
-def _as_time(cell: Cell, other: Cell) -> Cell:
-    """pandas reads a text that it compares with times."""
-    if isinstance(cell.constant, str) and other.has(*TIMES) and not other.is_python:
+def as_time(cell: Cell, other: Cell) -> Cell:
+    """pandas reads a text that it compares with times, or puts among them."""
+    is_column = not (other.is_python or current().is_scalar)
+    if isinstance(cell.constant, str) and other.has(*TIMES) and is_column:
         if other.zone is not None:
             return constant(pd.Timestamp(cell.constant, tz=other.zone).tz_convert("UTC"))
         return constant((pd.Timestamp if other.has(Kind.DATE) else pd.Timedelta)(cell.constant))
     return cell
 
 
-def _has_zone(cell: Cell) -> bool | None:
-    """A single value that is in UTC does not know it."""
-    if cell.constant is not VARIES:
-        return getattr(cell.constant, "tzinfo", None) is not None
-    return None if cell.is_python else hasattr(cell.dtype, "tz")
-
-
-def _require_same_sort(*cells: Cell) -> None:
-    """Whether these can be equal depends on their container and on the release of pandas."""
-    if not all(cell.has(Kind.DATE) and cell.constant is not pd.NaT for cell in cells):
-        return
-    if len({cell.is_day for cell in cells}) > 1:
-        current().refuse("compares `date` objects with timestamps", SAME_SORT)
-    if {True, False} <= set(map(_has_zone, cells)):
-        current().refuse("compares dates that have a time zone with others", "Give both a zone.")
-
-
 def compared(function: Any, left: Cell, right: Cell) -> Mask:
     trace = current()
-    if function not in ORDERS:
-        _require_same_sort(left, right)
-    left, right = _as_time(left, right), _as_time(right, left)
+    if function not in ORDERS or trace.is_scalar:
+        times.require_same_sort(left, right)
+    left, right = as_time(left, right), as_time(right, left)
     if left.is_nullable or right.is_nullable:
         trace.limit(either(missing(left), missing(right)), "a comparison gets pd.NA")
     if left.constant is not VARIES and right.constant is not VARIES and function not in ORDERS:

@@ -205,3 +205,13 @@ def of_items(name: str, cell: Cell) -> Cell:
     return Cell.of(
         Kind.FLOAT if number.has(Kind.FLOAT) else Kind.INT, found, widened=number.widened
     )
+
+
+def compensated_sum(cells: list[Cell]) -> Cell:
+    """Add floats as Neumaier's method does, which carries the error of each addition along."""
+    total = lost = current().constant(0, DOUBLE)
+    for term in map(number_of, cells):
+        new = total + term
+        error = (term - new + total).replaced(abs(total) >= abs(term), total - new + term)
+        total, lost = new, lost + error
+    return Cell.of(Kind.FLOAT, total.replaced(abs(lost) < np.inf, total + lost))

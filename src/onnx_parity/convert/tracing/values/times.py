@@ -1,6 +1,7 @@
 """Dates and spans of time in cells: their parts, their arithmetic, and reading them from text."""
 
 import calendar
+import datetime
 import functools
 from dataclasses import replace
 from typing import Any
@@ -16,7 +17,9 @@ from onnx_parity.convert.tracing.values.cells import (
     GAPS,
     NUMBERS,
     OBJECT,
+    SAME_SORT,
     TIMES,
+    VARIES,
     Cell,
     Kind,
     chosen,
@@ -82,14 +85,16 @@ def without_zone(cell: Cell) -> Cell:
     return _time(Kind.DATE, _local(cell), missing(cell), np.dtype(f"M8[{_unit(cell)}]"))
 
 
-def _require_no_zone(cell: Cell) -> None:
+def require_no_zone(cell: Cell) -> None:
     if cell.zone is not None:
         current().refuse_use("in a time zone", "Call `.dt.tz_localize(None)` first.")
 
 
 def _unit(cell: Cell) -> str:
+    if isinstance(cell.constant, np.datetime64 | np.timedelta64):
+        return np.datetime_data(cell.constant.dtype)[0]
     if cell.is_python:
-        return "us"
+        return str(getattr(cell.constant, "unit", "us"))
     return str(getattr(cell.dtype, "unit", None) or np.datetime_data(cell.dtype)[0])
 
 
@@ -136,7 +141,7 @@ def name_of(cell: Cell, unit: str) -> Cell:
 
 def written(cell: Cell, layout: str) -> Cell:
     if "%z" in layout.lower():
-        _require_no_zone(cell)
+        require_no_zone(cell)
     if current().is_scalar:
         current().raise_on(missing(cell), ValueError("NaT cannot be written"))
     try:
@@ -147,7 +152,7 @@ def written(cell: Cell, layout: str) -> Cell:
 
 def floored(cell: Cell, step: int, how: str = "floor") -> Cell:
     """`how` may also be "ceil", or "round", which takes a tie to the even step."""
-    _require_no_zone(cell)
+    require_no_zone(cell)
     value = _local(cell)
     rest = dates.remainder(value, step)
     found = value - rest
@@ -166,7 +171,7 @@ def shifted(cell: Cell, offset: Any, sign: int) -> Cell:
     are_counts = counts and all(name[-1] == "s" for name in counts)
     if type(offset) is not pd.DateOffset or offset.normalize or not are_counts:
         current().refuse_use(f"with {offset}", "A `Timedelta` or a `DateOffset` of counts works.")
-    _require_no_zone(cell)
+    require_no_zone(cell)
     if months := counts.pop("years", 0) * 12 + counts.pop("months", 0):
         value = picked(missing(cell), current().constant(0, INT), _local(cell))
         year, month, day = (dates.PARTS[name](value) for name in ("year", "month", "day"))
@@ -195,6 +200,10 @@ def _to_month_edge(cell: Cell, count: int, *, is_end: bool) -> Cell:
     return chosen(day.equals(length if is_end else 1), edge(count), edge(between))
 
 
+def ordinal(cell: Cell) -> Value:
+    return dates.floor_divided(_local(cell), DAY) + datetime.date(1970, 1, 1).toordinal()
+
+
 def day_of(cell: Cell) -> Cell:
     return as_day(floored(without_zone(cell), DAY).typed(None if current().is_scalar else OBJECT))
 
@@ -205,14 +214,17 @@ def as_day(cell: Cell) -> Cell:
 
 def counted(cell: Cell, dtype: Any) -> Cell:
     """As `astype("int64")`, which counts in the column's own unit."""
-    if dtype != INT or cell.is_python:
+    is_coarse = current().in_pandas and _UNITS[_unit(cell)] > SECOND  # pandas has made it seconds
+    if dtype != INT or cell.is_python or is_coarse:
         current().refuse_use(f"from dates to {dtype}")
     count = dates.floor_divided(nanoseconds(cell), _UNITS[_unit(cell)])
     return Cell.of(Kind.INT, picked(missing(cell), current().constant(NAT, INT), count), INT)
 
 
 def in_unit(cell: Cell, dtype: Any) -> Cell:
-    _require_no_zone(cell)
+    require_no_zone(cell)
+    if str(dtype).endswith(("[M]", "[Y]", "[W]")):
+        current().refuse_use(f"to {dtype}", "Use `.dt.year` and `.dt.month`.")
     found = (cell if cell.has(Kind.DATE) else to_datetime(cell, layout="ISO8601")).typed(dtype)
     return floored(found, _UNITS[_unit(found)])
 
@@ -238,7 +250,8 @@ def to_datetime(
 ) -> Cell:
     trace = current()
     if cell.has(Kind.DATE) and cell.when(Kind.DATE, *GAPS) is True:
-        dtype = pd.Series([Kind.DATE.value]).dtype if cell.is_python else cell.dtype
+        example = Kind.DATE.value.date() if cell.is_day else Kind.DATE.value
+        dtype = pd.to_datetime(pd.Series([example])).dtype if cell.is_python else cell.dtype
         dtype = pd.DatetimeTZDtype(_unit(cell), "UTC") if utc else dtype
         return _time(Kind.DATE, cell.value(Kind.DATE), cell.when(*GAPS), dtype)
     if unit in _UNITS and cell.when(*NUMBERS, *GAPS) is True:
@@ -297,6 +310,23 @@ def _sum_type(kind: Kind, cells: tuple[Cell, ...]) -> Any:
     return np.dtype(f"{'M' if kind is Kind.DATE else 'm'}8[{unit}]")
 
 
+def _has_zone(cell: Cell) -> bool | None:
+    """A single value that is in UTC does not know it."""
+    if cell.constant is not VARIES:
+        return getattr(cell.constant, "tzinfo", None) is not None
+    return None if cell.is_python else hasattr(cell.dtype, "tz")
+
+
+def require_same_sort(*cells: Cell) -> None:
+    """Whether these can be compared depends on their container and on the release of pandas."""
+    if not all(cell.has(Kind.DATE) and cell.constant is not pd.NaT for cell in cells):
+        return
+    if len({cell.is_day for cell in cells}) > 1:
+        current().refuse("combines `date` objects with timestamps", SAME_SORT)
+    if {True, False} <= set(map(_has_zone, cells)):
+        current().refuse("combines dates that have a time zone with others", "Give both a zone.")
+
+
 def computed(function: Any, *cells: Cell) -> Cell:
     trace, gaps = current(), either(*map(missing, cells))
     kinds = [kind_in(cell) if cell.has(*TIMES) else Kind.FLOAT for cell in cells]
@@ -307,6 +337,8 @@ def computed(function: Any, *cells: Cell) -> Cell:
             return from_count(count, Kind.DURATION, unit, _sum_type(Kind.DURATION, (span,)))
     if Kind.FLOAT in kinds:
         trace.refuse_use("on times and other values", "Take `.dt.days` or `total_seconds()` first.")
+    if trace.is_scalar:
+        require_same_sort(*cells)
     values = [nanoseconds(cell) for cell in cells]
     x, y = values[0], values[-1]
     if kind := _SUMS.get((function, kinds[0], kinds[-1])):
@@ -331,4 +363,5 @@ def computed(function: Any, *cells: Cell) -> Cell:
     if Kind.DATE in kinds or function is not np.floor_divide:
         trace.refuse_use("on dates or spans of time")
     trace.limit(y.equals(0), "a span of time is divided by zero")
+    trace.limit(not (trace.in_pandas or trace.is_scalar) and gaps, "NumPy divides NaT")
     return _number(Kind.INT, dates.floor_divided(x, y), gaps, INT)
