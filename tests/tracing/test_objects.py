@@ -236,6 +236,13 @@ def writes_into_a_part(x):
     return [row["own"]["b"] for row in rows]
 
 
+def writes_into_one_item_for_all(x):
+    results = [{"a": 0.0}] * len(x)
+    for result, a in zip(results, x.a, strict=True):
+        result["a"] = a
+    return results
+
+
 def writes_into_a_lookup(w):
     totals = {"red": {"sum": 0}, "other": {"sum": 0}}
     totals.get(w, totals["other"])["sum"] += 1
@@ -279,6 +286,7 @@ HOLIDAYS = pd.Series(1.0, pd.to_datetime(["2021-03-04"]))
             lambda x: pd.DataFrame(with_optional_keys(x)).reindex(columns=["fee"], fill_value=0),
             "different keys",
         ),
+        (writes_into_one_item_for_all, "from one row to the next"),
         (raises_on_warnings, "turns warnings into errors"),
         (lambda x: x.w.map(lambda w: Names(red=1).get(w, 0)), "its own `__getitem__`"),
         (lambda x: x.w.map(lambda w: Colour(w).value), "its own `_missing_`"),

@@ -108,7 +108,9 @@ class RowCount(Count):
     def operated(self, symbol: str, function: Any, *operands: Any) -> Any:
         lists = [own for own in operands if isinstance(own, list) and len(own) == 1]
         if function is np.multiply and lists:
-            return Listed(lists[0][0], self.rows)
+            repeated = Listed(lists[0][0], self.rows)
+            repeated.shared = repeated.item
+            return repeated
         return super().operated(symbol, function, *operands)
 
 
@@ -218,6 +220,7 @@ class Listed(StandIn):
     def __init__(self, item: Any, rows: Rows) -> None:
         self.item, self.rows, self.born = item, rows.unlabelled(), now()
         self.is_open = False  # whether `item` is the copy that the path at hand may write into
+        self.shared: Any = None  # an item that is one object in all rows, as `[item] * n` gives
         self.read_in: Any = None  # the last loop that took an item
         if not isinstance(item, StandIn) or id(item) in current().forms:
             current().lists.append(self)

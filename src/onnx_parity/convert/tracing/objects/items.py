@@ -26,7 +26,7 @@ def item_at_hand(listed: Listed) -> Any:
         return listed.item
     original = resolved(listed.item)
     is_writable = type(original) is list or is_dictionary(original) or is_record(original)
-    if not is_writable or scope.over != "rows":
+    if not is_writable or original is listed.shared or scope.over != "rows":
         return original
     item = noted(copy.copy(original), [original])
     snapshot = Snapshot([item])
