@@ -38,6 +38,7 @@ _MODULES = (
     *("scipy.special", "scipy.sparse", "scipy.spatial.distance", "sklearn.utils.validation"),
     *("sklearn.preprocessing", "sklearn.metrics.pairwise", "math", "bisect", "copy", "datetime"),
     *("datetime.date", "datetime.datetime", "re", "unicodedata", "statistics"),
+    "dataclasses",
     *("builtins.dict", "pandas.Timestamp", "scipy.stats", "scipy.stats.norm"),
 )
 _SHORT = {"numpy": "np", "pandas": "pd"}

@@ -115,6 +115,16 @@ def test_a_caller_sees_what_a_pipeline_wrote(function):
     assert_agrees(function, ROWS, rtol=1e-6)
 
 
+def adds_words(x):
+    x["words"] = x["a"].astype(int).astype(str).str.split("9")
+    return x[["a"]]
+
+
+def test_a_caller_keeps_its_rows_if_a_step_adds_what_no_model_could_read():
+    model = make_pipeline(FunctionTransformer(adds_words), Ridge()).fit(ROWS.copy(), Y)
+    assert_agrees(lambda x: (model.predict(x), x.b, x.words.str.len()), ROWS, rtol=1e-6)
+
+
 def fills(x):
     x.replace(-999, 0, inplace=True)
 

@@ -9,7 +9,7 @@ import functools
 import re
 import types
 import warnings
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import lightgbm as lgb
 import numpy as np
@@ -184,6 +184,7 @@ PAIRS = pd.MultiIndex.from_tuples([("red", 1), ("blue", 2)])
         lambda x: list(map(gives_the_cheapest_away, x.n, x.m)),
         lambda x: x.w.map(lambda w: Request(w).size + 10 * Request(w)["colour"]),
         lambda x: pd.DataFrame(with_optional_keys(x), columns=["a", "fee"]).fillna(0).values,
+        lambda x: [asdict(Order(a)) for a in x.a],
         writes_into_a_deep_copy,
         writes_by_number,
         writes_into_lists,
@@ -287,6 +288,14 @@ HOLIDAYS = pd.Series(1.0, pd.to_datetime(["2021-03-04"]))
             "different keys",
         ),
         (writes_into_one_item_for_all, "from one row to the next"),
+        (
+            lambda x: (
+                pd.DataFrame(with_optional_keys(x))
+                .rename(columns={"fee": "cost"})
+                .reindex(columns=["cost"], fill_value=0)
+            ),
+            "different keys",
+        ),
         (raises_on_warnings, "turns warnings into errors"),
         (lambda x: x.w.map(lambda w: Names(red=1).get(w, 0)), "its own `__getitem__`"),
         (lambda x: x.w.map(lambda w: Colour(w).value), "its own `_missing_`"),

@@ -98,6 +98,7 @@ def _is_among(function: Any, known: set[Any]) -> bool:
 def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
     """Trace a call."""
     if isinstance(function, Bound | Unusable):
+        options = dict(zip(options, _gathered(tuple(options.values())), strict=True))
         return function(*_gathered(tuple(map(current().reading, arguments))), **options)
     if isinstance(function, functools.partial):
         return call(function.func, *function.args, *arguments, **(function.keywords | options))
@@ -123,7 +124,7 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
         )
     if generator := _find(GENERATORS, function):
         return _rewritten(generator)(*arguments, **options)
-    if _is_among(function, _FILTERS) and "error" in (*arguments[:1], options.get("action")):
+    if _is_among(function, _FILTERS) and _raises_on_floats([*arguments, *options.values()]):
         current().refuse("turns warnings into errors", "Test the result with `np.isfinite`.")
     if function is types.SimpleNamespace:
         return _of_one_row(function(*arguments, **options))
@@ -142,6 +143,12 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
     ):
         return function(*arguments, **options)
     return _library_call(function, owner, name, *arguments, **options)
+
+
+def _raises_on_floats(settings: list[Any]) -> bool:
+    """Tell whether a filter turns NumPy's warnings into errors."""
+    kinds = [own for own in settings if inspect.isclass(own)]
+    return "error" in settings and all(issubclass(RuntimeWarning, own) for own in kinds)
 
 
 def _makes_a_row(function: Any) -> bool:

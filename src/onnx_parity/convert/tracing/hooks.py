@@ -51,7 +51,7 @@ def _store(value: Any, thing: Any, name: str) -> None:
 
 
 def _item(thing: Any, key: Any) -> Any:
-    thing, key = operand(thing), operand(key)
+    thing, key = operand(thing), operand(collected(key) if is_traced_generator(key) else key)
     if isinstance(thing, StandIn) or not holds_stand_in(key):
         return thing[key]
     if is_users(thing) and inspect.isfunction(getattr(type(thing), "__getitem__", None)):

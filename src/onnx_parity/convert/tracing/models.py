@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import LabelEncoder
 
 from onnx_parity.convert.dispatch import answer, transformed
@@ -187,6 +188,9 @@ def called(model: Any, method: str, call: Callable[[Any], Any], data: Any) -> An
         trace.memory[inputs] = x, _converted(model, method, x)
         trace.memory["state", id(model)] = key[0], Snapshot([model], enters_models=True)
     x, found = trace.memory[inputs]
+    if x.writes and type(model) is Pipeline and len(model) > 1 and hasattr(model[0], "transform"):
+        rest = trace.memory.setdefault(("rest", key[0]), model[1:])
+        return trace.call(getattr(rest, method), trace.call(model[0].transform, data))
     if x.writes:
         _write_back(x, data)
     if method == "transform" and transformed(model, x).identity is x.identity:

@@ -103,7 +103,8 @@ class Trace:
         self.has_default_index = True
         self.entry = ""  # where the first function of the user's begins
         self.filled: dict[str, Mask] = {}  # integers that pandas holds as floats in those rows
-        self.has_na = False  # whether a single value that is missing may be `pd.NA`
+        self.has_na = False  # whether the code has put `pd.NA` among the values
+        self.nullable = set[str]()  # single values whose gap is `pd.NA`
         self.memory: dict[Any, Any] = {}  # what every run can use again
         self.dead: dict[str | bool, tuple[Value, str] | None] = {}  # paths that raise, and why
         self.exits: dict[Any, Exits] = {}  # by loop, as in `Scope`

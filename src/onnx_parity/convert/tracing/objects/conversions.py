@@ -109,7 +109,8 @@ def unified(slots: Slots, *, in_pandas: bool = False) -> Slots:
     sources = list({id(cell): cell for cell in map(source_of, slots.flat)}.values())
     dtype = common_type(sources) if sources else DOUBLE
     has_booleans = any(numpy_dtype(cell.dtype) == BOOL for cell in sources)
-    if in_pandas and has_booleans and dtype != BOOL:
+    has_none = any(cell.has(Kind.NONE) and not cell.is_python for cell in sources)
+    if has_none or (in_pandas and has_booleans and dtype != BOOL):
         dtype = OBJECT
     if dtype == OBJECT and all(c.has(*NUMBERS) and c.is_nullable for c in sources):
         dtype = DOUBLE

@@ -173,7 +173,8 @@ def asarray(a: Any, dtype: Any = None) -> Any:
 
 @function(np.ascontiguousarray)
 def _contiguous(a: Any, dtype: Any = None) -> Any:
-    return _maybe_the_same(_array(a, dtype))
+    found = _array(a, dtype)
+    return _maybe_the_same(found) if found.dtype == as_array(a).dtype else found
 
 
 @method("sparse", "tocsr tocsc tocoo")

@@ -23,6 +23,7 @@ from onnx_parity.convert.tracing.values import elementwise as formulas
 from onnx_parity.convert.tracing.values.cells import (
     NUMBERS,
     OBJECT,
+    TIMES,
     VARIES,
     Cell,
     Kind,
@@ -31,6 +32,7 @@ from onnx_parity.convert.tracing.values.cells import (
     in_column,
     missing,
     number_of,
+    only,
     truth,
 )
 from onnx_parity.convert.tracing.values.operators import as_time, compared, operated
@@ -82,9 +84,19 @@ def _numpy_clip(target: Any, a_min: Any = None, a_max: Any = None, **named: Any)
     return found if out is None else out.special("+=", found)
 
 
+def _put(mask: Mask, new: Cell, cell: Cell) -> Cell:
+    """Return a column that has a new value in some rows."""
+    new = as_time(new, cell)
+    is_objects = isinstance(new.constant, str) and cell.has(*TIMES)
+    return in_column(chosen(mask, new, cell), cell.typed(OBJECT) if is_objects else cell)
+
+
 def _filled(cell: Cell, value: Cell) -> Cell:
-    gaps = missing(cell)
-    return cell if gaps is False else in_column(chosen(gaps, as_time(value, cell), cell), cell)
+    if (gaps := missing(cell)) is False:
+        return cell
+    if cell.has(Kind.NONE) and not cell.is_python:
+        cell = only(cell, *(kind for kind in Kind if kind is not Kind.NONE))
+    return _put(gaps, value, cell)
 
 
 @method(PANDAS, "fillna")
@@ -125,7 +137,7 @@ def _replacing(
 ) -> Any:
     def choose(cell: Cell, test: Cell, new: Cell) -> Cell:
         kept = both(truth(test) if is_kept else negated(truth(test)), negated(missing(test)))
-        return in_column(chosen(kept, cell, as_time(new, cell)), cell)
+        return _put(negated(kept), new, cell)
 
     cond, other = (
         current().call(own, target) if callable(own) and not isinstance(own, Unusable) else own

@@ -1,6 +1,7 @@
 """The columns of a table: adding, dropping, renaming, reordering, and asking for their types."""
 
 import copy
+import dataclasses
 import functools
 from dataclasses import replace
 from typing import Any
@@ -139,6 +140,17 @@ def _copied(thing: Any) -> Any:
     return thing if isinstance(thing, Scalar) else thing.attribute("copy")()
 
 
+@function(dataclasses.asdict, always=True)
+def _as_dict(obj: Any) -> Any:
+    if dataclasses.is_dataclass(obj):
+        return {own.name: _as_dict(getattr(obj, own.name)) for own in dataclasses.fields(obj)}
+    if type(obj) in (list, tuple):
+        return type(obj)(map(_as_dict, obj))
+    return (
+        {key: _as_dict(own) for key, own in obj.items()} if type(obj) is dict else _deep_copy(obj)
+    )
+
+
 @function(copy.deepcopy)
 def _deep_copy(thing: Any) -> Any:
     if not holds_stand_in(thing := lifted(thing)):
@@ -212,7 +224,12 @@ def _rename(
     for name in () if callable(change) else change:
         table.has(name)
     names = pd.DataFrame(columns=table.names).rename(columns=change).columns
-    return in_place(table, table.like(table.slots, names), inplace=inplace)
+    found, new = table.like(table.slots, names), dict(zip(table.names, names, strict=True))
+    found.dummies = [
+        replace(own, optional=own.optional and tuple(new.get(n, n) for n in own.optional))
+        for own in found.dummies
+    ]
+    return in_place(table, found, inplace=inplace)
 
 
 @method("Series", "rename")

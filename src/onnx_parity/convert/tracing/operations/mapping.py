@@ -28,7 +28,6 @@ from onnx_parity.convert.tracing.values.cells import (
     OBJECT,
     Cell,
     Kind,
-    as_python,
     constant,
     flag,
     in_column,
@@ -89,8 +88,8 @@ def _replaced(cell: Cell, old: Any, new: Any) -> Cell:
     found = tabulated(cell, keys, ask, cell)
     if cell.is_categorical:
         return found.typed(pd.CategoricalDtype())
-    if found.has(Kind.NONE):  # pandas makes objects of the column, to hold None
-        return as_python(found).typed(OBJECT)
+    if found.has(Kind.NONE):  # pandas makes objects of the column, but only if a value matches
+        return found.typed(cell.dtype)
     return in_column(found, cell)
 
 

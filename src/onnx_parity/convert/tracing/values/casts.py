@@ -1,6 +1,7 @@
 """Turns cells into other types: `astype`, `float`, `int`, `str`, `format` and `to_numeric`."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -180,7 +181,7 @@ def formatted(cell: Cell, spec: str) -> Cell:
         text = _fixed(x * 100 if found["style"] == "%" else x, int(found["decimals"]))
         text = concatenated(text, constant("%")) if found["style"] == "%" else text
     elif number.has(Kind.INT):
-        text = to_text(number)
+        text = to_text(replace(number, widened=False) if spec.endswith("d") else number)
     else:
         current().refuse_use(f"with the format {spec!r} on floats")
     return on_text(text, METHODS["zfill"], int(found["width"])) if found["width"] else text

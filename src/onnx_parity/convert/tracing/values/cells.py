@@ -394,7 +394,7 @@ def as_text_column(cell: Cell, dtype: Any) -> Cell:
 def in_column(cell: Cell, old: Cell) -> Cell:
     """Return a column of which pandas has replaced some values, in its old type if that fits."""
     dtype, present = old.dtype, set(cell.cases) - set(GAPS)
-    if old.is_python or old.is_categorical:
+    if old.is_python or old.is_categorical or (old.has(Kind.NONE) and cell.has(Kind.NONE)):
         return cell.typed(dtype)
     if present <= {Kind.TEXT} and numpy_dtype(dtype) == OBJECT:
         return as_text_column(cell, dtype)
@@ -412,15 +412,21 @@ def in_column(cell: Cell, old: Cell) -> Cell:
     return inferred(cell.typed(dtype if dtype.kind in "mM" else None))
 
 
+def _value_names(cell: Cell) -> list[str]:
+    return [case.value.name for case in cell.cases.values() if isinstance(case.value, Value)]
+
+
 def stop_on_na(cell: Cell) -> None:
     """A single value does not know whether its gap is NaN or `pd.NA`."""
-    if current().has_na and cell.is_python:
-        current().limit(missing(cell), "the code tells `pd.NA` from NaN")
+    trace, names = current(), _value_names(cell)
+    is_nullable = trace.nullable and not trace.nullable.isdisjoint(trace.graph.used_by(names))
+    if cell.is_python and (trace.has_na or is_nullable):
+        trace.limit(missing(cell), "the code tells `pd.NA` from NaN")
 
 
 def as_python(cell: Cell) -> Cell:
     """As `item()`, which pandas calls on the values that it hands to a function."""
-    current().has_na |= cell.is_nullable
+    current().nullable.update(_value_names(cell) if cell.is_nullable else ())
     if cell.has(Kind.FLOAT) and cell.value(Kind.FLOAT).dtype == FLOAT:
         own = cell.all_cases[Kind.FLOAT]
         cases = {**cell.all_cases, Kind.FLOAT: Case(own.when, own.value.cast(DOUBLE))}

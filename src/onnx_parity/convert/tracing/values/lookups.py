@@ -82,7 +82,7 @@ def require_plain_keys(cell: Cell, keys: Iterable[Any]) -> None:
             current().refuse_use("with intervals as keys", "Use `pd.cut` with a list of edges.")
         if kind_of(key) is Kind.DATE and key is not pd.NaT and not _is_same_sort_of_date(cell, key):
             current().refuse("matches dates, timestamps and text with each other", SAME_SORT)
-        is_plain = isinstance(key, tuple | bytes) or not _has_own_equality(type(key))
+        is_plain = isinstance(key, tuple | list | dict | bytes) or not _has_own_equality(type(key))
         if not (kind_of(key) or is_plain):
             fix = "Use numbers, text or dates as keys."
             current().refuse_use(f"with keys of the type {type(key).__name__}", fix)

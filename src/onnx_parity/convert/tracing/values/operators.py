@@ -1,5 +1,6 @@
 """Chooses what an operator means for the kinds of its cells, and compares cells."""
 
+import contextlib
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -101,9 +102,10 @@ def as_time(cell: Cell, other: Cell) -> Cell:
     """pandas reads a text that it compares with times, or puts among them."""
     is_column = not (other.is_python or current().is_scalar)
     if isinstance(cell.constant, str) and other.has(*TIMES) and is_column:
-        if other.zone is not None:
-            return constant(pd.Timestamp(cell.constant, tz=other.zone).tz_convert("UTC"))
-        return constant((pd.Timestamp if other.has(Kind.DATE) else pd.Timedelta)(cell.constant))
+        with contextlib.suppress(ValueError):  # it stays text if it is no time
+            if other.zone is not None:
+                return constant(pd.Timestamp(cell.constant, tz=other.zone).tz_convert("UTC"))
+            return constant((pd.Timestamp if other.has(Kind.DATE) else pd.Timedelta)(cell.constant))
     return cell
 
 
