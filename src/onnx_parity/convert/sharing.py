@@ -40,8 +40,13 @@ def linked(made: Frame, x: Frame, given: Any) -> Frame:
 def _may_share_memory(first: Any, second: Any) -> bool:
     if not (columns_are_views() or isinstance(first, np.ndarray) or isinstance(second, np.ndarray)):
         return False
-    own = _arrays(first)
-    return any(np.may_share_memory(one, other) for other in _arrays(second) for one in own)
+    one, other = ({id(own): own for own in map(_owner, _arrays(rows))} for rows in (first, second))
+    return not one.keys().isdisjoint(other)
+
+
+def _owner(array: Any) -> Any:
+    """Return the array whose memory a view shows."""
+    return _owner(array.base) if isinstance(array.base, np.ndarray) else array
 
 
 def _arrays(rows: Any) -> list[Any]:

@@ -6,10 +6,10 @@ import itertools
 import sys
 import types
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,7 @@ _BATCH = "So it answers one request otherwise than a batch, and no file can matc
 _BATCH_FIX = "Compute such values once, on the training rows, and keep them with the model."
 _CURRENT: contextvars.ContextVar["Trace | None"] = contextvars.ContextVar("trace", default=None)
 _BIRTHS = itertools.count()
+_Thing = TypeVar("_Thing")
 
 Over = Literal["rows", "groups", "items"]
 Exits = dict[str | bool, Mask]
@@ -305,6 +306,10 @@ class Trace:
         scope.guard, scope.local = guards[truth], guard_of(scope.local, ways[truth])
         assume(condition, truth)
         return truth
+
+    def branch_among(self, options: Iterable[tuple[Mask, _Thing]], otherwise: _Thing) -> _Thing:
+        """Return the thing of the first condition that holds. Each gets a path of its own."""
+        return next((thing for condition, thing in options if self.branch(condition)), otherwise)
 
     def refuse_paths(self, place: str | None = None) -> NoReturn:
         what = f"has more than {MOST_PATHS} paths through its branches on single values"

@@ -88,6 +88,5 @@ def forms_of(thing: Any) -> list[tuple[Mask, Any]]:
 
 def resolved(thing: Any) -> Any:
     """Return a merged thing in the form that it has in the row at hand. Each form is a path."""
-    trace = current()
     *others, (_, last) = forms_of(thing)
-    return next((own for mask, own in others if trace.branch(mask)), last)
+    return current().branch_among(others, last)

@@ -16,6 +16,8 @@ from onnx_parity.convert.tracing.trace import current, now
 from onnx_parity.convert.tracing.values.cells import Cell, truth
 from onnx_parity.convert.tracing.values.numbers import computed
 
+ROWS, COLUMNS = (0, "index", "rows"), (1, "columns")  # the names of its axes
+
 
 @dataclass(frozen=True)
 class Dummies:

@@ -21,8 +21,7 @@ from onnx_parity.convert.tracing.objects.grids import (
     unpacked,
 )
 from onnx_parity.convert.tracing.objects.registry import FUNCTIONS, function, method
-from onnx_parity.convert.tracing.objects.tables import Dummies, Table
-from onnx_parity.convert.tracing.operations.columns import COLUMNS
+from onnx_parity.convert.tracing.objects.tables import COLUMNS, Dummies, Table
 from onnx_parity.convert.tracing.operations.reductions import of_array, of_pandas, side_by_side
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values import statistics

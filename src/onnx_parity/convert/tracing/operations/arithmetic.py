@@ -15,7 +15,7 @@ from onnx_parity.convert.tracing.objects.conversions import as_array, lifted, va
 from onnx_parity.convert.tracing.objects.grids import Array, Row, Series, Sparse
 from onnx_parity.convert.tracing.objects.registry import FUNCTIONS, METHODS, function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar
-from onnx_parity.convert.tracing.objects.tables import Table
+from onnx_parity.convert.tracing.objects.tables import ROWS, Table
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values import elementwise as formulas
 from onnx_parity.convert.tracing.values import numbers, times
@@ -120,7 +120,7 @@ def _flexible(
         return operated(ufunc, *((right, left) if is_reflected else (left, right)), as_python=True)
 
     if isinstance(target, Table):
-        return on_tables(compute, [target, lifted(other)], by_rows=axis in (0, "index", "rows"))
+        return on_tables(compute, [target, lifted(other)], by_rows=axis in ROWS)
     return _in_joint_order(elementwise(compute, target, other), [target, other])
 
 

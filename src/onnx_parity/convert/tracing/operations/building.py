@@ -30,8 +30,8 @@ from onnx_parity.convert.tracing.objects.grids import (
 )
 from onnx_parity.convert.tracing.objects.registry import function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar
-from onnx_parity.convert.tracing.objects.tables import Dummies, Table
-from onnx_parity.convert.tracing.operations.columns import COLUMNS, reindex
+from onnx_parity.convert.tracing.objects.tables import COLUMNS, Dummies, Table
+from onnx_parity.convert.tracing.operations.columns import reindex
 from onnx_parity.convert.tracing.operations.selecting import by_place, new_column
 from onnx_parity.convert.tracing.operations.stacking import below_each_other
 from onnx_parity.convert.tracing.trace import current

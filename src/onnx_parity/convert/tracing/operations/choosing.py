@@ -14,7 +14,7 @@ from onnx_parity.convert.tracing.objects.broadcasting import elementwise, on_tab
 from onnx_parity.convert.tracing.objects.conversions import as_array, lifted
 from onnx_parity.convert.tracing.objects.grids import Row, Series, Sparse
 from onnx_parity.convert.tracing.objects.registry import METHODS, function, method
-from onnx_parity.convert.tracing.objects.tables import Table
+from onnx_parity.convert.tracing.objects.tables import ROWS, Table
 from onnx_parity.convert.tracing.operations.arithmetic import PANDAS, unlabelled
 from onnx_parity.convert.tracing.operations.writing import in_place
 from onnx_parity.convert.tracing.trace import current
@@ -65,7 +65,7 @@ def _clip(
         things = [target, lifted(lower), lifted(upper)]
         if any(isinstance(own, pd.Series) and set(target.names) - set(own.index) for own in things):
             current().refuse_use("with bounds for only some columns", "Select those columns first.")
-        found = on_tables(_clipped, things, by_rows=axis in (0, "index", "rows"), keeps_names=True)
+        found = on_tables(_clipped, things, by_rows=axis in ROWS, keeps_names=True)
     else:
         found = elementwise(_clipped, target, lower, upper)
         found.name = target.name
@@ -144,7 +144,7 @@ def _replacing(
         for own in (cond, other)
     )
     if isinstance(target, Table):
-        by_rows = axis in (0, "index", "rows") or isinstance(cond, Series)
+        by_rows = axis in ROWS or isinstance(cond, Series)
         found = on_tables(choose, [target, cond, other], by_rows=by_rows, keeps_names=True)
     else:
         found = elementwise(choose, target, cond, other)

@@ -20,7 +20,7 @@ from onnx_parity.convert.tracing.objects.forms import with_parts
 from onnx_parity.convert.tracing.objects.grids import Grid, Row, Series, cell_in, source_of
 from onnx_parity.convert.tracing.objects.registry import attribute, function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar
-from onnx_parity.convert.tracing.objects.tables import Table
+from onnx_parity.convert.tracing.objects.tables import COLUMNS, ROWS, Table
 from onnx_parity.convert.tracing.operations.selecting import (
     by_place,
     chosen_rows,
@@ -32,8 +32,6 @@ from onnx_parity.convert.tracing.operations.writing import in_place
 from onnx_parity.convert.tracing.trace import current, deliberate
 from onnx_parity.convert.tracing.values.cells import OBJECT, constant, flag, inferred, missing
 from onnx_parity.convert.tracing.values.numbers import as_column
-
-COLUMNS = (1, "columns")
 
 
 def _empty(table: Table) -> Any:
@@ -383,11 +381,7 @@ def _to_frame(column: Series, name: Any = None) -> Table:
 
 @method("DataFrame Series", "squeeze")
 def _squeeze(target: Any, axis: Any = None) -> Any:
-    is_one = (
-        isinstance(target, Table)
-        and len(target.closed().names) == 1
-        and axis not in (0, "index", "rows")
-    )
+    is_one = isinstance(target, Table) and len(target.closed().names) == 1 and axis not in ROWS
     return target.column(0) if is_one else target
 
 

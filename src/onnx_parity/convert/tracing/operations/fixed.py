@@ -96,10 +96,8 @@ def item_at(place: Value, values: Sequence[Any]) -> Any:
         array = as_array(parts)
         array.may_be_view = True
         return array
-    trace = current()
-    return next(
-        (own for n, own in enumerate(values[:-1]) if trace.branch(place.equals(n))), values[-1]
-    )
+    others = ((place.equals(n), own) for n, own in enumerate(values[:-1]))
+    return current().branch_among(others, values[-1])
 
 
 def _read_only(made: Any, values: Sequence[Any]) -> Any:

@@ -23,9 +23,8 @@ from onnx_parity.convert.tracing.objects.grids import Array, Row, Series, cell_i
 from onnx_parity.convert.tracing.objects.items import item_at_hand
 from onnx_parity.convert.tracing.objects.registry import attribute, function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar, scalar
-from onnx_parity.convert.tracing.objects.tables import Table
+from onnx_parity.convert.tracing.objects.tables import COLUMNS, Table
 from onnx_parity.convert.tracing.operations.building import table_of_records
-from onnx_parity.convert.tracing.operations.columns import COLUMNS
 from onnx_parity.convert.tracing.operations.mapping import mapped
 from onnx_parity.convert.tracing.paths import applied
 from onnx_parity.convert.tracing.trace import current

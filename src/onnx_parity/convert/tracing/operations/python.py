@@ -98,7 +98,7 @@ def _type(thing: Any) -> Any:
     thing = lifted(thing)
     if isinstance(thing, Scalar):
         *others, (_, last) = thing.types()
-        return next((own for when, own in others if current().branch(when)), last)
+        return current().branch_among(others, last)
     return thing.real_type if isinstance(thing, StandIn) else type(thing)
 
 
@@ -254,7 +254,8 @@ def _extreme(name: str, *things: Any, key: Any = None, default: Any = _NO_DEFAUL
             wins = compared(np.greater if name == "max" else np.less, cell_of(own), cell_of(size))
         best, size = merged([(wins, item), (True, best)]), merged([(wins, own), (True, size)])
     if is_chosen:
-        return next((item for n, item in enumerate(items[:-1]) if best == n), items[-1])
+        earlier = ((truth(cell_of(best == n)), item) for n, item in enumerate(items[:-1]))
+        return trace.branch_among(earlier, items[-1])
     return resolved(best)
 
 

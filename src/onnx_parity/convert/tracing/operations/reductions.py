@@ -30,7 +30,7 @@ from onnx_parity.convert.tracing.objects.grids import (
 )
 from onnx_parity.convert.tracing.objects.registry import METHODS, function, method
 from onnx_parity.convert.tracing.objects.scalars import Scalar, scalar
-from onnx_parity.convert.tracing.objects.tables import Table
+from onnx_parity.convert.tracing.objects.tables import ROWS, Table
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values import numbers, statistics, times
 from onnx_parity.convert.tracing.values.cells import (
@@ -179,7 +179,7 @@ def of_pandas(
         slots = slots_of(target.slots)
         if axis is None:
             return _down(name, slots, target.rows, skips=skipna)
-        if axis in (0, "index", "rows"):
+        if axis in ROWS:
             return PerColumn({n: of_pandas(name, own, skipna=skipna) for n, own in target.items()})
     elif isinstance(target, Series) and not target.rows.is_single:
         return _down(name, target.slots, target.rows, skips=skipna)

@@ -27,6 +27,7 @@ from onnx_parity.convert.tracing.objects.grids import (
     Rows,
     Series,
     slots_of,
+    source_of,
 )
 from onnx_parity.convert.tracing.objects.items import item_at_hand
 from onnx_parity.convert.tracing.objects.merging import merged
@@ -192,8 +193,9 @@ def _row_item(row: Row, key: Any, *, by_label: bool = True) -> Any:
 def _put_in_row(row: Row, key: Any, value: Any) -> None:
     require_own_rows(row)
     cell = value_cell(value)
-    if row.slots.size and (first := row.cells()[0]).dtype == DOUBLE and first.dtype is not None:
-        cell = in_column(cell, first) if cell.when(Kind.INT) is True else cell
+    if row.slots.size and cell.when(Kind.INT) is True:
+        first = source_of(row.slots[0])
+        cell = in_column(cell, first) if not first.is_python and first.dtype == DOUBLE else cell
     if key not in row.labels:
         row.labels, row.slots = (
             row.labels.insert(len(row.labels), key),

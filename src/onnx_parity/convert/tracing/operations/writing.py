@@ -37,10 +37,9 @@ def in_place(target: Any, result: Any, *, inplace: bool) -> Any:
 @method("operator", "like")
 def _labelled_like(target: Any, result: Any) -> Any:
     """An operator in place keeps the labels of its left side."""
-    if isinstance(target, Table) and not result.names.equals(target.names):
-        result = result[list(target.names)]
     if isinstance(target, Table):
-        return target.like(result.slots)
+        own = result if result.names.equals(target.names) else result[list(target.names)]
+        return target.like(own.slots)
     return result[list(target.labels)] if isinstance(target, Row) else result
 
 

@@ -418,9 +418,10 @@ def _value_names(cell: Cell) -> list[str]:
 
 def stop_on_na(cell: Cell) -> None:
     """A single value does not know whether its gap is NaN or `pd.NA`."""
-    trace, names = current(), _value_names(cell)
-    is_nullable = trace.nullable and not trace.nullable.isdisjoint(trace.graph.used_by(names))
-    if cell.is_python and (trace.has_na or is_nullable):
+    trace = current()
+    if not (cell.is_python and (trace.has_na or trace.nullable)):
+        return
+    if trace.has_na or trace.nullable & trace.graph.used_by(_value_names(cell)):
         trace.limit(missing(cell), "the code tells `pd.NA` from NaN")
 
 
