@@ -18,7 +18,8 @@ def answers(rows, file=FILE):
     table = pd.DataFrame(rows.toarray() if hasattr(rows, "toarray") else rows)
     feeds = {}
     for value in session.get_inputs():
-        own = table[[value.name]] if value.name in table else table
+        name = int(value.name[len("column") :]) if value.name.startswith("column") else value.name
+        own = table[[name]] if name in table else table
         dtype = TYPES[value.type[len("tensor(") : -1]]
         array = (own.astype(object).fillna("") if dtype is object else own).to_numpy(dtype)
         feeds[value.name] = array.reshape(-1, *value.shape[1:])

@@ -69,7 +69,11 @@ def exact_file(source: Framework, rows: Any) -> ExactFile:
     texts, is_served = [], isinstance(estimator, Served)
     with contextlib.suppress(UsageError):
         columns = [] if is_served else columns_of(estimator)
-        texts = [n for n, column in enumerate(columns) if column.kind == "text"]
+        texts = [
+            n
+            for n, column in enumerate(columns)
+            if column.kind == "text" and (column.known or column.is_document)
+        ]
     table, structure = Table(rows), structure_of(estimator)
     integers = _columns_of_large_categories(structure, table)
     by_name = is_served or _selects_by_name(estimator)

@@ -10,7 +10,7 @@ from onnx_parity.graph.values import DOUBLE, INT, TEXT, Value
 from onnx_parity.inputs.columns import EMPTY, EMPTY_MARK, blank_name, is_missing
 
 
-def mapped(x: Value, keys: Sequence[Any], values: Array, default: Any) -> Value:
+def mapped(x: Value, keys: Sequence[Any] | Array, values: Array, default: Any) -> Value:
     """Return the value of each key, and `default` for anything else. No key may be NaN."""
     if not len(keys):
         keys, values = ["" if x.dtype == TEXT else 0], np.array([default], values.dtype)

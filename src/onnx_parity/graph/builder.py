@@ -129,6 +129,32 @@ class Graph:
             self._fixed.update(outputs)
         return outputs
 
+    def loop(
+        self,
+        starts: Sequence[str],
+        inputs: Sequence[onnx.ValueInfoProto],
+        results: Sequence[onnx.ValueInfoProto],
+    ) -> list[str]:
+        """Add a `Loop`. Its body takes the nodes that lead from `inputs` to `results`."""
+        names = [value.name for value in results]
+        used, inner, nodes = self.used_by(names), {value.name for value in inputs}, []
+        for node in self._nodes:
+            if inner.intersection(node.inputs) and used.intersection(node.outputs):
+                nodes.append(node)
+                inner.update(node.outputs)
+        outputs = [onnx.ValueInfoProto(name=self.new_name("next"), type=v.type) for v in results]
+        title, finals = self.new_name("body"), [self.new_name("Loop") for _ in results[1:]]
+
+        def proto() -> onnx.NodeProto:
+            body = helper.make_graph([node.proto() for node in nodes], title, inputs, outputs)
+            for name, output in zip(names, outputs, strict=True):
+                body.node.append(helper.make_node("Identity", [name], [output.name], output.name))
+            return helper.make_node("Loop", starts, finals, finals[0], body=body)
+
+        read = [*starts, *names, *(name for node in nodes for name in node.inputs)]
+        self._nodes.append(_Node([name for name in read if name not in inner], finals, proto))
+        return finals
+
     def used_by(self, names: Collection[str]) -> set[str]:
         used = set(names)
         for node in reversed(self._nodes):

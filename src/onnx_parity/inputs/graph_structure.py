@@ -22,8 +22,8 @@ from onnx_parity.trees.leaf_tables import LeafTables
 CATEGORY_KEYS = ("cats_strings", "keys_strings", "cats_int64s", "keys_int64s", "keys_floats")
 _ENCODERS = ("CategoryMapper", "LabelEncoder", "OneHotEncoder")
 COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
-# An encoder behind one of these maps results or tokens, and no categories.
-_DECIDERS = ("Classifier", "Regressor", "ArgMax", "TopK", "Tokenizer")
+# An encoder behind one of these maps results, tokens or hashes, and no categories.
+_DECIDERS = ("Classifier", "Regressor", "ArgMax", "TopK", "Tokenizer", "MurmurHash3")
 _TOKENIZERS = ("StringNormalizer", "StringSplit", "Tokenizer")
 _KEEP_VALUES = {
     "ArrayFeatureExtractor",

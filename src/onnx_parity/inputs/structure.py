@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array, as_array
+from onnx_parity.inputs.hashed_categories import HashedCategories
 from onnx_parity.trees.library import LibraryTrees
 from onnx_parity.trees.table import Box, Tree
 
@@ -161,6 +162,7 @@ class OwnCode:
 class Structure:
     splits: list[Splits] = field(default_factory=list)
     categories: list[Categories] = field(default_factory=list)
+    hashed_categories: list[HashedCategories] = field(default_factory=list)
     vocabularies: list[Vocabulary] = field(default_factory=list)
     missing_markers: list[tuple[View, Any]] = field(default_factory=list)  # such as -999
     neighbours: list[View] = field(default_factory=list)  # each gives the nearest, sorted by index

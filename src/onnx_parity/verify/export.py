@@ -308,6 +308,7 @@ class Export:
             of_file,
             fed_as_floats=feeder.columns_fed_as_floats(),
             given_blanks=self._blanks,
+            more_rows=feeder.table.columns,
         )
 
 

@@ -9,6 +9,7 @@ from onnx_parity.convert import last_bits
 from onnx_parity.convert.dispatch import per_method
 from onnx_parity.convert.frame import Answer, Frame
 from onnx_parity.convert.lookup import encoded
+from onnx_parity.convert.steps.category_statistics import with_category_features
 from onnx_parity.convert.tree_nodes import regressed, summed
 from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, Link, OwnSum
 from onnx_parity.frameworks.boosting.libraries import ensemble_of, library_of
@@ -119,6 +120,8 @@ def _with_gaps(values: Value, x: Frame) -> Value:
 
 def _features(ensemble: Ensemble, x: Frame) -> Value:
     """As `Ensemble.features`, in the graph."""
+    if ensemble.category_features:
+        return with_category_features(ensemble.category_features, x)
     if categories := ensemble.categories_in(x.sample):
         columns = [x.column(index) for index in range(x.width)]
         for index, known in categories.items():

@@ -1,7 +1,7 @@
 """Holds the pieces of all texts in one flat tensor, so that a long text does not widen the rest."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -149,6 +149,15 @@ def _joined_by_rank(pieces: Value, ranks: Value) -> Value:
     inputs = [appended(pieces, "").name, appended(ranks, 0).name]
     [name] = pieces.graph.inline(onnx.parser.parse_model(_JOINING), inputs)
     return Value(pieces.graph, name, TEXT, 1)
+
+
+def on_distinct(texts: Value, compute: Callable[[Value], Value]) -> Value:
+    """Return `compute(texts)` in the shape of the texts. It gets each text once, on one axis."""
+    every = appended(texts.reshaped(-1), "")  # `Unique` takes no empty tensor
+    names, _, codes = texts.graph.node("Unique", [every.name], {"sorted": 0}, outputs=3)
+    found = compute(Value(texts.graph, names, TEXT, 1))
+    found = taken(found, between(Value(texts.graph, codes, INT, 1), 0, -1))
+    return found.op("Reshape", texts.op("Shape", dtype=INT), allowzero=1, width=texts.width)
 
 
 def classes_of(characters: Value, classes: Sequence[Ranges]) -> Value:

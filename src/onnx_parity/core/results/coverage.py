@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 KINDS = (
-    *("leaves", "splits", "categories", "words", "neighbours", "vectors", "centres", "knots"),
+    *("leaves", "splits", "categories", "combinations", "words"),
+    *("neighbours", "vectors", "centres", "knots"),
     "lines",  # of the user's own code, which count once a row has run them
 )
 MOST_NAMED = 10  # of the unverified parts of each kind

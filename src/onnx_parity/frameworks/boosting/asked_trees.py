@@ -8,13 +8,16 @@ import importlib
 import itertools
 import json
 import re
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.frameworks.boosting.catboost_names import dump_of
 from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble
 from onnx_parity.frameworks.boosting.libraries import library_of
 from onnx_parity.trees.library import LibraryTrees
@@ -170,19 +173,47 @@ class _CatBoost(_Booster):
     library = "CatBoost"
     most_together = 64
 
+    def __init__(self, model: Any, ensemble: Ensemble, width: int) -> None:
+        if own := ensemble.category_features:
+            width += len(own.flags) + own.count
+        super().__init__(model, ensemble, width)
+
+    @functools.cached_property
+    def _on_numbers(self) -> Any:
+        """A copy with the same trees, which takes its flags and statistics as further columns."""
+        if not self._model.get_cat_feature_indices():
+            return self._model
+        dump = dump_of(self._model)
+        info, blank = dump["features_info"], {"has_nans": False, "nan_value_treatment": "AsIs"}
+        columns = {own["flat_feature_index"]: own for own in info.get("float_features", ())}
+        further = [[0.5] for own in info["categorical_features"] for _ in own.get("values") or ()]
+        further += [own["borders"] for own in info.get("ctrs", ())]
+        every = [columns.get(n, blank | {"borders": []}) for n in range(self.width - len(further))]
+        every += [blank | {"borders": borders} for borders in further]
+        dump["features_info"] = {
+            "float_features": [
+                own | {"feature_id": "", "feature_index": n, "flat_feature_index": n}
+                for n, own in enumerate(every)
+            ]
+        }
+        dump.pop("ctr_data", None)
+        with tempfile.TemporaryDirectory(prefix="onnx-parity-") as folder:
+            (path := Path(folder, "model.json")).write_text(json.dumps(dump))
+            return importlib.import_module("catboost").CatBoost().load_model(path, format="json")
+
     def leaf_counts(self) -> list[int]:
         return [len(values) for values in self._values]
 
     @functools.cached_property
     def _values(self) -> list[Array]:
-        counts = self._model.get_tree_leaf_counts()
-        values = self._model.get_leaf_values().reshape(counts.sum(), -1)
+        counts = self._on_numbers.get_tree_leaf_counts()
+        values = self._on_numbers.get_leaf_values().reshape(counts.sum(), -1)
         return np.split(values * self._model.get_scale_and_bias()[0], np.cumsum(counts)[:-1])
 
     def answer(self, trees: range, rows: Any, starts: Array) -> list[tuple[Array, Array]]:
         rows = rows.astype(np.float32)
         given = rows.toarray() if self.width <= _MOST_DENSE_FEATURES else rows.sorted_indices()
-        leaves = self._model.calc_leaf_indexes(given, trees.start, trees.stop, thread_count=1)
+        leaves = self._on_numbers.calc_leaf_indexes(given, trees.start, trees.stop, thread_count=1)
         own = [(tree, leaves[span, tree - trees.start]) for tree, span in _spans(trees, starts)]
         return [(ids, self._values[tree][ids]) for tree, ids in own]
 

@@ -1,8 +1,7 @@
 """CatBoost, read from its JSON format."""
 
-import json
+import hashlib
 import re
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,9 @@ from packaging.version import Version
 
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.core.plugins import extra
+from onnx_parity.frameworks.boosting.catboost_categories import KINDS, CategoryFeatures
+from onnx_parity.frameworks.boosting.catboost_names import dump_of
+from onnx_parity.frameworks.boosting.catboost_tables import counts_of
 from onnx_parity.frameworks.boosting.ensemble import Ensemble, Link, OwnSum, unknown_objective
 from onnx_parity.frameworks.boosting.known_fields import unknown_content, unknown_field
 from onnx_parity.frameworks.boosting.library import Facts, Library, Pickled
@@ -26,14 +28,25 @@ _PROBABILITIES: dict[str, Link] = {
     "MultiClass": "softmax",
 }
 _FIELDS = {
-    "": "features_info model_info oblivious_trees scale_and_bias trees",
-    "features_info": "float_features",
+    "": "ctr_data features_info model_info oblivious_trees scale_and_bias trees",
+    "features_info": "categorical_features ctrs float_features",
+    "categorical_features": "feature_id feature_index flat_feature_index string_values values",
+    "ctrs": "borders ctr_type elements identifier prior_denomerator prior_numerator scale shift "
+    "target_border_idx",
+    "elements": "border cat_feature_index combination_element float_feature_index value",
     "float_features": "borders feature_id feature_index flat_feature_index has_nans "
     "nan_value_treatment",
     "oblivious_trees": "leaf_values leaf_weights splits",
     **dict.fromkeys(("trees", "left", "right"), "left right split value weight"),
-    **dict.fromkeys(("splits", "split"), "border float_feature_index split_index split_type"),
+    **dict.fromkeys(
+        ("splits", "split"),
+        "border cat_feature_index ctr_target_border_idx float_feature_index split_index "
+        "split_type value",
+    ),
 }
+_PARTS = {"cat_feature_exact_value", "cat_feature_value", "float_feature"}
+_MOST_KEPT = 16
+_KEPT: dict[Any, Ensemble] = {}
 _Split = Callable[[dict[str, Any]], tuple[int, float, bool]]  # its column, border and way for NaN
 
 
@@ -73,7 +86,11 @@ def _link(model: Any, width: int) -> Link | None:
 def _unknown(found: dict[str, Any]) -> str | None:
     if field := unknown_field(found, _FIELDS):
         return field
-    for column in found["features_info"]["float_features"]:
+    for statistic in found["features_info"].get("ctrs", ()):
+        parts = {part["combination_element"] for part in statistic["elements"]} - _PARTS
+        if parts or statistic["ctr_type"] not in KINDS:
+            return f"statistics of the kind {min(parts, default=statistic['ctr_type'])}"
+    for column in found["features_info"].get("float_features", ()):
         if column["nan_value_treatment"] not in ("AsIs", "AsFalse", "AsTrue"):
             return f"the treatment {column['nan_value_treatment']} of NaN"
     splits = [s for tree in found.get("oblivious_trees", ()) for s in tree["splits"] or ()]
@@ -81,8 +98,30 @@ def _unknown(found: dict[str, Any]) -> str | None:
     for node in (node for node in nodes if "split" in node):  # the list grows meanwhile
         splits.append(node["split"])
         nodes += [node["left"], node["right"]]
-    kinds = {split["split_type"] for split in splits} - {"FloatFeature"}
+    kinds = {split["split_type"] for split in splits} - {
+        "FloatFeature",
+        "OneHotFeature",
+        "OnlineCtr",
+    }
     return f"splits of the kind {min(kinds)}" if kinds else None
+
+
+def _splits(info: dict[str, Any], categories: CategoryFeatures | None, width: int) -> _Split:
+    """A split on a flag or a statistic is known only by its number among all splits."""
+    columns = {own["feature_index"]: own for own in info.get("float_features", ())}
+    first = sum(len(own["borders"] or ()) for own in columns.values())
+    borders = [[0.5]] * len(categories.flags if categories else ())
+    borders += [own["borders"] or () for own in info.get("ctrs", ())]
+    further = [(n, border, True) for n, own in enumerate(borders, width) for border in own]
+
+    def split(entry: dict[str, Any]) -> tuple[int, float, bool]:
+        if entry["split_type"] != "FloatFeature":
+            return further[int(entry["split_index"]) - first]
+        column = columns[entry["float_feature_index"]]
+        nan_left = column["nan_value_treatment"] != "AsTrue"
+        return column["flat_feature_index"], entry["border"], nan_left
+
+    return split
 
 
 class CatBoost(Library):
@@ -132,32 +171,30 @@ class CatBoost(Library):
         return "raw scores" if class_name == "CatBoost" and has_link else "predict"
 
     def ensemble(self, model: Any) -> Ensemble:
-        others = [*model.get_cat_feature_indices(), *model.get_text_feature_indices()]
-        if others := [
-            model.feature_names_[n] for n in (*others, *model.get_embedding_feature_indices())
-        ]:
+        """Reading the tables of categories takes seconds, so the last models are kept."""
+        key = type(model), _link(model, 1), hashlib.sha256(model._serialize_model()).digest()
+        _KEPT[key] = _KEPT.pop(key, None) or self._read(model)
+        if len(_KEPT) > _MOST_KEPT:
+            del _KEPT[next(iter(_KEPT))]
+        return _KEPT[key]
+
+    def _read(self, model: Any) -> Ensemble:
+        others = [*model.get_text_feature_indices(), *model.get_embedding_feature_indices()]
+        if names := ", ".join(model.feature_names_[n] for n in others):
             return Ensemble(
                 refusal=RefusedError(
-                    f"It keeps category statistics or text features for {', '.join(others)}, "
-                    "under hashes that ONNX cannot compute.",
-                    "Encode those columns with TargetEncoder or OneHotEncoder in a pipeline, and "
-                    "leave out cat_features.",
+                    f"It takes {names} as text_features or embedding_features, which are not "
+                    "converted.",
+                    "Put a TfidfVectorizer in front of it, or give embeddings as plain columns.",
                 )
             )
-        with tempfile.TemporaryDirectory(prefix="onnx-parity-") as folder:
-            model.save_model(path := Path(folder, "model.json"), format="json")
-            found = json.loads(path.read_bytes())
+        found = dump_of(model)
         if unknown := _unknown(found):
             return Ensemble(refusal=unknown_content(unknown, "CatBoost 1.2.10"))
-        columns = {f["feature_index"]: f for f in found["features_info"]["float_features"]}
-
-        def split(entry: dict[str, Any]) -> tuple[int, float, bool]:
-            column = columns[entry["float_feature_index"]]
-            return (
-                column["flat_feature_index"],
-                entry["border"],
-                column["nan_value_treatment"] != "AsTrue",
-            )
+        info, categories = found["features_info"], None
+        if "categorical_features" in info:
+            categories = CategoryFeatures.of(info, counts_of(model))
+        split = _splits(info, categories, len(model.feature_names_))
 
         def tables(scale: float) -> list[Tree]:
             trees = [_symmetric(tree, split, scale) for tree in found.get("oblivious_trees", ())]
@@ -176,6 +213,7 @@ class CatBoost(Library):
             is_multi_label=loss in _MULTI_LABEL,
             threshold=float(model.get_metadata().get("binclass_probability_threshold", 0.5)),
             refusal=None if link else unknown_objective(loss, "RMSE, Logloss or MultiClass"),
+            category_features=categories,
         )
 
 

@@ -10,6 +10,7 @@ import scipy.sparse
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import RefusedError
+from onnx_parity.frameworks.boosting.catboost_categories import CategoryFeatures
 from onnx_parity.frameworks.boosting.cut_names import CutNames
 from onnx_parity.trees.table import Tree
 
@@ -63,6 +64,7 @@ class Ensemble:
     missing: float = np.nan  # one more number that stands for a missing one
     absent_is_missing: bool = False  # in a sparse matrix
     rounds_integer_arrays: bool = False  # to float32, though not the integers of a DataFrame
+    category_features: CategoryFeatures | None = None
 
     def categories_in(self, rows: Any) -> Mapping[int, Sequence[Any]]:
         if not isinstance(rows, pd.DataFrame):
@@ -77,6 +79,8 @@ class Ensemble:
 
     def features(self, rows: Any) -> Array:
         """Return the numbers that the trees see."""
+        if self.category_features:
+            return self.category_features.for_trees(rows)
         if scipy.sparse.issparse(rows):
             values = dense(rows, np.nan if self.absent_is_missing else 0)
         elif isinstance(rows, pd.DataFrame):

@@ -13,6 +13,8 @@ from sklearn.preprocessing import FunctionTransformer
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
+from onnx_parity.frameworks.boosting.catboost_categories import CategoryFeatures
+from onnx_parity.frameworks.boosting.catboost_names import hashes_of
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.code.ownership import is_users
 from onnx_parity.frameworks.sklearn.parts import children, members, own_categories, parts, unwrapped
@@ -119,6 +121,8 @@ def _trace(estimator: Any, indices: list[int], found: dict[int, Column]) -> None
 
 def _described(estimator: Any, count: int) -> list[Column]:
     if isinstance(estimator, Boosted):
+        if hashed := ensemble_of(estimator).category_features:
+            return [_hashed(hashed, n) if n in hashed.columns else Column() for n in range(count)]
         known = ensemble_of(estimator).categories
         return [_categorical([*known[n], None]) if n in known else Column() for n in range(count)]
     if hasattr(estimator, "build_analyzer"):
@@ -126,6 +130,12 @@ def _described(estimator: Any, count: int) -> list[Column]:
     if getattr(estimator, "statistics_", np.zeros(0)).dtype == object:
         return [replace(_categorical([value]), takes_nan=True) for value in estimator.statistics_]
     return [Column() if own is None else _categorical(own) for own in own_categories(estimator)]
+
+
+def _hashed(features: CategoryFeatures, index: int) -> Column:
+    """CatBoost takes an integer for its digits, so text will do. But True is 1, and not "True"."""
+    own = {flag.hash for flag in features.flags if flag.column == index}
+    return Column(kind="integer" if own and own <= {*hashes_of([0, 1])} else "text")
 
 
 def _categorical(values: Sequence[Any]) -> Column:

@@ -9,6 +9,8 @@ from sklearn.base import is_classifier
 
 from onnx_parity.core.errors import RowsRefusedError
 from onnx_parity.frameworks.boosting.asked_trees import asked_trees
+from onnx_parity.frameworks.boosting.catboost_categories import CategoryFeatures
+from onnx_parity.frameworks.boosting.catboost_names import hashes_of, names_for
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.code.calls import called_models
 from onnx_parity.frameworks.code.contents import contents_of, is_library_model
@@ -26,6 +28,7 @@ from onnx_parity.frameworks.sklearn.parts import (
     with_codes,
 )
 from onnx_parity.frameworks.sklearn.tree_tables import histogram_table, tree_table
+from onnx_parity.inputs.hashed_categories import HashedCategories
 from onnx_parity.inputs.structure import (
     Categories,
     OwnCode,
@@ -152,7 +155,19 @@ def _boosted(part: Part) -> Structure:
         )
     if not np.isnan(ensemble.missing):
         found.missing_markers.append((part.view, ensemble.missing))
+    if ensemble.category_features:
+        found += _hashed(part.view, features, ensemble.category_features)
     return found
+
+
+def _hashed(view: View, features: View, own: CategoryFeatures) -> Structure:
+    tables = [statistics.combination for statistics in own.statistics]
+    hashed = HashedCategories(view, own.plain, own.columns, own.flags, tables, hashes_of, names_for)
+    borders = {(c.column, c.border) for t in tables for c in t.conditions if c.hash is None}
+    columns, thresholds = np.reshape(sorted(borders), (-1, 2)).T
+    return Structure(
+        [Splits(features, columns.astype(int), thresholds)], hashed_categories=[hashed]
+    )
 
 
 def _nearest(model: Any, rows: Any) -> Any:

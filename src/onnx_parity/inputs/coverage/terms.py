@@ -5,6 +5,7 @@ from typing import Any
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.inputs.columns import Columns
+from onnx_parity.inputs.coverage.combinations import CombinationCoverage
 from onnx_parity.inputs.coverage.derived_categories import ROWS_PER_CATEGORY, DerivedCategories
 from onnx_parity.inputs.coverage.tally import Rows, Tally
 from onnx_parity.inputs.probes.context import ProbeContext
@@ -20,6 +21,9 @@ class TermCoverage:
         self._verified: set[tuple[int, Any]] = set()
         self._own_categories = context.categories_in(context.structure)
         self._derived = [DerivedCategories(context, own) for own in context.structure.categories]
+        self._combinations = [
+            CombinationCoverage(context, own) for own in context.structure.hashed_categories
+        ]
         self._own_words = context.vocabularies_in(context.structure)
         self._analyzers = [
             (vocabulary.terms, vocabulary.build_analyzer())
@@ -39,6 +43,8 @@ class TermCoverage:
         if any(derived.categories for derived in self._derived):  # the file may know more
             for encoder in self._context.candidate.categories:
                 yield from DerivedCategories(self._context, encoder).rows()
+        for combinations in self._combinations:
+            yield from combinations.rows()
 
     def words(self, wanted: Callable[[str], bool]) -> Iterator[Rows]:
         """Put each word in two documents that share no other word.
@@ -105,4 +111,12 @@ class TermCoverage:
         for derived in self._derived:
             left = [repr(own[1]) for own in derived.categories if own not in derived.verified]
             found["categories"].add(len(derived.categories), left, "{} in an earlier step's output")
+        for model, names in self._context.hashed_names.items():
+            for feature, hashes in model.hashes.items():
+                unnamed = [own for own in hashes.tolist() if own not in names.get(feature, ())]
+                template = f"the one with the hash {{}} in feature {feature}"
+                found["categories"].add(len(unnamed), unnamed, template)
+        found["combinations"] = Tally()
+        for combinations in self._combinations:
+            combinations.add_to(found["combinations"])
         return found

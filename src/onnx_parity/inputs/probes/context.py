@@ -24,7 +24,8 @@ from onnx_parity.inputs.columns import (
     stacked,
     take,
 )
-from onnx_parity.inputs.structure import ReadingView, Structure, View, Vocabulary
+from onnx_parity.inputs.hashed_categories import HashedCategories
+from onnx_parity.inputs.structure import Categories, ReadingView, Structure, View, Vocabulary
 from onnx_parity.inputs.table import Table
 
 MOST_ROWS = 400  # of any one probe but those at splits
@@ -49,11 +50,13 @@ class ProbeContext:
         *,
         fed_as_floats: Collection[int] = (),
         given_blanks: Mapping[int, Collection[str]] | None = None,
+        more_rows: Columns | None = None,
     ) -> None:
         """`build` makes the rows that views take.
 
         A column of integers that is `fed_as_floats` can be missing. `given_blanks` names the kinds
-        of missing text in all of the user's rows, of which `columns` are a sample.
+        of missing text in all of the user's rows, of which `columns` are a sample. `more_rows` is a
+        larger one, in which to look for names.
         """
         self.structure = structure
         self.candidate = candidate or Structure()  # of the file under test
@@ -65,6 +68,23 @@ class ProbeContext:
         self.can_hold_nan = sorted(
             {*self.indices("f"), *set(self.indices("iu")) & {*fed_as_floats}}
         )
+        # For each model that holds only hashes, and each of its features: the name of each hash.
+        self.hashed_names = {
+            own: self._names_in(own, more_rows) for own in structure.hashed_categories
+        }
+        named = [
+            Categories(own.view, [[*found.get(n, {}).values()] for n in range(max(found) + 1)])
+            for own, found in self.hashed_names.items()
+            if found
+        ]
+        self.structure = structure + Structure(categories=named)
+
+    def _names_in(self, model: HashedCategories, rows: Columns | None) -> dict[int, dict[int, Any]]:
+        if (seen := self.seen_by(model.view, rows)) is None or not self.reaches(seen).any():
+            return {}
+        encoders, seen = (self.structure + self.candidate).categories, seen[self.reaches(seen)]
+        others = [name for own in encoders for names in own.by_feature for name in names or ()]
+        return {n: model.names(n, seen[:, n], others) for n in model.columns}
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Each probe has a stream of its own, so that leaving one out changes no other."""

@@ -1,0 +1,101 @@
+"""The features that CatBoost makes of its categories. The file hashes any name as CatBoost does."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.convert.frame import Frame
+from onnx_parity.convert.lookup import mapped
+from onnx_parity.convert.text.city_hash import city_hashes
+from onnx_parity.convert.text.streams import on_distinct, taken
+from onnx_parity.convert.text.utf8 import bytes_of
+from onnx_parity.frameworks.boosting.catboost_categories import CategoryFeatures
+from onnx_parity.graph.bits import LOW_32, masked, xor
+from onnx_parity.graph.stops import stopping
+from onnx_parity.graph.values import FLOAT, INT, TEXT, Value, joined
+from onnx_parity.inputs.columns import EMPTY_MARK
+from onnx_parity.inputs.hashed_categories import Combination, Condition
+
+
+def with_category_features(features: CategoryFeatures, x: Frame) -> Value:
+    """As `CategoryFeatures.for_trees`."""
+    zeros = x.blocks[0].filled([0], FLOAT)
+    own = [zeros if n in features.columns else x.column(n) for n in range(x.width)]
+    numbers = Frame(own, None, x.conversion).numbers(FLOAT)
+    combinations = [own.combination for own in features.statistics]
+    read = {flag.column for flag in features.flags} | {n for c in combinations for n in c.columns}
+    if not (used := sorted(read)):
+        return numbers
+    hashes = _hashes(joined([_as_text(x, index) for index in used]))
+    blocks, flags = [numbers], features.flags
+    if flags:
+        compared = hashes.columns([used.index(flag.column) for flag in flags])
+        blocks.append(compared.equals([flag.hash for flag in flags]))
+    if combinations:
+        borders = [*{own: 0 for c in combinations for own in c.conditions if own.hash is None}]
+        parts = [hashes, *blocks[1:], *([_are_above(numbers, borders)] if borders else [])]
+        places = {part: n for n, part in enumerate([*used, *flags, *borders])}
+        keys = _keys(joined(parts, INT).op("Transpose"), places, combinations)
+        blocks.append(_looked_up(features, keys).op("Transpose", width=features.count))
+    return joined(blocks, FLOAT)
+
+
+def _as_text(x: Frame, index: int) -> Value:
+    column = x.column(index)
+    if column.dtype == TEXT:
+        is_marked = x.conversion.marks_empty_text
+        return column.replaced(column.equals(EMPTY_MARK), "") if is_marked else column
+    if column.dtype.kind == "f":
+        is_whole = column.equals(column.op("Floor")).op("And", abs(column) <= 2**53)
+        reason = f"a category in {x.column_name(index)} is missing, a fraction or beyond 2^53"
+        column = stopping(column, is_whole.op("Not"), reason)
+    return column.cast(INT).cast(TEXT)
+
+
+def _hashes(names: Value) -> Value:
+    """Return the lowest 32 bits of each name's hash, as a signed number."""
+    whole = on_distinct(names, lambda texts: city_hashes(bytes_of(texts)))
+    return xor(masked(whole, LOW_32), 2**31) - 2**31
+
+
+def _are_above(numbers: Value, conditions: list[Condition]) -> Value:
+    values = numbers.columns([own.column for own in conditions])
+    for_nan = values.constant([[own.holds_for_nan for own in conditions]], bool)
+    return (values > [own.border for own in conditions]).op(
+        "Or", values.is_nan().op("And", for_nan)
+    )
+
+
+def _keys(parts: Value, places: Mapping[Any, int], combinations: Sequence[Combination]) -> Value:
+    """From here on the rows lie along the second axis, which makes `Gather` far faster."""
+    shape = max(len(own.weights) for own in combinations), len(combinations)
+    chosen, weights = np.zeros((2, *shape), INT)
+    for number, own in enumerate(combinations):
+        chosen[: len(own.weights), number] = [places[p] for p in (*own.columns, *own.conditions)]
+        weights[: len(own.weights), number] = own.weights
+    first, *others = (
+        taken(parts, parts.constant(which)) * factors[:, None]
+        for which, factors in zip(chosen, weights, strict=True)
+    )
+    return sum(others, first)
+
+
+def _looked_up(features: CategoryFeatures, keys: Value) -> Value:
+    """One operator reads all tables. A random offset for each keeps their keys apart."""
+    offsets = np.random.default_rng(0).integers(2**63, size=len(features.statistics))
+    owners, starts = np.zeros((2, features.count), INT)
+    every, rows, values, size = [], [], [], 0
+    for number, own in enumerate(features.statistics):
+        # Many keys have the same counts. Row 0 is for a key that the table lacks.
+        distinct, which = np.unique(own.values[:-1], axis=0, return_inverse=True)
+        every.append(own.combination.keys + offsets[number])
+        rows.append(which.ravel() + 1)
+        values.append(np.vstack([own.values[-1], distinct]).T.ravel())
+        owners[own.numbers] = number
+        starts[own.numbers] = size + np.arange(len(own.numbers)) * (len(distinct) + 1)
+        size += len(values[-1])
+    found = mapped(keys + offsets[:, None], np.concatenate(every), np.concatenate(rows), 0)
+    places = taken(found, found.constant(owners)) + starts[:, None]
+    table = places.constant(np.concatenate(values), FLOAT)
+    return table.op("GatherElements", places.reshaped(-1)).reshaped(features.count, -1)
