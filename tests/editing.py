@@ -20,6 +20,17 @@ def with_items(model, name, changes):
     return model
 
 
+def with_largest_table_changed(model, place, by=1.0):
+    """Add to one entry of the largest constant of floats."""
+    model = copy.deepcopy(model)
+    floats = (t for t in model.graph.initializer if t.data_type in (t.FLOAT, t.DOUBLE))
+    tensor = max(floats, key=lambda own: len(own.raw_data))
+    values = onnx.numpy_helper.to_array(tensor).copy()
+    values.flat[place] += by
+    tensor.raw_data = values.tobytes()
+    return model
+
+
 def with_swapped(model, name, a, b):
     items = attribute(model, name).strings
     return with_items(model, name, {a: items[b], b: items[a]})

@@ -18,6 +18,8 @@ def answers(rows, file=FILE):
     table = pd.DataFrame(rows.toarray() if hasattr(rows, "toarray") else rows)
     feeds = {}
     for value in session.get_inputs():
+        if isinstance(rows, list) and isinstance(rows[0], dict) and value.name not in table:
+            table[value.name] = np.nan  # no row has that key
         name = int(value.name[len("column") :]) if value.name.startswith("column") else value.name
         own = table[[name]] if name in table else table
         dtype = TYPES[value.type[len("tensor(") : -1]]
@@ -31,10 +33,18 @@ def assert_exports_rightly(model, rows, served=None):
     assert report.verdict == "pass", report
     served = rows if served is None else served
     method = next(m for m in ("predict_proba", "predict", "transform") if hasattr(model, m))
-    expected = np.asarray(getattr(model, method)(served), float)
+    expected = getattr(model, method)(served)
+    expected = np.asarray(expected.toarray() if hasattr(expected, "toarray") else expected, float)
     actual = answers(served).reshape(expected.shape)
-    np.testing.assert_allclose(actual, expected, atol=2e-5 * np.abs(expected).max(), rtol=0)
+    np.testing.assert_allclose(actual, expected, atol=2e-5 * np.nanmax(np.abs(expected)), rtol=0)
     return report
+
+
+def assert_exports_function(function, rows, served):
+    report = onnx_parity.export(function, rows, FILE)
+    assert report.verdict == "pass", report
+    expected = np.asarray(function(served), float)
+    np.testing.assert_allclose(answers(served).reshape(expected.shape), expected, 1e-6, 1e-9)
 
 
 def refusal(model, rows, **settings):

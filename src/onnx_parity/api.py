@@ -72,6 +72,7 @@ def export(
     path: str | os.PathLike[str],
     portable: bool = False,
     *,
+    with_std: bool = False,
     outputs: Mapping[str, str] | None = None,
     **settings: Unpack[Settings],
 ) -> Report:
@@ -80,9 +81,10 @@ def export(
     A function of the rows, an object with `predict` or an MLflow `PythonModel` can take its place.
     `path` is written only if the verdict is `pass`. Otherwise an older file there stays as it is.
     A `portable` file computes with standard operators only, so that GPUs and other engines run it.
+    `with_std` adds the output `std`, which is what `predict(X, return_std=True)` gives second.
     `outputs` changes nothing in the file: it is an error if the file's outputs are not as it says.
     """
-    suite = _suite("export", settings, outputs)
+    suite = _suite("export", settings, outputs).model_copy(update={"with_std": with_std})
     check_destination(Path(path))
     found = _examined(suite, estimator, X, None, "portable" if portable else "repaired")
     return with_file_written(*found, Path(path))
@@ -105,7 +107,9 @@ def _examined(
         case = case_id(source.name)
         sample = next(in_batches(source, [X]))
         with attributes_kept(estimator):  # no stand-in for the rows may go to the worker
-            model = convert(case, source, sample, form) if given is None else given
+            model: Any = given
+            if model is None:
+                model = convert(case, source, sample, form, with_std=suite.with_std)
         arguments = (suite, case, estimator, X, model, form)
         with _worker() as worker:
             examined = pickled = None

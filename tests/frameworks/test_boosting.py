@@ -197,25 +197,6 @@ def test_the_zeros_of_a_sparse_matrix_are_missing_to_xgboost():
         np.testing.assert_allclose(answers.ravel(), model.predict(SPARSE), rtol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("model", "rows", "fix"),
-    [
-        (lgb.LGBMRegressor(linear_tree=True, **LGB), X, "linear_tree=False"),
-        (xgb.XGBRegressor(booster="gblinear"), X, "gbtree"),
-        (
-            cb.CatBoostRegressor(cat_features=["town"], **CAT),
-            TABLE[["age", "town"]].fillna({"town": "?"}),
-            "TargetEncoder",
-        ),
-    ],
-    ids=["linear trees", "gblinear", "category statistics"],
-)
-def test_the_rest_is_refused_by_name(model, rows, fix):
-    [check] = onnx_parity.export(model.fit(rows, AMOUNT), rows, "model.onnx").checks
-    assert (check.failure, fix in check.message) == ("unsupported", True), check.message
-    assert type(model).__name__ in check.message
-
-
 def test_the_inputs_keep_the_spaces_that_lightgbm_replaces():
     rows = NATIVE[["age", "town"]].rename(columns={"town": "home town"})
     joblib.dump(lgb.LGBMRegressor(**LGB).fit(rows, AMOUNT), "model.joblib")

@@ -191,7 +191,6 @@ def test_one_lost_entry_is_caught_though_the_rows_lack_it(share):
     model = fitted("Regressor", AMOUNT)
     assert_exports_rightly(model, ROWS[:3])
     file = onnx.load(FILE)
-    [node] = (n for n in file.graph.node if any(a.name == "keys_int64s" for a in n.attribute))
     keys = attribute(file, "keys_int64s").ints
     expected = answers(ROWS)
     for place in range(int(share * len(keys)), -len(keys), -1):

@@ -11,8 +11,10 @@ from sklearn.base import clone
 from onnx_parity.catalogue.datasets import load
 from onnx_parity.convert.exact import exact_file
 from onnx_parity.convert.stock import DEFAULT_OPSET, export
+from onnx_parity.frameworks.sklearn.dictionaries import as_records
 from onnx_parity.frameworks.sources import source_of
 from onnx_parity.graph.reading import all_nodes
+from onnx_parity.inputs.table import holds_dicts
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Case:
         ]
         estimator.set_params(**dict.fromkeys(seeds, seed))
         estimator.fit(*([data.train] if data.target is None else [data.train, data.target]))
-        return estimator, data.rows
+        return estimator, as_records(estimator, data.rows) if holds_dicts(data.rows) else data.rows
 
 
 def family_of(cls: type) -> str:
@@ -93,4 +95,4 @@ def convert(case: Case, estimator: Any, rows: Any) -> onnx.ModelProto:
 
 def with_repairs(case: Case, estimator: Any, rows: Any) -> onnx.ModelProto:
     """Return the file that `export` would write."""
-    return exact_file(source_of(estimator), rows).model()
+    return exact_file(source_of(estimator), rows, case.options).model()

@@ -55,6 +55,8 @@ def checked(arguments: argparse.Namespace) -> Report:
         onnx=None if is_export else arguments.onnx,
         data=arguments.data,
         outputs={} if is_export else stated_outputs(arguments.outputs),
+        repairs=is_export,
+        with_std=is_export and arguments.with_std,
         trust=arguments.trust,
         plugins=arguments.plugins,
         requirements=validated(

@@ -21,6 +21,7 @@ from onnx_parity.runs.workers import started
 
 _FOR_FITTED_MODELS = {
     "--plugin": "plugins",
+    "--with-std": "with_std",
     "--trust": "trust",
     "--with": "requirements",
     "--reserializer": "reserializers",

@@ -56,6 +56,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
         "use only standard operators, for GPUs and other engines; MODEL may be an .onnx file",
         _SWITCH,
     ),
+    "--with-std": ("add a regressor's deviation, as the second output `std`", _SWITCH),
     "--trust": ("load a pickle from MLflow or S3, which runs its code", _SWITCH),
     "--skip-probe GLOB": ("leave these probes out", {"dest": "skip_probes", **_MANY}),
     "--atol X": ("the absolute tolerance", {"type": float}),
@@ -112,7 +113,8 @@ _COMMANDS = {
     ),
     "export": (
         "Convert your estimator with repairs, check the file, and write it if it passes.",
-        f"model -o --portable {_READING} --plugin --trust --with --reserializer {_JUDGING} --log "
+        f"model -o --portable --with-std {_READING} --plugin --trust --with --reserializer "
+        f"{_JUDGING} --log "
         "--register",
     ),
     "compare": ("Compare two ONNX models, or two folders.", f"a b {_READING} --shape {_JUDGING}"),

@@ -15,7 +15,10 @@ from onnx_parity.convert.repairs import repairs_of
 from onnx_parity.convert.sharing import latest, linked
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.boosting.libraries import class_name
+from onnx_parity.frameworks.sklearn.parts import sklearn_classes
 from onnx_parity.graph.values import DOUBLE, FLOAT, Value, joined
+
+_KEEP_ENTRIES = {"MaxAbsScaler", "Normalizer", "RobustScaler", "StandardScaler"}  # of sparse rows
 
 
 def per_method(convert: Callable[[Any, Frame, str], Answer]) -> Converter:
@@ -77,6 +80,13 @@ def transformed(estimator: Any, x: Frame) -> Frame:
             sample = estimator.transform(given := copy.deepcopy(x.sample))
         if is_float32(sample):
             blocks = [block.cast(FLOAT) if block.dtype == DOUBLE else block for block in blocks]
+        stored = x.conversion.stored_zeros
+        if (
+            sklearn_classes(estimator) & _KEEP_ENTRIES
+            and len(blocks) == len(x.blocks) == 1
+            and x.blocks[0].name in stored
+        ):
+            stored[blocks[0].name] = stored[x.blocks[0].name]
         x.answers[key] = made = linked(Frame(blocks, sample, x.conversion), x, given)
         if made.writes is x.writes and getattr(estimator, "copy", True) is False:
             x.writes.append(Write(made.identity, lambda: made, f"A {class_name(estimator)}"))

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +12,10 @@ import onnx
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
+from sklearn.decomposition import NMF, LatentDirichletAllocation, MiniBatchNMF
 from sklearn.preprocessing import LabelBinarizer
 
+from onnx_parity.convert.absent_keys import require_plain_values, with_gaps
 from onnx_parity.convert.code_outputs import method_outputs, served_outputs
 from onnx_parity.convert.contract import (
     ExportFile,
@@ -27,7 +29,7 @@ from onnx_parity.convert.frame import Conversion, Frame
 from onnx_parity.convert.missing_text import with_blanks
 from onnx_parity.convert.table import converter_of
 from onnx_parity.convert.tracing.estimators import ends_in_own_code
-from onnx_parity.core.errors import RefusedError, UsageError
+from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
 from onnx_parity.frameworks.code.served import Served
@@ -39,8 +41,9 @@ from onnx_parity.frameworks.sklearn.structure import structure_of
 from onnx_parity.graph.stops import with_stops
 from onnx_parity.graph.values import Value, joined
 from onnx_parity.inputs.columns import EMPTY_MARK
+from onnx_parity.inputs.records import Records
 from onnx_parity.inputs.structure import Structure
-from onnx_parity.inputs.table import Table, array_of, holds_dicts, sliced
+from onnx_parity.inputs.table import Table, array_of, sliced
 
 _PACKAGES = ("numpy", "onnx", "onnx-parity", "onnxruntime", "scikit-learn", "skl2onnx")
 _NAMES = {
@@ -48,6 +51,7 @@ _NAMES = {
     "kneighbors distances": "distances",
     "kneighbors indices": "indices",
     "predict_proba": "probabilities",
+    "return_std": "std",
 }
 
 
@@ -58,38 +62,40 @@ class ExactFile:
     warnings: list[str]  # the inputs on which the file stops
 
 
-def exact_file(source: Framework, rows: Any) -> ExactFile:
-    """Convert a model, or raise a `RefusedError`. The outputs are its `main_roles`."""
-    estimator = source.model
-    if holds_dicts(rows):
-        raise RefusedError(
-            "The model takes dictionaries, and the file takes tensors.",
-            "Fit it on a DataFrame, with a ColumnTransformer and a OneHotEncoder for the text.",
-        )
+def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None = None) -> ExactFile:
+    """Convert a model, or raise a `RefusedError`. The outputs are its `main_roles(options)`."""
+    estimator, has_keys = source.model, isinstance(rows, Records)
+    if has_keys:
+        require_plain_values(rows)
     texts, is_served = [], isinstance(estimator, Served)
     with contextlib.suppress(UsageError):
-        columns = [] if is_served else columns_of(estimator)
+        columns = [] if is_served or has_keys else columns_of(estimator)
         texts = [
             n
             for n, column in enumerate(columns)
             if column.kind == "text" and (column.known or column.is_document)
         ]
+    texts += [n for n, is_text in enumerate(rows.fields.values()) if is_text] if has_keys else []
     table, structure = Table(rows), structure_of(estimator)
     integers = _columns_of_large_categories(structure, table)
-    by_name = is_served or _selects_by_name(estimator)
+    by_name = is_served or has_keys or _selects_by_name(estimator)
     file = ExportFile(table, texts, integers, selects_by_name=by_name)
     needs_odds = any(
         CALIBRATES_PROBABILITIES or own.method == "isotonic"
         for own in parts_of_type(estimator, CalibratedClassifierCV)
     )
-    conversion = Conversion(
-        converter_of, bool(structure.splits or structure.neighbours), needs_odds
-    )
-    blocks = with_blanks(source, table, file.blocks, conversion.warnings)
+    iterates = parts_of_type(estimator, NMF | MiniBatchNMF | LatentDirichletAllocation)
+    has_thresholds = bool(structure.splits or structure.neighbours or iterates)
+    conversion = Conversion(converter_of, has_thresholds, needs_odds)
+    if has_keys:
+        blocks = with_gaps(source, rows, file.blocks, conversion)
+    else:
+        blocks = with_blanks(source, table, file.blocks, conversion.warnings)
     sample = sliced(rows, 0, 1)
-    if isinstance(sample, list) and table.row_shape:
+    if isinstance(sample, list) and table.row_shape and not has_keys:
         sample = array_of(sample)
-    outputs = _outputs(estimator, Frame(blocks, sample, conversion))
+    outputs = _outputs(estimator, Frame(blocks, sample, conversion), options or {})
+    conversion.require_narrow(file.graph.used_by([output.value.name for output in outputs]))
     repairs, warnings = sorted(conversion.repairs), sorted(conversion.warnings)
     facts = {"repairs": repairs, "warnings": warnings}
     if source.is_classifier and hasattr(estimator, "classes_"):
@@ -127,12 +133,13 @@ def _selects_by_name(estimator: Any) -> bool:
     )
 
 
-def _outputs(estimator: Any, x: Frame) -> list[Output]:
+def _outputs(estimator: Any, x: Frame, options: Mapping[str, Any]) -> list[Output]:
     if isinstance(estimator, Served):
         return list(served_outputs(estimator, x))
-    methods = [role.method for role in main_roles(estimator, {})]
-    names = {m: _NAMES.get(m, "scores" if len(methods) > 1 else "variable") for m in methods}
-    if "predict" in names and (len(methods) > 1 or is_of_type(estimator, "classifier")):
+    methods = [role.method for role in main_roles(estimator, options)]
+    has_scores = len(main_roles(estimator, {})) > 1
+    names = {m: _NAMES.get(m, "scores" if has_scores else "variable") for m in methods}
+    if "predict" in names and (has_scores or is_of_type(estimator, "classifier")):
         names["predict"] = "label"
     if ends_in_own_code(estimator):
         return list(method_outputs(estimator, names, x))

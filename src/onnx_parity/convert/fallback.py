@@ -28,17 +28,7 @@ from onnx_parity.graph.values import DOUBLE, FLOAT, INT, TEXT, Accuracy, Value, 
 
 Ask = Callable[[Any, Frame, str], Value]
 _ML_OPSET = 3  # the newest that skl2onnx accepts; the next only adds attributes
-_REPLACEMENTS = {
-    "DictVectorizer": "a ColumnTransformer with a OneHotEncoder, on a DataFrame",
-    "FeatureHasher": "OneHotEncoder(max_categories=...)",
-    "GaussianProcessClassifier": "SVC, inside CalibratedClassifierCV for probabilities",
-    "HashingVectorizer": "TfidfVectorizer(max_features=...)",
-    "Isomap": "KernelPCA",
-    "LatentDirichletAllocation": "TruncatedSVD",
-    "LocallyLinearEmbedding": "KernelPCA",
-    "MiniBatchNMF": "TruncatedSVD",
-    "NMF": "TruncatedSVD",
-}
+_REPLACEMENTS = {"Isomap": "KernelPCA", "LocallyLinearEmbedding": "KernelPCA"}
 
 
 class _MemberError(Exception):

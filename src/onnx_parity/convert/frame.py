@@ -1,7 +1,7 @@
 """The table that one step hands to the next: in the graph, and as scikit-learn has it."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +11,13 @@ import scipy.sparse
 
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.sklearn.parts import selected
-from onnx_parity.graph.arithmetic import two_classes
-from onnx_parity.graph.values import DOUBLE, FLOAT, TEXT, Accuracy, Value, joined
+from onnx_parity.graph.arithmetic import affine, two_classes
+from onnx_parity.graph.sparse import Entries
+from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, TEXT, Accuracy, Value, joined
 
 IN_FLOAT64 = "float64-arithmetic"  # the name of a repair
 TRACED = "traced-code"  # and of another
+_WIDEST_DENSE = 2**16
 
 # For `transform`, blocks of columns. For `predict` of a classifier, the index of each class.
 Answer = Value | list[Value]
@@ -37,6 +39,26 @@ class Conversion:
     marks_empty_text: bool = False  # whether some block may hold `EMPTY_MARK`
     stored_zeros: dict[str, Value] = field(default_factory=dict)  # where, in a sparse column
     cells: dict[str, Any] = field(default_factory=dict)  # what traced steps know of their blocks
+    optional_keys: set[Any] = field(default_factory=set)  # that some of the user's rows lack
+    key_types: dict[Any, np.dtype[Any]] = field(default_factory=dict)  # of the keys' real values
+    # The sparse form of some blocks. If all steps use that, the file leaves the dense one out.
+    entries: dict[str, Entries] = field(default_factory=dict)
+
+    def as_block(self, entries: Entries) -> Value:
+        block = entries.dense()
+        zeros = entries.with_values(entries.values.cast(BOOL).op("Not").cast(FLOAT))
+        self.entries[block.name], self.stored_zeros[block.name] = entries, zeros.dense().cast(BOOL)
+        return block
+
+    def require_narrow(self, names: Iterable[str]) -> None:
+        """Refuse to make dense what has too many columns for that."""
+        width = max((self.entries[own].width for own in names if own in self.entries), default=0)
+        if width > _WIDEST_DENSE:
+            raise RefusedError(
+                f"It needs {width:,} hashed columns as a dense table. Only linear models and "
+                f"naive Bayes can take more than {_WIDEST_DENSE:,}.",
+                "Use such a model, put SelectKBest in between, or lower n_features and fit again.",
+            )
 
 
 @dataclass(frozen=True)
@@ -87,11 +109,35 @@ class Frame:
                 "It gets text, and reads numbers from that.",
                 "Convert such columns to numbers before the model, and fit again.",
             )
+        self.conversion.require_narrow(block.name for block in self.blocks)
         key = ("numbers", self.float_type if dtype is None else dtype)
         if key not in self.answers:
             self.answers[key] = joined(self.blocks, key[1])
         value: Value = self.answers[key]
         return value
+
+    @property
+    def entries(self) -> Entries | None:
+        """Its sparse form, if it is one block that has one."""
+        return self.conversion.entries.get(self.blocks[0].name) if len(self.blocks) == 1 else None
+
+    @property
+    def has_entries(self) -> bool:
+        return any(block.name in self.conversion.entries for block in self.blocks)
+
+    def times(self, weights: Any, bias: Any, dtype: Any = None) -> Value:
+        """Return `numbers(dtype) @ weights + bias`, from the sparse form of each block with one."""
+        if not self.has_entries:
+            return affine(self.numbers(dtype), weights, bias)
+        dtype, start, products = self.float_type if dtype is None else dtype, 0, []
+        for block in self.blocks:
+            own = weights[start : (start := start + block.width)]
+            if (entries := self.conversion.entries.get(block.name)) is None:
+                products.append(block.cast(dtype) @ own)
+            else:
+                products.append(entries.with_values(entries.values.cast(dtype)).times(own))
+        total: Value = sum(products[1:], products[0]) + bias
+        return total.at_most(Accuracy.FLOAT64 if dtype == DOUBLE else Accuracy.FLOAT32)
 
     def sigmoid(self, margins: Value, dtype: Any = DOUBLE) -> Value:
         """`dtype` is the type in which the model itself computes it."""
@@ -111,9 +157,18 @@ class Frame:
         starts = np.cumsum([0, *(block.width for block in self.blocks)])
         owners = np.searchsorted(starts, indices, side="right") - 1
         return [
-            self.blocks[owner].columns([index - starts[owner] for _, index in run])
+            self._columns(self.blocks[owner], [index - starts[owner] for _, index in run])
             for owner, run in itertools.groupby(zip(owners, indices, strict=True), lambda p: p[0])
         ]
+
+    def _columns(self, block: Value, indices: list[int]) -> Value:
+        entries = self.conversion.entries.get(block.name)
+        if entries is not None and len(set(indices)) == len(indices):
+            return self.conversion.as_block(entries.selected(indices))
+        found = block.columns(indices)
+        if (stored := self.conversion.stored_zeros.get(block.name)) is not None:
+            self.conversion.stored_zeros[found.name] = stored.columns(indices)
+        return found
 
     def part(self, indices: Any) -> "Frame":
         sample = selected(self.sample, indices)

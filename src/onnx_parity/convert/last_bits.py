@@ -45,7 +45,7 @@ def added_up(
     if not isinstance(start, Value):
         start = x.filled(np.broadcast_to(start, width), dtype)
     total: Value = start.cast(dtype).reshaped(0, 1, width)
-    for group, columns in _groups(trees, targets, lanes):
+    for group, columns in tree_groups(trees, targets, lanes):
         leaves = _leaves(x, group, columns, dtype)
         leaves = leaves.reshaped(0, (max(columns) + 1) // lanes, width)
         sums = total.op("Concat", leaves, axis=1).op("CumSum", x.constant(1, INT))
@@ -53,7 +53,7 @@ def added_up(
     return total.reshaped(0, width)
 
 
-def _groups(
+def tree_groups(
     trees: Sequence[Tree], targets: Sequence[int], lanes: int
 ) -> Iterator[tuple[list[Tree], list[int]]]:
     """Yield whole rounds of trees, and a column for each: by its round, and then by its target."""
@@ -70,13 +70,18 @@ def _groups(
 
 
 def _leaves(x: Value, trees: Sequence[Tree], columns: Sequence[int], dtype: Any) -> Value:
-    """Return the values of the leaves, with an axis for the trees. Leaves are numbered from 1."""
-    tables, numbered = [np.zeros_like(trees[0].values[:1])], []
+    """Return the values of the leaves, with an axis for the trees."""
+    tables = [np.zeros_like(trees[0].values[:1]), *(tree.values[~tree.inner] for tree in trees)]
+    return leaf_numbers(x, trees, columns).look_up(np.vstack(tables), dtype, name=NAME)
+
+
+def leaf_numbers(x: Value, trees: Sequence[Tree], columns: Sequence[int]) -> Value:
+    """Return the leaf that each row reaches in each tree. All leaves are counted in turn from 1."""
+    numbered, count = [], 0.0
     for tree in trees:
-        numbers = sum(map(len, tables)) - 1.0 + np.cumsum(~tree.inner)
-        numbered.append(replace(tree, values=numbers[:, None]))
-        tables.append(tree.values[~tree.inner])
-    return summed(x, numbered, columns).cast(INT).look_up(np.vstack(tables), dtype, name=NAME)
+        numbered.append(replace(tree, values=count + np.cumsum(~tree.inner)[:, None]))
+        count += np.sum(~tree.inner)
+    return summed(x, numbered, columns).cast(INT)
 
 
 def sigmoid(margins: Value) -> Value:

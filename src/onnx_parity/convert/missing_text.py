@@ -62,7 +62,11 @@ def _meanings(
         names |= known.filled(index, ["NaN", "None"])
     if len(names) == 1:
         return list(names)
-    answers = {name: _answer(source, table, index, name) for name in BLANKS if name in names}
+    answers = {
+        name: answer_as_bytes(source, _with_blank(table, [index], name, _TRIAL_ROWS))
+        for name in BLANKS
+        if name in names
+    }
     distinct = {answer: name for name, answer in reversed(answers.items()) if answer is not None}
     return [name for name in answers if name in distinct.values()] or ["NaN"]
 
@@ -70,7 +74,7 @@ def _meanings(
 def _failing_on_nan(source: Framework, table: Table, indices: list[int]) -> list[int]:
     """Code such as `text.lower()` fails on NaN. A `raise` for a gap is meant, and so stays."""
     try:
-        _asked(source, table, indices, "NaN", count=1)
+        _asked(source, _with_blank(table, indices, "NaN", count=1))
     except RowsRefusedError as refusal:
         if len(indices) < 2:
             return indices if raising_line(refusal.__cause__ or refusal) is None else []
@@ -79,20 +83,24 @@ def _failing_on_nan(source: Framework, table: Table, indices: list[int]) -> list
     return []
 
 
-def _asked(source: Framework, table: Table, indices: list[int], blank: str, count: int) -> Any:
+def _with_blank(table: Table, indices: list[int], blank: str, count: int) -> Any:
     """One more row keeps its text, since pandas takes a column of nothing but NaN for numbers."""
     columns = take(table.columns, np.r_[np.arange(min(len(table), count)), 0])
     for index in indices:
         real = next((own for own in table.columns[index] if not blank_name(own)), BLANKS[blank])
         columns[index] = np.array([BLANKS[blank]] * (len(columns[0]) - 1) + [real], object)
-    rows = table.build(columns)
+    return table.build(columns)
+
+
+def _asked(source: Framework, rows: Any) -> Any:
     with asking_a_model():
         return source.call(source.main_roles({})[-1].method, rows)
 
 
-def _answer(source: Framework, table: Table, index: int, blank: str) -> bytes | None:
+def answer_as_bytes(source: Framework, rows: Any) -> bytes | None:
+    """Return the model's answer in a form that can be compared, or None if it refuses the rows."""
     try:
-        answer = _asked(source, table, [index], blank, _TRIAL_ROWS)
+        answer = _asked(source, rows)
     except RowsRefusedError:
         return None
     parts = named_results(answer).values() if has_own_code(source.model) else [answer]

@@ -118,6 +118,11 @@ class Framework(ABC):
         """Put a batch of columns into the container that the model takes."""
 
     @property
+    def takes_dictionaries(self) -> bool:
+        """Whether it is known to take a dictionary for each row."""
+        return False
+
+    @property
     def replaces_spaces(self) -> bool:
         """Whether it keeps the names of its columns with underscores for spaces."""
         return False
@@ -145,6 +150,11 @@ class Framework(ABC):
     def ends_in_code(self) -> bool:
         """Whether users' code may make its answers, which can then hold gaps in text, or dates."""
         return False
+
+    @property
+    def variance_noise(self) -> float:
+        """The rounding error in the square of its deviation, where that is a difference."""
+        return 0.0
 
     def predict_of(self, class_name: str) -> str:
         """Say what `predict` stands for, where MLflow loads the model's file into that class."""

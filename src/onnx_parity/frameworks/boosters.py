@@ -1,7 +1,7 @@
 """The `Framework` of XGBoost, LightGBM and CatBoost. Their models get scikit-learn's interface."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -62,7 +62,10 @@ class Boosting(Sklearn):
 
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
         rows = super().as_rows(wanted, batch)
-        for index, known in self.model.ensemble.categories_in(rows).items():
+        ensemble = self.model.ensemble
+        if ensemble.unplaced and not ensemble.categories:
+            rows = ensemble.unplaced.typed(pd.DataFrame(rows))
+        for index, known in ensemble.categories_in(rows).items():
             values = rows.iloc[:, index].astype(object)
             others = values[~values.isin(known)].dropna().unique().tolist()
             rows.isetitem(index, pd.Categorical(values, [*known, *others]))
@@ -70,8 +73,9 @@ class Boosting(Sklearn):
 
     def call(self, method: str, rows: Any) -> Any:
         """XGBoost raises on most unknown categories, and mistakes the rest for a known one."""
+        categories = self.model.ensemble.categories_in(rows)
         if self.model.ensemble.refuses_unknown:
-            for index, known in self.model.ensemble.categories_in(rows).items():
+            for index, known in categories.items():
                 if unknown := set(rows.iloc[:, index].dropna()) - set(known):
                     raise ValueError(f"{rows.columns[index]} has no category {unknown.pop()!r}")
         if not hasattr(self.model, method) and callable(getattr(self.model.inner, method, None)):
@@ -112,18 +116,21 @@ class _Classifier(ClassifierMixin, _Wrapped):  # type: ignore[misc]
 Boosted.register(_Wrapped)
 
 
-def require_known_categories(model: Any) -> None:
-    """Refuse a data file for a booster that takes pandas' codes, since a file holds values."""
+def require_known_categories(model: Any, typed: Collection[Any] = ()) -> None:
+    """Refuse a data file for a booster that takes pandas' codes, unless it has the categories.
+
+    `typed` names the columns for which it has them, as only Parquet can.
+    """
     every = list(parts(model))
     for part in (part for part in every if isinstance(part.estimator, Boosted)):
         library, own = library_of(part.estimator)
         # Behind other steps, columns that are declared categorical hold an encoder's codes.
         if part.view is not every[0].view and getattr(own, "feature_types", None):
             continue
-        if names := library.columns_taken_as_codes(own):
+        if names := [name for name in library.columns_taken_as_codes(own) if name not in typed]:
             raise UsageError(
                 f"The model does not hold the categories of {', '.join(names)}, as none of XGBoost "
-                "before 3.1 does. It takes pandas' codes, which a data file does not give. Call "
-                "onnx_parity.export or onnx_parity.check in Python, on a DataFrame with the types "
-                "and categories of training, or train it again with XGBoost 3.2 or later."
+                "before 3.1 does. It takes pandas' codes, which this file does not give. Save "
+                "rows with the `category` columns of training as Parquet, which keeps categories "
+                "of text, or give them to onnx_parity.export or onnx_parity.check in Python."
             )

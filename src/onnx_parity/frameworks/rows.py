@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ import scipy.sparse
 from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.code.outputs import named_results
+from onnx_parity.frameworks.sklearn.dictionaries import as_records
+from onnx_parity.inputs.records import Records
 from onnx_parity.inputs.table import count_of, sliced
 
 _BATCH_CELLS = 4_000_000
@@ -20,7 +22,14 @@ _BATCH_ROWS = 10_000
 _SMALLEST_BATCH, _SAMPLE_ROWS = 16, 256
 
 
+def _are_dictionaries(rows: Any) -> bool:
+    is_flat = isinstance(rows, list | tuple) or getattr(rows, "ndim", 0) == 1
+    return is_flat and len(rows) > 0 and all(isinstance(row, Mapping) for row in rows)
+
+
 def _tidied(source: Framework, rows: Any) -> Any:
+    if isinstance(rows, pd.DataFrame) and source.takes_dictionaries:
+        raise UsageError('The model takes dictionaries. Give it rows.to_dict("records").')
     if isinstance(rows, pd.DataFrame):
         names = source.column_names or list(rows.columns)
         # LightGBM keeps names with underscores for spaces, and both it and XGBoost as text.
@@ -29,6 +38,8 @@ def _tidied(source: Framework, rows: Any) -> Any:
         if absent := [name for name in names if name not in rows.columns]:
             raise UsageError(f"The rows have no column {absent[0]!r}, which the estimator needs.")
         return rows[names]
+    if _are_dictionaries(rows):
+        return rows if isinstance(rows, Records) else as_records(source.model, list(rows))
     if isinstance(rows, pd.Series) or scipy.sparse.issparse(rows):
         return rows
     try:
@@ -39,7 +50,7 @@ def _tidied(source: Framework, rows: Any) -> Any:
     if not array.ndim or is_ragged:
         raise UsageError(
             f"The rows are a {type(rows).__name__} that is no table. Give an array, a DataFrame, "
-            "a Series, a sparse matrix, or a list of rows of one length."
+            "a Series, a sparse matrix, a list of dictionaries, or a list of rows of one length."
         )
     return list(rows) if isinstance(rows, list | tuple) else array
 
@@ -82,5 +93,6 @@ def in_batches(source: Framework, pieces: Iterable[Any]) -> Iterator[Any]:
     first = next(tidy)
     size = max(_SMALLEST_BATCH, min(_BATCH_ROWS, _BATCH_CELLS // _cells_per_row(source, first)))
     for piece in itertools.chain([first], tidy):
+        piece = Records(piece, first.fields) if isinstance(first, Records) else piece
         for start in range(0, count_of(piece), size):
             yield sliced(piece, start, size)

@@ -18,7 +18,7 @@ from onnx_parity.graph.reading import attributes_of, real_inputs
 from onnx_parity.inputs.columns import Columns, is_numeric, is_time, take
 from onnx_parity.inputs.graph_structure import CATEGORY_KEYS, readers_of
 from onnx_parity.inputs.serving import Input, feeds_of, from_nanoseconds, tensor_of
-from onnx_parity.inputs.table import Table, type_name
+from onnx_parity.inputs.table import Table, holds_dicts, type_name
 
 _TIMES = {"datetime": "nanoseconds since 1970 in UTC", "timedelta": "nanoseconds"}
 
@@ -105,6 +105,8 @@ class Feeder:
         """`rows` are the same in the model's container, which an input of maps takes as it is."""
         if self._maps and rows is None:
             rows = self.table.build(columns)
+        if self._maps:  # onnxruntime takes no empty map
+            rows = [row or dict.fromkeys((self.table.names or ())[:1], 0.0) for row in rows]
         tensors = [entry for entry in self._inputs if entry.name not in self._maps]
         try:
             coded = [self._coded(index, column) for index, column in enumerate(columns)]
@@ -149,7 +151,7 @@ class Feeder:
             value = feeds[entry.name]
             if entry.name in self._maps:
                 names = self.table.names or []
-                return [np.array([row.get(name, 0.0) for row in value]) for name in names]
+                return [np.array([row.get(name, np.nan) for row in value]) for name in names]
             for position, index in enumerate(entry.columns):
                 if index in self.codes:
                     values = dict(enumerate(self.codes[index]))
@@ -196,6 +198,8 @@ class Feeder:
         ]
         if nan_columns:
             sentences.append("A missing number is NaN.")
+        if holds_dicts(self.table.rows) and not self._maps:
+            sentences.append("An absent key is fed as NaN or the empty string.")
         for kind, meaning in _TIMES.items():
             if inputs := [name for name, own in self.times().items() if own.startswith(kind)]:
                 sentences.append(f"{listed(inputs)}: {meaning}, with the smallest int64 for NaT.")

@@ -60,7 +60,7 @@ class Combination:
     def trials(self, hashes: dict[int, Array]) -> int:
         """Return how many ways `parts_of` tries for each key."""
         sizes = sorted(len(hashes.get(n, ())) for n in self.columns)
-        return math.prod(sizes[:-1]) * 2 ** len(self.conditions)
+        return math.prod(sizes[:-1]) << len(self.conditions)
 
     def parts_of(self, keys: Array, hashes: dict[int, Array]) -> Array:
         """Return the hashes and the outcomes that make keys, with a row for each that is found.
@@ -95,7 +95,7 @@ class HashedCategories:
     @functools.cached_property
     def hashes(self) -> dict[int, Array]:
         """The hashes that the model holds for each column, as far as its tables show them."""
-        found = {n: [[f.hash for f in self.flags if f.column == n]] for n in self.columns}
+        found = {n: [[f.hash or 0 for f in self.flags if f.column == n]] for n in self.columns}
         alone = (own for own in self.combinations if len(own.columns) == 1)
         for own in sorted(alone, key=lambda own: len(own.conditions)):
             if len(found[own.columns[0]]) < 2:  # each table has all that training saw
@@ -114,7 +114,7 @@ class HashedCategories:
 
         def lacking(names: Sequence[Any]) -> Array:
             hashes = self.hashes_of(names)
-            for place in np.flatnonzero(np.isin(hashes, held)):
+            for place in np.flatnonzero(np.isin(hashes, held)).tolist():
                 found.setdefault(int(hashes[place]), names[place])
             return np.setdiff1d(held, list(found))
 

@@ -32,6 +32,11 @@ class SomeRows:
         return np.asarray(every, dtype)
 
 
+def rows_of(seen: Any) -> Any:
+    """Return the rows that reach a part, from what its view gives."""
+    return seen.rows if isinstance(seen, SomeRows) else seen
+
+
 def then(first: View, second: View) -> View:
     """Return the view of what `second` makes of the rows that `first` gives."""
 
@@ -162,6 +167,8 @@ class OwnCode:
 class Structure:
     splits: list[Splits] = field(default_factory=list)
     categories: list[Categories] = field(default_factory=list)
+    # Where only the types of the rows show which categories a part has in which column.
+    categories_by_rows: list[Callable[[Any], list[Categories]]] = field(default_factory=list)
     hashed_categories: list[HashedCategories] = field(default_factory=list)
     vocabularies: list[Vocabulary] = field(default_factory=list)
     missing_markers: list[tuple[View, Any]] = field(default_factory=list)  # such as -999

@@ -1,5 +1,7 @@
 """Rows in whatever container an estimator takes, seen as a list of columns."""
 
+import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import scipy.sparse
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.inputs.columns import Columns, is_missing, is_numeric, is_time
+from onnx_parity.inputs.records import Records
 from onnx_parity.inputs.serving import as_times, in_unit, values_of
 
 
@@ -19,6 +22,8 @@ def sliced(rows: Any, start: int, count: int) -> Any:
     """Return some of the rows, in the same container. They are numbered from zero."""
     if scipy.sparse.issparse(rows):
         return rows.tocsr()[start : start + count].asformat(rows.format)
+    if isinstance(rows, Records):
+        return Records(rows[start : start + count], rows.fields)
     if not isinstance(rows, pd.DataFrame | pd.Series):
         return rows[start : start + count]
     part = rows.iloc[start : start + count]
@@ -27,7 +32,7 @@ def sliced(rows: Any, start: int, count: int) -> Any:
 
 
 def holds_dicts(rows: Any) -> bool:
-    return isinstance(rows, list) and bool(rows) and isinstance(rows[0], dict)
+    return isinstance(rows, list) and bool(rows) and isinstance(rows[0], Mapping)
 
 
 def array_of(rows: Any) -> Array:
@@ -69,10 +74,11 @@ class Table:
         elif isinstance(rows, pd.Series):
             self.columns, self.types, self.row_shape = [_values(rows)], [rows.dtype], ()
         elif holds_dicts(rows):
-            self.names = sorted({key for row in rows for key in row})
-            self.columns = [_values_of_key(rows, key) for key in self.names]
-            self.types, self.row_shape = [c.dtype for c in self.columns], (len(self.columns),)
-            self._optional = {key for key in self.names if any(key not in row for row in rows)}
+            self.rows = rows = rows if isinstance(rows, Records) else Records(rows)
+            self.names, self.columns = list(rows.fields), rows.as_columns()
+            # Any key can be absent, which a boolean cannot say.
+            self.types = [np.dtype(float) if c.dtype == bool else c.dtype for c in self.columns]
+            self.row_shape = (len(self.columns),)
         else:
             array = array_of(rows)
             self.columns, self.row_shape = list(array.reshape(len(array), -1).T), array.shape[1:]
@@ -90,7 +96,7 @@ class Table:
         if isinstance(rows, pd.Series):
             return pd.Series(_stored(columns[0], rows.dtype), name=rows.name)
         if holds_dicts(rows):
-            return [self._dict(row) for row in zip(*(c.tolist() for c in columns), strict=True)]
+            return rows.like(columns, self._gap_values)
         array = np.stack(columns, axis=1).reshape(-1, *self.row_shape)
         if scipy.sparse.issparse(rows):
             return type(rows)(array)
@@ -100,18 +106,16 @@ class Table:
             return array.astype(str)
         return array.astype(object, copy=False) if rows.dtype == object else array
 
+    @functools.cached_property
+    def _gap_values(self) -> Any:
+        return self.rows.gap_values()
+
     def _frame(self, columns: Columns) -> pd.DataFrame:
         if self._is_one_block and len({column.dtype for column in columns}) == 1:
             return pd.DataFrame(np.array(columns).T, columns=self.rows.columns, copy=False)
         frame = pd.DataFrame(dict(enumerate(map(_stored, columns, self.types))))
         frame.columns = self.rows.columns
         return frame
-
-    def _dict(self, values: tuple[Any, ...]) -> dict[Any, Any]:
-        """As in a sparse matrix, a zero is left out, if the original leaves that key out."""
-        pairs = list(zip(self.names or (), values, strict=True))
-        kept = [(k, v) for k, v in pairs if k not in self._optional or v not in (0, None)]
-        return dict(kept or pairs[:1])  # onnxruntime takes no empty map
 
 
 def _values(series: Any) -> Array:
@@ -124,12 +128,6 @@ def _values(series: Any) -> Array:
 
 def _is_nullable_number(dtype: Any) -> bool:
     return hasattr(dtype, "numpy_dtype") and bool(pd.api.types.is_numeric_dtype(dtype))
-
-
-def _values_of_key(rows: list[dict[Any, Any]], key: Any) -> Array:
-    if all(isinstance(row.get(key, 0), int | float | np.number) for row in rows):
-        return np.array([row.get(key, 0.0) for row in rows])
-    return np.fromiter((row.get(key) for row in rows), object, len(rows))
 
 
 def _typed_like(new: Array, old: Array) -> Array:

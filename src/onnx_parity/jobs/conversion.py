@@ -11,7 +11,14 @@ import onnx
 
 from onnx_parity.convert.exact import exact_file
 from onnx_parity.convert.stock import advice_for, has_converter, stock_file
-from onnx_parity.core.errors import ParityError, RefusedError, describe
+from onnx_parity.core.errors import (
+    ParityError,
+    RefusedError,
+    RowsRefusedError,
+    UsageError,
+    asking_a_model,
+    describe,
+)
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.results.failure import Failure
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
@@ -44,17 +51,38 @@ def has_stock_file(source: Framework) -> bool:
     return not isinstance(model, Served) and (not is_users(model) or has_converter(type(model)))
 
 
-def convert(case: str, source: Framework, rows: Any, form: Form) -> Converted | Check:
+def _require_deviation(source: Framework, rows: Any) -> None:
+    try:
+        with asking_a_model():
+            source.call("return_std", first_rows(source, rows, 1))
+    except RowsRefusedError:
+        fix = (
+            "Let it return both as a tuple or as two columns, and leave the option out."
+            if source.ends_in_code
+            else "Gaussian processes, BayesianRidge and ARDRegression have one."
+        )
+        raise UsageError(
+            f"--with-std needs a model whose predict takes return_std, which the {source.name} "
+            f"does not. {fix}"
+        ) from None
+
+
+def convert(
+    case: str, source: Framework, rows: Any, form: Form, *, with_std: bool = False
+) -> Converted | Check:
     """Return the file, or the check that says why there is none."""
+    options = {"return_std": True} if with_std else {}
+    if with_std:
+        _require_deviation(source, rows)
     if form == "stock" and not has_stock_file(source):
         form = "repaired"
     try:
         with guarded("convert"):
             if form == "stock":
                 return Converted(*stock_file(source, rows, case))
-            repaired = exact_file(source, rows)
+            repaired = exact_file(source, rows, options)
             notes = [f"Warning: {text}" for text in repaired.warnings]
-            exact = Converted(repaired.model(), {}, repaired.repairs, notes)
+            exact = Converted(repaired.model(), options, repaired.repairs, notes)
             return _portable(exact) if form == "portable" else exact
     except RefusedError as error:
         return refusal(case, error)

@@ -16,13 +16,21 @@ from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosters import require_known_categories
 from onnx_parity.frameworks.code.outputs import named_results
 from onnx_parity.frameworks.rows import main_answer
+from onnx_parity.frameworks.sklearn.dictionaries import from_table
 from onnx_parity.inputs.readers import retyping
 from onnx_parity.inputs.readers.layout import Column, ReadOptions, is_inferred, is_seldom_a_feature
-from onnx_parity.inputs.readers.tables import read_table, reading
+from onnx_parity.inputs.readers.tables import (
+    is_json,
+    keeps_types,
+    read_records,
+    read_table,
+    reading,
+)
 
 _ROWS_TRIED = 200
 _MOST_SETS_OF_DATES = 64
 _CONTAINERS = {"Series": "a Series", "list": "a list", "array": "an array"}
+_CONTAINERS |= {"records": "dictionaries"}
 
 
 def read_rows(
@@ -32,18 +40,27 @@ def read_rows(
     options: ReadOptions,
     notes: list[str],
 ) -> Iterator[Any]:
-    require_known_categories(source.model)
+    if source.takes_dictionaries and is_json(path):
+        yield from _guarded(read_records(path, options, notes))
+        return
+    if not keeps_types(path):
+        require_known_categories(source.model)
     columns = source.columns(model)
     if not columns:  # a DataFrame has its own names, and the title of one text may be a cell
         options = replace(options, titles=[])
     batches = _guarded(read_table(path, columns, options, notes))
     first = next(batches)
+    typed = [c.name for c, own in zip(columns, first, strict=False) if str(own.dtype) == "category"]
+    require_known_categories(source.model, typed)
     dates = [n for n, column in enumerate(columns) if column.is_date and first[n].dtype.kind != "M"]
     rows = _Rows(source, columns, options, dates)
     if is_inferred(columns):
         with guarded("choose types"):
             rows = rows.as_accepted(first, prefers_list=path.suffix.lower() == ".txt")
-        notes += rows.notes()
+        notes += [] if source.takes_dictionaries else rows.notes()
+    if rows.container == "records" and is_json(path):
+        yield from _guarded(read_records(path, options, notes))
+        return
     before, date_types = 0, dict[int, Any]()
     for batch in itertools.chain([first], batches):
         with reading(path):
@@ -91,6 +108,8 @@ class _Rows:
             return rows
         kept = {self.name(n): own for n, own in enumerate(batch) if n not in self.left_out}
         frame = pd.DataFrame(kept)
+        if self.container == "records":
+            return from_table(self.source.model, frame)
         if self.container in ("Series", "list"):
             return frame.iloc[:, 0] if self.container == "Series" else frame.iloc[:, 0].tolist()
         return frame.to_numpy() if self.container == "array" else frame
@@ -105,6 +124,8 @@ class _Rows:
         )
         if accepted := next((way for way in ways if way._problem(few) is None), None):
             return accepted
+        if self.source.takes_dictionaries:
+            return next(self._layouts(len(batch), prefers_list))
         names = listed([str(self.name(n)) for n in range(len(batch))])
         given = f"The code was given the columns {names}, in the types of pandas.read_csv."
         advice = [given if self.columns else f"{given} --columns chooses some."]
@@ -120,9 +141,12 @@ class _Rows:
             return
         labels = [n for n in range(width) if is_seldom_a_feature(self.name(n))]
         can_leave_out = 0 < len(labels) < width and not self.options.columns
+        if self.source.takes_dictionaries:
+            yield replace(self, container="records", left_out=labels if can_leave_out else [])
+            return
         for container in (*["list"] * prefers_list, "DataFrame", *_CONTAINERS):
             for left_out in ([], labels) if can_leave_out else ([],):
-                if container in ("DataFrame", "array") or width - len(left_out) == 1:
+                if container in ("DataFrame", "array", "records") or width - len(left_out) == 1:
                     yield replace(self, container=container, left_out=left_out)
 
     def _types(self, batch: Sequence[Any]) -> Iterator[tuple[Sequence[int], Sequence[int]]]:

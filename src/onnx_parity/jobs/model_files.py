@@ -82,7 +82,8 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
         probes = [
             p for p in suite.probes if not any(globs.matches(g, p) for g in entry.skip_probes)
         ]
-        suite = suite.model_copy(update={"probes": probes, "outputs": entry.outputs})
+        own = {"probes": probes, "outputs": entry.outputs, "with_std": entry.with_std}
+        suite = suite.model_copy(update=own)
         command = _export_command(entry, folder)
         try:
             examined = examine(

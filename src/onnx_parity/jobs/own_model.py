@@ -71,7 +71,7 @@ def examine(
         origin, form, said = "repaired", "repaired", [_NO_STOCK_FILE]
     if isinstance(source.model, Served) and "params" in source.model.keywords:
         said.append(_DEFAULT_PARAMS)
-    converted = converted or convert(case, source, rows, form)
+    converted = converted or convert(case, source, rows, form, with_std=suite.with_std)
     if isinstance(converted, Check):
         outcome = Examined([replace(converted, checked_file={"rows": count_of(rows)})])
     else:

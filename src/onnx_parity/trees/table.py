@@ -31,6 +31,7 @@ class Tree:
     values: Array  # a row for each node, of which those of the leaves count
     category_sets: Mapping[int, Array] = field(default_factory=dict)  # the values that go left
     rounds_to_float32: bool = False  # its input, before it compares
+    has_linear_leaves: bool = False  # then `values` count only for rows with a missing value
 
     @functools.cached_property
     def inner(self) -> Array:

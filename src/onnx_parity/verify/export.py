@@ -38,6 +38,7 @@ from onnx_parity.verify.comparison import Comparison, check_file, only_outputs_o
 from onnx_parity.verify.own_code import CodeWitness
 from onnx_parity.verify.probing import PROBE_SAMPLE, Probing
 from onnx_parity.verify.single_rows import require_batches
+from onnx_parity.verify.tolerances import Strictness
 from onnx_parity.verify.variation import Variation
 
 
@@ -72,6 +73,7 @@ class Export:
             file,
             methods={n: binding.roles[n].method for n in self.runner.types if n in binding.roles},
             classes=source.classes,
+            strictness=Strictness(variance_noise=source.variance_noise),
             sides=(source.library, "ONNX"),
             ignores_extra_outputs=True,
             variation=self._variation,

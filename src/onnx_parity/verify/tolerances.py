@@ -30,6 +30,7 @@ class Strictness:
     same_types: bool = False
     pooled: bool = False  # the outputs need not be tables
     least_relative_bound: float = 0.0
+    variance_noise: float = 0.0  # of the source model's deviation
     of_case: Mapping[str, float] = field(default_factory=dict)  # a test case's `atol` and `rtol`
 
 
@@ -61,6 +62,7 @@ def measure_tolerance(
             expected, [name for name, method in methods.items() if method == "predict_proba"]
         ),
         max(relative_bound(*floats), target.scaled_tolerance, strictness.least_relative_bound),
+        {name: strictness.variance_noise for name, own in methods.items() if own == "return_std"},
         # Otherwise an engine could earn the bound of float16 by answering in it.
         same_types=strictness.same_types or target.is_outside,
     )

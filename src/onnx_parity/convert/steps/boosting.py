@@ -10,10 +10,12 @@ from onnx_parity.convert.dispatch import per_method
 from onnx_parity.convert.frame import Answer, Frame
 from onnx_parity.convert.lookup import encoded
 from onnx_parity.convert.steps.category_statistics import with_category_features
+from onnx_parity.convert.steps.linear_leaves import linear_margins
 from onnx_parity.convert.tree_nodes import regressed, summed
+from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.boosting.ensemble import NEAR_ZERO, Ensemble, Link, OwnSum
 from onnx_parity.frameworks.boosting.libraries import ensemble_of, library_of
-from onnx_parity.graph.arithmetic import log1p, two_classes
+from onnx_parity.graph.arithmetic import affine, log1p, two_classes
 from onnx_parity.graph.stops import stopping
 from onnx_parity.graph.values import DOUBLE, FLOAT, INT, Accuracy, Value, joined
 
@@ -47,19 +49,25 @@ def booster(model: Any, x: Frame, method: str) -> Answer:
         ensemble = ensemble_of(model)
         if ensemble.refusal:
             raise ensemble.refusal
-        values = _features(ensemble, _in_fitted_order(model, x))
-        if x.conversion.needs_last_bits and ensemble.own_sum:
-            x.answers[key] = ensemble, _own_margins(ensemble, ensemble.own_sum(), values)
-        elif ensemble.link == "identity" and not any(ensemble.targets):
-            x.answers[key] = ensemble, regressed(values, ensemble.trees, ensemble.base)
-        else:
-            x.answers[key] = (
-                ensemble,
-                summed(values, ensemble.trees, ensemble.targets, ensemble.base),
-            )
+        x.answers[key] = ensemble, _margins(ensemble, _in_fitted_order(model, x))
     ensemble, margins = x.answers[key]
     method = method if len(getattr(model, "classes_", ())) else "regress"
     return _answer(ensemble, x, margins, method)
+
+
+def _margins(ensemble: Ensemble, x: Frame) -> Value:
+    values = _features(ensemble, x)
+    if ensemble.weights is not None:
+        present = values.cast(FLOAT).replaced(values.is_nan(), 0).cast(DOUBLE)
+        margins = affine(present, ensemble.weights, ensemble.base)
+        return margins.cast(FLOAT).at_most(Accuracy.FLOAT32)
+    if ensemble.linear_leaves:
+        return linear_margins(ensemble, values)
+    if x.conversion.needs_last_bits and ensemble.own_sum:
+        return _own_margins(ensemble, ensemble.own_sum(), values)
+    if ensemble.link == "identity" and not any(ensemble.targets):
+        return regressed(values, ensemble.trees, ensemble.base)
+    return summed(values, ensemble.trees, ensemble.targets, ensemble.base)
 
 
 def _in_fitted_order(model: Any, x: Frame) -> Frame:
@@ -109,8 +117,7 @@ def _with_gaps(values: Value, x: Frame) -> Value:
         return values.replaced(is_absent, np.nan)
     held = [stored.get(own.name) or own.filled([False] * own.width, bool) for own in x.blocks]
     values = values.replaced(is_absent.op("And", joined(held).op("Not")), np.nan)
-    direct = {own.name for own in x.blocks}
-    derived = values.graph.used_by(direct) - direct
+    derived = values.graph.used_by({own.name for own in x.blocks} - stored.keys())
     for name in (name for name in stored if name in derived):
         values = stopping(
             values, stored[name], "a zero that a sparse matrix stores reaches XGBoost"
@@ -127,6 +134,8 @@ def _features(ensemble: Ensemble, x: Frame) -> Value:
         for index, known in categories.items():
             codes = np.r_[np.arange(len(known)), [np.nan] * (2 if ensemble.refuses_unknown else 3)]
             names = [*known, None, np.nan]
+            if index in ensemble.coded:
+                _require_all_codes(ensemble, x, index, len(known))
             name, is_marked = x.column_name(index), x.conversion.marks_empty_text
             columns[index] = encoded(columns[index], names, codes, name, is_marked=is_marked)
         x = Frame(columns, None, x.conversion)
@@ -147,3 +156,19 @@ def _features(ensemble: Ensemble, x: Frame) -> Value:
             abs(values) <= np.where(np.isin(every, zeros), NEAR_ZERO, -1), np.nan
         )
     return values
+
+
+def _require_all_codes(ensemble: Ensemble, x: Frame, index: int, count: int) -> None:
+    """A model of XGBoost before 3.1 holds only codes, so the rows' categories give them meaning."""
+    name = x.column_name(index)
+    sets = (s for t in ensemble.trees for n, s in t.category_sets.items() if t.features[n] == index)
+    if (needed := int(max((own.max(initial=0) for own in sets), default=0)) + 1) > count:
+        raise RefusedError(
+            f"It takes pandas' codes for {name}, and had at least {needed} categories there in "
+            f"training. The rows have {count}.",
+            "Give that column the categories of training, in their order.",
+        )
+    x.conversion.warnings.add(
+        f"The model does not hold the categories of {name}. The file has those of your rows, "
+        "which must be the ones of training, in their order."
+    )

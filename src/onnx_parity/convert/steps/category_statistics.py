@@ -75,7 +75,7 @@ def _keys(parts: Value, places: Mapping[Any, int], combinations: Sequence[Combin
         chosen[: len(own.weights), number] = [places[p] for p in (*own.columns, *own.conditions)]
         weights[: len(own.weights), number] = own.weights
     first, *others = (
-        taken(parts, parts.constant(which)) * factors[:, None]
+        taken(parts, parts.constant(which)) * parts.constant(factors[:, None])
         for which, factors in zip(chosen, weights, strict=True)
     )
     return sum(others, first)
@@ -96,6 +96,6 @@ def _looked_up(features: CategoryFeatures, keys: Value) -> Value:
         starts[own.numbers] = size + np.arange(len(own.numbers)) * (len(distinct) + 1)
         size += len(values[-1])
     found = mapped(keys + offsets[:, None], np.concatenate(every), np.concatenate(rows), 0)
-    places = taken(found, found.constant(owners)) + starts[:, None]
+    places: Value = taken(found, found.constant(owners)) + starts[:, None]
     table = places.constant(np.concatenate(values), FLOAT)
     return table.op("GatherElements", places.reshaped(-1)).reshaped(features.count, -1)

@@ -38,7 +38,7 @@ def _kernel(model: Any, x: Frame, vectors: Any, gamma: float | None) -> Value:
 
 def _margins(model: Any, x: Frame, weights: Array) -> Value:
     if model.kernel == "linear":
-        return affine(x.numbers(), as_array(model.support_vectors_).T @ weights, model.intercept_)
+        return x.times(model.support_vectors_.T @ weights, model.intercept_)
     return affine(
         _kernel(model, x, model.support_vectors_, model._gamma), weights, model.intercept_
     )

@@ -1,10 +1,12 @@
 """Linear and Gaussian models, and linear projections."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.naive_bayes import BernoulliNB, ComplementNB
 
 from onnx_parity.convert.dispatch import ask
 from onnx_parity.convert.frame import Answers, Frame
@@ -25,9 +27,9 @@ _LDA = LinearDiscriminantAnalysis
 
 def linear_classifier(model: Any, x: Frame) -> Answers:
     is_faulty = isinstance(model, _LDA) or getattr(model, "loss", "") == "modified_huber"
-    if not (is_faulty or x.float_type == DOUBLE or x.conversion.needs_odds):
+    if not (is_faulty or x.float_type == DOUBLE or x.conversion.needs_odds or x.has_entries):
         return {}
-    margins = affine(x.numbers(), np.atleast_2d(as_array(model.coef_)).T, model.intercept_)
+    margins = x.times(np.atleast_2d(as_array(model.coef_)).T, model.intercept_)
     binarizer = getattr(model, "_label_binarizer", None)
     is_multi_label = binarizer is not None and binarizer.y_type_.startswith("multilabel")
     label = (margins > 0).cast(INT) if is_multi_label else class_of(margins)
@@ -39,6 +41,38 @@ def linear_classifier(model: Any, x: Frame) -> Answers:
     return found | (
         _projection(model, x) if isinstance(model, _LDA) and model.solver != "lsqr" else {}
     )
+
+
+def linear_regressor(model: Any, x: Frame) -> Answers:
+    """This and the next two are left to skl2onnx, unless the rows are too sparse for that."""
+    weights = np.atleast_2d(as_array(model.coef_)).T
+    return {"predict": x.times(weights, model.intercept_)} if x.has_entries else {}
+
+
+def truncated_svd(step: Any, x: Frame) -> Answers:
+    return {"transform": x.times(step.components_.T, 0)} if x.has_entries else {}
+
+
+def naive_bayes(model: Any, x: Frame) -> Answers:
+    if not x.has_entries:
+        return {}
+    weights, priors = model.feature_log_prob_.T, model.class_log_prior_
+    if isinstance(model, ComplementNB) and len(priors) > 1:
+        priors = 0
+    elif isinstance(model, BernoulliNB):
+        absent = np.log(1 - np.exp(weights))
+        weights, priors = weights - absent, priors + absent.sum(axis=0)
+        if model.binarize is not None:
+            x = replace(x, blocks=[_above(x, block, model.binarize) for block in x.blocks])
+    scores = x.times(weights, priors, DOUBLE)
+    return {"predict": scores.argmax(), "predict_proba": scores.op("Softmax")}
+
+
+def _above(x: Frame, block: Value, threshold: float) -> Value:
+    if (entries := x.conversion.entries.get(block.name)) is None:
+        return block.cast(DOUBLE) > threshold
+    flags = entries.values > entries.values.constant(threshold)
+    return x.conversion.as_block(entries.with_values(flags.cast(DOUBLE)))
 
 
 def _probabilities(model: Any, x: Frame, margins: Value) -> Value:

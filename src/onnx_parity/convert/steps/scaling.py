@@ -26,7 +26,16 @@ def _divided(values: Value, scale: Any, x: Frame) -> Value:
     return _in_place(values, "Div", scale)
 
 
+def _sparse(x: Frame, scale: Any) -> Answers:
+    if (entries := x.entries) is None or scale is None:
+        return {"transform": list(x.blocks)}
+    scaled = entries.with_values(entries.values * entries.of_columns(1 / scale))
+    return {"transform": x.conversion.as_block(scaled)}
+
+
 def standard_scaler(scaler: Any, x: Frame) -> Answers:
+    if x.entries:
+        return _sparse(x, scaler.scale_)
     if Version(sklearn.__version__) < _ROUNDS_ITS_CONSTANTS:
         centred = _in_place(x.numbers(), "Sub", scaler.mean_ if scaler.with_mean else None)
         return {"transform": _divided(centred, scaler.scale_, x)}
@@ -48,11 +57,15 @@ def min_max_scaler(scaler: Any, x: Frame) -> Answers:
 
 
 def max_abs_scaler(scaler: Any, x: Frame) -> Answers:
+    if x.entries and not getattr(scaler, "clip", False):
+        return _sparse(x, scaler.scale_)
     values = _divided(x.numbers(), scaler.scale_, x)
     return {"transform": values.clipped(-1, 1) if getattr(scaler, "clip", False) else values}
 
 
 def row_normalizer(normalizer: Any, x: Frame) -> Answers:
+    if x.entries:
+        return {"transform": x.conversion.as_block(x.entries.normalized(normalizer.norm))}
     smallest = 0 if x.is_sparse else 10 * float(np.finfo(x.float_type).eps)
     return {"transform": normalized(x.numbers(), normalizer.norm, smallest)}
 

@@ -32,7 +32,18 @@ Spellings = Callable[[str], Iterable[list[str]]]  # the runs of tokens that coun
 
 
 def tfidf_transformer(transformer: Any, x: Frame) -> Answers:
-    return {"transform": _weighted(transformer, x.numbers())}
+    if (entries := x.entries) is None:
+        return {"transform": _weighted(transformer, x.numbers())}
+    values = (
+        entries.values.op("Log") + entries.values.constant(1)
+        if transformer.sublinear_tf
+        else entries.values
+    )
+    found = entries.with_values(
+        values * entries.of_columns(transformer.idf_) if transformer.use_idf else values
+    )
+    found = found.normalized(transformer.norm) if transformer.norm else found
+    return {"transform": x.conversion.as_block(found)}
 
 
 def _weighted(transformer: Any, counts: Value, *, are_whole: bool = False) -> Value:
@@ -46,7 +57,7 @@ def _weighted(transformer: Any, counts: Value, *, are_whole: bool = False) -> Va
     return normalized(counts, transformer.norm) if transformer.norm else counts
 
 
-def text_vectorizer(vectorizer: Any, x: Frame) -> Answers:
+def documents_in(vectorizer: Any, x: Frame) -> Value:
     _refuse_settings(vectorizer)
     if isinstance(x.sample, pd.DataFrame):
         raise RefusedError(
@@ -56,7 +67,11 @@ def text_vectorizer(vectorizer: Any, x: Frame) -> Answers:
     documents = x.column(0).reshaped(-1)
     if x.conversion.marks_empty_text:
         documents = documents.replaced(documents.equals(EMPTY_MARK), "")
-    counts = _counts(vectorizer, *_tokens(vectorizer, documents, x.conversion))
+    return documents
+
+
+def text_vectorizer(vectorizer: Any, x: Frame) -> Answers:
+    counts = _counts(vectorizer, *tokens_of(vectorizer, documents_in(vectorizer, x), x.conversion))
     if not x.conversion.has_thresholds:  # float64 would double the time, for no visible gain
         counts = counts.at_most(Accuracy.FLOAT32)
     elif vectorizer.dtype != FLOAT:
@@ -66,7 +81,8 @@ def text_vectorizer(vectorizer: Any, x: Frame) -> Answers:
     return {"transform": counts}
 
 
-def _tokens(vectorizer: Any, documents: Value, conversion: Conversion) -> tuple[Value, Spellings]:
+def tokens_of(vectorizer: Any, documents: Value, conversion: Conversion) -> tuple[Value, Spellings]:
+    """Return a row of tokens for each document, filled up with `PAD`."""
     if callable(vectorizer.analyzer):
         words = traced_words(vectorizer.analyzer, documents, conversion)
         return _own_tokens(words, set()), lambda term: [[term or EMPTY_MARK]]
@@ -151,11 +167,11 @@ def _changed_characters(rule: str) -> dict[str, str]:
 
 def _words(vectorizer: Any, documents: Value) -> tuple[Value, Spellings]:
     tokens, stop_words = translated(vectorizer.token_pattern), _stop_words(vectorizer)
-    _, longest = vectorizer.ngram_range
+    counts_any = vectorizer.ngram_range[1] > 1 or not hasattr(vectorizer, "vocabulary_")
     if (
         tokens.may_be_empty
         and "" not in stop_words
-        and (longest > 1 or "" in vectorizer.vocabulary_)
+        and (counts_any or "" in vectorizer.vocabulary_)
     ):
         raise RefusedError(
             f"Its token_pattern {vectorizer.token_pattern} matches the empty string, which it "
@@ -164,7 +180,7 @@ def _words(vectorizer: Any, documents: Value) -> tuple[Value, Spellings]:
         )
 
     # A stop word that is in no n-gram's way can stay, since no term is spelled with it.
-    in_the_way = sorted(stop_words) if longest > 1 else []
+    in_the_way = sorted(stop_words) if counts_any else []
     words = split(documents, tokens.pattern, may_be_empty=not (in_the_way or tokens.only))
     dropped = []
     if in_the_way:

@@ -5,12 +5,12 @@ import dis
 import inspect
 import itertools
 import types
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA, TruncatedSVD
-from sklearn.feature_extraction import DictVectorizer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -33,6 +33,7 @@ from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values.cells import NUMBERS, OBJECT, Cell, Kind, number_of
 from onnx_parity.frameworks.boosting.libraries import Boosted, class_name
 from onnx_parity.frameworks.code.ownership import is_users
+from onnx_parity.frameworks.sklearn.methods import call
 from onnx_parity.frameworks.sklearn.parts import front_and_last, unwrapped
 from onnx_parity.graph.values import DOUBLE
 
@@ -73,12 +74,17 @@ def asked(model: Any, method: str, X: Any, *arguments: Any, **options: Any) -> A
         return boosters.predicted(model, method, X, **options)
     if isinstance(model, MultiLabelBinarizer) and method == "transform":
         return records.binarized(model, X)
-    if isinstance(model, DictVectorizer) and method == "transform":
-        return records.vectorized_records(model, X)
+    if isinstance(model, records.VECTORIZERS) and method == "transform":
+        return records.vectorized(model, X)
     if isinstance(model, Pipeline) and (end := records.steps_to_numbers(model)):
         X = trace.call(model[: end - 1].transform, X) if end > 1 else X
         X = trace.call(model[end - 1].transform, X)
         return asked(model[end:], method, X, *arguments, **options) if len(model) > end else X
+    if method == "predict" and not arguments and options.keys() == {"return_std"}:
+        means = models.called(model, method, model.predict, X)
+        if not options["return_std"]:
+            return means
+        return means, models.called(model, "return_std", partial(call, "return_std", model), X)
     if method not in _ANSWERING or arguments or options:
         trace.refuse(
             f"calls `{method}` of a {class_name(model)} in a way that has no converter",

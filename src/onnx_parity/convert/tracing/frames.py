@@ -9,6 +9,7 @@ import pandas as pd
 import scipy.sparse
 
 from onnx_parity.convert.frame import Frame
+from onnx_parity.convert.tracing.given_records import opened_records
 from onnx_parity.convert.tracing.masks import both, either, negated, picked
 from onnx_parity.convert.tracing.objects.conversions import as_array, python_values
 from onnx_parity.convert.tracing.objects.grids import (
@@ -27,6 +28,7 @@ from onnx_parity.convert.tracing.values import times
 from onnx_parity.convert.tracing.values.cells import (
     GAPS,
     NUMBERS,
+    OBJECT,
     TIMES,
     Cell,
     Kind,
@@ -41,6 +43,7 @@ from onnx_parity.convert.tracing.values.cells import (
 )
 from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, INT, TEXT, Value
 from onnx_parity.inputs.columns import BLANKS, EMPTY, EMPTY_MARK, MARK_IN_TEXT
+from onnx_parity.inputs.records import ABSENT, Records
 from onnx_parity.inputs.table import Table as RealTable
 
 
@@ -95,8 +98,25 @@ def _slots(x: Frame, types: list[Any], examples: list[Any]) -> Iterator[Cell | S
         start += block.width
 
 
+def _cells_of_keys(x: Frame) -> Iterator[Cell]:
+    """A gap that stands for an absent key is no value, so a cell need not hold it."""
+    for key, block in zip(x.sample.fields, x.blocks, strict=True):
+        [gap] = block.blanks
+        if block.dtype == TEXT:
+            yield _text_cell(replace(block, blanks=(EMPTY if gap == ABSENT else gap,)), OBJECT)
+            continue
+        dtype = x.conversion.key_types[key]
+        present = block if block.dtype == INT else block.replaced(block.is_nan(), 0)
+        cell = replace(_number_cell(present, dtype, 0.0), widened=False)
+        if gap != ABSENT:
+            cell = chosen(block.is_nan(), constant(BLANKS[gap]), cell)
+        yield cell
+
+
 def stand_in_for(x: Frame, rows: Rows) -> Any:
     """Return a stand-in of the sample's type and shape."""
+    if isinstance(x.sample, Records):
+        return opened_records(x, list(_cells_of_keys(x)), rows)
     sample, table = x.sample, RealTable(x.sample)
     examples = [column[0] for column in table.columns]
     slots = list(_slots(x, table.types, examples))

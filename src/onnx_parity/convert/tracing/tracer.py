@@ -14,6 +14,7 @@ import pandas as pd
 from onnx_parity.convert.frame import Frame, Write
 from onnx_parity.convert.tracing import calls
 from onnx_parity.convert.tracing.frames import stand_in_for
+from onnx_parity.convert.tracing.given_records import UnopenedRecords
 from onnx_parity.convert.tracing.objects.base import GAP, Unusable
 from onnx_parity.convert.tracing.objects.grids import Grid, Rows
 from onnx_parity.convert.tracing.objects.tables import Table
@@ -24,6 +25,7 @@ from onnx_parity.convert.tracing.state import Place, Snapshot
 from onnx_parity.convert.tracing.trace import Abort, Trace, current
 from onnx_parity.core.errors import RefusedError, RowsRefusedError, asking_a_model
 from onnx_parity.graph.values import Value
+from onnx_parity.inputs.records import Records
 
 _Key = TypeVar("_Key")
 # From the traced result and the real one for the sample, to named values.
@@ -63,6 +65,8 @@ def traced(function: Callable[[Any], Any], x: Frame, finish: Finish[_Key]) -> di
 
 def _contents(rows: Any) -> list[Any]:
     """Return what differs once the code has written into its rows."""
+    if isinstance(rows, UnopenedRecords):
+        return []
     if isinstance(rows, Table):
         return [rows.outdated, rows.rows, *rows.names, *rows.slots]
     return [rows.outdated, *(rows.slots.flat if isinstance(rows, Grid) else [id(rows.item)])]
@@ -118,8 +122,14 @@ def _trace(
     finish: Callable[[Any], dict[_Key, Value]],
     snapshot: Snapshot,
     changing: list[Place],
+    make: Callable[[Frame, Rows], Any] = stand_in_for,
 ) -> tuple[dict[_Key, Value], list[Place]]:
     """Also return the variables that outlast a call, and that the trace has changed."""
+    if isinstance(x.sample, Records) and make is stand_in_for:
+        stops = list(x.blocks[0].graph.stops)
+        with contextlib.suppress(RefusedError):
+            return _trace(call, x, finish, snapshot, changing, UnopenedRecords)
+        x.blocks[0].graph.stops[:] = stops
     trace = Trace(x.blocks[0], x.conversion, calls.call, calls.REWRITER)
     index = getattr(x.sample, "index", None)
     trace.has_default_index = not isinstance(index, pd.Index) or index.equals(pd.RangeIndex(1))
@@ -128,7 +138,7 @@ def _trace(
         snapshot.restore()
         for place in changing:
             place.put(_Changing("a variable" if place.key is None else f"`{place.key}`"))
-        result = call(stand_in_for(x, Rows()))
+        result = call(make(x, Rows()))
         return left_early() if trace.scopes else finish(result)
 
     with trace.active(), contextlib.suppress(Abort):

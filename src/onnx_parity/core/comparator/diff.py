@@ -139,6 +139,8 @@ def _compare_floats(name: str, want: Array, got: Array, scaled: ScaledTolerance)
         bound = np.fmin(bound, bound / 10 + 100 * relative * scale.spread_for(want)).reshape(
             want.shape
         )
+        if noise := scaled.variance_noise.get(name):
+            bound = bound + (np.sqrt(size**2 + noise) - size)
     bad = np.asarray(error > bound)
     if tolerance.quantile < 1 and bad.sum() <= allowed_outliers(bad.size, tolerance):
         bad = np.asarray(np.isinf(error))  # a quantile never excuses a NaN or an infinity

@@ -117,6 +117,8 @@ class ScaledTolerance:
     scales: Mapping[str, Scale] = field(default_factory=dict)
     # The bound of the inputs' type: float32 inputs cannot give float64 accuracy.
     least_relative_bound: float = 0.0
+    # For an output that is the root of a difference: the rounding error of that difference.
+    variance_noise: Mapping[str, float] = field(default_factory=dict)
     same_types: bool = False
     bitwise: bool = False
 

@@ -75,6 +75,7 @@ class OwnModel(Releases):
     data: str | None = None
     trust: bool = False
     repairs: bool = False  # without `onnx`, convert it as `export` does
+    with_std: bool = False  # and then add its deviation as an output
     plugins: list[str] = Field(default_factory=list)
     skip_probes: list[str] = Field(default_factory=list)
     outputs: dict[str, str] = Field(default_factory=dict)  # the method that each stands for
@@ -90,6 +91,12 @@ class OwnModel(Releases):
                 raise ValueError("one `onnx` file cannot stand for several models; leave it out")
             return {"name": values["estimator"].removeprefix(REGISTRY), **values}
         return values
+
+    @model_validator(mode="after")
+    def _only_export_adds_a_deviation(self) -> "OwnModel":
+        if self.with_std and (self.onnx or not self.repairs):
+            raise ValueError("`with_std` needs `repairs = true`, and no `onnx` file")
+        return self
 
     @property
     def case(self) -> str:
@@ -215,6 +222,7 @@ class Suite(Releases):
     narrowed: bool = False  # flags have changed what it checks, so its runs are no baseline
     narrowing: list[str] = Field(default_factory=list)  # how, in words
     outputs: dict[str, str] = Field(default_factory=dict)  # of the one model that is being checked
+    with_std: bool = False  # likewise
     # These two are by case, from the registry as it was when the run was planned.
     stale: dict[str, str] = Field(default_factory=dict)  # how a served file is out of date
     unresolved: dict[str, str] = Field(default_factory=dict)  # why no version was found

@@ -65,7 +65,15 @@ class _XGBoost(_Booster):
 
     @functools.cached_property
     def _dumps(self) -> list[str]:
+        if self._has_vectors and importlib.import_module("xgboost").__version__ < "3.2":
+            # It cannot dump such trees, which have no sets of categories there.
+            listed = re.findall(rb'"left_children":\[(.*?)]', self._booster.save_raw("json"))
+            return [":leaf=" * own.count(b"-") for own in listed]
         return list(self._booster.get_dump())
+
+    @property
+    def _has_vectors(self) -> bool:
+        return bool(self.tables[0].values.shape[1] > 1)
 
     def leaf_counts(self) -> list[int]:
         return [dump.count(":leaf=") for dump in self._dumps]
@@ -85,13 +93,14 @@ class _XGBoost(_Booster):
         found = []
         for tree, span in _spans(trees, starts):
             own = leaves[span, tree - first * per_round].astype(int)
-            if per_round > self._margins:
+            if per_round > (1 if self._has_vectors else self._margins):
                 found.append((own, self._dumped_values(tree)[own]))
                 continue
             number, column = divmod(tree - first * per_round, per_round)
-            matrix = self._matrix(rows[span], base_margin=np.zeros((len(own), per_round)))
+            matrix = self._matrix(rows[span], base_margin=np.zeros((len(own), self._margins)))
             added = rounds.predict(matrix, output_margin=True, iteration_range=(number, number + 1))
-            found.append((own, added.reshape(len(own), -1)[:, column]))
+            added = added.reshape(len(own), -1)
+            found.append((own, added if self._has_vectors else added[:, column]))
         return found
 
     @staticmethod
@@ -105,9 +114,10 @@ class _XGBoost(_Booster):
 
     def _dumped_values(self, tree: int) -> Array:
         """The trees of a forest share a round, so no prediction shows one of them alone."""
-        nodes, values = np.array(re.findall(r"(\d+):leaf=(\S+)", self._dumps[tree]), float).T
-        found = np.zeros(int(nodes.max()) + 1)
-        found[nodes.astype(int)] = values * self._dart_weights[tree]
+        nodes, texts = zip(*re.findall(r"(\d+):leaf=\[?([^]\n]+)", self._dumps[tree]), strict=True)
+        values = np.array([text.split(",") for text in texts], float)
+        found = np.zeros((max(map(int, nodes)) + 1, values.shape[1]))
+        found[list(map(int, nodes))] = values * self._dart_weights[tree]
         return found
 
     @functools.cached_property

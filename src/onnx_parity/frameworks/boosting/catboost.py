@@ -111,7 +111,7 @@ def _splits(info: dict[str, Any], categories: CategoryFeatures | None, width: in
     columns = {own["feature_index"]: own for own in info.get("float_features", ())}
     first = sum(len(own["borders"] or ()) for own in columns.values())
     borders = [[0.5]] * len(categories.flags if categories else ())
-    borders += [own["borders"] or () for own in info.get("ctrs", ())]
+    borders += [own["borders"] or [] for own in info.get("ctrs", ())]
     further = [(n, border, True) for n, own in enumerate(borders, width) for border in own]
 
     def split(entry: dict[str, Any]) -> tuple[int, float, bool]:
@@ -173,7 +173,7 @@ class CatBoost(Library):
     def ensemble(self, model: Any) -> Ensemble:
         """Reading the tables of categories takes seconds, so the last models are kept."""
         key = type(model), _link(model, 1), hashlib.sha256(model._serialize_model()).digest()
-        _KEPT[key] = _KEPT.pop(key, None) or self._read(model)
+        _KEPT[key] = _KEPT.pop(key) if key in _KEPT else self._read(model)
         if len(_KEPT) > _MOST_KEPT:
             del _KEPT[next(iter(_KEPT))]
         return _KEPT[key]
@@ -208,7 +208,7 @@ class CatBoost(Library):
             trees,
             [0] * len(trees),
             base,
-            link or "identity",
+            link=link or "identity",
             own_sum=lambda: OwnSum(trees if scale == 1 else tables(1), factor=scale, bias=base),
             is_multi_label=loss in _MULTI_LABEL,
             threshold=float(model.get_metadata().get("binclass_probability_threshold", 0.5)),

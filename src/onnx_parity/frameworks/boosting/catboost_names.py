@@ -38,7 +38,8 @@ def hashes_of(values: Any) -> Array:
         _KNOWN.clear()
     while lacking := [name for name in names if name not in _KNOWN]:
         _KNOWN.update(_asked(lacking))
-    return np.array([_KNOWN[name] for name in names], np.uint32).view(np.int32)[codes].astype(int)
+    hashes = np.array([_KNOWN[name] for name in names], np.uint32).view(np.int32)
+    return np.asarray(hashes[codes], np.int64)
 
 
 def _asked(names: Sequence[str]) -> dict[str, int]:

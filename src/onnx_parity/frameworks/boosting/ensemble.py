@@ -12,6 +12,7 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.boosting.catboost_categories import CategoryFeatures
 from onnx_parity.frameworks.boosting.cut_names import CutNames
+from onnx_parity.frameworks.boosting.unplaced_categories import UnplacedCategories
 from onnx_parity.trees.table import Tree
 
 Link = Literal[
@@ -41,10 +42,19 @@ class OwnSum:
 
 
 @dataclass(frozen=True)
+class LinearLeaf:
+    constant: float
+    features: Sequence[int]
+    weights: Sequence[float]
+
+
+@dataclass(frozen=True)
 class Ensemble:
     trees: Sequence[Tree] = ()
     targets: Sequence[int] = ()  # for each tree, the first margin that it adds to
     base: Any = 0.0
+    linear_leaves: Sequence[Sequence[LinearLeaf]] = ()  # for each tree, if its leaves are such
+    weights: Array | None = None  # in place of trees: of each feature for each margin
     link: Link = "identity"  # from the margins to the prediction or the probabilities
     link_dtype: Any = np.float64  # in which the library computes that
     own_sum: Callable[[], OwnSum] | None = None  # in that type too; few callers need it
@@ -56,7 +66,7 @@ class Ensemble:
     # The values of each pandas `category` column, in the order of their codes.
     categories: dict[int, Sequence[Any]] = field(default_factory=dict)
     cut_names: Mapping[int, CutNames] = field(default_factory=dict)  # which only rows can restore
-    unplaced_categories: Sequence[Sequence[Any]] = ()  # where only the rows show their columns
+    unplaced: UnplacedCategories | None = None  # which go to the `category` columns in turn
     coded: Collection[int] = ()  # columns that take the codes of whatever categories rows have
     refuses_unknown: bool = False  # otherwise an unknown category is missing
     truncated: Collection[int] = ()  # columns whose numbers are cut to whole codes
@@ -75,7 +85,10 @@ class Ensemble:
         coded = [n for n, t in enumerate(rows.dtypes) if isinstance(t, pd.CategoricalDtype)]
         for index in set(coded) & set(self.coded):  # the first rows are the user's own
             self.categories.setdefault(index, rows.dtypes.iloc[index].categories.tolist())
-        return self.categories or dict(zip(coded, self.unplaced_categories, strict=False))
+        if self.unplaced and len(coded) == len(self.unplaced.lists):
+            self.categories.clear()
+            self.categories.update(zip(coded, self.unplaced.lists, strict=True))
+        return self.categories
 
     def features(self, rows: Any) -> Array:
         """Return the numbers that the trees see."""

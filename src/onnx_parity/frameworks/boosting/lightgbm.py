@@ -1,6 +1,7 @@
 """LightGBM, read from its text format."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.boosting.ensemble import (
     NEAR_ZERO,
     Ensemble,
+    LinearLeaf,
     Link,
     OwnSum,
     unknown_objective,
@@ -28,6 +30,7 @@ from onnx_parity.frameworks.boosting.library import (
     Pickled,
     from_probabilities,
 )
+from onnx_parity.frameworks.boosting.unplaced_categories import UnplacedCategories
 from onnx_parity.frameworks.other_releases import OtherRelease
 from onnx_parity.trees.table import Tree
 
@@ -152,17 +155,24 @@ class LightGBM(Library):
         share = per_round / len(parts) if "average_output" in head else 1
         trees = [_tree(part, share) for part in parts]
         refusal = None if objective in _LINKS else unknown_objective(objective, "regression")
+        leaves = []
         if any(part.get("is_linear") == "1" for part in parts):
-            refusal = RefusedError("Its leaves hold linear models.", "Use linear_tree=False.")
+            trees = [replace(tree, has_linear_leaves=True) for tree in trees]
+            leaves = [_linear_leaves(part, share) for part in parts]
         if booster is not model and model.get_params().get("pred_early_stop"):
             refusal = RefusedError("Its predict stops early.", "Set pred_early_stop=False.")
         stored = booster.pandas_categorical or []
         settings = text.partition("\nend of trees")[2]
         listed = re.search(r"\[categorical_feature: ([\d,]*)\]", settings)
         columns = sorted(map(int, filter(None, listed[1].split(",")))) if listed else []
+        unplaced = UnplacedCategories(stored, head["feature_infos"].split())
+        are_listed = len(columns) == len(stored) and all(
+            unplaced.can_hold(column, number) for number, column in enumerate(columns)
+        )
         return Ensemble(
             trees,
             [number % per_round for number in range(len(trees))],
+            linear_leaves=leaves,
             link="signed square" if "sqrt" in options else _LINKS.get(objective, "identity"),
             own_sum=lambda: OwnSum(
                 trees if share == 1 else [_tree(part, 1) for part in parts],
@@ -170,10 +180,8 @@ class LightGBM(Library):
             ),
             slope=next((float(o.partition(":")[2]) for o in options if "sigmoid:" in o), 1),
             refusal=refusal,
-            categories=dict(zip(columns, stored, strict=True))
-            if len(columns) == len(stored)
-            else {},
-            unplaced_categories=stored,
+            categories=dict(zip(columns, stored, strict=True)) if are_listed else {},
+            unplaced=unplaced if stored else None,
             truncated=_features_with(parts, _HAS_SET),
             zero_is_missing=_features_with(parts, _ZERO_IS_MISSING)
             - _features_with(parts, _HAS_SET),
@@ -188,6 +196,17 @@ def _numbers(part: dict[str, str], key: str, dtype: Any = np.int64) -> Array:
 def _features_with(parts: list[dict[str, str]], bit: int) -> set[int]:
     found = (_numbers(p, "split_feature")[_numbers(p, "decision_type") & bit != 0] for p in parts)
     return {feature for features in found for feature in features.tolist()}
+
+
+def _linear_leaves(part: dict[str, str], share: float) -> list[LinearLeaf]:
+    if part.get("is_linear") != "1":
+        return [LinearLeaf(own, (), ()) for own in _numbers(part, "leaf_value", float) * share]
+    ends = np.cumsum(_numbers(part, "num_features"))[:-1]
+    constants = _numbers(part, "leaf_const", float) * share
+    features = np.split(_numbers(part, "leaf_features"), ends)
+    weights = np.split(_numbers(part, "leaf_coeff", float) * share, ends)
+    every = zip(constants, features, weights, strict=True)
+    return [LinearLeaf(constant, own.tolist(), by.tolist()) for constant, own, by in every]
 
 
 def _tree(part: dict[str, str], share: float) -> Tree:

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.special
 
-from onnx_parity.core.errors import RefusedError
 from onnx_parity.core.plugins import extra
 from onnx_parity.frameworks.boosting import xgboost_releases as releases
 from onnx_parity.frameworks.boosting.cut_names import CutNames
@@ -51,11 +51,15 @@ def _booster(model: Any) -> Any:
 
 def _until_best(booster: Any) -> Any:
     best = booster.attr("best_iteration")
-    return booster if best is None else booster[: int(best) + 1]
+    return booster if best is None or _is_linear(booster) else booster[: int(best) + 1]
 
 
 def _learner(booster: Any) -> Any:
     return json.loads(booster.save_config())["learner"]
+
+
+def _is_linear(booster: Any) -> bool:
+    return bool(_learner(booster)["gradient_booster"]["name"] == "gblinear")
 
 
 def _missing(model: Any) -> float:
@@ -74,7 +78,7 @@ def _matrix(booster: Any, rows: Any) -> Any:
 
 def _categories(booster: Any) -> dict[int, Any]:
     """Return the Arrow array of each column whose categories the model holds."""
-    if not hasattr(booster, "get_categories"):
+    if not hasattr(booster, "get_categories") or _is_linear(booster):
         return {}
     listed = booster.get_categories(export_to_arrow=True).to_arrow() or ()
     return {index: own for index, (_, own) in enumerate(listed) if own is not None}
@@ -84,18 +88,6 @@ def _coded(booster: Any, known: Collection[int]) -> list[int]:
     return [
         n for n, kind in enumerate(booster.feature_types or ()) if kind == "c" and n not in known
     ]
-
-
-def _refusal(dump: Any) -> RefusedError | None:
-    if unknown := releases.unknown_content_of(dump):
-        return unknown_content(unknown, releases.NEWEST_NAME)
-    if dump["learner"]["gradient_booster"]["name"] == "gblinear":
-        return RefusedError(
-            "Its booster is gblinear.", "Use gbtree, or a linear model of scikit-learn."
-        )
-    if releases.has_vector_leaves(dump):
-        return RefusedError("Its leaves hold vectors.", 'Use multi_strategy="one_output_per_tree".')
-    return None
 
 
 class XGBoost(Library):
@@ -171,13 +163,10 @@ class XGBoost(Library):
     def ensemble(self, model: Any) -> Ensemble:
         booster = _booster(model)
         dump = json.loads(booster.save_raw("json"))
-        if refusal := _refusal(dump):
-            return Ensemble(refusal=refusal)
+        if unknown := releases.unknown_content_of(dump):
+            return Ensemble(refusal=unknown_content(unknown, releases.NEWEST_NAME))
         learner, forest = dump["learner"], releases.forest_of(dump)
         objective = learner["objective"]["name"]
-        weights = learner["gradient_booster"].get("weight_drop") or forest.get("weight_drop")
-        weights = weights or [1.0] * len(forest["trees"])
-        trees = [_tree(tree, weight) for tree, weight in zip(forest["trees"], weights, strict=True)]
         stored = forest.get("cats", {}).get("enc", ())
         cut = {n: names for n, own in enumerate(stored) if (names := CutNames.among(own))}
         categories = {
@@ -192,17 +181,11 @@ class XGBoost(Library):
             release >= releases.SQUASHES_LOGITS and is_raw
         ):  # its label still turns at a margin of 0.5
             link, threshold = "sigmoid", scipy.special.expit(0.5)
-        # Dart weighs its trees, and SciPy computes the probabilities of multi:softmax.
-        is_plain = learner["gradient_booster"]["name"] != "dart" and set(weights) == {1}
-        is_plain &= objective != "multi:softmax" and not is_raw
-        rounds = forest.get("iteration_indptr") or [0, len(trees) // booster.num_boosted_rounds()]
-        return Ensemble(
-            trees,
-            forest["tree_info"],
-            _base(booster, trees[: rounds[1]], forest["tree_info"]),
-            link,
+        is_exact = objective != "multi:softmax" and not is_raw  # SciPy computes those
+        return replace(
+            _linear(booster, forest) if "weights" in forest else _of_trees(booster, dump, is_exact),
+            link=link,
             link_dtype=np.float32,
-            own_sum=lambda: OwnSum(trees, _own_base(booster), is_exact=is_plain),
             threshold=threshold,
             is_multi_label=learner["learner_model_param"].get("num_target", "1") != "1",
             refusal=None
@@ -212,15 +195,48 @@ class XGBoost(Library):
             cut_names=cut,
             coded=_coded(booster, categories),
             refuses_unknown=True,
-            truncated={int(tree.features[node]) for tree in trees for node in tree.category_sets},
             missing=_missing(model),
             absent_is_missing=True,
         )
 
 
+def _linear(booster: Any, model: dict[str, Any]) -> Ensemble:
+    """The last weights are the bias, which is all that is left of a row of missing values."""
+    gaps = _matrix(booster, np.full((1, booster.num_features()), np.nan))
+    base = np.ravel(booster.predict(gaps, output_margin=True)).astype(float)
+    weights = np.array(model["weights"], np.float32).reshape(-1, len(base))
+    return Ensemble(base=base, weights=weights[:-1].astype(float))
+
+
+def _of_trees(booster: Any, dump: Any, is_exact: bool) -> Ensemble:
+    kind, forest = dump["learner"]["gradient_booster"], releases.forest_of(dump)
+    weights = kind.get("weight_drop") or forest.get("weight_drop") or [1.0] * len(forest["trees"])
+    trees = [_tree(tree, weight) for tree, weight in zip(forest["trees"], weights, strict=True)]
+    is_exact &= kind["name"] != "dart" and set(weights) == {1}  # dart weighs its trees
+    rounds = forest.get("iteration_indptr") or [0, len(trees) // booster.num_boosted_rounds()]
+    return Ensemble(
+        trees,
+        forest["tree_info"],
+        _base(booster, trees[: rounds[1]], forest["tree_info"]),
+        own_sum=lambda: OwnSum(trees, _own_base(booster), is_exact=is_exact),
+        truncated={int(tree.features[node]) for tree in trees for node in tree.category_sets},
+    )
+
+
+def _leaf_values(found: dict[str, Any]) -> Any:
+    """Return a row for each node. From XGBoost 3.2, a leaf's right child numbers its vector."""
+    if (width := int(found["tree_param"]["size_leaf_vector"])) <= 1:
+        return np.array(found["split_conditions"], np.float32)[:, None]
+    if "leaf_weights" not in found:
+        return np.array(found["base_weights"], np.float32).reshape(-1, width)
+    numbers = np.where(np.array(found["left_children"]) < 0, found["right_children"], 0)
+    return np.array(found["leaf_weights"], np.float32).reshape(-1, width)[numbers]
+
+
 def _tree(found: dict[str, Any], weight: float) -> Tree:
     """A value goes left if it is less than the threshold, or is not in the set."""
     left, right = np.array(found["left_children"]), np.array(found["right_children"])
+    right[left < 0] = -1
     conditions = np.array(found["split_conditions"], np.float32).astype(float)
     spans = zip(
         found["categories_nodes"],
@@ -239,7 +255,7 @@ def _tree(found: dict[str, Any], weight: float) -> Tree:
         np.where(has_set, right, left),
         np.where(has_set, left, right),
         np.array(found["default_left"], bool) != has_set,
-        conditions[:, None] * weight,
+        _leaf_values(found).astype(float) * weight,
         sets,
         rounds_to_float32=True,
     ).without_unreachable_nodes()
@@ -249,7 +265,8 @@ def _own_base(booster: Any) -> Any:
     """As `_base`, to the last bit: ask a copy of the first round whose leaves are zero."""
     dump = json.loads(booster[:1].save_raw("json"))
     for tree in releases.forest_of(dump)["trees"]:
-        tree["split_conditions"] = [0.0] * len(tree["split_conditions"])
+        for key in tree.keys() & {"base_weights", "leaf_weights", "split_conditions"}:
+            tree[key] = [0.0] * len(tree[key])
     blank = extra("xgboost").Booster(model_file=bytearray(json.dumps(dump).encode()))
     gaps = np.full((1, booster.num_features()), np.nan)
     return np.ravel(blank.inplace_predict(gaps, (0, 1), "margin", validate_features=False))
@@ -264,5 +281,5 @@ def _base(booster: Any, first_round: list[Tree], targets: list[int]) -> Any:
         node = 0
         while tree.inner[node]:
             node = (tree.left if tree.nan_left[node] else tree.right)[node]
-        base[target] -= tree.values[node, 0]
+        base[target : target + tree.values.shape[1]] -= tree.values[node]
     return base

@@ -121,10 +121,14 @@ def _trace(estimator: Any, indices: list[int], found: dict[int, Column]) -> None
 
 def _described(estimator: Any, count: int) -> list[Column]:
     if isinstance(estimator, Boosted):
-        if hashed := ensemble_of(estimator).category_features:
+        ensemble = ensemble_of(estimator)
+        if hashed := ensemble.category_features:
             return [_hashed(hashed, n) if n in hashed.columns else Column() for n in range(count)]
-        known = ensemble_of(estimator).categories
-        return [_categorical([*known[n], None]) if n in known else Column() for n in range(count)]
+        found = {n: _categorical([*known, None]) for n, known in ensemble.categories.items()}
+        unknown = ensemble.unplaced.candidates() if ensemble.unplaced and not found else ()
+        if hasattr(estimator, "feature_names_in_"):  # an array has no type `category`
+            found |= dict.fromkeys((*unknown, *ensemble.coded), Column(kind="inferred"))
+        return [found.get(n, Column()) for n in range(count)]
     if hasattr(estimator, "build_analyzer"):
         return [Column(kind="text", is_document=True)] * count
     if getattr(estimator, "statistics_", np.zeros(0)).dtype == object:

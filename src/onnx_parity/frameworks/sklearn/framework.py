@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import sklearn
 from sklearn.base import ClusterMixin
+from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.pipeline import Pipeline
 
 from onnx_parity.core.comparator.leaves import Array, as_array
@@ -19,12 +20,15 @@ from onnx_parity.frameworks.code.binding import bind_parts
 from onnx_parity.frameworks.code.outputs import is_mixed, named_results
 from onnx_parity.frameworks.sklearn import columns, loading, methods, outputs, parts, tie_breaks
 from onnx_parity.frameworks.sklearn.blanks import KnownBlanks
+from onnx_parity.frameworks.sklearn.dictionaries import takes_dictionaries
 from onnx_parity.frameworks.sklearn.similar_cases import similar_cases
 from onnx_parity.frameworks.sklearn.structure import structure_of
 from onnx_parity.graph.metadata import is_exported
 from onnx_parity.inputs.readers.layout import Column
 from onnx_parity.inputs.structure import Structure
 from onnx_parity.inputs.table import Table, holds_dicts
+
+_VARIANCE_ROUNDING = 1e-13  # some 500 steps of float64
 
 
 class Sklearn(Framework):
@@ -53,7 +57,8 @@ class Sklearn(Framework):
         return list(getattr(self.model, "feature_names_in_", ())) or None
 
     def columns(self, exported: onnx.ModelProto | None = None) -> list[Column]:
-        return [] if columns.are_unknown(self.model) else columns.columns_of(self.model, exported)
+        is_unknown = self.takes_dictionaries or columns.are_unknown(self.model)
+        return [] if is_unknown else columns.columns_of(self.model, exported)
 
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
         """A data file has one kind of gap. It stands for None where the model knows only that."""
@@ -63,6 +68,10 @@ class Sklearn(Framework):
         known = KnownBlanks(self.model, Table(rows))
         nones = [n for n in texts if known.takes_only_none(n)]
         return columns.as_rows(self.model, wanted, batch, nones) if nones else rows
+
+    @functools.cached_property
+    def takes_dictionaries(self) -> bool:
+        return takes_dictionaries(self.model)
 
     @property
     def absent_is_missing(self) -> bool:
@@ -81,6 +90,15 @@ class Sklearn(Framework):
     @functools.cached_property
     def ends_in_code(self) -> bool:
         return outputs.ends_in_code(self.model)
+
+    @property
+    def variance_noise(self) -> float:
+        """A Gaussian process takes a sum of squares from its prior variance."""
+        last = parts.last_part(self.model).estimator
+        if not isinstance(last, GaussianProcessRegressor) or not hasattr(last, "X_train_"):
+            return 0.0
+        prior = np.median(last.kernel_.diag(last.X_train_)) * np.min(last._y_train_std) ** 2
+        return _VARIANCE_ROUNDING * float(prior)
 
     def bind_result(
         self, answer: Callable[[], Any], exported: onnx.ModelProto, stated: Mapping[str, str]

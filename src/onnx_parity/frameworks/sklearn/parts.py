@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.feature_selection import RFE, SelectorMixin
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -75,7 +75,7 @@ def front_and_last(estimator: Any) -> tuple[list[Child], Any]:
     return front, estimator
 
 
-def _same(rows: Any, /) -> Any:
+def same_rows(rows: Any, /) -> Any:
     return rows
 
 
@@ -104,7 +104,7 @@ def own_code_of(step: Any) -> Any:
         return step
     if isinstance(step, FunctionTransformer) and contents_of(step.func).functions:
         return functools.partial(step.func, **(step.kw_args or {}))
-    if isinstance(step, CountVectorizer):
+    if isinstance(step, CountVectorizer | HashingVectorizer):
         settings = [step.analyzer, step.preprocessor, step.strip_accents, step.tokenizer]
         functions = list(filter(callable, settings))
         return functions if contents_of(functions).functions else None
@@ -122,7 +122,7 @@ def _all_held(step: Any, view: View) -> list[Any]:
     return contents_of(own_code_of(step)).models
 
 
-def parts(estimator: Any, view: View = _same, held: Held = _all_held) -> Iterator[Part]:
+def parts(estimator: Any, view: View = same_rows, held: Held = _all_held) -> Iterator[Part]:
     """Yield `estimator` and all that it uses to answer. Parts with one input share one view.
 
     Behind users' code are the models that `held` names. The view of such a one runs the code. It
@@ -262,7 +262,7 @@ def parts_of_type(estimator: Any, kind: Any) -> list[Any]:
 def last_part(estimator: Any) -> Part:
     front, last = front_and_last(estimator)
     transformers = (step.estimator for step in front if hasattr(step.estimator, "transform"))
-    return Part(last, functools.reduce(_through, transformers, _same))
+    return Part(last, functools.reduce(_through, transformers, same_rows))
 
 
 def sklearn_classes(estimator: Any) -> set[str]:

@@ -2,10 +2,13 @@
 
 import copy
 import functools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.feature_extraction import DictVectorizer, FeatureHasher
+from sklearn.feature_extraction.text import HashingVectorizer
 
 from onnx_parity.core.errors import RowsRefusedError
 from onnx_parity.frameworks.boosting.asked_trees import asked_trees
@@ -15,6 +18,7 @@ from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.code.calls import called_models
 from onnx_parity.frameworks.code.contents import contents_of, is_library_model
 from onnx_parity.frameworks.code.served import Served
+from onnx_parity.frameworks.sklearn import dictionaries, hashed_words
 from onnx_parity.frameworks.sklearn.alike import alike_columns
 from onnx_parity.frameworks.sklearn.asked_trees import DecisionTrees, HistogramTrees
 from onnx_parity.frameworks.sklearn.fitted_tables import knots, stored_rows
@@ -32,11 +36,11 @@ from onnx_parity.inputs.hashed_categories import HashedCategories
 from onnx_parity.inputs.structure import (
     Categories,
     OwnCode,
-    SomeRows,
     Splits,
     Structure,
     View,
     Vocabulary,
+    rows_of,
     then,
 )
 
@@ -53,8 +57,7 @@ def _narrowed(estimator: Any, rows: Any) -> Structure:
             given = view(copy.deepcopy(rows))
         except RowsRefusedError:
             return []
-        given = given.rows if isinstance(given, SomeRows) else given
-        found = {id(model): model for model in called_models(methods_of(step), given)}
+        found = {id(model): model for model in called_models(methods_of(step), rows_of(given))}
         for group in contents_of(own_code_of(step)).groups:
             if any(id(model) in found for model in group):
                 found |= {id(model): model for model in group if is_library_model(model)}
@@ -110,7 +113,13 @@ def _structure(estimator: Any, every: list[Part]) -> Structure:
         if categories := own_categories(inner) or [list(range(count)) for count in codes]:
             found.categories.append(Categories(view, categories))
         if hasattr(inner, "build_analyzer"):
-            found.vocabularies.append(_vocabulary(inner, view))
+            found.vocabularies.append(_vocabulary(part, every))
+        elif isinstance(inner, DictVectorizer):
+            found.categories_by_rows.append(functools.partial(dictionaries.categories_of, part))
+        elif isinstance(inner, FeatureHasher):
+            found.categories_by_rows.append(
+                functools.partial(hashed_words.categories_of, part, every)
+            )
         marker = getattr(inner, "missing_values", None)
         if isinstance(marker, str | int | float | np.number) and marker == marker:
             found.missing_markers.append((view, marker))
@@ -121,8 +130,11 @@ def _structure(estimator: Any, every: list[Part]) -> Structure:
     return found
 
 
-def _vocabulary(vectorizer: Any, view: View) -> Vocabulary:
+def _vocabulary(part: Part, every: list[Part]) -> Vocabulary:
+    vectorizer, view = part.estimator, part.view
     terms, are_words = getattr(vectorizer, "vocabulary_", ()), vectorizer.analyzer == "word"
+    if isinstance(vectorizer, HashingVectorizer):
+        terms = hashed_words.MadeUpTerms(vectorizer, every)
     own_code = (vectorizer.analyzer, vectorizer.preprocessor, vectorizer.tokenizer)
     if vectorizer.input != "content" or any(map(callable, own_code)):  # it may not take strings
         return Vocabulary(view, terms, are_words)
@@ -138,21 +150,27 @@ def _boosted(part: Part) -> Structure:
     ensemble = ensemble_of(part.estimator)
     features = then(part.view, ensemble.features)
     found = Structure([Splits.of_tree(features, tree) for tree in ensemble.trees])
-    if ensemble.trees or not ensemble.refusal:
+    if ensemble.trees or not (ensemble.refusal or ensemble.weights is not None):
         found.library_trees.append(asked_trees(part.estimator, ensemble))
     known = {feature: set[Any]() for feature in ensemble.truncated}
     for tree in ensemble.trees:
         for node, codes in tree.category_sets.items():
             known[tree.features[node]].update(codes.tolist())
-    by_feature = {
-        n: sorted(codes) for n, codes in known.items() if not ensemble.unplaced_categories
-    }
-    # Each split has a way for a missing category, whether or not training had one.
-    by_feature |= {n: [*values, np.nan] for n, values in ensemble.categories.items()}
-    if by_feature:
-        found.categories.append(
-            Categories(part.view, [by_feature.get(n) for n in range(max(by_feature) + 1)])
-        )
+
+    def categories(named: Mapping[int, Sequence[Any]]) -> list[Categories]:
+        by_feature = {n: sorted(codes) for n, codes in known.items()}
+        # Each split has a way for a missing category, whether or not training had one.
+        by_feature |= {n: [*values, np.nan] for n, values in named.items()}
+        listed = [by_feature.get(n) for n in range(max(by_feature, default=-1) + 1)]
+        return [Categories(part.view, listed)] if listed else []
+
+    def by_rows(rows: Any) -> list[Categories]:
+        return categories(ensemble.categories_in(rows_of(part.view(rows))))
+
+    if ensemble.coded or (ensemble.unplaced and not ensemble.categories):
+        found.categories_by_rows.append(by_rows)
+    else:
+        found.categories += categories(ensemble.categories)
     if not np.isnan(ensemble.missing):
         found.missing_markers.append((part.view, ensemble.missing))
     if ensemble.category_features:

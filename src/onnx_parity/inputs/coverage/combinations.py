@@ -106,7 +106,7 @@ class CombinationCoverage:
     def _without(self, column: Array, hashes: list[int]) -> Array:
         """Return categories of a column's type that have none of these hashes."""
         values = np.array(["never seen"] if column.dtype == object else range(100), column.dtype)
-        return values[~np.isin(self._model.hashes_of(values), hashes)]
+        return np.asarray(values[~np.isin(self._model.hashes_of(values), hashes)])
 
 
 def _between(borders: Array, are_above: Array, rng: np.random.Generator) -> Array:
@@ -115,4 +115,4 @@ def _between(borders: Array, are_above: Array, rng: np.random.Generator) -> Arra
     low = np.where(are_above, borders, borders.min() - reach).max(axis=1)
     high = np.where(are_above, borders.max() + reach, borders).min(axis=1)
     whole = np.floor(low + (high - low) * rng.uniform(0.5, 1, len(low)))  # for columns of integers
-    return np.where(whole > low, whole, (low + high) / 2)
+    return np.asarray(np.where(whole > low, whole, (low + high) / 2))

@@ -15,7 +15,8 @@ from onnx_parity.inputs.probes.inversion import Goals, Inverter, stepped, write
 from onnx_parity.inputs.structure import View
 
 # What a row does at the last step of its path: anything, lie next to the threshold, or be missing.
-Aim = Literal["inside", "edge", "nan"]
+# With "gaps" it is missing wherever that keeps it on its path.
+Aim = Literal["inside", "edge", "nan", "gaps"]
 _MOST_CELLS = 50_000_000  # in the table of what each category of a column becomes
 _MOST_MIXED_COLUMNS = 1000
 _LEAST_VALUES = 8  # in a column whose 0/1 features are taken for bins
@@ -141,6 +142,7 @@ class Reacher:
         intervals = paths.intervals()
         missing = (intervals.low >= intervals.high) & with_nan
         missing[intervals.of_step[paths.is_last]] |= aim == "nan"
+        missing |= intervals.nan_fits & (aim == "gaps")
         missing &= self.takes_nan[intervals.features]
         edges = np.flatnonzero(paths.is_last & np.isfinite(paths.cuts) & (aim == "edge"))
         for index in self._categories:

@@ -143,6 +143,9 @@ def _aligned(ours: OpenNodes, theirs: OpenNodes) -> tuple[Array, Array]:
 
 def _prove_leaves(ours: OpenNodes, theirs: OpenNodes, a: Array, b: Array) -> bool:
     """A converter scales the leaves, as by a learning rate, and may move or drop their columns."""
+    if ours.tree.has_linear_leaves:  # the tables do not hold those
+        theirs.value[b] = False
+        return False
     values, others = ours.tree.values[a], theirs.tree.values[b]
     if np.array_equal(values, others):
         ours.value[a] = theirs.value[b] = False

@@ -20,6 +20,7 @@ from onnx_parity.trees.table import Tree
 
 # A difference gets several rows where there are few, since other trees can outvote it in any one.
 _ROWS_FOR_DIFFERENCES, _MOST_ROWS_EACH = 2000, 128
+_ROWS_PER_LINEAR_LEAF = 4
 _TRIES = 3  # from other starting rows, for what the first try does not reach
 
 
@@ -111,6 +112,7 @@ class TreeCoverage:
 
         yield from self._rows("nan", nan_children, "nan", with_nan=True, tries=1)
         yield from self._rows("edge", behind_nan, "behind nan", with_nan=True)
+        yield from self._rows("gaps", _linear_leaves, "gaps", with_nan=True, tries=1)
 
     def _rows(
         self,
@@ -131,7 +133,9 @@ class TreeCoverage:
             for entry, nodes in wanted.items():
                 differs = entry.nodes.differs[nodes] & (aim != "nan")
                 nudged = entry.nodes.nudged[nodes] & (aim == "edge")
-                nodes = np.repeat(nodes, np.select([differs, nudged], [if_differs, if_nudged], 1))
+                usual = _ROWS_PER_LINEAR_LEAF if entry.nodes.tree.has_linear_leaves else 1
+                counts = np.select([differs, nudged], [if_differs, if_nudged], usual)
+                nodes = np.repeat(nodes, counts)
                 nodes = np.concatenate([nodes, entry.anchors]) if anchors and not attempt else nodes
                 if len(nodes):
                     by_view[entry.view].append((entry, nodes))
@@ -163,6 +167,10 @@ class TreeCoverage:
                 is_empty = np.bincount(intervals.rows, intervals.low >= intervals.high, len(found))
                 tally.add(0, found[is_empty == 0], f"{entry.name}, node {{}}")
         return tally
+
+
+def _linear_leaves(entry: _Entry) -> Array:
+    return np.flatnonzero(~entry.nodes.tree.inner & entry.nodes.tree.has_linear_leaves)
 
 
 def _rows_for_each(differences: Iterable[Array]) -> int:
@@ -203,7 +211,8 @@ def _reaching(
         reached[kept[agreeing]] = True
         for entry, nodes in batch:
             done = nodes[reached[start : (start := start + len(nodes))]]
-            entry.nodes.value[done] = False
+            if not (entry.nodes.tree.has_linear_leaves and (with_nan or aim != "inside")):
+                entry.nodes.value[done] = False
             if aim == "edge":
                 entry.nodes.edge[done] = False
 

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from onnx_parity.inputs.columns import take
 from onnx_parity.inputs.probes.context import ProbeContext
 from onnx_parity.inputs.structure import Attribute
+from onnx_parity.inputs.table import Table
 
 _MOST_CELLS = 2000  # of one array
 _LONGEST_TEXT = 200
@@ -55,7 +57,7 @@ class CodeValues:
 def code_values(context: ProbeContext) -> CodeValues:
     found, code = CodeValues(), context.structure.own_code
     assert code is not None
-    names = getattr(context.build(context.columns), "columns", ())
+    names = Table(context.build(take(context.columns, [0]))).names or ()
     places = {name: n for n, name in enumerate(names) if isinstance(name, str)}
     _add(found, code.literals, places)
     found.rounds = any(own in _ROUNDING for own in code.literals if isinstance(own, Attribute))

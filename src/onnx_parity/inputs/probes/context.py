@@ -1,5 +1,6 @@
 """What probes are made from: a sample of the rows, and the structure of the model."""
 
+import contextlib
 import copy
 import functools
 import zlib
@@ -77,6 +78,9 @@ class ProbeContext:
             for own, found in self.hashed_names.items()
             if found
         ]
+        for categories_in in structure.categories_by_rows:
+            with contextlib.suppress(RowsRefusedError):
+                named += categories_in(build(columns))
         self.structure = structure + Structure(categories=named)
 
     def _names_in(self, model: HashedCategories, rows: Columns | None) -> dict[int, dict[int, Any]]:

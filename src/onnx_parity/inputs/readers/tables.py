@@ -82,7 +82,7 @@ def _batches(
         yield from _typed(lambda: _parquet(path, size, columns), columns, options)
     else:
         with _open_text(path, options.encoding, notes) as file:
-            if suffix in (".jsonl", ".ndjson", ".json"):
+            if is_json(path):
                 yield from _typed(lambda: _json_lines(file, size), columns, options)
             elif suffix == ".txt" and _is_one_text(file, columns):
                 lines = (line.rstrip("\r\n") for line in file if line.strip())
@@ -186,7 +186,24 @@ def _parquet(path: Path, size: int, columns: Sequence[Column]) -> Iterator[Raw]:
         raise UsageError("it is cut short, or is not Parquet. Save it again.") from error
 
 
-def _json_lines(file: TextIO, size: int) -> Iterator[Raw]:
+def is_json(path: Path) -> bool:
+    return path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+
+
+def read_records(path: Path, options: ReadOptions, notes: list[str]) -> Iterator[list[Any]]:
+    """Read JSON Lines as dictionaries, in which an absent key and `null` stay what they are."""
+    with reading(path), _open_text(path, options.encoding, notes) as file:
+        part: list[Any] = []
+        for part in _json_rows(file, _BATCH_ROWS):
+            if not all(isinstance(row, dict) for row in part):
+                raise UsageError("the model takes dictionaries. Write one object on each line.")
+            kept = options.columns
+            yield [{k: v for k, v in row.items() if k in kept} for row in part] if kept else part
+        if not part:
+            raise UsageError("it has no rows. Give it at least one.")
+
+
+def _json_rows(file: TextIO, size: int) -> Iterator[list[Any]]:
     def record(number: int, line: str) -> Any:
         try:
             return json.loads(line)
@@ -196,7 +213,6 @@ def _json_lines(file: TextIO, size: int) -> Iterator[Raw]:
             ) from error
 
     file.seek(0)
-    keys: dict[str, None] = {}  # a key can be absent from a whole batch
     records = (record(number, line) for number, line in enumerate(file, 1) if line.strip())
     for part in _parts(records, size):
         if (
@@ -205,6 +221,12 @@ def _json_lines(file: TextIO, size: int) -> Iterator[Raw]:
             and all(isinstance(r, dict) for r in part[0])
         ):
             part = part[0]  # an ordinary JSON array, on one line
+        yield part
+
+
+def _json_lines(file: TextIO, size: int) -> Iterator[Raw]:
+    keys: dict[str, None] = {}  # a key can be absent from a whole batch
+    for part in _json_rows(file, size):
         if all(isinstance(row, dict) for row in part):
             keys |= dict.fromkeys(key for row in part for key in row)
             cells = [[row.get(key) for row in part] for key in keys]

@@ -1,0 +1,106 @@
+"""What a model of dictionaries knows of their keys."""
+
+import copy
+import functools
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction import DictVectorizer, FeatureHasher
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.errors import RowsRefusedError
+from onnx_parity.frameworks.sklearn.parts import Part, parts, parts_of_type, same_rows
+from onnx_parity.inputs.records import Records, keys_in
+from onnx_parity.inputs.structure import Categories, rows_of, then
+
+_TRIAL = "a trial value"
+
+
+def takes_dictionaries(model: Any) -> bool:
+    """Tell whether a step of a library is the first to read them."""
+    return any(
+        isinstance(part.estimator, DictVectorizer)
+        or (isinstance(part.estimator, FeatureHasher) and part.estimator.input_type == "dict")
+        for part in parts(model)
+        if part.view is same_rows
+    )
+
+
+def known_keys(vectorizer: Any, rows: Any = ()) -> dict[Any, dict[str, int]]:
+    """Return for each key the feature of each of its texts. A key of numbers has none.
+
+    A feature such as `a=b=c` can come from several keys. Those of the rows count first.
+    """
+    given = rows.fields if isinstance(rows, Records) else keys_in(rows)
+    mark, texts = vectorizer.separator, {str(key): key for key, own in given.items() if own}
+    found: dict[Any, dict[str, int]] = {}
+    for name, feature in vectorizer.vocabulary_.items():
+        pieces = name.split(mark) if isinstance(name, str) and mark else [name]
+        starts = (mark.join(pieces[:end]) for end in range(len(pieces) - 1, 0, -1))
+        start = next((own for own in starts if own in texts), None)
+        if start is None and (len(pieces) == 1 or name in given):
+            found.setdefault(name, {})
+        else:
+            start = pieces[0] if start is None else start
+            found.setdefault(texts.get(start, start), {})[name[len(start + mark) :]] = feature
+    return found
+
+
+def as_records(model: Any, rows: list[Any]) -> Records:
+    """Return the rows with their own keys, and those that the model knows and they lack."""
+    keys = keys_in(rows)
+    for part in (own for own in parts(model) if isinstance(own.estimator, DictVectorizer)):
+        known = known_keys(part.estimator, Records([], keys))
+        arriving = _arriving(part, rows[0], known.keys() - keys.keys())
+        for key in (key for key in known if key in keys or key in arriving):
+            has_value = key in keys and any(row.get(key) == row.get(key, np.nan) for row in rows)
+            keys[key] = keys[key] if has_value else bool(known[key])
+    return Records(rows, dict(sorted(keys.items(), key=lambda item: str(item[0]))))
+
+
+def from_table(model: Any, table: pd.DataFrame) -> list[dict[Any, Any]]:
+    """Return a data file's rows. A gap is an absent key. Digits may be text, as in training."""
+    vectorizers = parts_of_type(model, DictVectorizer)
+    texts = {key: own for v in vectorizers for key, own in known_keys(v).items() if own}
+
+    def restored(key: Any, value: Any) -> Any:
+        if key not in texts or isinstance(value, str):
+            return value
+        is_whole = isinstance(value, float) and value.is_integer() and str(value) not in texts[key]
+        return str(int(value) if is_whole else value)
+
+    rows = table.to_dict("records")
+    return [{key: restored(key, v) for key, v in row.items() if not pd.isna(v)} for row in rows]
+
+
+def _arriving(part: Part, row: Mapping[Any, Any], keys: Collection[Any]) -> set[Any]:
+    """Return the keys that reach a part as they are. Users' code in front may make the others."""
+    try:
+        seen = part.view([{**copy.deepcopy(row), **dict.fromkeys(keys, _TRIAL)}])
+    except RowsRefusedError:
+        return set()
+    given = listed_rows(rows_of(seen))
+    return {key for own in given for key in keys if own.get(key) is _TRIAL}
+
+
+def listed_rows(rows: Any) -> list[Any]:
+    return [rows] if isinstance(rows, Mapping) else list(rows)
+
+
+def values_of_keys(keys: Collection[Any], rows: Any) -> Array:
+    """Return dictionaries as a table with a column for each of `keys`."""
+    found = np.empty((len(listed := listed_rows(rows)), len(keys)), object)
+    for cells, row in zip(found, listed, strict=True):
+        for place, key in enumerate(keys):
+            cells[place] = value if np.isscalar(value := row.get(key)) else np.nan
+    return found
+
+
+def categories_of(part: Part, rows: Any) -> list[Categories]:
+    """Return the texts that a `DictVectorizer` knows under each key."""
+    given = listed_rows(rows_of(part.view(rows)))
+    known = {key: list(own) for key, own in known_keys(part.estimator, given).items() if own}
+    view = then(part.view, functools.partial(values_of_keys, list(known)))
+    return [Categories(view, list(known.values()))] if known else []

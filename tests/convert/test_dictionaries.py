@@ -1,0 +1,142 @@
+"""Models whose rows are dictionaries. The file has an input for each key."""
+
+import json
+
+import joblib
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+import xgboost
+from editing import attribute, with_swapped
+from plain_files import FILE, answers, assert_exports_function, assert_exports_rightly, refusal
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler
+
+import onnx_parity
+from onnx_parity.cli.main import main
+
+
+def records(seed, towns=("Ayr", "Bath", "a=b", "007"), absent=0.2, count=300):
+    rng = np.random.default_rng(seed)
+    every = (
+        {
+            "town": str(rng.choice(towns)),
+            "zip": str(rng.choice(["10", "20"])),
+            "age": float(rng.uniform(18, 80)),
+            "visits": int(rng.poisson(1)),
+            "member": bool(rng.random() < 0.5),
+        }
+        for _ in range(count)
+    )
+    return [{key: v for key, v in row.items() if rng.random() >= absent} for row in every]
+
+
+ROWS, WHOLE = records(0), records(0, absent=0)
+FRESH = [*records(1, ("Ayr", "a=b", "007", "new", "ayr")), {}, {"other": 1}]
+Y = np.array([len(r.get("town", "")) + r.get("visits", 3) + r.get("age", 0) / 40 for r in ROWS])
+MODELS = {
+    "alone": lambda: [DictVectorizer()],
+    "dense, unsorted": lambda: [DictVectorizer(sparse=False, sort=False, separator=": "), Ridge()],
+    "float32": lambda: [
+        DictVectorizer(dtype=np.float32, sparse=False),
+        RandomForestRegressor(5, random_state=0),
+    ],
+    "integers": lambda: [DictVectorizer(dtype=np.int64, sparse=False)],
+    "xgboost": lambda: [DictVectorizer(), xgboost.XGBRegressor(n_estimators=15)],
+    "selected for xgboost": lambda: [
+        DictVectorizer(),
+        MaxAbsScaler(),
+        SelectKBest(f_regression, k=5),
+        xgboost.XGBRegressor(n_estimators=15),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("rows", [ROWS, WHOLE[:20], [{"age": 30.0}]], ids=["gaps", "whole", "one"])
+def test_absent_keys_and_unknown_texts(name, rows):
+    assert_exports_rightly(make_pipeline(*MODELS[name]()).fit(ROWS, Y), rows, FRESH)
+    inputs = {value.name for value in onnx.load(FILE).graph.input}
+    assert inputs == {"town", "zip", "age", "visits", "member"}
+
+
+def test_each_text_is_verified_and_a_swap_is_caught():
+    model = make_pipeline(DictVectorizer(), Ridge()).fit(ROWS, Y)
+    report = assert_exports_rightly(model, rows := [{"age": 30.0}, {"age": 50.0}])
+    assert report.coverage["categories"] == {"verified": 6, "total": 6, "unverified": []}
+    file = onnx.load(FILE)
+    names = list(attribute(file, "keys_strings").strings)
+    faulty = with_swapped(file, "keys_strings", names.index(b"Ayr"), names.index(b"Bath"))
+    assert onnx_parity.check(model, rows, faulty).verdict == "fail"
+
+
+def with_nan(rows):
+    return pd.DataFrame(rows, columns=list(WHOLE[0])).to_dict("records")
+
+
+@pytest.mark.parametrize("last", [[SimpleImputer(), Ridge()], [HistGradientBoostingRegressor()]])
+def test_a_gap_stands_for_nan_where_the_rows_have_that(last):
+    model = make_pipeline(DictVectorizer(sparse=False), *last).fit(with_nan(ROWS), Y)
+    report = assert_exports_rightly(model, with_nan(ROWS), with_nan(FRESH))
+    assert any("A gap in age stands for NaN" in note for note in report.notes)
+    said = refusal(model, [*with_nan(ROWS), *ROWS])
+    assert "the model tells an absent key from NaN in age" in said
+
+
+def test_nan_and_an_absent_key_are_alike_to_xgboost_on_sparse_rows():
+    model = make_pipeline(*MODELS["xgboost"]()).fit(with_nan(ROWS), Y)
+    assert_exports_rightly(model, [*with_nan(ROWS), *ROWS], [*FRESH, *with_nan(FRESH)])
+
+
+@pytest.mark.parametrize(
+    ("row", "said"),
+    [({"town": ["Ayr", "Bath"]}, "town holds a list"), ({"town": 3}, "both text and numbers")],
+)
+def test_what_no_input_can_hold_is_refused(row, said):
+    assert said in refusal(DictVectorizer().fit(rows := [*ROWS, row]), rows)
+
+
+def test_a_function_that_hands_them_on():
+    vectorizer = DictVectorizer()
+    model = Ridge().fit(vectorizer.fit_transform(ROWS), Y)
+    assert_exports_function(lambda r: model.predict(vectorizer.transform(r)) * 2, WHOLE[:9], FRESH)
+
+
+def prepared(rows):
+    return [
+        {"place": f"{row.get('town', '?')}_{row['zip']}", "old": "age" in row and row["age"] > 50}
+        for row in rows
+    ]
+
+
+def test_code_that_reads_them():
+    def with_zip(rows):
+        return [{"zip": "10", "member": True, "visits": 1} | row for row in rows]
+
+    model = make_pipeline(FunctionTransformer(prepared), DictVectorizer(), Ridge())
+    assert_exports_rightly(model.fit(with_zip(ROWS), Y), with_zip(ROWS), with_zip(FRESH))
+    with pytest.raises(Exception, match="the key zip is absent"):
+        answers(ROWS)
+
+
+@pytest.mark.parametrize("data", ["rows.jsonl", "rows.csv", "rows.parquet"])
+def test_from_a_data_file(data):
+    joblib.dump(model := make_pipeline(*MODELS["xgboost"]()).fit(ROWS, Y), "model.joblib")
+    with open("rows.jsonl", "w") as file:  # noqa: PTH123
+        file.writelines(json.dumps(row) + "\n" for row in ROWS)
+    pd.DataFrame(ROWS).assign(target=Y).to_csv("rows.csv", index=False)
+    pd.DataFrame(ROWS).to_parquet("rows.parquet")
+    assert main(["export", "model.joblib", "--data", data, "-o", FILE]) == 0
+    np.testing.assert_allclose(answers(FRESH).ravel(), model.predict(FRESH), rtol=1e-5)
+    assert main(["check", "model.joblib", FILE, "--data", data]) == 0
+
+
+def test_a_table_is_refused_with_the_way_to_give_it():
+    with pytest.raises(onnx_parity.UsageError, match="to_dict"):
+        onnx_parity.export(DictVectorizer().fit(ROWS), pd.DataFrame(ROWS), FILE)
