@@ -121,7 +121,7 @@ def test_code_that_reads_them():
 
     model = make_pipeline(FunctionTransformer(prepared), DictVectorizer(), Ridge())
     assert_exports_rightly(model.fit(with_zip(ROWS), Y), with_zip(ROWS), with_zip(FRESH))
-    with pytest.raises(Exception, match="the key zip is absent"):
+    with pytest.raises(Exception, match="is absent, which it never was"):
         answers(ROWS)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.graph.stops import stopping
 from onnx_parity.graph.values import DOUBLE, INT, TEXT, Value
 from onnx_parity.inputs.columns import EMPTY, EMPTY_MARK, blank_name, is_missing
 
@@ -24,6 +25,17 @@ def mapped(x: Value, keys: Sequence[Any] | Array, values: Array, default: Any) -
         else np.array(default, values.dtype).item(),
     }
     return x.op("ai.onnx.ml.LabelEncoder", dtype=values.dtype, **attributes)
+
+
+def as_text(x: Value, column: str, *, is_marked: bool) -> Value:
+    """Return the names of a column's categories, which are texts or the digits of integers."""
+    if x.dtype == TEXT:
+        return x.replaced(x.equals(EMPTY_MARK), "") if is_marked else x
+    if x.dtype.kind == "f":
+        is_whole = x.equals(x.op("Floor")).op("And", abs(x) <= 2**53)
+        reason = f"a category in {column} is missing, a fraction or beyond 2^53"
+        x = stopping(x, is_whole.op("Not"), reason)
+    return x.cast(INT).cast(TEXT)
 
 
 def encoded(

@@ -8,6 +8,7 @@ from onnx_parity.convert.stock import has_converter
 from onnx_parity.frameworks.boosting.libraries import LIBRARIES, Boosted, library_of
 from onnx_parity.frameworks.code.contents import ANSWERING
 from onnx_parity.frameworks.code.ownership import is_users
+from onnx_parity.frameworks.sklearn.other_libraries import package_of
 
 _LIBRARIES = ("sklearn", *LIBRARIES)
 # Its pipeline only adds samplers, which take no part in answering.
@@ -24,6 +25,13 @@ _HARMLESS = {
 def own_object(estimator: Any) -> Any:
     """Return a booster without our wrapper, and any other estimator as it is."""
     return library_of(estimator)[1] if isinstance(estimator, Boosted) else estimator
+
+
+def is_category_encoder(step: Any) -> bool:
+    """Tell whether it is an encoder of category_encoders that takes a cell for one category."""
+    name = type(step).__name__
+    is_encoder = name.endswith("Encoder") and name != "MultiHotEncoder"
+    return package_of(step) == "category_encoders" and is_encoder
 
 
 def is_own_code(estimator: Any) -> bool:

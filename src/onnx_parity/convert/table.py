@@ -8,9 +8,10 @@ out.
 from typing import Any
 
 from onnx_parity.convert.frame import Converter
-from onnx_parity.convert.overrides import is_own_code
+from onnx_parity.convert.overrides import is_category_encoder, is_own_code
 from onnx_parity.convert.steps import (
     boosting,
+    category_tables,
     composition,
     curves,
     dictionaries,
@@ -114,6 +115,8 @@ CONVERTERS: dict[str, Converter] = {
 
 
 def converter_of(estimator: Any) -> Converter | None:
+    if is_category_encoder(estimator):
+        return category_tables.category_encoder
     if is_own_code(estimator):
         return own_code.own_estimator
     classes = sklearn_classes(estimator)

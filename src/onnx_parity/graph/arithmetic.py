@@ -32,6 +32,12 @@ def nonzero(powers: Any) -> Any:
     return np.where(np.abs(powers) < _LEAST_POWER, _LEAST_POWER, powers)
 
 
+def yeo_johnson(x: Value, lambdas: Any) -> Value:
+    powers = x.constant(nonzero(lambdas)).replaced(is_negative := x < 0, nonzero(2 - lambdas))
+    bent = expm1(log1p(abs(x)) * powers) / powers
+    return bent.replaced(is_negative, -bent)
+
+
 def normal_cdf(x: Value) -> Value:
     """A Taylor series around the nearest of some tabulated points, since `Erf` has no float64."""
     points = np.linspace(-_CDF_REACH, _CDF_REACH, 2 * _CDF_REACH * _CDF_STEPS + 1)

@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.convert.frame import Frame
-from onnx_parity.convert.lookup import mapped
+from onnx_parity.convert.lookup import as_text, mapped
 from onnx_parity.convert.text.city_hash import city_hashes
 from onnx_parity.convert.text.streams import on_distinct, taken
 from onnx_parity.convert.text.utf8 import bytes_of
 from onnx_parity.frameworks.boosting.catboost_categories import CategoryFeatures
 from onnx_parity.graph.bits import LOW_32, masked, xor
-from onnx_parity.graph.stops import stopping
-from onnx_parity.graph.values import FLOAT, INT, TEXT, Value, joined
-from onnx_parity.inputs.columns import EMPTY_MARK
+from onnx_parity.graph.values import FLOAT, INT, Value, joined
 from onnx_parity.inputs.hashed_categories import Combination, Condition
 
 
@@ -27,7 +25,9 @@ def with_category_features(features: CategoryFeatures, x: Frame) -> Value:
     read = {flag.column for flag in features.flags} | {n for c in combinations for n in c.columns}
     if not (used := sorted(read)):
         return numbers
-    hashes = _hashes(joined([_as_text(x, index) for index in used]))
+    is_marked = x.conversion.marks_empty_text
+    names = [as_text(x.column(n), x.column_name(n), is_marked=is_marked) for n in used]
+    hashes = _hashes(joined(names))
     blocks, flags = [numbers], features.flags
     if flags:
         compared = hashes.columns([used.index(flag.column) for flag in flags])
@@ -39,18 +39,6 @@ def with_category_features(features: CategoryFeatures, x: Frame) -> Value:
         keys = _keys(joined(parts, INT).op("Transpose"), places, combinations)
         blocks.append(_looked_up(features, keys).op("Transpose", width=features.count))
     return joined(blocks, FLOAT)
-
-
-def _as_text(x: Frame, index: int) -> Value:
-    column = x.column(index)
-    if column.dtype == TEXT:
-        is_marked = x.conversion.marks_empty_text
-        return column.replaced(column.equals(EMPTY_MARK), "") if is_marked else column
-    if column.dtype.kind == "f":
-        is_whole = column.equals(column.op("Floor")).op("And", abs(column) <= 2**53)
-        reason = f"a category in {x.column_name(index)} is missing, a fraction or beyond 2^53"
-        column = stopping(column, is_whole.op("Not"), reason)
-    return column.cast(INT).cast(TEXT)
 
 
 def _hashes(names: Value) -> Value:

@@ -9,7 +9,14 @@ from scipy.special import ndtri
 from onnx_parity.convert.dispatch import ask
 from onnx_parity.convert.frame import Answers, Frame
 from onnx_parity.frameworks.sklearn.private import BOUNDS_THRESHOLD
-from onnx_parity.graph.arithmetic import Intervals, expm1, interpolated, log1p, nonzero, nudged
+from onnx_parity.graph.arithmetic import (
+    Intervals,
+    expm1,
+    interpolated,
+    nonzero,
+    nudged,
+    yeo_johnson,
+)
 from onnx_parity.graph.values import DOUBLE, Accuracy, Value, joined
 
 _NDTRI_DEGREE = 28  # at which the series is within 1e-13
@@ -17,13 +24,11 @@ _NDTRI_DEGREE = 28  # at which the series is within 1e-13
 
 def power_transformer(transformer: Any, x: Frame) -> Answers:
     values, lambdas = x.numbers(DOUBLE), transformer.lambdas_.astype(float)
-    powers = values.constant(nonzero(lambdas))
     if transformer.method == "box-cox":
+        powers = values.constant(nonzero(lambdas))
         bent = expm1(values.op("Log") * powers) / powers
     else:
-        powers = powers.replaced(is_negative := values < 0, nonzero(2 - lambdas))
-        bent = expm1(log1p(abs(values)) * powers) / powers
-        bent = bent.replaced(is_negative, -bent)
+        bent = yeo_johnson(values, lambdas)
     bent = bent.cast(x.float_type).at_most(
         Accuracy.FLOAT64 if x.float_type == DOUBLE else Accuracy.FLOAT32
     )

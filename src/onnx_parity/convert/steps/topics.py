@@ -97,7 +97,7 @@ def _updates(model: Any, x: Frame) -> Value:
             above = values / (weights @ topics).clipped(_SMALLEST) @ topics.T
             below = weights.constant([topics.sum(axis=1) + l1])
         below = below + weights * l2
-        return weights * (above / below.replaced(below.equals(0), _SMALLEST))
+        return weights.op("Mul", above / below.replaced(below.equals(0), _SMALLEST))
 
     def error_of(weights: Value) -> Value:
         fitted = weights @ topics

@@ -20,7 +20,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer
 
-from onnx_parity.convert.overrides import is_own_code, overridden_methods
+from onnx_parity.convert.overrides import is_category_encoder, is_own_code, overridden_methods
 from onnx_parity.convert.tracing import boosters, estimators, hooks
 from onnx_parity.convert.tracing.lazy import GENERATORS
 from onnx_parity.convert.tracing.loops import collected, first_item, is_traced_generator
@@ -112,6 +112,8 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
         return Unusable(current().refusal(what, "Give that value to the model as a column."))
     if inspect.isfunction(function) and (by_type := vars(function).get("dispatch")):
         return call(by_type(call(type, arguments[0])), *arguments, **options)
+    if name == "transform" and is_category_encoder(owner) and holds_stand_in(arguments, options):
+        return performed(name, estimators.encoded_categories, owner, *arguments, **options)
     if inspect.isclass(function):
         current().rewrite_class(function)
     if (own := _users_function(function)) is not None:

@@ -93,6 +93,12 @@ def asked(model: Any, method: str, X: Any, *arguments: Any, **options: Any) -> A
     return models.called(model, method, getattr(model, method), X)
 
 
+def encoded_categories(encoder: Any, X: Any, y: Any = None) -> Any:
+    if y is not None:
+        current().refuse_use("of an encoder with a target", "Give it the rows alone.")
+    return models.called(encoder, "transform", encoder.transform, X)
+
+
 def _function_step(step: Any, method: str, X: Any) -> Any:
     is_inverse = method == "inverse_transform"
     change, options = (

@@ -22,6 +22,7 @@ from onnx_parity.frameworks.sklearn import dictionaries, hashed_words
 from onnx_parity.frameworks.sklearn.alike import alike_columns
 from onnx_parity.frameworks.sklearn.asked_trees import DecisionTrees, HistogramTrees
 from onnx_parity.frameworks.sklearn.fitted_tables import knots, stored_rows
+from onnx_parity.frameworks.sklearn.other_libraries import structure_of_step
 from onnx_parity.frameworks.sklearn.parts import (
     Part,
     last_part,
@@ -80,6 +81,7 @@ def _structure(estimator: Any, every: list[Part]) -> Structure:
             [function for own in contents for function in own.functions],
             functools.partial(_narrowed, estimator),
         )
+        found = sum(map(structure_of_step, every), found)
         every = [part for part in every if is_library_model(part.estimator)]
     last = last_part(estimator).estimator
     if own_code_of(last) is not None:

@@ -149,6 +149,8 @@ def _for_each_column(thing: Any, table: Table, names: Any, *, by_rows: bool) -> 
         return [thing] * len(names)
     if isinstance(thing, pd.Series):
         return list(thing.reindex(names).array)
+    if isinstance(thing, dict) and not by_rows and set(thing) == set(names):
+        return [thing[name] for name in names]
     if isinstance(thing, Series | Listed) or (isinstance(thing, Array) and thing.slots.ndim == 1):
         if not by_rows:
             current().refuse_batch("lines a column up with a table's columns", "Pass `axis=0`.")

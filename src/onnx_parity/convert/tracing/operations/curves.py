@@ -18,7 +18,14 @@ from onnx_parity.convert.tracing.values.cells import (
     number_of,
     whole,
 )
-from onnx_parity.graph.arithmetic import Intervals, expm1, interpolated, log1p, normal_cdf
+from onnx_parity.graph.arithmetic import (
+    Intervals,
+    expm1,
+    interpolated,
+    log1p,
+    normal_cdf,
+    yeo_johnson,
+)
 from onnx_parity.graph.values import DOUBLE, INT
 
 
@@ -47,6 +54,13 @@ def _fitted_boxcox(x: Any, lmbda: Any = None) -> Any:
     if lmbda is None:
         current().refuse_batch("lets `boxcox` choose its power", "Pass the one from training.")
     return _boxcox(unlabelled(x), lmbda)
+
+
+@function(scipy.stats.yeojohnson)
+def _yeojohnson(x: Any, lmbda: Any = None) -> Any:
+    if lmbda is None:
+        current().refuse_batch("lets `yeojohnson` choose its power", "Pass the one from training.")
+    return _of_float(lambda v: yeo_johnson(v, np.float64(lmbda)), unlabelled(x))
 
 
 @function(scipy.special.boxcox)

@@ -127,6 +127,7 @@ def _to_datetime(
     arg: Any,
     errors: str = "raise",
     dayfirst: bool = False,
+    yearfirst: bool = False,
     *,
     utc: Any = False,
     format: Any = None,
@@ -135,6 +136,8 @@ def _to_datetime(
 ) -> Any:
     if errors not in ("raise", "coerce"):
         current().refuse_batch(f"uses `to_datetime` with errors={errors!r}", 'Pass "coerce".')
+    if yearfirst and format is None:
+        current().refuse_use("with `yearfirst`", "Give its `format`.")
     coerces = errors == "coerce"
     if isinstance(arg, Table | dict):
         names = {str(name).lower(): name for name in (arg.names if isinstance(arg, Table) else arg)}

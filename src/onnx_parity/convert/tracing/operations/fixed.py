@@ -12,7 +12,7 @@ import pandas as pd
 from onnx_parity.convert.text import methods
 from onnx_parity.convert.tracing.masks import Mask, both, either, negated
 from onnx_parity.convert.tracing.objects.base import StandIn, Unusable, holds_stand_in
-from onnx_parity.convert.tracing.objects.batches import RowIndex, RowNumber
+from onnx_parity.convert.tracing.objects.batches import PerColumn, RowIndex, RowNumber
 from onnx_parity.convert.tracing.objects.broadcasting import elementwise
 from onnx_parity.convert.tracing.objects.conversions import as_array
 from onnx_parity.convert.tracing.objects.forms import noted, resolved
@@ -27,7 +27,7 @@ from onnx_parity.convert.tracing.operations.indexing import place_in
 from onnx_parity.convert.tracing.operations.mapping import taken_rows
 from onnx_parity.convert.tracing.operations.selecting import by_place
 from onnx_parity.convert.tracing.state import Snapshot
-from onnx_parity.convert.tracing.trace import current
+from onnx_parity.convert.tracing.trace import current, users_frames
 from onnx_parity.convert.tracing.values import casts, statistics, texts
 from onnx_parity.convert.tracing.values.cells import (
     NUMBERS,
@@ -161,6 +161,10 @@ def _get(table: Any, key: Any, default: Any = None) -> Any:
 
 
 @method("fixed", "[]")
+def _is_in_feature_engine() -> bool:
+    return str(next(users_frames()).f_globals.get("__name__")).startswith("feature_engine.")
+
+
 def fixed_item(target: Any, key: Any) -> Any:
     trace = current()
     if isinstance(target, type(np.c_)):
@@ -169,6 +173,8 @@ def fixed_item(target: Any, key: Any) -> Any:
         isinstance(own, RowNumber | RowIndex) for own in (key if isinstance(key, tuple) else [key])
     ):
         return by_place()
+    if isinstance(key, PerColumn) and isinstance(target, pd.Index) and _is_in_feature_engine():
+        return target  # it names the columns with a gap only in its warnings and errors
     if isinstance(key, Unusable):
         return key.plain()
     if isinstance(target, collections.defaultdict | collections.Counter):

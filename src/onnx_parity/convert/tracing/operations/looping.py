@@ -133,6 +133,12 @@ def _apply_table(
     trace = current()
     if isinstance(func, str):
         return table.attribute(func)(*args, axis=axis, **options)
+    if isinstance(func, list) and axis in COLUMNS and trace.operation == "agg":
+        names = [own if isinstance(own, str) else own.__name__ for own in func]
+        if any(own in (np.std, np.var, np.median) for own in func):  # pandas 3 changed these
+            trace.refuse_use("with NumPy's std, var or median", 'Give its name, such as "std".')
+        cells = (_apply_table(table, own, axis).cell for own in func)
+        return Table(names, cells, table.rows)
     if isinstance(func, np.ufunc):
         return trace.call(func, table)
     if axis not in COLUMNS:
@@ -144,6 +150,8 @@ def _apply_table(
         }
         if all(isinstance(own, Unusable) for own in results.values()):
             return PerColumn(results)
+        if all(map(np.isscalar, results.values())):
+            return pd.Series(results)
         return trace.call(pd.DataFrame, results, index=table.attribute("index"))
 
     def arguments() -> list[Any]:
