@@ -27,7 +27,7 @@ NUMBERS, TEXTS = ["age", "income"], ["town", "plan"]
 
 
 def table(seed, traits=""):
-    """`traits` may ask for "gaps" in the rows, "new" categories, "dates", or the type "category"."""
+    """`traits` are gaps, late (gaps in fresh rows only), new (categories), dates or category."""
     rng, count = np.random.default_rng(seed), 300
     towns = [f"town {n}" for n in range(1, 15)] if "new" in traits and seed else []
     towns += [f"town {n}" for n in range(1, 8) for _ in range(2 ** (7 - n) + 2)]
@@ -49,7 +49,9 @@ def table(seed, traits=""):
 
 
 _ROWS = table(0)
-Y = (_ROWS["age"] / 60 + (_ROWS["town"] == "town 2") + np.random.default_rng(5).random(300) > 1.4) * 1
+Y = (
+    _ROWS["age"] / 60 + (_ROWS["town"] == "town 2") + np.random.default_rng(5).random(300) > 1.4
+) * 1
 IGNORE = {"missing_values": "ignore"}
 CASES = {}
 
@@ -75,8 +77,15 @@ add(
     encoding.MeanEncoder(smoothing="auto", unseen="encode", **IGNORE),
     outliers.Winsorizer(tail="both", add_indicators=True, **IGNORE),
     outliers.ArbitraryOutlierCapper({"age": 60}, {"income": 9000}, **IGNORE),
-    creation.MathFeatures(NUMBERS, ["sum", "prod", "mean", "std", "max", "min", "median"], **IGNORE),
-    creation.RelativeFeatures(NUMBERS, ["visits"], ["sub", "div", "add", "mul", "mod", "pow", "floordiv", "truediv"], **IGNORE),
+    creation.MathFeatures(
+        NUMBERS, ["sum", "prod", "mean", "std", "max", "min", "median"], **IGNORE
+    ),
+    creation.RelativeFeatures(
+        NUMBERS,
+        ["visits"],
+        ["sub", "div", "add", "mul", "mod", "pow", "floordiv", "truediv"],
+        **IGNORE,
+    ),
     selection.DropFeatures(["plan"]),
     selection.DropConstantFeatures(tol=0.4, **IGNORE),
     selection.DropCorrelatedFeatures(threshold=0.01),
@@ -116,7 +125,9 @@ add(
     discretisation.DecisionTreeDiscretiser(NUMBERS, regression=False),
     discretisation.DecisionTreeDiscretiser(NUMBERS, regression=False, precision=2),
     discretisation.DecisionTreeDiscretiser(NUMBERS, regression=False, bin_output="bin_number"),
-    discretisation.DecisionTreeDiscretiser(NUMBERS, regression=False, bin_output="boundaries", precision=1),
+    discretisation.DecisionTreeDiscretiser(
+        NUMBERS, regression=False, bin_output="boundaries", precision=1
+    ),
     outliers.Winsorizer("iqr", "both"),
     outliers.Winsorizer("quantiles", "left", add_indicators=True),
     outliers.ArbitraryOutlierCapper({"visits": 3}),
@@ -139,7 +150,9 @@ add(
     selection.SelectByShuffling(RandomForestClassifier(3, random_state=0), random_state=0),
     selection.RecursiveFeatureElimination(RandomForestClassifier(3, random_state=0)),
     preprocessing.MatchVariables(match_dtypes=True, verbose=False),
-    wrappers.SklearnTransformerWrapper(OneHotEncoder(sparse_output=False, handle_unknown="ignore"), TEXTS),
+    wrappers.SklearnTransformerWrapper(
+        OneHotEncoder(sparse_output=False, handle_unknown="ignore"), TEXTS
+    ),
     wrappers.SklearnTransformerWrapper(PolynomialFeatures(), NUMBERS),
     ce.OrdinalEncoder(cols=["visits"]),
     ce.TargetEncoder(cols=["visits", "town"]),
@@ -147,7 +160,12 @@ add(
     ce.CountEncoder(cols=["visits"]),
     ce.BinaryEncoder(return_df=False),
 )
-add("", encoding.OrdinalEncoder(unseen="raise"), ce.OrdinalEncoder(handle_unknown="error", handle_missing="error"), encoding.StringSimilarityEncoder(top_categories=2))
+add(
+    "",
+    encoding.OrdinalEncoder(unseen="raise"),
+    ce.OrdinalEncoder(handle_unknown="error", handle_missing="error"),
+    encoding.StringSimilarityEncoder(top_categories=2),
+)
 add(
     "dates",
     datetime.DatetimeFeatures(["seen"]),
@@ -171,7 +189,9 @@ add(
     ce.CountEncoder(min_group_size=20, normalize=True),
     ce.CountEncoder(min_group_size=0.1, combine_min_nan_groups="force", handle_unknown=7),
     ce.TargetEncoder(hierarchy={"plan": {"paid": ("plus", "pro"), "not": "free"}}, cols=["plan"]),
-    ce.OrdinalEncoder(mapping=[{"col": "plan", "mapping": {None: 0, "free": 1, "pro": 5}}], cols=["plan"]),
+    ce.OrdinalEncoder(
+        mapping=[{"col": "plan", "mapping": {None: 0, "free": 1, "pro": 5}}], cols=["plan"]
+    ),
     ce.TargetEncoder(min_group_size=15),
     wrapper.PolynomialWrapper(ce.TargetEncoder()),
     ce.LeaveOneOutEncoder(sigma=0.1),
@@ -202,7 +222,13 @@ def differences(file, rows, expected):
         if actual.dtype == object:
             is_same = actual == wanted.astype(object).fillna("").to_numpy()
         else:
-            numbers = wanted.to_numpy("M8[ns]").astype(np.int64) if wanted.dtype.kind == "M" else wanted
+            numbers = (
+                wanted.to_numpy("M8[ns]").astype(np.int64) if wanted.dtype.kind == "M" else wanted
+            )
             is_same = np.isclose(actual, np.asarray(numbers, float), 1e-9, 1e-12, equal_nan=True)
-        found += [] if is_same.all() else [f"{name}: {actual[~is_same][0]}, not {wanted[~is_same].iloc[0]}"]
+        found += (
+            []
+            if is_same.all()
+            else [f"{name}: {actual[~is_same][0]}, not {wanted[~is_same].iloc[0]}"]
+        )
     return found

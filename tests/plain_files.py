@@ -24,7 +24,7 @@ def answers(rows, file=FILE):
         own = table[[name]] if name in table else table
         dtype = TYPES[value.type[len("tensor(") : -1]]
         array = (own.astype(object).fillna("") if dtype is object else own).to_numpy(dtype)
-        feeds[value.name] = array.reshape(-1, *value.shape[1:])
+        feeds[value.name] = array if len(value.shape) > 1 else array.ravel()
     return session.run(None, feeds)[-1]
 
 

@@ -1,5 +1,10 @@
 """`HashingVectorizer` and `FeatureHasher`: the file is exact for words that the rows never held."""
 
+import json
+from collections import Counter
+from pathlib import Path
+
+import joblib
 import numpy as np
 import onnx
 import pandas as pd
@@ -19,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, Normalizer, StandardScaler
 
 import onnx_parity
+from onnx_parity.cli.main import main
 
 WORDS = "oven flour yeast the a of Café größe x2 chain pedal brake I sail mast 東京 it's".split()  # noqa: SIM905
 
@@ -119,6 +125,20 @@ def test_dictionaries(place):
 def test_rows_of_texts():
     rows, fresh = (table(texts)[["word", "note"]].to_numpy(object) for texts in (TEXTS, FRESH))
     assert_exports_rightly(FeatureHasher(16, input_type="string"), rows, fresh)
+
+
+def test_lists_of_any_length():
+    rows, fresh = ([text.split() for text in texts] for texts in (TEXTS, [*FRESH, "long " * 40]))
+    model = make_pipeline(FeatureHasher(64, input_type="string"), Ridge()).fit(rows, Y)
+    assert_exports_rightly(model, rows, fresh)
+    joblib.dump(model, "model.joblib")
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert main(["check", "model.joblib", FILE, "--data", "rows.jsonl"]) == 0
+
+
+def test_words_as_keys_are_refused_since_a_new_one_would_have_no_input():
+    rows = [Counter(f"{text} word{n}".split()) for n, text in enumerate(TEXTS)]
+    assert "other rows will bring new ones" in refusal(FeatureHasher(64), rows)
 
 
 @pytest.mark.parametrize(

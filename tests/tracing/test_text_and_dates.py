@@ -120,3 +120,20 @@ def test_a_text_with_more_parts_than_any_given_one_stops_only_code_that_takes_al
     assert File(converted(lambda x: x.t.str.split("/", expand=True)[1], rows))(longer) == ["b"]
     with pytest.raises(Exception, match="does not split into 2 columns"):
         File(converted(lambda x: x.t.str.split("/", expand=True), rows))(longer)
+
+
+def test_short_years_and_times_of_day_without_a_format():
+    rows = pd.DataFrame(
+        {
+            "day": ["03/04/21", "12/31/99", "01/13/00", "02/29/68", "05/06/75", np.nan],
+            "clock": ["22:20", "07:05", "00:00", "13:59", "12:00", np.nan],
+        }
+    )
+
+    def parts(x):
+        day, clock = pd.to_datetime(x["day"]), pd.to_datetime(x["clock"])
+        return day.dt.year, day.dt.day, clock.dt.hour, clock.dt.minute
+
+    assert_agrees(parts, rows, stops=1)  # the century of 75 depends on today's date
+    with pytest.raises(Exception, match="takes today's date for a time of day"):
+        File(converted(lambda x: pd.to_datetime(x["clock"]).dt.day, rows))(rows)

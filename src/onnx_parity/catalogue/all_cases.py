@@ -9,6 +9,7 @@ from onnx_parity.catalogue import (
     compositions,
     estimators,
     examples,
+    further_steps,
     kernels,
     lowered,
     pipelines,
@@ -24,6 +25,7 @@ _STOCK = (bundled.cases, estimators.cases, compositions.cases, kernels.cases, ex
 def _builtin() -> list[Case]:
     stock = [case for source in _STOCK for case in source()]
     found = [*stock, *repaired.cases(stock), *pipelines.cases(), *boosters.cases()]
+    found += further_steps.cases()
     return [*found, *lowered.cases(found), *composed.cases()]
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 NUMBERS = ["age", "income", "visits", "signed up"]
 CATEGORIES = ["town", "plan", "member", "tier"]
 PROBLEMS = ("binary", "multiclass", "regression")
+_PLANS = ["free", "plus", "pro"]
 _WORDS = "late fast refund thanks broken again never great café größe I a the of x2".split()  # noqa: SIM905
 
 
@@ -25,12 +26,29 @@ def customers(count: int, seed: int) -> pd.DataFrame:
             "visits": with_gaps(rng.poisson(4, count), "Int64"),
             "signed up": 1_700_000_000 + rng.integers(0, 50_000, count),
             "town": with_gaps([f"town {n}" for n in rng.geometric(0.25, count)], "str"),
-            "plan": with_gaps(rng.choice(["free", "plus", "pro"], count), "category"),
+            "plan": with_gaps(rng.choice(_PLANS, count), "category"),
             "member": rng.random(count) < 0.4,
             "tier": rng.integers(1, 4, count),
             "note": [" ".join(rng.choice(_WORDS, rng.integers(0, 8))) for _ in range(count)],
         }
     )
+
+
+def in_form(table: pd.DataFrame, form: str) -> Any:
+    """Return the table as it is, or its plain columns in the form that some library takes."""
+    if not form:
+        return table
+    plain = table[["age", "income", *CATEGORIES]].astype({"town": object, "plan": object})
+    if form == "filled":  # CatBoost takes no gap in a category, and hashes each length otherwise
+        towns = [
+            f"{name} é" * len(name) ** (name[-1] in "357") for name in plain["town"].fillna("?")
+        ]
+        return plain.assign(town=towns, plan=plain["plan"].fillna("not known"))
+    if form == "ordered":
+        return plain.astype({"town": "category", "plan": pd.CategoricalDtype(_PLANS, ordered=True)})
+    if form == "records":
+        return [{k: v for k, v in row.items() if v == v} for row in plain.to_dict("records")]
+    return plain
 
 
 def target_of(table: pd.DataFrame, problem: str) -> Any:

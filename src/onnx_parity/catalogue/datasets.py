@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn import datasets
 from sklearn.preprocessing import scale
 
-from onnx_parity.catalogue.customers import customers, target_of
+from onnx_parity.catalogue.customers import customers, in_form, target_of
 from onnx_parity.catalogue.orders import orders
 from onnx_parity.core.comparator.leaves import Array
 
@@ -162,8 +162,9 @@ def _source(name: str) -> Pair:
 def load(name: str, dtype: str, seed: int) -> Data:
     """Split a problem by `seed`. `dtype` is the type of its numbers; strings stay strings."""
     if name.startswith("customers/"):
-        table = customers(2 * _TRAIN, seed)
-        return Data(table, target_of(table, name.partition("/")[2]), customers(_HELD_OUT, seed + 1))
+        problem, _, form = name.removeprefix("customers/").partition("+")
+        table, held_out = customers(2 * _TRAIN, seed), customers(_HELD_OUT, seed + 1)
+        return Data(in_form(table, form), target_of(table, problem), in_form(held_out, form))
     if name == "orders":
         return Data(orders(_HELD_OUT, seed), None, orders(_HELD_OUT, seed + 1))
     rows, target = _source(name)

@@ -3,12 +3,13 @@
 To a model, an absent key, NaN and the empty string can be three values. The file has one gap.
 """
 
+from collections import Counter
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction import DictVectorizer, FeatureHasher
 
 from onnx_parity.convert.frame import Conversion
 from onnx_parity.convert.missing_text import answer_as_bytes
@@ -23,6 +24,8 @@ from onnx_parity.inputs.records import ABSENT, Records
 
 MOST_KEYS = 5000
 _TRIAL_ROWS = 200
+_ENOUGH_ROWS = 20  # among which a key that occurs once is a sign of more
+_LEAST_SHARE = 0.25  # of all keys, that a row has on average
 
 
 def require_plain_values(rows: Records) -> None:
@@ -45,6 +48,22 @@ def require_plain_values(rows: Records) -> None:
             )
 
 
+def _require_closed_keys(model: Any, rows: Records, warnings: set[str]) -> None:
+    """A `FeatureHasher` takes any key, and a file only those that it has an input for."""
+    if not parts_of_type(model, FeatureHasher):
+        return
+    counts = Counter(key for row in rows for key in row)
+    rare = sum(count == 1 for count in counts.values()) if len(rows) >= _ENOUGH_ROWS else 0
+    if rare or counts.total() < len(rows) * len(counts) * _LEAST_SHARE:
+        raise RefusedError(
+            "Some of its keys are rare, so that other rows will bring new ones. A file has "
+            "an input for each key, and could not take those.",
+            "Give words to a HashingVectorizer, or lists of them to a FeatureHasher with "
+            "input_type='string'. If the keys are fixed, give rows that have them all.",
+        )
+    warnings.add("The file takes only the keys of your rows. The model would hash any other too.")
+
+
 def _is_nan(value: Any) -> bool:
     return isinstance(value, Real) and value != value
 
@@ -53,6 +72,7 @@ def with_gaps(
     source: Framework, rows: Records, blocks: list[Value], conversion: Conversion
 ) -> list[Value]:
     """Return the file's inputs, each with the kind of gap that it has."""
+    _require_closed_keys(source.model, rows, conversion.warnings)
     vectorizers = parts_of_type(source.model, DictVectorizer)
     learnt = [(own.vocabulary_, known_keys(own, rows)) for own in vectorizers]
     found, warnings = [], conversion.warnings

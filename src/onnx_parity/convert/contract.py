@@ -17,6 +17,7 @@ from onnx_parity.graph.builder import Graph
 from onnx_parity.graph.metadata import PREFIX
 from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, INT, TEXT, Accuracy, Value
 from onnx_parity.inputs.columns import is_missing, is_time
+from onnx_parity.inputs.records import TermLists
 from onnx_parity.inputs.serving import Input, feeds_of
 from onnx_parity.inputs.table import Table
 
@@ -83,7 +84,11 @@ class ExportFile:
         else:
             shapes = [("X", np.result_type(*self._types), list(table.row_shape))]
         self.graph = Graph([name for name, _, _ in shapes])
-        self._inputs = [helper.make_value_info(n, _tensor_type(t, ["N", *s])) for n, t, s in shapes]
+        is_ragged = isinstance(table.rows, TermLists)
+        self._inputs = [
+            helper.make_value_info(n, _tensor_type(t, ["N", *(["T"] if is_ragged else s)]))
+            for n, t, s in shapes
+        ]
         self.blocks = [
             Value(self.graph, name, dtype, shape[0])
             if shape

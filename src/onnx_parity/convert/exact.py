@@ -32,6 +32,7 @@ from onnx_parity.convert.tracing.estimators import ends_in_own_code
 from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
+from onnx_parity.frameworks.code.outputs import named_results
 from onnx_parity.frameworks.code.served import Served
 from onnx_parity.frameworks.sklearn.columns import columns_of
 from onnx_parity.frameworks.sklearn.methods import CALIBRATES_PROBABILITIES
@@ -41,7 +42,7 @@ from onnx_parity.frameworks.sklearn.structure import structure_of
 from onnx_parity.graph.stops import with_stops
 from onnx_parity.graph.values import Value, joined
 from onnx_parity.inputs.columns import EMPTY_MARK
-from onnx_parity.inputs.records import Records
+from onnx_parity.inputs.records import Records, TermLists
 from onnx_parity.inputs.structure import Structure
 from onnx_parity.inputs.table import Table, array_of, sliced
 
@@ -65,17 +66,19 @@ class ExactFile:
 def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None = None) -> ExactFile:
     """Convert a model, or raise a `RefusedError`. The outputs are its `main_roles(options)`."""
     estimator, has_keys = source.model, isinstance(rows, Records)
+    has_terms = isinstance(rows, TermLists)
     if has_keys:
         require_plain_values(rows)
     texts, is_served = [], isinstance(estimator, Served)
     with contextlib.suppress(UsageError):
-        columns = [] if is_served or has_keys else columns_of(estimator)
+        columns = [] if is_served or has_keys or has_terms else columns_of(estimator)
         texts = [
             n
             for n, column in enumerate(columns)
             if column.kind == "text" and (column.known or column.is_document)
         ]
     texts += [n for n, is_text in enumerate(rows.fields.values()) if is_text] if has_keys else []
+    texts += range(rows.width) if has_terms else []
     table, structure = Table(rows), structure_of(estimator)
     integers = _columns_of_large_categories(structure, table)
     by_name = is_served or has_keys or _selects_by_name(estimator)
@@ -89,10 +92,12 @@ def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None =
     conversion = Conversion(converter_of, has_thresholds, needs_odds)
     if has_keys:
         blocks = with_gaps(source, rows, file.blocks, conversion)
+    elif has_terms:
+        blocks = file.blocks
     else:
         blocks = with_blanks(source, table, file.blocks, conversion.warnings)
     sample = sliced(rows, 0, 1)
-    if isinstance(sample, list) and table.row_shape and not has_keys:
+    if isinstance(sample, list) and table.row_shape and not (has_keys or has_terms):
         sample = array_of(sample)
     outputs = _outputs(estimator, Frame(blocks, sample, conversion), options or {})
     conversion.require_narrow(file.graph.used_by([output.value.name for output in outputs]))
@@ -143,12 +148,28 @@ def _outputs(estimator: Any, x: Frame, options: Mapping[str, Any]) -> list[Outpu
         names["predict"] = "label"
     if ends_in_own_code(estimator):
         return list(method_outputs(estimator, names, x))
+    if methods == ["transform"] and (columns := _mixed_columns(transformed(estimator, x))):
+        return [replace(own, value=with_stops(own.value)) for own in columns]
     outputs = [_output(estimator, x, method, name) for method, name in names.items()]
     are_tensors = (output.declared.HasField("tensor_type") for output in outputs)
     return [
         replace(output, value=with_stops(output.value)) if is_tensor else output
         for output, is_tensor in zip(outputs, are_tensors, strict=True)
     ]
+
+
+def _mixed_columns(result: Frame) -> list[Output]:
+    """No tensor holds both text and numbers, so then each column is an output."""
+    if len({block.dtype == object for block in result.blocks}) < 2:
+        return []
+    names = named_results(result.sample, [""] * result.width)
+    columns = (_unmarked(result.column(n), result) for n in range(result.width))
+    return list(map(tensor_output, names, columns))
+
+
+def _unmarked(value: Value, x: Frame) -> Value:
+    is_marked = value.dtype == object and x.conversion.marks_empty_text
+    return value.replaced(value.equals(EMPTY_MARK), "") if is_marked else value
 
 
 def _output(estimator: Any, x: Frame, method: str, name: str) -> Output:
@@ -161,9 +182,7 @@ def _output(estimator: Any, x: Frame, method: str, name: str) -> Output:
         return _per_target(name, answer(estimator, x, method))
     result = transformed(estimator, x)
     is_all_text = all(block.dtype == object for block in result.blocks)
-    value = joined(result.blocks) if is_all_text else _as_sample(result)
-    if is_all_text and x.conversion.marks_empty_text:
-        value = value.replaced(value.equals(EMPTY_MARK), "")
+    value = _unmarked(joined(result.blocks), x) if is_all_text else _as_sample(result)
     # The width of two binarized classes depends on the batch.
     width = "C" if isinstance(estimator, LabelBinarizer) else value.width
     return tensor_output(name, value, ["N", width])

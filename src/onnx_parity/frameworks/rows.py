@@ -13,8 +13,8 @@ import scipy.sparse
 from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.code.outputs import named_results
-from onnx_parity.frameworks.sklearn.dictionaries import as_records
-from onnx_parity.inputs.records import Records
+from onnx_parity.frameworks.sklearn.dictionaries import as_records, takes_term_lists
+from onnx_parity.inputs.records import Records, TermLists
 from onnx_parity.inputs.table import count_of, sliced
 
 _BATCH_CELLS = 4_000_000
@@ -22,9 +22,9 @@ _BATCH_ROWS = 10_000
 _SMALLEST_BATCH, _SAMPLE_ROWS = 16, 256
 
 
-def _are_dictionaries(rows: Any) -> bool:
+def _all_are(rows: Any, kind: Any) -> bool:
     is_flat = isinstance(rows, list | tuple) or getattr(rows, "ndim", 0) == 1
-    return is_flat and len(rows) > 0 and all(isinstance(row, Mapping) for row in rows)
+    return is_flat and len(rows) > 0 and all(isinstance(row, kind) for row in rows)
 
 
 def _tidied(source: Framework, rows: Any) -> Any:
@@ -38,8 +38,10 @@ def _tidied(source: Framework, rows: Any) -> Any:
         if absent := [name for name in names if name not in rows.columns]:
             raise UsageError(f"The rows have no column {absent[0]!r}, which the estimator needs.")
         return rows[names]
-    if _are_dictionaries(rows):
+    if _all_are(rows, Mapping):
         return rows if isinstance(rows, Records) else as_records(source.model, list(rows))
+    if _all_are(rows, list | tuple | set) and takes_term_lists(source.model):
+        return TermLists(rows)
     if isinstance(rows, pd.Series) or scipy.sparse.issparse(rows):
         return rows
     try:

@@ -17,6 +17,7 @@ from onnx_parity.graph.metadata import is_exported, listed_columns
 from onnx_parity.graph.reading import attributes_of, real_inputs
 from onnx_parity.inputs.columns import Columns, is_numeric, is_time, take
 from onnx_parity.inputs.graph_structure import CATEGORY_KEYS, readers_of
+from onnx_parity.inputs.records import TermLists
 from onnx_parity.inputs.serving import Input, feeds_of, from_nanoseconds, tensor_of
 from onnx_parity.inputs.table import Table, holds_dicts, type_name
 
@@ -108,6 +109,9 @@ class Feeder:
         if self._maps:  # onnxruntime takes no empty map
             rows = [row or dict.fromkeys((self.table.names or ())[:1], 0.0) for row in rows]
         tensors = [entry for entry in self._inputs if entry.name not in self._maps]
+        if isinstance(self.table.rows, TermLists):  # a later batch may have longer lists
+            every = list(range(len(columns)))
+            tensors = [entry._replace(columns=every, shape=(len(every),)) for entry in tensors]
         try:
             coded = [self._coded(index, column) for index, column in enumerate(columns)]
             return feeds_of(tensors, coded) | dict.fromkeys(self._maps, rows)
@@ -198,6 +202,8 @@ class Feeder:
         ]
         if nan_columns:
             sentences.append("A missing number is NaN.")
+        if isinstance(self.table.rows, TermLists):
+            sentences.append("Its rows may have any length. Fill them up with the empty string.")
         if holds_dicts(self.table.rows) and not self._maps:
             sentences.append("An absent key is fed as NaN or the empty string.")
         for kind, meaning in _TIMES.items():

@@ -1,4 +1,4 @@
-"""Rows that are dictionaries, seen as a column for each key. An absent key is NaN there."""
+"""Rows that are dictionaries or lists of any length, seen as columns. What they lack is NaN."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
@@ -51,6 +51,24 @@ class Records(list[Any]):
                 if not is_gap or key in gap_values:
                     row[key] = gap_values[key] if is_gap else value
         return Records(rows, self.fields)
+
+
+class TermLists(list[Any]):
+    """A list of lists of texts, with a column for each place up to `width`."""
+
+    def __init__(self, rows: Iterable[Any], width: int = 1) -> None:
+        super().__init__(rows)
+        self.width = max(width, *map(len, self), 1)
+
+    def as_columns(self) -> Columns:
+        table = np.full((len(self), self.width), np.nan, object)
+        for cells, row in zip(table, self, strict=True):
+            cells[: len(row)] = list(row)
+        return list(table.T)
+
+    def like(self, columns: Sequence[Array]) -> "TermLists":
+        rows = zip(*columns, strict=True)
+        return TermLists(([own for own in row if not blank_name(own)] for row in rows), self.width)
 
 
 def _gap_name(value: Any) -> str | None:

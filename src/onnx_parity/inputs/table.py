@@ -10,7 +10,7 @@ import scipy.sparse
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.inputs.columns import Columns, is_missing, is_numeric, is_time
-from onnx_parity.inputs.records import Records
+from onnx_parity.inputs.records import Records, TermLists
 from onnx_parity.inputs.serving import as_times, in_unit, values_of
 
 
@@ -22,6 +22,8 @@ def sliced(rows: Any, start: int, count: int) -> Any:
     """Return some of the rows, in the same container. They are numbered from zero."""
     if scipy.sparse.issparse(rows):
         return rows.tocsr()[start : start + count].asformat(rows.format)
+    if isinstance(rows, TermLists):
+        return TermLists(rows[start : start + count], rows.width)
     if isinstance(rows, Records):
         return Records(rows[start : start + count], rows.fields)
     if not isinstance(rows, pd.DataFrame | pd.Series):
@@ -79,6 +81,9 @@ class Table:
             # Any key can be absent, which a boolean cannot say.
             self.types = [np.dtype(float) if c.dtype == bool else c.dtype for c in self.columns]
             self.row_shape = (len(self.columns),)
+        elif isinstance(rows, TermLists):
+            self.columns, self.row_shape = rows.as_columns(), (rows.width,)
+            self.types = [np.dtype(object)] * rows.width
         else:
             array = array_of(rows)
             self.columns, self.row_shape = list(array.reshape(len(array), -1).T), array.shape[1:]
@@ -97,6 +102,8 @@ class Table:
             return pd.Series(_stored(columns[0], rows.dtype), name=rows.name)
         if holds_dicts(rows):
             return rows.like(columns, self._gap_values)
+        if isinstance(rows, TermLists):
+            return rows.like(columns)
         array = np.stack(columns, axis=1).reshape(-1, *self.row_shape)
         if scipy.sparse.issparse(rows):
             return type(rows)(array)

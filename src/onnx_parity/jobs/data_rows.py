@@ -16,7 +16,7 @@ from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosters import require_known_categories
 from onnx_parity.frameworks.code.outputs import named_results
 from onnx_parity.frameworks.rows import main_answer
-from onnx_parity.frameworks.sklearn.dictionaries import from_table
+from onnx_parity.frameworks.sklearn.dictionaries import from_table, takes_term_lists
 from onnx_parity.inputs.readers import retyping
 from onnx_parity.inputs.readers.layout import Column, ReadOptions, is_inferred, is_seldom_a_feature
 from onnx_parity.inputs.readers.tables import (
@@ -40,8 +40,9 @@ def read_rows(
     options: ReadOptions,
     notes: list[str],
 ) -> Iterator[Any]:
-    if source.takes_dictionaries and is_json(path):
-        yield from _guarded(read_records(path, options, notes))
+    if is_json(path) and (source.takes_dictionaries or takes_term_lists(source.model)):
+        kind = dict if source.takes_dictionaries else list
+        yield from _guarded(read_records(path, options, notes, kind))
         return
     if not keeps_types(path):
         require_known_categories(source.model)

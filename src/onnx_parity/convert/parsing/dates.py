@@ -12,6 +12,7 @@ import numpy as np
 from onnx_parity.convert.parsing.guessing import (
     AmbiguousDatesError,
     guessed_format,
+    is_time_of_day,
     may_be_a_date,
     swaps_day_and_month,
 )
@@ -34,6 +35,7 @@ __all__ = [
     "UnknownFormatError",
     "formatted_dates",
     "inferred_dates",
+    "is_time_of_day",
     "parsed_dates",
     "python_dates",
 ]
@@ -73,7 +75,11 @@ def inferred_dates(
     is_read = matches(texts, layout.exact())
     fields = _fields(only(texts, is_read), layout)
     read = _assembled(fields, is_read, unless(may_be_a_date(texts, dayfirst), is_read), utc)
-    beyond = either(read.beyond, both(is_read, fields["%Y"] < 1000))
+    beyond = read.beyond
+    if "%y" in fields:  # dateutil reads the others as this does from 2019 to 2039
+        beyond = either(beyond, both(is_read, both(fields["%y"] > 68, fields["%y"] < 90)))
+    elif "%Y" in fields:
+        beyond = either(beyond, both(is_read, fields["%Y"] < 1000))
     if swaps_day_and_month(found, dayfirst):
         day, month = fields["%d"], fields["%m"]
         beyond = either(beyond, unless(both(is_read, day <= 12), day.equals(month)))

@@ -19,6 +19,11 @@ _TWELVE_HOURS = [
     for day in ("%m/%d/%Y", "%d/%m/%Y", "%Y-%m-%d")
     for seconds in ("", ":%S")
 ]
+# It never guesses these. dateutil takes their century, or their whole day, from today's date.
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
+_SHORT_YEARS = [
+    f"{day} {clock}".strip() for day in ("%m/%d/%y", "%d/%m/%y") for clock in ("", *_CLOCKS)
+]
 _MONTHS = "|".join([*NAMES["%B"], *NAMES["%b"], "Sept"])
 # Every word that dateutil or pandas knows. A few capitals may name a time zone.
 _WORD = "(?i:{})|[A-Z]{{1,5}}".format(
@@ -67,9 +72,9 @@ def guessed_format(examples: Sequence[str], dayfirst: bool) -> str:
     guesses = [_guess(text, dayfirst) for text in dated]
     formats = list(dict.fromkeys(filter(None, guesses)))
     formats += [own for own in _TWELVE_HOURS if pd.notna(_read(dated[:1], format=own)[0])]
-    if not formats:
-        raise UnknownFormatError("dates whose format pandas cannot guess")
     expected = [alone[text] for text in tried]
+    if not formats:
+        return _by_dateutil(tried, expected)
     for own in formats[:1] if guesses[0] else formats:
         if _read(tried, format=own) == expected:
             if "%Y" not in Layout(own, "guessed").items:
@@ -80,6 +85,22 @@ def guessed_format(examples: Sequence[str], dayfirst: bool) -> str:
     raise AmbiguousDatesError(
         max(formats, key=lambda own: sum(map(pd.notna, _read(tried, format=own))))
     )
+
+
+def _by_dateutil(texts: Sequence[str], expected: Sequence[Any]) -> str:
+    for own in (*_SHORT_YEARS, *_CLOCKS):
+        pairs = zip(_read(texts, format=own), expected, strict=True)
+        if all(
+            a is b or (pd.notna(b) and pd.notna(a) and a.strftime(own) == b.strftime(own))
+            for a, b in pairs
+        ):
+            return own
+    raise UnknownFormatError("dates whose format pandas cannot guess")
+
+
+def is_time_of_day(examples: Sequence[str], dayfirst: bool) -> bool:
+    """Tell whether texts have no day, so that pandas gives them today's."""
+    return guessed_format(examples, dayfirst) in _CLOCKS
 
 
 def swaps_day_and_month(date_format: str, dayfirst: bool) -> bool:

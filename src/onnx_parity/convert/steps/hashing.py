@@ -12,7 +12,7 @@ from onnx_parity.convert.text.strings import PAD, matches
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.graph.values import TEXT, Value, joined
 from onnx_parity.inputs.columns import EMPTY_MARK
-from onnx_parity.inputs.records import Records
+from onnx_parity.inputs.records import Records, TermLists
 
 
 def hashing_vectorizer(vectorizer: Any, x: Frame) -> Answers:
@@ -49,6 +49,8 @@ def _moved_left(values: Value, last: Any) -> Value:
 def feature_hasher(hasher: Any, x: Frame) -> Answers:
     if hasher.input_type == "dict" and isinstance(x.sample, Records):
         terms = [Terms.of_key(*own) for own in key_values(x)]
+    elif hasher.input_type == "string" and isinstance(x.sample, TermLists):
+        terms = [Terms(x.blocks[0], x.blocks[0].equals("").op("Not"))]
     elif hasher.input_type == "string" and all(block.dtype == TEXT for block in x.blocks):
         names = joined(x.blocks)
         if x.conversion.marks_empty_text:

@@ -119,6 +119,7 @@ class Trace:
         """
         self.scopes: list[Scope] = []
         self.containers: deque[Any] = deque(maxlen=200)  # the last empty ones that the code made
+        self.times_of_day: dict[str, Value] = {}  # of the dates whose day is today's, by name
         self.lists: list[Any] = []  # each `Listed` whose item may change
         self.origins: dict[int, tuple[Any, set[int]]] = {}  # of copied and merged items, by id
         self.made = set[int]()  # the ids of those, and of objects that a loop has made

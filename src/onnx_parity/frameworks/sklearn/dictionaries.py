@@ -28,6 +28,11 @@ def takes_dictionaries(model: Any) -> bool:
     )
 
 
+def takes_term_lists(model: Any) -> bool:
+    firsts = (part.estimator for part in parts(model) if part.view is same_rows)
+    return any(isinstance(own, FeatureHasher) and own.input_type == "string" for own in firsts)
+
+
 def known_keys(vectorizer: Any, rows: Any = ()) -> dict[Any, dict[str, int]]:
     """Return for each key the feature of each of its texts. A key of numbers has none.
 

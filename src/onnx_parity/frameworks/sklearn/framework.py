@@ -104,7 +104,10 @@ class Sklearn(Framework):
         self, answer: Callable[[], Any], exported: onnx.ModelProto, stated: Mapping[str, str]
     ) -> Binding | None:
         first, *others = self.main_roles({})
-        if others or not self.ends_in_code:
+        is_by_column = (
+            first.method == "transform" and len(exported.graph.output) > 1 and is_exported(exported)
+        )
+        if others or not (self.ends_in_code or is_by_column):
             return None
         found, names = list(named_results(answer())), [v.name for v in exported.graph.output]
         has_several = len(found) > 1 and len(names) > 1

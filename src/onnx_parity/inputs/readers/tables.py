@@ -190,14 +190,19 @@ def is_json(path: Path) -> bool:
     return path.suffix.lower() in (".jsonl", ".ndjson", ".json")
 
 
-def read_records(path: Path, options: ReadOptions, notes: list[str]) -> Iterator[list[Any]]:
-    """Read JSON Lines as dictionaries, in which an absent key and `null` stay what they are."""
+def read_records(
+    path: Path, options: ReadOptions, notes: list[str], kind: type = dict
+) -> Iterator[list[Any]]:
+    """Read JSON Lines as dictionaries, or as lists. An absent key and `null` stay what they are."""
     with reading(path), _open_text(path, options.encoding, notes) as file:
         part: list[Any] = []
         for part in _json_rows(file, _BATCH_ROWS):
-            if not all(isinstance(row, dict) for row in part):
-                raise UsageError("the model takes dictionaries. Write one object on each line.")
-            kept = options.columns
+            if not all(isinstance(row, kind) for row in part):
+                what = (
+                    "dictionaries. Write one object" if kind is dict else "lists. Write one array"
+                )
+                raise UsageError(f"the model takes {what} on each line.")
+            kept = options.columns if kind is dict else None
             yield [{k: v for k, v in row.items() if k in kept} for row in part] if kept else part
         if not part:
             raise UsageError("it has no rows. Give it at least one.")

@@ -324,7 +324,8 @@ def missing(cell: Cell) -> Mask:
         if may_be_nan(cell, kind):
             found.append(both(case.when, case.value.is_nan()))
         elif kind in TIMES:
-            found.append(both(case.when, case.value.equals(NAT)))
+            value = current().times_of_day.get(case.value.name, case.value)
+            found.append(both(case.when, value.equals(NAT)))
     return either(*found)
 
 

@@ -33,6 +33,7 @@ from onnx_parity.convert.tracing.values.cells import (
 from onnx_parity.convert.tracing.values.texts import parsed, text_cell
 from onnx_parity.graph import dates, zones
 from onnx_parity.graph.dates import DAY, NAT, SECOND
+from onnx_parity.graph.stops import stopping
 from onnx_parity.graph.values import BOOL, DOUBLE, INT, TEXT, Value
 
 _UNITS = {
@@ -52,6 +53,7 @@ _SUMS = {
     (np.subtract, Kind.DATE, Kind.DURATION): Kind.DATE,
     (np.subtract, Kind.DURATION, Kind.DURATION): Kind.DURATION,
 }
+_OF_THE_CLOCK = ("hour", "minute", "second", "microsecond", "nanosecond")
 _TOO_FAR = "a time is beyond what int64 nanoseconds hold"
 
 
@@ -112,6 +114,12 @@ def part(cell: Cell, name: str) -> Cell:
     table = dates.PARTS if cell.has(Kind.DATE) else dates.DURATION_PARTS
     if name not in table:
         current().refuse_use("on these values", "Call `pd.to_datetime` first.")
+    if (
+        name in _OF_THE_CLOCK
+        and cell.has(Kind.DATE)
+        and (known := current().times_of_day.get(cell.value(Kind.DATE).name))
+    ):
+        cell = Cell.of(Kind.DATE, known, cell.dtype) if len(cell.cases) == 1 else cell
     found, gaps = table[name](_local(cell)), missing(cell)
     if found.dtype == BOOL:
         return flag(both(found, negated(gaps)), None if current().is_scalar else BOOL)
@@ -266,7 +274,18 @@ def to_datetime(
     else:
         read = functools.partial(parsing.parsed_dates, format=layout, utc=utc)
     dtype = pd.to_datetime(pd.Series(["2001-02-03"]), utc=utc).dtype
-    return _read(cell, read, dtype, coerces=coerces)
+    found = _read(cell, read, dtype, coerces=coerces)
+    is_today = layout in (None, "mixed") and parsing.is_time_of_day(seen, dayfirst)
+    return _on_some_day(found) if is_today else found
+
+
+def _on_some_day(cell: Cell) -> Cell:
+    """A file does not know today's date. So it stops on any use but of the time of day."""
+    value = cell.value(Kind.DATE)
+    reason = f"the code takes today's date for a time of day at {current().place()}"
+    unknown = stopping(value, value.equals(NAT).op("Not"), reason)
+    current().times_of_day[unknown.name] = value
+    return Cell.of(Kind.DATE, unknown, cell.dtype)
 
 
 def strptime(cell: Cell, layout: str) -> Cell:
