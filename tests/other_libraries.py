@@ -173,8 +173,10 @@ add(
     datetime.DatetimeSubtraction("seen", "joined", output_unit="D", drop_original=True),
     datetime.DatetimeOrdinal(["seen", "joined"], start_date="2019-06-01"),
 )
-ENCODERS = "BackwardDifference BaseN Binary CatBoost Count CountTarget MultiHot Gray Helmert JamesStein LeaveOneOut MEstimate OneHot Ordinal Polynomial Quantile RankHot Sum Summary Target WOE Hashing".split()  # noqa: SIM905
-for name in ENCODERS:
+ENCODERS = """BackwardDifference BaseN Binary CatBoost Count CountTarget Gray Hashing Helmert
+    JamesStein LeaveOneOut MEstimate MultiHot OneHot Ordinal Polynomial Quantile RankHot Sum
+    Summary Target WOE"""
+for name in ENCODERS.split():
     kind = getattr(ce, f"{name}Encoder")
     add("gaps new", kind())
     add("late new", kind())

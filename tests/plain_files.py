@@ -32,7 +32,9 @@ def assert_exports_rightly(model, rows, served=None):
     report = onnx_parity.export(model, rows, FILE)
     assert report.verdict == "pass", report
     served = rows if served is None else served
-    method = next(m for m in ("predict_proba", "predict", "transform") if hasattr(model, m))
+    is_scored = hasattr(model, "classes_") and hasattr(model, "decision_function")
+    methods = ("predict_proba", "decision_function" if is_scored else "predict", "transform")
+    method = next(m for m in methods if hasattr(model, m))
     expected = getattr(model, method)(served)
     expected = np.asarray(expected.toarray() if hasattr(expected, "toarray") else expected, float)
     actual = answers(served).reshape(expected.shape)

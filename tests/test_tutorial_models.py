@@ -1,4 +1,4 @@
-"""Models in the style of the libraries' own tutorials, judged by plain onnxruntime on fresh rows."""
+"""Models in the style of libraries' tutorials, judged by plain onnxruntime on fresh rows."""
 
 import pytest
 from other_libraries import differences

@@ -121,7 +121,10 @@ def _passengers(seed, n, first_id=1):
         {
             "PassengerId": np.arange(first_id, first_id + n),
             "Pclass": pclass,
-            "Name": [f"{s}, {t} {a}. {b}." for s, t, (a, b) in zip(surnames, titles, initials)],
+            "Name": [
+                f"{s}, {t} {a}. {b}."
+                for s, t, (a, b) in zip(surnames, titles, initials, strict=False)
+            ],
             "Sex": sex,
             "Age": rng.normal(30, 14, n).clip(0.5, 80).round(1),
             "SibSp": rng.poisson(0.5, n),
@@ -427,7 +430,7 @@ def feature_engine_house_prices():
 
     rows, log_price = _houses(10, 500)
     text = ["MSZoning", "Neighborhood", "BsmtQual", "GarageType"]
-    labels = text + ["MSSubClass", "OverallQual", "GarageCars"]
+    labels = [*text, "MSSubClass", "OverallQual", "GarageCars"]
     continuous = [column for column in rows if column not in labels]
     model = Pipeline(
         [
