@@ -374,7 +374,7 @@ def catboost_titanic():
         random_seed=42,
         **QUIET_CATBOOST,
     )
-    categorical = np.flatnonzero(X.dtypes != float)
+    categorical = np.flatnonzero(X.dtypes != "float64")
     model.fit(rows, target, cat_features=categorical, eval_set=(held_out, held_out_target))
 
     fresh, _ = _passengers(2, 250, first_id=601)

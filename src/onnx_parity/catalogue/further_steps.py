@@ -72,7 +72,8 @@ _KINDS = ["Borders:TargetBorderCount=2", "Buckets", "BinarizedTargetMeanValue", 
 
 
 def _catboost(kind: str, **settings: Any) -> Make:
-    usual = {"thread_count": 1, "verbose": 0, "allow_writing_files": False, "random_state": 0}
+    usual: dict[str, Any] = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
+    usual |= {"random_state": 0}
     usual |= {"cat_features": ["town", "plan", "member", "tier"], "max_ctr_complexity": 3}
     return lambda cb: getattr(cb, f"CatBoost{kind}")(12, depth=4, **usual, **settings)
 

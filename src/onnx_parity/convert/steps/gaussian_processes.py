@@ -83,9 +83,13 @@ def _variances(across: Value, own: Value, factor: Array) -> Value:
 
 
 def process_regressor(model: Any, x: Frame) -> Answers:
-    if not hasattr(model, "X_train_"):  # it answers from its prior
+    kernel = getattr(model, "kernel_", None)
+    # skl2onnx has the prior of an unfitted one, and one pairwise kernel.
+    if kernel is None or kernels.PairwiseKernel in map(
+        type, (kernel, *kernel.get_params().values())
+    ):
         return {}
-    across, own = _covariances(model.kernel_, x.numbers(DOUBLE), np.asarray(model.X_train_, float))
+    across, own = _covariances(kernel, x.numbers(DOUBLE), np.asarray(model.X_train_, float))
     weights, spread = model.alpha_.reshape(len(model.alpha_), -1), np.ravel(model._y_train_std)
 
     def answer_of(method: str) -> Value:
