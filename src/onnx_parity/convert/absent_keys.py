@@ -3,111 +3,114 @@
 To a model, an absent key, NaN and the empty string can be three values. The file has one gap.
 """
 
-from collections import Counter
+import contextlib
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction import DictVectorizer, FeatureHasher
+from sklearn.feature_extraction import DictVectorizer
 
 from onnx_parity.convert.frame import Conversion
 from onnx_parity.convert.missing_text import answer_as_bytes
-from onnx_parity.core.errors import RefusedError
+from onnx_parity.core.errors import RefusedError, RowsRefusedError, asking_a_model
 from onnx_parity.frameworks.base import Framework
+from onnx_parity.frameworks.boosting.ensemble import dense
 from onnx_parity.frameworks.sklearn.dictionaries import known_keys
-from onnx_parity.frameworks.sklearn.parts import parts_of_type
+from onnx_parity.frameworks.sklearn.parts import has_own_code, parts, sklearn_classes
 from onnx_parity.graph.stops import stopping
-from onnx_parity.graph.values import TEXT, Value
-from onnx_parity.inputs.columns import BLANKS, EMPTY
-from onnx_parity.inputs.records import ABSENT, Records
+from onnx_parity.graph.values import DOUBLE, TEXT, Value
+from onnx_parity.inputs.columns import BLANKS, EMPTY, blank_name
+from onnx_parity.inputs.records import ABSENT, Records, is_gap
+from onnx_parity.inputs.structure import rows_of
 
-MOST_KEYS = 5000
-_TRIAL_ROWS = 200
-_ENOUGH_ROWS = 20  # among which a key that occurs once is a sign of more
-_LEAST_SHARE = 0.25  # of all keys, that a row has on average
-
-
-def require_plain_values(rows: Records) -> None:
-    """Each key becomes one input, of numbers or of text."""
-    if not 0 < len(rows.fields) <= MOST_KEYS:
-        raise RefusedError(
-            f"It has {len(rows.fields):,} keys, and a file has inputs for up to {MOST_KEYS:,}.",
-            "If the keys are words, give the texts to a CountVectorizer.",
-        )
-    for key, is_text in rows.fields.items():
-        values = (row.get(key) for row in rows)
-        plain = str if is_text else Real | np.bool_
-        others = (v for v in values if not (isinstance(v, plain) or v is None or _is_nan(v)))
-        if (other := next(others, None)) is not None:
-            is_number = isinstance(other, Real | np.bool_)
-            what = "both text and numbers" if is_number else f"a {type(other).__name__}"
-            raise RefusedError(
-                f"The key {key} holds {what}, and an input of a file holds a text or a number.",
-                "Give it one type in all rows. For a list, give each item a key of its own.",
-            )
+MOST_OPTIONAL = 6  # keys that users' code may find absent. Each set of them is a path through it.
+_TRIAL_ROWS = 50
 
 
-def _require_closed_keys(model: Any, rows: Records, warnings: set[str]) -> None:
-    """A `FeatureHasher` takes any key, and a file only those that it has an input for."""
-    if not parts_of_type(model, FeatureHasher):
-        return
-    counts = Counter(key for row in rows for key in row)
-    rare = sum(count == 1 for count in counts.values()) if len(rows) >= _ENOUGH_ROWS else 0
-    if rare or counts.total() < len(rows) * len(counts) * _LEAST_SHARE:
-        raise RefusedError(
-            "Some of its keys are rare, so that other rows will bring new ones. A file has "
-            "an input for each key, and could not take those.",
-            "Give words to a HashingVectorizer, or lists of them to a FeatureHasher with "
-            "input_type='string'. If the keys are fixed, give rows that have them all.",
-        )
-    warnings.add("The file takes only the keys of your rows. The model would hash any other too.")
+class KeyGaps:
+    def __init__(self, source: Framework, rows: Records, conversion: Conversion) -> None:
+        self._source, self._rows, self._conversion = source, rows, conversion
+        every = list(parts(source.model))
+        self._vectorizers = [p for p in every if isinstance(p.estimator, DictVectorizer)]
+        self._known = [known_keys(part.estimator, rows) for part in self._vectorizers]
+        self._imputes = any("_BaseImputer" in sklearn_classes(p.estimator) for p in every)
+        self._values = rows.gap_values()
+        self._has_gaps = any(map(rows.gaps, rows.fields))
 
+    def inputs(self, blocks: list[Value]) -> list[Value]:
+        """Return the file's inputs, each with the kind of gap that it has."""
+        found = list(map(self._with_gap, self._rows.fields, blocks))
+        if has_own_code(self._source.model):
+            keys = zip(self._rows.fields, found, strict=True)
+            self._choose_optional([key for key, block in keys if block.blanks == (ABSENT,)])
+        return found
 
-def _is_nan(value: Any) -> bool:
-    return isinstance(value, Real) and value != value
-
-
-def with_gaps(
-    source: Framework, rows: Records, blocks: list[Value], conversion: Conversion
-) -> list[Value]:
-    """Return the file's inputs, each with the kind of gap that it has."""
-    _require_closed_keys(source.model, rows, conversion.warnings)
-    vectorizers = parts_of_type(source.model, DictVectorizer)
-    learnt = [(own.vocabulary_, known_keys(own, rows)) for own in vectorizers]
-    found, warnings = [], conversion.warnings
-    for key, block in zip(rows.fields, blocks, strict=True):
-        given = rows.gaps(key)
-        conversion.optional_keys |= {key} if ABSENT in given else set()
-        values = [row[key] for row in rows if row.get(key) is not None and not _is_nan(row[key])]
-        conversion.key_types[key] = TEXT if block.dtype == TEXT else np.array(values).dtype
-        kinds = set(given or [ABSENT])
-        for vocabulary, known in learnt if block.dtype == TEXT else ():
-            kinds |= {EMPTY} if "" in known.get(key, ()) else set()
-            kinds |= {"NaN"} if key in vocabulary and "None" not in kinds else set()
-        first, *others = _distinct(source, rows, key, kinds)
+    def _with_gap(self, key: Any, block: Value) -> Value:
+        given, warnings = self._rows.gaps(key), self._conversion.warnings
+        values = [row[key] for row in self._rows if not is_gap(row.get(key))]
+        self._conversion.key_types[key] = TEXT if block.dtype == TEXT else np.array(values).dtype
+        usual = str(blank_name(self._values[key])) if key in self._values else ABSENT
+        kinds = set(given or [usual])
+        first, *others = self._distinct(key, {*kinds, *self._learnt(key, block, kinds)})
         if others:
             reason = f"the model tells {first} from {others[0]} in {key}"
             if given:
                 fix = "Give that key one kind of gap, in training and in these rows, and fit again."
                 raise RefusedError(f"The file has one kind of gap, but {reason}.", fix)
-            warnings.add(f"The file stops on the empty string, since {reason}.")
-            block = stopping(block, block.equals(""), reason)
-        elif first != ABSENT and len(_distinct(source, rows, key, {first, ABSENT})) > 1:
+            warnings.add(f"The file stops on a gap, since {reason}.")
+            is_missing = block.equals("") if block.dtype == TEXT else block.cast(DOUBLE).is_nan()
+            block = stopping(block, is_missing, reason)
+        elif first != ABSENT and len(self._distinct(key, {first, ABSENT})) > 1:
             warnings.add(
                 f"A gap in {key} stands for {first}, as in your rows. The model answers "
                 f"otherwise where that key is absent{'' if block.dtype == TEXT else ': feed 0'}."
             )
-        found.append(replace(block, blanks=(first,)))
-    return found
+        return replace(block, blanks=(first,))
 
+    def _learnt(self, key: Any, block: Value, kinds: Collection[str]) -> Iterator[str]:
+        """Yield the kinds of gap that training has met."""
+        has_nan = block.dtype != TEXT and self._imputes and not self._has_gaps
+        for part, known in zip(self._vectorizers, self._known, strict=True):
+            yield from [EMPTY] if "" in known.get(key, ()) else []
+            has_nan |= block.dtype == TEXT and key in part.estimator.vocabulary_
+        yield from ["NaN"] if has_nan and "None" not in kinds else []
 
-def _distinct(source: Framework, rows: Records, key: Any, kinds: set[str]) -> list[str]:
-    """Return one of `kinds` for each answer that the model gives to them."""
-    ordered = [kind for kind in (ABSENT, *BLANKS) if kind in kinds]
-    answers: dict[bytes | None, str] = {}
-    for kind in ordered if len(ordered) > 1 else ():
+    def _trial(self, key: Any, kind: str) -> Records:
         gap = {} if kind == ABSENT else {key: BLANKS[kind]}
-        trial = [{k: v for k, v in row.items() if k != key} | gap for row in rows[:_TRIAL_ROWS]]
-        answers.setdefault(answer_as_bytes(source, Records(trial, rows.fields)), kind)
-    return [kind for answer, kind in answers.items() if answer is not None] or ordered[:1]
+        some = self._rows[:_TRIAL_ROWS]
+        return Records(
+            [{k: v for k, v in row.items() if k != key} | gap for row in some], self._rows.fields
+        )
+
+    def _distinct(self, key: Any, kinds: set[str]) -> list[str]:
+        """Return one of `kinds` for each way in which the model takes them.
+
+        The features count too, since the rows at hand may miss a split that tells them apart.
+        """
+        ordered = [kind for kind in (ABSENT, *BLANKS) if kind in kinds]
+        ways: dict[Any, str] = {}
+        for kind in ordered if len(ordered) > 1 else ():
+            if (answer := answer_as_bytes(self._source, self._trial(key, kind))) is not None:
+                ways.setdefault((answer, *self._features(key, kind)), kind)
+        return list(ways.values()) or ordered[:1]
+
+    def _features(self, key: Any, kind: str) -> Iterator[bytes]:
+        for part in self._vectorizers:
+            with contextlib.suppress(RowsRefusedError), asking_a_model():
+                found = part.estimator.transform(rows_of(part.view(self._trial(key, kind))))
+                absent = np.nan if self._source.absent_is_missing else 0
+                yield (dense(found, absent) if part.estimator.sparse else found).tobytes()
+
+    def _choose_optional(self, keys: list[Any]) -> None:
+        """All keys that the code can do without may be absent, or else those that the rows lack."""
+        optional = [key for key in keys if ABSENT in self._rows.gaps(key)]
+        for key in (key for key in keys if key not in optional):
+            if len(optional) <= MOST_OPTIONAL and answer_as_bytes(
+                self._source, self._trial(key, ABSENT)
+            ):
+                optional.append(key)
+        lacking = [key for key in optional if ABSENT in self._rows.gaps(key)]
+        self._conversion.optional_keys.update(
+            optional if len(optional) <= MOST_OPTIONAL else lacking
+        )

@@ -17,7 +17,7 @@ from onnx_parity.graph.builder import Graph
 from onnx_parity.graph.metadata import PREFIX
 from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, INT, TEXT, Accuracy, Value
 from onnx_parity.inputs.columns import is_missing, is_time
-from onnx_parity.inputs.records import TermLists
+from onnx_parity.inputs.records import Records, TermLists
 from onnx_parity.inputs.serving import Input, feeds_of
 from onnx_parity.inputs.table import Table
 
@@ -131,6 +131,8 @@ class ExportFile:
         rules = _RULES + _TIME_RULE * any(map(is_time, self._table.columns))
         properties = {"format": 1, "rules": rules, **facts}
         properties["versions"] = installed(packages)
+        if isinstance(self._table.rows, Records):
+            properties["rows"] = "dictionaries"
         if self._table.names and not self._is_by_column:
             properties["columns"] = [str(column) for column in self._table.names]
         helper.set_model_props(

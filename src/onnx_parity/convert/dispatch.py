@@ -18,7 +18,7 @@ from onnx_parity.frameworks.boosting.libraries import class_name
 from onnx_parity.frameworks.sklearn.parts import sklearn_classes
 from onnx_parity.graph.values import DOUBLE, FLOAT, Value, joined
 
-_KEEP_ENTRIES = {"MaxAbsScaler", "Normalizer", "RobustScaler", "StandardScaler"}  # of sparse rows
+_KEEP_ENTRIES = {"MaxAbsScaler", "Normalizer", "RobustScaler", "SimpleImputer", "StandardScaler"}
 
 
 def per_method(convert: Callable[[Any, Frame, str], Answer]) -> Converter:
@@ -80,19 +80,31 @@ def transformed(estimator: Any, x: Frame) -> Frame:
             sample = estimator.transform(given := copy.deepcopy(x.sample))
         if is_float32(sample):
             blocks = [block.cast(FLOAT) if block.dtype == DOUBLE else block for block in blocks]
-        stored = x.conversion.stored_zeros
-        if (
-            sklearn_classes(estimator) & _KEEP_ENTRIES
-            and len(blocks) == len(x.blocks) == 1
-            and x.blocks[0].name in stored
-        ):
-            stored[blocks[0].name] = stored[x.blocks[0].name]
+        if x.is_sparse and sklearn_classes(estimator) & _KEEP_ENTRIES:
+            blocks = _with_stored_zeros(blocks, x)
         x.answers[key] = made = linked(Frame(blocks, sample, x.conversion), x, given)
         if made.writes is x.writes and getattr(estimator, "copy", True) is False:
             x.writes.append(Write(made.identity, lambda: made, f"A {class_name(estimator)}"))
             made.seen += 1
     frame: Frame = x.answers[key]
     return frame
+
+
+def _with_stored_zeros(blocks: list[Value], x: Frame) -> list[Value]:
+    """Note the zeros that a step leaves or makes among the entries of a sparse matrix."""
+    stored, [before, *others] = x.conversion.stored_zeros, x.blocks
+    if (
+        others
+        or before.name not in stored
+        or x.has_entries
+        or sum(b.width for b in blocks) != x.width
+    ):
+        return blocks
+    after = joined(blocks)
+    stored[after.name] = after.equals(0).op(
+        "And", stored[before.name].op("Or", before.equals(0).op("Not"))
+    )
+    return [after]
 
 
 @contextlib.contextmanager

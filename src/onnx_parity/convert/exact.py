@@ -15,7 +15,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import NMF, LatentDirichletAllocation, MiniBatchNMF
 from sklearn.preprocessing import LabelBinarizer
 
-from onnx_parity.convert.absent_keys import require_plain_values, with_gaps
+from onnx_parity.convert.absent_keys import KeyGaps
 from onnx_parity.convert.code_outputs import method_outputs, served_outputs
 from onnx_parity.convert.contract import (
     ExportFile,
@@ -24,12 +24,13 @@ from onnx_parity.convert.contract import (
     labels_of,
     tensor_output,
 )
+from onnx_parity.convert.dictionary_keys import require_inputs_for_keys
 from onnx_parity.convert.dispatch import answer, ask, blocks_of, transformed
 from onnx_parity.convert.frame import Conversion, Frame
 from onnx_parity.convert.missing_text import with_blanks
 from onnx_parity.convert.table import converter_of
 from onnx_parity.convert.tracing.estimators import ends_in_own_code
-from onnx_parity.core.errors import UsageError
+from onnx_parity.core.errors import RefusedError, UsageError
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosting.libraries import Boosted, library_of
 from onnx_parity.frameworks.code.outputs import named_results
@@ -67,8 +68,6 @@ def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None =
     """Convert a model, or raise a `RefusedError`. The outputs are its `main_roles(options)`."""
     estimator, has_keys = source.model, isinstance(rows, Records)
     has_terms = isinstance(rows, TermLists)
-    if has_keys:
-        require_plain_values(rows)
     texts, is_served = [], isinstance(estimator, Served)
     with contextlib.suppress(UsageError):
         columns = [] if is_served or has_keys or has_terms else columns_of(estimator)
@@ -80,6 +79,7 @@ def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None =
     texts += [n for n, is_text in enumerate(rows.fields.values()) if is_text] if has_keys else []
     texts += range(rows.width) if has_terms else []
     table, structure = Table(rows), structure_of(estimator)
+    warned = require_inputs_for_keys(source, rows, structure.own_code) if has_keys else []
     integers = _columns_of_large_categories(structure, table)
     by_name = is_served or has_keys or _selects_by_name(estimator)
     file = ExportFile(table, texts, integers, selects_by_name=by_name)
@@ -89,11 +89,16 @@ def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None =
     )
     iterates = parts_of_type(estimator, NMF | MiniBatchNMF | LatentDirichletAllocation)
     has_thresholds = bool(structure.splits or structure.neighbours or iterates)
-    conversion = Conversion(converter_of, has_thresholds, needs_odds)
+    conversion = Conversion(converter_of, has_thresholds, needs_odds, warnings=set(warned))
     if has_keys:
-        blocks = with_gaps(source, rows, file.blocks, conversion)
+        blocks = KeyGaps(source, rows, conversion).inputs(file.blocks)
     elif has_terms:
         blocks = file.blocks
+        if any("" in row for row in rows):
+            raise RefusedError(
+                "A list holds the empty string, with which the file's rows are filled up.",
+                "Leave empty texts out, in training and in these rows.",
+            )
     else:
         blocks = with_blanks(source, table, file.blocks, conversion.warnings)
     sample = sliced(rows, 0, 1)

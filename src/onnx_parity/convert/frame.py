@@ -1,5 +1,6 @@
 """The table that one step hands to the next: in the graph, and as scikit-learn has it."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -39,7 +40,7 @@ class Conversion:
     marks_empty_text: bool = False  # whether some block may hold `EMPTY_MARK`
     stored_zeros: dict[str, Value] = field(default_factory=dict)  # where, in a sparse column
     cells: dict[str, Any] = field(default_factory=dict)  # what traced steps know of their blocks
-    optional_keys: set[Any] = field(default_factory=set)  # that some of the user's rows lack
+    optional_keys: set[Any] = field(default_factory=set)  # that users' code may find absent
     key_types: dict[Any, np.dtype[Any]] = field(default_factory=dict)  # of the keys' real values
     # The sparse form of some blocks. If all steps use that, the file leaves the dense one out.
     entries: dict[str, Entries] = field(default_factory=dict)
@@ -116,10 +117,16 @@ class Frame:
         value: Value = self.answers[key]
         return value
 
-    @property
+    @functools.cached_property
     def entries(self) -> Entries | None:
-        """Its sparse form, if it is one block that has one."""
-        return self.conversion.entries.get(self.blocks[0].name) if len(self.blocks) == 1 else None
+        """Its sparse form, if some block has one and the step gets a sparse matrix."""
+        if not self.has_entries or not self.is_sparse:
+            return None
+        known = self.conversion.entries
+        parts = [
+            known.get(own.name) or Entries.of(own.cast(self.float_type)) for own in self.blocks
+        ]
+        return Entries.side_by_side(parts, self.float_type) if parts[1:] else parts[0]
 
     @property
     def has_entries(self) -> bool:

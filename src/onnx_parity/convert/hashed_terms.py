@@ -46,6 +46,8 @@ def hashed(hasher: Any, terms: Sequence[Terms], count: Value) -> Entries:
     if hasher.alternate_sign:
         values = values * (1 - (hashes < 0).cast(INT) * 2)
     values = values.cast(dtype) if dtype.kind == "f" else values.cast(INT).cast(DOUBLE)
-    rows = places / present.op("Shape", dtype=INT, start=1)
+    rows = places / present.op("Shape", dtype=INT, start=1).combined(
+        "Max", 1
+    )  # there may be no term
     columns = abs(hashes).combined("Mod", hasher.n_features)
     return Entries(rows, columns, values, count, hasher.n_features).summed()

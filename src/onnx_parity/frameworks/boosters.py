@@ -63,8 +63,8 @@ class Boosting(Sklearn):
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
         rows = super().as_rows(wanted, batch)
         ensemble = self.model.ensemble
-        if ensemble.unplaced and not ensemble.categories:
-            rows = ensemble.unplaced.typed(pd.DataFrame(rows))
+        if ensemble.unplaced:
+            rows = ensemble.unplaced.typed(pd.DataFrame(rows), ensemble.categories)
         for index, known in ensemble.categories_in(rows).items():
             values = rows.iloc[:, index].astype(object)
             others = values[~values.isin(known)].dropna().unique().tolist()
@@ -132,5 +132,6 @@ def require_known_categories(model: Any, typed: Collection[Any] = ()) -> None:
                 f"The model does not hold the categories of {', '.join(names)}, as none of XGBoost "
                 "before 3.1 does. It takes pandas' codes, which this file does not give. Save "
                 "rows with the `category` columns of training as Parquet, which keeps categories "
-                "of text, or give them to onnx_parity.export or onnx_parity.check in Python."
+                "of text but not of numbers, or give them to onnx_parity.export or "
+                "onnx_parity.check in Python."
             )

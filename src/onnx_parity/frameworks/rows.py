@@ -39,7 +39,7 @@ def _tidied(source: Framework, rows: Any) -> Any:
             raise UsageError(f"The rows have no column {absent[0]!r}, which the estimator needs.")
         return rows[names]
     if _all_are(rows, Mapping):
-        return rows if isinstance(rows, Records) else as_records(source.model, list(rows))
+        return as_records(source.model, rows if isinstance(rows, list) else list(rows))
     if _all_are(rows, list | tuple | set) and takes_term_lists(source.model):
         return TermLists(rows)
     if isinstance(rows, pd.Series) or scipy.sparse.issparse(rows):

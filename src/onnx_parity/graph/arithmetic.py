@@ -51,6 +51,15 @@ def normal_cdf(x: Value) -> Value:
     return total + nearest.look_up([math.erfc(-point / math.sqrt(2)) / 2 for point in points])
 
 
+def erf(x: Value) -> Value:
+    """Near zero a series keeps all digits, which the difference from a half would lose."""
+    series = x.constant(0)
+    for order in reversed(range(_CDF_ORDER)):
+        series = series * (x * x) + (-1) ** order / (math.factorial(order) * (2 * order + 1))
+    far = normal_cdf(x * math.sqrt(2)) * 2 - 1
+    return far.replaced(abs(x) < 0.1, series * x * (2 / math.sqrt(math.pi)))
+
+
 def affine(x: Value, weights: Any, bias: Any) -> Value:
     """Return `x @ weights + bias`, as one node."""
     matrix = x.constant(weights)

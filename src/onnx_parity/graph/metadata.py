@@ -16,6 +16,11 @@ def is_exported(model: onnx.ModelProto) -> bool:
     return _fact(model, "format") is not None
 
 
+def takes_keys(model: onnx.ModelProto) -> bool:
+    """Tell whether its inputs are the keys of dictionaries."""
+    return _fact(model, "rows") == "dictionaries"
+
+
 def listed_columns(model: onnx.ModelProto) -> list[str]:
     """Return the names of the columns of its one input, in order, where the file lists them."""
     return list(json.loads(_fact(model, "columns") or "[]"))

@@ -28,6 +28,14 @@ class Entries:
         return cls._at(places, flat.op("Gather", places), count, dense.width)
 
     @classmethod
+    def side_by_side(cls, parts: Sequence["Entries"], dtype: Any) -> "Entries":
+        starts = np.cumsum([0, *(own.width for own in parts)])
+        columns = [own.columns + start for own, start in zip(parts, starts, strict=False)]
+        rows, values = [own.rows for own in parts], [own.values for own in parts]
+        flat = joined(rows, axis=0), joined(columns, axis=0), joined(values, dtype, axis=0)
+        return cls(*flat, parts[0].count, int(starts[-1]))
+
+    @classmethod
     def _at(cls, places: Value, values: Value, count: Value, width: int) -> "Entries":
         return cls(places / width, places.combined("Mod", width), values, count, width)
 

@@ -157,8 +157,9 @@ class Value:
             return self.op(operator, width=1, axes=[axis], **attributes)  # type: ignore[arg-type]
         return self.op(operator, self.constant([axis], INT), width=1, **attributes)  # type: ignore[arg-type]
 
-    def argmax(self) -> "Value":
-        return self.op("ArgMax", dtype=INT, width=1, axis=-1)
+    def argmax(self, *, last: bool = False) -> "Value":
+        ties: dict[str, Any] = {"select_last_index": 1} if last else {}
+        return self.op("ArgMax", dtype=INT, width=1, axis=-1, **ties)
 
     def reshaped(self, *shape: int) -> "Value":
         """As ONNX's `Reshape`, in which 0 keeps an axis."""

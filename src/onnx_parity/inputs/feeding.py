@@ -188,10 +188,11 @@ class Feeder:
         names, by_form = self.column_names(titles), defaultdict(list)
         for entry in self._inputs:
             element = "string" if entry.dtype == object else entry.dtype.name
+            shape = ("T",) if isinstance(self.table.rows, TermLists) else entry.shape
             form = (
                 "a map"
                 if entry.name in self._maps
-                else f"{element} [{', '.join(['N', *map(str, entry.shape)])}]"
+                else f"{element} [{', '.join(['N', *map(str, shape)])}]"
             )
             own = names.get(entry.name, [entry.name])
             by_form[form].append(
@@ -203,9 +204,14 @@ class Feeder:
         if nan_columns:
             sentences.append("A missing number is NaN.")
         if isinstance(self.table.rows, TermLists):
-            sentences.append("Its rows may have any length. Fill them up with the empty string.")
+            sentences.append("Fill up shorter rows with the empty string.")
         if holds_dicts(self.table.rows) and not self._maps:
-            sentences.append("An absent key is fed as NaN or the empty string.")
+            valued = listed([str(key) for key in self.table.rows.gap_values()])
+            sentences.append(
+                f"A gap in {valued} stands for NaN or None as the key's value."
+                if valued
+                else "An absent key is fed as NaN or the empty string."
+            )
         for kind, meaning in _TIMES.items():
             if inputs := [name for name, own in self.times().items() if own.startswith(kind)]:
                 sentences.append(f"{listed(inputs)}: {meaning}, with the smallest int64 for NaT.")

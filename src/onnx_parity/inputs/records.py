@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.columns import BLANKS, Columns, blank_name, is_missing
+from onnx_parity.inputs.columns import BLANKS, EMPTY, Columns, blank_name, is_missing
 
 ABSENT = "an absent key"  # a kind of gap, beside those of `BLANKS`
 
@@ -35,13 +35,14 @@ class Records(list[Any]):
         return set(filter(None, names))
 
     def gap_values(self) -> dict[Any, Any]:
-        """Return NaN or None for the keys that have it as a value, and are never absent."""
+        """Return NaN or None for the keys that have it as a value, and are never absent.
+
+        Rows that never lack a key would have that value under their other keys too.
+        """
         every = {key: self.gaps(key) for key in self.fields}
-        return {
-            key: BLANKS[min(own & {"NaN", "None"})]
-            for key, own in every.items()
-            if ABSENT not in own and own & {"NaN", "None"}
-        }
+        kinds = set[str]().union(*every.values())
+        found = {key: (own or kinds) - {EMPTY} for key, own in every.items()}
+        return {key: BLANKS[min(own)] for key, own in found.items() if own and ABSENT not in own}
 
     def like(self, columns: Sequence[Array], gap_values: Mapping[Any, Any]) -> "Records":
         """Return other rows. A missing value leaves its key out, unless `gap_values` has that."""
@@ -69,6 +70,10 @@ class TermLists(list[Any]):
     def like(self, columns: Sequence[Array]) -> "TermLists":
         rows = zip(*columns, strict=True)
         return TermLists(([own for own in row if not blank_name(own)] for row in rows), self.width)
+
+
+def is_gap(value: Any) -> bool:
+    return _gap_name(value) in ("NaN", "None")
 
 
 def _gap_name(value: Any) -> str | None:

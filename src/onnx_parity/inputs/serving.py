@@ -28,7 +28,7 @@ class Input(NamedTuple):
     name: str
     columns: list[int]
     dtype: np.dtype[Any]
-    shape: tuple[int, ...]  # without the rows
+    shape: tuple[Any, ...]  # without the rows
     missing_text: str = ""
 
 
@@ -124,14 +124,16 @@ class Exported:
         output: str,
         times: dict[str, str],
         result: dict[str, Any],
+        keys: Sequence[str] = (),
     ) -> None:
         """`inputs` has the columns of each input, and `output` is the default answer.
 
         `times` has pandas' type of each input of dates. `result` describes what users' code
         returns: its `container`, and for each of the `outputs` its name and its type there.
+        A model of dictionaries has `keys`, of which a request may lack any.
         """
         self._times = {n: own for name, own in times.items() for n in inputs[name]}
-        self._result = result
+        self._result, self._keys = result, list(keys)
         self._session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
         self._inputs = [
             Input(v.name, inputs[v.name], np.dtype(_TYPES[v.type]), tuple(v.shape[1:]))
@@ -141,14 +143,20 @@ class Exported:
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> Any:
         """MLflow has put the columns in the signature's order."""
-        width = sum(len(own.columns) for own in self._inputs)
+        inputs = self._inputs
+        if inputs[0].shape == ("T",):  # lists of any length, which may also come in one column
+            is_listed = rows.shape[1] == 1 and not rows.iloc[:, 0].map(np.isscalar).any()
+            rows = pd.DataFrame([[*own, ""] for own in rows.iloc[:, 0]]) if is_listed else rows
+            inputs = [inputs[0]._replace(columns=[*range(rows.shape[1])], shape=rows.shape[1:])]
+        rows = rows.reindex(columns=self._keys) if self._keys else rows
+        width = sum(len(own.columns) for own in inputs)
         if rows.shape[1] != width:
             raise ValueError(f"The model takes {width} columns, and the rows have {rows.shape[1]}.")
         columns = [
             _times_in(column, self._times[n]) if n in self._times else column.to_numpy()
             for n, (_, column) in enumerate(rows.items())
         ]
-        feeds = feeds_of(self._inputs, columns)
+        feeds = feeds_of(inputs, columns)
         names = [value.name for value in self._session.get_outputs()]
         name, column = split_column((params or {}).get("output", self._output))
         if name == ALL and self._result:

@@ -9,6 +9,7 @@ from typing import Any
 import onnx
 import pandas as pd
 
+from onnx_parity.convert.missing_text import answer_as_bytes
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.listing import listed
 from onnx_parity.engines.processes.child import guarded
@@ -26,6 +27,7 @@ from onnx_parity.inputs.readers.tables import (
     read_table,
     reading,
 )
+from onnx_parity.inputs.records import Records, keys_in
 
 _ROWS_TRIED = 200
 _MOST_SETS_OF_DATES = 64
@@ -41,8 +43,7 @@ def read_rows(
     notes: list[str],
 ) -> Iterator[Any]:
     if is_json(path) and (source.takes_dictionaries or takes_term_lists(source.model)):
-        kind = dict if source.takes_dictionaries else list
-        yield from _guarded(read_records(path, options, notes, kind))
+        yield from _records(path, options, notes, dict if source.takes_dictionaries else list)
         return
     if not keeps_types(path):
         require_known_categories(source.model)
@@ -54,13 +55,19 @@ def read_rows(
     typed = [c.name for c, own in zip(columns, first, strict=False) if str(own.dtype) == "category"]
     require_known_categories(source.model, typed)
     dates = [n for n, column in enumerate(columns) if column.is_date and first[n].dtype.kind != "M"]
-    rows = _Rows(source, columns, options, dates)
+    rows = _Rows(
+        source,
+        columns,
+        options,
+        dates,
+        container="records" if source.takes_dictionaries else "DataFrame",
+    )
     if is_inferred(columns):
         with guarded("choose types"):
             rows = rows.as_accepted(first, prefers_list=path.suffix.lower() == ".txt")
-        notes += [] if source.takes_dictionaries else rows.notes()
+        notes += rows.notes()
     if rows.container == "records" and is_json(path):
-        yield from _guarded(read_records(path, options, notes))
+        yield from _records(path, options, notes, dict)
         return
     before, date_types = 0, dict[int, Any]()
     for batch in itertools.chain([first], batches):
@@ -72,6 +79,29 @@ def read_rows(
                 batch[n] = retyping.as_numbers(batch[n], rows.name(n), before, options.decimal)
         before += len(batch[0])
         yield rows.of(batch)
+
+
+def _records(path: Path, options: ReadOptions, notes: list[str], kind: type) -> Iterator[Any]:
+    """The file is read twice, since a key may first occur far down."""
+    batches = _guarded(read_records(path, options, notes, kind))
+    if kind is not dict:
+        yield from batches
+        return
+    with guarded("read keys"):
+        keys = keys_in(itertools.chain.from_iterable(read_records(path, options, [])))
+    yield from (Records(batch, keys) for batch in batches)
+
+
+def _without_gaps(source: Framework, table: pd.DataFrame) -> list[Any]:
+    """Return dictionaries. A table has one kind of gap, where they have NaN and an absent key."""
+    some = table[table.isna().any(axis=1)][:_ROWS_TRIED]
+    trials = (some.to_dict("records"), from_table(source.model, some)) if len(some) else ()
+    if len({answer_as_bytes(source, own) for own in trials} - {None}) > 1:
+        raise UsageError(
+            "The rows have gaps, and the model answers NaN otherwise than an absent key. Give "
+            "them as JSON Lines, which has null for the one and leaves the other out."
+        )
+    return from_table(source.model, table)
 
 
 def _guarded(batches: Iterator[list[Any]]) -> Iterator[list[Any]]:
@@ -101,6 +131,9 @@ class _Rows:
         return names[index] if names else index
 
     def of(self, batch: Sequence[Any]) -> Any:
+        if self.columns and self.container == "records":
+            names = [column.name for column in self.columns]
+            return _without_gaps(self.source, pd.DataFrame(dict(zip(names, batch, strict=True))))
         if self.columns:
             rows = self.source.as_rows(self.columns, batch)
             if self.source.replaces_spaces and isinstance(rows, pd.DataFrame):
@@ -110,7 +143,7 @@ class _Rows:
         kept = {self.name(n): own for n, own in enumerate(batch) if n not in self.left_out}
         frame = pd.DataFrame(kept)
         if self.container == "records":
-            return from_table(self.source.model, frame)
+            return _without_gaps(self.source, frame)
         if self.container in ("Series", "list"):
             return frame.iloc[:, 0] if self.container == "Series" else frame.iloc[:, 0].tolist()
         return frame.to_numpy() if self.container == "array" else frame
@@ -125,8 +158,6 @@ class _Rows:
         )
         if accepted := next((way for way in ways if way._problem(few) is None), None):
             return accepted
-        if self.source.takes_dictionaries:
-            return next(self._layouts(len(batch), prefers_list))
         names = listed([str(self.name(n)) for n in range(len(batch))])
         given = f"The code was given the columns {names}, in the types of pandas.read_csv."
         advice = [given if self.columns else f"{given} --columns chooses some."]
@@ -142,9 +173,6 @@ class _Rows:
             return
         labels = [n for n in range(width) if is_seldom_a_feature(self.name(n))]
         can_leave_out = 0 < len(labels) < width and not self.options.columns
-        if self.source.takes_dictionaries:
-            yield replace(self, container="records", left_out=labels if can_leave_out else [])
-            return
         for container in (*["list"] * prefers_list, "DataFrame", *_CONTAINERS):
             for left_out in ([], labels) if can_leave_out else ([],):
                 if container in ("DataFrame", "array", "records") or width - len(left_out) == 1:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.dummy import DummyClassifier
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from onnx_parity.convert.dispatch import answer, ask, named, per_method, transformed
@@ -41,13 +43,19 @@ def _threshold(member: Any) -> float:
     return 0.0 if hasattr(member, "decision_function") and is_classifier(member) else 0.5
 
 
+def _takes_last_of_tied() -> bool:
+    """Older releases of scikit-learn take the last of tied classes, and newer ones the first."""
+    rows = np.zeros((3, 1))
+    return bool(OneVsRestClassifier(DummyClassifier()).fit(rows, [0, 1, 2]).predict(rows)[0])
+
+
 @per_method
 def one_vs_rest(model: Any, x: Frame, method: str) -> Answer:
     wanted = None if method == "predict" else method
     scores = joined([_score(member, x, wanted) for member in model.estimators_])
     if method == "predict":
         if model.label_binarizer_.y_type_ == "multiclass":
-            return scores.argmax()
+            return scores.argmax(last=_takes_last_of_tied())
         return (scores > _threshold(model.estimators_[0])).cast(INT)
     if method == "predict_proba" and not model.multilabel_:
         return two_classes(scores) if scores.width == 1 else shares(scores)

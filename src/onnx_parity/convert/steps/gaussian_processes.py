@@ -14,7 +14,7 @@ from onnx_parity.convert.steps.distances import squared_distances
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.sklearn import private
-from onnx_parity.graph.arithmetic import affine, normal_cdf, two_classes
+from onnx_parity.graph.arithmetic import affine, erf, two_classes
 from onnx_parity.graph.values import DOUBLE, INT, Accuracy, Value
 
 _MOST_SUBTRACTED = 64  # columns, up to which a distance is added up from its differences
@@ -114,8 +114,10 @@ def laplace_classifier(model: Any, x: Frame) -> Answers:
     across, own = _covariances(model.kernel_, x.numbers(DOUBLE), np.asarray(model.X_train_, float))
     means = across @ (model.y_train_ - model.pi_)[:, None]
     variances, slopes = _variances(across * model.W_sr_, own, model.L_), private.LAMBDAS.T
-    shares = normal_cdf(means * slopes * (2 / (variances * (2 * slopes**2) + 1)).op("Sqrt"))
-    return {"predict": (means > 0).cast(INT), "predict_proba": two_classes(shares @ private.COEFS)}
+    # Far from the training rows the classes differ in the last bits, so those must be right.
+    halves = erf(means * slopes / (variances * (2 * slopes**2) + 1).op("Sqrt")) / 2
+    positive = halves @ private.COEFS + 0.5 * private.COEFS.sum()
+    return {"predict": (means > 0).cast(INT), "predict_proba": two_classes(positive)}
 
 
 def bayesian_regressor(model: Any, x: Frame) -> Answers:

@@ -88,14 +88,15 @@ def _updates(model: Any, x: Frame) -> Value:
         )
     (l1, l2), count = _penalties(model), len(topics)
 
-    def updated(weights: Value) -> Value:
+    def updated(weights: Value, done: Value) -> Value:
         above: Value
         below: Value
         if beta == 2:
             above, below = values @ topics.T, weights @ (topics @ topics.T) + l1
         else:
             above = values / (weights @ topics).clipped(_SMALLEST) @ topics.T
-            below = weights.constant([topics.sum(axis=1) + l1])
+            # NMF adds the penalty to a sum that it keeps, and so once more in each turn.
+            below = (done.cast(DOUBLE) + 1) * l1 + topics.sum(axis=1)
         below = below + weights * l2
         return weights.op("Mul", above / below.replaced(below.equals(0), _SMALLEST))
 
@@ -107,13 +108,13 @@ def _updates(model: Any, x: Frame) -> Value:
         return (_total(gains.replaced(values <= _SMALLEST, 0) + fitted).clipped(0) * 2).op("Sqrt")
 
     def until_still(turn: Value, states: list[Value]) -> tuple[Value | None, list[Value]]:
-        new = updated(states[0])
+        new = updated(states[0], turn.constant(0))
         change = (_total((new - states[0]) ** 2) / _total(new**2)).op("Sqrt")
         return _flag((change <= model.tol).op("Not")) if model.tol else None, [new]
 
     def until_no_gain(turn: Value, states: list[Value]) -> tuple[Value | None, list[Value]]:
-        left = (model.max_iter - turn * _BETWEEN_TESTS).combined("Min", _BETWEEN_TESTS)
-        [new] = looped(left, states[:1], lambda _, own: (None, [updated(own[0])]))
+        left = (model.max_iter - (done := turn * _BETWEEN_TESTS)).combined("Min", _BETWEEN_TESTS)
+        [new] = looped(left, states[:1], lambda n, own: (None, [updated(own[0], done + n)]))
         is_done = (states[1] - (error := error_of(new))) / first_error < model.tol
         return _flag(is_done.op("Not")) if model.tol else None, [new, error]
 

@@ -42,6 +42,9 @@ def predicted(booster: Any, method: str, X: Any, **options: Any) -> Any:
         trace.memory[key] = booster, source_of(_with_rounds(booster, *rounds)).model
     make: Any
     make, data = (X.make, X.data) if isinstance(X, Matrix) else (lambda rows: rows, X)
+    names = getattr(make, "keywords", {}).get("feature_names")
+    if names is not None and list(names) != getattr(booster, "feature_names_", list(names)):
+        trace.refuse_use("on a Pool whose names are not the model's", "Give them in its order.")
     answer = "decision_function" if is_raw else _answer_for(booster, method)
     return models.called(trace.memory[key][1], answer, lambda rows: call(make(rows)), data)
 

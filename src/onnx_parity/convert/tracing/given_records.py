@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from onnx_parity.convert.absent_keys import MOST_OPTIONAL
 from onnx_parity.convert.frame import Frame
 from onnx_parity.convert.tracing.masks import Mask, both, negated
 from onnx_parity.convert.tracing.objects.base import StandIn
@@ -16,8 +17,6 @@ from onnx_parity.convert.tracing.values.cells import Cell, as_python
 from onnx_parity.graph.stops import add_stop
 from onnx_parity.graph.values import DOUBLE, TEXT
 from onnx_parity.inputs.records import ABSENT
-
-MOST_OPTIONAL = 6  # each set of them is a path through the code
 
 
 class UnopenedRecords(StandIn):
@@ -33,18 +32,21 @@ class UnopenedRecords(StandIn):
 
 
 def opened_records(x: Frame, cells: Sequence[Cell], rows: Rows) -> Listed:
-    """The keys that the user's rows sometimes lack may be absent. For others the file stops."""
+    """A few keys may be absent. For the others the file stops."""
     trace, absent = current(), dict[Any, Mask]()
     optional = [key for key in x.sample.fields if key in x.conversion.optional_keys]
     if len(optional) > MOST_OPTIONAL:
         what = f"reads dictionaries from which more than {MOST_OPTIONAL} keys can be absent"
-        trace.refuse(what, "Give each row all keys, with None for a gap.")
+        trace.refuse(what, "Fill in the keys before the model, or let it take a DataFrame.")
     for key, block in zip(x.sample.fields, x.blocks, strict=True):
         is_gap = block.equals("") if block.dtype == TEXT else block.cast(DOUBLE).is_nan()
         if block.blanks == (ABSENT,) and key in optional:
             absent[key] = is_gap
         elif block.blanks == (ABSENT,):
             add_stop(is_gap, f"the key {key} is absent, which it never was in the rows")
+            x.conversion.warnings.add(
+                "The file stops where a key is absent that all your rows have."
+            )
     values = {
         key: scalar(as_python(cell)) for key, cell in zip(x.sample.fields, cells, strict=True)
     }

@@ -152,7 +152,10 @@ def _safe(block: Value, values: list[Any]) -> Value:
         if block.dtype == TEXT
         else [getattr(value, "value", value) for value in values]
     )
-    return replace(block.replaced(guard.op("Not"), block.constant([plain])), blanks=block.blanks)
+    safe = replace(block.replaced(guard.op("Not"), block.constant([plain])), blanks=block.blanks)
+    if block.name in (stored := current().conversion.stored_zeros):
+        stored[safe.name] = stored[block.name]
+    return safe
 
 
 def called(model: Any, method: str, call: Callable[[Any], Any], data: Any) -> Any:

@@ -50,6 +50,12 @@ def _codes(sets: Iterable[tuple[int, str]]) -> dict[int, Array]:
     return {n: np.array([-1, 0, *own, max(own, default=0) + 1]) for n, own in named.items()}
 
 
+def _dump_of_leaves(tree: dict[str, Any]) -> str:
+    values = np.reshape(tree["base_weights"], (len(tree["left_children"]), -1)).tolist()
+    nodes = (n for n, left in enumerate(tree["left_children"]) if left < 0)
+    return "".join(f"{node}:leaf={values[node]}\n" for node in nodes)
+
+
 class _XGBoost(_Booster):
     library = "XGBoost"
 
@@ -67,8 +73,8 @@ class _XGBoost(_Booster):
     def _dumps(self) -> list[str]:
         if self._has_vectors and importlib.import_module("xgboost").__version__ < "3.2":
             # It cannot dump such trees, which have no sets of categories there.
-            listed = re.findall(rb'"left_children":\[(.*?)]', self._booster.save_raw("json"))
-            return [":leaf=" * own.count(b"-") for own in listed]
+            model = json.loads(self._booster.save_raw("json"))["learner"]["gradient_booster"]
+            return [_dump_of_leaves(tree) for tree in model.get("gbtree", model)["model"]["trees"]]
         return list(self._booster.get_dump())
 
     @property

@@ -51,6 +51,8 @@ _Split = Callable[[dict[str, Any]], tuple[int, float, bool]]  # its column, bord
 
 
 def _loss(model: Any) -> str:
+    if "params" not in model.get_metadata():  # `sum_models` keeps none
+        return ""
     return str(model.get_all_params().get("loss_function", "")).partition(":")[0]
 
 

@@ -4,13 +4,17 @@ Mostly they are its categorical features. An ordered one is not, nor one that wa
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from onnx_parity.core.errors import UsageError
+
+_Way = tuple[float, tuple[int, ...]]  # how well it fits, and the column of each list
+_USUAL = 1e-6  # added for a categorical feature, which settles a tie
 
 
 @dataclass(frozen=True)
@@ -18,47 +22,66 @@ class UnplacedCategories:
     lists: Sequence[Sequence[Any]]
     ranges: Sequence[str]  # of each column in training, as `feature_infos` has them
 
+    def _ends(self, column: int) -> list[float]:
+        return [float(own) for own in re.findall(r"-?[\d.]+(?:e[+-]?\d+)?", self.ranges[column])]
+
     def can_hold(self, column: int, number: int) -> bool:
         """Tell whether the values of a column in training could be the codes of a list."""
-        values = re.findall(r"[^\[\]:]+", self.ranges[column])
-        size = len(self.lists[number])
-        return all(v in ("none", "-1") or (v.isdecimal() and int(v) < size) for v in values)
+        return all(own in range(-1, len(self.lists[number])) for own in self._ends(column))
 
     def candidates(self) -> list[int]:
         numbers = range(len(self.lists))
         return [c for c in range(len(self.ranges)) if any(self.can_hold(c, n) for n in numbers)]
 
-    def typed(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Give the type `category` to those columns of a data file that had it in training."""
-        cells = [{_as_text(v) for v in own.dropna().unique()} for _, own in rows.items()]
+    def typed(self, rows: pd.DataFrame, usual: Collection[int]) -> pd.DataFrame:
+        """Give the type `category` to those columns of a data file that had it in training.
 
-        def fits(column: int, number: int) -> bool:
+        They are the ones with which most cells are as in training, or else the `usual` ones.
+        """
+        candidates = self.candidates()
+        shares = {n: rows.iloc[:, n].value_counts(normalize=True) for n in candidates}
+
+        def fit(place: int, number: int | None) -> float:
+            own = shares[column := candidates[place]]
+            if number is None:
+                values, ends = _as_numbers(own.index), self._ends(column) or [-np.inf, np.inf]
+                is_usual = (values >= min(ends)) & (values <= max(ends))
+                return -np.inf if np.isnan(values).any() else 1 - own[~is_usual].sum()
             known = set(map(_as_text, self.lists[number]))
-            is_alike = not cells[column] or not known.isdisjoint(cells[column])
-            return is_alike and self.can_hold(column, number)
+            unknown = sum(share for cell, share in own.items() if _as_text(cell) not in known)
+            bonus = _USUAL * (column in usual)
+            return 1 - unknown + bonus if self.can_hold(column, number) else -np.inf
 
-        is_number = [own.kind in "fiub" for own in rows.dtypes]
-        ways = _placings(len(self.lists), is_number, fits)
-        if len(ways) != 1:
+        (score, best), *others = _best_ways(len(self.lists), len(candidates), fit)
+        if score == -np.inf or (others and score - others[0][0] < _USUAL / 2):
             raise UsageError(
                 f"LightGBM had {len(self.lists)} columns of the type `category` in training, and "
                 "the data file does not show which. Call onnx_parity.export or onnx_parity.check "
                 "in Python, on a DataFrame with the types of training."
             )
-        rows = rows.copy()
-        for column, known in zip(ways[0], self.lists, strict=True):
-            rows.isetitem(column, _as_categories(rows.iloc[:, column], known))
+        rows, lists = rows.copy(), dict(zip(best, self.lists, strict=True))
+        for place, column in enumerate(candidates):
+            cells = rows.iloc[:, column]
+            is_listed = place in lists
+            rows.isetitem(
+                column,
+                _as_categories(cells, lists[place])
+                if is_listed
+                else pd.to_numeric(cells.astype(object)),
+            )
         return rows
 
 
-def _placings(
-    count: int, is_number: Sequence[bool], fits: Callable[[int, int], bool]
-) -> list[tuple[int, ...]]:
-    """Return up to two ways to give each list a column, in order. Only numbers go without one."""
-    ways: list[list[tuple[int, ...]]] = [[()], *([] for _ in range(count))]  # by lists placed
-    for column, may_stay in enumerate(is_number):
-        taken = [[(*w, column) for w in ways[n]] if fits(column, n) else [] for n in range(count)]
-        ways = [(a * may_stay + b)[:2] for a, b in zip(ways, [[], *taken], strict=True)]
+def _best_ways(lists: int, columns: int, fit: Callable[[int, int | None], float]) -> list[_Way]:
+    """Return the two best ways to give each list a column, in order."""
+    ways: list[list[_Way]] = [[(-np.inf if placed else 0, ())] for placed in range(lists + 1)]
+    for column in range(columns):
+        plain, fits = fit(column, None), [fit(column, n) for n in range(lists)]
+        skipped = [[(score + plain, way) for score, way in own] for own in ways]
+        taken = [
+            [(score + fits[n], (*way, column)) for score, way in ways[n]] for n in range(lists)
+        ]
+        ways = [sorted(a + b, reverse=True)[:2] for a, b in zip(skipped, [[], *taken], strict=True)]
     return ways[-1]
 
 
@@ -66,7 +89,12 @@ def _as_text(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _as_categories(cells: Iterable[Any], known: Sequence[Any]) -> Any:
-    by_text, kind = {_as_text(own): own for own in known}, type(known[0]) if known else str
-    other = _as_text if kind is str else lambda value: value
-    return pd.Categorical([v if pd.isna(v) else by_text.get(_as_text(v), other(v)) for v in cells])
+def _as_numbers(cells: Any) -> Any:
+    return pd.to_numeric(np.asarray(cells, object), errors="coerce").astype(float)
+
+
+def _as_categories(cells: "pd.Series[Any]", known: Sequence[Any]) -> Any:
+    by_text, is_text = {_as_text(own): own for own in known}, isinstance(next(iter(known), ""), str)
+    distinct = cells.dropna().unique()
+    values = {v: by_text.get(_as_text(v), _as_text(v) if is_text else v) for v in distinct}
+    return pd.Categorical([values.get(cell, np.nan) for cell in cells])

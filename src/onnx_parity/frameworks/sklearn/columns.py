@@ -17,6 +17,7 @@ from onnx_parity.frameworks.boosting.catboost_categories import CategoryFeatures
 from onnx_parity.frameworks.boosting.catboost_names import hashes_of
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.code.ownership import is_users
+from onnx_parity.frameworks.sklearn.other_libraries import PACKAGES, package_of, text_columns
 from onnx_parity.frameworks.sklearn.parts import children, members, own_categories, parts, unwrapped
 from onnx_parity.graph.reading import real_inputs
 from onnx_parity.inputs.columns import EMPTY, blank_name, is_missing
@@ -66,6 +67,12 @@ def columns_of(estimator: Any, model: onnx.ModelProto | None = None) -> list[Col
     names = getattr(estimator, "feature_names_in_", [None] * count)
     found: dict[int, Column] = {}
     _trace(estimator, list(range(count)), found)
+    steps = [part.estimator for part in parts(estimator)]
+    if all(package_of(step) in PACKAGES for step in steps if _is_code(step)):  # none retypes
+        texts = text_columns(steps)
+        for index, name in enumerate(names):
+            if name in texts and found.get(index, Column()).kind == "inferred":
+                found[index] = _categorical([*texts[name], None])
     columns = [
         replace(found.get(n, Column(kind="unused")), name=name) for n, name in enumerate(names)
     ]
@@ -125,7 +132,7 @@ def _described(estimator: Any, count: int) -> list[Column]:
         if hashed := ensemble.category_features:
             return [_hashed(hashed, n) if n in hashed.columns else Column() for n in range(count)]
         found = {n: _categorical([*known, None]) for n, known in ensemble.categories.items()}
-        unknown = ensemble.unplaced.candidates() if ensemble.unplaced and not found else ()
+        unknown = {*ensemble.unplaced.candidates()} - {*found} if ensemble.unplaced else ()
         if hasattr(estimator, "feature_names_in_"):  # an array has no type `category`
             found |= dict.fromkeys((*unknown, *ensemble.coded), Column(kind="inferred"))
         return [found.get(n, Column()) for n in range(count)]

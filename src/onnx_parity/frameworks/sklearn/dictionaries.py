@@ -10,9 +10,10 @@ import pandas as pd
 from sklearn.feature_extraction import DictVectorizer, FeatureHasher
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.core.errors import RowsRefusedError
+from onnx_parity.core.errors import RowsRefusedError, UsageError
 from onnx_parity.frameworks.sklearn.parts import Part, parts, parts_of_type, same_rows
-from onnx_parity.inputs.records import Records, keys_in
+from onnx_parity.inputs.readers.layout import Column
+from onnx_parity.inputs.records import Records, is_gap, keys_in
 from onnx_parity.inputs.structure import Categories, rows_of, then
 
 _TRIAL = "a trial value"
@@ -53,31 +54,37 @@ def known_keys(vectorizer: Any, rows: Any = ()) -> dict[Any, dict[str, int]]:
     return found
 
 
-def as_records(model: Any, rows: list[Any]) -> Records:
+def as_records(model: Any, rows: Any) -> Records:
     """Return the rows with their own keys, and those that the model knows and they lack."""
-    keys = keys_in(rows)
+    keys = dict(rows.fields) if isinstance(rows, Records) else keys_in(rows)
     for part in (own for own in parts(model) if isinstance(own.estimator, DictVectorizer)):
         known = known_keys(part.estimator, Records([], keys))
         arriving = _arriving(part, rows[0], known.keys() - keys.keys())
         for key in (key for key in known if key in keys or key in arriving):
-            has_value = key in keys and any(row.get(key) == row.get(key, np.nan) for row in rows)
+            has_value = key in keys and not all(is_gap(row.get(key)) for row in rows)
             keys[key] = keys[key] if has_value else bool(known[key])
     return Records(rows, dict(sorted(keys.items(), key=lambda item: str(item[0]))))
 
 
+def key_columns(model: Any) -> list[Column]:
+    """Say how to read a table for a model that `takes_dictionaries`."""
+    if not (vectorizers := parts_of_type(model, DictVectorizer)):
+        raise UsageError(
+            "A FeatureHasher does not know its keys, nor which hold text. Give the rows as JSON "
+            "Lines, with one object on each line."
+        )
+    known = {key: texts for own in vectorizers for key, texts in known_keys(own).items()}
+    return [
+        Column(str(key), "text", frozenset(texts), takes_nan=True) if texts else Column(str(key))
+        for key, texts in known.items()
+    ]
+
+
 def from_table(model: Any, table: pd.DataFrame) -> list[dict[Any, Any]]:
-    """Return a data file's rows. A gap is an absent key. Digits may be text, as in training."""
-    vectorizers = parts_of_type(model, DictVectorizer)
-    texts = {key: own for v in vectorizers for key, own in known_keys(v).items() if own}
-
-    def restored(key: Any, value: Any) -> Any:
-        if key not in texts or isinstance(value, str):
-            return value
-        is_whole = isinstance(value, float) and value.is_integer() and str(value) not in texts[key]
-        return str(int(value) if is_whole else value)
-
-    rows = table.to_dict("records")
-    return [{key: restored(key, v) for key, v in row.items() if not pd.isna(v)} for row in rows]
+    """Return a data file's rows, in which a gap is an absent key."""
+    keys = {str(k): k for own in parts_of_type(model, DictVectorizer) for k in known_keys(own)}
+    rows = table.rename(columns=keys).to_dict("records")
+    return [{key: value for key, value in row.items() if not pd.isna(value)} for row in rows]
 
 
 def _arriving(part: Part, row: Mapping[Any, Any], keys: Collection[Any]) -> set[Any]:

@@ -20,7 +20,7 @@ from onnx_parity.frameworks.code.binding import bind_parts
 from onnx_parity.frameworks.code.outputs import is_mixed, named_results
 from onnx_parity.frameworks.sklearn import columns, loading, methods, outputs, parts, tie_breaks
 from onnx_parity.frameworks.sklearn.blanks import KnownBlanks
-from onnx_parity.frameworks.sklearn.dictionaries import takes_dictionaries
+from onnx_parity.frameworks.sklearn.dictionaries import key_columns, takes_dictionaries
 from onnx_parity.frameworks.sklearn.similar_cases import similar_cases
 from onnx_parity.frameworks.sklearn.structure import structure_of
 from onnx_parity.graph.metadata import is_exported
@@ -57,8 +57,9 @@ class Sklearn(Framework):
         return list(getattr(self.model, "feature_names_in_", ())) or None
 
     def columns(self, exported: onnx.ModelProto | None = None) -> list[Column]:
-        is_unknown = self.takes_dictionaries or columns.are_unknown(self.model)
-        return [] if is_unknown else columns.columns_of(self.model, exported)
+        if self.takes_dictionaries:
+            return key_columns(self.model)
+        return [] if columns.are_unknown(self.model) else columns.columns_of(self.model, exported)
 
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
         """A data file has one kind of gap. It stands for None where the model knows only that."""

@@ -14,6 +14,8 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.frameworks.sklearn.parts import Part
 from onnx_parity.inputs.structure import Categories, Knots, Splits, Structure, then
 
+PACKAGES = ("category_encoders", "feature_engine")
+
 
 def package_of(step: Any) -> str:
     return type(step).__module__.partition(".")[0]
@@ -26,7 +28,7 @@ def input_names(step: Any) -> list[Any]:
 
 def structure_of_step(part: Part) -> Structure:
     step, found = part.estimator, Structure()
-    if package_of(step) not in ("category_encoders", "feature_engine"):
+    if package_of(step) not in PACKAGES:
         return found
 
     def view_of(names: Any) -> Any:
@@ -46,6 +48,22 @@ def structure_of_step(part: Part) -> Structure:
         found.splits.append(Splits.by_feature(view := view_of(caps), ends, are_bends=are_bends))
         found.knots.append(Knots(view, type(step).__name__, ends, are_steps=True))
     return found
+
+
+def text_columns(steps: Sequence[Any]) -> dict[Any, list[Any]]:
+    """Return the categories of each column that the first step to know it knows as text."""
+    found: dict[Any, list[Any]] = {}
+    for step in (own for own in steps if package_of(own) in PACKAGES):
+        for name, values in (
+            *dict.fromkeys(vars(step).get("binner_dict_", ()), (0,)).items(),
+            *_categories(step),
+        ):
+            found.setdefault(name, list(values))
+    return {
+        name: values
+        for name, values in found.items()
+        if all(isinstance(own, str) or pd.isna(own) for own in values)
+    }
 
 
 def _columns(step: Any, names: Sequence[Any], rows: Any) -> Array:

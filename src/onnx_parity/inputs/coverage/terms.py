@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.errors import UsageError
 from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.coverage.combinations import CombinationCoverage
 from onnx_parity.inputs.coverage.derived_categories import ROWS_PER_CATEGORY, DerivedCategories
@@ -15,11 +18,23 @@ _WORDS_ALONE = 5000  # in a larger vocabulary, several words share a document
 Change = tuple[int, Any, Sequence[Any]]  # a column, its value in one row, and what that verifies
 
 
+def _require_text(column: Array, known: Sequence[Any], index: int) -> None:
+    """A reader takes digits for numbers. To the model each would then be an unknown category."""
+    is_text = column.dtype.kind in "iuf" and all(isinstance(own, str) for own in known)
+    if is_text and np.isin([float(own) for own in known if own.isdecimal()], column).any():
+        raise UsageError(
+            f"Column {index} of the rows has numbers, and the model knows their digits as text. "
+            "Give it as text, as a Parquet or JSON Lines file can."
+        )
+
+
 class TermCoverage:
     def __init__(self, context: ProbeContext) -> None:
         self._context = context
         self._verified: set[tuple[int, Any]] = set()
         self._own_categories = context.categories_in(context.structure)
+        for index, known in self._own_categories.items():
+            _require_text(context.columns[index], known, index)
         self._derived = [DerivedCategories(context, own) for own in context.structure.categories]
         self._combinations = [
             CombinationCoverage(context, own) for own in context.structure.hashed_categories

@@ -32,7 +32,7 @@ from onnx_parity.inputs.table import Table
 MOST_ROWS = 400  # of any one probe but those at splits
 _FEW_COLUMNS = 8  # so few are asked one by one
 _WIDE_TRIAL = 32, 50  # with more columns of text: the rows for each, and the columns in a call
-_UNKNOWN = "never_seen_0"
+_UNKNOWN_TEXTS = [f"never_seen_{number}" for number in range(4)]
 _BATCH_CELLS, _BATCH_ROWS = 8_000_000, 10_000
 
 
@@ -174,23 +174,27 @@ class ProbeContext:
     def _special_in(self, indices: list[int], blank: Any) -> list[int]:
         """Return the columns where it is something else than an unknown text, as if filled."""
         taking = self._accepting(indices, blank)
-        lenient = self._accepting(taking, _UNKNOWN)
+        lenient = self._accepting(taking, _UNKNOWN_TEXTS[0])
         same = set[int]()
         rows, step = (self.rows, 1) if len(lenient) <= _FEW_COLUMNS else _WIDE_TRIAL
         for start in range(0, len(lenient), step):
-            same.update(self._like_unknown(lenient[start : start + step], blank, rows))
+            alike = lenient[start : start + step]
+            # A step that hashes can give a gap the column of one unknown text by chance.
+            for text in _UNKNOWN_TEXTS[: None if self.structure.own_code else 1]:
+                alike = self._like_unknown(alike, blank, rows, text) if alike else []
+            same.update(alike)
         return [index for index in taking if index not in same]
 
-    def _like_unknown(self, indices: list[int], blank: Any, rows: int) -> list[int]:
+    def _like_unknown(self, indices: list[int], blank: Any, rows: int, text: str) -> list[int]:
         """Ask about several columns in one call, each in its own copy of the first rows."""
         answers = []
-        for value in (blank, _UNKNOWN):
+        for value in (blank, text):
             columns = take(self.columns, np.tile(np.arange(rows) % self.rows, len(indices)))
             for n, index in enumerate(indices):
                 put(columns, index, slice(n * rows, (n + 1) * rows), value)
             if (answer := self._answer(columns)) is None:
                 singles = [[index] for index in indices if len(indices) > 1]
-                return [n for one in singles for n in self._like_unknown(one, blank, rows)]
+                return [n for one in singles for n in self._like_unknown(one, blank, rows, text)]
             answers.append(
                 [part.tobytes() for part in np.array_split(answer.ravel(), len(indices))]
             )

@@ -24,7 +24,7 @@ from onnx_parity.core.releases import installed
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.storage.bundle import Bundle, unpack
 from onnx_parity.core.tracking import connect_or_explain
-from onnx_parity.graph.metadata import listed_columns
+from onnx_parity.graph.metadata import listed_columns, takes_keys
 from onnx_parity.inputs import serving
 from onnx_parity.inputs.lineage import holders
 from onnx_parity.inputs.locations import LOADER
@@ -124,6 +124,7 @@ def _save(path: str, mlflow_model: Any, bundle: Bundle, output: str | None) -> N
     output = output or model.graph.output[0].name
     layout: dict[str, Any] = {"inputs": positions, "output": output}
     layout |= {"times": bundle.times, "result": bundle.result}
+    layout |= {"keys": list(positions)} if takes_keys(model) else {}
     served = serving.Exported(bundle.model, **layout)
 
     def accepts(example: pd.DataFrame) -> bool:
@@ -153,7 +154,7 @@ def _save(path: str, mlflow_model: Any, bundle: Bundle, output: str | None) -> N
         )
     (folder / serving.FILE).write_bytes(bundle.model)  # the very bytes that were verified
     (folder / serving.LAYOUT).write_text(json.dumps(layout))
-    mlflow_model.signature = _signature(rows, served.predict(rows.head()), output)
+    mlflow_model.signature = _signature(rows, served.predict(rows.head()), output, model)
     flavor = mlflow_model.flavors["python_function"]
     flavor["loader_module"] = loader
     del flavor["data"]  # so that the loader is given the folder
@@ -186,7 +187,7 @@ def _rows(model: onnx.ModelProto, bundle: Bundle) -> tuple[pd.DataFrame, dict[st
     return rows, positions
 
 
-def _signature(rows: pd.DataFrame, answers: Any, output: str) -> Any:
+def _signature(rows: pd.DataFrame, answers: Any, output: str, model: onnx.ModelProto) -> Any:
     """MLflow refuses int64 for `double` and `category` for `string`, so those columns are `any`."""
     from mlflow.exceptions import MlflowException
     from mlflow.models import ModelSignature, infer_signature
@@ -195,8 +196,11 @@ def _signature(rows: pd.DataFrame, answers: Any, output: str) -> Any:
 
     columns: list[Any] = [
         ColSpec(
-            "double" if column.dtype.kind == "f" and (column % 1 > 0).any() else AnyType(),
+            "double"
+            if column.dtype.kind == "f" and (column % 1 > 0).any() and not takes_keys(model)
+            else AnyType(),
             name if isinstance(name, str) else None,
+            required=not takes_keys(model),
         )
         for name, column in rows.items()
     ]
@@ -204,4 +208,5 @@ def _signature(rows: pd.DataFrame, answers: Any, output: str) -> Any:
     with contextlib.suppress(MlflowException):  # it has no word for a span of time, or a zone
         outputs = None if isinstance(answers, list | tuple) else infer_signature(answers).inputs
     choice = ParamSchema([ParamSpec("output", "string", output)])
-    return ModelSignature(Schema(columns), outputs, choice)
+    is_ragged = any(d.dim_param == "T" for d in model.graph.input[0].type.tensor_type.shape.dim)
+    return ModelSignature(None if is_ragged else Schema(columns), outputs, choice)

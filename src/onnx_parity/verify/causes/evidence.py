@@ -92,8 +92,7 @@ def _find_wrong_comparisons(findings: Findings, beside: Iterable[tuple[Leaves, L
 
 def _find_last_bits(findings: Findings, feeds: Feeds, evidence: Evidence) -> None:
     """Find the flips that only the last bits of float64 inputs decide."""
-    around = Neighbourhood(feeds, evidence.real, evidence.reference, findings, kinds="f")
-    around.keep_long_numbers()
+    around = Neighbourhood(feeds, evidence.real, evidence.reference, findings, "f", only_long=True)
     find_float64_boundaries(findings, around, evidence.reference, evidence.candidate)
 
 

@@ -26,9 +26,20 @@ class Neighbourhood:
     """Perturbs `feeds` in opposite directions, with a seeded random direction for each pair."""
 
     def __init__(
-        self, feeds: Feeds, real: Feeds, reference: Function, findings: Findings, kinds: str
+        self,
+        feeds: Feeds,
+        real: Feeds,
+        reference: Function,
+        findings: Findings,
+        kinds: str,
+        *,
+        only_long: bool = False,
     ) -> None:
-        """Perturb only inputs whose dtype kind is in `kinds`. Integers become floats."""
+        """Perturb only inputs whose dtype kind is in `kinds`. Integers become floats.
+
+        With `only_long`, move only float64 values that use their last bits. A whole number or a
+        short decimal is one that real rows hold, so a flip there is not rare.
+        """
         self._feeds, self.reach = feeds, 1.0
         self._reference = reference
         self._leaves = findings.diff.leaves
@@ -38,17 +49,12 @@ class Neighbourhood:
             if isinstance(value, np.ndarray) and value.dtype.kind in kinds and value.size
         }
         every = [(name, n) for name, steps in self._steps.items() for n in range(steps.shape[1])]
+        if only_long:
+            for name, steps in self._steps.items():
+                value = feeds[name].reshape(steps.shape)
+                steps[_is_short(value) if value.dtype == np.float64 else slice(None)] = 0
+            every = [(name, n) for name, n in every if self._steps[name][:, n].any()]
         self.movable = self._without_categories(every)
-
-    def keep_long_numbers(self) -> None:
-        """From now on, move only float64 values that use their last bits.
-
-        A whole number or a short decimal is one that real rows hold, so a flip there is not rare.
-        """
-        for name, steps in self._steps.items():
-            value = self._feeds[name].reshape(steps.shape)
-            steps[_is_short(value) if value.dtype == np.float64 else slice(None)] = 0
-        self.movable = [(name, n) for name, n in self.movable if self._steps[name][:, n].any()]
 
     def for_exact_comparisons(self) -> "Neighbourhood":
         """Return one for a file that compares its inputs as they are, and can only round them.
