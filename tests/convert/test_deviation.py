@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 from editing import with_last_node
 from plain_files import FILE, answers, assert_exports_function, assert_exports_rightly, refusal
+from sklearn.datasets import load_wine
 from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as k
 from sklearn.linear_model import ARDRegression, BayesianRidge, Ridge
@@ -91,3 +92,11 @@ def test_an_unknown_kernel_is_refused_by_name():
 def test_a_classifier(edges):
     model = GaussianProcessClassifier(3 * k.RBF(2.0), optimizer=None)
     assert_exports_rightly(model.fit(X, np.digitize(Y, edges)), X, FRESH)
+
+
+def test_far_from_its_training_rows_a_classifier_breaks_ties_as_the_model_does():
+    rows, labels = load_wine(return_X_y=True)
+    model = GaussianProcessClassifier(optimizer=None).fit(rows[::2], labels[::2])
+    assert_exports_rightly(model, rows[::2], rows)
+    [found] = onnxruntime.InferenceSession(FILE).run(["label"], {"X": rows})
+    assert list(found) == list(model.predict(rows))

@@ -1,6 +1,7 @@
 """Models whose rows are dictionaries. The file has an input for each key."""
 
 import json
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -11,12 +12,13 @@ import xgboost
 from editing import attribute, with_swapped
 from plain_files import FILE, answers, assert_exports_function, assert_exports_rightly, refusal
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
-from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction import DictVectorizer, FeatureHasher
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler
+from sklearn.tree import DecisionTreeRegressor
 
 import onnx_parity
 from onnx_parity.cli.main import main
@@ -42,7 +44,7 @@ FRESH = [*records(1, ("Ayr", "a=b", "007", "new", "ayr")), {}, {"other": 1}]
 Y = np.array([len(r.get("town", "")) + r.get("visits", 3) + r.get("age", 0) / 40 for r in ROWS])
 MODELS = {
     "alone": lambda: [DictVectorizer()],
-    "dense, unsorted": lambda: [DictVectorizer(sparse=False, sort=False, separator=": "), Ridge()],
+    "dense, unsorted": lambda: [DictVectorizer(sparse=False, sort=False), Ridge()],
     "float32": lambda: [
         DictVectorizer(dtype=np.float32, sparse=False),
         RandomForestRegressor(5, random_state=0),
@@ -89,6 +91,33 @@ def test_a_gap_stands_for_nan_where_the_rows_have_that(last):
     assert "the model tells an absent key from NaN in age" in said
 
 
+def test_zeros_stay_stored_through_an_imputer():
+    model = make_pipeline(DictVectorizer(), SimpleImputer(), xgboost.XGBRegressor(n_estimators=15))
+    assert_exports_rightly(model.fit(ROWS, Y), ROWS, FRESH)
+
+
+def test_the_file_stops_on_a_gap_that_an_imputer_may_have_been_meant_for():
+    model = make_pipeline(DictVectorizer(sparse=False), SimpleImputer(), Ridge())
+    assert_exports_rightly(model.fit(with_nan(ROWS), Y), WHOLE)
+    with pytest.raises(Exception, match="tells an absent key from NaN in age"):
+        answers([WHOLE[0] | {"age": np.nan}])
+
+
+@pytest.mark.parametrize(("gap", "value"), [("", "x"), (np.nan, 3.0)])
+def test_two_gaps_are_refused_though_no_row_reaches_the_split_between_them(gap, value):
+    rows = [{"amount": n / 3} | [{"coupon": gap}, {"coupon": value}, {}][n % 3] for n in range(300)]
+    y = [(row["amount"] > 95) * (2 + (n % 3 == 0)) for n, row in enumerate(rows)]
+    model = make_pipeline(DictVectorizer(sparse=False), DecisionTreeRegressor()).fit(rows, y)
+    assert "the model tells an absent key from" in refusal(model, rows[:200])
+
+
+def test_another_separator_needs_rows_that_show_the_keys():
+    rows = [row | {"has_pool": 1} if n % 9 == 8 else row for n, row in enumerate(ROWS)]
+    model = make_pipeline(DictVectorizer(separator="_"), Ridge()).fit(rows, Y)
+    assert "has_pool may be a key, or a text of the key has" in refusal(model, rows[:8])
+    assert_exports_rightly(model, rows, [*FRESH, {"has_pool": 1}])
+
+
 def test_nan_and_an_absent_key_are_alike_to_xgboost_on_sparse_rows():
     model = make_pipeline(*MODELS["xgboost"]()).fit(with_nan(ROWS), Y)
     assert_exports_rightly(model, [*with_nan(ROWS), *ROWS], [*FRESH, *with_nan(FRESH)])
@@ -125,16 +154,54 @@ def test_code_that_reads_them():
         answers(ROWS)
 
 
+def test_a_key_that_the_code_reads_needs_a_row_that_has_it():
+    def serve(rows):
+        return [row["age"] * (1 - row.get("discount", 0)) for row in rows]
+
+    assert "The code reads the key discount, which no row has" in refusal(serve, WHOLE)
+    rows = [*WHOLE, WHOLE[0] | {"discount": 0.5}]
+    assert_exports_function(serve, rows, [WHOLE[1] | {"discount": 0.25}, WHOLE[2]])
+
+
 @pytest.mark.parametrize("data", ["rows.jsonl", "rows.csv", "rows.parquet"])
 def test_from_a_data_file(data):
     joblib.dump(model := make_pipeline(*MODELS["xgboost"]()).fit(ROWS, Y), "model.joblib")
-    with open("rows.jsonl", "w") as file:  # noqa: PTH123
-        file.writelines(json.dumps(row) + "\n" for row in ROWS)
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
     pd.DataFrame(ROWS).assign(target=Y).to_csv("rows.csv", index=False)
     pd.DataFrame(ROWS).to_parquet("rows.parquet")
     assert main(["export", "model.joblib", "--data", data, "-o", FILE]) == 0
     np.testing.assert_allclose(answers(FRESH).ravel(), model.predict(FRESH), rtol=1e-5)
     assert main(["check", "model.joblib", FILE, "--data", data]) == 0
+
+
+def exported_from(model, rows, data):
+    joblib.dump(model, "model.joblib")
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    pd.DataFrame(rows).to_csv("rows.csv", index=False)
+    return main(["export", "model.joblib", "--data", data, "-o", FILE])
+
+
+NULLS = [{"age": None if n % 4 == 0 else n % 50.0, "town": "ab"[n % 2]} for n in range(300)]
+
+
+@pytest.mark.parametrize(
+    ("steps", "rows"),
+    [([DictVectorizer(sparse=False), SimpleImputer()], NULLS), ([FeatureHasher(64)], WHOLE)],
+    ids=["null or absent", "digits or a number"],
+)
+def test_what_a_csv_leaves_open_needs_json_lines(steps, rows, capsys):
+    model = make_pipeline(*steps, Ridge()).fit(rows, Y)
+    assert exported_from(model, rows, "rows.csv") == 2
+    assert "as JSON Lines" in " ".join(capsys.readouterr().err.split())
+    assert exported_from(model, rows, "rows.jsonl") == 0
+    np.testing.assert_allclose(answers(rows).ravel(), model.predict(rows), rtol=1e-5)
+
+
+def test_a_key_that_first_occurs_far_down_has_an_input():
+    rows = [{"age": n % 50.0} | ({"late": 2.0} if n > 11_000 else {}) for n in range(12_000)]
+    model = make_pipeline(FeatureHasher(8), Ridge()).fit(rows, list(map(len, rows)))
+    assert exported_from(model, rows, "rows.jsonl") == 0
+    np.testing.assert_allclose(answers(rows).ravel(), model.predict(rows), rtol=1e-5)
 
 
 def test_a_table_is_refused_with_the_way_to_give_it():

@@ -122,6 +122,11 @@ def test_dictionaries(place):
     assert onnx_parity.check(model, rows[:2], faulty).verdict == "fail"
 
 
+def test_a_batch_without_any_term():
+    model = make_pipeline(HashingVectorizer(n_features=256), LogisticRegression()).fit(TEXTS, Y)
+    assert_exports_rightly(model, TEXTS, ["", "!!!", "5"])
+
+
 def test_rows_of_texts():
     rows, fresh = (table(texts)[["word", "note"]].to_numpy(object) for texts in (TEXTS, FRESH))
     assert_exports_rightly(FeatureHasher(16, input_type="string"), rows, fresh)

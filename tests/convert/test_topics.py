@@ -25,6 +25,7 @@ MODELS = {
     "few turns": NMF(4, max_iter=3),
     "updates": NMF(4, solver="mu", alpha_W=0.01, l1_ratio=0.5, max_iter=35),
     "divergence": NMF(4, solver="mu", beta_loss="kullback-leibler", alpha_W=0.001),
+    "divergence, l1": NMF(4, solver="mu", beta_loss=1, alpha_W=0.01, l1_ratio=0.5),
     "mini-batches": MiniBatchNMF(4, random_state=0),
     "allocation": LatentDirichletAllocation(4, random_state=0),
 }
@@ -51,6 +52,11 @@ def test_float32():
 )
 def test_on_texts(steps):
     assert_exports_rightly(make_pipeline(*steps).fit(TEXTS, X[:, 0] > 1), TEXTS, FRESH_TEXTS)
+
+
+def test_last_bits_at_a_split_are_no_fault_though_no_zero_can_be_lowered():
+    model = make_pipeline(NMF(4, random_state=0), RandomForestClassifier(10, random_state=0))
+    assert_exports_rightly(model.fit(X, X[:, 0] > 1), X, FRESH)
 
 
 @pytest.mark.parametrize("name", ["descent", "allocation"])

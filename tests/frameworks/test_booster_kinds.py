@@ -55,6 +55,9 @@ MODELS = {
         **LINEAR | {"n_estimators": 70, "num_leaves": 2}
     ).fit(X, Y > 1),
     "vectors": lambda: xgb.XGBRegressor(**VECTORS).fit(X, np.c_[Y, Y**2]),
+    "vectors, forest": lambda: xgb.XGBRegressor(**VECTORS, num_parallel_tree=2, subsample=0.7).fit(
+        X, np.c_[Y, Y**2]
+    ),
     "vectors, classes": lambda: xgb.XGBClassifier(**VECTORS).fit(X, THREE),
     "vectors, labels": lambda: xgb.XGBClassifier(**VECTORS).fit(X, np.c_[Y > 0, Y > 1]),
     "gblinear": lambda: xgb.XGBRegressor(**NO_TREES).fit(X, Y),
@@ -81,6 +84,18 @@ def test_inside_a_function(name):
     np.testing.assert_allclose(
         answers(FRESH).squeeze(), model.predict(FRESH) * 2, rtol=1e-5, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("kind", [cb.CatBoostRegressor, cb.CatBoostClassifier])
+def test_a_saved_sum_of_catboost_models(kind):
+    settings = {"iterations": 5, "verbose": 0, "allow_writing_files": False}
+    members = [kind(**settings).fit(X, (edge < Y) * 1) for edge in (0, 1)]
+    cb.sum_models(members).save_model("model.cbm")
+    np.save("rows.npy", X)
+    assert main(["export", "model.cbm", "--data", "rows.npy", "-o", FILE]) == 0
+    model = kind().load_model("model.cbm")
+    expected = getattr(model, "predict_proba", model.predict)(FRESH)
+    np.testing.assert_allclose(answers(FRESH).reshape(expected.shape), expected, atol=1e-5)
 
 
 def test_gblinear_on_a_sparse_matrix():
@@ -141,6 +156,18 @@ def test_a_data_file_shows_which_columns_they_are(declared, data):
     ROWS.to_parquet("rows.parquet")
     assert main(["export", "model.txt", "--data", data, "-o", FILE]) == 0
     np.testing.assert_allclose(answers(table(1)).ravel(), model.predict(table(1)), rtol=1e-5)
+
+
+def test_a_list_is_not_given_to_a_plain_column_that_was_declared_categorical():
+    rng = np.random.default_rng(0)
+    stars = pd.Categorical(rng.integers(1, 6, 500), ordered=True)
+    rows = pd.DataFrame({"region": rng.integers(3, size=500), "stars": stars})
+    model = lgb.LGBMRegressor(n_estimators=20, verbose=-1, n_jobs=1)
+    model.fit(rows, (rows["region"] == 1) * 3 + stars.codes, categorical_feature=["region"])
+    joblib.dump(model, "model.joblib")
+    rows.to_csv("rows.csv", index=False)
+    assert main(["export", "model.joblib", "--data", "rows.csv", "-o", FILE]) == 0
+    np.testing.assert_allclose(answers(rows).ravel(), model.predict(rows), rtol=1e-5)
 
 
 @pytest.mark.parametrize("is_wrapped", [False, True])

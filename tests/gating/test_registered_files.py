@@ -1,5 +1,6 @@
 """A registered file passes only as its own source, under the alias that it is served by."""
 
+import json
 from pathlib import Path
 
 import joblib
@@ -21,6 +22,9 @@ from registry import (
     tags,
     verdict,
 )
+from sklearn.feature_extraction import DictVectorizer, FeatureHasher
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
 
 from onnx_parity.inputs import serving
 
@@ -211,3 +215,31 @@ def test_the_file_of_a_booster_answers_as_mlflow_serves_that(name, command, kind
     assert ours.shape == theirs.shape
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
     assert command("check", source, twin, *DATA).code == 0
+
+
+@pytest.mark.parametrize(
+    ("first", "rows", "requests"),
+    [
+        (
+            DictVectorizer(),
+            [{"town": "ab"[n % 2], "age": n / 7, "visits": n % 3} for n in range(40)],
+            [{"town": "a", "age": 3}, {"age": 1.5}],
+        ),
+        (
+            FeatureHasher(16, input_type="string"),
+            [list("abcdef"[n % 3 : 3 + n % 4]) for n in range(40)],
+            [["a"], list("abcdefgh")],
+        ),
+    ],
+    ids=["dictionaries", "lists"],
+)
+def test_a_registered_file_takes_rows_of_any_keys_or_length(name, command, first, rows, requests):
+    joblib.dump(model := make_pipeline(first, Ridge()).fit(rows, range(40)), "model.joblib")
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    done = command(
+        "export", "model.joblib", "--data", "rows.jsonl", "-o", "m.onnx", "--register", name
+    )
+    assert done.code == 0, done.err
+    served = mlflow.pyfunc.load_model(f"models:/{name}/1")
+    for batch in (rows, requests, requests[1:]):
+        np.testing.assert_allclose(np.ravel(served.predict(batch)), model.predict(batch), rtol=1e-5)

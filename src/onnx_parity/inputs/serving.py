@@ -145,6 +145,7 @@ class Exported:
         """MLflow has put the columns in the signature's order."""
         inputs = self._inputs
         if inputs[0].shape == ("T",):  # lists of any length, which may also come in one column
+            rows = pd.DataFrame(rows)  # without a signature, MLflow hands on what it was given
             is_listed = rows.shape[1] == 1 and not rows.iloc[:, 0].map(np.isscalar).any()
             rows = pd.DataFrame([[*own, ""] for own in rows.iloc[:, 0]]) if is_listed else rows
             inputs = [inputs[0]._replace(columns=[*range(rows.shape[1])], shape=rows.shape[1:])]

@@ -1,6 +1,7 @@
 """CatBoost, read from its JSON format."""
 
 import hashlib
+import json
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -51,8 +52,8 @@ _Split = Callable[[dict[str, Any]], tuple[int, float, bool]]  # its column, bord
 
 
 def _loss(model: Any) -> str:
-    if "params" not in model.get_metadata():  # `sum_models` keeps none
-        return ""
+    if not (metadata := model.get_metadata()).get("params"):  # `sum_models` keeps only the loss
+        return str(json.loads(metadata.get("loss_function", "{}")).get("type", ""))
     return str(model.get_all_params().get("loss_function", "")).partition(":")[0]
 
 

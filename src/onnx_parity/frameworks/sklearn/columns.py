@@ -72,7 +72,8 @@ def columns_of(estimator: Any, model: onnx.ModelProto | None = None) -> list[Col
         texts = text_columns(steps)
         for index, name in enumerate(names):
             if name in texts and found.get(index, Column()).kind == "inferred":
-                found[index] = _categorical([*texts[name], None])
+                known = texts[name]
+                found[index] = _categorical([*known, None]) if known else Column(kind="text")
     columns = [
         replace(found.get(n, Column(kind="unused")), name=name) for n, name in enumerate(names)
     ]

@@ -5,6 +5,7 @@ Neither library is imported here: a user who has such a step has loaded it.
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -51,14 +52,21 @@ def structure_of_step(part: Part) -> Structure:
 
 
 def text_columns(steps: Sequence[Any]) -> dict[Any, list[Any]]:
-    """Return the categories of each column that the first step to know it knows as text."""
+    """Return the categories of each column that the first step to know it knows as text.
+
+    A `HashingEncoder` knows none. It takes a number for its text, so text will do.
+    """
     found: dict[Any, list[Any]] = {}
     for step in (own for own in steps if package_of(own) in PACKAGES):
-        for name, values in (
-            *dict.fromkeys(vars(step).get("binner_dict_", ()), (0,)).items(),
-            *_categories(step),
-        ):
-            found.setdefault(name, list(values))
+        state = vars(step)
+        fills = state.get("imputer_dict_", {})
+        numbers = [
+            *state.get("binner_dict_", ()),
+            *(n for n in fills if isinstance(fills[n], Real)),
+        ]
+        hashed = state["cols"] if "hash_method" in state else ()
+        known = {name: [0] for name in numbers} | {name: [] for name in hashed}
+        found = known | dict(_categories(step)) | found
     return {
         name: values
         for name, values in found.items()
