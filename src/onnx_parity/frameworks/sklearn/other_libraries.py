@@ -65,8 +65,8 @@ def text_columns(steps: Sequence[Any]) -> dict[Any, list[Any]]:
             *(n for n in fills if isinstance(fills[n], Real)),
         ]
         hashed = state["cols"] if "hash_method" in state else ()
-        known = {name: [0] for name in numbers} | {name: [] for name in hashed}
-        found = known | dict(_categories(step)) | found
+        known: dict[Any, list[Any]] = {name: [0] for name in numbers}
+        found = known | {name: [] for name in hashed} | dict(_categories(step)) | found
     return {
         name: values
         for name, values in found.items()
