@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import joblib
+import lightgbm
 import numpy as np
 import onnx
 import pandas as pd
@@ -96,8 +97,11 @@ def test_zeros_stay_stored_through_an_imputer():
     assert_exports_rightly(model.fit(ROWS, Y), ROWS, FRESH)
 
 
-def test_the_file_stops_on_a_gap_that_an_imputer_may_have_been_meant_for():
-    model = make_pipeline(DictVectorizer(sparse=False), SimpleImputer(), Ridge())
+@pytest.mark.parametrize(
+    "last", [[SimpleImputer(), Ridge()], [lightgbm.LGBMRegressor(n_estimators=9, verbose=-1)]]
+)
+def test_the_file_stops_on_a_gap_where_the_model_expects_nan_and_the_rows_have_none(last):
+    model = make_pipeline(DictVectorizer(sparse=False), *last)
     assert_exports_rightly(model.fit(with_nan(ROWS), Y), WHOLE)
     with pytest.raises(Exception, match="tells an absent key from NaN in age"):
         answers([WHOLE[0] | {"age": np.nan}])
@@ -109,6 +113,21 @@ def test_two_gaps_are_refused_though_no_row_reaches_the_split_between_them(gap, 
     y = [(row["amount"] > 95) * (2 + (n % 3 == 0)) for n, row in enumerate(rows)]
     model = make_pipeline(DictVectorizer(sparse=False), DecisionTreeRegressor()).fit(rows, y)
     assert "the model tells an absent key from" in refusal(model, rows[:200])
+
+
+def test_a_warning_says_that_nan_is_an_absent_key_to_the_file():
+    model = make_pipeline(DictVectorizer(sparse=False), HistGradientBoostingRegressor())
+    report = assert_exports_rightly(model.fit(WHOLE, Y), WHOLE, FRESH)
+    assert any("The model answers a key with NaN otherwise" in note for note in report.notes)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "said"),
+    [("age", "46.5", "text under the key age"), ("zip", 10, "numbers under the key zip")],
+)
+def test_a_key_in_another_type_than_in_training_is_a_usage_error(key, value, said):
+    with pytest.raises(onnx_parity.UsageError, match=said):
+        onnx_parity.export(DictVectorizer().fit(ROWS), [row | {key: value} for row in ROWS], FILE)
 
 
 def test_another_separator_needs_rows_that_show_the_keys():

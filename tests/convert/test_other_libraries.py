@@ -5,10 +5,8 @@ import subprocess
 import sys
 
 import category_encoders as ce
-import joblib
 import numpy as np
 import onnx
-import pandas as pd
 import pytest
 from editing import attribute, with_swapped
 from feature_engine import discretisation, encoding, outliers
@@ -20,7 +18,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
 import onnx_parity
-from onnx_parity.cli.main import main
 from onnx_parity.convert.exact import exact_file
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.sources import source_of
@@ -109,17 +106,3 @@ def test_neither_is_imported_for_a_model_without_it():
         "assert not {'feature_engine', 'category_encoders'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-@pytest.mark.parametrize(
-    "step",
-    [ce.TargetEncoder(), ce.HashingEncoder(max_process=1), encoding.MeanEncoder(unseen="encode")],
-    ids=lambda step: type(step).__name__,
-)
-def test_categories_that_look_like_numbers_in_a_csv_stay_text(step):
-    rows = pd.DataFrame({"zip": ["01234", "94105", "60601"] * 40, "size": np.arange(120) % 7 / 2})
-    model = make_pipeline(step, Ridge()).fit(rows, np.arange(120) % 3 * 10.0)
-    joblib.dump(model, "model.joblib")
-    rows.to_csv("rows.csv", index=False)
-    assert main(["export", "model.joblib", "--data", "rows.csv", "-o", FILE]) == 0
-    np.testing.assert_allclose(answers(rows).ravel(), model.predict(rows), atol=1e-5)

@@ -9,7 +9,7 @@ import pytest
 from editing import attribute, with_items
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plain_files import FILE, answers, assert_exports_rightly, refusal
+from plain_files import FILE, answers, assert_exports_function, assert_exports_rightly, refusal
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -215,3 +215,24 @@ def test_text_features_are_refused_by_name():
     rows = pd.DataFrame({"note": np.where(TWO, "good and fast", "late and bad")})
     model = cb.CatBoostClassifier(text_features=["note"], verbose=0, **SETTINGS).fit(rows, TWO)
     assert "It takes note as text_features" in refusal(model, rows)
+
+
+@pytest.mark.parametrize(
+    ("values", "prepare"),
+    [
+        (["Ayr", np.nan, "Bath"], lambda rows: rows.fillna(-999)),
+        ([True, np.nan, False], lambda rows: rows.fillna(-999)),
+        ([True, np.nan, False], lambda rows: rows.fillna(-999).astype({"kind": str})),
+    ],
+)
+def test_a_serving_function_that_fills_gaps_as_the_tutorial_does(values, prepare):
+    rows = pd.DataFrame({"kind": pd.Series(values * 30, dtype=object), "age": np.arange(90) / 7})
+    settings = {"iterations": 8, "depth": 2, "verbose": 0, "allow_writing_files": False}
+    model = cb.CatBoostClassifier(cat_features=["kind"], **settings)
+    model.fit(prepare(rows), np.arange(90) % 3)
+
+    def serve(rows):
+        pool = cb.Pool(prepare(rows), label=None, cat_features=["kind"])
+        return model.predict(pool, prediction_type="Probability", thread_count=1)
+
+    assert_exports_function(serve, rows, rows[::-1])

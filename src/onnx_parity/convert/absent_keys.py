@@ -16,8 +16,9 @@ from onnx_parity.convert.missing_text import answer_as_bytes
 from onnx_parity.core.errors import RefusedError, RowsRefusedError, asking_a_model
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosting.ensemble import dense
+from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.sklearn.dictionaries import known_keys
-from onnx_parity.frameworks.sklearn.parts import has_own_code, parts, sklearn_classes
+from onnx_parity.frameworks.sklearn.parts import has_own_code, parts, parts_of_type, sklearn_classes
 from onnx_parity.graph.stops import stopping
 from onnx_parity.graph.values import DOUBLE, TEXT, Value
 from onnx_parity.inputs.columns import BLANKS, EMPTY, blank_name
@@ -25,7 +26,7 @@ from onnx_parity.inputs.records import ABSENT, Records, is_gap
 from onnx_parity.inputs.structure import rows_of
 
 MOST_OPTIONAL = 6  # keys that users' code may find absent. Each set of them is a path through it.
-_TRIAL_ROWS = 50
+_TRIAL_ROWS, _KEYS_ASKED = 50, 3
 
 
 class KeyGaps:
@@ -34,7 +35,11 @@ class KeyGaps:
         every = list(parts(source.model))
         self._vectorizers = [p for p in every if isinstance(p.estimator, DictVectorizer)]
         self._known = [known_keys(part.estimator, rows) for part in self._vectorizers]
-        self._imputes = any("_BaseImputer" in sklearn_classes(p.estimator) for p in every)
+        self._expects_nan = any("_BaseImputer" in sklearn_classes(p.estimator) for p in every)
+        self._expects_nan |= any(
+            ensemble_of(b).saw_nan for b in parts_of_type(source.model, Boosted)
+        )
+        self._asked = 0
         self._values = rows.gap_values()
         self._has_gaps = any(map(rows.gaps, rows.fields))
 
@@ -66,11 +71,21 @@ class KeyGaps:
                 f"A gap in {key} stands for {first}, as in your rows. The model answers "
                 f"otherwise where that key is absent{'' if block.dtype == TEXT else ': feed 0'}."
             )
+        elif not self._has_gaps and block.dtype != TEXT and self._tells_nan(key):
+            warnings.add(
+                "A NaN in the file stands for an absent key. The model answers a key with NaN "
+                "otherwise: if your dictionaries can hold that, export with rows that do."
+            )
         return replace(block, blanks=(first,))
+
+    def _tells_nan(self, key: Any) -> bool:
+        """Once is enough for the warning."""
+        self._asked += 1
+        return self._asked <= _KEYS_ASKED and len(self._distinct(key, {"NaN", ABSENT})) > 1
 
     def _learnt(self, key: Any, block: Value, kinds: Collection[str]) -> Iterator[str]:
         """Yield the kinds of gap that training has met."""
-        has_nan = block.dtype != TEXT and self._imputes and not self._has_gaps
+        has_nan = block.dtype != TEXT and self._expects_nan and not self._has_gaps
         for part, known in zip(self._vectorizers, self._known, strict=True):
             yield from [EMPTY] if "" in known.get(key, ()) else []
             has_nan |= block.dtype == TEXT and key in part.estimator.vocabulary_

@@ -90,6 +90,7 @@ def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None =
     iterates = parts_of_type(estimator, NMF | MiniBatchNMF | LatentDirichletAllocation)
     has_thresholds = bool(structure.splits or structure.neighbours or iterates)
     conversion = Conversion(converter_of, has_thresholds, needs_odds, warnings=set(warned))
+    conversion.integers_are_names = bool(structure.hashed_categories) and not structure.categories
     if has_keys:
         blocks = KeyGaps(source, rows, conversion).inputs(file.blocks)
     elif has_terms:
@@ -104,7 +105,11 @@ def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None =
     sample = sliced(rows, 0, 1)
     if isinstance(sample, list) and table.row_shape and not (has_keys or has_terms):
         sample = array_of(sample)
-    outputs = _outputs(estimator, Frame(blocks, sample, conversion), options or {})
+    x = Frame(blocks, sample, conversion)
+    for n, own in enumerate(table.columns if structure.hashed_categories else ()):
+        if own.dtype == object and {bool, str} <= set(map(type, own)):
+            conversion.texts_with_booleans.add(x.column_name(n))
+    outputs = _outputs(estimator, x, options or {})
     conversion.require_narrow(file.graph.used_by([output.value.name for output in outputs]))
     repairs, warnings = sorted(conversion.repairs), sorted(conversion.warnings)
     facts = {"repairs": repairs, "warnings": warnings}

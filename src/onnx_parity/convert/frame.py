@@ -42,6 +42,8 @@ class Conversion:
     cells: dict[str, Any] = field(default_factory=dict)  # what traced steps know of their blocks
     optional_keys: set[Any] = field(default_factory=set)  # that users' code may find absent
     key_types: dict[Any, np.dtype[Any]] = field(default_factory=dict)  # of the keys' real values
+    texts_with_booleans: set[str] = field(default_factory=set)  # columns of the real rows
+    integers_are_names: bool = False  # all that reads categories takes an integer for its digits
     # The sparse form of some blocks. If all steps use that, the file leaves the dense one out.
     entries: dict[str, Entries] = field(default_factory=dict)
 

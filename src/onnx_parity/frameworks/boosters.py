@@ -21,10 +21,15 @@ from onnx_parity.inputs.readers.layout import Column
 
 class Boosting(Sklearn):
     mlflow_flavors: ClassVar[Mapping[str, str]] = {name: name for name in LIBRARIES}
+    _places: Sequence[int] = ()  # the columns of LightGBM's lists of categories
 
     @property
     def library(self) -> str:
         return library_of(self.model)[0].name
+
+    @property
+    def name(self) -> str:
+        return type(library_of(self.model)[1]).__name__
 
     @classmethod
     def recognises(cls, model: Any) -> bool:
@@ -64,7 +69,10 @@ class Boosting(Sklearn):
         rows = super().as_rows(wanted, batch)
         ensemble = self.model.ensemble
         if ensemble.unplaced:
-            rows = ensemble.unplaced.typed(pd.DataFrame(rows), ensemble.categories)
+            rows = pd.DataFrame(rows)
+            # A later batch may be too small to show them.
+            self._places = self._places or ensemble.unplaced.places(rows, ensemble.categories)
+            rows = ensemble.unplaced.typed(rows, self._places)
         for index, known in ensemble.categories_in(rows).items():
             values = rows.iloc[:, index].astype(object)
             others = values[~values.isin(known)].dropna().unique().tolist()

@@ -13,7 +13,11 @@ import scipy.sparse
 from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.code.outputs import named_results
-from onnx_parity.frameworks.sklearn.dictionaries import as_records, takes_term_lists
+from onnx_parity.frameworks.sklearn.dictionaries import (
+    as_records,
+    require_known_types,
+    takes_term_lists,
+)
 from onnx_parity.inputs.records import Records, TermLists
 from onnx_parity.inputs.table import count_of, sliced
 
@@ -94,6 +98,7 @@ def in_batches(source: Framework, pieces: Iterable[Any]) -> Iterator[Any]:
     tidy = (_tidied(source, piece) for piece in pieces)
     first = next(tidy)
     size = max(_SMALLEST_BATCH, min(_BATCH_ROWS, _BATCH_CELLS // _cells_per_row(source, first)))
+    require_known_types(source.model, sliced(first, 0, _SAMPLE_ROWS))
     for piece in itertools.chain([first], tidy):
         piece = Records(piece, first.fields) if isinstance(first, Records) else piece
         for start in range(0, count_of(piece), size):

@@ -201,7 +201,7 @@ class Feeder:
         sentences = [
             "; ".join(f"{listed(inputs)} as {form}" for form, inputs in by_form.items()) + "."
         ]
-        if nan_columns:
+        if nan_columns and not (holds_dicts(self.table.rows) and not self._maps):
             sentences.append("A missing number is NaN.")
         if isinstance(self.table.rows, TermLists):
             sentences.append("Fill up shorter rows with the empty string.")

@@ -117,9 +117,19 @@ class Table:
     def _gap_values(self) -> Any:
         return self.rows.gap_values()
 
+    @functools.cached_property
+    def _whole_objects(self) -> dict[int, set[type]]:
+        """The columns of objects that hold only booleans, integers and gaps, with their types."""
+        places = (n for n, own in enumerate(self.types) if own == np.dtype(object))
+        numbers = (n for n in places if not any(isinstance(v, str) for v in self.columns[n]))
+        types = {n: set(map(type, self.rows.iloc[:, n].dropna())) for n in numbers}
+        return {n: own for n, own in types.items() if own and own <= {bool, int}}
+
     def _frame(self, columns: Columns) -> pd.DataFrame:
         if self._is_one_block and len({column.dtype for column in columns}) == 1:
             return pd.DataFrame(np.array(columns).T, columns=self.rows.columns, copy=False)
+        whole = {n: _as_whole(columns[n], types) for n, types in self._whole_objects.items()}
+        columns = [whole.get(n, own) for n, own in enumerate(columns)]
         frame = pd.DataFrame(dict(enumerate(map(_stored, columns, self.types))))
         frame.columns = self.rows.columns
         return frame
@@ -131,6 +141,15 @@ def _values(series: Any) -> Array:
         own = series.dtype.numpy_dtype
         return np.asarray(series.astype(float if own.kind != "f" and series.hasnans else own))
     return np.asarray(values_of(series))
+
+
+def _as_whole(column: Array, types: set[type]) -> Array:
+    def cell(value: Any) -> Any:
+        if bool in types and value in (0, 1):
+            return bool(value)
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+
+    return np.fromiter(map(cell, column.tolist()), object, len(column))
 
 
 def _is_nullable_number(dtype: Any) -> bool:

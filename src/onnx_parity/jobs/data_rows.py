@@ -18,6 +18,7 @@ from onnx_parity.frameworks.boosters import require_known_categories
 from onnx_parity.frameworks.code.outputs import named_results
 from onnx_parity.frameworks.rows import main_answer
 from onnx_parity.frameworks.sklearn.dictionaries import from_table, takes_term_lists
+from onnx_parity.frameworks.sklearn.parts import has_own_code
 from onnx_parity.inputs.readers import retyping
 from onnx_parity.inputs.readers.layout import Column, ReadOptions, is_inferred, is_seldom_a_feature
 from onnx_parity.inputs.readers.tables import (
@@ -28,8 +29,9 @@ from onnx_parity.inputs.readers.tables import (
     reading,
 )
 from onnx_parity.inputs.records import Records, keys_in
+from onnx_parity.jobs.spellings import Spelling, Spellings
 
-_ROWS_TRIED = 200
+_ROWS_TRIED, _ROWS_SPELT = 200, 1000
 _MOST_SETS_OF_DATES = 64
 _CONTAINERS = {"Series": "a Series", "list": "a list", "array": "an array"}
 _CONTAINERS |= {"records": "dictionaries"}
@@ -47,7 +49,8 @@ def read_rows(
         return
     if not keeps_types(path):
         require_known_categories(source.model)
-    columns = source.columns(model)
+    columns, has_types = source.columns(model), keeps_types(path) or is_json(path)
+    columns = [replace(c, kind="inferred") if c.is_hashed and has_types else c for c in columns]
     if not columns:  # a DataFrame has its own names, and the title of one text may be a cell
         options = replace(options, titles=[])
     batches = _guarded(read_table(path, columns, options, notes))
@@ -62,10 +65,16 @@ def read_rows(
         dates,
         container="records" if source.takes_dictionaries else "DataFrame",
     )
-    if is_inferred(columns):
-        with guarded("choose types"):
-            rows = rows.as_accepted(first, prefers_list=path.suffix.lower() == ".txt")
-        notes += rows.notes()
+    with guarded("choose types"):
+        rows = rows.as_accepted(first, prefers_list := path.suffix.lower() == ".txt")
+        if spellings := {} if has_types else _spellings(path, rows, first):
+            options = replace(options, as_text=list(spellings))
+            batches = _spelt(read_table(path, columns, options, []), spellings)
+            first = next(batches)
+            rows = (
+                replace(rows, advice=[]).as_accepted(first, prefers_list) if rows.advice else rows
+            )
+    notes += rows.notes()
     if rows.container == "records" and is_json(path):
         yield from _records(path, options, notes, dict)
         return
@@ -79,6 +88,31 @@ def read_rows(
                 batch[n] = retyping.as_numbers(batch[n], rows.name(n), before, options.decimal)
         before += len(batch[0])
         yield rows.of(batch)
+
+
+def _spellings(path: Path, rows: "_Rows", first: Sequence[Any]) -> dict[int, Spelling]:
+    columns = rows.columns or [Column(kind="inferred")] * len(first)
+    doubtful = [n for n, own in enumerate(columns) if own.kind == "inferred" or own.is_hashed]
+    doubtful = [n for n in doubtful if n not in (*rows.dates, *rows.numbers, *rows.left_out)]
+    if not doubtful:
+        return {}
+    texts = next(read_table(path, rows.columns, replace(rows.options, as_text=doubtful), []))
+    some = slice(0, None, len(first[0]) // _ROWS_SPELT + 1)
+    cells = {n: texts[n][some] for n in doubtful}
+    spellings = Spellings(rows.source, rows.on_trial, [column[some] for column in first])
+    chosen = spellings.chosen(cells)
+    for n in spellings.unsure(cells, chosen):
+        raise UsageError(
+            f"Cannot use {path}: it does not show whether the column {rows.name(n)} holds numbers "
+            "or text, and the model answers those differently. Save the rows as Parquet or JSON "
+            "Lines, with the types of training."
+        )
+    return chosen
+
+
+def _spelt(batches: Iterator[list[Any]], spellings: dict[int, Spelling]) -> Iterator[list[Any]]:
+    for batch in _guarded(batches):
+        yield [spellings[n](own) if n in spellings else own for n, own in enumerate(batch)]
 
 
 def _records(path: Path, options: ReadOptions, notes: list[str], kind: type) -> Iterator[Any]:
@@ -150,6 +184,8 @@ class _Rows:
 
     def as_accepted(self, batch: Sequence[Any], prefers_list: bool) -> "_Rows":
         """Return the first way in which the model gives an answer for each row."""
+        if not is_inferred(self.columns):
+            return self
         few = [column[:_ROWS_TRIED] for column in batch]
         ways = (
             replace(layout, dates=dates, numbers=numbers)
@@ -158,6 +194,8 @@ class _Rows:
         )
         if accepted := next((way for way in ways if way._problem(few) is None), None):
             return accepted
+        if not has_own_code(self.source.model):
+            return self
         names = listed([str(self.name(n)) for n in range(len(batch))])
         given = f"The code was given the columns {names}, in the types of pandas.read_csv."
         advice = [given if self.columns else f"{given} --columns chooses some."]
@@ -190,13 +228,17 @@ class _Rows:
         for as_numbers in ([], numbers) if numbers else ([],):
             yield from (([*self.dates, *as_dates], as_numbers) for as_dates in chosen)
 
-    def _problem(self, few: Sequence[Any]) -> str | None:
-        """Say why the model gives no answer for each row, if so."""
+    def on_trial(self, few: Sequence[Any]) -> Any:
+        """As `of`, with stand-ins for dates and numbers that cannot be read."""
         batch = [retyping.some_dates(c) if n in self.dates else c for n, c in enumerate(few)]
         for n in self.numbers:
             batch[n] = retyping.some_numbers(few[n], self.options.decimal)
+        return self.of(batch)
+
+    def _problem(self, few: Sequence[Any]) -> str | None:
+        """Say why the model gives no answer for each row, if so."""
         try:
-            answer = main_answer(self.source, self.of(batch))
+            answer = main_answer(self.source, self.on_trial(few))
         except UsageError as error:
             return str(error)
         # Code for a list of texts takes a DataFrame for the list of its columns' names.

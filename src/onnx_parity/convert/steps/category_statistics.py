@@ -12,7 +12,7 @@ from onnx_parity.convert.text.streams import on_distinct, taken
 from onnx_parity.convert.text.utf8 import bytes_of
 from onnx_parity.frameworks.boosting.catboost_categories import CategoryFeatures
 from onnx_parity.graph.bits import LOW_32, masked, xor
-from onnx_parity.graph.values import FLOAT, INT, Value, joined
+from onnx_parity.graph.values import FLOAT, INT, TEXT, Value, joined
 from onnx_parity.inputs.hashed_categories import Combination, Condition
 
 
@@ -25,9 +25,7 @@ def with_category_features(features: CategoryFeatures, x: Frame) -> Value:
     read = {flag.column for flag in features.flags} | {n for c in combinations for n in c.columns}
     if not (used := sorted(read)):
         return numbers
-    is_marked = x.conversion.marks_empty_text
-    names = [as_text(x.column(n), x.column_name(n), is_marked=is_marked) for n in used]
-    hashes = _hashes(joined(names))
+    hashes = _hashes(joined([_names(x, n) for n in used]))
     blocks, flags = [numbers], features.flags
     if flags:
         compared = hashes.columns([used.index(flag.column) for flag in flags])
@@ -39,6 +37,15 @@ def with_category_features(features: CategoryFeatures, x: Frame) -> Value:
         keys = _keys(joined(parts, INT).op("Transpose"), places, combinations)
         blocks.append(_looked_up(features, keys).op("Transpose", width=features.count))
     return joined(blocks, FLOAT)
+
+
+def _names(x: Frame, index: int) -> Value:
+    """Booleans among texts are fed as their words, and CatBoost takes them for 0 and 1."""
+    column = x.column(index)
+    names = as_text(column, x.column_name(index), is_marked=x.conversion.marks_empty_text)
+    if column.dtype == TEXT and x.column_name(index) in x.conversion.texts_with_booleans:
+        return names.replaced(names.equals("True"), "1").replaced(names.equals("False"), "0")
+    return names
 
 
 def _hashes(names: Value) -> Value:

@@ -10,6 +10,8 @@ from onnx_parity.frameworks.boosting.libraries import class_name, library_of
 from onnx_parity.frameworks.sources import source_of
 
 _METHODS = ("decision_function", "inplace_predict", "predict", "predict_proba")
+_HARMLESS = ("num_threads", "thread_count", "verbose")
+_KINDS = {"Probability": "predict_proba", "RawFormulaVal": "decision_function"}  # CatBoost's
 
 
 class Matrix(StandIn):
@@ -18,8 +20,9 @@ class Matrix(StandIn):
     owner = "DMatrix"
 
     def __init__(self, make: Any, data: Any, **options: Any) -> None:
+        options = {name: value for name, value in options.items() if value is not None}
         if options.keys() - {"cat_features", "enable_categorical", "feature_names"}:
-            current().refuse_use("with these options", "Give it the rows alone.")
+            current().refuse_use("with these options", "Give it only the rows and their types.")
         self.data, self.make = data, functools.partial(make, **options)
 
 
@@ -31,8 +34,9 @@ def predicted(booster: Any, method: str, X: Any, **options: Any) -> Any:
     settings = {
         name: value
         for name, value in options.items()
-        if value is not None and (value or name == "missing")
+        if value is not None and (value or name == "missing") and name not in _HARMLESS
     }
+    kind = settings.pop("prediction_type") if settings.get("prediction_type") in _KINDS else ""
     is_raw = settings.pop("output_margin", False) | settings.pop("raw_score", False)
     rounds = settings.pop("iteration_range", (0, settings.pop("num_iteration", 0)))
     if settings or method not in _METHODS or (is_raw and method != "predict"):
@@ -45,7 +49,7 @@ def predicted(booster: Any, method: str, X: Any, **options: Any) -> Any:
     names = getattr(make, "keywords", {}).get("feature_names")
     if names is not None and list(names) != getattr(booster, "feature_names_", list(names)):
         trace.refuse_use("on a Pool whose names are not the model's", "Give them in its order.")
-    answer = "decision_function" if is_raw else _answer_for(booster, method)
+    answer = "decision_function" if is_raw else _KINDS.get(kind) or _answer_for(booster, method)
     return models.called(trace.memory[key][1], answer, lambda rows: call(make(rows)), data)
 
 

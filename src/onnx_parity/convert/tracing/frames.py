@@ -25,6 +25,7 @@ from onnx_parity.convert.tracing.objects.grids import (
 from onnx_parity.convert.tracing.objects.tables import Table
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values import times
+from onnx_parity.convert.tracing.values.casts import to_text
 from onnx_parity.convert.tracing.values.cells import (
     GAPS,
     NUMBERS,
@@ -147,6 +148,8 @@ def block_of(cell: Cell, width: int, example: Any = None) -> Value:
         )
     if cell.has(*TIMES):
         return trace.for_each_row(times.nanoseconds(cell))
+    if trace.conversion.integers_are_names and set(cell.cases) == {Kind.TEXT, Kind.INT}:
+        cell = to_text(cell)  # as `fillna(-999)` leaves a column of text for CatBoost
     if not holds_text(cell, example):
         number = trace.limited(
             number_of(cell), cell.when(Kind.TEXT), "a column of numbers has a text"

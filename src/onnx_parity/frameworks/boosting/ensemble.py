@@ -72,6 +72,7 @@ class Ensemble:
     truncated: Collection[int] = ()  # columns whose numbers are cut to whole codes
     zero_is_missing: Collection[int] = ()
     missing: float = np.nan  # one more number that stands for a missing one
+    saw_nan: bool = False  # in training, where the library records that
     absent_is_missing: bool = False  # in a sparse matrix
     rounds_integer_arrays: bool = False  # to float32, though not the integers of a DataFrame
     category_features: CategoryFeatures | None = None

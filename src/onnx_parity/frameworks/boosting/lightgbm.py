@@ -185,6 +185,7 @@ class LightGBM(Library):
             truncated=_features_with(parts, _HAS_SET),
             zero_is_missing=_features_with(parts, _ZERO_IS_MISSING)
             - _features_with(parts, _HAS_SET),
+            saw_nan=bool(_features_with(parts, _NAN_IS_MISSING)),
             rounds_integer_arrays=True,
         )
 

@@ -29,14 +29,18 @@ class UnplacedCategories:
         """Tell whether the values of a column in training could be the codes of a list."""
         return all(own in range(-1, len(self.lists[number])) for own in self._ends(column))
 
+    def _are_codes(self, number: int) -> bool:
+        return all(own == code for code, own in enumerate(self.lists[number]))
+
     def candidates(self) -> list[int]:
         numbers = range(len(self.lists))
         return [c for c in range(len(self.ranges)) if any(self.can_hold(c, n) for n in numbers)]
 
-    def typed(self, rows: pd.DataFrame, usual: Collection[int]) -> pd.DataFrame:
-        """Give the type `category` to those columns of a data file that had it in training.
+    def places(self, rows: pd.DataFrame, usual: Collection[int]) -> list[int]:
+        """Return the columns of a data file that had the type `category` in training.
 
-        They are the ones with which most cells are as in training, or else the `usual` ones.
+        They are the ones with which most cells are as in training. A tie goes to the `usual` ones
+        only if their categories are their own codes, so that it does not matter.
         """
         candidates = self.candidates()
         shares = {n: rows.iloc[:, n].value_counts(normalize=True) for n in candidates}
@@ -49,26 +53,29 @@ class UnplacedCategories:
                 return -np.inf if np.isnan(values).any() else 1 - own[~is_usual].sum()
             known = set(map(_as_text, self.lists[number]))
             unknown = sum(share for cell, share in own.items() if _as_text(cell) not in known)
-            bonus = _USUAL * (column in usual)
+            bonus = _USUAL * (column in usual and self._are_codes(number))
             return 1 - unknown + bonus if self.can_hold(column, number) else -np.inf
 
         (score, best), *others = _best_ways(len(self.lists), len(candidates), fit)
         if score == -np.inf or (others and score - others[0][0] < _USUAL / 2):
             raise UsageError(
-                f"LightGBM had {len(self.lists)} columns of the type `category` in training, and "
-                "the data file does not show which. Call onnx_parity.export or onnx_parity.check "
-                "in Python, on a DataFrame with the types of training."
+                "The data file does not show which columns had the type `category` when LightGBM "
+                "was trained. Give rows that hold every category, or call onnx_parity.export or "
+                "onnx_parity.check in Python, on a DataFrame with the types of training."
             )
-        rows, lists = rows.copy(), dict(zip(best, self.lists, strict=True))
-        for place, column in enumerate(candidates):
-            cells = rows.iloc[:, column]
-            is_listed = place in lists
-            rows.isetitem(
-                column,
-                _as_categories(cells, lists[place])
-                if is_listed
-                else pd.to_numeric(cells.astype(object)),
-            )
+        return [candidates[place] for place in best]
+
+    def typed(self, rows: pd.DataFrame, places: Sequence[int]) -> pd.DataFrame:
+        rows, lists = rows.copy(), dict(zip(places, self.lists, strict=True))
+        for column in self.candidates():
+            cells = rows.iloc[:, column].astype(object)
+            if column in lists:
+                rows.isetitem(column, _as_categories(cells, lists[column]))
+            elif np.isnan(_as_numbers(cells.dropna())).any():
+                name = rows.columns[column]
+                raise UsageError(f"The column {name} has text, where the model takes numbers.")
+            else:
+                rows.isetitem(column, pd.to_numeric(cells))
         return rows
 
 

@@ -13,11 +13,9 @@ from sklearn.preprocessing import FunctionTransformer
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
-from onnx_parity.frameworks.boosting.catboost_categories import CategoryFeatures
-from onnx_parity.frameworks.boosting.catboost_names import hashes_of
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.code.ownership import is_users
-from onnx_parity.frameworks.sklearn.other_libraries import PACKAGES, package_of, text_columns
+from onnx_parity.frameworks.sklearn.other_libraries import PACKAGES, object_columns, package_of
 from onnx_parity.frameworks.sklearn.parts import children, members, own_categories, parts, unwrapped
 from onnx_parity.graph.reading import real_inputs
 from onnx_parity.inputs.columns import EMPTY, blank_name, is_missing
@@ -67,13 +65,6 @@ def columns_of(estimator: Any, model: onnx.ModelProto | None = None) -> list[Col
     names = getattr(estimator, "feature_names_in_", [None] * count)
     found: dict[int, Column] = {}
     _trace(estimator, list(range(count)), found)
-    steps = [part.estimator for part in parts(estimator)]
-    if all(package_of(step) in PACKAGES for step in steps if _is_code(step)):  # none retypes
-        texts = text_columns(steps)
-        for index, name in enumerate(names):
-            if name in texts and found.get(index, Column()).kind == "inferred":
-                known = texts[name]
-                found[index] = _categorical([*known, None]) if known else Column(kind="text")
     columns = [
         replace(found.get(n, Column(kind="unused")), name=name) for n, name in enumerate(names)
     ]
@@ -84,9 +75,11 @@ def columns_of(estimator: Any, model: onnx.ModelProto | None = None) -> list[Col
 
 
 def _typed(column: Column, element: int | None) -> Column:
-    if element is None or column.kind in ("text", "inferred"):
+    if element is None or (column.kind in ("text", "inferred") and not column.is_hashed):
         return column
     kind = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element or onnx.TensorProto.FLOAT)).kind
+    if column.is_hashed:
+        return column if kind == "O" else Column(column.name, "integer")
     if kind == "f":
         return column if column.kind == "integer" else replace(column, kind="number")
     return replace(column, kind="text" if kind == "O" else "integer")
@@ -131,7 +124,8 @@ def _described(estimator: Any, count: int) -> list[Column]:
     if isinstance(estimator, Boosted):
         ensemble = ensemble_of(estimator)
         if hashed := ensemble.category_features:
-            return [_hashed(hashed, n) if n in hashed.columns else Column() for n in range(count)]
+            name = Column(kind="text", is_hashed=True)
+            return [name if n in hashed.columns else Column() for n in range(count)]
         found = {n: _categorical([*known, None]) for n, known in ensemble.categories.items()}
         unknown = {*ensemble.unplaced.candidates()} - {*found} if ensemble.unplaced else ()
         if hasattr(estimator, "feature_names_in_"):  # an array has no type `category`
@@ -142,12 +136,6 @@ def _described(estimator: Any, count: int) -> list[Column]:
     if getattr(estimator, "statistics_", np.zeros(0)).dtype == object:
         return [replace(_categorical([value]), takes_nan=True) for value in estimator.statistics_]
     return [Column() if own is None else _categorical(own) for own in own_categories(estimator)]
-
-
-def _hashed(features: CategoryFeatures, index: int) -> Column:
-    """CatBoost takes an integer for its digits, so text will do. But True is 1, and not "True"."""
-    own = {flag.hash for flag in features.flags if flag.column == index}
-    return Column(kind="integer" if own and own <= {*hashes_of([0, 1])} else "text")
 
 
 def _categorical(values: Sequence[Any]) -> Column:
@@ -177,5 +165,10 @@ def as_rows(
     if columns[0].name is not None:
         # pandas would turn None into NaN in a column that it takes for text.
         kept = (pd.Series(own, dtype=object) if n in nones else own for n, own in enumerate(batch))
-        return pd.DataFrame({column.name: part for column, part in zip(columns, kept, strict=True)})
+        rows = pd.DataFrame({column.name: part for column, part in zip(columns, kept, strict=True)})
+        steps = [part.estimator for part in parts(estimator)]
+        if all(package_of(step) in PACKAGES for step in steps if _is_code(step)):  # none retypes
+            numbers = (n for n in object_columns(steps) if n in rows and rows[n].dtype.kind in "if")
+            return rows.astype(dict.fromkeys(numbers, object))
+        return rows
     return np.stack([np.asarray(own) for own in batch], axis=1)

@@ -66,6 +66,27 @@ def as_records(model: Any, rows: Any) -> Records:
     return Records(rows, dict(sorted(keys.items(), key=lambda item: str(item[0]))))
 
 
+def require_known_types(model: Any, rows: Any) -> None:
+    """A `DictVectorizer` ignores a text under a key of numbers, and the reverse."""
+    for part in (own for own in parts(model) if isinstance(own.estimator, DictVectorizer)):
+        try:
+            given = listed_rows(rows_of(part.view(copy.deepcopy(rows))))
+        except RowsRefusedError:
+            continue
+        for key, texts in known_keys(part.estimator, given).items():
+            are_texts = {
+                isinstance(row[key], str)
+                for row in given
+                if np.isscalar(row.get(key)) and not is_gap(row[key]) and row[key] != ""
+            }
+            if are_texts == {not texts} and not (texts and key in part.estimator.vocabulary_):
+                wanted, found = ("text", "numbers") if texts else ("numbers", "text")
+                raise UsageError(
+                    f"The rows have {found} under the key {key}, where the model knows only "
+                    f"{wanted}. Give that key as {wanted}, as it was in training."
+                )
+
+
 def key_columns(model: Any) -> list[Column]:
     """Say how to read a table for a model that `takes_dictionaries`."""
     if not (vectorizers := parts_of_type(model, DictVectorizer)):

@@ -5,7 +5,6 @@ Neither library is imported here: a user who has such a step has loaded it.
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -51,27 +50,10 @@ def structure_of_step(part: Part) -> Structure:
     return found
 
 
-def text_columns(steps: Sequence[Any]) -> dict[Any, list[Any]]:
-    """Return the categories of each column that the first step to know it knows as text.
-
-    A `HashingEncoder` knows none. It takes a number for its text, so text will do.
-    """
-    found: dict[Any, list[Any]] = {}
-    for step in (own for own in steps if package_of(own) in PACKAGES):
-        state = vars(step)
-        fills = state.get("imputer_dict_", {})
-        numbers = [
-            *state.get("binner_dict_", ()),
-            *(n for n in fills if isinstance(fills[n], Real)),
-        ]
-        hashed = state["cols"] if "hash_method" in state else ()
-        known: dict[Any, list[Any]] = {name: [0] for name in numbers}
-        found = known | {name: [] for name in hashed} | dict(_categories(step)) | found
-    return {
-        name: values
-        for name, values in found.items()
-        if all(isinstance(own, str) or pd.isna(own) for own in values)
-    }
+def object_columns(steps: Sequence[Any]) -> list[Any]:
+    """Return the columns that feature-engine took for categories, which it does only by type."""
+    own = (vars(step) for step in steps if package_of(step) == "feature_engine")
+    return [n for state in own if state.get("ignore_format") is False for n in state["variables_"]]
 
 
 def _columns(step: Any, names: Sequence[Any], rows: Any) -> Array:

@@ -19,12 +19,15 @@ Change = tuple[int, Any, Sequence[Any]]  # a column, its value in one row, and w
 
 
 def _require_text(column: Array, known: Sequence[Any], index: int) -> None:
-    """A reader takes digits for numbers. To the model each would then be an unknown category."""
-    is_text = column.dtype.kind in "iuf" and all(isinstance(own, str) for own in known)
-    if is_text and np.isin([float(own) for own in known if own.isdecimal()], column).any():
+    """To the model, each of those would be an unknown category."""
+    if column.dtype.kind not in "iufb" or not all(isinstance(own, str) for own in known):
+        return
+    values = [float(own) for own in known if own.isdecimal()]
+    values += [own == "True" for own in known if own in ("True", "False")]
+    if np.isin(values, column).any():
         raise UsageError(
-            f"Column {index} of the rows has numbers, and the model knows their digits as text. "
-            "Give it as text, as a Parquet or JSON Lines file can."
+            f"Column {index} of the rows, counted from 0, has numbers or booleans that the model "
+            "knows as text. Give that column as text, as it was in training."
         )
 
 

@@ -172,6 +172,8 @@ def read_delimited(
         width -= 1  # spreadsheets leave empty columns at the end
     del head
     places = located(header and header[:width], width, columns, options)
+    for n in options.as_text:
+        places[n] = places[n][0], Column(kind="text")
     numeric = [at for at, c in places if at is not None and c.kind in ("number", "integer")]
     inferred = {at: TextColumn() for at, c in places if at is not None and c.kind == "inferred"}
     if header and columns and names is None:

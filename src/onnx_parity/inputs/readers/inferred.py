@@ -13,9 +13,9 @@ import pandas as pd
 from onnx_parity.core.comparator.leaves import Array
 
 # pandas' own list. Unlike a model's columns, these are matched with their case and their spaces.
-_GAPS = {"", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"}
-_GAPS |= {"<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"}
-_TRUTHS = {"true": True, "false": False}
+GAPS = {"", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"}
+GAPS |= {"<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"}
+TRUTHS = {"true": True, "false": False}
 _FLAGS = re.ASCII | re.IGNORECASE
 _INTEGER = re.compile(r"\s*[+-]?\d+\s*", _FLAGS)
 _FLOAT = {
@@ -38,9 +38,9 @@ class TextColumn:
 
     def see(self, cells: Sequence[str], lines: Sequence[int]) -> None:
         distinct = dict(zip(reversed(cells), reversed(lines), strict=True))
-        self._has_gaps |= not _GAPS.isdisjoint(distinct)
+        self._has_gaps |= not GAPS.isdisjoint(distinct)
         for cell, line in distinct.items():
-            if self._kinds and cell not in _GAPS:
+            if self._kinds and cell not in GAPS:
                 self._kinds &= self._kinds_of(cell, line)
 
     def _kinds_of(self, cell: str, line: int) -> set[str]:
@@ -51,7 +51,7 @@ class TextColumn:
         marks = {mark for mark, pattern in _FLOAT.items() if pattern.fullmatch(cell)}
         if marks and ("." in cell or "," in cell):
             self._marked[frozenset(marks)] = line, cell
-        return {"truth"} if cell.lower() in _TRUTHS else marks
+        return {"truth"} if cell.lower() in TRUTHS else marks
 
     def marked_numbers(self) -> list[tuple[int, str]]:
         """Return (line, cell) pairs that may show the decimal mark, if all cells are numbers."""
@@ -65,11 +65,11 @@ class TextColumn:
                 return np.array(list(map(int, cells)), np.uint64)
         elif mark in self._kinds:
             texts = (c if mark == "." else c.replace(".", "").replace(",", ".") for c in cells)
-            return np.array([np.nan if text in _GAPS else float(text) for text in texts])
+            return np.array([np.nan if text in GAPS else float(text) for text in texts])
         if "truth" in self._kinds:
-            truths = [np.nan if cell in _GAPS else _TRUTHS[cell.lower()] for cell in cells]
+            truths = [np.nan if cell in GAPS else TRUTHS[cell.lower()] for cell in cells]
             return np.array(truths, object if self._has_gaps else bool)
-        return np.array([np.nan if cell in _GAPS else cell for cell in cells], object)
+        return np.array([np.nan if cell in GAPS else cell for cell in cells], object)
 
 
 class TypedColumn:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -22,6 +22,7 @@ class Column:
     known: frozenset[str] = frozenset()  # categories, which are never taken for missing
     takes_nan: bool = False  # for text: the model accepts a missing value
     is_document: bool = False  # for text: the model splits it into words, so any text will do
+    is_hashed: bool = False  # for text: the model takes an integer for its digits, and True for 1
     is_date: bool = False  # an inferred one holds dates; one of integers may, as nanoseconds
 
 
@@ -31,6 +32,7 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
     titles: list[str] = field(default_factory=list)  # set by `locate`: those columns' headers
+    as_text: Collection[int] = ()  # of the columns that are read, those to leave as they are
 
 
 def plain(name: object) -> str:

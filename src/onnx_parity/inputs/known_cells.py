@@ -1,0 +1,53 @@
+"""Tells which cells of some rows reach a model as categories that it knows."""
+
+import contextlib
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from onnx_parity.core.comparator.leaves import Array, as_array
+from onnx_parity.core.errors import RowsRefusedError, asking_a_model
+from onnx_parity.inputs.structure import Structure, View, rows_of
+
+
+@dataclass
+class KnownCells:
+    count: int = 0
+    texts: int = 0  # known or not, where all categories are text
+    unknown: set[Any] = field(default_factory=set)
+
+    def add(self, cells: Array, is_known: Any) -> None:
+        self.count += int(np.sum(is_known))
+        self.unknown.update(cells[~np.array(is_known, bool)].tolist())
+
+
+def known_cells(structure: Structure, rows: Any) -> KnownCells:
+    found, encoders = KnownCells(), list(structure.categories)
+    for categories_in in structure.categories_by_rows:
+        with contextlib.suppress(RowsRefusedError), asking_a_model():
+            encoders += categories_in(copy.deepcopy(rows))
+    for encoder in encoders:
+        for cells, values in zip(_features(encoder.view, rows), encoder.by_feature, strict=False):
+            if known := {own for own in values or () if not pd.isna(own)}:
+                found.add(cells, [not pd.isna(own) and own in known for own in cells])
+                if all(isinstance(own, str) for own in known):
+                    found.texts += sum(isinstance(own, str) for own in cells)
+    for model in structure.hashed_categories:
+        for feature, cells in enumerate(_features(model.view, rows)):
+            if len(hashes := model.hashes.get(feature, ())):
+                is_known = np.zeros(len(cells), bool)
+                with contextlib.suppress(RowsRefusedError):
+                    is_known = np.isin(model.hashes_of(cells), hashes)
+                found.add(cells, is_known)
+    return found
+
+
+def _features(view: View, rows: Any) -> Iterator[Array]:
+    with contextlib.suppress(RowsRefusedError), asking_a_model():
+        seen = rows_of(view(copy.deepcopy(rows)))
+        cells = seen.to_numpy(object) if hasattr(seen, "iloc") else as_array(seen).astype(object)
+        yield from cells.reshape(len(cells), -1).T

@@ -1,0 +1,142 @@
+"""A CSV file has no types, and the model and its file would get the same wrong guess."""
+
+from pathlib import Path
+
+import category_encoders as ce
+import cloudpickle
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+import pytest
+from catboost import CatBoostRegressor
+from feature_engine.encoding import MeanEncoder, OrdinalEncoder, RareLabelEncoder
+from feature_engine.imputation import CategoricalImputer, MeanMedianImputer
+from plain_files import FILE, answers
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction import DictVectorizer, FeatureHasher
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+from onnx_parity.cli.main import main
+
+ZIPS, Y = ["01234", "94105", "60601"], np.arange(120) % 3 * 10.0
+
+
+def table(codes):
+    return pd.DataFrame({"code": codes * 40, "size": np.arange(120) % 7 / 2})
+
+
+def as_records():
+    return FunctionTransformer(lambda rows: rows.to_dict("records"))
+
+
+def by_region():
+    regions = {"01234": 1.0, "94105": 2.0}
+    return FunctionTransformer(lambda rows: rows.assign(code=rows["code"].map(regions).fillna(0)))
+
+
+def catboost():
+    settings = {"iterations": 10, "depth": 2, "verbose": 0, "allow_writing_files": False}
+    return CatBoostRegressor(cat_features=["code"], one_hot_max_size=4, **settings)
+
+
+def exported(model, rows, data="rows.csv"):
+    Path("model.joblib").write_bytes(cloudpickle.dumps(model))
+    rows.to_parquet(data) if data.endswith("parquet") else rows.to_csv(data, index=False)
+    return main(["export", "model.joblib", "--data", data, "-o", FILE])
+
+
+def assert_right(model, rows, fed=None):
+    found = answers(rows if fed is None else fed).ravel()
+    np.testing.assert_allclose(found, model.predict(rows), atol=1e-5)
+
+
+STEPS = {
+    "category_encoders": lambda: [ce.TargetEncoder(), Ridge()],
+    "feature-engine": lambda: [MeanEncoder(unseen="encode"), Ridge()],
+    "one-hot behind it": lambda: [
+        CategoricalImputer(),
+        make_column_transformer((OneHotEncoder(), ["code"])),
+        Ridge(),
+    ],
+    "catboost behind it": lambda: [MeanMedianImputer(), catboost()],
+    "dictionaries": lambda: [as_records(), DictVectorizer(), Ridge()],
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+@pytest.mark.parametrize("codes", [ZIPS, ["True", "False", "True"], ["NA", "EU", "None"]], ids=str)
+def test_text_that_pandas_takes_for_something_else(name, codes):
+    model = make_pipeline(*STEPS[name]()).fit(rows := table(codes), Y)
+    assert exported(model, rows) == 0
+    assert_right(model, rows)
+
+
+@pytest.mark.parametrize(
+    ("codes", "written"),
+    [
+        ([1, 2, 12], ["01", "02", "12"]),
+        ([1, 2, 12], ["1.0", "2.0", "12.0"]),
+        ([True, False, -999], ["True", "False", "-999"]),
+        ([True, False, "missing"], ["True", "False", "missing"]),
+    ],
+    ids=str,
+)
+def test_catboost_knows_other_spellings_than_the_file_has(codes, written):
+    model = catboost().fit(rows := table(codes), Y)
+    assert exported(model, table(written)) == 0
+    assert_right(model, rows, table(written) if "missing" in codes else rows)
+
+
+@pytest.mark.parametrize("data", ["rows.csv", "rows.parquet"])
+def test_a_file_that_takes_catboosts_integers_as_numbers_is_checked(data):
+    model = catboost().fit(rows := table([1, 2, 12]), Y)
+    assert exported(model, rows, "rows.parquet") == 0
+    rows.to_csv("rows.csv", index=False)
+    assert main(["check", "model.joblib", FILE, "--data", data]) == 0
+
+
+@pytest.mark.parametrize(
+    ("steps", "codes"),
+    [
+        ([ce.HashingEncoder(max_process=1)], ZIPS),
+        ([as_records(), FeatureHasher(64)], ["11", "12", "13"]),
+        ([by_region()], ZIPS),
+    ],
+    ids=["HashingEncoder", "FeatureHasher", "a table in the code"],
+)
+def test_where_no_category_tells_it_is_an_error(steps, codes, capsys):
+    model = make_pipeline(*steps, Ridge()).fit(rows := table(codes), Y)
+    assert exported(model, rows) == 2
+    assert "whether the column code holds numbers" in " ".join(capsys.readouterr().err.split())
+    assert exported(model, rows, "rows.parquet") == 0
+    assert_right(model, rows)
+
+
+def test_a_gap_is_hashed_as_pandas_reads_it():
+    model = make_pipeline(ce.HashingEncoder(max_process=1), Ridge())
+    model.fit(rows := table(["Oslo", np.nan, "Rome"]), Y)
+    assert exported(model, rows) == 0
+    assert_right(model, rows)
+
+
+def test_integers_that_feature_engine_had_as_objects():
+    rows = table([20, 60, 90]).assign(code=lambda own: own["code"].mask(own.index == 0, 5))
+    model = make_pipeline(RareLabelEncoder(n_categories=2), OrdinalEncoder(), Ridge())
+    model.fit(objects := rows.astype({"code": object}), Y)
+    assert exported(model, rows) == 0
+    assert_right(model, objects)
+
+
+def test_lightgbm_needs_rows_that_show_its_column_of_categories(capsys):
+    rng = np.random.default_rng(0)
+    month = pd.Categorical(rng.integers(1, 13, 10_001), ordered=True)
+    rows = pd.DataFrame({"store": rng.integers(1, 6, len(month)), "month": month})
+    rows.loc[10_000] = 3  # alone in the last batch, and fits either column
+    model = lgb.LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1)
+    model.fit(rows, rows["store"] % 3 + month.codes, categorical_feature=["store"])
+    assert exported(model, rows[rows["month"] < 12]) == 2
+    assert "Give rows that hold every category" in " ".join(capsys.readouterr().err.split())
+    assert exported(model, rows) == 0
+    assert_right(model, rows)
