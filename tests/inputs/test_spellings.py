@@ -31,9 +31,8 @@ def as_records():
     return FunctionTransformer(lambda rows: rows.to_dict("records"))
 
 
-def by_region():
-    regions = {"01234": 1.0, "94105": 2.0}
-    return FunctionTransformer(lambda rows: rows.assign(code=rows["code"].map(regions).fillna(0)))
+def changed(change):
+    return FunctionTransformer(lambda rows: rows.assign(code=change(rows["code"])))
 
 
 def catboost():
@@ -102,9 +101,9 @@ def test_a_file_that_takes_catboosts_integers_as_numbers_is_checked(data):
     [
         ([ce.HashingEncoder(max_process=1)], ZIPS),
         ([as_records(), FeatureHasher(64)], ["11", "12", "13"]),
-        ([by_region()], ZIPS),
+        ([changed(lambda code: code.astype(str).str[:1].isin(["0", "9"]))], ZIPS),
     ],
-    ids=["HashingEncoder", "FeatureHasher", "a table in the code"],
+    ids=["HashingEncoder", "FeatureHasher", "a leading zero"],
 )
 def test_where_no_category_tells_it_is_an_error(steps, codes, capsys):
     model = make_pipeline(*steps, Ridge()).fit(rows := table(codes), Y)
@@ -114,8 +113,51 @@ def test_where_no_category_tells_it_is_an_error(steps, codes, capsys):
     assert_right(model, rows)
 
 
-def test_a_gap_is_hashed_as_pandas_reads_it():
-    model = make_pipeline(ce.HashingEncoder(max_process=1), Ridge())
+@pytest.mark.parametrize(
+    ("change", "codes"),
+    [
+        (lambda code: code == "1", ["1", "2", "3"]),
+        (lambda code: code == "true", ["true", "false", "false"]),
+        (lambda code: code.isin(["250.10"]), ["250.10", "250.00", "401.9"]),
+        (lambda code: code.map(pd.Series([1.0, 2.0], ZIPS[:2])).fillna(0), ZIPS),
+        (lambda code: code.str[:1] == "9", ZIPS),
+    ],
+)
+def test_a_column_that_counts_only_as_text(change, codes, capsys):
+    model = make_pipeline(changed(change), Ridge()).fit(rows := table(codes), Y)
+    assert exported(model, rows) == 0
+    assert "For code, the model's own" in capsys.readouterr().out
+    assert_right(model, rows)
+
+
+@pytest.mark.parametrize(
+    "last", [lambda: [catboost()], lambda: STEPS["one-hot behind it"]()[1:]], ids=["hash", "name"]
+)
+def test_a_leading_zero_that_only_the_model_has(last):
+    model = make_pipeline(changed(lambda code: code.astype(str)), *last())
+    model.fit(rows := table(ZIPS), Y)
+    assert exported(model, rows[rows["code"] != "01234"]) == 0
+    assert_right(model, rows)
+
+
+def test_numbers_with_a_gap_are_not_taken_for_text_where_the_code_compares_them(capsys):
+    both = FunctionTransformer(
+        lambda rows: rows.assign(code=rows["code"].astype(str), size=rows["code"] == 1)
+    )
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["code"]), remainder="passthrough"
+    )
+    model = make_pipeline(both, encoder, Ridge()).fit(rows := table([1, 2, 3]), Y)
+    assert (
+        exported(model, rows.astype({"code": "Int64"}).assign(code=lambda own: own["code"].shift()))
+        == 2
+    )
+    assert "whether the column code holds numbers" in " ".join(capsys.readouterr().err.split())
+
+
+@pytest.mark.parametrize("first", [ce.HashingEncoder(max_process=1), ce.TargetEncoder()])
+def test_a_gap_stays_as_pandas_reads_it(first):
+    model = make_pipeline(first, Ridge())
     model.fit(rows := table(["Oslo", np.nan, "Rome"]), Y)
     assert exported(model, rows) == 0
     assert_right(model, rows)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.core.errors import RowsRefusedError, asking_a_model
-from onnx_parity.inputs.structure import Structure, View, rows_of
+from onnx_parity.inputs.structure import Categories, Structure, View, rows_of
 
 
 @dataclass
@@ -25,12 +25,27 @@ class KnownCells:
         self.unknown.update(cells[~np.array(is_known, bool)].tolist())
 
 
-def known_cells(structure: Structure, rows: Any) -> KnownCells:
-    found, encoders = KnownCells(), list(structure.categories)
+def _encoders(structure: Structure, rows: Any) -> list[Categories]:
+    encoders = list(structure.categories)
     for categories_in in structure.categories_by_rows:
         with contextlib.suppress(RowsRefusedError), asking_a_model():
             encoders += categories_in(copy.deepcopy(rows))
-    for encoder in encoders:
+    return encoders
+
+
+def known_among(structure: Structure, rows: Any, names: list[str]) -> list[str]:
+    """Return those of some texts that are a category of any feature."""
+    features = (own or () for encoder in _encoders(structure, rows) for own in encoder.by_feature)
+    known = {name for own in features for name in own if isinstance(name, str)}
+    for model in structure.hashed_categories:
+        hashes = np.concatenate(list(model.hashes.values()))
+        known.update(np.array(names)[np.isin(model.hashes_of(names), hashes)].tolist())
+    return [name for name in names if name in known]
+
+
+def known_cells(structure: Structure, rows: Any) -> KnownCells:
+    found = KnownCells()
+    for encoder in _encoders(structure, rows):
         for cells, values in zip(_features(encoder.view, rows), encoder.by_feature, strict=False):
             if known := {own for own in values or () if not pd.isna(own)}:
                 found.add(cells, [not pd.isna(own) and own in known for own in cells])

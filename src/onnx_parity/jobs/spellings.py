@@ -5,11 +5,10 @@ would get the same wrong guess, and agree. So the categories that the model know
 """
 
 import contextlib
-import functools
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,11 +18,12 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.sklearn.hashed_words import hashes_values
-from onnx_parity.inputs.known_cells import known_cells
+from onnx_parity.inputs.known_cells import known_among, known_cells
 from onnx_parity.inputs.readers.inferred import GAPS, TRUTHS
 
 Spelling = Callable[[Array], Array]  # from the cells as the file has them
-_MOST_COLUMNS = 32
+_MOST_COLUMNS, _LONGEST_CODE = 32, 5
+_PADDED = re.compile(r"0\d", re.ASCII)
 _WHOLE = re.compile(r"([+-]?\d{1,18})(\.0*)?", re.ASCII)
 
 
@@ -48,61 +48,123 @@ def _code(cell: str) -> Any:
     return int(found[1]) if (found := _WHOLE.fullmatch(cell)) else TRUTHS.get(cell.lower(), cell)
 
 
+def _as_codes_with_gaps(cells: Array) -> Array:
+    return np.array([np.nan if cell in GAPS else _code(cell) for cell in cells], object)
+
+
+class _Score(NamedTuple):
+    is_accepted: bool
+    known: int
+    texts: int
+
+
 class Spellings:
     def __init__(
-        self, source: Framework, rows_of: Callable[[list[Any]], Any], batch: Sequence[Any]
+        self,
+        source: Framework,
+        rows_of: Callable[[list[Any]], Any],
+        batch: Sequence[Any],
+        cells: Mapping[int, Array],
     ) -> None:
-        """`batch` has the columns as they were read, of which `rows_of` makes the model's rows."""
-        self._source, self._rows_of, self._batch = source, rows_of, batch
-        self._structure = source.structure()
+        """`batch` has the columns as they were read, of which `rows_of` makes the model's rows.
 
-    def chosen(self, cells: Mapping[int, Array]) -> dict[int, Spelling]:
-        """Return those that suit the model better. `cells` has the text of each doubtful column."""
-        chosen, (best, unknown) = dict[int, Spelling](), self._score({})
-        suspects = {_code(str(own)) for own in unknown}
-        ways = {n: own for n in cells if unknown and (own := list(self._others(n, cells[n])))}
-        order = sorted(ways, key=lambda n: suspects.isdisjoint(map(_code, cells[n])))
-        for n in order[:_MOST_COLUMNS]:
-            for spelling in ways[n]:
-                trial = chosen | {n: spelling}
-                if (score := self._score({k: f(cells[k]) for k, f in trial.items()})[0]) > best:
-                    chosen, best = trial, score
-        return chosen
-
-    def unsure(self, cells: Mapping[int, Array], chosen: Mapping[int, Spelling]) -> Iterator[int]:
-        """Yield the columns of whole numbers that may be text, and would change the answers then.
-
-        That is open for a step that hashes, and for code that has their cells only as texts.
+        `cells` has the text of each column whose type is open.
         """
-        code, hashes = self._structure.own_code, hashes_values(self._source.model)
-        held = (*code.literals, *code.values) if code else ()
-        constants = {own for own in held if isinstance(own, str | Real)}
-        spelt = {n: spelling(cells[n]) for n, spelling in chosen.items()}
-        usual = functools.cache(lambda: self._answer(spelt))
-        for n in sorted(cells.keys() - chosen.keys()):
-            present = set(pd.Series(self._batch[n]).dropna())
-            is_whole = present and all(not isinstance(v, str) and v % 1 == 0 for v in present)
-            if is_whole and (
-                hashes or len(constants & {*cells[n]} - GAPS) > len(constants & present)
-            ):
-                other = self._answer(spelt | {n: _as_text(cells[n])})
-                yield from [n] if other not in (None, usual()) else []
+        self._source, self._rows_of, self._batch, self._cells = source, rows_of, batch, cells
+        self._structure = source.structure()
+        self._names: dict[int, list[str]] = {}
+        self.chosen: dict[int, Spelling] = {}
 
-    def _others(self, index: int, cells: Array) -> Iterator[Spelling]:
-        seen = {repr(self._batch[index].tolist())}
+    def choose(self) -> int | None:
+        """Fill `chosen`. Return a column that may be text or numbers, where that matters."""
+        self._by_categories()
+        numbers = [n for n in self._cells if not _holds_text(self._batch[n])]
+        numbers.sort(key=lambda n: not self._is_padded(n))
+        hashes = hashes_values(self._source.model)
+        is_open = hashes or self._structure.own_code is not None
+        return next(
+            (n for n in numbers[: _MOST_COLUMNS * is_open] if self._unsure(n, hashes)), None
+        )
+
+    def _by_categories(self) -> None:
+        found = known_cells(self._structure, self._rows({}))
+        suspects = {_code(str(own)) for own in found.unknown}
+        is_refused = self._answer({}) is None
+        order = sorted(self._cells, key=lambda n: suspects.isdisjoint(map(_code, self._cells[n])))
+        tried = (n for n in order if found.unknown or is_refused or self._padded_names(n))
+        ways = ((n, own) for n in tried if (own := list(self._others(n))))
+        for n, spellings in itertools.islice(ways, _MOST_COLUMNS):
+            read, cells = self._with_padded_names(n)
+            best = self._score({n: read})
+            for spelling in spellings:
+                score = self._score({n: spelling(cells)})
+                if score > best and (score.known > best.known or spelling is _as_text):
+                    self.chosen[n], best = spelling, score
+
+    def _unsure(self, n: int, hashes: bool) -> bool:
+        """A column that counts only as text is taken for that."""
+        cells, read = self._cells[n], self._batch[n]
+        if n in self.chosen:  # the code may use it as a number too
+            read, is_open = _as_codes_with_gaps(cells), self.chosen[n] is _as_text
+        else:
+            is_open = self._is_padded(n) or (hashes and _is_whole(read))
+        text = _as_text(cells)
+        usual, other = self._answer({n: read}), self._answer({n: text})
+        if usual is None or other in (None, usual):
+            return False
+        ours, theirs = self._score({n: read}), self._score({n: text})
+        if ours.known != theirs.known:
+            return False
+        if usual == self._answer({n: np.roll(read, 1)}) and other != self._answer(
+            {n: np.roll(text, 1)}
+        ):
+            self.chosen[n] = _as_text
+            return False
+        return is_open
+
+    def _is_padded(self, n: int) -> bool:
+        return any(map(_PADDED.match, self._cells[n]))
+
+    def _padded_names(self, n: int) -> list[str]:
+        """Return categories such as 02134 that would fit a column, though its rows lack them."""
+        widths = {len(cell) for cell in self._cells[n] if cell not in GAPS}
+        if len(widths) != 1 or not 1 < (width := min(widths)) <= _LONGEST_CODE:
+            return []
+        if self._batch[n].dtype.kind not in "if" or not _is_whole(self._batch[n]):
+            return []
+        if width not in self._names:
+            names = [f"{number:0{width}}" for number in range(10 ** (width - 1))]
+            self._names[width] = known_among(self._structure, self._rows({}), names)[:5]
+        return self._names[width][: len(self._cells[n]) - 1]
+
+    def _with_padded_names(self, n: int) -> tuple[Array, Array]:
+        read, cells, names = self._batch[n].copy(), self._cells[n].copy(), self._padded_names(n)
+        read[: len(names)], cells[: len(names)] = list(map(int, names)), names
+        return read, cells
+
+    def _others(self, n: int) -> Iterator[Spelling]:
+        seen = {repr(self._batch[n].tolist())}
         for spelling in (_as_text, _with_words_for_gaps, _with_empty_text, _as_codes):
-            if (values := repr(spelling(cells).tolist())) not in seen:
+            if (values := repr(spelling(self._cells[n]).tolist())) not in seen:
                 seen.add(values)
                 yield spelling
 
     def _rows(self, changed: Mapping[int, Array]) -> Any:
+        spelt = {n: spelling(self._cells[n]) for n, spelling in self.chosen.items()} | {**changed}
         with contextlib.suppress(UsageError):
-            return self._rows_of([changed.get(n, own) for n, own in enumerate(self._batch)])
+            return self._rows_of([spelt.get(n, own) for n, own in enumerate(self._batch)])
 
     def _answer(self, changed: Mapping[int, Array]) -> bytes | None:
         return answer_as_bytes(self._source, self._rows(changed))
 
-    def _score(self, changed: Mapping[int, Array]) -> tuple[tuple[int, ...], set[Any]]:
-        """Return how well the rows suit the model, and the categories that it does not know."""
+    def _score(self, changed: Mapping[int, Array]) -> _Score:
         found = known_cells(self._structure, self._rows(changed))
-        return (self._answer(changed) is not None, found.count, found.texts), found.unknown
+        return _Score(self._answer(changed) is not None, found.count, found.texts)
+
+
+def _holds_text(column: Array) -> bool:
+    return any(isinstance(own, str) for own in column) or bool(pd.isna(column).all())
+
+
+def _is_whole(column: Array) -> bool:
+    return all(own % 1 == 0 for own in column[~pd.isna(column)].tolist())
