@@ -14,8 +14,11 @@ from sklearn import ensemble
 from sklearn import preprocessing as pre
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.decomposition import FastICA
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.decomposition import NMF, FastICA
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.impute._iterative import IterativeImputer
 from sklearn.kernel_approximation import Nystroem, RBFSampler
@@ -88,6 +91,13 @@ OTHERS = {
     "splines": (pre.SplineTransformer(extrapolation="periodic"), NUMBERS),
     "strip-accents": (TfidfVectorizer(strip_accents="unicode"), TABLE["note"]),
     "boosted-trees": (LGBMRegressor(n_estimators=3, zero_as_missing=True, verbose=-1), GAPS),
+    "dictionaries": (
+        make_pipeline(DictVectorizer(), LGBMRegressor(n_estimators=3, verbose=-1)),
+        TABLE[["income", "signed up", *CATEGORIES]].dropna(axis=1).to_dict("records"),
+    ),
+    "hashing": (HashingVectorizer(n_features=64), TABLE["note"]),
+    "topics": (NMF(2, random_state=0), NUMBERS / NUMBERS.max()),
+    "gaussian-processes": (GaussianProcessRegressor(Matern(nu=0.5) ** 2, optimizer=None), NUMBERS),
     "projections": (FastICA(2, random_state=0), NUMBERS),
     "kernel-methods": (
         make_pipeline(

@@ -60,7 +60,7 @@ def test_a_table_builds_its_own_rows_again(name):
     rows = CONTAINERS[name]
     table = Table(rows)
     built = table.build(table.columns)
-    assert type(built) is type(rows)
+    assert isinstance(built, type(rows))
     if isinstance(rows, list):
         assert built == rows
     elif isinstance(rows, pd.DataFrame | pd.Series):

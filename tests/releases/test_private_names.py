@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import sklearn
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.utils import all_estimators
 
 from onnx_parity.convert import repairs, table
@@ -35,6 +36,7 @@ def test_no_other_module_imports_a_private_name():
 )
 def test_each_class_in_the_tables_exists():
     classes = [cls for _, cls in all_estimators()]
+    classes.append(type(GaussianProcessClassifier().fit([[0], [1]], [0, 1]).base_estimator_))
     known = {base.__name__ for cls in classes for base in cls.__mro__} | {"Boosted"}
     keys = [*table.CONVERTERS, *(names for _, names, _ in repairs.REPAIRS)]
     assert {name for names in keys for name in names.split()} - known == set()

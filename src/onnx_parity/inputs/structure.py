@@ -180,6 +180,7 @@ class Structure:
     predict: View | None = None  # of a fitted model: it raises for rows that the model refuses
     alike_columns: Callable[[], list[list[int]]] = list  # groups that take NaN alike, where known
     own_code: OwnCode | None = None
+    hashes_values: bool = False  # some step hashes whatever it gets, and so knows no categories
 
     def __add__(self, other: "Structure") -> "Structure":
         lists = {k: v + getattr(other, k) for k, v in vars(self).items() if isinstance(v, list)}

@@ -17,7 +17,6 @@ from onnx_parity.convert.missing_text import answer_as_bytes
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.base import Framework
-from onnx_parity.frameworks.sklearn.hashed_words import hashes_values
 from onnx_parity.inputs.known_cells import known_among, known_cells
 from onnx_parity.inputs.readers.inferred import GAPS, TRUTHS
 
@@ -80,7 +79,7 @@ class Spellings:
         self._by_categories()
         numbers = [n for n in self._cells if not _holds_text(self._batch[n])]
         numbers.sort(key=lambda n: not self._is_padded(n))
-        hashes = hashes_values(self._source.model)
+        hashes = self._structure.hashes_values
         is_open = hashes or self._structure.own_code is not None
         return next(
             (n for n in numbers[: _MOST_COLUMNS * is_open] if self._unsure(n, hashes)), None

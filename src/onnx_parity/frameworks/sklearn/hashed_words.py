@@ -10,7 +10,7 @@ from sklearn.feature_extraction import FeatureHasher
 
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.frameworks.sklearn.dictionaries import listed_rows, values_of_keys
-from onnx_parity.frameworks.sklearn.parts import Part, parts
+from onnx_parity.frameworks.sklearn.parts import Part
 from onnx_parity.inputs.records import keys_in
 from onnx_parity.inputs.structure import Categories, rows_of, then
 
@@ -46,12 +46,6 @@ class MadeUpTerms(Collection[str]):
 
     def __len__(self) -> int:
         return len(self._terms)
-
-
-def hashes_values(model: Any) -> bool:
-    """Tell whether it has a step that hashes whatever it gets, and so knows no categories."""
-    steps = (part.estimator for part in parts(model))
-    return any(isinstance(own, FeatureHasher) or hasattr(own, "hash_method") for own in steps)
 
 
 def categories_of(part: Part, every: Sequence[Part], rows: Any) -> list[Categories]:

@@ -73,6 +73,9 @@ def _structure(estimator: Any, every: list[Part]) -> Structure:
     if isinstance(estimator, Served):
         found.predict = estimator
     found.alike_columns = functools.partial(alike_columns, estimator)
+    found.hashes_values = any(
+        isinstance(p.estimator, FeatureHasher) or hasattr(p.estimator, "hash_method") for p in every
+    )
     pieces = (own_code_of(part.estimator) for part in every)
     if contents := [contents_of(code) for code in pieces if code is not None]:
         found.own_code = OwnCode(

@@ -180,7 +180,7 @@ class ProbeContext:
         for start in range(0, len(lenient), step):
             alike = lenient[start : start + step]
             # A step that hashes can give a gap the column of one unknown text by chance.
-            for text in _UNKNOWN_TEXTS[: None if self.structure.own_code else 1]:
+            for text in _UNKNOWN_TEXTS[: None if self.structure.hashes_values else 1]:
                 alike = self._like_unknown(alike, blank, rows, text) if alike else []
             same.update(alike)
         return [index for index in taking if index not in same]
