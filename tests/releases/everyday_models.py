@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import catboost
+import joblib
 import lightgbm
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import xgboost
@@ -15,7 +17,8 @@ from sklearn.base import is_regressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
+from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
@@ -23,6 +26,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 
 import onnx_parity
+from onnx_parity.cli.main import main
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame(
@@ -128,3 +132,19 @@ def test_a_curve_that_rises_within_the_last_bit_is_exact_or_refused():
         np.testing.assert_allclose(answers(TELLING), model.predict_proba(TELLING), atol=2e-5)
     else:
         assert (report.verdict, Path(FILE).exists()) == ("fail", False), report
+
+
+def test_a_pickle_of_a_step_without_a_state():
+    joblib.dump(model := HashingVectorizer(n_features=16), "model.joblib")
+    ROWS[["note"]].to_parquet("rows.parquet")
+    assert main(["export", "model.joblib", "--data", "rows.parquet", "-o", FILE]) == 0
+    expected = model.transform(ROWS["note"]).toarray()
+    np.testing.assert_allclose(answers(ROWS["note"]), expected, atol=1e-6)
+
+
+def test_one_versus_rest_breaks_a_tie_as_this_release_does():
+    rows, labels = np.arange(3.0)[:, None] * 100, [0, 1, 2]
+    model = GaussianProcessClassifier(optimizer=None).fit(rows, labels)
+    assert_exports_rightly(model, rows)
+    [found] = onnxruntime.InferenceSession(FILE).run(["label"], {"X": rows + 50})
+    assert list(found) == list(model.predict(rows + 50))

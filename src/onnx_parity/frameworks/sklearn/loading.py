@@ -13,6 +13,8 @@ from typing import Any
 import joblib
 import sklearn
 from sklearn.exceptions import InconsistentVersionWarning, NotFittedError
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.utils.validation import check_is_fitted
 
 from onnx_parity.core.errors import UsageError, describe
@@ -130,6 +132,8 @@ def require_fitted(estimator: Any) -> None:
     steps = [*(step.estimator for step in front), last]
     known = [step for step in steps if hasattr(step, "fit") and not is_users(step)]
     is_own = is_users(last) and not hasattr(last, "__sklearn_is_fitted__")
+    if isinstance(last, FeatureHasher | HashingVectorizer):  # older releases want a state of them
+        return
     try:
         for own in known[-1:] if is_own else [estimator]:
             check_is_fitted(own)
