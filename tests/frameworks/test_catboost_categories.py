@@ -223,6 +223,10 @@ def test_text_features_are_refused_by_name():
         (["Ayr", np.nan, "Bath"], lambda rows: rows.fillna(-999)),
         ([True, np.nan, False], lambda rows: rows.fillna(-999)),
         ([True, np.nan, False], lambda rows: rows.fillna(-999).astype({"kind": str})),
+        ([np.nan, True, False], lambda rows: rows.fillna({"kind": "missing"})),
+        ([np.nan, True, False], lambda rows: rows.fillna("missing").astype({"kind": str})),
+        ([None, True, False], lambda rows: rows.fillna("missing").astype({"kind": str})),
+        ([np.nan, 7, 12], lambda rows: rows.fillna({"kind": "missing"})),
     ],
 )
 def test_a_serving_function_that_fills_gaps_as_the_tutorial_does(values, prepare):
@@ -236,3 +240,14 @@ def test_a_serving_function_that_fills_gaps_as_the_tutorial_does(values, prepare
         return model.predict(pool, prediction_type="Probability", thread_count=1)
 
     assert_exports_function(serve, rows, rows[::-1])
+
+
+@pytest.mark.parametrize("values", [[np.nan, True, False], [True, np.nan, False], [np.nan, 7, 12]])
+def test_an_imputer_that_puts_a_word_among_booleans_or_integers(values):
+    rows = pd.DataFrame({"age": np.arange(90) / 7, "kind": pd.Series(values * 30, dtype=object)})
+    imputer = SimpleImputer(strategy="constant", fill_value="missing")
+    model = make_pipeline(
+        make_column_transformer((imputer, ["kind"]), remainder="passthrough"),
+        cb.CatBoostClassifier(cat_features=[0], verbose=0, **SETTINGS),
+    )
+    assert_exports_rightly(model.fit(rows, np.arange(90) % 3), rows, rows[::-1])

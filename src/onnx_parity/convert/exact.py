@@ -5,6 +5,7 @@ import copy
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,7 @@ from onnx_parity.inputs.structure import Structure
 from onnx_parity.inputs.table import Table, array_of, sliced
 
 _PACKAGES = ("numpy", "onnx", "onnx-parity", "onnxruntime", "scikit-learn", "skl2onnx")
+_TYPICAL_AMONG = 1000  # rows
 _NAMES = {
     "decision_function": "scores",
     "kneighbors distances": "distances",
@@ -102,7 +104,7 @@ def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None =
             )
     else:
         blocks = with_blanks(source, table, file.blocks, conversion.warnings)
-    sample = sliced(rows, 0, 1)
+    sample = sliced(rows, _typical_row(table), 1)
     if isinstance(sample, list) and table.row_shape and not (has_keys or has_terms):
         sample = array_of(sample)
     x = Frame(blocks, sample, conversion)
@@ -122,6 +124,13 @@ def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None =
     name = estimator.name if is_served else name
     model = functools.partial(file.as_model, name, outputs, packages, facts)
     return ExactFile(model, repairs, warnings)
+
+
+def _typical_row(table: Table) -> int:
+    """Return a row that shows which columns of objects hold booleans or integers. A gap cannot."""
+    columns = (own[:_TYPICAL_AMONG] for own in table.columns if own.dtype == object)
+    shown = [[isinstance(value, Integral | np.bool_) for value in own] for own in columns]
+    return int(np.argmax(np.sum(shown, axis=0)))
 
 
 def _columns_of_large_categories(structure: Structure, table: Table) -> list[int]:

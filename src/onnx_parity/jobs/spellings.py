@@ -40,7 +40,7 @@ def _with_empty_text(cells: Array) -> Array:
 
 def _as_codes(cells: Array) -> Array:
     codes = [_code(cell) for cell in cells]
-    return np.array(codes, object if any(isinstance(own, str) for own in codes) else np.int64)
+    return np.array(codes, object if any(isinstance(own, str) for own in codes) else None)
 
 
 def _code(cell: str) -> Any:
@@ -143,7 +143,8 @@ class Spellings:
 
     def _others(self, n: int) -> Iterator[Spelling]:
         seen = {repr(self._batch[n].tolist())}
-        for spelling in (_as_text, _with_words_for_gaps, _with_empty_text, _as_codes):
+        texts = _as_text, _with_words_for_gaps, _with_empty_text
+        for spelling in (*texts, _as_codes, _as_codes_with_gaps):
             if (values := repr(spelling(self._cells[n]).tolist())) not in seen:
                 seen.add(values)
                 yield spelling

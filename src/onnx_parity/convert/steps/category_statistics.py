@@ -14,6 +14,7 @@ from onnx_parity.frameworks.boosting.catboost_categories import CategoryFeatures
 from onnx_parity.graph.bits import LOW_32, masked, xor
 from onnx_parity.graph.values import FLOAT, INT, TEXT, Value, joined
 from onnx_parity.inputs.hashed_categories import Combination, Condition
+from onnx_parity.inputs.table import Table
 
 
 def with_category_features(features: CategoryFeatures, x: Frame) -> Value:
@@ -25,7 +26,8 @@ def with_category_features(features: CategoryFeatures, x: Frame) -> Value:
     read = {flag.column for flag in features.flags} | {n for c in combinations for n in c.columns}
     if not (used := sorted(read)):
         return numbers
-    hashes = _hashes(joined([_names(x, n) for n in used]))
+    examples = Table(x.sample).columns
+    hashes = _hashes(joined([_names(x, n, examples[n][0]) for n in used]))
     blocks, flags = [numbers], features.flags
     if flags:
         compared = hashes.columns([used.index(flag.column) for flag in flags])
@@ -39,11 +41,12 @@ def with_category_features(features: CategoryFeatures, x: Frame) -> Value:
     return joined(blocks, FLOAT)
 
 
-def _names(x: Frame, index: int) -> Value:
+def _names(x: Frame, index: int, example: Any) -> Value:
     """Booleans among texts are fed as their words, and CatBoost takes them for 0 and 1."""
     column = x.column(index)
     names = as_text(column, x.column_name(index), is_marked=x.conversion.marks_empty_text)
-    if column.dtype == TEXT and x.column_name(index) in x.conversion.texts_with_booleans:
+    has_booleans = x.column_name(index) in x.conversion.texts_with_booleans
+    if column.dtype == TEXT and (has_booleans or isinstance(example, bool | np.bool_)):
         return names.replaced(names.equals("True"), "1").replaced(names.equals("False"), "0")
     return names
 

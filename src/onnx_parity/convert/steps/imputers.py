@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,8 @@ def simple_imputer(imputer: Any, x: Frame) -> Answers:
             blank_name(fill) or blank if _is_marker(blank, marker) else blank
             for blank, fill in zip(run.blanks, own, strict=False)
         )
+        if run.dtype == TEXT and x.conversion.integers_are_names:
+            own = [str(int(v)) if isinstance(v, Integral | np.bool_) else v for v in own]
         # A fill of the other kind was never used in training, and is as unknown as a gap.
         gap = "" if run.dtype == TEXT else np.nan
         own = [fill if isinstance(fill, str) == (run.dtype == TEXT) else gap for fill in own]

@@ -139,6 +139,14 @@ def holds_text(cell: Cell, example: Any = None) -> bool:
     return cell.has(Kind.TEXT) or set(cell.cases) == {Kind.NONE}
 
 
+def _as_names(cell: Cell) -> Cell:
+    """`fillna` leaves integers or booleans among texts, and CatBoost takes them for digits."""
+    if set(cell.cases) == {Kind.TEXT, Kind.BOOL}:
+        digit = chosen(cell.value(Kind.BOOL), constant("1"), constant("0"))
+        return chosen(cell.when(Kind.BOOL), digit, Cell.of(Kind.TEXT, cell.value(Kind.TEXT)))
+    return to_text(cell) if set(cell.cases) == {Kind.TEXT, Kind.INT} else cell
+
+
 def block_of(cell: Cell, width: int, example: Any = None) -> Value:
     """Return a cell as the converters take it. The file stops on a value that this cannot hold."""
     trace = current()
@@ -148,8 +156,8 @@ def block_of(cell: Cell, width: int, example: Any = None) -> Value:
         )
     if cell.has(*TIMES):
         return trace.for_each_row(times.nanoseconds(cell))
-    if trace.conversion.integers_are_names and set(cell.cases) == {Kind.TEXT, Kind.INT}:
-        cell = to_text(cell)  # as `fillna(-999)` leaves a column of text for CatBoost
+    if trace.conversion.integers_are_names:
+        cell = _as_names(cell)
     if not holds_text(cell, example):
         number = trace.limited(
             number_of(cell), cell.when(Kind.TEXT), "a column of numbers has a text"

@@ -64,7 +64,7 @@ class Sklearn(Framework):
     def as_rows(self, wanted: Sequence[Column], batch: Sequence[Array]) -> Any:
         """A data file has one kind of gap. It stands for None where the model knows only that."""
         rows = columns.as_rows(self.model, wanted, batch)
-        if not (texts := [n for n, column in enumerate(wanted) if column.kind == "text"]):
+        if not (texts := [n for n, c in enumerate(wanted) if c.kind == "text" or c.is_hashed]):
             return rows
         known = KnownBlanks(self.model, Table(rows))
         nones = [n for n in texts if known.takes_only_none(n)]
