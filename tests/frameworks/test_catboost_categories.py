@@ -226,6 +226,7 @@ def test_text_features_are_refused_by_name():
         ([np.nan, True, False], lambda rows: rows.fillna({"kind": "missing"})),
         ([np.nan, True, False], lambda rows: rows.fillna("missing").astype({"kind": str})),
         ([None, True, False], lambda rows: rows.fillna("missing").astype({"kind": str})),
+        ([np.nan, True, False], lambda rows: rows.fillna({"kind": False})),
         ([np.nan, 7, 12], lambda rows: rows.fillna({"kind": "missing"})),
     ],
 )

@@ -7,6 +7,8 @@ import pytest
 from catboost import CatBoostRegressor
 from plain_files import FILE, answers
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import VotingRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
@@ -43,10 +45,14 @@ def fitted(front, reader, codes):
     return make_pipeline(first, *READERS[reader]()).fit(rows, Y), rows
 
 
-def assert_exports_from(data, model, rows):
+def exported(data, model, rows):
     joblib.dump(model, "model.joblib")
     rows.to_parquet(data) if data.endswith("parquet") else rows.to_csv(data, index=False)
-    assert main(["export", "model.joblib", "--data", data, "-o", FILE]) == 0
+    return main(["export", "model.joblib", "--data", data, "-o", FILE])
+
+
+def assert_exports_from(data, model, rows):
+    assert exported(data, model, rows) == 0
     np.testing.assert_allclose(answers(rows).ravel(), model.predict(rows), atol=1e-5)
 
 
@@ -62,6 +68,7 @@ def assert_exports_from(data, model, rows):
         ("word", "catboost", [1, 2, np.nan]),
         ("mode", "catboost", [1, 2, 3]),
         ("mode", "catboost", [True, False, np.nan]),
+        ("passthrough", "one-hot", [True, False, np.nan]),
         ("passthrough", "one-hot", ["01", "NA", "x"]),
         ("passthrough", "catboost", ["01", "02", "12"]),
     ],
@@ -82,3 +89,29 @@ def test_behind_a_union(codes):
     rows = fitted("word", "one-hot", codes)[1][["town", "code"]]
     steps = make_union(FRONTS["word"]()), OneHotEncoder(handle_unknown="ignore"), Ridge()
     assert_exports_from("rows.csv", make_pipeline(*steps).fit(rows, Y), rows)
+
+
+def test_text_that_a_union_hands_on():
+    rows = fitted("word", "one-hot", ["01", "02", "x"])[1][["town", "code"]]
+    steps = make_union("passthrough"), OneHotEncoder(), Ridge()
+    assert_exports_from("rows.csv", make_pipeline(*steps).fit(rows, Y), rows)
+
+
+@pytest.mark.parametrize("readers", [list(READERS), list(READERS)[::-1]], ids=str)
+def test_catboost_beside_an_encoder(readers):
+    rows = fitted("mode", "one-hot", [np.nan, True, False])[1]
+    members = [(n, FrozenEstimator(fitted("mode", n, [np.nan, True, False])[0])) for n in readers]
+    assert_exports_from("rows.csv", VotingRegressor(members).fit(rows, Y), rows)
+
+
+@pytest.mark.parametrize("data", ["rows.csv", "rows.parquet"])
+def test_booleans_that_no_row_shows_are_refused(data, capsys):
+    model, rows = fitted("word", "catboost", [np.nan, True, False])
+    assert exported(data, model, rows[::3]) == 1
+    assert "code is empty in all rows" in " ".join(capsys.readouterr().out.split())
+
+
+def test_text_that_no_row_shows_is_exported():
+    model, rows = fitted("word", "catboost", [np.nan, "a", "b"])
+    assert exported("rows.csv", model, rows[::3]) == 0
+    np.testing.assert_allclose(answers(rows).ravel(), model.predict(rows), atol=1e-5)

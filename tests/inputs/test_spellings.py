@@ -14,10 +14,12 @@ from feature_engine.imputation import CategoricalImputer, MeanMedianImputer
 from plain_files import FILE, answers
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction import DictVectorizer, FeatureHasher
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
+import onnx_parity
 from onnx_parity.cli.main import main
 
 ZIPS, Y = ["01234", "94105", "60601"], np.arange(120) % 3 * 10.0
@@ -42,7 +44,10 @@ def catboost():
 
 def exported(model, rows, data="rows.csv"):
     Path("model.joblib").write_bytes(cloudpickle.dumps(model))
-    rows.to_parquet(data) if data.endswith("parquet") else rows.to_csv(data, index=False)
+    if data.endswith("jsonl"):
+        rows.to_json(data, orient="records", lines=True)
+    else:
+        rows.to_parquet(data) if data.endswith("parquet") else rows.to_csv(data, index=False)
     return main(["export", "model.joblib", "--data", data, "-o", FILE])
 
 
@@ -181,4 +186,33 @@ def test_lightgbm_needs_rows_that_show_its_column_of_categories(capsys):
     assert exported(model, rows[rows["month"] < 12]) == 2
     assert "Give rows that hold every category" in " ".join(capsys.readouterr().err.split())
     assert exported(model, rows) == 0
+    assert_right(model, rows)
+
+
+@pytest.mark.parametrize("data", ["rows.parquet", "rows.jsonl"])
+@pytest.mark.parametrize("dtype", [object, float])
+def test_whole_numbers_with_a_gap_that_the_code_writes_as_text(dtype, data):
+    rows = table([np.nan, 1, 2]).assign(code=pd.Series([np.nan, 1, 2] * 40, dtype=dtype))
+    as_text = changed(lambda code: code.astype(object).fillna("missing").astype(str))
+    model = make_pipeline(as_text, catboost()).fit(rows, Y)
+    assert exported(model, rows, data) == 0
+    assert_right(model, rows)
+
+
+def test_whole_numbers_with_a_gap_are_open_to_a_hashing_step(capsys):
+    rows = table([np.nan, 1, 2]).assign(code=pd.Series([np.nan, 1, 2] * 40, dtype=object))
+    as_text = changed(lambda code: code.fillna("missing").astype(str))
+    model = make_pipeline(as_text, ce.HashingEncoder(max_process=1), Ridge()).fit(rows, Y)
+    assert exported(model, rows, "rows.parquet") == 2
+    assert "holds integers or floats" in " ".join(capsys.readouterr().err.split())
+    assert onnx_parity.export(model, rows, FILE).verdict == "pass"
+    assert_right(model, rows)
+
+
+@pytest.mark.parametrize("imputers", [[], [SimpleImputer(strategy="most_frequent")]], ids=str)
+def test_parquet_has_none_for_nan_among_booleans(imputers):
+    encoder = make_pipeline(*imputers, OneHotEncoder(handle_unknown="ignore"))
+    steps = MeanMedianImputer(variables=["size"]), make_column_transformer((encoder, ["code"]))
+    model = make_pipeline(*steps, Ridge()).fit(rows := table([True, np.nan, False]), Y)
+    assert exported(model, rows, "rows.parquet") == 0
     assert_right(model, rows)

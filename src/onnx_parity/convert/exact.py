@@ -43,7 +43,8 @@ from onnx_parity.frameworks.sklearn.parts import parts_of_type
 from onnx_parity.frameworks.sklearn.structure import structure_of
 from onnx_parity.graph.stops import with_stops
 from onnx_parity.graph.values import Value, joined
-from onnx_parity.inputs.columns import EMPTY_MARK
+from onnx_parity.inputs.columns import EMPTY_MARK, is_missing, take
+from onnx_parity.inputs.known_cells import known_cells
 from onnx_parity.inputs.records import Records, TermLists
 from onnx_parity.inputs.structure import Structure
 from onnx_parity.inputs.table import Table, array_of, sliced
@@ -82,6 +83,7 @@ def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None =
     texts += range(rows.width) if has_terms else []
     table, structure = Table(rows), structure_of(estimator)
     warned = require_inputs_for_keys(source, rows, structure.own_code) if has_keys else []
+    _require_shown_booleans(structure, table, texts)
     integers = _columns_of_large_categories(structure, table)
     by_name = is_served or has_keys or _selects_by_name(estimator)
     file = ExportFile(table, texts, integers, selects_by_name=by_name)
@@ -124,6 +126,23 @@ def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None =
     name = estimator.name if is_served else name
     model = functools.partial(file.as_model, name, outputs, packages, facts)
     return ExactFile(model, repairs, warnings)
+
+
+def _require_shown_booleans(structure: Structure, table: Table, texts: list[int]) -> None:
+    """CatBoost takes True for "1", and a file is fed "True". Only a value shows which is meant."""
+    empty = (n for n in texts if structure.hashed_categories and is_missing(table.columns[n]).all())
+    for n in empty:
+        counts = []
+        for pair in (["1", "0"], ["True", "False"]):
+            columns = take(table.columns, [0, 0])
+            columns[n] = np.array(pair, object)
+            counts.append(known_cells(structure, table.build(columns)).count)
+        if counts[0] > counts[1]:
+            raise RefusedError(
+                f"The column {table.names[n] if table.names else n} is empty in all rows, so they "
+                "do not show whether it holds booleans.",
+                "Give rows of which some have a value there.",
+            )
 
 
 def _typical_row(table: Table) -> int:

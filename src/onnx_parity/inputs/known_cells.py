@@ -11,6 +11,7 @@ import pandas as pd
 
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.core.errors import RowsRefusedError, asking_a_model
+from onnx_parity.inputs.columns import blank_name, blanks_in
 from onnx_parity.inputs.structure import Categories, Structure, View, rows_of
 
 
@@ -18,6 +19,7 @@ from onnx_parity.inputs.structure import Categories, Structure, View, rows_of
 class KnownCells:
     count: int = 0
     texts: int = 0  # known or not, where all categories are text
+    gaps: int = 0  # of the kind that is a category
     unknown: set[Any] = field(default_factory=set)
 
     def add(self, cells: Array, is_known: Any) -> None:
@@ -49,6 +51,8 @@ def known_cells(structure: Structure, rows: Any) -> KnownCells:
         for cells, values in zip(_features(encoder.view, rows), encoder.by_feature, strict=False):
             if known := {own for own in values or () if not pd.isna(own)}:
                 found.add(cells, [not pd.isna(own) and own in known for own in cells])
+                blanks = blanks_in(values or ())
+                found.gaps += sum(blank_name(own) in blanks for own in cells if pd.isna(own))
                 if all(isinstance(own, str) for own in known):
                     found.texts += sum(isinstance(own, str) for own in cells)
     for model in structure.hashed_categories:

@@ -25,9 +25,11 @@ from onnx_parity.inputs.readers.tables import (
 )
 from onnx_parity.inputs.records import Records, keys_in
 from onnx_parity.jobs.row_forms import RowForm
-from onnx_parity.jobs.spellings import Spelling, Spellings
+from onnx_parity.jobs.spellings import Spelling, Spellings, has_open_gaps
 
 _ROWS_SPELT = 500
+_OPEN_TEXT = "numbers or text", "Save the rows as Parquet or JSON Lines"
+_OPEN_GAPS = "integers or floats", "Give the rows as a DataFrame in Python"
 
 
 def read_rows(
@@ -60,10 +62,10 @@ def read_rows(
     )
     with guarded("choose types"):
         rows = rows.as_accepted(first, prefers_list := path.suffix.lower() == ".txt")
-        if spellings := {} if has_types else _spellings(path, rows, first):
+        if spellings := _spellings(path, rows, first, has_types):
             names = listed([str(rows.name(n)) for n in spellings])
             notes.append(f"For {names}, the model's own categories or code decided the type.")
-            options = replace(options, as_text=list(spellings))
+            options = replace(options, as_text=[] if has_types else list(spellings))
             batches = _spelt(read_table(path, columns, options, []), spellings)
             first = next(batches)
             rows = (
@@ -85,21 +87,24 @@ def read_rows(
         yield rows.of(batch)
 
 
-def _spellings(path: Path, rows: RowForm, first: Sequence[Any]) -> dict[int, Spelling]:
+def _spellings(
+    path: Path, rows: RowForm, first: Sequence[Any], has_types: bool
+) -> dict[int, Spelling]:
     columns = rows.columns or [Column(kind="inferred")] * len(first)
     doubtful = [n for n, own in enumerate(columns) if own.kind == "inferred" or own.is_hashed]
     doubtful = [n for n in doubtful if n not in (*rows.dates, *rows.numbers, *rows.left_out)]
-    if not doubtful:
+    if not (doubtful := [n for n in doubtful if not has_types or has_open_gaps(first[n])]):
         return {}
-    texts = next(read_table(path, rows.columns, replace(rows.options, as_text=doubtful), []))
+    as_text = replace(rows.options, as_text=doubtful)
+    texts = first if has_types else next(read_table(path, rows.columns, as_text, []))
     some = slice(0, None, len(first[0]) // _ROWS_SPELT + 1)
     cells = {n: texts[n][some] for n in doubtful}
     spellings = Spellings(rows.source, rows.on_trial, [column[some] for column in first], cells)
-    if (n := spellings.choose()) is not None:
+    if (n := spellings.choose_among_gaps() if has_types else spellings.choose()) is not None:
+        kinds, fix = _OPEN_GAPS if has_types else _OPEN_TEXT
         raise UsageError(
-            f"Cannot use {path}: it does not show whether the column {rows.name(n)} holds numbers "
-            "or text, and the model answers those differently. Save the rows as Parquet or JSON "
-            "Lines, with the types of training."
+            f"Cannot use {path}: it does not show whether the column {rows.name(n)} holds {kinds}, "
+            f"and the model answers those differently. {fix}, with the types of training."
         )
     return spellings.chosen
 

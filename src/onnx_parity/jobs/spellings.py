@@ -1,7 +1,9 @@
-"""Finds how a model spells the categories of a CSV file, which has no types.
+"""Finds how a model spells the categories of a data file.
 
-The cell `01` may be a text or the number 1, and `True` a text or a boolean. The model and its file
-would get the same wrong guess, and agree. So the categories that the model knows decide.
+In CSV the cell `01` may be a text or the number 1, and `True` a text or a boolean. The model and
+its file would get the same wrong guess, and agree. So the categories that the model knows decide.
+
+Parquet and JSON Lines leave less open: the kind of a gap, and whether integers with one are floats.
 """
 
 import contextlib
@@ -51,10 +53,25 @@ def _as_codes_with_gaps(cells: Array) -> Array:
     return np.array([np.nan if cell in GAPS else _code(cell) for cell in cells], object)
 
 
+def _as_objects(cells: Any) -> Array:
+    values = (np.nan if pd.isna(own) else own for own in cells.tolist())
+    return np.array([int(v) if isinstance(v, float) and v % 1 == 0 else v for v in values], object)
+
+
+def has_open_gaps(column: Any) -> bool:
+    """Tell whether a column of Parquet or JSON Lines may have been saved from other objects."""
+    if not isinstance(column.dtype, np.dtype) or not pd.isna(column).any():
+        return False
+    if column.dtype == object:
+        return any(own is None for own in column)
+    return column.dtype.kind == "f" and _is_whole(column)
+
+
 class _Score(NamedTuple):
     is_accepted: bool
     known: int
     texts: int
+    gaps: int
 
 
 class Spellings:
@@ -84,6 +101,19 @@ class Spellings:
         return next(
             (n for n in numbers[: _MOST_COLUMNS * is_open] if self._unsure(n, hashes)), None
         )
+
+    def choose_among_gaps(self) -> int | None:
+        """As `choose`, for columns that `has_open_gaps`. `cells` has them as they were read."""
+        if self._answer({}) is None or known_cells(self._structure, self._rows({})).unknown:
+            for n, cells in itertools.islice(self._cells.items(), _MOST_COLUMNS):
+                if self._score({n: _as_objects(cells)}) > self._score({}):
+                    self.chosen[n] = _as_objects
+        floats = [n for n, own in self._cells.items() if own.dtype != object]
+        for n in floats if self._structure.hashes_values else ():
+            usual, other = self._answer({}), self._answer({n: _as_objects(self._cells[n])})
+            if None not in (usual, other) and usual != other:
+                return n
+        return None
 
     def _by_categories(self) -> None:
         found = known_cells(self._structure, self._rows({}))
@@ -159,7 +189,7 @@ class Spellings:
 
     def _score(self, changed: Mapping[int, Array]) -> _Score:
         found = known_cells(self._structure, self._rows(changed))
-        return _Score(self._answer(changed) is not None, found.count, found.texts)
+        return _Score(self._answer(changed) is not None, found.count, found.texts, found.gaps)
 
 
 def _holds_text(column: Array) -> bool:

@@ -93,6 +93,8 @@ def _real_value(cell: Cell, block: Value, value: Any) -> Any:
         return value or BLANKS[block.blanks[0]]
     if cell.has(*TIMES):
         return (pd.Timestamp if cell.has(Kind.DATE) else pd.Timedelta)(value)
+    if cell.has(Kind.BOOL) and not cell.has(Kind.INT, Kind.FLOAT) and value in (0, 1):
+        return bool(value)
     return int(value) if cell.has(Kind.INT) and float(value).is_integer() else value
 
 

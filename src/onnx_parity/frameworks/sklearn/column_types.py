@@ -57,8 +57,10 @@ class _Walk:
                 if set(indices) - {_MADE}:
                     indices = self.through(step.estimator, indices)
             return indices
-        if isinstance(estimator, ColumnTransformer | FeatureUnion):
+        if isinstance(estimator, ColumnTransformer):
             return self._through_branches(estimator, indices)
+        if isinstance(estimator, FeatureUnion):
+            return self._through_union(estimator, indices)
         if _is_passthrough(estimator):
             self._handed_on.update(indices)
             return indices
@@ -68,17 +70,23 @@ class _Walk:
         return []
 
     def _through_branches(self, union: Any, indices: list[int]) -> list[int]:
-        places = getattr(union, "output_indices_", {})  # which a FeatureUnion lacks
-        found = [_MADE] * max((own.stop for own in places.values()), default=0)
+        found = [_MADE] * max(own.stop for own in union.output_indices_.values())
         for branch in children(union):
-            chosen = indices if branch.columns is None else [indices[n] for n in branch.indices]
-            given = self.through(branch.estimator, chosen)
-            if (own := places.get(branch.name)) and len(given) == own.stop - own.start:
-                found[own] = given
-            else:  # what reads them is unknown, so the rows and the model's categories must tell
-                imputed = [n for n in given if self._imputed[n] and n not in self._read]
-                self._read |= dict.fromkeys(imputed, Column(kind="inferred"))
+            given = self.through(branch.estimator, [indices[n] for n in branch.indices])
+            if len(given) == len(found[place := union.output_indices_[branch.name]]):
+                found[place] = given
         return found
+
+    def _through_union(self, union: Any, indices: list[int]) -> list[int]:
+        """A `FeatureUnion` does not record the widths of its branches."""
+        branches = [self.through(branch.estimator, indices) for branch in children(union)]
+        found = [index for branch in branches for index in branch]
+        if all(branches):
+            return found
+        # What reads them is unknown, so the rows and the model's categories must tell.
+        imputed = [n for n in found if self._imputed[n] and n not in self._read]
+        self._read |= dict.fromkeys(imputed, Column(kind="inferred"))
+        return []
 
     def _through_imputer(self, imputer: Any, indices: list[int]) -> list[int]:
         fills = dict(enumerate(imputer.statistics_))
@@ -92,7 +100,8 @@ class _Walk:
     def _read_by(self, estimator: Any, indices: list[int]) -> None:
         read = self._read
         if len(described := _described(estimator, len(indices))) == len(indices):
-            read |= dict(zip(indices, described, strict=True))
+            for index, own in zip(indices, described, strict=True):
+                read[index] = _for_both(read.get(index, Column()), own)
         elif is_code(estimator):
             is_open = [index for index in indices if read.get(index, Column()) == Column()]
             read |= dict.fromkeys(is_open, Column(kind="inferred"))
@@ -104,6 +113,14 @@ class _Walk:
                 read |= dict.fromkeys(indices, Column())
         else:
             read |= {index: Column() for index in indices if index not in read}
+
+
+def _for_both(earlier: Column, later: Column) -> Column:
+    """CatBoost takes text or integers, so another step that reads the column knows better."""
+    if earlier == Column() or earlier.is_hashed == later.is_hashed:
+        return later
+    other = later if earlier.is_hashed else earlier
+    return replace(other, is_hashed=other.kind != "text")
 
 
 def _is_passthrough(step: Any) -> bool:

@@ -72,12 +72,6 @@ def _typed(column: Column, element: int | None) -> Column:
     return replace(column, kind="text" if kind == "O" else "integer")
 
 
-def _as_names(column: Array) -> Array:
-    """CatBoost takes no floats, which is what a data file makes of integers with a gap."""
-    cells = np.where(is_missing(column), np.nan, column.astype(object)).tolist()
-    return np.array([int(v) if isinstance(v, float) and v % 1 == 0 else v for v in cells], object)
-
-
 def as_rows(
     estimator: Any, columns: Sequence[Column], batch: Sequence[Array], nones: Collection[int] = ()
 ) -> Any:
@@ -85,8 +79,6 @@ def as_rows(
 
     In the columns `nones`, a gap is None.
     """
-    pairs = zip(columns, batch, strict=True)
-    batch = [_as_names(own) if c.is_hashed and c.takes_nan else own for c, own in pairs]
     batch = [
         np.where(is_missing(own), np.array(None), own) if n in nones else own
         for n, own in enumerate(batch)
