@@ -18,7 +18,8 @@ import onnx_parity
 from onnx_parity.convert.exact import exact_file
 from onnx_parity.convert.frame import Frame
 from onnx_parity.frameworks.sources import source_of
-from onnx_parity.inputs.table import Table
+from onnx_parity.inputs.records import Records
+from onnx_parity.inputs.table import Table, holds_dicts
 
 RNG = np.random.default_rng(0)
 SPARSE = scipy.sparse.random(300, 6, density=0.3, random_state=0, format="csr")
@@ -60,7 +61,7 @@ def test_a_table_builds_its_own_rows_again(name):
     rows = CONTAINERS[name]
     table = Table(rows)
     built = table.build(table.columns)
-    assert isinstance(built, type(rows))
+    assert type(built) is (Records if holds_dicts(rows) else type(rows))
     if isinstance(rows, list):
         assert built == rows
     elif isinstance(rows, pd.DataFrame | pd.Series):

@@ -1,11 +1,10 @@
 """A data file's column gets the type of the step that reads it, behind those that hand it on."""
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoostRegressor
-from plain_files import FILE, answers
+from data_files import assert_right, exported
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import VotingRegressor
 from sklearn.frozen import FrozenEstimator
@@ -14,8 +13,6 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-
-from onnx_parity.cli.main import main
 
 Y = np.arange(120) % 3 * 10.0
 FRONTS = {
@@ -45,15 +42,9 @@ def fitted(front, reader, codes):
     return make_pipeline(first, *READERS[reader]()).fit(rows, Y), rows
 
 
-def exported(data, model, rows):
-    joblib.dump(model, "model.joblib")
-    rows.to_parquet(data) if data.endswith("parquet") else rows.to_csv(data, index=False)
-    return main(["export", "model.joblib", "--data", data, "-o", FILE])
-
-
 def assert_exports_from(data, model, rows):
-    assert exported(data, model, rows) == 0
-    np.testing.assert_allclose(answers(rows).ravel(), model.predict(rows), atol=1e-5)
+    assert exported(model, rows, data) == 0
+    assert_right(model, rows)
 
 
 @pytest.mark.parametrize("data", ["rows.csv", "rows.parquet"])
@@ -107,11 +98,11 @@ def test_catboost_beside_an_encoder(readers):
 @pytest.mark.parametrize("data", ["rows.csv", "rows.parquet"])
 def test_booleans_that_no_row_shows_are_refused(data, capsys):
     model, rows = fitted("word", "catboost", [np.nan, True, False])
-    assert exported(data, model, rows[::3]) == 1
+    assert exported(model, rows[::3], data) == 1
     assert "code is empty in all rows" in " ".join(capsys.readouterr().out.split())
 
 
 def test_text_that_no_row_shows_is_exported():
     model, rows = fitted("word", "catboost", [np.nan, "a", "b"])
-    assert exported("rows.csv", model, rows[::3]) == 0
-    np.testing.assert_allclose(answers(rows).ravel(), model.predict(rows), atol=1e-5)
+    assert exported(model, rows[::3]) == 0
+    assert_right(model, rows)

@@ -1,17 +1,15 @@
 """A CSV file has no types, and the model and its file would get the same wrong guess."""
 
-from pathlib import Path
-
 import category_encoders as ce
-import cloudpickle
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoostRegressor
+from data_files import assert_right, exported
 from feature_engine.encoding import MeanEncoder, OrdinalEncoder, RareLabelEncoder
 from feature_engine.imputation import CategoricalImputer, MeanMedianImputer
-from plain_files import FILE, answers
+from plain_files import FILE
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction import DictVectorizer, FeatureHasher
 from sklearn.impute import SimpleImputer
@@ -40,20 +38,6 @@ def changed(change):
 def catboost():
     settings = {"iterations": 10, "depth": 2, "verbose": 0, "allow_writing_files": False}
     return CatBoostRegressor(cat_features=["code"], one_hot_max_size=4, **settings)
-
-
-def exported(model, rows, data="rows.csv"):
-    Path("model.joblib").write_bytes(cloudpickle.dumps(model))
-    if data.endswith("jsonl"):
-        rows.to_json(data, orient="records", lines=True)
-    else:
-        rows.to_parquet(data) if data.endswith("parquet") else rows.to_csv(data, index=False)
-    return main(["export", "model.joblib", "--data", data, "-o", FILE])
-
-
-def assert_right(model, rows, fed=None):
-    found = answers(rows if fed is None else fed).ravel()
-    np.testing.assert_allclose(found, model.predict(rows), atol=1e-5)
 
 
 STEPS = {

@@ -43,7 +43,7 @@ from onnx_parity.frameworks.sklearn.parts import parts_of_type
 from onnx_parity.frameworks.sklearn.structure import structure_of
 from onnx_parity.graph.stops import with_stops
 from onnx_parity.graph.values import Value, joined
-from onnx_parity.inputs.columns import EMPTY_MARK, is_missing, take
+from onnx_parity.inputs.columns import EMPTY_MARK, is_missing
 from onnx_parity.inputs.known_cells import known_cells
 from onnx_parity.inputs.records import Records, TermLists
 from onnx_parity.inputs.structure import Structure
@@ -132,12 +132,9 @@ def _require_shown_booleans(structure: Structure, table: Table, texts: list[int]
     """CatBoost takes True for "1", and a file is fed "True". Only a value shows which is meant."""
     empty = (n for n in texts if structure.hashed_categories and is_missing(table.columns[n]).all())
     for n in empty:
-        counts = []
-        for pair in (["1", "0"], ["True", "False"]):
-            columns = take(table.columns, [0, 0])
-            columns[n] = np.array(pair, object)
-            counts.append(known_cells(structure, table.build(columns)).count)
-        if counts[0] > counts[1]:
+        digits = known_cells(structure, table.first_row_with(n, ["1", "0"]))
+        words = known_cells(structure, table.first_row_with(n, ["True", "False"]))
+        if digits.count > words.count:
             raise RefusedError(
                 f"The column {table.names[n] if table.names else n} is empty in all rows, so they "
                 "do not show whether it holds booleans.",

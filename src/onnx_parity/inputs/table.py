@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.columns import Columns, is_missing, is_numeric, is_time
+from onnx_parity.inputs.columns import Columns, is_missing, is_numeric, is_time, take
 from onnx_parity.inputs.records import Records, TermLists
 from onnx_parity.inputs.serving import as_times, in_unit, values_of
 
@@ -113,6 +113,12 @@ class Table:
             return array.astype(str)
         return array.astype(object, copy=False) if rows.dtype == object else array
 
+    def first_row_with(self, index: int, values: list[Any]) -> Any:
+        """Return the first row once for each of `values`, which go into the column `index`."""
+        columns = take(self.columns, [0] * len(values))
+        columns[index] = np.array(values, object)
+        return self.build(columns)
+
     @functools.cached_property
     def _gap_values(self) -> Any:
         return self.rows.gap_values()
@@ -128,7 +134,7 @@ class Table:
     def _frame(self, columns: Columns) -> pd.DataFrame:
         if self._is_one_block and len({column.dtype for column in columns}) == 1:
             return pd.DataFrame(np.array(columns).T, columns=self.rows.columns, copy=False)
-        whole = {n: _as_whole(columns[n], types) for n, types in self._whole_objects.items()}
+        whole = {n: as_whole(columns[n], types) for n, types in self._whole_objects.items()}
         columns = [whole.get(n, own) for n, own in enumerate(columns)]
         frame = pd.DataFrame(dict(enumerate(map(_stored, columns, self.types))))
         frame.columns = self.rows.columns
@@ -143,7 +149,9 @@ def _values(series: Any) -> Array:
     return np.asarray(values_of(series))
 
 
-def _as_whole(column: Array, types: set[type]) -> Array:
+def as_whole(column: Array, types: set[type]) -> Array:
+    """Return objects, with whole floats as integers, or as booleans if `types` has those."""
+
     def cell(value: Any) -> Any:
         if bool in types and value in (0, 1):
             return bool(value)

@@ -21,6 +21,7 @@ from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.inputs.known_cells import known_among, known_cells
 from onnx_parity.inputs.readers.inferred import GAPS, TRUTHS
+from onnx_parity.inputs.table import as_whole
 
 Spelling = Callable[[Array], Array]  # from the cells as the file has them
 _MOST_COLUMNS, _LONGEST_CODE = 32, 5
@@ -54,8 +55,7 @@ def _as_codes_with_gaps(cells: Array) -> Array:
 
 
 def _as_objects(cells: Any) -> Array:
-    values = (np.nan if pd.isna(own) else own for own in cells.tolist())
-    return np.array([int(v) if isinstance(v, float) and v % 1 == 0 else v for v in values], object)
+    return as_whole(np.where(pd.isna(cells), np.nan, cells), {int})
 
 
 def has_open_gaps(column: Any) -> bool:
@@ -105,13 +105,14 @@ class Spellings:
     def choose_among_gaps(self) -> int | None:
         """As `choose`, for columns that `has_open_gaps`. `cells` has them as they were read."""
         if self._answer({}) is None or known_cells(self._structure, self._rows({})).unknown:
+            best = self._score({})
             for n, cells in itertools.islice(self._cells.items(), _MOST_COLUMNS):
-                if self._score({n: _as_objects(cells)}) > self._score({}):
-                    self.chosen[n] = _as_objects
-        floats = [n for n, own in self._cells.items() if own.dtype != object]
-        for n in floats if self._structure.hashes_values else ():
-            usual, other = self._answer({}), self._answer({n: _as_objects(self._cells[n])})
-            if None not in (usual, other) and usual != other:
+                if (score := self._score({n: _as_objects(cells)})) > best:
+                    self.chosen[n], best = _as_objects, score
+        if not self._structure.hashes_values or (usual := self._answer({})) is None:
+            return None
+        for n, cells in self._cells.items():
+            if cells.dtype != object and self._answer({n: _as_objects(cells)}) not in (None, usual):
                 return n
         return None
 

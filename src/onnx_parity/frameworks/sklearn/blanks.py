@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from onnx_parity.core.comparator.leaves import Array
@@ -12,7 +11,7 @@ from onnx_parity.core.errors import RowsRefusedError
 from onnx_parity.frameworks.code.contents import is_library_model
 from onnx_parity.frameworks.sklearn.parts import parts
 from onnx_parity.frameworks.sklearn.structure import structure_of
-from onnx_parity.inputs.columns import BLANKS, blank_name, blanks_in, take
+from onnx_parity.inputs.columns import BLANKS, blank_name, blanks_in
 from onnx_parity.inputs.structure import View
 from onnx_parity.inputs.table import Table, array_of
 
@@ -68,9 +67,7 @@ class KnownBlanks:
         return False
 
     def _seen(self, view: View, index: int, values: list[Any]) -> Array | None:
-        columns = take(self._table.columns, [0] * len(values))
-        columns[index] = np.array(values, object)
-        rows = self._table.build(columns)
+        rows = self._table.first_row_with(index, values)
         try:
             return array_of(view(rows)).reshape(len(values), -1)
         except RowsRefusedError:
