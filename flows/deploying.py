@@ -16,6 +16,7 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 
 from onnx_parity.core.errors import UsageError, unknown_name
+from onnx_parity.core.suites.names import VERSION_URI
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.core.suites.tools import CPU_POOL
 from onnx_parity.flows import watching
@@ -142,6 +143,11 @@ def _parameter_schema(deployed: Mapping[str, Suite]) -> dict[str, Any]:
             "type": "array",
             "items": {"type": "string", "enum": targets},
             "description": "These are required, and replace the suite's. With none, the suite's.",
+        },
+        "model": {
+            "type": "string",
+            "pattern": f"^$|{VERSION_URI}",
+            "description": "One registered version to check, such as models:/churn/7.",
         },
     }
     return {

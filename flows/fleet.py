@@ -34,19 +34,22 @@ def _title() -> str:
 
 @flow(name=FLEET_FLOW, flow_run_name=_title, persist_result=False)
 def fleet(
-    suite: str = "smoke", cases: list[str] | None = None, targets: list[str] | None = None
+    suite: str = "smoke",
+    cases: list[str] | None = None,
+    targets: list[str] | None = None,
+    model: str | None = None,
 ) -> State[Any]:
     """Check a deployed suite. The parameters are names: they never carry a command or code."""
     try:
         with staying_alive(UUID(flow_run.id)):
-            return _run(suite, cases or [], targets or [])
+            return _run(suite, cases or [], targets or [], model)
     except ParityError as error:
-        if not (cases or targets):
+        if not (cases or targets or model):
             alert_stop(suite, describe(error))
         return stopped_by(error)
 
 
-def _run(suite: str, cases: list[str], targets: list[str]) -> State[Any]:
+def _run(suite: str, cases: list[str], targets: list[str], model: str | None) -> State[Any]:
     """Start a run or, after a crash, go on with the one that this flow run had planned."""
     if (crashes := crashes_before(UUID(flow_run.id))) > _MOST_CRASHES:
         raise ParityError(
@@ -56,7 +59,7 @@ def _run(suite: str, cases: list[str], targets: list[str]) -> State[Any]:
     if run_id := steps.find_plan(flow_run.id) if crashes else None:
         get_run_logger().warning("Resuming the run %s, whose parent flow was killed.", run_id)
     else:
-        address = steps.choose_suite(suite, targets)
+        address = steps.choose_suite(suite, targets, model)
         if other := earlier_night(flow_run.id, address):
             return Cancelled(message=f"The run {other} is still going.")
         get_run_logger().info("This is the run %s.", run_id := new_run_id())

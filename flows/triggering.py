@@ -24,7 +24,11 @@ _QUEUE_SECONDS = 1800  # with workers that are busy or paused
 
 
 def start(
-    client: SyncPrefectClient, suite: str, cases: Sequence[str], targets: Sequence[str]
+    client: SyncPrefectClient,
+    suite: str,
+    cases: Sequence[str],
+    targets: Sequence[str],
+    model: str | None = None,
 ) -> tuple[UUID, str | None]:
     """Return the flow run's id and its page."""
     try:
@@ -39,6 +43,10 @@ def start(
         if target not in schema["targets"]["items"]["enum"]:
             raise UsageError(unknown_name("target", target, schema["targets"]["items"]["enum"]))
     parameters = {"suite": suite, "cases": list(cases), "targets": list(targets)}
+    if model is not None:
+        if "model" not in schema:
+            raise UsageError("An older release deployed this. Run `onnx-parity deploy` again.")
+        parameters["model"] = model
     run = client.create_flow_run_from_deployment(deployment.id, parameters=parameters)
     return run.id, url_for("flow-run", obj_id=run.id)
 

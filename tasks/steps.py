@@ -15,11 +15,13 @@ from onnx_parity.reporting.markdown import counted
 from onnx_parity.runs.execution.shards import do_shard
 from onnx_parity.runs.judging.expected_failures import Expecting
 from onnx_parity.runs.judging.judge import judge_run
+from onnx_parity.runs.planning.one_version import for_version
 from onnx_parity.runs.planning.plan import load_plan, make_plan, run_planned_by
 from onnx_parity.runs.publishing.publish import publish_run
 from onnx_parity.runs.publishing.unpublished import publish_owed
 from onnx_parity.runs.publishing.webhook import alert_run
-from onnx_parity.runs.store.deployed_suites import choose
+from onnx_parity.runs.store.deployed_suites import deployed
+from onnx_parity.runs.store.objects import Store
 from onnx_parity.tasks.liveness import has_crashed
 from onnx_parity.tasks.logs import log_failures
 
@@ -36,6 +38,12 @@ _step = task(
     retry_delay_seconds=[2, 5, 10, 20, 20],
     retry_condition_fn=_store_failed,
 )
+
+
+def _choose(name: str, targets: list[str], model: str | None) -> str:
+    """Return the address of a deployed suite, narrowed to `targets` and `model` if given."""
+    suite = deployed(name).with_targets(targets)
+    return Store().put_suite((for_version(suite, model) if model else suite).model_dump())
 
 
 def _shard(run_id: str, name: str) -> str:
@@ -57,7 +65,7 @@ def _catch_up() -> None:
         get_run_logger().warning(line)
 
 
-choose_suite = _step(choose).with_options(name="choose suite", task_run_name="choose suite")
+choose_suite = _step(_choose).with_options(name="choose suite", task_run_name="choose suite")
 plan = _step(make_plan).with_options(name="plan", task_run_name="plan")
 find_plan = _step(run_planned_by).with_options(name="find plan", task_run_name="find plan")
 shard = _step(_shard).with_options(name="shard", task_run_name="{name}")

@@ -209,3 +209,11 @@ def profile_on_webgpu():
 def forest():
     rows = np.random.default_rng(0).normal(size=(60, 3)).astype("f")
     return RandomForestRegressor(3, random_state=0).fit(rows, rows.sum(axis=1)), rows
+
+
+def slower_on_1_28(source, spec):
+    """That release of onnxruntime runs the file twice."""
+    session = ort.load(source, spec)
+    if not onnxruntime.__version__.startswith("1.28"):
+        return session
+    return replace(session, run=lambda feeds: session.run(feeds) and session.run(feeds))

@@ -20,11 +20,11 @@ from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.processes.pool import native_worker
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.inputs.readers.layout import ReadOptions
-from onnx_parity.jobs.messages import Form
+from onnx_parity.jobs.messages import Examined, Form
 from onnx_parity.reporting.terminal import as_text
 from onnx_parity.runs.adhoc import as_report, complete
 from onnx_parity.runs.execution.pairs import compare_all, pairs_of
-from onnx_parity.runs.exported_file import check_destination, with_file_written
+from onnx_parity.runs.exported_file import check_destinations, with_files_written
 
 if TYPE_CHECKING:
     import onnx
@@ -69,10 +69,11 @@ def check(
 def export(
     estimator: Any,
     X: Any,
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | None = None,
     portable: bool = False,
     *,
     with_std: bool = False,
+    serving: str | os.PathLike[str] | None = None,
     outputs: Mapping[str, str] | None = None,
     **settings: Unpack[Settings],
 ) -> Report:
@@ -82,17 +83,22 @@ def export(
     `path` is written only if the verdict is `pass`. Otherwise an older file there stays as it is.
     A `portable` file computes with standard operators only, so that GPUs and other engines run it.
     `with_std` adds the output `std`, which is what `predict(X, return_std=True)` gives second.
+    `serving` is a folder to write the file to, with its schema, examples and Triton's config.
     `outputs` changes nothing in the file: it is an error if the file's outputs are not as it says.
     """
-    suite = _suite("export", settings, outputs).model_copy(update={"with_std": with_std})
-    check_destination(Path(path))
+    if path is None and serving is None:
+        raise UsageError("Say where to write the file: give `path`, `serving`, or both.")
+    file, folder = (None if own is None else Path(own) for own in (path, serving))
+    changes = {"with_std": with_std, "with_serving": folder is not None}
+    suite = _suite("export", settings, outputs).model_copy(update=changes)
+    check_destinations(file, folder)
     found = _examined(suite, estimator, X, None, "portable" if portable else "repaired")
-    return with_file_written(*found, Path(path))
+    return with_files_written(*found, file, folder)
 
 
 def _examined(
     suite: Suite, estimator: Any, X: Any, given: bytes | Path | None, form: Form
-) -> tuple[Report, bytes | None]:
+) -> tuple[Report, Examined]:
     from onnx_parity.frameworks.code.pickling import pickled_with_code
     from onnx_parity.frameworks.code.python_models import with_context_loaded
     from onnx_parity.frameworks.code.state import attributes_kept
@@ -124,7 +130,7 @@ def _examined(
             examined = examined or own_model.examine_objects(*arguments)
             checks = complete(worker, suite, examined.checks, examined.bundle)
             report = as_report(suite, checks, examined.notes)
-            return replace(report, repairs=tuple(examined.repairs)), examined.file
+            return replace(report, repairs=tuple(examined.repairs)), examined
 
 
 def compare(

@@ -155,7 +155,7 @@ def test_unsafe_arrays_are_refused(monkeypatch):
         archive.writestr("../X.npy", b"")
     np.savez_compressed("large.npz", np.zeros((1000, 2)))
     Path("short.npy").write_bytes(Path("objects.npy").read_bytes()[:20])
-    monkeypatch.setattr(arrays, "LARGEST_ARCHIVE", 1000)
+    monkeypatch.setattr(arrays, "LARGEST_UNPACKED", 1000)
     refusals = {
         "objects.npy": "pickle",
         "outside.npz": "points outside",

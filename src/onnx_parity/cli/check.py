@@ -8,7 +8,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from onnx_parity.cli.options import reading, stated_outputs, suite_of
+from onnx_parity.cli.options import destinations, reading, stated_outputs, suite_of
 from onnx_parity.cli.output import finish, replaces_old_reports
 from onnx_parity.cli.report_files import keep_in
 from onnx_parity.core.errors import ParityError, UsageError
@@ -24,7 +24,7 @@ from onnx_parity.inputs.locations import is_mlflow_uri, is_model_folder
 from onnx_parity.jobs.messages import Examined, Form
 from onnx_parity.runs import job_names
 from onnx_parity.runs.adhoc import as_report, complete
-from onnx_parity.runs.exported_file import with_file_written
+from onnx_parity.runs.exported_file import with_files_written
 from onnx_parity.runs.planning.pinned_versions import Pinned, pinned
 from onnx_parity.runs.planning.plan import new_run_id, run_info
 from onnx_parity.runs.publishing.publish import publish_run
@@ -45,7 +45,8 @@ def checked(arguments: argparse.Namespace) -> Report:
     suite, started, run_id = suite_of(arguments), time.time(), new_run_id()
     register_as = arguments.register if is_export else None
     is_logged = arguments.log or register_as is not None
-    suite = suite.model_copy(update={"keeps_bundles": is_logged or bool(arguments.dump)})
+    needs = {"keeps_bundles": is_logged or bool(arguments.dump)}
+    suite = suite.model_copy(update=needs | {"with_serving": is_export and bool(arguments.serving)})
     is_mlflows = is_mlflow_uri(arguments.model) or is_model_folder(Path(arguments.model))
     if arguments.data is None and not (is_mlflows or names_a_model(arguments.model)):
         raise UsageError("--data is required. Give rows like those that the model was fitted on.")
@@ -65,10 +66,12 @@ def checked(arguments: argparse.Namespace) -> Report:
         columns=reading(arguments).columns,
         decimal=arguments.decimal,
         encoding=arguments.encoding,
+        data_key=arguments.data_key,
     )
     if entry.is_pattern:
         raise UsageError(f"{entry.estimator} stands for several models. Put it in a suite file.")
-    entry = (found := pinned(entry)).model
+    entry = (found := pinned(entry, "")).model
+    suite = suite.model_copy(update={"logged": {entry.case: found.logged} if found.logged else {}})
     with started_for(entry, suite) as worker:
         examined = worker.call(
             job_names.model_files.examine_entry,
@@ -95,7 +98,7 @@ def checked(arguments: argparse.Namespace) -> Report:
             run = run_info(run_id, suite, [], started)
             report = _logged(worker, run, report, examined.bundle, found)
         if is_export:
-            report = with_file_written(report, examined.file, Path(arguments.output))
+            report = with_files_written(report, examined, *destinations(arguments))
         if register_as is not None:
             report = _registered(worker, register_as, report, examined, entry.estimator)
     return report

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from onnx_parity.cli.check import checked
-from onnx_parity.cli.options import reading, suite_of
+from onnx_parity.cli.options import destinations, reading, suite_of
 from onnx_parity.cli.output import finish, replaces_old_reports
 from onnx_parity.cli.report_files import keep_in, requested_files
 from onnx_parity.core.errors import UsageError
@@ -13,15 +13,17 @@ from onnx_parity.core.plugins import file_in
 from onnx_parity.core.results.check import PRIMARY, Check
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.settings import home_path
+from onnx_parity.jobs.messages import Examined
 from onnx_parity.runs import job_names
 from onnx_parity.runs.adhoc import as_report
 from onnx_parity.runs.execution.pairs import compare_all, pairs_of
-from onnx_parity.runs.exported_file import check_destination, with_file_written
+from onnx_parity.runs.exported_file import check_destinations, with_files_written
 from onnx_parity.runs.workers import started
 
 _FOR_FITTED_MODELS = {
     "--plugin": "plugins",
     "--with-std": "with_std",
+    "--serving": "serving",
     "--trust": "trust",
     "--with": "requirements",
     "--reserializer": "reserializers",
@@ -38,14 +40,15 @@ def execute(arguments: argparse.Namespace) -> int:
         arguments.settings,
         *requested_files(arguments).values(),
     ]
-    check_destination(Path(arguments.output), others)
+    check_destinations(*destinations(arguments), others)
     return finish(_report(arguments), arguments)
 
 
 @replaces_old_reports
 def _report(arguments: argparse.Namespace) -> Report:
     if arguments.model.lower().endswith(".onnx"):
-        return with_file_written(*_lowered(arguments), Path(arguments.output))
+        report, file = _lowered(arguments)
+        return with_files_written(report, Examined([], file=file), *destinations(arguments))
     if arguments.register is not None and not re.fullmatch(
         r"[^/:@*]*\w[^/:@*]*", arguments.register
     ):

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
 
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.suites.adhoc import adhoc_suite
@@ -11,7 +12,15 @@ from onnx_parity.inputs.readers.layout import ReadOptions
 
 def reading(arguments: argparse.Namespace) -> ReadOptions:
     columns = [name.strip() for name in arguments.columns.split(",")] if arguments.columns else []
-    return ReadOptions(columns, arguments.decimal, arguments.encoding)
+    return ReadOptions(columns, arguments.decimal, arguments.encoding, arguments.data_key)
+
+
+def destinations(arguments: argparse.Namespace) -> tuple[Path | None, Path | None]:
+    """Return the file and the folder that `export` is to write."""
+    if not (arguments.output or arguments.serving):
+        raise UsageError("Say where to write the file: -o FILE, --serving DIR, or both.")
+    file, folder = (Path(own) if own else None for own in (arguments.output, arguments.serving))
+    return file, folder
 
 
 def stated_outputs(pairs: Sequence[str]) -> dict[str, str]:

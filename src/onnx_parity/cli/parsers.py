@@ -29,7 +29,8 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "a": ("an ONNX file, or a folder of them", {}),
     "b": ("the one to compare with it", {}),
     "-k GLOB": ("only ids that match GLOB, or contain it", {"dest": "patterns", **_MANY}),
-    "-o FILE": ("the ONNX file to write", {"dest": "output", "required": True}),
+    "-o FILE": ("the ONNX file to write", {"dest": "output"}),
+    "--serving DIR": ("write the file there, with a schema, examples and Triton's config", {}),
     "--output NAME=METHOD": (
         "what an output stands for, such as decision_function or 'predict_proba[:, 1]'",
         {"dest": "outputs", **_MANY},
@@ -39,7 +40,8 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
         "a name, or 'CMD {input} {output}'",
         {"dest": "reserializers", **_MANY},
     ),
-    "--data FILE": ("CSV, TSV, JSON Lines, Parquet, .npy, .npz, or an ONNX test-data folder", {}),
+    "--data FILE": ("CSV, TSV, JSON, Parquet, .npy or .npz; or a folder or a glob of parts", {}),
+    "--data-key KEY": ("where a JSON log's lines have the rows, such as request.features", {}),
     "--columns A,B": ("the file's columns that the model takes, in its order", {}),
     "--decimal MARK": ("the decimal mark, if the file leaves it open", {"choices": [".", ","]}),
     "--encoding NAME": ("the file's encoding (default: detect it)", {}),
@@ -94,9 +96,10 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "--pool NAME": ("cpu, gpu, or a target's own", {"required": True}),
     "--pools FILE": ("a TOML file that names your own work pools (default: as last time)", {}),
     "--limit N": ("shards at once in the cpu pool (default: one per core)", {"type": int}),
+    "--model URI": ("check only this version: models:/NAME/NUMBER or models:/NAME@ALIAS", {}),
     "--wait": ("wait, and exit with the verdict", _SWITCH),
 }
-_READING = "--data --columns --decimal --encoding"
+_READING = "--data --data-key --columns --decimal --encoding"
 _FILES = "--json --html --junit --markdown"
 _JUDGING = (
     "--target --skip-probe --atol --rtol --quantile --exact --max-flips --strict --timeout "
@@ -113,9 +116,8 @@ _COMMANDS = {
     ),
     "export": (
         "Convert your estimator with repairs, check the file, and write it if it passes.",
-        f"model -o --portable --with-std {_READING} --plugin --trust --with --reserializer "
-        f"{_JUDGING} --log "
-        "--register",
+        f"model -o --serving --portable --with-std {_READING} --plugin --trust --with "
+        f"--reserializer {_JUDGING} --log --register",
     ),
     "compare": ("Compare two ONNX models, or two folders.", f"a b {_READING} --shape {_JUDGING}"),
     "gate": (
@@ -138,7 +140,10 @@ _COMMANDS = {
     "ui": ("Serve MLflow on this machine, and print the link to the runs.", "--port"),
     "deploy": ("Create or update the work pools and deployments in Prefect.", "suites --pools"),
     "worker": ("Take work from a Prefect work pool, until stopped.", "--pool --limit"),
-    "trigger": ("Start a deployed suite on the workers.", f"suite -k --target --wait {_FILES}"),
+    "trigger": (
+        "Start a deployed suite on the workers.",
+        f"suite -k --model --target --wait {_FILES}",
+    ),
     "doctor": ("Check each service, pool and provider, and say how to fix what is wrong.", ""),
 }
 

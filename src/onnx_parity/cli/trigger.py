@@ -10,6 +10,7 @@ from onnx_parity.flows.ending import read_ending
 from onnx_parity.flows.server import connected
 from onnx_parity.flows.triggering import start, wait_for_end
 from onnx_parity.reporting.terminal import printable
+from onnx_parity.runs.planning.one_version import registered_name
 from onnx_parity.runs.store.objects import Store
 from onnx_parity.tasks.dispatch import cancel
 
@@ -17,6 +18,8 @@ from onnx_parity.tasks.dispatch import cancel
 def execute(arguments: argparse.Namespace) -> int:
     if not arguments.wait and (flags := list(requested_files(arguments))):
         raise UsageError(f"--{flags[0]} needs --wait.")
+    if arguments.model is not None:
+        registered_name(arguments.model)
     code, report = _outcome(arguments)
     if report is not None:
         finish(report, arguments)
@@ -26,7 +29,9 @@ def execute(arguments: argparse.Namespace) -> int:
 @replaces_old_reports
 def _outcome(arguments: argparse.Namespace) -> tuple[int, Report | None]:
     with connected() as client:
-        flow_run, page = start(client, arguments.suite, arguments.patterns, arguments.targets)
+        flow_run, page = start(
+            client, arguments.suite, arguments.patterns, arguments.targets, arguments.model
+        )
         print(f"Started the flow run {page or flow_run}", flush=True)
         if not arguments.wait:
             return 0, None

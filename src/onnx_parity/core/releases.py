@@ -15,6 +15,8 @@ BUILDERS = (
     "lightgbm",
     "catboost",
 )
+TRAINING_LIBRARIES = ("scikit-learn", "xgboost", "lightgbm", "catboost")
+MODEL_PACKAGES = (*TRAINING_LIBRARIES, "numpy", "scipy", "pandas")  # that a source model runs on
 
 
 def build_of(package: str) -> metadata.Distribution | None:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from onnx_parity.core.errors import UsageError, describe
-from onnx_parity.core.releases import installed
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosters import Boosting
 from onnx_parity.frameworks.code.python_models import loaded_from
@@ -63,7 +62,6 @@ def load_model(
     if path.suffix == ".py":
         raise UsageError(f"Name the function or the model in the file, as in {location}:predict.")
     is_mlflows = is_mlflow_uri(location) or is_model_folder(Path(folder, location).expanduser())
-    advice = _recorded_releases(path) if is_mlflows else ""
     for modules in code_folders(path, location) if is_mlflows and trusted else ():
         search(modules)
     check = ReleaseCheck(location, chosen)
@@ -80,19 +78,7 @@ def load_model(
                 f"Cannot load {location}. {explained(check.found)} To move to another release, "
                 f"train it again there. The error was: {describe(error.__cause__ or error)}."
             ) from error
-        raise UsageError(f"{error} {advice}".strip()) from error
+        raise
     check.require()
-    notes += check.warnings() + ([f"Warning: {advice}"] if advice else [])
+    notes += check.warnings()
     return model
-
-
-def _recorded_releases(path: Path) -> str:
-    """Name the flags for the training libraries that MLflow recorded, where those differ."""
-    file = (path if path.is_dir() else path.parent) / "requirements.txt"
-    lines = file.read_text(errors="replace").split() if file.is_file() else []
-    have = installed(MLFLOW_FLAVORS)
-    pins = (line.partition("==") for line in lines)
-    other = [f"--with {name}=={pin}" for name, _, pin in pins if pin and have.get(name, pin) != pin]
-    return (
-        f"It was logged with other releases. To use those, pass {' '.join(other)}." if other else ""
-    )

@@ -43,11 +43,11 @@ class Feeder:
         if not all(value.name in by_name for value in values):
             by_name |= _columns_by_input_name(table)
         if table.names and len(values) == 1 and (names := listed_columns(model)):
-            self._inputs = [_input(values[0], _positions(names, table.names))]
+            self.inputs = [_input(values[0], _positions(names, table.names))]
         elif all(v.name in by_name and _width(v) <= 1 and not _is_map(v) for v in values):
-            self._inputs = [_input(value, [by_name[value.name]]) for value in values]
+            self.inputs = [_input(value, [by_name[value.name]]) for value in values]
         elif len(values) == 1:
-            self._inputs = [_input(values[0], list(range(len(table.columns))))]
+            self.inputs = [_input(values[0], list(range(len(table.columns))))]
             if _width(values[0]) not in (0, len(table.columns)):
                 raise UsageError(
                     f"The ONNX model takes {_width(values[0])} columns, and the estimator "
@@ -58,7 +58,7 @@ class Feeder:
         ):
             # skl2onnx, too, counts the columns of such inputs off in order.
             indices = iter(range(len(table.columns)))
-            self._inputs = [_input(v, list(itertools.islice(indices, _width(v)))) for v in values]
+            self.inputs = [_input(v, list(itertools.islice(indices, _width(v)))) for v in values]
         else:
             lacking = [value.name for value in values if value.name not in by_name]
             raise UsageError(f"The rows have no column for the model's inputs {lacking}.")
@@ -66,7 +66,7 @@ class Feeder:
         is_ours, self._maps = is_exported(model), [v.name for v in values if _is_map(v)]
         self.codes = {
             index: {value: code for code, value in enumerate(codes[index])}
-            for entry in self._inputs
+            for entry in self.inputs
             if codes and not is_ours and _goes_to_trees(model, entry.name)
             for index in entry.columns
             if index in codes
@@ -74,21 +74,21 @@ class Feeder:
         # For each input of strings, the one that stands for a missing value.
         self.missing_text = {
             entry.name: "" if is_ours else _missing_text(model, entry.name, is_category)
-            for entry in self._inputs
+            for entry in self.inputs
             if entry.dtype == object and entry.name not in self._maps
         }
-        self._inputs = [
-            e._replace(missing_text=self.missing_text.get(e.name, "")) for e in self._inputs
+        self.inputs = [
+            e._replace(missing_text=self.missing_text.get(e.name, "")) for e in self.inputs
         ]
 
     def columns_fed_as(self, missing: str) -> list[int]:
         """Return the columns whose missing values are fed as this text."""
         return [
-            n for e in self._inputs if self.missing_text.get(e.name) == missing for n in e.columns
+            n for e in self.inputs if self.missing_text.get(e.name) == missing for n in e.columns
         ]
 
     def columns_fed_as_floats(self) -> list[int]:
-        return [n for e in self._inputs if e.dtype.kind == "f" for n in e.columns]
+        return [n for e in self.inputs if e.dtype.kind == "f" for n in e.columns]
 
     def times(self) -> dict[str, str]:
         """Return pandas' type of each input that is fed dates or spans as nanoseconds."""
@@ -97,7 +97,7 @@ class Feeder:
             entry.name: type_name(
                 types[first] if types[first].kind in "mM" else columns[first].dtype
             )
-            for entry in self._inputs
+            for entry in self.inputs
             if entry.dtype != object and all(is_time(columns[n]) for n in entry.columns)
             for first in entry.columns[:1]
         }
@@ -108,7 +108,7 @@ class Feeder:
             rows = self.table.build(columns)
         if self._maps:  # onnxruntime takes no empty map
             rows = [row or dict.fromkeys((self.table.names or ())[:1], 0.0) for row in rows]
-        tensors = [entry for entry in self._inputs if entry.name not in self._maps]
+        tensors = [entry for entry in self.inputs if entry.name not in self._maps]
         if isinstance(self.table.rows, TermLists):  # a later batch may have longer lists
             every = list(range(len(columns)))
             tensors = [entry._replace(columns=every, shape=(len(every),)) for entry in tensors]
@@ -130,7 +130,7 @@ class Feeder:
         They keep the type of `feeds`, except that float32 which was fed as float64 is restored.
         """
         columns = list(like)
-        for entry in self._inputs:
+        for entry in self.inputs:
             if entry.dtype != object:
                 array = feeds[entry.name].reshape(len(like[0]), -1)
                 for position, index in enumerate(entry.columns):
@@ -151,7 +151,7 @@ class Feeder:
         """
         rows = len(next(iter(feeds.values())))
         columns = self.columns(dict(feeds), take(self.table.columns, [0] * rows))
-        for entry in self._inputs:
+        for entry in self.inputs:
             value = feeds[entry.name]
             if entry.name in self._maps:
                 names = self.table.names or []
@@ -179,14 +179,14 @@ class Feeder:
     def column_names(self, titles: Sequence[str]) -> dict[str, list[str]]:
         """`titles` stand in where the rows themselves have no names."""
         names = self.table.names or titles
-        return {e.name: [str(names[i]) for i in e.columns] for e in self._inputs} if names else {}
+        return {e.name: [str(names[i]) for i in e.columns] for e in self.inputs} if names else {}
 
     def describe(
         self, titles: Sequence[str], nan_columns: Sequence[int], text_columns: Sequence[int]
     ) -> str:
         """Say how to feed the file. The model accepts missing values in the columns given."""
         names, by_form = self.column_names(titles), defaultdict(list)
-        for entry in self._inputs:
+        for entry in self.inputs:
             element = "string" if entry.dtype == object else entry.dtype.name
             shape = ("T",) if isinstance(self.table.rows, TermLists) else entry.shape
             form = (
@@ -217,7 +217,7 @@ class Feeder:
                 sentences.append(f"{listed(inputs)}: {meaning}, with the smallest int64 for NaT.")
         for text in sorted(set(self.missing_text.values())):
             if columns := set(self.columns_fed_as(text)) & set(text_columns):
-                inputs = [entry.name for entry in self._inputs if columns & set(entry.columns)]
+                inputs = [entry.name for entry in self.inputs if columns & set(entry.columns)]
                 shown = repr(text) if text else "the empty string"
                 sentences.append(f"Missing text in {listed(inputs)} is {shown}.")
         return " ".join(sentences)

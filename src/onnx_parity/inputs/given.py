@@ -11,7 +11,8 @@ from onnx_parity.core.comparator.leaves import Array, as_array, kind_of
 from onnx_parity.core.errors import UsageError, unknown_name
 from onnx_parity.graph.reading import to_text
 from onnx_parity.inputs.generated import check_shape
-from onnx_parity.inputs.readers.arrays import holds_tensors, read_tensors
+from onnx_parity.inputs.readers.arrays import read_tensors
+from onnx_parity.inputs.readers.data_parts import parts_of
 from onnx_parity.inputs.readers.layout import Column, ReadOptions, plain
 
 _BATCH_ELEMENTS = 4_000_000
@@ -28,17 +29,18 @@ def given_feeds(
 ) -> Iterator[dict[str, Any]]:
     if isinstance(given, Path):
         from onnx_parity.inputs.readers.tables import (  # pandas is slow to import
+            format_in,
             read_table,
             reading,
         )
 
-        if not holds_tensors(given):
+        if format_in(given) != "tensors":
             for batch in read_table(given, _columns(inputs), options, notes):
                 with reading(given):
                     yield from _in_batches(_from_columns(batch, inputs), inputs)
             return
         with reading(given):
-            for tensors in read_tensors(given):
+            for tensors in (own for part in parts_of(given) for own in read_tensors(part)):
                 yield from _in_batches(_by_name(tensors, inputs), inputs)
     elif hasattr(given, "columns") and {plain(v.name) for v in inputs} <= set(
         map(plain, given.columns)

@@ -1,13 +1,17 @@
 """Fetches a user's model or data from a path, S3 or MLflow, and reads MLflow's folders."""
 
+import fnmatch
+import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from onnx_parity.core.errors import UsageError, caused_by, describe
+from onnx_parity.core.errors import UsageError, caused_by, describe, redact
+from onnx_parity.core.files import safe_name
 from onnx_parity.core.storage.backends import open_backend
-from onnx_parity.core.tracking import connect_or_explain
+from onnx_parity.core.tracking import connect_or_explain, registry_client
+from onnx_parity.inputs.readers.data_parts import is_a_part, is_glob
 
 LOADER = "onnx_parity_serving"  # how the name of a registered file's loader starts
 PYTHON_MODEL = "python_function"  # as a flavor to fetch, it gives the folder of a `PythonModel`
@@ -26,17 +30,40 @@ def download(uri: str, folder: Path, flavors: Sequence[str]) -> Path:
     try:
         path = Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(folder)))
     except Exception as error:
-        raise UsageError(
-            f"Cannot fetch {uri}: {describe(error, 300)}. Check the URI and MLFLOW_TRACKING_URI."
-        ) from error
+        raise _not_fetched(uri, error) from error
     return path if not flavors or path.is_file() else _saved_in(path, uri, flavors)
+
+
+def _not_fetched(uri: str, error: Exception) -> UsageError:
+    return UsageError(
+        f"Cannot fetch {uri}: {describe(error, 300)}. Check the URI and MLFLOW_TRACKING_URI."
+    )
+
+
+def download_some(uri: str, names: Sequence[str], folder: Path) -> None:
+    """Put those of a model's files that have these names into a folder."""
+    registry_client()
+    import mlflow.artifacts
+    from mlflow.store.artifact.models_artifact_repo import ModelsArtifactRepository
+
+    try:
+        present = {Path(own.path).name for own in mlflow.artifacts.list_artifacts(uri)}
+        for name in present.intersection(names):
+            found = (
+                ModelsArtifactRepository(uri).repo.download_artifacts(name, str(folder))
+                if uri.startswith("models:/")  # a logged model's URI cannot go on with a path
+                else mlflow.artifacts.download_artifacts(f"{uri}/{name}", dst_path=str(folder))
+            )
+            Path(found).replace(folder / name)
+    except Exception as error:
+        raise _not_fetched(uri, error) from error
 
 
 def is_model_folder(path: Path) -> bool:
     return (path / "MLmodel").is_file()
 
 
-def _flavors_in(folder: Path, uri: str) -> dict[str, Any]:
+def flavors_in(folder: Path, uri: str) -> dict[str, Any]:
     import mlflow.models
 
     try:
@@ -45,10 +72,19 @@ def _flavors_in(folder: Path, uri: str) -> dict[str, Any]:
         raise caused_by(error, f"Cannot read the MLmodel of {uri}", "Save it again.") from error
 
 
+def is_python_model(flavors: Mapping[str, Any]) -> bool:
+    return flavors.get(PYTHON_MODEL, {}).get("loader_module") in _PYTHON_MODEL_LOADERS
+
+
+def flavor_names(flavors: Mapping[str, Any]) -> str:
+    """A model that has only `python_function` goes by the module that loads it."""
+    loader = flavors.get(PYTHON_MODEL, {}).get("loader_module") or ""
+    return ", ".join(name for name in flavors if name != PYTHON_MODEL) or loader
+
+
 def _saved_in(path: Path, uri: str, flavors: Sequence[str]) -> Path:
-    logged = _flavors_in(path, uri)
-    loader = logged.get(PYTHON_MODEL, {}).get("loader_module")
-    if PYTHON_MODEL in flavors and loader in _PYTHON_MODEL_LOADERS:
+    logged = flavors_in(path, uri)
+    if PYTHON_MODEL in flavors and is_python_model(logged):
         return path
     flavors = [name for name in flavors if name != PYTHON_MODEL]
     flavor = next((name for name in flavors if name in logged), flavors[-1])
@@ -57,6 +93,8 @@ def _saved_in(path: Path, uri: str, flavors: Sequence[str]) -> Path:
             f"{uri} holds an ONNX file. Name the model that it was made from first, as in: "
             f"onnx-parity check MODEL {shlex.quote(uri)} --data ROWS --log"
         )
+    if flavor not in logged and logged and flavors[1:]:
+        raise UsageError(f"{uri} has the flavour {flavor_names(logged)}, which cannot be checked.")
     file: Path = path / logged.get(flavor, {}).get(
         "pickled_model" if flavor == "sklearn" else "data", ""
     )
@@ -68,7 +106,7 @@ def _saved_in(path: Path, uri: str, flavors: Sequence[str]) -> Path:
 def code_folders(saved: Path, location: str) -> list[Path]:
     """Return the folders of the modules that MLflow keeps with a fetched model."""
     folder = saved if saved.is_dir() else saved.parent
-    names = {flavor.get("code") for flavor in _flavors_in(folder, location).values()}
+    names = {flavor.get("code") for flavor in flavors_in(folder, location).values()}
     return [folder / name for name in sorted(filter(None, names))]
 
 
@@ -134,3 +172,38 @@ def fetch(location: str, folder: str, scratch: Path, flavors: Sequence[str] = ()
     scratch.mkdir(parents=True, exist_ok=True)
     (scratch / name).write_bytes(data)
     return scratch / name
+
+
+def fetch_rows(location: str, folder: str, scratch: Path) -> Path:
+    """As `fetch`. An `s3://` address may also be a prefix or a glob, whose objects are parts."""
+    if "://" in location and not location.startswith("s3://"):
+        raise UsageError(
+            f"{redact(location)} is not fetched. Give a path, an s3:// address or a runs:/ URI."
+        )
+    if not location.startswith("s3://"):
+        return fetch(location, folder, scratch)
+    from onnx_parity.core.storage.s3 import Bucket
+
+    name, _, key = location.removeprefix("s3://").partition("/")
+    bucket, start = Bucket(f"s3://{name}"), re.split(r"[*?[]", key)[0]
+    # One object needs no right to list. Some servers answer for a folder with an empty one.
+    if (last := key.rpartition("/")[2]) and (
+        file := bucket.download(key, scratch / _as_path(last))
+    ):
+        if file.stat().st_size:
+            return file
+        file.unlink()
+    inside = f"{key.rstrip('/')}/".lstrip("/")
+    root = start[: start.rfind("/") + 1] if is_glob(key) else inside
+    patterns = (key, key.replace("**/", ""), f"{inside}*") if is_glob(key) else (f"{inside}*",)
+    keys = bucket.keys_from(start)
+    keys = [own for own in keys if any(fnmatch.fnmatchcase(own, glob) for glob in patterns)]
+    if not (parts := [own for own in keys if is_a_part(own.removeprefix(root))]):
+        raise UsageError(f"{location} does not exist, or holds no file with rows.")
+    for part in parts:
+        bucket.download(part, scratch / _as_path(part.removeprefix(root)))
+    return scratch
+
+
+def _as_path(key: str) -> Path:
+    return Path(*(safe_name(word) if word in ("", ".", "..") else word for word in key.split("/")))

@@ -14,6 +14,7 @@ from onnx_parity.core.tracking import is_unity_catalog, registry_client, unreach
 SOURCE_TAG = "parity.source"  # on a version that `export --register` made
 OUTSIDE = "outside MLflow"  # its value, where the source was a file
 SOURCE_CREATED_TAG = "parity.source_created"  # 0 for a source that is no version
+DATA_TAG = "parity.data"  # which users set: where the version's rows are
 SHA256_TAG = "parity.onnx_sha256"
 _LOGGED = re.compile(rf"{REGISTRY}m-[0-9a-f]{{32}}")
 _PAGE = 100
@@ -27,6 +28,7 @@ class Version:
     created: int = 0  # which tells it from a later version of the same name and number
     tags: Mapping[str, str] = field(default_factory=dict)  # ours only
     origin: str = ""  # what it was registered or copied from
+    run_id: str = ""  # of the MLflow run that logged it
 
     @classmethod
     def of(cls, found: Any) -> "Version":
@@ -36,9 +38,8 @@ class Version:
             for key, value in found.tags.items()
             if key.startswith(prefix)
         }
-        return cls(
-            found.name, str(found.version), found.creation_timestamp, tags, found.source or ""
-        )
+        facts = (found.creation_timestamp, tags, found.source or "", found.run_id or "")
+        return cls(found.name, str(found.version), *facts)
 
     @property
     def uri(self) -> str:
@@ -149,6 +150,33 @@ def versions_where(key: str, value: str) -> list[Version]:
         return []
     with _asking_about(value) as client:
         return list(map(Version.of, client.search_model_versions(f"{key} = {quote}{value}{quote}")))
+
+
+def run_of(version: Version) -> Any:
+    """Return the MLflow run that logged a version, or None if that is gone or may not be read."""
+    from mlflow.exceptions import MlflowException
+
+    with _asking_about(version.uri) as client:
+        try:
+            is_logged = not version.run_id and is_logged_model(version.origin)
+            model = is_logged and client.get_logged_model(version.origin.removeprefix(REGISTRY))
+            run_id = model.source_run_id if model else version.run_id
+            return client.get_run(run_id) if run_id else None
+        except MlflowException as error:
+            if error.error_code not in (*_ABSENT, "PERMISSION_DENIED", "INVALID_PARAMETER_VALUE"):
+                raise
+    return None
+
+
+def models_of_run(version: Version) -> list[str]:
+    """Return a URI for each other model that the run of a version has logged or registered."""
+    if (run := run_of(version)) is None:
+        return []
+    outputs = run.outputs.model_outputs if getattr(run, "outputs", None) else []
+    found = {uri: uri for uri in (f"{REGISTRY}{own.model_id}" for own in outputs)}
+    for other in versions_where("run_id", run.info.run_id):
+        found |= {} if numbered(other.origin) else {other.origin: other.uri}  # but for copies
+    return [uri for origin, uri in found.items() if origin != version.origin]
 
 
 def write_tags(version: Version, tags: Mapping[str, str | None]) -> None:

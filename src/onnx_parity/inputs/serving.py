@@ -3,7 +3,9 @@
 It is copied into each registered model, and so must not import onnx-parity.
 """
 
+import functools
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -125,15 +127,19 @@ class Exported:
         times: dict[str, str],
         result: dict[str, Any],
         keys: Sequence[str] = (),
+        names: Sequence[str] = (),
+        has_order: bool = True,
     ) -> None:
         """`inputs` has the columns of each input, and `output` is the default answer.
 
         `times` has pandas' type of each input of dates. `result` describes what users' code
         returns: its `container`, and for each of the `outputs` its name and its type there.
-        A model of dictionaries has `keys`, of which a request may lack any.
+        A model of dictionaries has `keys`, of which a request may lack any. Other columns have
+        `names`, if the rows had some. With `has_order`, rows without names are taken too.
         """
         self._times = {n: own for name, own in times.items() for n in inputs[name]}
         self._result, self._keys = result, list(keys)
+        self._names, self._has_order = list(names), has_order
         self._session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
         self._inputs = [
             Input(v.name, inputs[v.name], np.dtype(_TYPES[v.type]), tuple(v.shape[1:]))
@@ -141,20 +147,20 @@ class Exported:
         ]
         self._output = output
 
-    def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> Any:
-        """MLflow has put the columns in the signature's order."""
+    def predict(self, rows: Any, params: dict[str, Any] | None = None) -> Any:
         inputs = self._inputs
         if inputs[0].shape == ("T",):  # lists of any length, which may also come in one column
-            rows = pd.DataFrame(rows)  # without a signature, MLflow hands on what it was given
+            rows = pd.DataFrame(rows)
             is_listed = rows.shape[1] == 1 and not rows.iloc[:, 0].map(np.isscalar).any()
             rows = pd.DataFrame([[*own, ""] for own in rows.iloc[:, 0]]) if is_listed else rows
             inputs = [inputs[0]._replace(columns=[*range(rows.shape[1])], shape=rows.shape[1:])]
-        rows = rows.reindex(columns=self._keys) if self._keys else rows
+        else:
+            rows = self._in_order(_as_frame(rows))
         width = sum(len(own.columns) for own in inputs)
         if rows.shape[1] != width:
             raise ValueError(f"The model takes {width} columns, and the rows have {rows.shape[1]}.")
         columns = [
-            _times_in(column, self._times[n]) if n in self._times else column.to_numpy()
+            _times_in(column, self._times[n]) if n in self._times else _cells_of(column)
             for n, (_, column) in enumerate(rows.items())
         ]
         feeds = feeds_of(inputs, columns)
@@ -168,6 +174,19 @@ class Exported:
         if column:
             return found[:, 1]
         return self._restored(name, found)
+
+    def _in_order(self, rows: pd.DataFrame) -> pd.DataFrame:
+        is_unnamed = list(rows.columns) == list(range(rows.shape[1]))
+        rows = rows.rename(columns=str)
+        if self._keys and (rows.empty or not is_unnamed or "0" in self._keys):
+            return rows.reindex(columns=self._keys)
+        lacking = [name for name in self._names if name not in rows.columns]
+        has_order = self._has_order or rows.shape[1] == len(self._names) == 1
+        if not self._names or (lacking and is_unnamed and has_order):
+            return rows
+        if lacking:
+            raise ValueError(f"The rows have no column {lacking[0]!r}, which the model needs.")
+        return rows[list(dict.fromkeys(self._names))]
 
     def _restored(self, name: str, found: Any) -> Any:
         """Give one output the shape and the type that it has in the source's answer."""
@@ -195,6 +214,36 @@ class Exported:
         return tuple(parts.values()) if container == "tuple" else parts
 
 
+def _as_frame(rows: Any) -> pd.DataFrame:
+    """Take what `predict` is given, or what the scoring server makes of a request."""
+    if hasattr(rows, "toarray"):
+        rows = rows.toarray()
+    if isinstance(rows, np.ndarray) and rows.dtype.kind == "U" and rows.ndim > 1:
+        # The server makes text of a whole array if its first column is text, and so of `null`.
+        if (rows == "None").any():
+            raise ValueError("In an array, null cannot be told from 'None'. Send dataframe_split.")
+    elif isinstance(rows, dict):
+        columns = {
+            key: np.ravel(own) if isinstance(own, np.ndarray) else own for key, own in rows.items()
+        }
+        is_one_row = not any(map(pd.api.types.is_list_like, columns.values()))
+        rows = [columns] if is_one_row else columns
+    elif isinstance(rows, str | float | int) or getattr(rows, "ndim", 1) == 0:
+        rows = np.ravel(rows)
+    if isinstance(rows, np.ndarray) and rows.ndim > 2:
+        rows = rows.reshape(len(rows), -1)
+    if isinstance(rows, pd.DataFrame | pd.Series | np.ndarray):
+        return pd.DataFrame(rows)
+    return pd.DataFrame(rows, dtype=object)  # or a gap would turn whole numbers into floats
+
+
+def _cells_of(column: Any) -> Any:
+    cells = column.to_numpy()
+    if cells.dtype == object and any(isinstance(c, list | dict | np.ndarray) for c in cells):
+        raise ValueError(f"The column {column.name} has several values in one cell.")
+    return cells
+
+
 def _times_in(column: Any, dtype: str) -> Any:
     """Return a request's dates or spans. JSON has them as text, and numbers have no known unit."""
     wanted, present = pd.api.types.pandas_dtype(dtype), column.dropna()
@@ -211,5 +260,24 @@ def _times_in(column: Any, dtype: str) -> Any:
     return values_of(pd.to_datetime(column, format="ISO8601", utc=has_zone))
 
 
+@functools.cache
+def _leave_types_to_the_file() -> None:
+    """Have MLflow hand on the rows of this loader's models as they were given. Others' it checks.
+
+    Its server needs a signature of real types to read CSV. With one, `predict` would refuse int64
+    for `double` and `category` for `string`, and MLflow has no setting for that.
+    """
+    pyfunc: Any = sys.modules.get("mlflow.pyfunc")
+    if (usual := getattr(pyfunc, "_validate_prediction_input", None)) is None:
+        return
+
+    def validate(rows: Any, params: Any, schema: Any, *others: Any, **more: Any) -> Any:
+        is_ours = any(own == __name__ for own in (*others, *more.values()) if isinstance(own, str))
+        return usual(rows, params, None if is_ours else schema, *others, **more)
+
+    pyfunc._validate_prediction_input = validate
+
+
 def _load_pyfunc(folder: str) -> Exported:
+    _leave_types_to_the_file()
     return Exported(Path(folder, FILE), **json.loads(Path(folder, LAYOUT).read_bytes()))

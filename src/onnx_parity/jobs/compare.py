@@ -36,11 +36,11 @@ _A_IS_UNUSABLE = "This says nothing about B. Mend A, or choose a `--target` that
 
 def compare_pair(suite: Suite, pair: Pair) -> tuple[list[Check], list[str]]:
     """Return the checks, and notes on how the models were matched and fed."""
-    files = _TwoFiles(suite, pair)
+    files = TwoFiles(suite, pair)
     return files.explained(list(files.checks())), files.notes
 
 
-class _TwoFiles:
+class TwoFiles:
     def __init__(self, suite: Suite, pair: Pair) -> None:
         self._suite, self._pair, self._link = suite, pair, pair.link
         self._files = open_onnx(pair.sources[0]), open_onnx(pair.sources[1])
@@ -52,7 +52,7 @@ class _TwoFiles:
         self._a = a = self._runner(0)
         self.notes, self._variation = self._matching.notes, Variation()
         methods, classes = _classifier_outputs(self._files[0].proto)
-        self._comparison = Comparison(
+        self.comparison = Comparison(
             suite,
             self._link,
             a,
@@ -89,7 +89,7 @@ class _TwoFiles:
         )
 
     def checks(self) -> Iterator[Check]:
-        comparison, model = self._comparison, self._files[0].proto
+        comparison, model = self.comparison, self._files[0].proto
         narrowing = self._signatures.narrowing(self._link, self._suite.probes)
         if narrowing and self._signatures.conflict:
             yield narrowing
@@ -144,7 +144,7 @@ class _TwoFiles:
                 yield replace(b, status="warn")
         elif b:
             yield b
-        if not_loaded := self._comparison.load():
+        if not_loaded := self.comparison.load():
             if not_loaded.fails and self._a.load(f"{self._link.name('model')} 0"):
                 is_files_fault = not_loaded.failure == "unsupported" or (
                     a is not None and not_loaded.failure == "error"
@@ -156,7 +156,7 @@ class _TwoFiles:
     def _check_signature(self) -> Check | None:
         """Other differences than a narrower input fail only an exact comparison."""
         differences = self._signatures.differences()
-        if differences and self._comparison.tolerance.bitwise:
+        if differences and self.comparison.tolerance.bitwise:
             return self._link.whole("fail", differences[0], "signature", cause="wrong")
         self.notes += differences
         return None
@@ -170,11 +170,11 @@ class _TwoFiles:
         from onnx_parity.verify.diagnosis.failed_check import FailedCheck
 
         def failed_check(check: Check) -> FailedCheck | None:
-            real = self._comparison.real or self._first
+            real = self.comparison.real or self._first
             if check.kind not in ("inputs", "model") or real is None:
                 return None
-            batch = self._comparison.first_differing.get(check.inputs or "", real)
-            return FailedCheck.of(check, self._comparison, real, batch)
+            batch = self.comparison.first_differing.get(check.inputs or "", real)
+            return FailedCheck.of(check, self.comparison, real, batch)
 
         found = {c.id: c for c in explain_all(failing, failed_check, self._suite.explain_seconds)}
         return [found.get(check.id, check) for check in checks]

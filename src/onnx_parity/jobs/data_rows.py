@@ -13,11 +13,12 @@ from onnx_parity.core.listing import listed
 from onnx_parity.engines.processes.child import guarded
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosters import require_known_categories
-from onnx_parity.frameworks.sklearn.dictionaries import takes_term_lists
+from onnx_parity.frameworks.sklearn.dictionaries import key_names, takes_term_lists
 from onnx_parity.inputs.readers import retyping
 from onnx_parity.inputs.readers.layout import Column, ReadOptions
+from onnx_parity.inputs.readers.request_bodies import Wanted
 from onnx_parity.inputs.readers.tables import (
-    is_json,
+    format_in,
     keeps_types,
     read_records,
     read_table,
@@ -39,12 +40,14 @@ def read_rows(
     options: ReadOptions,
     notes: list[str],
 ) -> Iterator[Any]:
-    if is_json(path) and (source.takes_dictionaries or takes_term_lists(source.model)):
-        yield from _records(path, options, notes, dict if source.takes_dictionaries else list)
+    is_json = (kind := format_in(path)) == "json"
+    if is_json and (source.takes_dictionaries or takes_term_lists(source.model)):
+        wanted = Wanted(key_names(source.model), kind=dict if source.takes_dictionaries else list)
+        yield from _records(path, wanted, options, notes)
         return
     if not keeps_types(path):
         require_known_categories(source.model)
-    columns, has_types = source.columns(model), keeps_types(path) or is_json(path)
+    columns, has_types = source.columns(model), keeps_types(path) or is_json
     columns = [replace(c, kind="inferred") if c.is_hashed and has_types else c for c in columns]
     if not columns:  # a DataFrame has its own names, and the title of one text may be a cell
         options = replace(options, titles=[])
@@ -61,7 +64,7 @@ def read_rows(
         container="records" if source.takes_dictionaries else "DataFrame",
     )
     with guarded("choose types"):
-        rows = rows.as_accepted(first, prefers_list := path.suffix.lower() == ".txt")
+        rows = rows.as_accepted(first, prefers_list := kind == "text")
         if spellings := _spellings(path, rows, first, has_types):
             names = listed([str(rows.name(n)) for n in spellings])
             notes.append(f"For {names}, the model's own categories or code decided the type.")
@@ -72,8 +75,8 @@ def read_rows(
                 replace(rows, advice=[]).as_accepted(first, prefers_list) if rows.advice else rows
             )
     notes += rows.notes()
-    if rows.container == "records" and is_json(path):
-        yield from _records(path, options, notes, dict)
+    if rows.container == "records" and is_json:
+        yield from _records(path, Wanted(kind=dict), options, notes)
         return
     before, date_types = 0, dict[int, Any]()
     for batch in itertools.chain([first], batches):
@@ -114,14 +117,14 @@ def _spelt(batches: Iterator[list[Any]], spellings: dict[int, Spelling]) -> Iter
         yield [spellings[n](own) if n in spellings else own for n, own in enumerate(batch)]
 
 
-def _records(path: Path, options: ReadOptions, notes: list[str], kind: type) -> Iterator[Any]:
+def _records(path: Path, wanted: Wanted, options: ReadOptions, notes: list[str]) -> Iterator[Any]:
     """The file is read twice, since a key may first occur far down."""
-    batches = _guarded(read_records(path, options, notes, kind))
-    if kind is not dict:
+    batches = _guarded(read_records(path, wanted, options, notes))
+    if wanted.kind is not dict:
         yield from batches
         return
     with guarded("read keys"):
-        keys = keys_in(itertools.chain.from_iterable(read_records(path, options, [])))
+        keys = keys_in(itertools.chain.from_iterable(read_records(path, wanted, options, [])))
     yield from (Records(batch, keys) for batch in batches)
 
 

@@ -1,112 +1,189 @@
 """Loads a user's model and rows from files or MLflow, in a worker, and has them checked."""
 
 import hashlib
+import platform
 import shlex
 import sys
 import tempfile
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from onnx_parity.core.errors import ParityError, StoreError, UsageError, redact
+from onnx_parity.core.errors import UsageError, redact
 from onnx_parity.core.plugins import file_in, names_a_model
-from onnx_parity.core.releases import installed
+from onnx_parity.core.releases import MODEL_PACKAGES, installed
 from onnx_parity.core.results import globs
-from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.results.sharing import shareable_finding
-from onnx_parity.core.suites.schema import OwnModel, Suite
-from onnx_parity.engines.environments.install import by_package
+from onnx_parity.core.suites.schema import Logged, OwnModel, Suite
+from onnx_parity.engines.environments.install import by_package, versions_in
 from onnx_parity.engines.processes.child import guarded
+from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosting.libraries import LIBRARIES
 from onnx_parity.frameworks.code.python_models import with_context_loaded
-from onnx_parity.frameworks.rows import in_batches
+from onnx_parity.frameworks.rows import first_rows, in_batches, main_answer
 from onnx_parity.frameworks.sources import MLFLOW_FLAVORS, load_model, source_of
-from onnx_parity.inputs.locations import fetch, input_example, is_model_folder, served_method
+from onnx_parity.graph.reading import real_inputs
+from onnx_parity.inputs.given import given_feeds
+from onnx_parity.inputs.locations import default_output, fetch, is_model_folder, served_method
 from onnx_parity.inputs.readers.layout import ReadOptions
 from onnx_parity.inputs.readers.onnx_files import open_onnx
 from onnx_parity.inputs.readers.tables import keeps_types
+from onnx_parity.inputs.registered import SOURCE_TAG
 from onnx_parity.jobs.conversion import Converted
 from onnx_parity.jobs.data_rows import read_rows
+from onnx_parity.jobs.lone_file import examine_file
 from onnx_parity.jobs.messages import Examined, Form
+from onnx_parity.jobs.model_rows import NoRowsError, rows_for
 from onnx_parity.jobs.own_model import examine
 from onnx_parity.jobs.user_modules import UserModules
 from onnx_parity.verify.input_type import about_float32
-from onnx_parity.verify.served import served_check
+from onnx_parity.verify.served import replaced_check, served_check
 
-_NO_SOURCE = (
-    "This file was exported from a model outside MLflow, so there is nothing to compare it with. "
-    "Add a [[model]] with its name, its `estimator`, and its URI as `onnx`."
-)
+# How the converters of the training libraries sign their files.
+_CONVERTERS = ("skl2onnx", "onnxmltools", "catboost", "onnx-parity")
+_OF_A_FILE = ("skl2onnx", "onnx", "onnxruntime")
 
 
 def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock") -> Examined:
     """`base` is the folder of the entry's paths and modules."""
-    notes: list[str] = []
-    read_notes: list[str] = []  # they may quote the data file
-    reading = ReadOptions(entry.columns, entry.decimal, entry.encoding)
-    chosen = _chosen_libraries(suite, entry)
+    probes = [p for p in suite.probes if not any(globs.matches(g, p) for g in entry.skip_probes)]
+    own = {"probes": probes, "outputs": entry.outputs, "with_std": entry.with_std}
     with tempfile.TemporaryDirectory(prefix="onnx-parity-") as name, UserModules(base) as modules:
-        modules.import_plugins(entry.plugins)
-        scratch, rows = Path(name), None
         folder = "" if Path(base) == Path.cwd() else base
-        local = Path(folder, Path(entry.estimator).expanduser())
-        saved = local if is_model_folder(local) else scratch / "model"
+        job = _Entry(suite.model_copy(update=own), entry, folder, Path(name), modules)
+        try:
+            examined = job.examined(form)
+        except UsageError as error:  # what was read, and how, can be the cause
+            said = dict.fromkeys([str(error), *job.about_source, *job.read_notes])
+            error.args = ("\n".join(said),)
+            raise
+    shareable = as_sentences([*job.about_source, *job.notes, *examined.notes])
+    checks = [
+        replace(c, shareable=f"{shareable_finding(c)} {shareable}".strip())
+        if c.inputs == "data"
+        else c
+        for c in examined.checks
+    ]
+    notes = [*dict.fromkeys([*job.about_source, *job.notes, *job.read_notes]), *examined.notes]
+    return replace(examined, checks=checks, notes=notes)
+
+
+@dataclass
+class _Entry:
+    suite: Suite
+    entry: OwnModel
+    folder: str
+    scratch: Path
+    modules: UserModules
+    about_source: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    read_notes: list[str] = field(default_factory=list)  # they may quote the data file
+
+    def __post_init__(self) -> None:
+        entry = self.entry
+        self._logged = self.suite.logged.get(entry.case, Logged())
+        self._reading = ReadOptions(entry.columns, entry.decimal, entry.encoding, entry.data_key)
+        self._saved = self._place(entry.estimator, "model")
+        self._saved_file = self._place(entry.onnx or "", "onnx")
+
+    def _place(self, location: str, name: str) -> Path:
+        """Return the folder that an MLflow model is in, once it is fetched."""
+        local = Path(self.folder, Path(location).expanduser())
+        return local if location and is_model_folder(local) else self.scratch / name
+
+    def examined(self, form: Form) -> Examined:
+        entry, given = self.entry, None
+        self.modules.import_plugins(entry.plugins)
+        if entry.onnx is not None:
+            given = _given(fetch(entry.onnx, self.folder, self.scratch / "onnx", ["onnx"]))
+        if given and self._logged.alone is not None:
+            return self._alone(given, self._logged.alone)
+        if given and self._logged.source_is_from_run:
+            fix = f"name its source in its tag `{SOURCE_TAG}`."
+            if given.model.producer_name.lower() not in _CONVERTERS:
+                why = f"No converter of {entry.estimator}, which its run has logged, wrote it."
+                return self._alone(given, f"{why} To compare it with a model, {fix}")
+            self.about_source.append(
+                f"It is checked against its source, {entry.estimator}: the one model that its run "
+                f"has logged. If that is wrong, {fix}"
+            )
+        elif entry.onnx is not None and self._logged.version:
+            self.notes.append(f"It is checked against its source, {redact(entry.estimator)}.")
+        return self._against_source(given, form)
+
+    def _alone(self, given: Converted, note: str) -> Examined:
+        def require_fit(path: Path) -> None:
+            next(given_feeds(path, real_inputs(given.model), self._reading, []))
+
+        try:
+            rows = self._rows([self._saved_file], require_fit)
+        except NoRowsError:
+            if self._logged.tagged_data:
+                raise
+            rows = None
+        case = self.entry.case
+        examined = examine_file(self.suite, case, given, rows, self._reading)
+        how, *others = examined.notes
+        self.notes[:0] = [f"{how} {note}".strip()]
+        self.read_notes += others
+        replaced = replaced_check(case, given.sha256, self._logged.passed_files)
+        return replace(examined, checks=[*replaced, *examined.checks], notes=[])
+
+    def _rows(self, examples: list[Path], require_fit: Callable[[Path], object]) -> Any:
+        places = (self.folder, self.scratch, examples)
+        return rows_for(self.entry, self._logged, *places, require_fit, self.notes)
+
+    def _loaded(self) -> tuple[Framework, Any]:
+        """Return the source model, and the rows if its factory gives those too."""
+        entry, modules, rows = self.entry, self.modules, None
+        local = Path(self.folder, Path(entry.estimator).expanduser())
         with guarded("load"):
             if names_a_model(entry.estimator) and not local.exists():
                 estimator, rows = modules.named(entry.estimator)
             else:
+                how = (
+                    entry.trust,
+                    self.notes,
+                    _chosen_libraries(self.suite, entry),
+                    modules.prefer,
+                )
                 with modules.as_main():
-                    estimator = load_model(
-                        entry.estimator, folder, saved, entry.trust, notes, chosen, modules.search
-                    )
+                    estimator = load_model(entry.estimator, self.folder, self._saved, *how)
             estimator = with_context_loaded(estimator)
-        source = source_of(estimator)
-        notes += [_versions()] if entry.requirements else []
-        model = converted = None
-        if entry.onnx is not None:
-            file = fetch(entry.onnx, folder, scratch / "onnx", ["onnx"])
-            converted = _given(file)
-            model = converted.model
-        data = None if entry.data is None else fetch(entry.data, folder, scratch / "data")
-        if data is None and rows is None:
-            rows = _example(entry, saved, notes)
-            if isinstance(rows, pd.DataFrame):  # the reader restores the types that JSON lost
-                rows.rename(columns=str).to_parquet(data := scratch / "example.parquet")
+        if entry.requirements or self._logged.requirements:
+            self.notes.append(_about_releases(self._logged))
+        return source_of(estimator), rows
+
+    def _against_source(self, given: Converted | None, form: Form) -> Examined:
+        entry, model = self.entry, given.model if given else None
+        source, rows = self._loaded()
+
+        def require_fit(path: Path) -> None:
+            batch = next(read_rows(path, source, model, replace(self._reading, titles=[]), []))
+            main_answer(source, first_rows(source, batch))
 
         def read() -> Iterable[Any]:
-            return [rows] if data is None else read_rows(data, source, model, reading, read_notes)
+            if isinstance(rows, Path):
+                return read_rows(rows, source, model, self._reading, self.read_notes)
+            return [rows]
 
-        probes = [
-            p for p in suite.probes if not any(globs.matches(g, p) for g in entry.skip_probes)
-        ]
-        own = {"probes": probes, "outputs": entry.outputs, "with_std": entry.with_std}
-        suite = suite.model_copy(update=own)
-        command = _export_command(entry, folder)
-        try:
-            examined = examine(
-                suite, entry.case, source, read, converted, form, command, reading.titles
+        if rows is None or entry.data is not None:
+            is_made_up = default_output(self._saved_file) is not None  # as `--register` does it
+            rows = self._rows(
+                [self._saved, *([] if is_made_up else [self._saved_file])], require_fit
             )
-        except UsageError as error:  # how the file was read can be the cause
-            error.args = ("\n".join(dict.fromkeys([str(error), *read_notes])),)
-            raise
-        if form != "stock" and examined.file and data and not keeps_types(data):
-            notes += about_float32(source, next(in_batches(source, read())))
+        command, titles = _export_command(entry, self.folder), self._reading.titles
+        examined = examine(self.suite, entry.case, source, read, given, form, command, titles)
+        if form != "stock" and examined.file and isinstance(rows, Path) and not keeps_types(rows):
+            self.notes += about_float32(source, next(in_batches(source, read())))
         flavor = MLFLOW_FLAVORS.get(source.library, "")
-        method = served_method(saved, flavor, source.predict_of)
-        served = list(served_check(examined.checks, method, scratch / "onnx"))
-    said = _as_sentences([*notes, *examined.notes])
-    checks = [
-        replace(c, shareable=f"{shareable_finding(c)} {said}".strip()) if c.inputs == "data" else c
-        for c in (*served, *examined.checks)
-    ]
-    notes = [*dict.fromkeys([*notes, *read_notes]), *examined.notes]
-    return replace(examined, checks=checks, notes=notes, served_method=method)
+        method = served_method(self._saved, flavor, source.predict_of)
+        served = served_check(examined.checks, method, self.scratch / "onnx")
+        return replace(examined, checks=[*served, *examined.checks], served_method=method)
 
 
-def _as_sentences(notes: list[str]) -> str:
+def as_sentences(notes: list[str]) -> str:
     return " ".join(note if note.endswith(".") else f"{note}." for note in notes)
 
 
@@ -136,29 +213,24 @@ def _chosen_libraries(suite: Suite, entry: OwnModel) -> set[str]:
     return set(by_package([*suite.requirements, *entry.requirements]))
 
 
-def _example(entry: OwnModel, fetched: Path, notes: list[str]) -> Any:
-    rows = input_example(fetched)
-    if rows is None:
-        raise UsageError(
-            f"The model {entry.name} has no rows. Set its `data`, pass --data, "
-            "or log it to MLflow with an input example."
-        )
-    count = rows.shape[0] if hasattr(rows, "shape") else len(rows)
-    notes.append(
-        f"Warning: its real rows are only the {count} of its input example, from which the probes "
-        "are made too. Give `data` to check more."
-    )
-    return rows
-
-
-def _versions() -> str:
-    def listed(*packages: str) -> str:
-        return ", ".join(f"{name} {release}" for name, release in installed(packages).items())
-
+def running_releases() -> dict[str, str]:
+    """Return the releases in this process of what a model and its file run on."""
     libraries = [name for name in LIBRARIES if name in sys.modules]
-    source = listed("scikit-learn", *libraries, "numpy", "scipy", "pandas")
-    file = listed("skl2onnx", "onnx", "onnxruntime")
-    return f"The model ran with {source}, and its file with {file}."
+    of_model = ["scikit-learn", *libraries, "numpy", "scipy", "pandas"]
+    return {"python": platform.python_version()} | installed([*of_model, *_OF_A_FILE])
+
+
+def _about_releases(logged: Logged) -> str:
+    running = running_releases()
+    named = {name: f"{name} {release}" for name, release in running.items() if name != "python"}
+    of_model = ", ".join(text for name, text in named.items() if name not in _OF_A_FILE)
+    of_file = ", ".join(text for name, text in named.items() if name in _OF_A_FILE)
+    said = f"The model ran with {of_model}, and its file with {of_file}."
+    pins = {n.removesuffix("-cpu"): pin for n, pin in versions_in(logged.requirements).items()}
+    others = [
+        f"{n} {pins[n]}" for n in MODEL_PACKAGES if n in pins and running.get(n, pins[n]) != pins[n]
+    ]
+    return f"{said} Warning: it was logged with {', '.join(others)}." if others else said
 
 
 def _export_command(entry: OwnModel, folder: str) -> str:
@@ -170,37 +242,10 @@ def _export_command(entry: OwnModel, folder: str) -> str:
         "--columns": ",".join(entry.columns or ()),
         "--decimal": entry.decimal,
         "--encoding": entry.encoding,
+        "--data-key": entry.data_key,
     }
     words += [word for flag, value in flags.items() if value for word in (flag, value)]
     words += [word for plugin in entry.plugins for word in ("--plugin", located(plugin))]
     words += [word for requirement in entry.requirements for word in ("--with", requirement)]
     words += ["--trust"] if entry.trust else []
     return shlex.join(["onnx-parity", "export", *words, "-o", "exported.onnx"])
-
-
-def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
-    """The job of a suite's run, in which one model's bad files must not stop the others."""
-    entry, link = next(entry for entry in suite.models if entry.case == case), Link(case, "export")
-    if entry.is_pattern:
-        why = suite.unresolved.get(case, f"MLflow gave no model for {entry.estimator}.")
-        return None, [link.whole("missing", why)]
-    if case in suite.unresolved:  # fetching it now could give a version that no tag would reach
-        return None, [link.whole("error", suite.unresolved[case], shareable=suite.unresolved[case])]
-    if entry.onnx == entry.estimator:
-        return None, [link.whole("skipped", _NO_SOURCE)]
-    try:
-        examined = examine_entry(
-            suite, entry, suite.folder, "repaired" if entry.repairs else "stock"
-        )
-    except StoreError:
-        raise
-    except ParityError as error:
-        check = link.whole("error", str(error), shareable=error.shareable)
-        if isinstance(error, BrokenFileError):
-            file = {"form": "given", "sha256": error.sha256}
-            check = replace(check, in_file=True, checked_file=file)
-        return None, [check]
-    said = _as_sentences(examined.notes)
-    return examined.bundle, [
-        check.noted(said) if check.inputs == "data" else check for check in examined.checks
-    ]

@@ -24,6 +24,7 @@ from onnx_parity.frameworks.base import Binding, Framework
 from onnx_parity.frameworks.binding import guess_binding
 from onnx_parity.frameworks.code.served import Served
 from onnx_parity.frameworks.rows import first_rows, in_batches, main_answer
+from onnx_parity.frameworks.sklearn.parts import has_own_code
 from onnx_parity.frameworks.sources import source_of
 from onnx_parity.frameworks.stated_outputs import confirm
 from onnx_parity.graph.reading import real_inputs
@@ -32,6 +33,7 @@ from onnx_parity.inputs.row_hashes import RowHashes
 from onnx_parity.inputs.table import count_of
 from onnx_parity.jobs.conversion import Converted, convert, has_stock_file, with_export_command
 from onnx_parity.jobs.messages import Examined, Form
+from onnx_parity.jobs.serving_folder import serving_files
 from onnx_parity.transforms.transform import with_rewritten
 from onnx_parity.verify.advice import with_advice
 from onnx_parity.verify.diagnosis.exports import explain_export
@@ -72,6 +74,11 @@ def examine(
     if isinstance(source.model, Served) and "params" in source.model.keywords:
         said.append(_DEFAULT_PARAMS)
     converted = converted or convert(case, source, rows, form, with_std=suite.with_std)
+    is_logged = case in suite.logged and suite.name != "check"
+    if is_logged and origin == "stock" and _lacks_converter(source, converted):
+        origin, form, said = "repaired", "repaired", [_NO_STOCK_FILE]
+        with steps_of("repaired"):
+            converted = convert(case, source, rows, form)
     if isinstance(converted, Check):
         outcome = Examined([replace(converted, checked_file={"rows": count_of(rows)})])
     else:
@@ -91,6 +98,10 @@ def examine(
     if form != "stock":
         return outcome
     return replace(outcome, checks=with_export_command(outcome.checks, source, rows, command))
+
+
+def _lacks_converter(source: Framework, converted: Converted | Check) -> bool:
+    return isinstance(converted, Check) and has_own_code(source.model)
 
 
 def _binding(
@@ -120,7 +131,11 @@ def _checked(
     export = Export(suite, case, source, rows, file, binding)
     export.runner.is_users, export.titles = True, titles
     hashes = export.row_hashes = RowHashes() if suite.keeps_bundles else None
-    checks = export.checks(batches)
+    checks, serving = export.checks(batches), dict[str, bytes]()
+    has_compared = any(check.inputs == "data" and check.has_compared for check in checks)
+    if suite.with_serving and has_compared:  # after a failure too, which an expectation may cover
+        serving, examples = serving_files(export)
+        checks.append(examples)
     bundle = replace(
         export.bundle(),
         row_hashes=hashes.to_store() if hashes else b"",
@@ -150,9 +165,8 @@ def _checked(
     packed = pack(with_rewritten(bundle, suite)) if is_needed else None
     if converted.repairs is not None:  # the known faults are those of stock exports
         notes += converted.notes
-        return Examined(
-            with_advice(checks, None, []), packed, notes, converted.repairs, bundle.model
-        )
+        checks = with_advice(checks, None, [])
+        return Examined(checks, packed, notes, converted.repairs, bundle.model, serving=serving)
     is_wide = any(
         v.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE for v in real_inputs(model)
     )

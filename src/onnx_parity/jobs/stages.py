@@ -70,7 +70,7 @@ def check_bundle(
             return [replace(c, **changes) if c.inputs else c for c in found]
 
     for link in links:
-        if link.stage == "runtime" and not bundle.from_source:
+        if link.stage == "runtime" and not bundle.is_whole_model:
             checks += check_operator_case(link, suite, bundle)
         elif "model" in kinds:
             checks.append(link.whole("skipped", _NO_MODEL))
@@ -93,7 +93,7 @@ def _with_coverage(
     """A bundle holds a sample of each probe, so verify the rest of a file whose parts changed."""
     real = bundle.batches[0]
     if not (
-        bundle.from_source and FeedTable.fits(real.feeds) and has_structure(original.model, True)
+        bundle.is_whole_model and FeedTable.fits(real.feeds) and has_structure(original.model, True)
     ):
         return checks
     if not computation_changed(original.model, comparison.candidate.model):
@@ -121,12 +121,12 @@ def check_operator_case(link: Link, suite: Suite, bundle: Bundle) -> list[Check]
     return checks
 
 
-def replay_bundles(suite: Suite, bundles: Mapping[str, bytes]) -> list[Check]:
+def replay_bundles(suite: Suite, case: str, bundles: Mapping[str, bytes]) -> list[Check]:
     """`bundles` are one case's, by the run that stored each. Return each check's worst result."""
     worst: dict[str, Check] = {}
     for run, packed in bundles.items():
         with steps_of(run):
-            for check in _replay(suite, unpack(packed), f"run {run}"):
+            for check in _replay(suite, replace(unpack(packed), case=case), f"run {run}"):
                 message = check.finding and f"The file of run {run}: {check.finding}"
                 latest = replace(check, finding=message, replayed_run=run)
                 worst[check.id] = max(latest, worst.get(check.id, latest), key=_severity)
@@ -180,7 +180,7 @@ def _failed_check(suite: Suite, bundle: Bundle, check: Check) -> FailedCheck | N
                 [], comparison, original, bundle, set()
             )  # the rows are not in the bundle
             batch = comparison.first_differing.get(str(check.inputs), batch)
-    elif bundle.from_source:
+    elif bundle.is_whole_model:
         comparison = comparisons.runtime(link)
     else:
         comparison, real = comparisons.operator(link), batch

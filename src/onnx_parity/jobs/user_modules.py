@@ -97,6 +97,11 @@ class UserModules(contextlib.AbstractContextManager["UserModules"]):
         sys.path.insert([Path(own).absolute() for own in sys.path].index(self._base), str(folder))
         self._folders.append(folder)
 
+    def prefer(self, folder: Path) -> None:
+        """Have a logged model's own modules found before any that are installed, as MLflow does."""
+        self.search(folder := folder.absolute())
+        sys.path.insert(0, str(folder))
+
 
 def _imports_relatively(path: Path) -> bool:
     return any(line.lstrip().startswith(b"from .") for line in path.read_bytes().splitlines())

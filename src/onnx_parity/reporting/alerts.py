@@ -10,6 +10,7 @@ from onnx_parity.core.results.sharing import shared_report
 from onnx_parity.core.suites.names import PROBES
 from onnx_parity.reporting.markdown import counted
 from onnx_parity.reporting.terminal import printable
+from onnx_parity.reporting.upgrade_table import counted_results, lines_of
 
 _MOST, _MOST_NAMED = 5, 100
 
@@ -33,6 +34,9 @@ def alert_for(report: Report, last_verdict: str | None, failed: Sequence[str]) -
         news.append("incomplete")
     elif lost:
         news.append(f"{len(lost):,} checks no longer compared")
+    models = lines_of(report)
+    if notable := [own for own in models if own.result in ("changed", "slower")]:
+        news.append(counted_results(notable))
     if report.verdict == "pass" and last_verdict not in (None, "pass"):
         gone = _not_repeated(report, failed)
         news.append(f"{gone:,} that failed did not run" if gone else "recovered")
@@ -55,6 +59,8 @@ def alert_for(report: Report, last_verdict: str | None, failed: Sequence[str]) -
         f"onnx-parity {report.run.suite}: {', '.join(news)}",
         f"Run {report.run.id}: {report.verdict}, with {counted(report)}",
         *(f"• {detail}" for detail in details),
+        *([f"Models: {counted_results(models)}"] if models else []),
+        *(f"• {' | '.join(filter(None, own))}" for own in models[:_MOST_NAMED]),
         *filter(None, [(report.mlflow or {}).get("report_url")]),
     ]
     return "\n".join(map(for_slack, lines))

@@ -1,5 +1,6 @@
 """A run's summary as Markdown: for a pull request, Prefect's UI and MLflow's description."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from onnx_parity.core.results.check import STATUSES, Check
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.results.totals import Totals
 from onnx_parity.reporting.terminal import ToDo, entries, printable
+from onnx_parity.reporting.upgrade_table import HEADINGS, counted_results, lines_of
 
 _LONGEST = 60_000  # a comment on GitHub takes 65,536 characters
 _MOST_CASES = 15
@@ -40,8 +42,9 @@ def summary(report: Report, longest: int = _LONGEST, opening: Sequence[str] = ()
     for key, text in (("report_url", "Open the report"), ("url", "Open the run in MLflow")):
         if url := (report.mlflow or {}).get(key):
             lines += [f"[{text}](<{url}>)", ""]
+    lines += _upgrade_table(report, longest // 2)
     room = longest - sum(len(line) + 1 for line in lines)
-    for label, heading, details in entries(report):
+    for label, heading, details in (own for own in entries(report) if own[0] != "upgrade"):
         for line in (
             f"- **{label}** {plain(heading)}",
             *(f"  - {_detail(d)}" for d in details),
@@ -50,6 +53,17 @@ def summary(report: Report, longest: int = _LONGEST, opening: Sequence[str] = ()
                 return "\n".join([*lines, "- The report has the rest.", ""])
             lines.append(line)
     return "\n".join([*lines, ""])
+
+
+def _upgrade_table(report: Report, room: int) -> list[str]:
+    if not (models := lines_of(report)):
+        return []
+    rows = [HEADINGS, ["---"] * len(HEADINGS), *(map(plain, own) for own in models)]
+    lines = [f"| {' | '.join(cells)} |" for cells in rows]
+    ends = itertools.accumulate(len(line) + 1 for line in lines)
+    kept = [line for line, end in zip(lines, ends, strict=True) if end <= room]
+    rest = ["", "The report has the other models."] if len(kept) < len(lines) else []
+    return [f"Models: {counted_results(models)}", "", *kept, *rest, ""]
 
 
 def failures(

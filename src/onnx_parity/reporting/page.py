@@ -15,6 +15,7 @@ from onnx_parity.core.results.report import Report, grade_of
 from onnx_parity.reporting import context
 from onnx_parity.reporting.basis import basis_lines
 from onnx_parity.reporting.remedies import remedies, repeating, with_code
+from onnx_parity.reporting.upgrade_table import HEADINGS, lines_of
 
 _DETAILS = ("points", "log", "expectation", "since", "blame", "step", "node")
 _MOST_TIMINGS = 200
@@ -121,6 +122,7 @@ def _facts(report: Report, trend: Sequence[Mapping[str, Any]]) -> dict[str, Any]
         "run": report.run and asdict(report.run),
         "changes": report.changes and asdict(report.changes),
         "baseline": report.changes and context.baseline_name(report.changes),
+        "upgrade": [HEADINGS, *lines_of(report)],
         "narrowing": context.narrowing(report.run),
         "left_out": context.left_out(report.run),
         "known": report.known_faults,

@@ -16,7 +16,7 @@ def remedies(report: Report, check: Check) -> list[str]:
     """Return at least one step for a failure, the surest first."""
     if not check.fails:
         return list(check.advice or ())
-    if check.kind in ("stale", "served", "batch"):
+    if check.kind in ("stale", "served", "batch", "replaced", "answers", "speed"):
         return list(check.advice or ())
     if check.advice and check.stage in ("reserialize", "runtime") and not check.has_compared:
         return [*check.advice, *_for_cause(check), *_in_a_suite(report, check)]

@@ -16,6 +16,7 @@ from onnx_parity.core.results.report import GRADES, INSTALLED, Report, grade_of
 from onnx_parity.reporting import context
 from onnx_parity.reporting.basis import basis_lines
 from onnx_parity.reporting.remedies import remedies, with_code
+from onnx_parity.reporting.upgrade_table import as_columns, counted_results, lines_of
 
 _MOST_FAILURES = 15
 _MOST_GROUPS = 6
@@ -42,6 +43,7 @@ _STYLES = {
     "flaky": "yellow",
     "lost": "bold magenta",
     "slower": "yellow",
+    "upgrade": "blue",
     "problem": "bold magenta",
 }
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -199,7 +201,13 @@ def _changes(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
     for change in ("fixed", "drifted", "flaky"):
         if cases := [check.case for check in report.checks if check.change == change]:
             yield change, _counted(len(cases), "check"), _commonest(cases)
-    if changes.slower:
+    if lines := lines_of(report):
+        yield (
+            "upgrade",
+            f"{_counted(len(lines), 'model')}: {counted_results(lines)}",
+            as_columns(lines),
+        )
+    elif changes.slower:
         yield "slower", _counted(len(changes.slower), "model"), _cut(changes.slower)
     facts = [
         f"{name}: {old or 'none'} to {new or 'none'}"

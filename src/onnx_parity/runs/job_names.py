@@ -28,7 +28,16 @@ if TYPE_CHECKING:
     from onnx_parity.catalogue import build as catalogue
     from onnx_parity.catalogue.operators import build as operators
     from onnx_parity.engines import trial
-    from onnx_parity.jobs import compare, dump, inspection, model_files, portable, stages
+    from onnx_parity.jobs import (
+        compare,
+        dump,
+        inspection,
+        model_files,
+        portable,
+        stages,
+        suite_models,
+        upgrade,
+    )
     from onnx_parity.reporting.mlflow import registering
     from onnx_parity.transforms import transform as transforms
 else:

@@ -175,7 +175,7 @@ class Export:
         if "single-row" in self._suite.probes:
             row = runner.batch("single-row", take(table.columns, [0]), 0, sliced(table.rows, 0, 1))
             others.append(comparison.check(row))
-        probing = Probing(comparison, lambda: self._context, self._probe_batch, witness)
+        probing = Probing(comparison, lambda: self.context, self.probe_batch, witness)
         others += probing.checks(self._suite.probes)
         if not any(check.fails or check.status == "missing" for check in (data, *others)):
             others += [*self._check_variation(), *self._check_class_labels()]
@@ -199,8 +199,8 @@ class Export:
         if runner.source.ends_in_code:
             with contextlib.suppress(NativeFaultError), guarded(self._link.name("batches")):
                 require_batches(runner)
-        comparison.beside_constants = lambda batch: beside_constants(runner, self._context, batch)
-        return CodeWitness(comparison, runner, code, self._probe_batch)
+        comparison.beside_constants = lambda batch: beside_constants(runner, self.context, batch)
+        return CodeWitness(comparison, runner, code, self.probe_batch)
 
     def _real_batches(
         self, tables: Iterable[Table], witness: CodeWitness | None
@@ -222,8 +222,8 @@ class Export:
         """If an output has not moved, try rows from the ranges that the graph shows."""
         if not self._variation.stuck(self.file.model):
             return
-        feeder, rng = self.runner.feeder, self._context.rng("typical-values")
-        like = take(self._context.columns, rng.integers(self._context.rows, size=PROBE_SAMPLE))
+        feeder, rng = self.runner.feeder, self.context.rng("typical-values")
+        like = take(self.context.columns, rng.integers(self.context.rows, size=PROBE_SAMPLE))
         if feeds := with_typical_values(self.file.model, feeder.feeds(like), rng):
             yield self.comparison.check(
                 self.runner.batch("typical-values", feeder.columns(feeds, like))
@@ -244,7 +244,7 @@ class Export:
         gaps: tuple[list[int], list[int]] = ([], [])
         if can_probe:
             with contextlib.suppress(NativeFaultError), guarded("basis"):
-                gaps = self._context.open_to_nan, self._context.open_to_missing_text
+                gaps = self.context.open_to_nan, self.context.open_to_missing_text
         roles = self._binding.roles
         return {
             "methods": {name: roles[name].describe() for name in self.comparison.methods},
@@ -253,11 +253,11 @@ class Export:
             "probes_left_out": [name for name in PROBES if name not in self._suite.probes],
         }
 
-    def _probe_batch(self, name: str, columns: Columns, part: int) -> Batch:
+    def probe_batch(self, name: str, columns: Columns, part: int) -> Batch:
         """Where the file takes the empty string for missing text, the model is asked about that."""
         columns = list(columns)
         for index in self.runner.feeder.columns_fed_as(""):
-            blanks = self._context.blanks.get(index)
+            blanks = self.context.blanks.get(index)
             if blanks and "" not in blanks:
                 columns[index] = np.where(
                     columns[index] == "", np.array(blanks[0], object), columns[index]
@@ -269,7 +269,7 @@ class Export:
         return self.runner.source.structure()
 
     @functools.cached_property
-    def _context(self) -> ProbeContext:
+    def context(self) -> ProbeContext:
         feeder, seed = self.runner.feeder, self._suite.seed
         rows = sampled(np.random.default_rng(seed), len(feeder.table), PROBE_SAMPLE)
         sample = feeder.as_fed(take(feeder.table.columns, rows))

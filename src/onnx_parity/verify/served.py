@@ -1,6 +1,6 @@
 """Checks a registered file as it is served: under its alias, and with its default output."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from onnx_parity.core.results.check import Check, Link
@@ -14,6 +14,17 @@ _EXPORT_AGAIN = (
 def stale_check(case: str, why: str | None) -> Iterator[Check]:
     if why is not None:
         yield Link(case, "export").whole("fail", why, "stale", cause="wrong").advised(_EXPORT_AGAIN)
+
+
+def replaced_check(case: str, sha256: str | None, passed: Mapping[str, str]) -> Iterator[Check]:
+    """Fail a version whose file is not the one that has `passed`, which has the tag of each."""
+    if passed and sha256 not in passed:
+        message = "The file of this version is no longer the one that passed: its bytes differ."
+        fix = (
+            "Restore the file, or register the new one as a new version. If it was replaced on "
+            f"purpose, delete the version's tag {', '.join(passed.values())}."
+        )
+        yield Link(case, "export").whole("fail", message, "replaced", cause="wrong").advised(fix)
 
 
 def served_check(checks: Sequence[Check], method: str | None, fetched: Path) -> Iterator[Check]:

@@ -32,6 +32,7 @@ class BundleComparisons:
             link,
             self.primary,
             candidate,
+            Strictness(pooled=self._bundle.stands_alone),
             oracle=self._oracle,
             methods=self._bundle.methods,
             classes=self._bundle.classes,
@@ -86,5 +87,5 @@ class BundleComparisons:
             bundle.classes,
             sides=(then, "today"),
             ignores_extra_outputs=True,
-            is_specified=not bundle.from_source,
+            is_specified=not bundle.is_whole_model,
         )

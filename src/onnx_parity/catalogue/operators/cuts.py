@@ -19,7 +19,7 @@ from onnx_parity.graph import subgraphs
 from onnx_parity.graph.reading import all_nodes, real_inputs
 from onnx_parity.inputs.generated import generate
 from onnx_parity.inputs.given import given_feeds
-from onnx_parity.inputs.locations import fetch
+from onnx_parity.inputs.locations import fetch, fetch_rows
 from onnx_parity.inputs.readers.layout import ReadOptions
 from onnx_parity.inputs.readers.onnx_files import open_onnx
 
@@ -54,7 +54,7 @@ def _values(
         if entry.data is None:
             feeds = generate(model, inputs, entry.shapes, suite.seed)
         else:
-            data = fetch(entry.data, suite.folder, Path(scratch))
+            data = fetch_rows(entry.data, suite.folder, Path(scratch))
             feeds = next(given_feeds(data, inputs, ReadOptions(), []))
     made = {name for node in model.graph.node for name in node.output}
     wanted = sorted(made & {name for node in nodes for name in subgraphs.reads(node)})

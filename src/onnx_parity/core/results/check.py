@@ -27,6 +27,9 @@ Kind = Literal[
     "served",
     "batch",
     "raises",
+    "replaced",
+    "answers",
+    "speed",
 ]
 Cause = Literal["tie", "precision", "boundary", "wrong"]
 
@@ -36,6 +39,7 @@ PRIMARY = "ort-cpu"
 OWN_CASES, OPERATOR_CASES = "models/", "ops/"
 # Inputs that are not probes: a flip or a large loss of precision on them is a failure.
 REAL_INPUTS = ("data", "single-row")
+EXAMPLES = "examples"  # the inputs that `export --serving` makes up
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +92,7 @@ class Check:
     in_file: bool | None = None  # of a step without a result: the file under test is what failed
     relaxed: tuple[str, ...] | None = None  # the settings that allow more than the default ones
     checked_file: dict[str, Any] | None = None  # on the first check of a user's model
+    releases: dict[str, str] | None = None  # on that check too: those that it ran on
     # Timings are ignored when two checks are compared.
     seconds: float | None = field(default=None, compare=False)
     load_seconds: float | None = field(default=None, compare=False)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from onnx_parity.core.results.check import STATUSES, Check
 from onnx_parity.core.results.coverage import Coverage, summed
 from onnx_parity.core.results.totals import Totals
+from onnx_parity.core.results.upgrades import ModelUpgrade
 
 FORMAT = 1
 PAGE = "report.html"  # the name of the HTML report, in the store and in MLflow
@@ -75,6 +76,7 @@ class Changes:
     baseline_started: float | None = None
     baseline_verdict: str | None = None
     not_tried: list[str] = field(default_factory=list)  # in an upgrade: the cases of such models
+    by_model: list[ModelUpgrade] = field(default_factory=list)  # in an upgrade
 
 
 def counts_of(checks: Iterable[Check]) -> dict[str, int]:

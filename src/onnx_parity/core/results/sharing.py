@@ -21,7 +21,8 @@ _NOTE = (
 )
 _SEE_THE_STORE = "The report in the store says why."
 # The messages of these kinds hold only the names of outputs, methods and registered versions.
-_WITHOUT_VALUES = ("outputs", "unmatched-outputs", "variation", "stale", "served")
+_WITHOUT_VALUES = {"outputs", "unmatched-outputs", "variation", "stale", "served"}
+_WITHOUT_VALUES |= {"replaced", "speed"}
 _OF_KIND = {
     "file": "The file is invalid.",
     "signature": "The file's inputs or outputs are not as expected.",

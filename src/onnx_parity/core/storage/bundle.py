@@ -16,7 +16,7 @@ from onnx_parity.core.storage.backends import check_format
 
 FORMAT = 1
 _DESCRIBING = ("case", "methods", "classes", "oracle", "own_tolerance", "columns", "from_source")
-_WHERE_GIVEN = ("times", "result")
+_WHERE_GIVEN = ("times", "result", "stands_alone")
 MODEL_FILE, _ROW_HASHES = "model.onnx", "row_hashes.bin"
 STORED = "stored values"
 
@@ -66,6 +66,12 @@ class Bundle:
     row_hashes: bytes = b""  # of all of a user's rows, where the batches have only the first
     times: dict[str, str] = field(default_factory=dict)  # pandas' type of each input of dates
     result: dict[str, Any] = field(default_factory=dict)  # how users' code returns the outputs
+    stands_alone: bool = False  # a whole model of a user's that has no source model
+
+    @property
+    def is_whole_model(self) -> bool:
+        """Otherwise it is an operator case."""
+        return self.from_source or self.stands_alone
 
 
 def pack(bundle: Bundle) -> bytes:

@@ -1,8 +1,9 @@
 """A store on S3 or a compatible server. boto3 finds the credentials and the endpoint."""
 
 import contextlib
+import shutil
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import boto3
 from botocore.config import Config
@@ -37,6 +38,26 @@ class Bucket:
                 return None
             return bytes(response["Body"].read())
 
+    def download(self, key: str, path: Path) -> Path | None:
+        """Copy an object to a file, without holding it in memory. Return None if there is none."""
+        with self._translating_errors("read", key):
+            try:
+                response = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)
+            except self._client.exceptions.NoSuchKey:
+                return None
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                shutil.copyfileobj(response["Body"], file)
+        return path
+
+    def keys_from(self, start: str) -> list[str]:
+        """Return all keys that start with a text."""
+        with self._translating_errors("list", start):
+            pages = self._client.get_paginator("list_objects_v2")
+            found = pages.paginate(Bucket=self._bucket, Prefix=self._prefix + start)
+            keys = [item["Key"] for page in found for item in page.get("Contents", [])]
+        return [key.removeprefix(self._prefix) for key in keys]
+
     def write(self, key: str, data: bytes) -> None:
         with self._translating_errors("write", key):
             self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
@@ -67,11 +88,7 @@ class Bucket:
                 raise of_answer(failed, refusal["Code"], refusal.get("Message", ""), 200)
 
     def remove_folder(self, folder: str) -> None:
-        with self._translating_errors("list", folder):
-            pages = self._client.get_paginator("list_objects_v2")
-            found = pages.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}{folder}/")
-            keys = [item["Key"] for page in found for item in page.get("Contents", [])]
-        keys = [key.removeprefix(self._prefix) for key in keys]
+        keys = self.keys_from(f"{folder}/")
         # Some servers have real folders, and would go on listing the empty ones.
         folders = {
             f"{p}/" for key in keys for p in PurePosixPath(key).parents if p.is_relative_to(folder)

@@ -73,6 +73,8 @@ def resolve_suite(
     known_targets = builtin_targets() | release_targets(named) | file.target
     if file.against_installed and not file.requirements:
         raise UsageError(f"{path}: `against_installed` needs `requirements` to compare with.")
+    if file.max_slowdown is not None and not file.against_installed:
+        raise UsageError(f"{path}: `max_slowdown` is for an upgrade. Set `against_installed`.")
     default_targets = [
         name
         for name, spec in known_targets.items()
@@ -140,6 +142,7 @@ def resolve_suite(
         replay=file.replay,
         explain_seconds=file.explain_seconds,
         max_flips=file.max_flips,
+        max_slowdown=file.max_slowdown,
         narrowed=bool(narrowing),
         narrowing=narrowing,
     ).with_targets(targets)

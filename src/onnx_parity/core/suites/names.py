@@ -1,5 +1,7 @@
 """The names that a suite can use, kept apart from their code so that validation is fast."""
 
+import re
+
 # Each is a module of `engines/targets/`.
 ENGINES = ("onnxruntime", "reference", "openvino", "tract", "backend", "command", "probe")
 
@@ -61,3 +63,9 @@ PROBES = {
 CODE_PROBES = ("code-constants", "dates", "numbers-in-text")
 
 REGISTRY = "models:/"  # how the URIs of MLflow's registry start
+VERSION_URI = rf"^{REGISTRY}([^/@*:\n]+)(/[0-9]+|@[A-Za-z0-9_-]+)$"
+
+
+def name_in_version_uri(text: str) -> str | None:
+    """Return the registered model of `models:/NAME/NUMBER` or `models:/NAME@ALIAS`."""
+    return found[1] if (found := re.fullmatch(VERSION_URI, text)) else None

@@ -82,6 +82,7 @@ class OwnModel(Releases):
     columns: list[str] = Field(default_factory=list)
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
+    data_key: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -110,6 +111,21 @@ class OwnModel(Releases):
 
 def _is_pattern(uri: str) -> bool:
     return uri.startswith(REGISTRY) and "*" in uri.rpartition("@")[0]
+
+
+class Logged(Strict):
+    """What MLflow said of a model when a run was planned."""
+
+    skipped: str | None = None  # why it cannot be checked
+    version: str | None = None
+    requirements: list[str] = Field(default_factory=list)
+    has_code: bool = False
+    tagged_data: str | None = None
+    datasets: list[str] = Field(default_factory=list)
+    # These are of an ONNX model that `export` did not register.
+    alone: str | None = None  # it has no source model, and this says how to name one
+    source_is_from_run: bool = False
+    passed_files: dict[str, str] = Field(default_factory=dict)  # by SHA-256, the tag of its pass
 
 
 class OwnCases(Strict):
@@ -172,6 +188,7 @@ class SuiteFile(ExpectationFile, Releases):
     replay: Replay = Replay()
     explain_seconds: float = Field(default=60.0, ge=0)
     max_flips: float | None = Field(default=None, ge=0, le=1)
+    max_slowdown: float | None = Field(default=None, ge=0.1)  # less cannot be told from noise
 
     @field_validator("tolerance", mode="before")
     @classmethod
@@ -216,6 +233,7 @@ class Suite(Releases):
     replay: Replay = Replay()
     explain_seconds: float = 0.0
     max_flips: float | None = None
+    max_slowdown: float | None = None
     witnesses: list[str] = Field(default_factory=list)  # extra targets shown in explanations
     source: str = ""  # the argument that `onnx-parity run` takes for it
     baseline_run: str | None = None  # to compare with, in place of the last complete one
@@ -223,9 +241,11 @@ class Suite(Releases):
     narrowing: list[str] = Field(default_factory=list)  # how, in words
     outputs: dict[str, str] = Field(default_factory=dict)  # of the one model that is being checked
     with_std: bool = False  # likewise
-    # These two are by case, from the registry as it was when the run was planned.
+    with_serving: bool = False  # likewise
+    # These three are by case, from the registry as it was when the run was planned.
     stale: dict[str, str] = Field(default_factory=dict)  # how a served file is out of date
     unresolved: dict[str, str] = Field(default_factory=dict)  # why no version was found
+    logged: dict[str, Logged] = Field(default_factory=dict)
     keeps_bundles: bool = True  # otherwise one is packed only if a later stage needs it
 
     @property
@@ -236,6 +256,10 @@ class Suite(Releases):
     def targets(self) -> dict[str, TargetSpec]:
         """The targets of the runtime stage."""
         return {name: self.known_targets[name] for name in self.chosen_targets if name != PRIMARY}
+
+    def installed_side(self) -> "Suite":
+        """Return the suite as an upgrade runs it on the installed releases."""
+        return self.model_copy(update={"requirements": []})
 
     def reserializer(self, name: str) -> ReserializerSpec:
         """Return the spec for a table name, built-in name, `module:function` or command line."""

@@ -87,6 +87,11 @@ def require_known_types(model: Any, rows: Any) -> None:
                 )
 
 
+def key_names(model: Any) -> tuple[str, ...]:
+    """Return the keys that the model is known to read."""
+    return tuple(str(k) for own in parts_of_type(model, DictVectorizer) for k in known_keys(own))
+
+
 def key_columns(model: Any) -> list[Column]:
     """Say how to read a table for a model that `takes_dictionaries`."""
     if not (vectorizers := parts_of_type(model, DictVectorizer)):

@@ -9,12 +9,7 @@ import onnx
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
-
-LARGEST_ARCHIVE = 2 << 30  # bytes, unpacked: unlike a .npy file, an archive cannot be mapped
-
-
-def holds_tensors(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in (".npy", ".npz")
+from onnx_parity.inputs.readers.data_parts import LARGEST_UNPACKED
 
 
 def read_tensors(path: Path) -> list[dict[str, Array]]:
@@ -48,9 +43,9 @@ def _check_archive(path: Path) -> None:
         name = PurePosixPath(member.filename.replace("\\", "/"))
         if name.is_absolute() or ".." in name.parts:
             raise UsageError(f"its member {member.filename!r} points outside it. Save it again.")
-    if sum(member.file_size for member in members) > LARGEST_ARCHIVE:
+    if sum(member.file_size for member in members) > LARGEST_UNPACKED:  # it cannot be mapped
         raise UsageError(
-            f"it unpacks to more than the limit of {LARGEST_ARCHIVE >> 30} GiB. "
+            f"it unpacks to more than the limit of {LARGEST_UNPACKED >> 30} GiB. "
             "Use .npy or Parquet, which are read in parts."
         )
 

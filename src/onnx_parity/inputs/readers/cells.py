@@ -44,7 +44,9 @@ _NUMBER = {
     for mark, group in _GROUPING.items()
 }
 _DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}")
+_SEVERAL = (list, dict, np.ndarray)
 
+Line = int | str  # its number, or that and its file
 Place = Callable[[int], str]  # from a cell's position to words such as "line 7"
 
 
@@ -62,10 +64,10 @@ def looks_missing(cell: str) -> bool:
     return _tidy(cell) in _MISSING
 
 
-def decimal_mark(cells: Iterable[tuple[int, str]], point_is_usual: bool) -> str:
+def decimal_mark(cells: Iterable[tuple[Line, str]], point_is_usual: bool) -> str:
     """Tell from (line, cell) pairs whether numbers have a decimal point or a decimal comma."""
-    proof: dict[str, tuple[int, str]] = {}
-    unsure: list[tuple[int, str]] = []
+    proof: dict[str, tuple[Line, str]] = {}
+    unsure: list[tuple[Line, str]] = []
     for line, cell in cells:
         if "." in cell or "," in cell:
             fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(_tidy(cell))]
@@ -100,6 +102,12 @@ def converted(
     cells: Array, column: Column, header: Sequence[str] | None, at: int, mark: str, place: Place
 ) -> Array:
     """The cells are those of the file's column number `at`."""
+    if column.kind == "text" and cells.dtype == object:
+        for position in (n for n, cell in enumerate(cells) if isinstance(cell, _SEVERAL)):
+            raise UsageError(
+                f"{place(position)} has several values in one cell, where the model takes one "
+                "text. Give each a row of its own or, in JSON, name their key with --data-key."
+            )
     if column.kind in ("text", "unused"):
         return _texts(cells.tolist(), column)
     if column.is_date and cells.dtype == object:
@@ -165,7 +173,7 @@ def _texts(cells: Sequence[Any], column: Column) -> Array:
     composed = truths | {upper.lower(): known for upper, known in truths.items()} | composed
 
     def text(cell: Any) -> Any:
-        if cell is None or cell is pd.NA or cell != cell:
+        if cell is None or cell is pd.NA or isinstance(cell, _SEVERAL) or cell != cell:
             return np.nan if column.takes_nan else ""
         if isinstance(cell, float) and cell.is_integer() and str(int(cell)) in column.known:
             cell = int(cell)  # one gap makes pandas store a column of codes as floats

@@ -6,18 +6,28 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
-from onnx_parity.inputs.readers.cells import converted, decimal_mark, looks_missing, looks_numeric
+from onnx_parity.inputs.readers.cells import (
+    Line,
+    converted,
+    decimal_mark,
+    looks_missing,
+    looks_numeric,
+)
+from onnx_parity.inputs.readers.data_parts import in_part, opened_as_text
 from onnx_parity.inputs.readers.inferred import TextColumn
 from onnx_parity.inputs.readers.layout import (
     Column,
     ReadOptions,
     is_inferred,
+    locate,
     located,
     plain,
     wanted_names,
@@ -33,7 +43,7 @@ _USUAL_TITLE = re.compile(
 )
 _MOST_WORDS_IN_A_TITLE = 3
 
-Row = tuple[int, list[str]]  # with the line on which it ends
+Row = tuple[Line, list[str]]  # with the line on which it ends
 
 
 def _rows(lines: Iterable[str], delimiter: str, keeps_spaces: bool = False) -> Iterator[Row]:
@@ -151,20 +161,71 @@ def _keeps_spaces(file: TextIO, delimiter: str, start: int, names: list[str] | N
     return not is_spaced or any(name.startswith(" ") for name in names or ())
 
 
+@dataclass(frozen=True)
+class _Dialect:
+    delimiter: str
+    keeps_spaces: bool
+    start: int  # the position of the header, or of the first row
+    has_header: bool
+    head: list[Row]
+
+    @classmethod
+    def of(cls, file: TextIO, columns: Sequence[Column], names: list[str] | None) -> "_Dialect":
+        delimiter = _delimiter(file, columns, names)
+        _, start, has_header = _start(head := _head(file, delimiter), columns, names)
+        keeps_spaces = is_inferred(columns) and _keeps_spaces(file, delimiter, start, names)
+        return cls(delimiter, keeps_spaces, start, has_header, head)
+
+    def rows(self, file: TextIO, start: int) -> Iterator[Row]:
+        file.seek(0)
+        return itertools.islice(_rows(file, self.delimiter, self.keeps_spaces), start, None)
+
+    def later_rows(
+        self, file: TextIO, columns: Sequence[Column], needed: Sequence[int]
+    ) -> Iterator[Row]:
+        """Yield a further part's rows in the first one's order. It need not have a header."""
+        head, titles = _head(file, self.delimiter), self.head[self.start][1]
+        shared, start, has_header = _start(head, columns, titles if self.has_header else None)
+        if not head or not self.has_header:
+            yield from self.rows(file, start + has_header)
+            return
+        # Where no row has a number or a category, only the titles tell a header from a row.
+        shows_data = any(_is_data(cells, columns) for _, cells in self.head[self.start + 1 :])
+        is_row = _is_data(head[0][1], columns) or not shows_data
+        if 2 * shared <= len(titles) and is_row:
+            yield from self.rows(file, 0)
+            return
+        own = head[start][1]
+        wanted = [Column(t, "text" if n in needed else "unused") for n, t in enumerate(titles)]
+        places = None if own == titles else locate(own, len(own), wanted, ReadOptions())
+        for line, cells in self.rows(file, start + 1):
+            if places is None:
+                yield line, cells
+            elif not _is_blank(cells, frozenset()):
+                _check_widths([(line, cells)], len(own))
+                yield line, ["" if at is None else cells[at] for at in places]
+
+
 def read_delimited(
-    file: TextIO, columns: Sequence[Column], options: ReadOptions, size: int, notes: list[str]
+    parts: Sequence[Path],
+    columns: Sequence[Column],
+    options: ReadOptions,
+    size: int,
+    notes: list[str],
 ) -> Iterator[list[Array]]:
     names = wanted_names(columns, options)
-    delimiter = _delimiter(file, columns, names)
-    _, start, has_header = _start(_head(file, delimiter), columns, names)
-    keeps_spaces = is_inferred(columns) and _keeps_spaces(file, delimiter, start, names)
     known = frozenset().union(*(column.known for column in columns))
-
-    def from_start() -> Iterator[Row]:
-        file.seek(0)
-        return itertools.islice(_rows(file, delimiter, keeps_spaces), start, None)
-
-    if not (head := list(itertools.islice(from_start(), size + has_header))):
+    for first_part in parts:  # some may be empty
+        with (
+            in_part(first_part, parts),
+            opened_as_text(first_part, options.encoding, notes) as file,
+        ):
+            dialect = _Dialect.of(file, columns, names)
+            delimiter, has_header = dialect.delimiter, dialect.has_header
+            head = list(itertools.islice(dialect.rows(file, dialect.start), size + has_header))
+        if head:
+            break
+    else:
         return
     line, first = head[0]
     header, width = first if has_header else None, len(first)
@@ -185,8 +246,19 @@ def read_delimited(
         if not numeric and not all(map(_is_title, options.titles)):
             options.titles.clear()  # they may be cells, and titles go into the file and to MLflow
 
+    def all_rows() -> Iterator[Row]:
+        needed = [at for at, column in places if at is not None and column.kind != "unused"]
+        for part in parts[parts.index(first_part) :]:
+            with in_part(part, parts), opened_as_text(part, options.encoding, notes) as file:
+                rows = (
+                    dialect.rows(file, dialect.start + has_header)
+                    if part == first_part
+                    else dialect.later_rows(file, columns, needed)
+                )
+                yield from ((f"{n} of {part}", own) for n, own in rows) if parts[1:] else rows
+
     def batches() -> Iterator[list[Row]]:
-        rows = itertools.islice(from_start(), has_header, None)
+        rows = all_rows()
         while batch := list(itertools.islice(rows, size)):
             batch = [row for row in batch if row[1] != header and not _is_blank(row[1], known)]
             _check_widths(batch, width)

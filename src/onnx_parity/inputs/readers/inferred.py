@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.inputs.readers.cells import Line
 
 # pandas' own list. Unlike a model's columns, these are matched with their case and their spaces.
 GAPS = {"", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"}
@@ -34,16 +35,16 @@ class TextColumn:
         self._has_gaps = self._is_negative = False
         self._largest = 0
         # A cell for each set of decimal marks that some cell with a mark can be read with.
-        self._marked: dict[frozenset[str], tuple[int, str]] = {}
+        self._marked: dict[frozenset[str], tuple[Line, str]] = {}
 
-    def see(self, cells: Sequence[str], lines: Sequence[int]) -> None:
+    def see(self, cells: Sequence[str], lines: Sequence[Line]) -> None:
         distinct = dict(zip(reversed(cells), reversed(lines), strict=True))
         self._has_gaps |= not GAPS.isdisjoint(distinct)
         for cell, line in distinct.items():
             if self._kinds and cell not in GAPS:
                 self._kinds &= self._kinds_of(cell, line)
 
-    def _kinds_of(self, cell: str, line: int) -> set[str]:
+    def _kinds_of(self, cell: str, line: Line) -> set[str]:
         if len(cell) < 400 and _INTEGER.fullmatch(cell):
             self._is_negative |= (number := int(cell)) < 0
             self._largest = max(self._largest, ~number if number < 0 else number)
@@ -53,7 +54,7 @@ class TextColumn:
             self._marked[frozenset(marks)] = line, cell
         return {"truth"} if cell.lower() in TRUTHS else marks
 
-    def marked_numbers(self) -> list[tuple[int, str]]:
+    def marked_numbers(self) -> list[tuple[Line, str]]:
         """Return (line, cell) pairs that may show the decimal mark, if all cells are numbers."""
         return sorted(self._marked.values()) if self._kinds & set(_FLOAT) else []
 

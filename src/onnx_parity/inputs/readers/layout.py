@@ -5,13 +5,15 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from onnx_parity.core.errors import UsageError, unknown_name
 
 # Left out without asking, where the model does not know its columns by name.
 _NEVER_FEATURES = {"", "unnamed_0", "target"}
 _SELDOM_FEATURES = {"index", "y", "label", "class"}  # only from a file that has too many
+
+Raw = tuple[list[str] | None, list[Any]]  # a header if there is one, and the file's columns
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class ReadOptions:
     columns: list[str] = field(default_factory=list)  # the file's, in the model's order
     decimal: str | None = None
     encoding: str | None = None
+    data_key: str | None = None  # under which the lines of a JSON log have the rows
     titles: list[str] = field(default_factory=list)  # set by `locate`: those columns' headers
     as_text: Collection[int] = ()  # of the columns that are read, those to leave as they are
 

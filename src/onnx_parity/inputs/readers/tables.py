@@ -2,32 +2,40 @@
 
 import contextlib
 import itertools
-import json
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-import chardet
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError, describe
-from onnx_parity.inputs.readers.arrays import holds_tensors, read_tensors
+from onnx_parity.inputs.readers.arrays import read_tensors
 from onnx_parity.inputs.readers.cells import converted
+from onnx_parity.inputs.readers.data_parts import (
+    Format,
+    format_of,
+    in_part,
+    opened_as_text,
+    parts_of,
+)
 from onnx_parity.inputs.readers.delimited import is_delimited, read_delimited
 from onnx_parity.inputs.readers.inferred import TypedColumn
-from onnx_parity.inputs.readers.layout import Column, ReadOptions, is_inferred, located, plain
-from onnx_parity.inputs.serving import values_of
+from onnx_parity.inputs.readers.json_logs import read_log
+from onnx_parity.inputs.readers.layout import (
+    Column,
+    Raw,
+    ReadOptions,
+    is_inferred,
+    located,
+    plain,
+    wanted_names,
+)
+from onnx_parity.inputs.readers.request_bodies import Row, Wanted
 
 _BATCH_CELLS = 4_000_000
 _BATCH_ROWS = 10_000
-_PARQUET = (".parquet", ".pq")
-_UNSUPPORTED = (".xlsx", ".xls", ".ods", ".zip", ".gz", ".pkl", ".pickle", ".joblib", ".onnx")
-# A few accented letters do not tell code pages apart, so the most usual one is the only candidate.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-
-Raw = tuple[list[str] | None, list[Array]]  # a header if there is one, and the file's columns
 
 
 @contextlib.contextmanager
@@ -61,34 +69,68 @@ def read_table(
             if batch and len(batch[0])
         )
         if (first := next(batches, None)) is None:
-            raise UsageError("it has no rows. Give it at least one.")
+            raise _no_rows(options)
         yield first
         yield from batches
 
 
+def _no_rows(options: ReadOptions) -> UsageError:
+    if options.data_key:
+        return UsageError(f"no line has rows under {options.data_key}. Correct --data-key.")
+    return UsageError("it has no rows. Give it at least one.")
+
+
+def format_in(path: Path) -> Format:
+    """Return the format of a file, or of the files of a folder or a glob."""
+    with reading(path):
+        return format_of(parts_of(path))
+
+
 def keeps_types(path: Path) -> bool:
-    return holds_tensors(path) or path.suffix.lower() in _PARQUET
+    return format_in(path) in ("tensors", "parquet")
 
 
 def _batches(
     path: Path, columns: Sequence[Column], options: ReadOptions, size: int, notes: list[str]
 ) -> Iterator[list[Array]]:
-    suffix = path.suffix.lower()
-    if suffix in _UNSUPPORTED:
-        raise UsageError(f"{suffix} files are not read. Save the rows as CSV or Parquet.")
-    if holds_tensors(path):
-        yield from _typed(lambda: _tensors(path, columns, size), columns, options)
-    elif suffix in _PARQUET:
-        yield from _typed(lambda: _parquet(path, size, columns), columns, options)
+    kind = format_of(parts := _noted_parts(path, notes))
+    if options.data_key and kind != "json":
+        raise UsageError("--data-key is for JSON, which this is not. Leave it out.")
+    if kind == "tensors":
+        yield from _typed(lambda: _tensors(parts, columns, size), columns, options)
+    elif kind == "parquet":
+        from onnx_parity.inputs.readers.parquet import read_parquet  # slow to import
+
+        yield from _typed(lambda: read_parquet(parts, size, columns, notes), columns, options)
+    elif kind == "json":
+        wanted = Wanted(tuple(wanted_names(columns, options) or ()), len(columns))
+        order = [] if options.columns else wanted.names
+
+        def raws() -> Iterator[Raw]:
+            return _of_json(read_log(parts, wanted, options, notes), order, size)
+
+        yield from _typed(raws, columns, options)
     else:
-        with _open_text(path, options.encoding, notes) as file:
-            if is_json(path):
-                yield from _typed(lambda: _json_lines(file, size), columns, options)
-            elif suffix == ".txt" and _is_one_text(file, columns):
-                lines = (line.rstrip("\r\n") for line in file if line.strip())
-                yield from ([np.array(part, dtype=object)] for part in _parts(lines, size))
-            else:
-                yield from read_delimited(file, columns, options, size, notes)
+        with in_part(parts[0], parts), opened_as_text(parts[0], options.encoding, notes) as file:
+            is_one_text = kind == "text" and _is_one_text(file, columns)
+        if is_one_text:
+            lines = _lines(parts, options.encoding, notes)
+            yield from ([np.array(some, dtype=object)] for some in _in_lists(lines, size))
+        else:
+            yield from read_delimited(parts, columns, options, size, notes)
+
+
+def _noted_parts(path: Path, notes: list[str]) -> list[Path]:
+    parts = parts_of(path)
+    note = f"The rows are those of {len(parts):,} files, from {parts[0].name} to {parts[-1].name}."
+    notes += [note] if parts[1:] and note not in notes else []
+    return parts
+
+
+def _lines(parts: Sequence[Path], encoding: str | None, notes: list[str]) -> Iterator[str]:
+    for part in parts:
+        with in_part(part, parts), opened_as_text(part, encoding, notes) as file:
+            yield from (line.rstrip("\r\n") for line in file if line.strip())
 
 
 def _is_one_text(file: TextIO, columns: Sequence[Column]) -> bool:
@@ -100,28 +142,7 @@ def _is_one_text(file: TextIO, columns: Sequence[Column]) -> bool:
     return not is_table
 
 
-def _open_text(path: Path, encoding: str | None, notes: list[str]) -> TextIO:
-    if encoding is None:
-        data = path.read_bytes()
-        encoding = chardet.detect(
-            data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False
-        )["encoding"]
-        if encoding is None:
-            raise UsageError(
-                "it is not text, or is in an unusual encoding. Give CSV, TSV, JSON Lines, Parquet, "
-                ".npy or .npz, or name the encoding with --encoding."
-            )
-        if encoding == "cp1252":
-            notes.append(
-                f"{path.name} is not UTF-8, and was read as cp1252. --encoding names another."
-            )
-    try:
-        return path.open(encoding=encoding, newline="")
-    except LookupError:
-        raise UsageError(f"{encoding!r} is not an encoding. Try utf-8 or cp1252.") from None
-
-
-def _parts(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
+def _in_lists(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
     while part := list(itertools.islice(items, size)):
         yield part
 
@@ -159,97 +180,50 @@ def _typed(
         done += rows
 
 
-def _parquet(path: Path, size: int, columns: Sequence[Column]) -> Iterator[Raw]:
-    import pyarrow
-    import pyarrow.parquet
-
-    def values(column: Any) -> Any:
-        is_float = pyarrow.types.is_floating(column.type)  # a Series for each costs far more
-        return np.asarray(
-            column.to_numpy(zero_copy_only=False) if is_float else values_of(column.to_pandas())
-        )
-
-    try:
-        for batch in pyarrow.parquet.ParquetFile(path).iter_batches(size):
-            if is_inferred(
-                columns
-            ):  # in the types that pandas saved, such as categories and time zones
-                frame = batch.to_pandas(date_as_object=False)
-                is_named = any(own.name and own.name in frame.index.names for own in columns)
-                frame = frame.reset_index(drop=not is_named, allow_duplicates=True)
-                yield list(map(str, frame.columns)), [column for _, column in frame.items()]
-                continue
-            named = zip(batch.schema.names, batch.columns, strict=True)
-            kept = [(name, own) for name, own in named if not name.startswith("__index_level_")]
-            yield [name for name, _ in kept], [values(column) for _, column in kept]
-    except pyarrow.ArrowInvalid as error:
-        raise UsageError("it is cut short, or is not Parquet. Save it again.") from error
-
-
-def is_json(path: Path) -> bool:
-    return path.suffix.lower() in (".jsonl", ".ndjson", ".json")
-
-
 def read_records(
-    path: Path, options: ReadOptions, notes: list[str], kind: type = dict
+    path: Path, wanted: Wanted, options: ReadOptions, notes: list[str]
 ) -> Iterator[list[Any]]:
-    """Read JSON Lines as dictionaries, or as lists. An absent key and `null` stay what they are."""
-    with reading(path), _open_text(path, options.encoding, notes) as file:
-        part: list[Any] = []
-        for part in _json_rows(file, _BATCH_ROWS):
-            if not all(isinstance(row, kind) for row in part):
-                what = (
-                    "dictionaries. Write one object" if kind is dict else "lists. Write one array"
-                )
+    """Read JSON as dictionaries, or as lists. An absent key and `null` stay what they are."""
+    with reading(path):
+        some: list[Any] = []
+        rows = read_log(_noted_parts(path, notes), wanted, options, notes)
+        for some in _in_lists(rows, _BATCH_ROWS):
+            if not all(type(row) is wanted.kind for row in some):
+                what = "lists. Write one array"
+                what = "dictionaries. Write one object" if wanted.kind is dict else what
                 raise UsageError(f"the model takes {what} on each line.")
-            kept = options.columns if kind is dict else None
-            yield [{k: v for k, v in row.items() if k in kept} for row in part] if kept else part
-        if not part:
-            raise UsageError("it has no rows. Give it at least one.")
+            kept = options.columns if wanted.kind is dict else None
+            yield [{k: v for k, v in row.items() if k in kept} for row in some] if kept else some
+        if not some:
+            raise _no_rows(options)
 
 
-def _json_rows(file: TextIO, size: int) -> Iterator[list[Any]]:
-    def record(number: int, line: str) -> Any:
-        try:
-            return json.loads(line)
-        except (ValueError, RecursionError) as error:
-            raise UsageError(
-                f"line {number} is not JSON. Write one record on each line."
-            ) from error
-
-    file.seek(0)
-    records = (record(number, line) for number, line in enumerate(file, 1) if line.strip())
-    for part in _parts(records, size):
-        if (
-            len(part) == 1
-            and isinstance(part[0], list)
-            and all(isinstance(r, dict) for r in part[0])
-        ):
-            part = part[0]  # an ordinary JSON array, on one line
-        yield part
-
-
-def _json_lines(file: TextIO, size: int) -> Iterator[Raw]:
+def _of_json(rows: Iterator[Row], order: Sequence[str], size: int) -> Iterator[Raw]:
+    """`order` are the names that an array's cells get, where other rows are objects."""
     keys: dict[str, None] = {}  # a key can be absent from a whole batch
-    for part in _json_rows(file, size):
-        if all(isinstance(row, dict) for row in part):
-            keys |= dict.fromkeys(key for row in part for key in row)
-            cells = [[row.get(key) for row in part] for key in keys]
-            yield list(keys), [np.fromiter(column, object, len(part)) for column in cells]
+    for some in _in_lists(rows, size):
+        keys |= dict.fromkeys(key for row in some if isinstance(row, dict) for key in row)
+        widths = {len(row) for row in some if isinstance(row, list)}
+        names = list(order or keys)
+        if widths - {len(names)} if keys else len(widths) > 1:
+            raise UsageError("its rows are not all objects, or all arrays of one length.")
+        if not keys:
+            yield None, [np.fromiter(cells, object, len(some)) for cells in zip(*some, strict=True)]
             continue
-        rows = [row if isinstance(row, list) else [row] for row in part]
-        if len({len(row) for row in rows}) > 1:
-            raise UsageError("its lines are not all objects, or all arrays of one length.")
-        yield None, [np.fromiter(column, object, len(part)) for column in zip(*rows, strict=True)]
+        keys |= dict.fromkeys(names if widths else ())
+        some = [r if isinstance(r, dict) else dict(zip(names, r, strict=True)) for r in some]
+        yield list(keys), [np.fromiter((r.get(k) for r in some), object, len(some)) for k in keys]
 
 
-def _tensors(path: Path, columns: Sequence[Column], size: int) -> Iterator[Raw]:
-    for tensors in read_tensors(path):
-        header, found = _as_columns(tensors, columns)
-        if len({len(column) for column in found}) != 1:
-            raise UsageError("its arrays do not have the same number of rows.")
-        for start in range(0, len(found[0]), size):
-            yield header, [np.array(column[start : start + size]) for column in found]
+def _tensors(parts: Sequence[Path], columns: Sequence[Column], size: int) -> Iterator[Raw]:
+    for part in parts:
+        with in_part(part, parts):
+            for tensors in read_tensors(part):
+                header, found = _as_columns(tensors, columns)
+                if len({len(column) for column in found}) != 1:
+                    raise UsageError("its arrays do not have the same number of rows.")
+                for start in range(0, len(found[0]), size):
+                    yield header, [np.array(column[start : start + size]) for column in found]
 
 
 def _as_columns(tensors: dict[str, Array], columns: Sequence[Column]) -> Raw:

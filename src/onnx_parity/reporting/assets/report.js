@@ -6,6 +6,7 @@ const fresh = failing.filter((check) => check.change !== "failing");
 const missing = checks.filter((check) => check.status === "missing");
 const changed = (change) => checks.filter((check) => check.change === change);
 const lost = Object.entries(changes?.lost ?? {});
+const [upgradeHeadings, ...upgraded] = data.upgrade;
 const CAUSES = {
   wrong: "Wrong answers",
   boundary: "Rows that fall on the other side of a threshold",
@@ -21,6 +22,7 @@ function headline() {
     missing.length && `${some(missing.length, "check")} without a result`,
     lost.length > missing.length && `${some(lost.length, "check")} no longer compared`,
     changed("fixed").length && `${whole(changed("fixed").length)} fixed`,
+    upgraded.length && changes.slower.length && `${some(changes.slower.length, "model")} slower`,
   ].filter(Boolean);
   if (parts.length) return parts.join(", ");
   if (data.verdict === "pass") return changes ? "Nothing broke" : "Nothing fails";
@@ -74,9 +76,15 @@ function changesSection() {
   return section("changes", "What changed", soft(`Against ${data.baseline}.`),
     facts.length ? table(["What", "Before", "Now"], facts) : el("p", {}, "The settings, the versions and the hardware are the same."),
     changes.models.length ? folded(`${some(changes.models.length, "model file")} with other bytes`, () => list(changes.models)) : el("p", {}, "No model file has other bytes."),
-    changes.slower.length > 0 && folded(`${some(changes.slower.length, "model")} slower, two runs in a row`, () => list(changes.slower)),
+    !upgraded.length && changes.slower.length > 0 && folded(`${some(changes.slower.length, "model")} slower, two runs in a row`, () => list(changes.slower)),
     kinds.length > 0 && el("div", { class: "row" }, kinds.map(button)),
     lost.length > 0 && [el("h3", {}, `Lost coverage: ${some(lost.length, "check")}`), reasons(lost.map(([id, why]) => [id.split(":")[0], why]), "Cases")], leftOut);
+}
+
+function upgradeSection() {
+  const kinds = { broken: "error", changed: "drifted", slower: "warn", "not tried": "missing", same: "pass" };
+  const row = ([model, result, ...rest]) => [el("span", { class: "id" }, model), badge(kinds[result], result), ...rest];
+  return upgraded.length > 0 && section("upgrade", "What the upgrade does to each model", table(upgradeHeadings, upgraded.map(row), upgraded.length > 2 * MOST));
 }
 
 function trendSection() {
@@ -152,6 +160,7 @@ const byTarget = (members) => members.map((check) => [check.column, check.messag
 const skipped = checks.filter((check) => check.status === "skipped");
 filled(document.querySelector("main"), {}, [
   verdictHeader(),
+  upgradeSection(),
   failuresSection("new", changes ? "New failures" : "Failures", fresh, true),
   missing.length > 0 && section("missing", "Without a result", reasons(byTarget(missing), "Target")),
   el("div", { class: "pair" }, changesSection(), deviceSection()),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from onnx_parity.core.errors import UsageError
+from onnx_parity.core.results.check import EXAMPLES
 from onnx_parity.inputs.lineage import relatives, stale_against, stale_message, why_sourceless
 from onnx_parity.inputs.registered import (
     OUTSIDE,
@@ -130,7 +131,12 @@ def _by_age(
     if not is_recent(chosen):
         return Decision(UNKNOWN, f"{said}, and --max-age is {max_age:g} days.", again)
     how = f", with relaxed settings: {chosen.relaxations}" if chosen.is_relaxed else ""
-    return Decision(OPEN, f"{said}{how}.")
+    alone = " It was checked as a file, without a source model." if _is_alone(version) else ""
+    return Decision(OPEN, f"{said}{how}.{alone}")
+
+
+def _is_alone(version: Version) -> bool:
+    return tags.CHECKED_AS in version.tags
 
 
 def _ago(days: float) -> str:
@@ -153,6 +159,7 @@ def about_failure(version: Version, failure: Record, again: str) -> tuple[str, s
     rows = f"the {failure.rows:,} rows" if failure.rows else "the rows"
     how = "in the same order, " if failure.order_hash else ""
     how += f"with a --suite that has `seed = {failure.seed}`, " if how and failure.seed else ""
+    how += "with --serving, " if EXAMPLES in failure.inputs else ""
     fix = (
         f"The failure stands until {rows} of that run pass, {how}with the same probes and targets. "
         f"If it does not matter to you, delete the tag {tags.tag_of(failure)} of {version.uri}."
@@ -164,6 +171,8 @@ def about_failure(version: Version, failure: Record, again: str) -> tuple[str, s
 
 def check_command(version: Version, file: File | None) -> str:
     """Return the command that gives a version, or a file of it, a new verdict."""
+    if _is_alone(version):
+        return shlex.join(["onnx-parity", "trigger", "SUITE", "--model", version.uri])
     if version.source is not None:
         source = "MODEL" if version.source == OUTSIDE or why_sourceless(version) else version.source
         words = ["check", source, version.uri]

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
-from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.check import EXAMPLES, Check
 from onnx_parity.core.results.report import CaseRecord, Report, verdict_of
 
+ALONE = "alone"  # the form of a file that was checked without a source model
 _WITNESS = "reference"  # nobody serves on it, and it has faults of its own
 _OF_THE_VERSION = ("stale", "served")  # kinds of failure of a registered file, and not of its bytes
 _OF_COMPARE = ("sizes", "padding", "input-types")  # probes that `check` never runs
@@ -23,7 +24,7 @@ class Record:
     run: str
     run_id: str  # MLflow's
     sha256: str = ""  # empty where the model could not be converted
-    form: str = ""  # stock, repaired, portable or given; empty where an earlier release tagged it
+    form: str = ""  # stock, repaired, portable, given or alone; empty from an earlier release
     is_shipped: bool = False  # `export` wrote the file, or somebody gave it
     rows: int = 0
     rows_hash: str = ""
@@ -77,7 +78,7 @@ def records_of(
         run_id,
         file.get("sha256") or basis.get("sha256", ""),
         file.get("form", ""),
-        is_shipped=file.get("form") == "given",
+        is_shipped=file.get("form") in ("given", ALONE),
         rows=file.get("rows", 0),
         rows_hash=file.get("rows_hash", ""),
         order_hash=file.get("order_hash", ""),
@@ -100,6 +101,7 @@ def records_of(
     settings = ", ".join(_allowances(checks, run.settings.get("max_flips", "none")))
     targets = {check.target for check in of_file if check.has_compared}
     refused = {c.inputs for c in of_file if c.status == "skipped" and c.target in targets}
+    refused |= {EXAMPLES} - {check.inputs for check in of_file}
     passed = replace(
         common,
         verdict="relaxed" if left_out or settings else "pass",

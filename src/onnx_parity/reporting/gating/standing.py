@@ -7,7 +7,7 @@ docs/gating.md states them.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from onnx_parity.reporting.gating.records import Record
+from onnx_parity.reporting.gating.records import ALONE, Record
 
 HasRows = Callable[[Record, Record], bool]  # whether the first had all the rows of the second
 _MOST_FAILURES, _MOST_PASSES = 20, 10  # Unity Catalog allows a version 50 tags
@@ -18,7 +18,10 @@ def with_added(old: Sequence[Record], new: Iterable[Record], has_rows: HasRows) 
     records = {r.key: r for r in new if not _avoids_the_rows(r, old)} | {r.key: r for r in old}
     shipped = {r.sha256 for r in records.values() if r.is_shipped}
     every = [replace(r, is_shipped=r.sha256 in shipped) for r in _by_time(records.values())]
+    # Once a file has been compared with a model, a pass without one says too little.
+    compared = {r.sha256 for r in every if r.form != ALONE}
     passes = [r for r in every if r.verdict != "fail"]
+    passes = [r for r in passes if r.form != ALONE or r.sha256 not in compared]
 
     failures = []
     for failure in (r for r in every if r.verdict == "fail"):

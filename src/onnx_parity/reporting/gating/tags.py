@@ -9,12 +9,13 @@ from datetime import UTC, datetime
 from onnx_parity.core.errors import ParityError
 from onnx_parity.core.storage.backends import check_format
 from onnx_parity.inputs.registered import SHA256_TAG, Version
-from onnx_parity.reporting.gating.records import Record
+from onnx_parity.reporting.gating.records import ALONE, Record
 from onnx_parity.reporting.gating.standing import shown
 
 FORMAT = 2  # the first had only the tags that show the verdict, and no number
 FORMAT_TAG, VERDICT, RELAXED = "parity.format", "parity.verdict", "parity.relaxed"
 CHECKED_AT, RUN, RUN_ID = "parity.checked_at", "parity.run", "parity.run_id"
+CHECKED_AS = "parity.checked_as"
 _RECORD = "parity.record."
 _WORST_FIRST = ("fail", "incomplete", "relaxed", "pass")
 
@@ -78,6 +79,7 @@ def changes_to(old: Mapping[str, str], records: Sequence[Record]) -> dict[str, s
         verdict = record.verdict
         details = {RUN: record.run, RUN_ID: record.run_id, CHECKED_AT: time_of(record)}
         details[RELAXED] = record.relaxations or None
+        details[CHECKED_AS] = "file" if record.form == ALONE else None
         if record.sha256 or not record.is_of_version:  # a registered file keeps its hash
             details[SHA256_TAG] = record.sha256 or None
     before = _WORST_FIRST.index(old[VERDICT]) if old.get(VERDICT) in _WORST_FIRST else 0

@@ -46,6 +46,8 @@ from onnx_parity.reporting.mlflow.examples import made_up_like
 from onnx_parity.reporting.mlflow.models import log_model
 from onnx_parity.reporting.mlflow.version_tags import standing_failure
 
+_SIGNATURE_TYPES = {"f": "double", "i": "long", "b": "boolean"}
+
 
 class NotRegisteredError(ParityError):
     """The file passed this check, and an earlier failure of it stands."""
@@ -125,6 +127,8 @@ def _save(path: str, mlflow_model: Any, bundle: Bundle, output: str | None) -> N
     layout: dict[str, Any] = {"inputs": positions, "output": output}
     layout |= {"times": bundle.times, "result": bundle.result}
     layout |= {"keys": list(positions)} if takes_keys(model) else {}
+    names = [name for name in rows.columns if isinstance(name, str)]
+    layout |= {"names": names, "has_order": not names or bool(listed_columns(model))}
     served = serving.Exported(bundle.model, **layout)
 
     def accepts(example: pd.DataFrame) -> bool:
@@ -188,21 +192,18 @@ def _rows(model: onnx.ModelProto, bundle: Bundle) -> tuple[pd.DataFrame, dict[st
 
 
 def _signature(rows: pd.DataFrame, answers: Any, output: str, model: onnx.ModelProto) -> Any:
-    """MLflow refuses int64 for `double` and `category` for `string`, so those columns are `any`."""
+    """The scoring server reads a request by these types. It cannot read dates from CSV."""
     from mlflow.exceptions import MlflowException
     from mlflow.models import ModelSignature, infer_signature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
-    from mlflow.types.schema import AnyType
 
+    types = [_SIGNATURE_TYPES.get(own.kind, "string") for own in rows.dtypes]
+    names = [name if isinstance(name, str) else None for name in rows.columns]
+    if names[0] is None and "string" in types:  # it reads an array by the first type alone
+        types[0] = "string"
     columns: list[Any] = [
-        ColSpec(
-            "double"
-            if column.dtype.kind == "f" and (column % 1 > 0).any() and not takes_keys(model)
-            else AnyType(),
-            name if isinstance(name, str) else None,
-            required=not takes_keys(model),
-        )
-        for name, column in rows.items()
+        ColSpec(own, name, required=not takes_keys(model))
+        for own, name in zip(types, names, strict=True)
     ]
     outputs = None
     with contextlib.suppress(MlflowException):  # it has no word for a span of time, or a zone

@@ -10,7 +10,8 @@ from typing import Any, get_args, get_type_hints
 from onnx_parity.core.results.check import FIELDS, Check
 from onnx_parity.core.results.report import Report
 
-_NESTED_FIELDS = ("explanation", "points", "coverage", "basis", "advice", "checked_file")
+_NESTED_FIELDS = {"explanation", "points", "coverage", "basis", "advice", "checked_file"}
+_NESTED_FIELDS |= {"releases"}
 _IN_THE_MESSAGE = ("finding", "not_covered", "export_command")
 RESULT_COLUMNS = [
     name for name in FIELDS if name not in (*_NESTED_FIELDS, *_IN_THE_MESSAGE, "shareable")

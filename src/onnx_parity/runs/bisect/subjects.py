@@ -23,6 +23,7 @@ from onnx_parity.runs.execution import case_stages
 from onnx_parity.runs.execution.devices import try_target
 from onnx_parity.runs.execution.explainer import Explainer
 from onnx_parity.runs.execution.pairs import compare_all
+from onnx_parity.runs.planning.pinned_versions import with_versions
 from onnx_parity.runs.planning.selection import select_cases
 from onnx_parity.runs.store.objects import Store
 from onnx_parity.runs.workers import started
@@ -58,7 +59,7 @@ def trial_for(
         )
     if is_file:
         return _of_file(settings, path, package, good, data, reading)
-    return _of_case(settings, subject, package)
+    return _of_case(with_versions(settings)[0], subject, package)
 
 
 def _of_case(suite: Suite, name: str, package: str) -> Trial:

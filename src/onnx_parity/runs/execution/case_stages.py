@@ -15,7 +15,7 @@ from onnx_parity.engines.processes.child import NativeFaultError
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.runs import job_names
 from onnx_parity.runs.execution.explainer import Explainer, is_operator_case
-from onnx_parity.runs.workers import borrowed, started_for
+from onnx_parity.runs.workers import borrowed, worker_for
 from onnx_parity.transforms.fixtures import staged_fixtures
 from onnx_parity.verify.served import stale_check
 
@@ -35,15 +35,13 @@ def build(worker: Worker, suite: Suite, case: str) -> tuple[bytes | None, list[C
 
 
 def _build_model(worker: Worker, suite: Suite, entry: OwnModel) -> tuple[bytes | None, list[Check]]:
-    job = job_names.model_files.build_model
+    job = job_names.suite_models.build_model
     try:
-        with (
-            started_for(entry, suite) if entry.requirements else contextlib.nullcontext(worker)
-        ) as own:
+        with worker_for(entry, suite, worker) as own:
             return own.call(job, suite, entry.case, step_seconds=suite.timeout)
     except InstallError as error:
         # An upgrade that cannot be installed beside the model's other releases was not tried.
-        status: Status = "missing" if suite.against_installed else "error"
+        status: Status = "missing" if suite.against_installed or not entry.requirements else "error"
         return None, [Link(entry.case, "export").whole(status, str(error), shareable=str(error))]
 
 
@@ -118,11 +116,13 @@ def _run(
     return checks
 
 
-def replay(worker: Worker, explainer: Explainer, bundles: Mapping[str, bytes]) -> list[Check]:
+def replay(
+    worker: Worker, explainer: Explainer, case: str, bundles: Mapping[str, bytes]
+) -> list[Check]:
     """Replay one case's `bundles`, which are keyed by the run that stored each."""
     suite = explainer.suite
     checks = worker.call(
-        job_names.stages.replay_bundles, suite, bundles, step_seconds=suite.timeout
+        job_names.stages.replay_bundles, suite, case, bundles, step_seconds=suite.timeout
     )
     for run, bundle in bundles.items():
         own = [check for check in checks if check.replayed_run == run]

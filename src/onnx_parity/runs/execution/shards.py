@@ -24,6 +24,7 @@ from onnx_parity.engines.processes.child import notify
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.engines.processes.worker import StoppedError, Worker
 from onnx_parity.runs.execution import case_stages
+from onnx_parity.runs.execution.both_sides import beside_each_other
 from onnx_parity.runs.execution.devices import absent_targets, device_locks
 from onnx_parity.runs.execution.explainer import Explainer
 from onnx_parity.runs.planning import machine
@@ -60,21 +61,8 @@ def do_shard(run_id: str, name: str) -> list[Check]:
     """Store the results, and return the checks, to which no expectation is applied yet."""
     store, plan = Store(), load_plan(run_id)
     shard = plan.shards[name]
-    work = _Work(store, plan, shard)
     with POOL:
-        try:
-            with (
-                borrowed(work.suite.requirements, work.suite.prereleases) as worker,
-                device_locks(worker, plan.targets(shard).values()),
-            ):
-                results = dict(work.results(worker))
-        except InstallError as error:
-            results = {
-                case: CaseResult(
-                    [link.whole("missing", str(error)) for link in plan.links(shard, case)]
-                )
-                for case in shard.cases
-            }
+        results = dict((_of_both_sides if shard.of_both else _of_one_side)(store, plan, shard))
     entries = {
         case: {**vars(result), "checks": [check.to_dict(brief=True) for check in result.checks]}
         for case, result in results.items()
@@ -84,6 +72,50 @@ def do_shard(run_id: str, name: str) -> list[Check]:
     return [check for result in results.values() for check in result.checks]
 
 
+def _of_one_side(store: Store, plan: Plan, shard: Shard) -> list[tuple[str, CaseResult]]:
+    work = _Work(store, plan, shard)
+    try:
+        with (
+            borrowed(work.suite.requirements, work.suite.prereleases) as worker,
+            device_locks(worker, plan.targets(shard).values()),
+        ):
+            return list(work.results(worker))
+    except InstallError as error:
+        return [
+            (
+                case,
+                CaseResult([own.whole("missing", str(error)) for own in plan.links(shard, case)]),
+            )
+            for case in shard.cases
+        ]
+
+
+def _of_both_sides(store: Store, plan: Plan, shard: Shard) -> Iterator[tuple[str, CaseResult]]:
+    sides = [read_shard(store, plan.run.id, build).cases for build in shard.builds]
+    suite = plan.suite.model_copy(update={"expectations": []})
+    for case in shard.cases:
+        built, result = [side[case] for side in sides], CaseResult([])
+        has_run = (any(c.inputs == "data" and c.has_compared for c in own.checks) for own in built)
+        if all(has_run) and all(own.bundle for own in built):
+            try:
+                bundles = [store.get_bundle(str(own.bundle)) for own in built]
+                checks, timings = beside_each_other(suite, case, bundles)
+                result = CaseResult(checks, model={"timings": timings})
+            except (StoppedError, StoreError):
+                raise
+            except ParityError as error:
+                result = CaseResult([not_beside(case, str(error), error.shareable)])
+        yield case, result
+        notify(("advance", 1))
+
+
+def not_beside(case: str, why: str, shareable: str) -> Check:
+    said, shareable = (
+        f"Its two sides were not compared. {own}".strip() for own in (why, shareable)
+    )
+    return Link(case, "export").whole("missing", said, "answers", shareable=shareable)
+
+
 class _Work:
     def __init__(self, store: Store, plan: Plan, shard: Shard) -> None:
         self._store, self._plan, self._shard = store, plan, shard
@@ -91,9 +123,8 @@ class _Work:
         seconds = 0 if shard.installed else plan.suite.explain_seconds / len(plan.shards)
         # Workers get no expectations: only the judge applies them.
         changes: dict[str, Any] = {"expectations": [], "explain_seconds": seconds}
-        if shard.installed:
-            changes["requirements"] = []
-        self.suite = plan.suite.model_copy(update=changes)
+        suite = plan.suite.installed_side() if shard.installed else plan.suite
+        self.suite = suite.model_copy(update=changes)
         applying = [e for e in plan.suite.expectations if e.applies_to(plan.run.versions)]
         self._explainer = Explainer(self.suite, applying, seconds)
         self._built: dict[str, CaseResult] = {}
@@ -164,4 +195,4 @@ class _Work:
     def _replay(self, worker: Worker, links: list[Link]) -> CaseResult:
         replays = self._plan.replays[links[0].case]
         bundles = {run: self._store.get_bundle(bundle) for bundle, run in replays.items()}
-        return CaseResult(case_stages.replay(worker, self._explainer, bundles))
+        return CaseResult(case_stages.replay(worker, self._explainer, links[0].case, bundles))

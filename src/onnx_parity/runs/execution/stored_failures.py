@@ -30,7 +30,7 @@ def explain_stored(
             case, stored = cases[name], list(group)
             if stage == "replay":
                 bundles = {run: store.get_bundle(bundle) for bundle, run in case.replays.items()}
-                found = case_stages.replay(worker, explainer, bundles)
+                found = case_stages.replay(worker, explainer, case.id, bundles)
             elif stage == "export" and any(entry.case == name for entry in suite.models):
                 found = case_stages.build(worker, suite, name)[1]  # it needs the estimator itself
             else:

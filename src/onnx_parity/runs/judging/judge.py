@@ -14,10 +14,12 @@ from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.expectations import known_faults
 from onnx_parity.core.results.report import INSTALLED, Report, operators_of
 from onnx_parity.core.results.totals import Totals
+from onnx_parity.core.results.upgrades import ModelUpgrade, Timing
 from onnx_parity.runs.history import changes, nights
+from onnx_parity.runs.history.model_upgrades import model_upgrade, speed_check
 from onnx_parity.runs.history.upgrading import against_installed, as_baseline, moved_pins, not_tried
 from onnx_parity.runs.judging.expected_failures import Expecting
-from onnx_parity.runs.judging.shard_results import Failures, Gathering
+from onnx_parity.runs.judging.shard_results import Failures, Gathering, of_both_sides
 from onnx_parity.runs.judging.unused_settings import Samples
 from onnx_parity.runs.planning.plan import Plan, load_plan, versions_for
 from onnx_parity.runs.planning.sharding import remember_costs
@@ -81,23 +83,40 @@ class _Judge:
     def upgrade(self) -> Report:
         """Compare with the same checks on the installed releases."""
         plan, totals = self._plan, Totals()
-        versions = versions_for(plan.suite.model_copy(update={"requirements": []}))
+        versions = versions_for(plan.suite.installed_side())
         installed = Gathering(self._store, plan, self._failures, installed=True)
         expecting, untried = Expecting(plan.suite, versions), list[str]()
-        models = {model.case for model in plan.suite.models}
+        models, by_model = {model.case for model in plan.suite.models}, list[ModelUpgrade]()
         for build, twin in zip(self._gathering.builds, installed.builds, strict=True):
             old = expecting.judged(installed.checks(twin))
             totals.add(old, {})
             new = self._expecting.judged(self._gathering.checks(build))
             untried += (own := not_tried(new, old, models))
             checks = against_installed(new, old, own)
-            self._keep(self._compared(checks, as_baseline(old), plan.run.id))
+            both = of_both_sides(self._store, plan, self._failures, build)
+            timings = {
+                case: [Timing(**timing) for timing in result.model.get("timings", ())]
+                for case, result in both.items()
+            }
+            budget, broken = plan.suite.max_slowdown, {c.case for c in checks if c.fails}
+            for case in (case for case in both if case not in own):
+                is_timed = bool(timings[case]) or case not in broken
+                speed = speed_check(case, timings[case], budget if is_timed else None)
+                checks += self._expecting.judged([*both[case].checks, *speed])
+            self._keep(checks := self._compared(checks, as_baseline(old), plan.run.id))
+            for case in both:
+                judged, *sides = (
+                    [c for c in some if c.case == case] for some in (checks, old, new)
+                )
+                by_model.append(model_upgrade(case, judged, sides, timings[case], budget))
         baseline = Report(
             (), *installed.ended(replace(plan.run, versions=versions)), summarizes=totals
         )
         found = changes.changes_since(baseline, report := self._report(), [], self._lost)
         moved = found.versions | moved_pins(plan.suite)
         found = replace(found, baseline=INSTALLED, versions=moved, not_tried=sorted(untried))
+        slower = [own["case"] for own in by_model if own["result"] == "slower"]
+        found = replace(found, by_model=by_model, slower=slower)
         return self._summary(replace(report, changes=found))
 
     def _compared(self, checks: list[Check], old: Sequence[Check], baseline: str) -> list[Check]:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.report import CaseRecord, RunInfo
-from onnx_parity.runs.execution.shards import CaseResult, read_shard
+from onnx_parity.runs.execution.shards import CaseResult, not_beside, read_shard
 from onnx_parity.runs.planning.plan import Plan
 from onnx_parity.runs.planning.sharding import Shard
 from onnx_parity.runs.store.objects import Store
@@ -19,10 +19,25 @@ class Failures(Protocol):
         """Return why a shard did not finish, or None if it did. This may wait for its end."""
 
 
+def of_both_sides(
+    store: Store, plan: Plan, failures: Failures, build: Shard
+) -> dict[str, CaseResult]:
+    """Return what an upgrade found for the users' models of one build shard."""
+    shards = (own for own in plan.shards.values() if own.of_both and build.name in own.builds)
+    if (shard := next(shards, None)) is None:
+        return {}
+    why = failures.get(shard.name) or ""
+    try:
+        return read_shard(store, plan.run.id, shard.name).cases
+    except (AbsentObjectError, CorruptObjectError):
+        return {case: CaseResult([not_beside(case, why, why)]) for case in shard.cases}
+
+
 class Gathering:
     def __init__(self, store: Store, plan: Plan, failures: Failures, *, installed: bool) -> None:
         self._store, self._plan, self._failures = store, plan, failures
         shards = [shard for shard in plan.shards.values() if shard.installed == installed]
+        shards = [shard for shard in shards if not shard.of_both]
         self.builds = [shard for shard in shards if not shard.builds]
         self._built: dict[str, dict[str, Any]] = {}
         self._run_seconds: Counter[str] = Counter()

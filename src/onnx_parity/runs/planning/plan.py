@@ -45,6 +45,8 @@ class Plan:
         """Return the links of a case for which `shard` must produce at least one check each."""
         if not shard.builds:
             return [Link(case, "export")]
+        if shard.of_both:
+            return []
         if shard.reserializer is not None:
             return [Link(case, "reserialize", reserializer=shard.reserializer)]
         reserializers = self.suite.reserializers_per("file") if shard.pool == CPU_POOL else []
@@ -166,6 +168,11 @@ def make_plan(
     suite_address = store.put_suite(suite.model_dump())
     cases, left_out = select_cases(suite, patterns)
     replays = bundles_to_replay(store, suite, run_id)
+    stored = set(store.bundles()) if any(own.replays for own in pinned.values()) else set()
+    for case, own in pinned.items():  # a pass may be from another store
+        replays[case] = {b: r for b, r in own.replays.items() if b in stored} | replays.get(
+            case, {}
+        )
     cases = [replace(case, replays=replays.get(case.id, {})) for case in cases]
     if not suite.against_installed:  # whose verdict is about other releases than those in use
         cases = [pinned[case.id].tagged_by(case) if case.id in pinned else case for case in cases]
@@ -174,6 +181,7 @@ def make_plan(
     shards = cut(by_family, known_costs(store, suite.name), pools, policy)
     shards += _folder_shards(suite, shards)
     shards += [_on_installed(shard) for shard in shards if suite.against_installed]
+    shards += _shards_of_both(suite, shards)
     run = run_info(run_id, suite, patterns, started)
     if patterns:
         whole = len(in_suite(suite, [*(case.id for case in cases), *left_out]))
@@ -199,6 +207,15 @@ def _on_installed(shard: Shard) -> Shard:
     return replace(
         shard, name=str(name), after=after, after_all=list(map(str, after_all)), installed=True
     )
+
+
+def _shards_of_both(suite: Suite, others: Sequence[Shard]) -> list[Shard]:
+    models, shards = {model.case for model in suite.models}, []
+    for twin in (shard for shard in others if shard.installed and not shard.builds):
+        if cases := [case for case in twin.cases if case in models]:
+            builds = [twin.name, twin.name.removeprefix("installed-")]
+            shards.append(Shard(f"both-{builds[1]}", cases, after_all=builds, of_both=True))
+    return shards
 
 
 def _folder_shards(suite: Suite, others: Sequence[Shard]) -> list[Shard]:

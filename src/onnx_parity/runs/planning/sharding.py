@@ -23,6 +23,7 @@ class Shard:
     reserializer: str | None = None  # one that takes all models at once, and so has its own shard
     after_all: list[str] = field(default_factory=list)  # for that, every build shard
     installed: bool = False  # in an upgrade run, it uses the installed releases
+    of_both: bool = False  # or it sets the users' models of the two sides beside each other
 
     @property
     def builds(self) -> list[str]:

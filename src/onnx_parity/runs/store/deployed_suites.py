@@ -61,12 +61,11 @@ def _read(store: Store, name: str) -> Suite:
     return Suite.model_validate(store.get_suite(store.get_note(_FOLDER, name)["suite"]))
 
 
-def choose(name: str, targets: Sequence[str]) -> str:
-    """Return the address of a deployed suite, with `targets` in place of its own if given."""
+def deployed(name: str) -> Suite:
     store = Store()
     if name not in (names := store.note_names(_FOLDER)):
         raise UsageError(
             f"{unknown_name('deployed suite', name, names)} Run `onnx-parity deploy` with the "
             "same ONNX_PARITY_STORE as the workers."
         )
-    return store.put_suite(_read(store, name).with_targets(targets).model_dump())
+    return _read(store, name)

@@ -1,0 +1,209 @@
+"""Finds where the lines of a JSON log keep the rows, and reads them."""
+
+import contextlib
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from onnx_parity.core.errors import UsageError
+from onnx_parity.core.listing import listed
+from onnx_parity.inputs.readers.data_parts import in_part, opened_as_text
+from onnx_parity.inputs.readers.json_values import values_in
+from onnx_parity.inputs.readers.layout import ReadOptions, is_seldom_a_feature, plain
+from onnx_parity.inputs.readers.request_bodies import (
+    Row,
+    Wanted,
+    body_in,
+    is_nested,
+    rows_in,
+    unquoted,
+)
+
+Key = tuple[str, ...]  # the keys that lead from a line to its rows
+_WHOLE_LINE = "."
+_LINES_SEEN, _DEEPEST = 200, 4
+_USUAL_KEYS = {"features", "input", "data", "request", "body", "payload", "x", "row", "rows"}
+_USUAL_KEYS |= {"record", "records", "instance", "model_input", "request_body", "texts"}
+_ABSENT = object()
+
+
+def read_log(
+    parts: Sequence[Path], wanted: Wanted, options: ReadOptions, notes: list[str]
+) -> Iterator[Row]:
+    def lines(part: Path) -> Iterator[tuple[int, Any]]:
+        with opened_as_text(part, options.encoding, notes) as file:
+            found = values_in(file, splits_long_arrays=wanted.width == 1)
+            yield from _with_lone_array_split(found, wanted)
+
+    def sample() -> Iterator[Any]:
+        for part in parts:
+            with in_part(part, parts):
+                yield from (value for _, value in lines(part))
+
+    said: list[str] = []
+    places = _places_in(itertools.islice(sample(), _LINES_SEEN), wanted)
+    key = _named(options.data_key, places) if options.data_key else _chosen(places, wanted, said)
+    log = _Log(key, wanted, is_chosen=bool(options.data_key))
+    notes += [note for note in said if note not in notes]
+    for part in parts:
+        with in_part(part, parts):
+            yield from log.rows(lines(part))
+    note = f"Lines without rows were left out: {log.left_out:,}."
+    notes += [note] if log.left_out and note not in notes else []
+
+
+def _with_lone_array_split(values: Iterator[tuple[int, Any]], wanted: Wanted) -> Any:
+    """An array of single values is one row. Alone in its file, it may be a column."""
+    first = list(itertools.islice(values, 2))
+    if len(first) == 1 and isinstance(array := first[0][1], list) and not wanted.kind:
+        is_of_texts = all(isinstance(cell, str | None) for cell in array)
+        if wanted.width == 1 or (not wanted.width and is_of_texts):
+            return [(first[0][0], [cell] if not is_nested(cell) else cell) for cell in array]
+    return itertools.chain(first, values)
+
+
+def _rows_at(key: Key, value: Any, wanted: Wanted) -> list[Row]:
+    is_of_texts = isinstance(value, list) and all(isinstance(c, str | None) for c in value)
+    is_batch = bool(key) and (wanted.width == 1 or (not wanted.width and is_of_texts))
+    return rows_in(value, wanted, is_batch=is_batch and not wanted.kind)
+
+
+@dataclass
+class _Place:
+    """What the first lines hold under one key."""
+
+    names: set[str] = field(default_factory=set)
+    widths: set[int] = field(default_factory=set)  # of the rows that are arrays
+    is_request: bool = False
+    has_nested_cells: bool = False
+
+    def fits(self, wanted: Wanted) -> bool:
+        """Tell whether its rows could be the model's, going by their form alone."""
+        if wanted.kind:
+            return bool(self.names if wanted.kind is dict else self.widths)
+        features = [name for name in self.names if not is_seldom_a_feature(name)]
+        by_name = (
+            self.names and not wanted.names and wanted.width in (len(features), len(self.names))
+        )
+        return not wanted.width or self.widths == {wanted.width} or bool(by_name)
+
+
+def _places_in(values: Iterable[Any], wanted: Wanted) -> dict[Key, _Place]:
+    places: dict[Key, _Place] = defaultdict(_Place)
+    for key, value in itertools.chain.from_iterable(_nested((), own, wanted) for own in values):
+        place = places[key]
+        place.is_request |= body_in(value, wanted) is not None
+        with contextlib.suppress(UsageError):  # reading reports it, with its line
+            for row in _rows_at(key, value, wanted)[:_LINES_SEEN]:
+                cells = row.values() if isinstance(row, dict) else row
+                place.has_nested_cells |= any(map(is_nested, cells))
+                if isinstance(row, dict):
+                    place.names.update(row)
+                else:
+                    place.widths.add(len(row))
+    return places
+
+
+def _nested(key: Key, value: Any, wanted: Wanted) -> Iterator[tuple[Key, Any]]:
+    yield key, value
+    if isinstance(value, dict) and len(key) < _DEEPEST and not body_in(value, wanted):
+        for name, cell in value.items():
+            if name not in wanted.names and is_nested(inner := unquoted(cell)):
+                yield from _nested((*key, name), inner, wanted)
+
+
+def _ranking(wanted: Wanted) -> Callable[[Key, _Place], tuple[int, int]]:
+    """The model's names count most, then a request, and then a key that logs usually have."""
+    names = set(map(plain, wanted.names))
+
+    def rank(key: Key, place: _Place) -> tuple[int, int]:
+        known = len(names & set(map(plain, place.names)))
+        if known and (known == len(names) or wanted.kind):
+            return 4, known
+        if place.is_request and (place.fits(wanted) or not names):
+            return 3, 0
+        is_usual = plain(key[-1]) in _USUAL_KEYS if key else bool(place.widths)
+        if is_usual and place.fits(wanted) and not place.has_nested_cells:
+            return 2, 0
+        return int(bool(known) or place.is_request), known
+
+    return rank
+
+
+def _chosen(places: dict[Key, _Place], wanted: Wanted, notes: list[str]) -> Key:
+    rank = _ranking(wanted)
+    ranks = {key: rank(key, place) for key, place in places.items()}
+    best = [key for key, own in ranks.items() if own == max(ranks.values())]
+    if () not in best and best[1:]:
+        raise UsageError(f"the rows could be under {_choice(best)}")
+    if () not in best and best:
+        notes.append(f"The rows are read from under `{'.'.join(best[0])}` in each line.")
+        return best[0]
+    others = [key for key in places if key]
+    if others and not ranks[()][0] and places[()].has_nested_cells:
+        others = [key for key in others if places[key].fits(wanted)] or others
+        if wanted.width:
+            said = f"it is not clear where its lines have the rows. They have {_choice(others)}"
+            raise UsageError(f"{said} --columns chooses among single values.")
+        notes.append(f"Each line is read as one row. The rows could be under {_choice(others)}")
+    return ()
+
+
+def _choice(keys: Sequence[Key]) -> str:
+    names = [".".join(key) for key in keys]
+    return f"{listed(names)}. Name one, as in --data-key {names[0]} (in a suite, `data_key`)."
+
+
+def _named(text: str, places: dict[Key, _Place]) -> Key:
+    """A key may itself have a dot."""
+    if text == _WHOLE_LINE:
+        return ()
+    return next((key for key in places if ".".join(key) == text), tuple(text.split(".")))
+
+
+class _Log:
+    def __init__(self, key: Key, wanted: Wanted, *, is_chosen: bool) -> None:
+        self._key, self._wanted, self._is_chosen = key, wanted, is_chosen
+        self._names, self._rank = set(map(plain, wanted.names)), _ranking(wanted)
+        self._spellings = set(wanted.names)
+        self.left_out = 0
+
+    def rows(self, lines: Iterable[tuple[int, Any]]) -> Iterator[Row]:
+        for number, line in lines:
+            try:
+                value = self._descended(line)
+                rows = [] if value is _ABSENT else _rows_at(self._key, value, self._wanted)
+                if value is _ABSENT or (value is line and self._is_foreign(rows, line)):
+                    self._require_no_rows(line)
+                    self.left_out, rows = self.left_out + 1, []
+            except UsageError as error:
+                raise UsageError(f"line {number} {error}") from None
+            yield from rows
+
+    def _descended(self, value: Any) -> Any:
+        for name in self._key:
+            if not isinstance(value, dict) or (value := unquoted(value.get(name))) is None:
+                return _ABSENT
+        return value
+
+    def _is_foreign(self, rows: list[Row], line: Any) -> bool:
+        """Tell whether a line is about something else, such as the start of the server."""
+        if not (self._names and line and rows and rows[0] is line and isinstance(line, dict)):
+            return False
+        if not self._spellings.isdisjoint(line):
+            return False
+        self._spellings |= {name for name in line if plain(name) in self._names}
+        is_a_row = self._wanted.kind and not any(map(is_nested, line.values()))
+        return self._spellings.isdisjoint(line) and not is_a_row
+
+    def _require_no_rows(self, line: Any) -> None:
+        for key, place in _places_in([] if self._is_chosen else [line], self._wanted).items():
+            if key != self._key and self._rank(key, place)[0] > 1:
+                names = (f"`{'.'.join(own)}`" if own else "no key" for own in (key, self._key))
+                raise UsageError(
+                    "has its rows under {}, and the first lines under {}. Give the two kinds of "
+                    "line in separate runs, with --data-key.".format(*names)
+                )
