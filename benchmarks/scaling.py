@@ -7,7 +7,7 @@ from commands import write_forest
 from measuring import PRODUCT, Cost, measure, scratch, show
 
 
-def _show(what: str, usual: Cost, large: Cost, sizes: str) -> None:
+def show_growth(what: str, usual: Cost, large: Cost, sizes: str) -> None:
     times, peaks = (
         f"{usual.seconds:.0f} s to {large.seconds:.0f} s",
         f"{usual.megabytes:.0f} MB to {large.megabytes:.0f} MB",
@@ -22,7 +22,7 @@ def rows() -> None:
         write_forest(count, 6)
         command = [PRODUCT, "check", "forest.joblib", "--data", "rows.npy"]
         costs.append(measure(command, memory=True, codes=(0, 1)))
-    _show("rows", costs[0], costs[1], "100,000 to 1,000,000 rows")
+    show_growth("rows", costs[0], costs[1], "100,000 to 1,000,000 rows")
 
 
 def checks() -> None:
@@ -37,7 +37,7 @@ def checks() -> None:
         command = [PRODUCT, "run", f"s{targets}.toml", "--json", "report.json"]
         costs.append(measure(command, memory=True))
         counts.append(sum(json.loads(Path("report.json").read_text())["counts"].values()))
-    _show("checks", costs[0], costs[1], f"{counts[0]:,} to {counts[1]:,} checks")
+    show_growth("checks", costs[0], costs[1], f"{counts[0]:,} to {counts[1]:,} checks")
 
 
 if __name__ == "__main__":

@@ -2,8 +2,10 @@
 
 import base64
 import contextlib
+import json
 import re
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -13,7 +15,18 @@ import pytest
 import services
 from playwright.sync_api import expect
 from stack import BUCKET, Stack
-from support import PATIENT, TESTS, cli, finish, mlflow_runs, parents, run_steps, start, wait_for
+from support import (
+    PATIENT,
+    ROOT,
+    TESTS,
+    cli,
+    finish,
+    mlflow_runs,
+    parents,
+    run_steps,
+    start,
+    wait_for,
+)
 
 from onnx_parity.core.storage.backends import open_backend
 from onnx_parity.runs.execution.shards import read_shard
@@ -27,6 +40,7 @@ SUITES = {
         [fleet]
         patience = 5
     """,
+    "champions": "targets = []\n[[model]]\nestimator = 'models:/shop-*@champion'\ntrust = true",
     # Each run of these stays in a shard, of the pool in its name, while its gate is closed.
     "cpu": "",
     "gpu": "",
@@ -215,6 +229,40 @@ def test_parameters_are_names_only(fleet, monkeypatch):
     assert (outcome.code, "Did you mean 'MLPRegressor'?" in outcome.err) == (2, True)
     monkeypatch.setenv("PREFECT_API_AUTH_STRING", "admin:not-the-password")
     assert "refused the credentials" in cli("trigger").err
+
+
+def test_one_version_is_checked_on_demand_and_from_a_webhook(fleet, monkeypatch):
+    from mlflow.webhooks.delivery import _generate_hmac_signature as signature
+    from registry import ROWS, register, ridge, verdict
+
+    names = ("shop-a", "shop-a", "shop-a", "other")
+    champion, asked, hooked, other = (
+        register(name, ridge(), alias=None if n else "champion", input_example=ROWS)
+        for n, name in enumerate(names)
+    )
+    outcome = trigger("champions", "--model", asked)
+    assert (outcome.code, verdict(asked), verdict(champion)) == (0, "pass", None), outcome
+    outcome = trigger("champions", "--model", other)
+    assert (outcome.code, "is a pickle" in outcome.out, verdict(other)) == (1, True, "incomplete")
+    on_demand = fleet.api.get("/deployments/name/onnx-parity-fleet/on-demand").json()["id"]
+    body = {"parameters": {"suite": "champions", "model": "os:getcwd"}}
+    assert fleet.api.post(f"/deployments/{on_demand}/create_flow_run", json=body).is_client_error
+
+    monkeypatch.setenv("WEBHOOK_SECRET", "a secret")
+    [port], now = services.free_ports(1), str(int(time.time()))
+    script, url = ROOT / "examples/registered-model/on_webhook.py", f"http://127.0.0.1:{port}"
+    command = [sys.executable, str(script), "champions", str(port)]
+
+    def post(secret):
+        sent = json.dumps({"data": {"name": "shop-a", "version": "3"}})
+        headers = {"X-MLflow-Delivery-Id": "1", "X-MLflow-Timestamp": now}
+        headers["X-MLflow-Signature"] = signature(secret, "1", now, sent)
+        with contextlib.suppress(httpx.ConnectError):
+            return httpx.post(url, content=sent, headers=headers, timeout=60).status_code
+
+    with services.Service(Path("hook").absolute(), command, lambda: post("wrong") == 401):
+        assert post("a secret") == 202
+    assert wait_for(lambda: verdict(hooked), 300, pause=1) == "pass"
 
 
 def test_a_gpu_pool_without_a_worker_is_incomplete(fleet):

@@ -4,6 +4,7 @@ A worker holds one side's file, and runs it for a moment whenever it has its tur
 """
 
 import contextlib
+import mmap
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ import numpy as np
 
 from onnx_parity.core.comparator.diff import compare
 from onnx_parity.core.comparator.leaves import flatten
+from onnx_parity.core.errors import RowsRefusedError, asking_a_model
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.storage.bundle import unpack
 from onnx_parity.core.suites.schema import Suite
@@ -23,6 +25,8 @@ from onnx_parity.verify.conclusion import conclude
 from onnx_parity.verify.tolerances import Strictness, measure_tolerance
 
 _TURN_SECONDS = 0.002
+_SESSIONS, _SMALL_FILE = 11, 1 << 20
+_STRIDE = 64 * 37  # bytes: it reaches each cache line of a page
 _ADVICE = (
     "Stay on the installed releases, or train the model again under the new ones. To accept the "
     "difference, add a `[[tolerance]]`."
@@ -54,7 +58,7 @@ def changed_answers(suite: Suite, case: str, installed: bytes, new: bytes) -> li
 
 @dataclass
 class _Held:
-    session: Session
+    sessions: list[Session]
     feeds: Feeds
     core: int | None
 
@@ -62,39 +66,55 @@ class _Held:
 _held: list[_Held] = []
 
 
-def hold(suite: Suite, packed: bytes, core: int) -> int:
-    """Load a bundle's file for `take_turn`. Return its rows, or 0 if their number is fixed."""
+def hold(suite: Suite, packed: bytes, core: int) -> bool:
+    """Load a bundle's file for `take_turn`. Tell whether it takes any number of rows.
+
+    Where its arrays happen to lie in memory can change a small model's time. So the
+    turns go through several sessions, and their inputs start at other places.
+    """
     bundle, spec = unpack(packed), suite.primary
-    real, session = bundle.batches[0], open_session(spec, bundle.model, suite.folder)
-    _held[:] = [_Held(session, real.feeds, core if spec.threads == 1 else None)]
+    count = _SESSIONS if len(bundle.model) < _SMALL_FILE else 1
+    sessions = [open_session(spec, bundle.model, suite.folder) for _ in range(count)]
+    _held[:] = [_Held(sessions, bundle.batches[0].feeds, core if spec.threads == 1 else None)]
     try:
-        for rows in (1, 3):
-            _call(rows)()
-    except Exception:  # whatever the engine says of another size
-        return 0
-    return 0 if session.takes_one_row else real.rows
+        with asking_a_model():
+            for rows in (1, 3):
+                _call(rows, 0)()
+    except RowsRefusedError:
+        return False
+    return not sessions[0].takes_one_row
 
 
-def _call(rows: int) -> Callable[[], object]:
+def _call(rows: int, turn: int) -> Callable[[], object]:
     """Return a call on so many rows, or with 0 on the inputs as they are."""
     [held] = _held
-    feeds = {name: _resized(value, rows) if rows else value for name, value in held.feeds.items()}
-    is_plain = not held.session.takes_one_row and all(
-        isinstance(v, np.ndarray) for v in feeds.values()
-    )
-    run = held.session.run if is_plain else held.session
+    session = held.sessions[turn % len(held.sessions)]
+    feeds = {name: _placed(_resized(value, rows), turn) for name, value in held.feeds.items()}
+    is_plain = not session.takes_one_row and all(isinstance(v, np.ndarray) for v in feeds.values())
+    run = session.run if is_plain else session
     return lambda: run(feeds)
 
 
 def _resized(value: Any, rows: int) -> Any:
-    if isinstance(value, np.ndarray):
-        return value[np.arange(rows) % len(value)] if value.ndim else value
-    return [value[n % len(value)] for n in range(rows)]
+    if not rows or getattr(value, "ndim", 1) == 0:
+        return value
+    places = np.arange(rows) % len(value)
+    return value[places] if isinstance(value, np.ndarray) else [value[n] for n in places]
 
 
-def take_turn(rows: int) -> float:
+def _placed(value: Any, turn: int) -> Any:
+    if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+        return value
+    room = np.empty(value.nbytes + mmap.PAGESIZE, np.uint8)
+    start = (turn * _STRIDE - room.ctypes.data) % mmap.PAGESIZE
+    moved = room[start : start + value.nbytes].view(value.dtype).reshape(value.shape)
+    moved[...] = value
+    return moved
+
+
+def take_turn(rows: int, turn: int) -> float:
     """Return the seconds of the quickest call in a moment. Other work can only slow one down."""
-    call, quickest = _call(rows), float("inf")
+    call, quickest = _call(rows, turn), float("inf")
     with _on_core(_held[0].core):
         end = (now := time.perf_counter()) + _TURN_SECONDS
         while now < end:

@@ -44,8 +44,8 @@ def timed_in_turns(
 
     def load() -> bool:
         job, sides = job_names.upgrade.hold, zip(workers, bundles, strict=True)
-        rows = [w.call(job, suite, own, core, step_seconds=suite.timeout) for w, own in sides]
-        return all(rows)
+        are_free = [w.call(job, suite, own, core, step_seconds=suite.timeout) for w, own in sides]
+        return all(are_free)
 
     def timing(rows: int) -> Timing:
         tries = [_in_turns(suite, workers, rows)]
@@ -70,7 +70,7 @@ def _in_turns(suite: Suite, workers: Sequence[Worker], rows: int) -> Timing:
             break
         for side in (0, 1) if turn % 2 else (1, 0):
             job = job_names.upgrade.take_turn
-            seconds[side].append(workers[side].call(job, rows, step_seconds=suite.timeout))
+            seconds[side].append(workers[side].call(job, rows, turn, step_seconds=suite.timeout))
     ratio = statistics.median(new / old for old, new in zip(*seconds, strict=True))
     before = statistics.median(seconds[0])
     return Timing(rows, float(f"{before:.4g}"), float(f"{before * ratio:.4g}"))
