@@ -60,6 +60,5 @@ if __name__ == "__main__":
         packers: dict[str, Any] = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress}
         for suffix, packed in packers.items():
             Path(name := f"large.csv.{suffix}").write_bytes(packed(b"1,2,3,4\n" * 2**23) * 160)
-            print(
-                f"10 GiB in {name} is refused in {measure(check(name), codes=(2,)).seconds:.1f} s"
-            )
+            seconds = measure(check(name), codes=(2,)).seconds
+            print(f"10 GiB in {name} is refused in {seconds:.1f} s")

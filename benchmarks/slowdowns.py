@@ -5,7 +5,6 @@ Each trial starts two new workers, as a run does. With `--busy`, every core has 
 
 import contextlib
 import os
-import random
 import statistics
 import subprocess
 import sys
@@ -24,7 +23,7 @@ from sklearn.linear_model import Ridge
 from sklearn.neural_network import MLPRegressor
 from sklearn.svm import SVR
 
-from onnx_parity.core.results.upgrades import slowdown_limit
+from onnx_parity.core.results.upgrades import Timing
 from onnx_parity.core.storage.bundle import Batch, Bundle, pack
 from onnx_parity.core.suites.adhoc import adhoc_suite
 from onnx_parity.engines.processes.pool import native_worker
@@ -57,38 +56,41 @@ def true_ratio(models: list[onnx.ModelProto], rows: int) -> float:
     """Time both in one process, in several sessions each, with no code of the product."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    feeds = {"X": ROWS[:rows]}
+    feeds = {"X": np.resize(ROWS, (rows, ROWS.shape[1]))}
     files = [model.SerializeToString() for model in models]
-    pairs = [[onnxruntime.InferenceSession(own, options) for own in files] for _ in range(15)]
+    pairs = [[onnxruntime.InferenceSession(own, options) for own in files] for _ in range(5)]
 
     def seconds(session: Any) -> float:
         timer = timeit.Timer(lambda: session.run(None, feeds))
         return statistics.median(timer.repeat(max(3, int(0.003 / timer.timeit(1))), 1))
 
-    turns = (list(map(seconds, pair)) for pair in pairs * 3)
+    turns = (list(map(seconds, pair)) for pair in pairs * 2)
     return statistics.median(new / old for old, new in turns)
 
 
-def slowed(model: onnx.ModelProto) -> tuple[onnx.ModelProto, float]:
-    """Return the file whose larger slowdown, for one row or for 1,000, is nearest to 30%."""
-
-    def ratio(nodes: int) -> float:
-        return max(true_ratio([model, with_more_work(model, nodes)], rows) for rows in (1, 1000))
-
-    found = {1: ratio(nodes := 1)}
-    while found[nodes] < _PLANTED:
-        found[nodes] = ratio(nodes := int(nodes * 1.2) + 1)
+def slowed(model: onnx.ModelProto, batch: int) -> tuple[onnx.ModelProto, float]:
+    """Return the file whose slowdown on a batch is nearest to 30%, and that ratio."""
+    found: dict[int, float] = {}
+    while max(found.values(), default=0) < _PLANTED:
+        nodes = int(max(found, default=0) * 1.3) + 1
+        found[nodes] = true_ratio([model, with_more_work(model, nodes)], batch)
     best = min(found, key=lambda nodes: abs(found[nodes] - _PLANTED))
     return with_more_work(model, best), found[best]
 
 
-def slowdown(models: list[onnx.ModelProto]) -> float:
+def timings(models: list[onnx.ModelProto]) -> list[Timing]:
     bundle = Bundle("m", b"", {}, None, [Batch("data", len(ROWS), {"X": ROWS})])
     bundles = [pack(replace(bundle, model=own.SerializeToString())) for own in models]
     with native_worker() as old, native_worker() as new:
         # Another release lays its memory out otherwise, as a worker does that has run something.
-        new.call(hold, adhoc_suite("m"), random.choice(bundles), 0)
-        return max(own.slowdown for own in timed_in_turns(adhoc_suite("m"), [old, new], bundles))
+        new.call(hold, adhoc_suite("m"), bundles[1], 0)
+        return timed_in_turns(adhoc_suite("m"), [old, new], bundles)
+
+
+def findings(trials: list[list[Timing]]) -> str:
+    count = sum(any(own.is_finding(None) for own in trial) for trial in trials)
+    batches = [trial[-1].slowdown for trial in trials]
+    return f"{count} of {len(trials)} ({min(batches):+.0%} to {max(batches):+.0%})"
 
 
 @contextlib.contextmanager
@@ -105,15 +107,12 @@ if __name__ == "__main__":
     with scratch():
         for name, estimator in MODELS.items():
             file = to_onnx(estimator.fit(ROWS, ROWS[:, 0] * ROWS[:, 1]), ROWS[:1], target_opset=21)
-            slower, planted = slowed(file)
+            slower, planted = slowed(file, batch := timings([file, file])[-1].rows)
             with other_work((os.cpu_count() or 1) * ("--busy" in sys.argv)):
-                real = [slowdown([file, slower]) for _ in range(_SLOWER_TRIALS)]
-                none = [slowdown([file, file]) for _ in range(_EQUAL_TRIALS)]
-            found, false = (sum(own >= slowdown_limit(None) for own in s) for s in (real, none))
+                real = [timings([file, slower]) for _ in range(_SLOWER_TRIALS)]
+                none = [timings([file, file]) for _ in range(_EQUAL_TRIALS)]
             print(
-                f"{name}: {planted - 1:.0%} slower is found in {found} of {len(real)} (measured "
-                f"{min(real):.0%} to {max(real):.0%}). Equal files are blamed in {false} of "
-                f"{len(none)} (at most {max(none):.0%}). "
-                f"Target {'met' if found >= 0.9 * len(real) and not false else 'MISSED'}",
+                f"{name}, {batch:,} rows: {planted - 1:.0%} slower is found in {findings(real)}, "
+                f"where the target is 9. An equal file is blamed in {findings(none)}.",
                 flush=True,
             )

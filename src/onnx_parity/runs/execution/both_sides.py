@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from onnx_parity.core.results.check import Check
-from onnx_parity.core.results.upgrades import Timing, slowdown_limit
+from onnx_parity.core.results.upgrades import Timing
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.runs import job_names
@@ -15,7 +15,7 @@ from onnx_parity.runs.workers import borrowed, worker_for
 
 _FEWEST_TURNS, _MOST_TURNS, _SECONDS = 7, 60, 2.0
 _TRIES = 3
-_BATCH_SECONDS, _FEWEST_ROWS, _MOST_ROWS = 0.05, 8, 1000
+_BATCH_SECONDS, _BATCH_ROWS = 0.2, (10, 100, 1000, 10_000)  # if each row took as long as one alone
 
 
 def beside_each_other(
@@ -49,16 +49,16 @@ def timed_in_turns(
 
     def timing(rows: int) -> Timing:
         tries = [_in_turns(suite, workers, rows)]
-        while len(tries) < _TRIES and tries[-1].slowdown >= slowdown_limit(suite.max_slowdown):
+        while len(tries) < _TRIES and tries[-1].is_finding(suite.max_slowdown):
             load()
             tries.append(_in_turns(suite, workers, rows))
-        return min(tries, key=lambda own: own.slowdown)
+        return min(tries, key=lambda own: (own.is_finding(suite.max_slowdown), own.slowdown))
 
     if not load():
         return [timing(0)]
     one_row = timing(1)
-    rows = _BATCH_SECONDS / max(one_row.before, one_row.after)
-    return [one_row, timing(int(min(max(rows, _FEWEST_ROWS), _MOST_ROWS)))]
+    fitting = (rows for rows in _BATCH_ROWS if rows * one_row.before <= _BATCH_SECONDS)
+    return [one_row, timing(max(fitting, default=_BATCH_ROWS[0]))]
 
 
 def _in_turns(suite: Suite, workers: Sequence[Worker], rows: int) -> Timing:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.results.sharing import shareable_finding
-from onnx_parity.core.results.upgrades import ModelUpgrade, Result, Timing, slowdown_limit
+from onnx_parity.core.results.upgrades import ModelUpgrade, Result, Timing
 
 _ADVICE = "Stay on the installed releases, or raise `max_slowdown` in the suite."
 
@@ -15,7 +15,7 @@ def speed_check(case: str, timings: Sequence[Timing], budget: float | None) -> I
     link = Link(case, "export")
     if budget is not None and not timings:
         yield link.whole("missing", "It was not timed, and the suite sets `max_slowdown`.", "speed")
-    elif budget is not None and (over := [own for own in timings if own.slowdown > budget]):
+    elif budget is not None and (over := [own for own in timings if own.is_slower_by(budget)]):
         message = f"It is slower by more than {budget:.0%}: {'; '.join(map(str, over))}."
         yield link.whole("fail", message, "speed", cause="wrong").advised(_ADVICE)
 
@@ -55,7 +55,7 @@ def _result(
         return "not tried", about(check)
     if fixed := sum(check.change == "fixed" for check in checks):
         return "changed", f"Checks that failed on the installed releases and pass now: {fixed}."
-    if any(own.slowdown >= slowdown_limit(budget) for own in timings):
+    if any(own.is_finding(budget) for own in timings):
         return "slower", ""
     known = any(check.status == "known" for check in checks)
     return "same", "It has the same failures on both sides." if known else ""
