@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import replace
 from typing import Any
 
-from onnx_parity.core.results.check import PRIMARY, Check, Link
+from onnx_parity.core.results.check import ALONE, PRIMARY, Check, Link
 from onnx_parity.core.storage.bundle import Batch, Bundle, pack
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.onnx_runner import OnnxRunner
@@ -31,7 +31,7 @@ def examine_file(
 ) -> Examined:
     """Without `rows`, inputs are generated."""
     link, file = Link(case, "export"), on_primary(suite, given.model)
-    facts: dict[str, Any] = {"form": "alone", "sha256": given.sha256}
+    facts: dict[str, Any] = {"form": ALONE, "sha256": given.sha256}
     fault = check_file(link, file.source)
     if fault is None and (failure := file.load("load the file")):
         fault = link.failed("load", failure, "Could not load the model", in_file=True)

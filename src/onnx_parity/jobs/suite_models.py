@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from onnx_parity.core.errors import ParityError, StoreError
-from onnx_parity.core.results.check import Check, Link
+from onnx_parity.core.results.check import ALONE, Check, Link
 from onnx_parity.core.suites.schema import Logged, OwnModel, Suite
 from onnx_parity.jobs.model_files import (
     BrokenFileError,
@@ -42,7 +42,7 @@ def _built(
     except ParityError as error:
         check = link.whole("error", str(error), shareable=error.shareable)
         if isinstance(error, BrokenFileError):
-            file = {"form": "given" if logged.alone is None else "alone", "sha256": error.sha256}
+            file = {"form": "given" if logged.alone is None else ALONE, "sha256": error.sha256}
             check = replace(check, in_file=True, checked_file=file)
         return None, [check]
     said = as_sentences(examined.notes)

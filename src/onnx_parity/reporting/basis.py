@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from onnx_parity.core.listing import listed
 from onnx_parity.core.results.check import REAL_INPUTS, Check
 from onnx_parity.core.results.coverage import Coverage, outputs_line
 from onnx_parity.core.results.report import Report
@@ -16,6 +17,8 @@ def basis_lines(report: Report, *, with_totals: bool = True) -> list[str]:
     """
     totals = list(_coverage(report.coverage)) if with_totals else []
     totals += [f"Repairs: {', '.join(report.repairs)}."] if with_totals and report.repairs else []
+    if cases := report.without_source:
+        totals.append(f"Checked as a file, without a source model: {listed(cases, _MOST_LINES)}.")
     with_basis = [check for check in report.checks if check.basis and check.has_compared]
     if len(with_basis) != 1 or not report.is_one_model:
         return totals

@@ -43,6 +43,8 @@ def repeating(report: Report, check: Check) -> str | None:
 
 
 def _for_stage(report: Report, check: Check) -> str:
+    if check.stage == "export" and check.case in report.without_source:
+        return "Do not serve this file. Export it again, and register that as a new version."
     if check.stage == "export" and "traced-code" in (report.repairs or ()):
         return (
             "Write the code that this input reaches in another way, as docs/own-code.md shows. "

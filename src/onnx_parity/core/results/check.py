@@ -39,6 +39,7 @@ PRIMARY = "ort-cpu"
 OWN_CASES, OPERATOR_CASES = "models/", "ops/"
 # Inputs that are not probes: a flip or a large loss of precision on them is a failure.
 REAL_INPUTS = ("data", "single-row")
+ALONE = "alone"  # the form of a file that is checked without a source model
 EXAMPLES = "examples"  # the inputs that `export --serving` makes up
 
 

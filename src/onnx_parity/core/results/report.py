@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from onnx_parity.core.results.check import STATUSES, Check
+from onnx_parity.core.results.check import ALONE, STATUSES, Check
 from onnx_parity.core.results.coverage import Coverage, summed
 from onnx_parity.core.results.totals import Totals
 from onnx_parity.core.results.upgrades import ModelUpgrade
@@ -170,6 +170,11 @@ class Report:
     @property
     def is_one_model(self) -> bool:
         return len(self.cases) <= 1 and len({check.case for check in self.checks}) == 1
+
+    @property
+    def without_source(self) -> list[str]:
+        """The cases that were checked as a file, and so compared with no model."""
+        return [c.case for c in self.checks if (c.checked_file or {}).get("form") == ALONE]
 
     @property
     def counts(self) -> dict[str, int]:

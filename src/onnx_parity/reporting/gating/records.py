@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
-from onnx_parity.core.results.check import EXAMPLES, Check
+from onnx_parity.core.results.check import ALONE, EXAMPLES, Check
 from onnx_parity.core.results.report import CaseRecord, Report, verdict_of
 
-ALONE = "alone"  # the form of a file that was checked without a source model
 _WITNESS = "reference"  # nobody serves on it, and it has faults of its own
 _OF_THE_VERSION = ("stale", "served")  # kinds of failure of a registered file, and not of its bytes
 _OF_COMPARE = ("sizes", "padding", "input-types")  # probes that `check` never runs

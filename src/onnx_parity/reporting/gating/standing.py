@@ -7,7 +7,8 @@ docs/gating.md states them.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from onnx_parity.reporting.gating.records import ALONE, Record
+from onnx_parity.core.results.check import ALONE
+from onnx_parity.reporting.gating.records import Record
 
 HasRows = Callable[[Record, Record], bool]  # whether the first had all the rows of the second
 _MOST_FAILURES, _MOST_PASSES = 20, 10  # Unity Catalog allows a version 50 tags

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from onnx_parity.core.errors import ParityError
+from onnx_parity.core.results.check import ALONE
 from onnx_parity.core.storage.backends import check_format
 from onnx_parity.inputs.registered import SHA256_TAG, Version
-from onnx_parity.reporting.gating.records import ALONE, Record
+from onnx_parity.reporting.gating.records import Record
 from onnx_parity.reporting.gating.standing import shown
 
 FORMAT = 2  # the first had only the tags that show the verdict, and no number

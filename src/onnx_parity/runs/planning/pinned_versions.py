@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from onnx_parity.core.errors import ParityError
 from onnx_parity.core.listing import listed
 from onnx_parity.core.results import globs
+from onnx_parity.core.results.check import ALONE
 from onnx_parity.core.results.report import CaseRecord
 from onnx_parity.core.suites.schema import Logged, OwnModel, Suite
 from onnx_parity.inputs.lineage import why_sourceless, why_stale
@@ -24,7 +25,6 @@ from onnx_parity.inputs.registered import (
     version_of,
 )
 from onnx_parity.reporting.gating import tags
-from onnx_parity.reporting.gating.records import ALONE
 
 _NO_SOURCE = (
     "This file was exported from a model outside MLflow, so there is nothing to compare it with. "
@@ -112,7 +112,7 @@ def _by_kind(entry: OwnModel, version: Version | None, alias: str | None, folder
         if described and described.is_onnx:
             return _of_others_file(entry.model_copy(update={"onnx": entry.estimator}), version)
         if described and not described.is_source:
-            why = f"onnx-parity cannot check a model of the flavour {described.flavor}."
+            why = f"{entry.name} has the flavour {described.flavor}, which cannot be checked."
             return Pinned(entry, logged=Logged(skipped=why))
         return Pinned(entry, holders, logged=_facts(entry, described, holders))
     except ParityError as error:
