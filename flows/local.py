@@ -24,10 +24,12 @@ def run_here(run_id: str, suite: Suite, patterns: list[str]) -> None:
     """Leave the run's report in the store, or raise."""
     with POOL:
         address = Store().put_suite(suite.model_dump())
+        # Before the server's thread: MLflow's use of SQLAlchemy breaks while Prefect's is imported.
+        pinned = with_versions(suite)[0]
         # Select the cases while the server starts, so that a typo is reported without waiting.
         is_configured = os.environ.get("PREFECT_API_URL")
         server = _in_background(_ping_server if is_configured else _start_temporary_server)
-        select_cases(with_versions(suite)[0], patterns)
+        select_cases(pinned, patterns)
         notify(("phase", "Starting Prefect"))
         server.result()
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,8 @@ import onnx
 import pytest
 from registry import ONLY_THESE, ROWS, ridge, tags, verdict
 from skl2onnx import to_onnx
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
 from support import run_steps, suite_file
 
 from onnx_parity.core.releases import installed
@@ -183,6 +186,45 @@ def test_an_onnx_model_without_a_source_is_checked_as_a_file(name, command):
     assert (night(name).verdict, verdict(uri)) == ("pass", "pass")
 
 
+def test_a_file_that_is_swapped_does_not_get_away_from_its_source(name, command):
+    with mlflow.start_run():
+        mlflow.sklearn.log_model(ridge(), name="source", input_example=ROWS, **PLAIN)
+        logged, uri = log_onnx(name, stock(ridge())), f"models:/{name}/1"
+    assert night(name).verdict == "pass"
+    onnx.save(network(), folder_of(logged) / "model.onnx")
+    assert (night(name).verdict, (shut := command("gate", uri)).code) == ("fail", 1)
+    mlflow.MlflowClient().delete_model_version_tag(
+        name, "1", re.findall(r"parity.record.\w+", shut.out)[0]
+    )
+    assert (night(name).verdict, command("gate", uri).code) == ("pass", 0)
+
+
+def test_a_model_of_another_form_in_its_run_gives_a_file_no_verdict(name):
+    with mlflow.start_run():
+        mlflow.sklearn.log_model(StandardScaler().fit(ROWS), name="s", input_example=ROWS, **PLAIN)
+        log_onnx(name, stock(ridge()))
+    assert (night(name).verdict, verdict(f"models:/{name}/1")) == ("incomplete", "incomplete")
+
+
+def test_a_tag_cannot_name_code_as_a_source(name, client):
+    Path("train.py").write_text("open('ran', 'w')")
+    log_onnx(name, network())
+    client.set_model_version_tag(name, "1", "parity.source", "train.py:model")
+    assert "is no MLflow URI" in said(night(name, keys=""), name)
+    assert not Path("ran").exists()
+
+
+def test_a_file_with_zipmap_passes_the_default_suite(name):
+    log_onnx(name, stock(LogisticRegression().fit(ROWS.to_numpy(), ROWS.a > 0)))
+    assert (night(name, suite="").verdict, verdict(f"models:/{name}/1")) == ("pass", "pass")
+
+
+@pytest.mark.parametrize("example", [ROWS.iloc[0].to_dict(), ROWS.to_dict("list")])
+def test_an_input_example_may_be_a_dictionary(name, example):
+    champion(name, mlflow.sklearn.log_model, ridge(), input_example=example, **PLAIN)
+    assert night(name).verdict == "pass"
+
+
 def test_an_invalid_file_without_a_source_fails(name):
     broken = network()
     broken.graph.node[0].input[1] = "absent"
@@ -240,7 +282,7 @@ def test_another_flavour_is_skipped_by_its_name_and_keeps_its_tags(name, client,
     assert "flavour pytorch" in command("check", f"models:/{name}-torch/1").err
 
 
-OLD = ["scikit-learn==1.5.2", "numpy==2.1.3", "scipy==1.14.1", "pandas==2.2.3"]
+OLD = ["scikit-learn==1.5.2", "numpy==1.26.4", "scipy==1.13.1", "pandas==2.2.3"]
 UNDER_OLD = """
 import mlflow, pandas as pd
 from sklearn.ensemble import RandomForestRegressor
@@ -256,7 +298,7 @@ for name, model in (("ridge", Ridge()), ("forest", RandomForestRegressor(3, rand
 
 def test_a_model_runs_under_the_releases_that_it_was_logged_with(index, name, monkeypatch):
     with monkeypatch.context() as old:
-        old.setenv("PYTHONPATH", settings_for(make(OLD))["PYTHONPATH"])
+        old.setenv("PYTHONPATH", settings_for(make([*OLD, "pyarrow==17.0.0"]))["PYTHONPATH"])
         listed = [*OLD, "mlflow==2.9.0", "no-such-package-of-a-team==1"]
         subprocess.run([sys.executable, "-c", UNDER_OLD % listed], check=True)
     for kind in ("ridge", "forest"):  # the stock file of a forest is wrong on missing values
@@ -265,7 +307,7 @@ def test_a_model_runs_under_the_releases_that_it_was_logged_with(index, name, mo
     assert [verdict(f"models:/{name}-{kind}/1") for kind in ("ridge", "forest")] == ["pass", "fail"]
     for releases in (check.releases for check in report.checks if check.releases):
         assert {f"{package}=={release}" for package, release in releases.items()} >= set(OLD)
-    assert "ran with scikit-learn 1.5.2, numpy 2.1.3" in said(report, f"{name}-ridge")
+    assert "ran with scikit-learn 1.5.2, numpy 1.26.4" in said(report, f"{name}-ridge")
 
     Path("ridge/requirements.txt").write_text("numpy==0.0.7")
     report = night(f"{name}-ridge")

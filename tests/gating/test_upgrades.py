@@ -73,6 +73,13 @@ def same():
 def changed():
     return Ridge(1 + 9 * IS_NEW).fit(ROWS, ROWS.a), ROWS
 
+def late():
+    rows = pandas.concat([ROWS] * 200 + [ROWS + 1e4], ignore_index=True)
+    return (lambda x: x.a.clip(upper=9e3 + IS_NEW)), rows
+
+def gaps():
+    return (lambda x: x.a.fillna(IS_NEW * 1.0)), ROWS
+
 def broken():
     return Ridge(-1 if IS_NEW else 1).fit(ROWS, ROWS.a), ROWS
 
@@ -112,6 +119,14 @@ def test_one_table_answers_for_each_model_everywhere(index, webhook, page):
         assert f"onnxruntime {now} to 1.28.0" in text
         assert ("one row" in text, "000 rows" in text) == (True, True)
     assert (len(webhook), page.errors) == (1, [])
+
+
+def test_a_change_on_a_late_row_or_only_on_a_probe_counts(index):
+    report = upgrade(["late", "gaps"])
+    said = {own["case"]: (own["result"], own["why"]) for own in report.changes.by_model}
+    assert {result for result, _ in said.values()} == {"changed"}
+    assert "your rows" in said["models/late"][1]
+    assert "the probe missing-values" in said["models/gaps"][1]
 
 
 def test_a_slowdown_is_a_finding_and_fails_only_past_a_budget(index, webhook):

@@ -14,6 +14,7 @@ from onnx_parity.core.errors import UsageError, redact
 from onnx_parity.core.plugins import file_in, names_a_model
 from onnx_parity.core.releases import MODEL_PACKAGES, installed
 from onnx_parity.core.results import globs
+from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.sharing import shareable_finding
 from onnx_parity.core.suites.schema import Logged, OwnModel, Suite
 from onnx_parity.engines.environments.install import by_package, versions_in
@@ -34,7 +35,7 @@ from onnx_parity.jobs.conversion import Converted
 from onnx_parity.jobs.data_rows import read_rows
 from onnx_parity.jobs.lone_file import examine_file
 from onnx_parity.jobs.messages import Examined, Form
-from onnx_parity.jobs.model_rows import NoRowsError, rows_for
+from onnx_parity.jobs.model_rows import NoRowsError, UndecidedError, as_request, rows_for
 from onnx_parity.jobs.own_model import examine
 from onnx_parity.jobs.user_modules import UserModules
 from onnx_parity.verify.input_type import about_float32
@@ -57,6 +58,7 @@ def examine_entry(suite: Suite, entry: OwnModel, base: str, form: Form = "stock"
         except UsageError as error:  # what was read, and how, can be the cause
             said = dict.fromkeys([str(error), *job.about_source, *job.read_notes])
             error.args = ("\n".join(said),)
+            error.shareable = " ".join([error.shareable, *job.about_source])
             raise
     shareable = as_sentences([*job.about_source, *job.notes, *examined.notes])
     checks = [
@@ -106,9 +108,16 @@ class _Entry:
                 return self._alone(given, f"{why} To compare it with a model, {fix}")
             self.about_source.append(
                 f"It is checked against its source, {entry.estimator}: the one model that its run "
-                f"has logged. If that is wrong, {fix}"
+                f"has logged. If that is wrong, {fix[:-1]}, or have it checked as a file by a "
+                "[[model]] that has its URI as both `estimator` and `onnx`."
             )
-        elif entry.onnx is not None and self._logged.version:
+            examined = self._against_source(given, form)
+            if any(map(_is_of_another_model, examined.checks)):
+                raise UndecidedError(
+                    "The file's outputs do not have the form of the model's answers."
+                )
+            return examined
+        if entry.onnx is not None and self._logged.version:
             self.notes.append(f"It is checked against its source, {redact(entry.estimator)}.")
         return self._against_source(given, form)
 
@@ -173,6 +182,8 @@ class _Entry:
             rows = self._rows(
                 [self._saved, *([] if is_made_up else [self._saved_file])], require_fit
             )
+        if isinstance(rows, dict):  # an input example, which MLflow's server reads as a request
+            rows = as_request(rows, self.scratch)
         command, titles = _export_command(entry, self.folder), self._reading.titles
         examined = examine(self.suite, entry.case, source, read, given, form, command, titles)
         if form != "stock" and examined.file and isinstance(rows, Path) and not keeps_types(rows):
@@ -181,6 +192,12 @@ class _Entry:
         method = served_method(self._saved, flavor, source.predict_of)
         served = served_check(examined.checks, method, self.scratch / "onnx")
         return replace(examined, checks=[*served, *examined.checks], served_method=method)
+
+
+def _is_of_another_model(check: Check) -> bool:
+    kinds = {difference.rpartition(":")[2] for difference in check.differences}
+    is_unlike = check.inputs == "data" and not kinds.isdisjoint(("shape", "absent"))
+    return check.fails and (is_unlike or check.kind == "outputs")
 
 
 def as_sentences(notes: list[str]) -> str:

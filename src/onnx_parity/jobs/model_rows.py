@@ -1,5 +1,6 @@
 """Finds the rows for a user's model: its `data`, or else what MLflow knows of."""
 
+import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,11 @@ from onnx_parity.inputs.locations import fetch_rows, input_example
 from onnx_parity.inputs.registered import DATA_TAG, numbered
 
 
-class NoRowsError(UsageError):
+class UndecidedError(UsageError):
+    """The user has to say more before the model can be checked. In a run it is `missing`."""
+
+
+class NoRowsError(UndecidedError):
     """Nothing names rows that can be read."""
 
 
@@ -69,6 +74,12 @@ def _of_example(rows: Any, scratch: Path, notes: list[str]) -> Any:
         rows.rename(columns=str).to_parquet(path := scratch / "example.parquet")
         return path
     return rows
+
+
+def as_request(example: dict[str, Any], scratch: Path) -> Path:
+    path = scratch / "example.json"
+    path.write_text(json.dumps({"inputs": example}, default=lambda array: array.tolist()))
+    return path
 
 
 def _no_rows(entry: OwnModel, logged: Logged, refusals: Sequence[UsageError]) -> NoRowsError:

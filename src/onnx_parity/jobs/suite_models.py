@@ -11,7 +11,7 @@ from onnx_parity.jobs.model_files import (
     examine_entry,
     running_releases,
 )
-from onnx_parity.jobs.model_rows import NoRowsError
+from onnx_parity.jobs.model_rows import UndecidedError
 
 
 def build_model(suite: Suite, case: str) -> tuple[bytes | None, list[Check]]:
@@ -37,7 +37,7 @@ def _built(
         )
     except StoreError:
         raise
-    except NoRowsError as error:
+    except UndecidedError as error:
         return None, [link.whole("missing", str(error), shareable=error.shareable)]
     except ParityError as error:
         check = link.whole("error", str(error), shareable=error.shareable)

@@ -14,19 +14,25 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.comparator.diff import compare
-from onnx_parity.core.comparator.leaves import flatten
+from onnx_parity.core.comparator.leaves import Leaves, flatten
+from onnx_parity.core.comparator.tolerance import BITWISE
 from onnx_parity.core.errors import RowsRefusedError, asking_a_model
 from onnx_parity.core.results.check import Check, Link
-from onnx_parity.core.storage.bundle import unpack
+from onnx_parity.core.storage.bundle import Bundle, unpack
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.opening import open_session
 from onnx_parity.engines.session import Feeds, Session
 from onnx_parity.verify.conclusion import conclude
 from onnx_parity.verify.tolerances import Strictness, measure_tolerance
+from onnx_parity.verify.trials import batch_of
 
 _TURN_SECONDS = 0.002
 _SESSIONS, _SMALL_FILE = 11, 1 << 20
 _STRIDE = 64 * 37  # bytes: it reaches each cache line of a page
+# The others aim at thresholds or lose digits, so that a change of the last bit shows.
+_STEADY_PROBES = ("missing-", "zeros", "negatives", "known-", "unseen-", "empty-", "text-", "dates")
+_OTHER_ROWS = "The two sides did not get the same rows. Let `data` name rows that stay the same."
+_TOO_MANY = "Its answers are too many to compare with those of the other side. Give it fewer rows."
 _ADVICE = (
     "Stay on the installed releases, or train the model again under the new ones. To accept the "
     "difference, add a `[[tolerance]]`."
@@ -35,25 +41,37 @@ _ADVICE = (
 
 def changed_answers(suite: Suite, case: str, installed: bytes, new: bytes) -> list[Check]:
     """A model and its new file can agree with each other, and both differ from before."""
-    old, link = unpack(installed), Link(case, "export")
-    before, now = old.batches[0], unpack(new).batches[0]
-    if before.rows != now.rows:
-        message = (
-            "The two sides did not get the same rows. Let `data` name rows that stay the same."
-        )
-        return [link.whole("missing", message, "answers", shareable=message)]
-    expected, actual = flatten(before.expected), flatten(now.expected)
-    if len(expected) == len(actual) and expected.keys() != actual.keys():  # only their names
-        actual = dict(zip(expected, actual.values(), strict=True))
+    old, now, link = unpack(installed), unpack(new), Link(case, "export")
+    real = old.batches[0]
+    before, after = ([flatten(own.batches[0].expected), *own.later_answers] for own in (old, now))
+    if (real.rows, len(before)) != (now.batches[0].rows, len(after)):
+        return [link.whole("missing", _OTHER_ROWS, "answers", shareable=_OTHER_ROWS)]
+    pairs = [("your rows", *leaves) for leaves in zip(before, after, strict=True)]
+    pairs += _same_probes(old, now)
     strictness = Strictness(pooled=old.stands_alone)
-    tolerance = measure_tolerance(suite, link, strictness, before, expected, old.methods)
-    if (diff := compare(expected, actual, tolerance)).agrees:
-        return []
-    check = conclude(link, before, diff, ("the installed releases", "the new ones"))
-    opening = "The model itself answers otherwise under the new releases."
-    shareable = f"{opening} {check.differing_rows} of {check.rows} rows differ."
-    check = replace(check, finding=f"{opening} {check.finding}", shareable=shareable)
-    return [replace(check, id=link.name("answers"), kind="answers", inputs=None).advised(_ADVICE)]
+    tolerance = measure_tolerance(suite, link, strictness, real, before[0], old.methods)
+    for inputs, expected, actual in pairs:
+        if len(expected) == len(actual) and expected.keys() != actual.keys():  # only their names
+            actual = dict(zip(expected, actual.values(), strict=True))
+        if not (diff := compare(expected, actual, tolerance)).agrees:
+            batch = batch_of("answers", expected)
+            check = conclude(link, batch, diff, ("the installed releases", "the new ones"))
+            said = f"The model itself answers {inputs} otherwise under the new releases."
+            check = replace(check, finding=f"{said} {check.finding}", shareable=said)
+            return [replace(check, kind="answers", inputs=None).advised(_ADVICE)]
+    if not all(before):
+        return [link.whole("missing", _TOO_MANY, "answers", shareable=_TOO_MANY)]
+    return []
+
+
+def _same_probes(old: Bundle, new: Bundle) -> Iterator[tuple[str, Leaves, Leaves]]:
+    now = {batch.name: batch for batch in new.batches}
+    for before in (own for own in old.batches if own.name.startswith(_STEADY_PROBES)):
+        after = now.get(before.name)
+        if after is None or before.tied_rows or after.tied_rows:
+            continue
+        if compare(flatten(before.feeds), flatten(after.feeds), BITWISE).agrees:
+            yield f"the probe {before.name}", flatten(before.expected), flatten(after.expected)
 
 
 @dataclass

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_parity.core.comparator.leaves import flatten, output_of
+from onnx_parity.core.comparator.leaves import Leaves, flatten, output_of
 from onnx_parity.core.results.check import PRIMARY, Check, Link
 from onnx_parity.core.storage.bundle import Batch, Bundle
 from onnx_parity.core.suites.names import PROBES
@@ -41,6 +41,8 @@ from onnx_parity.verify.single_rows import require_batches
 from onnx_parity.verify.tolerances import Strictness
 from onnx_parity.verify.variation import Variation
 
+_MOST_KEPT_VALUES = 20_000_000
+
 
 def on_primary(suite: Suite, model: onnx.ModelProto) -> OnnxRunner:
     runner = OnnxRunner.on_target(suite, PRIMARY, model.SerializeToString())
@@ -65,6 +67,8 @@ class Export:
         self.titles: Sequence[str] = ()  # the header of the file that the rows came from
         self.row_hashes: RowHashes | None = None  # if set, it is given all the real rows
         self._blanks: dict[int, set[str]] = defaultdict(set)  # missing text in the real rows
+        self._later_answers: list[Leaves] = []  # past the limit they are empty
+        self._kept_values = 0
         self.runner = SourceRunner.of(source, rows, file.model, binding.roles)
         self.comparison = Comparison(
             suite,
@@ -115,6 +119,7 @@ class Export:
             oracle=self.runner.label,
             columns=self.runner.feeder.column_names(self.titles),
             from_source=True,
+            later_answers=self._later_answers,
         )
 
     def real_rows(self) -> Batch:
@@ -209,6 +214,12 @@ class Export:
             yield (batch := self._real_batch(table, part))
             if witness:
                 witness.compared(batch)
+            if part and self._suite.against_installed and (result := self.runner.result_for(batch)):
+                self._keep_answers(flatten(self.runner.outputs(result.raw)))
+
+    def _keep_answers(self, leaves: Leaves) -> None:
+        self._kept_values += sum(leaf.size for leaf in leaves.values())
+        self._later_answers.append(leaves if self._kept_values <= _MOST_KEPT_VALUES else {})
 
     def _real_batch(self, table: Table, part: int) -> Batch:
         if self.row_hashes is not None:

@@ -66,6 +66,8 @@ class Bundle:
     row_hashes: bytes = b""  # of all of a user's rows, where the batches have only the first
     times: dict[str, str] = field(default_factory=dict)  # pandas' type of each input of dates
     result: dict[str, Any] = field(default_factory=dict)  # how users' code returns the outputs
+    # In an upgrade: the oracle's answers to the batches of real rows after the first.
+    later_answers: list[dict[str, Any]] = field(default_factory=list)
     stands_alone: bool = False  # a whole model of a user's that has no source model
 
     @property
@@ -121,12 +123,16 @@ def pack(bundle: Bundle) -> bytes:
         }
         for n, (reserializer, result) in enumerate(bundle.rewritten.items())
     }
+    later = [
+        add_values(f"later/{n}/leaf", own, list(own)) for n, own in enumerate(bundle.later_answers)
+    ]
     manifest = {
         "format": FORMAT,
         **{key: getattr(bundle, key) for key in _DESCRIBING},
         **{key: getattr(bundle, key) for key in _WHERE_GIVEN if getattr(bundle, key)},
         "inputs": batches,
         "reserialized": rewritten,
+        **({"later_answers": later} if later else {}),
     }
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -173,6 +179,7 @@ def unpack(data: bytes, more_rewritten: Mapping[str, RewrittenModel] | None = No
         }
         model = archive.read(MODEL_FILE)
         keys = {key: manifest[key] for key in (*_DESCRIBING, *_WHERE_GIVEN) if key in manifest}
+        keys["later_answers"] = list(map(values, manifest.get("later_answers", ())))
         if _ROW_HASHES in archive.namelist():
             keys["row_hashes"] = archive.read(_ROW_HASHES)
     # The first bundles lack these two keys.

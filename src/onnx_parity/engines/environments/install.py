@@ -49,6 +49,7 @@ _FITTING = {
         "1.6": {"numpy": "2.1.3", "scipy": "1.14.1", "pandas": "2.2.3"},
         "1.8": {"pandas": "2.3.3"},
     },
+    "numpy": {"2": {"pyarrow": "17.0.0"}},
 }
 
 
@@ -121,7 +122,7 @@ def exact_pins(requirements: Sequence[str], prereleases: bool, beside: Sequence[
 
 
 def with_fitting_releases(requirements: Sequence[str], prereleases: bool) -> list[str]:
-    """Add the packages that an older XGBoost or scikit-learn needs, unless they are named."""
+    """Add what an older XGBoost, scikit-learn or NumPy needs, unless it is named."""
     found = list(requirements)
     for package, by_limit in _FITTING.items():
         named = set(map(_name, found))

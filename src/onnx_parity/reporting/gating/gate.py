@@ -5,9 +5,10 @@ import shlex
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from onnx_parity.core.errors import UsageError
+from onnx_parity.core.errors import ParityError, UsageError
 from onnx_parity.core.results.check import EXAMPLES
 from onnx_parity.inputs.lineage import relatives, stale_against, stale_message, why_sourceless
+from onnx_parity.inputs.logged_models import logged_model
 from onnx_parity.inputs.registered import (
     OUTSIDE,
     Version,
@@ -153,6 +154,11 @@ def about_failure(version: Version, failure: Record, again: str) -> tuple[str, s
             fix = f"Register it again with `{_register_command(str(version.source), version)}`."
             return f"{version.uri} did not answer as its source does, {run}.", fix
         return f"{version.uri} was stale {run}.", f"If it is the file that you want, {_low(again)}"
+    if "replaced" in failure.inputs:
+        passes = [tags.tag_of(own) for own in tags.records_in(version) if own.verdict != "fail"]
+        fix = f"Restore it or, to accept the new file, delete the tag {', '.join(passes)}."
+        said = f"The file of {version.uri} was no longer the one that had passed, {run}."
+        return said, f"{fix} Then {_low(again)}" if passes else again
     what = "The file" if failure.sha256 else "The conversion"
     where = f" on {', '.join(failure.inputs)}" if failure.inputs else ""
     targets = f" ({', '.join(failure.targets)})" if failure.targets else ""
@@ -171,8 +177,8 @@ def about_failure(version: Version, failure: Record, again: str) -> tuple[str, s
 
 def check_command(version: Version, file: File | None) -> str:
     """Return the command that gives a version, or a file of it, a new verdict."""
-    if _is_alone(version):
-        return shlex.join(["onnx-parity", "trigger", "SUITE", "--model", version.uri])
+    if version.source is None and _is_onnx(version):
+        return "onnx-parity run SUITE"
     if version.source is not None:
         source = "MODEL" if version.source == OUTSIDE or why_sourceless(version) else version.source
         words = ["check", source, version.uri]
@@ -180,6 +186,12 @@ def check_command(version: Version, file: File | None) -> str:
         words = ["check", version.uri, file.name] if file else ["export", version.uri]
         words += [] if file else ["-o", "model.onnx"]
     return shlex.join(["onnx-parity", *words, "--data", "ROWS", "--log"])
+
+
+def _is_onnx(version: Version) -> bool:
+    with contextlib.suppress(ParityError):  # the gate needs no right to read artifacts
+        return bool((model := logged_model(version.uri, "")) and model.is_onnx)
+    return _is_alone(version)
 
 
 def refresh_command(file: Version, alias: str, source: Version) -> str:

@@ -132,6 +132,7 @@ def _has_looked(check: Check) -> bool:
 def _failure(common: Record, failing: Sequence[Check]) -> Record:
     targets = sorted({check.target for check in failing})
     inputs = sorted({check.inputs for check in failing if check.inputs})
+    inputs += ["replaced"] * any(check.kind == "replaced" for check in failing)
     order_hash = common.order_hash if set(inputs) - {"data"} else ""
     return replace(common, targets=targets, inputs=inputs, order_hash=order_hash)
 

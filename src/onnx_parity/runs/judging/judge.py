@@ -14,11 +14,11 @@ from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.expectations import known_faults
 from onnx_parity.core.results.report import INSTALLED, Report, operators_of
 from onnx_parity.core.results.totals import Totals
-from onnx_parity.core.results.upgrades import ModelUpgrade, Timing
+from onnx_parity.core.results.upgrades import ModelUpgrade
 from onnx_parity.runs.history import changes, nights
-from onnx_parity.runs.history.model_upgrades import model_upgrade, speed_check
 from onnx_parity.runs.history.upgrading import against_installed, as_baseline, moved_pins, not_tried
 from onnx_parity.runs.judging.expected_failures import Expecting
+from onnx_parity.runs.judging.model_upgrades import checks_of_both, model_upgrade
 from onnx_parity.runs.judging.shard_results import Failures, Gathering, of_both_sides
 from onnx_parity.runs.judging.unused_settings import Samples
 from onnx_parity.runs.planning.plan import Plan, load_plan, versions_for
@@ -92,23 +92,15 @@ class _Judge:
             totals.add(old, {})
             new = self._expecting.judged(self._gathering.checks(build))
             untried += (own := not_tried(new, old, models))
-            checks = against_installed(new, old, own)
             both = of_both_sides(self._store, plan, self._failures, build)
-            timings = {
-                case: [Timing(**timing) for timing in result.model.get("timings", ())]
-                for case, result in both.items()
-            }
-            budget, broken = plan.suite.max_slowdown, {c.case for c in checks if c.fails}
-            for case in (case for case in both if case not in own):
-                is_timed = bool(timings[case]) or case not in broken
-                speed = speed_check(case, timings[case], budget if is_timed else None)
-                checks += self._expecting.judged([*both[case].checks, *speed])
+            checks = against_installed(new, old, own)
+            tried = {case: result for case, result in both.items() if case not in own}
+            checks += self._expecting.judged(list(checks_of_both(tried, checks, plan.suite)))
             self._keep(checks := self._compared(checks, as_baseline(old), plan.run.id))
-            for case in both:
-                judged, *sides = (
-                    [c for c in some if c.case == case] for some in (checks, old, new)
-                )
-                by_model.append(model_upgrade(case, judged, sides, timings[case], budget))
+            by_model += (
+                model_upgrade(case, result, checks, (old, new), plan.suite, self._lost)
+                for case, result in both.items()
+            )
         baseline = Report(
             (), *installed.ended(replace(plan.run, versions=versions)), summarizes=totals
         )

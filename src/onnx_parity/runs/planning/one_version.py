@@ -45,7 +45,8 @@ def for_version(suite: Suite, uri: str) -> Suite:
 
 
 def _entry_for(suite: Suite, name: str, uri: str) -> OwnModel | None:
-    for entry in (own for own in suite.models if not own.is_pattern):
+    tables = (own for own in suite.models if not own.is_pattern)
+    for entry in sorted(tables, key=lambda own: uri not in (own.estimator, own.onnx)):
         if name_in_version_uri(entry.estimator) == name:
             return _as_source(entry, uri)
         if name_in_version_uri(entry.onnx or "") == name:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 
-from onnx_parity.core.errors import ParityError
+from onnx_parity.core.errors import ParityError, UsageError
 from onnx_parity.core.listing import listed
 from onnx_parity.core.results import globs
-from onnx_parity.core.results.check import ALONE
 from onnx_parity.core.results.report import CaseRecord
 from onnx_parity.core.suites.schema import Logged, OwnModel, Suite
 from onnx_parity.inputs.lineage import why_sourceless, why_stale
+from onnx_parity.inputs.locations import is_mlflow_uri
 from onnx_parity.inputs.logged_models import (
     LoggedModel,
     datasets_of,
@@ -123,6 +123,10 @@ def _with_source(entry: OwnModel, file: Version, alias: str | None) -> Pinned:
     """A registered export is checked against the version that it was made from."""
     if file.source == OUTSIDE:
         return Pinned(entry, logged=Logged(skipped=_NO_SOURCE))
+    if not is_mlflow_uri(file.source or ""):  # a path or a module would be loaded without `trust`
+        raise UsageError(
+            f"The tag `{SOURCE_TAG}` of {file.uri} is no MLflow URI. Set it to models:/NAME/NUMBER."
+        )
     model = entry.model_copy(update={"estimator": file.source, "onnx": file.uri})
     if gone := why_sourceless(file):
         return Pinned(model, [file], why_stale(file, alias), gone)
@@ -147,11 +151,10 @@ def _alone(entry: OwnModel, file: Version | None, why: str) -> Pinned:
     """Its last pass is what tonight's file must still be, and still answer."""
     holders = [file] if file else []
     passes = [r for own in holders for r in tags.records_in(own) if r.verdict != "fail"]
-    passes = [record for record in passes if record.form == ALONE]
     facts = _facts(entry, None, holders) or Logged()
     changes = {
         "alone": why + (f"To name its source, set its tag `{SOURCE_TAG}`." if file else ""),
-        "passed_files": {record.sha256: tags.tag_of(record) for record in passes},
+        "passed_files": {r.sha256: tags.tag_of(r) for r in passes if r.sha256},
     }
     replays = {record.bundle: record.run for record in passes if record.bundle}
     return Pinned(entry, holders, logged=facts.model_copy(update=changes), replays=replays)
