@@ -39,6 +39,7 @@ ROWS = pd.DataFrame(
 AGE = ROWS.columns[0]
 LEAVES = np.where((ROWS.plan == "free") & (ROWS[AGE] < 50), "leaves", "stays")
 TYPES = {"FP32": "f4", "FP64": "f8", "INT64": "i8", "BOOL": "?", "BYTES": object}
+FROZEN = ROOT / "tests/frozen/serving-format-1"
 FILES = ["1/model.onnx", "config.pbtxt", "examples.json", "schema.json"]
 
 
@@ -115,9 +116,15 @@ def array(tensor):
     )
 
 
-@pytest.mark.parametrize("kind", MODELS)
+def test_a_folder_of_format_1_is_replaced():
+    shutil.copytree(FROZEN, "old")
+    model, rows = MODELS["text"]()
+    assert onnx_parity.export(model, rows, serving="old").verdict == "pass"
+
+
+@pytest.mark.parametrize("kind", [*MODELS, "format 1"])
 def test_plain_onnxruntime_gives_each_example_s_answer(written, kind):
-    folder = written(kind)[0]
+    folder = written(kind)[0] if kind in MODELS else FROZEN
     session, answers = onnxruntime.InferenceSession(folder / "1/model.onnx"), set()
     for example in document(folder, "examples")["examples"]:
         feeds = {tensor["name"]: array(tensor) for tensor in example["inputs"]}
@@ -237,7 +244,13 @@ def test_the_folder_is_replaced_whole_and_only_on_a_pass(monkeypatch):
     assert all(contents("repo/m")[name] != before[name] for name in FILES)
 
     Path("repo/m/notes.txt").write_text("mine")
-    for folder, said in (("repo/m", "notes.txt, which would be lost"), (".", "would be lost")):
+    Path("own").mkdir()
+    Path("own/schema.json").write_text("{}")
+    for folder, said in (
+        ("own", "would be lost"),
+        ("repo/m", "notes.txt, which would be lost"),
+        (".", "would be lost"),
+    ):
         with pytest.raises(onnx_parity.UsageError, match=said):
             onnx_parity.export(model, numbers, serving=folder)
     with pytest.raises(onnx_parity.UsageError, match="a folder of its own"):

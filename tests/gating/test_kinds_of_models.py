@@ -192,7 +192,9 @@ def test_a_file_that_is_swapped_does_not_get_away_from_its_source(name, command)
         logged, uri = log_onnx(name, stock(ridge())), f"models:/{name}/1"
     assert night(name).verdict == "pass"
     onnx.save(network(), folder_of(logged) / "model.onnx")
-    assert (night(name).verdict, (shut := command("gate", uri)).code) == ("fail", 1)
+    assert night(name).verdict == "fail"
+    shut = command("gate", uri)
+    assert shut.code == 1
     mlflow.MlflowClient().delete_model_version_tag(
         name, "1", re.findall(r"parity.record.\w+", shut.out)[0]
     )

@@ -17,6 +17,8 @@ from mlflow.exceptions import MlflowException
 from registry import register, ridge
 from services import HOST, answers, free_ports
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
@@ -104,6 +106,42 @@ def scored(served, body):
     )
     answer = invocations(text, kind, served, served.metadata.get_input_schema())
     return json.loads(answer.response)["predictions"]
+
+
+def test_a_text_is_not_taken_for_a_boolean(name, command):
+    served = mlflow.pyfunc.load_model(registered(command, name, shop()))
+    for body in bodies(SENT.assign(member="false")):
+        with pytest.raises(MlflowException):
+            scored(served, body)
+
+
+@pytest.mark.parametrize("gap", [{"x": None}, {}], ids=["null", "absent"])
+def test_an_absent_key_and_null_are_answered_rightly_or_refused(name, command, gap):
+    rows = [{"town": "ab"[n % 2], **({"x": n % 5} if n % 3 else gap)} for n in range(60)]
+    trees = HistGradientBoostingRegressor(min_samples_leaf=2, max_iter=5)
+    model = make_pipeline(DictVectorizer(sparse=False), trees).fit(rows, np.arange(60) % 3)
+    joblib.dump(model, "model.joblib")
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    command("export", "model.joblib", "--data", "rows.jsonl", "-o", "m.onnx", "--register", name)
+    served, sent = mlflow.pyfunc.load_model(f"models:/{name}/1"), [{"town": "a"}, {"x": None}]
+    if not gap:
+        with pytest.raises(ValueError, match="Leave that key out"):
+            served.predict([sent.pop()])
+    for answer in (served.predict(sent), scored(served, {"inputs": sent})):
+        np.testing.assert_allclose(answer, model.predict(sent), rtol=1e-6)
+
+
+def test_dates_in_another_zone_are_refused(name, command):
+    times = pd.date_range("2024-01-01", periods=40, freq="7h", tz="Europe/Berlin")
+    (rows := pd.DataFrame({"at": times})).to_parquet("rows.parquet")
+    Path("hours.py").write_text("def predict(rows): return rows['at'].dt.hour")
+    command(
+        "export", "hours.py:predict", "--data", "rows.parquet", "-o", "m.onnx", "--register", name
+    )
+    served = mlflow.pyfunc.load_model(f"models:/{name}/1")
+    assert list(served.predict(rows)) == scored(served, rows.to_csv(index=False)) == [*times.hour]
+    with pytest.raises(ValueError, match="in the zone Europe/Berlin"):
+        served.predict(pd.DataFrame({"at": times.tz_convert("Asia/Tokyo")}))
 
 
 def test_documents_are_a_row_each_in_every_kind_of_request(name, command):

@@ -97,6 +97,15 @@ FORMS = {
     "a quoted body": lines({"log": {"sent": json.dumps({"inputs": [row]})}} for row in RECORDS),
     "among other events": lines([{"event": "start"}, *({"f": r} for r in RECORDS), {"f": None}]),
     "flat among other events": lines([{"event": "start"}, *RECORDS]),
+    "among answers": lines(x for r in RECORDS for x in ({"inputs": [r]}, {"predictions": [1, 2]})),
+    "other events under the key": lines([*({"f": r} for r in RECORDS), {"f": {"event": "end"}}]),
+    "several spellings": lines(
+        [*RECORDS[:2], *({k.title(): v for k, v in r.items()} for r in RECORDS[2:])]
+    ),
+    "a key named like a request": lines(row | {"instances": [1, 2]} for row in RECORDS),
+    "columns in other orders": json.dumps(
+        json.loads(FRAME.to_json()) | {"code": {"3": "a,b", "1": "café", "0": "007"}}
+    ),
     "pandas' default": FRAME.to_json(),
     "pandas' split": FRAME.to_json(orient="split"),
 }
@@ -122,6 +131,15 @@ def test_each_form_of_json_gives_the_same_rows(form):
 )
 def test_a_list_of_texts_is_a_row_for_each(value):
     assert read(write("rows.json", json.dumps(value)), TEXT) == [["a b", "c"]]
+
+
+def test_answers_and_documents_that_look_like_json_are_no_texts_to_split():
+    write("log.jsonl", lines([{"inputs": ["a"]}, {"predictions": ["spam"]}, {"inputs": ["b"]}]))
+    assert read("log.jsonl", TEXT) == [["a", "b"]]
+    texts = ['["a", "b"]', '{"k": "v"}', "[]"]
+    write("log.jsonl", lines({"time": 1, "text": text} for text in texts))
+    assert read("log.jsonl", TEXT, data_key="text") == [texts]
+    assert "line 1 is not JSON" in refusal(write("app.log", 'INFO {"inputs": ["a"]}'), TEXT)
 
 
 def test_several_values_never_become_one_text():
@@ -156,6 +174,8 @@ def test_lines_that_are_left_out_are_counted_and_rows_elsewhere_are_an_error():
     assert "left out: 2." in notes[-1]
     write("log.jsonl", lines([*[{"f": RECORDS[0]}] * 300, {"g": RECORDS[1]}]))
     assert "line 301 has its rows under `g`" in refusal("log.jsonl")
+    write("log.jsonl", lines([RECORDS[0], {"id": 5, "g": RECORDS[1]}]))
+    assert "line 2 has its rows under `g`" in refusal("log.jsonl")
 
 
 @pytest.mark.parametrize(
@@ -256,6 +276,19 @@ def test_a_part_that_does_not_fit_is_named():
     assert "in logs/z.csv, it has no column" in refusal("logs", [])
     write("logs/z.jsonl", lines(RECORDS))
     assert "different formats" in refusal("logs")
+
+
+def test_no_row_of_a_later_part_is_lost_or_swapped():
+    write("logs/1.csv", "text\none\n")
+    write("elsewhere/2.csv", "two\nText\nthree\n")
+    Path("logs/linked").symlink_to("../elsewhere")
+    Path("elsewhere/circle").symlink_to("../logs")
+    assert read("logs", TEXT) == [["one", "two", "Text", "three"]]
+    write("wide/1.csv", "a,b,w,x,y,z\n1,2,0,0,0,0\n")
+    write("wide/2.csv", "b,a,p,q,r,s\n4,3,0,0,0,0\n")
+    assert read("wide", [Column("a"), Column("b")]) == [["1.0", "3.0"], ["2.0", "4.0"]]
+    write("wide/1.csv", "1,2\n")
+    assert "the first part has none" in refusal("wide", [Column("a"), Column("b")])
 
 
 def test_a_column_has_one_type_in_all_parts():

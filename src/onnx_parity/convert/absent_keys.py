@@ -39,7 +39,7 @@ class KeyGaps:
         self._expects_nan |= any(
             ensemble_of(b).saw_nan for b in parts_of_type(source.model, Boosted)
         )
-        self._asked = 0
+        self._asked, self._has_told = 0, False
         self._values = rows.gap_values()
         self._has_gaps = any(map(rows.gaps, rows.fields))
 
@@ -67,21 +67,26 @@ class KeyGaps:
             is_missing = block.equals("") if block.dtype == TEXT else block.cast(DOUBLE).is_nan()
             block = stopping(block, is_missing, reason)
         elif first != ABSENT and len(self._distinct(key, {first, ABSENT})) > 1:
+            self._conversion.gaps[str(key)] = "null"
             warnings.add(
                 f"A gap in {key} stands for {first}, as in your rows. The model answers "
                 f"otherwise where that key is absent{'' if block.dtype == TEXT else ': feed 0'}."
             )
-        elif not self._has_gaps and block.dtype != TEXT and self._tells_nan(key):
-            warnings.add(
-                "A NaN in the file stands for an absent key. The model answers a key with NaN "
-                "otherwise: if your dictionaries can hold that, export with rows that do."
-            )
+        elif first == ABSENT and block.dtype != TEXT and self._tells_nan(key):
+            self._conversion.gaps[str(key)] = "absent"
+            if not self._has_gaps:
+                warnings.add(
+                    "A NaN in the file stands for an absent key. The model answers a key with NaN "
+                    "otherwise: if your dictionaries can hold that, export with rows that do."
+                )
         return replace(block, blanks=(first,))
 
     def _tells_nan(self, key: Any) -> bool:
-        """Once is enough for the warning."""
+        """What holds for one of the first keys is taken to hold for the rest."""
         self._asked += 1
-        return self._asked <= _KEYS_ASKED and len(self._distinct(key, {"NaN", ABSENT})) > 1
+        if self._asked <= _KEYS_ASKED and not self._has_told:
+            self._has_told = len(self._distinct(key, {"NaN", ABSENT})) > 1
+        return self._has_told
 
     def _learnt(self, key: Any, block: Value, kinds: Collection[str]) -> Iterator[str]:
         """Yield the kinds of gap that training has met."""

@@ -116,7 +116,8 @@ def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None =
     outputs = _outputs(estimator, x, options or {})
     conversion.require_narrow(file.graph.used_by([output.value.name for output in outputs]))
     repairs, warnings = sorted(conversion.repairs), sorted(conversion.warnings)
-    facts = {"repairs": repairs, "warnings": warnings}
+    facts: dict[str, Any] = {"repairs": repairs, "warnings": warnings}
+    facts |= {"gaps": conversion.gaps} if conversion.gaps else {}
     if source.is_classifier and hasattr(estimator, "classes_"):
         classes = estimator.classes_
         facts["classes"] = [np.asarray(own).tolist() for own in classes]

@@ -41,6 +41,8 @@ class Conversion:
     stored_zeros: dict[str, Value] = field(default_factory=dict)  # where, in a sparse column
     cells: dict[str, Any] = field(default_factory=dict)  # what traced steps know of their blocks
     optional_keys: set[Any] = field(default_factory=set)  # that users' code may find absent
+    # For the keys whose absence the model tells from null: what the file's gap stands for.
+    gaps: dict[str, str] = field(default_factory=dict)
     key_types: dict[Any, np.dtype[Any]] = field(default_factory=dict)  # of the keys' real values
     texts_with_booleans: set[str] = field(default_factory=set)  # columns of the real rows
     integers_are_names: bool = False  # all that reads categories takes an integer for its digits

@@ -21,6 +21,11 @@ def takes_keys(model: onnx.ModelProto) -> bool:
     return _fact(model, "rows") == "dictionaries"
 
 
+def gaps_of_keys(model: onnx.ModelProto) -> dict[str, str]:
+    """Return `absent` or `null` for each key at which the model tells the two apart."""
+    return dict(json.loads(_fact(model, "gaps") or "{}"))
+
+
 def listed_columns(model: onnx.ModelProto) -> list[str]:
     """Return the names of the columns of its one input, in order, where the file lists them."""
     return list(json.loads(_fact(model, "columns") or "[]"))

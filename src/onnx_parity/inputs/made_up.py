@@ -21,6 +21,7 @@ _FEW_VALUES = 30
 _WORDS_IN_A_DOCUMENT = 6
 _COMMON = 20  # a word that so many different cells have is a part of their form, such as a unit
 _LETTERS, _DIGITS = re.compile(r"[^\W\d_]+"), re.compile(r"\d+")
+_SIGNS = re.compile(r"[^\w\x00-\x7f€£]")  # such as emoji
 
 
 def constants_in(model: onnx.ModelProto) -> set[Any]:
@@ -40,6 +41,8 @@ def made_up(
     constants: Collection[Any],
     categories: Sequence[Any] = (),
     terms: Sequence[str] = (),
+    *,
+    keeps_common_words: bool = False,
 ) -> Array:
     """`categories` and `terms` are those that the model knows for this column."""
     present = real[~is_missing(real)]
@@ -57,7 +60,7 @@ def made_up(
         known = list(categories) or sorted(held, key=str)
         values = [known[n % len(known)] for n in rng.permutation(max(count, len(known)))[:count]]
     elif is_text or (real.dtype == object and not distinct):
-        values = _masked(list(map(str, distinct)) or ["example"], count, rng)
+        values = _masked(list(map(str, distinct)) or ["example"], count, rng, keeps_common_words)
     else:
         values = _numbers(present.astype(float), count, rng)
     return np.array(values, real.dtype)
@@ -87,12 +90,14 @@ def _times(present: Array, count: int, rng: np.random.Generator) -> Array:
     return np.asarray(times if has_times else times.astype("M8[D]"))
 
 
-def _masked(texts: Sequence[str], count: int, rng: np.random.Generator) -> list[str]:
+def _masked(
+    texts: Sequence[str], count: int, rng: np.random.Generator, keeps_words: bool
+) -> list[str]:
     """Keep the form of real texts, which code may parse, with other letters and digits."""
     uses = Counter(word for text in texts for word in set(_LETTERS.findall(text)))
 
     def word(found: re.Match[str]) -> str:
-        is_common = uses[found[0]] >= _COMMON
+        is_common = keeps_words and uses[found[0]] >= _COMMON
         return found[0] if is_common else "".join("xX"[own.isupper()] for own in found[0])
 
     def number(found: re.Match[str]) -> str:
@@ -101,5 +106,7 @@ def _masked(texts: Sequence[str], count: int, rng: np.random.Generator) -> list[
             return f"{rng.integers(1, 13):02}" if size == 2 else str(rng.integers(2020, 2030))
         return "".join(map(str, rng.integers(1, 10, size)))
 
-    chosen = (texts[n] for n in rng.integers(len(texts), size=count))
-    return [_DIGITS.sub(number, _LETTERS.sub(word, text)) for text in chosen]
+    chosen = (_SIGNS.sub("?", texts[n]) for n in rng.integers(len(texts), size=4 * count))
+    masked, real = [_DIGITS.sub(number, _LETTERS.sub(word, text)) for text in chosen], set(texts)
+    new = [text for text in masked if text not in real] or [f"{masked[0]} x"]
+    return [new[n % len(new)] for n in range(count)]

@@ -129,6 +129,7 @@ class Exported:
         keys: Sequence[str] = (),
         names: Sequence[str] = (),
         has_order: bool = True,
+        gaps: dict[str, str] | None = None,
     ) -> None:
         """`inputs` has the columns of each input, and `output` is the default answer.
 
@@ -136,10 +137,12 @@ class Exported:
         returns: its `container`, and for each of the `outputs` its name and its type there.
         A model of dictionaries has `keys`, of which a request may lack any. Other columns have
         `names`, if the rows had some. With `has_order`, rows without names are taken too.
+        `gaps` says whether a gap stands for `absent` or `null`, where the model tells them apart.
         """
         self._times = {n: own for name, own in times.items() for n in inputs[name]}
         self._result, self._keys = result, list(keys)
         self._names, self._has_order = list(names), has_order
+        self._gaps = gaps or {}
         self._session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
         self._inputs = [
             Input(v.name, inputs[v.name], np.dtype(_TYPES[v.type]), tuple(v.shape[1:]))
@@ -155,12 +158,13 @@ class Exported:
             rows = pd.DataFrame([[*own, ""] for own in rows.iloc[:, 0]]) if is_listed else rows
             inputs = [inputs[0]._replace(columns=[*range(rows.shape[1])], shape=rows.shape[1:])]
         else:
-            rows = self._in_order(_as_frame(rows))
+            rows = self._in_order(_as_frame(self._with_gaps(rows) if self._gaps else rows))
         width = sum(len(own.columns) for own in inputs)
         if rows.shape[1] != width:
             raise ValueError(f"The model takes {width} columns, and the rows have {rows.shape[1]}.")
+        texts = {n for own in inputs if own.dtype == object for n in own.columns}
         columns = [
-            _times_in(column, self._times[n]) if n in self._times else _cells_of(column)
+            _times_in(column, self._times[n]) if n in self._times else _cells_of(column, n in texts)
             for n, (_, column) in enumerate(rows.items())
         ]
         feeds = feeds_of(inputs, columns)
@@ -174,6 +178,28 @@ class Exported:
         if column:
             return found[:, 1]
         return self._restored(name, found)
+
+    def _with_gaps(self, rows: Any) -> Any:
+        """A table has one kind of gap, which is the file's. Dictionaries have both."""
+        if isinstance(rows, pd.DataFrame):
+            return rows.assign(**self._filled(dict.fromkeys(map(str, rows.columns), 0)))
+        if isinstance(rows, dict) and any(map(pd.api.types.is_list_like, rows.values())):
+            rows = _as_frame(rows).to_dict("records")
+        return [row | self._filled(row) for row in ([rows] if isinstance(rows, dict) else rows)]
+
+    def _filled(self, row: dict[Any, Any]) -> dict[str, float]:
+        """Return a zero for each absent key of numbers that the file would take for null."""
+        cells, found = {str(key): cell for key, cell in row.items()}, {}
+        for own in (own for own in self._inputs if own.name in self._gaps):
+            is_null = self._gaps[own.name] == "null"
+            if is_null and own.name not in cells and own.dtype.kind == "f":
+                found[own.name] = 0.0
+            elif own.name not in cells if is_null else pd.isna(cells.get(own.name, 0)):
+                raise ValueError(
+                    f"The model tells an absent {own.name} from null, and its file has only one "
+                    f"gap. {'Give it as null' if is_null else 'Leave that key out'}."
+                )
+        return found
 
     def _in_order(self, rows: pd.DataFrame) -> pd.DataFrame:
         is_unnamed = list(rows.columns) == list(range(rows.shape[1]))
@@ -237,10 +263,13 @@ def _as_frame(rows: Any) -> pd.DataFrame:
     return pd.DataFrame(rows, dtype=object)  # or a gap would turn whole numbers into floats
 
 
-def _cells_of(column: Any) -> Any:
+def _cells_of(column: Any, is_text: bool) -> Any:
     cells = column.to_numpy()
     if cells.dtype == object and any(isinstance(c, list | dict | np.ndarray) for c in cells):
         raise ValueError(f"The column {column.name} has several values in one cell.")
+    if is_text and cells.dtype.kind in "fO":  # one gap turns the code 7 into 7.0
+        codes = (int(c) if isinstance(c, float) and c.is_integer() else c for c in cells.tolist())
+        return np.fromiter(codes, object, len(cells))
     return cells
 
 
@@ -254,6 +283,8 @@ def _times_in(column: Any, dtype: str) -> Any:
     if wanted.kind == "m":
         return values_of(pd.to_timedelta(column))
     has_zone = hasattr(wanted, "tz")
+    if has_zone and str(getattr(column.dtype, "tz", wanted.tz)) != str(wanted.tz):
+        raise ValueError(f"Give {column.name} in the zone {wanted.tz}, as it was at the export.")
     distinct = present.iloc[:1] if column.dtype.kind == "M" else present.unique()
     if any((pd.Timestamp(cell).tz is not None) != has_zone for cell in distinct if cell != ""):
         raise ValueError(f"Give {column.name} {'with' if has_zone else 'without'} a time zone.")

@@ -12,7 +12,7 @@ from google.protobuf import text_encoding
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.results.check import Check
-from onnx_parity.graph.metadata import PREFIX, takes_keys
+from onnx_parity.graph.metadata import PREFIX, gaps_of_keys, takes_keys
 from onnx_parity.inputs.records import TermLists
 from onnx_parity.inputs.serving import NOT_A_TIME, Input
 from onnx_parity.jobs.messages import SERVING_FILES
@@ -25,6 +25,7 @@ _DATATYPES = {"float32": "FP32", "float64": "FP64", "int64": "INT64", "int32": "
 _DATATYPES |= {"bool": "BOOL", "object": "BYTES"}
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _LARGEST_IN_JSON = 2**53  # beyond it, a reader that has only doubles would round
+_ABOUT_KEYS = "An absent key is fed as a missing value, unless its `missing_stands_for` is null."
 _MEANINGS = {
     "answered": "The file answers as the model does.",
     "stops": "The run ends with an error, for the whole batch.",
@@ -70,7 +71,7 @@ def _schema(export: Export, examples: Examples) -> dict[str, Any]:
     facts = {entry.key.removeprefix(PREFIX): entry.value for entry in model.metadata_props}
     fed = {own.name: own for own in runner.feeder.inputs}
     rules = [facts["rules"]]
-    rules += ["An absent key is fed as a missing value."] if takes_keys(model) else []
+    rules += [_ABOUT_KEYS] if takes_keys(model) else []
     outputs = []
     for value in model.graph.output:
         role = runner.roles[value.name]
@@ -98,6 +99,9 @@ def _about_input(export: Export, examples: Examples, fed: Input) -> dict[str, An
     if times := feeder.times().get(fed.name):
         is_date = times.startswith("datetime")
         about["unit"] = "nanoseconds" + " since 1970" * is_date + " in UTC" * ("," in times)
+        about |= {"zone": times.partition(", ")[2].rstrip("]")} if "," in times else {}
+    if kind := gaps_of_keys(export.file.model).get(fed.name):
+        about["missing_stands_for"] = kind
     if times or fed.dtype.kind in "fO":
         gap = "" if fed.dtype == object else math.nan
         about["missing_value"] = _in_json(int(NOT_A_TIME) if times else gap)

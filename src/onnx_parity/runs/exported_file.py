@@ -1,5 +1,8 @@
 """Writes the file of `export`, and its folder for serving, and only on a pass."""
 
+import contextlib
+import hashlib
+import json
 import os
 import shutil
 import uuid
@@ -39,12 +42,25 @@ def _check_folder(folder: Path) -> None:
     """Only a folder that is empty, or that an earlier export wrote, is replaced."""
     if folder.is_file() or not is_writable(folder.resolve().parent / uuid.uuid4().hex):
         raise UsageError(f"Cannot write {folder}. Give --serving a folder in a writable place.")
-    held = {own.relative_to(folder).as_posix() for own in folder.rglob("*") if not own.is_dir()}
-    if others := sorted(held - set(SERVING_FILES) if SERVING_FILES[0] in held else held):
+    held = {own.relative_to(folder).as_posix() for own in folder.rglob("*") if not _is_folder(own)}
+    if others := sorted(held - set(SERVING_FILES) if _is_ours(folder) else held):
         raise UsageError(
             f"{folder} holds {others[0]}, which would be lost. Move that away, or give --serving "
             "another folder."
         )
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _is_ours(folder: Path) -> bool:
+    """Its schema has the hash of its model."""
+    schema, *_, model = (folder / name for name in SERVING_FILES)
+    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+        sha256: str = json.loads(schema.read_bytes())["sha256"]
+        return sha256 == hashlib.sha256(model.read_bytes()).hexdigest()
+    return False
 
 
 def with_files_written(

@@ -1,5 +1,6 @@
 """Asks a model and its file about made-up rows, for the examples and the rules of `--serving`."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -59,7 +60,7 @@ class Examples:
     def check(self) -> Check:
         """Make the examples, and return what comparing the two sides on them has found."""
         link = self._export.comparison.link
-        if (rows := self._ordinary_rows()) is not None:
+        if rows := self._ordinary_rows(False) or self._ordinary_rows(True):
             for number in range(len(rows[0])):
                 self._try(f"ordinary row {number + 1}", take(rows, [number]))
             self._try("the ordinary rows in one batch", rows)
@@ -81,12 +82,21 @@ class Examples:
         results = (side.run(batch, f"example {batch.part} {side.label}") for side in sides)
         return not any(isinstance(result, Failure) for result in results)
 
-    def _ordinary_rows(self) -> Columns | None:
+    def _ordinary_rows(self, keeps_common_words: bool) -> Columns | None:
+        """Code may need such words, as it does a unit or the name of a month."""
         context, constants = self._context, constants_in(self._export.file.model)
         rng, real = context.rng(EXAMPLES), context.columns
-        terms = context.vocabularies
+        terms, every = context.vocabularies, self._export.runner.feeder.table.columns
+        make = functools.partial(made_up, keeps_common_words=keeps_common_words)
         drawn = [
-            made_up(own, _DRAWN, rng, constants, self._fitting(n), terms.get(n, ()))
+            make(
+                every[n] if own.dtype == object else own,
+                _DRAWN,
+                rng,
+                constants,
+                self._fitting(n),
+                terms.get(n, ()),
+            )
             for n, own in enumerate(real)
         ]
         if len(kept := self._answered(drawn)) < _FEW:

@@ -29,8 +29,8 @@ _FORMATS: dict[str, Format] = {
 _UNSUPPORTED = {".xlsx", ".xls", ".ods", ".zip", ".tar", ".tgz", ".pkl", ".pickle", ".joblib"}
 _UNSUPPORTED |= {".onnx", ".avro", ".orc", ".lz4", ".snappy"}
 _NO_ROWS = (".md", ".crc", ".md5", ".sha256")
-_JSON_START = re.compile(rb'\W{0,3}?\s*(\{\s*["}]|\[\s*[\[{"\d-])')
-_BODY_START = re.compile(rb'\W{0,3}?\s*\{\s*"(dataframe_split|dataframe_records|instances|inputs)"')
+_JSON_START = re.compile(rb'\A\W{0,3}?\s*(\{\s*["}]|\[\s*[\[{"\d-])|\n\{"')
+_REQUEST = re.compile(rb'"(dataframe_split|dataframe_records|instances|inputs)\\?":\s*[\[{]')
 # A few accented letters do not tell code pages apart, so the most usual one is the only candidate.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
@@ -61,7 +61,8 @@ def is_test_data(path: Path) -> bool:
 def is_a_part(name: str) -> bool:
     """Tell from its path in a folder whether a file holds rows. Spark's `_SUCCESS` does not."""
     words = name.split("/")
-    return not (any(w.startswith((".", "_")) or not w for w in words) or name.endswith(_NO_ROWS))
+    is_hidden = any(not w or (w.startswith((".", "_")) and "=" not in w) for w in words)
+    return not (is_hidden or name.endswith(_NO_ROWS))
 
 
 def parts_of(path: Path) -> list[Path]:
@@ -71,11 +72,20 @@ def parts_of(path: Path) -> list[Path]:
     matches = [path] if path.is_dir() else _matching(path)
     found = {own for own in matches if not own.is_dir()}
     for folder in filter(Path.is_dir, matches):
-        found |= {own for own in folder.rglob("*") if is_a_part(own.relative_to(folder).as_posix())}
-    if not (parts := [own for own in found if own.is_file() and own.stat().st_size]):
+        found.update(_files_in(folder))
+    if not (parts := [own for own in found if own.stat().st_size and own.is_file()]):
         what = "it holds no file with rows" if path.is_dir() else "no file with rows matches it"
         raise UsageError(f"{what}. Check the path.")
     return sorted(parts, key=lambda own: re.sub(r"\d+", lambda n: n[0].zfill(20), str(own)))
+
+
+def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links to folders are followed, unless they lead in a circle."""
+    for own in (own for own in folder.iterdir() if is_a_part(own.name)):
+        if not own.is_dir():
+            yield own
+        elif own.resolve() not in (parents := (*above, folder.resolve())):
+            yield from _files_in(own, parents)
 
 
 def _matching(pattern: Path) -> list[Path]:
@@ -130,9 +140,10 @@ def _format_of(part: Path) -> Format:
         return named
     with _reading(part) as file:
         start = file.read(4096).replace(b"\0", b"")
-    if (_BODY_START if named else _JSON_START).match(start):
-        return "json"
-    return named or ("parquet" if start.startswith(b"PAR1") else "delimited")
+    if start.startswith(b"PAR1") and not named:
+        return "parquet"
+    is_json = _REQUEST.search(start) or (not named and _JSON_START.search(start))
+    return "json" if is_json else named or "delimited"
 
 
 def _is_packed(part: Path) -> bool:

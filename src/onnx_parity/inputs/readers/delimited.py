@@ -185,17 +185,18 @@ class _Dialect:
     ) -> Iterator[Row]:
         """Yield a further part's rows in the first one's order. It need not have a header."""
         head, titles = _head(file, self.delimiter), self.head[self.start][1]
-        shared, start, has_header = _start(head, columns, titles if self.has_header else None)
-        if not head or not self.has_header:
-            yield from self.rows(file, start + has_header)
-            return
-        # Where no row has a number or a category, only the titles tell a header from a row.
-        shows_data = any(_is_data(cells, columns) for _, cells in self.head[self.start + 1 :])
-        is_row = _is_data(head[0][1], columns) or not shows_data
-        if 2 * shared <= len(titles) and is_row:
-            yield from self.rows(file, 0)
+        _, start, has_header = _start(head, columns, None)
+        if not head:
             return
         own = head[start][1]
+        if not self.has_header and has_header:
+            raise UsageError("it has a header, and the first part has none. Give all parts one.")
+        # Where no row has a number or a category, only the titles tell a header from a row.
+        shows_data = any(_is_data(cells, columns) for _, cells in self.head[self.start + 1 :])
+        has_titles = {plain(titles[n]) for n in needed} <= set(map(plain, own))
+        if not self.has_header or not (has_titles or (shows_data and has_header)):
+            yield from self.rows(file, start)
+            return
         wanted = [Column(t, "text" if n in needed else "unused") for n, t in enumerate(titles)]
         places = None if own == titles else locate(own, len(own), wanted, ReadOptions())
         for line, cells in self.rows(file, start + 1):

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,13 +46,26 @@ def read_log(
     said: list[str] = []
     places = _places_in(itertools.islice(sample(), _LINES_SEEN), wanted)
     key = _named(options.data_key, places) if options.data_key else _chosen(places, wanted, said)
-    log = _Log(key, wanted, is_chosen=bool(options.data_key))
+    log = _Log(key, places.get(key, _Place()), wanted, is_chosen=bool(options.data_key))
     notes += [note for note in said if note not in notes]
+    keys: dict[Path, set[str]] = {}
     for part in parts:
+        keys[part] = log.keys = set()
         with in_part(part, parts):
             yield from log.rows(lines(part))
-    note = f"Lines without rows were left out: {log.left_out:,}."
-    notes += [note] if log.left_out and note not in notes else []
+    said = _about_lacking_keys(keys) if not wanted.kind else []
+    said += [f"Lines without rows were left out: {log.left_out:,}."] if log.left_out else []
+    notes += [note for note in said if note not in notes]
+
+
+def _about_lacking_keys(keys: dict[Path, set[str]]) -> list[str]:
+    """A column may have been renamed. It may also be that a log leaves `null` out."""
+    every = set[str]().union(*keys.values())
+    return [
+        f"Warning: no row of {part.name} has {listed(sorted(every - own))}, so that is missing."
+        for part, own in keys.items()
+        if own and own != every
+    ][:1]
 
 
 def _with_lone_array_split(values: Iterator[tuple[int, Any]], wanted: Wanted) -> Any:
@@ -165,39 +178,76 @@ def _named(text: str, places: dict[Key, _Place]) -> Key:
 
 
 class _Log:
-    def __init__(self, key: Key, wanted: Wanted, *, is_chosen: bool) -> None:
+    def __init__(self, key: Key, place: _Place, wanted: Wanted, *, is_chosen: bool) -> None:
         self._key, self._wanted, self._is_chosen = key, wanted, is_chosen
-        self._names, self._rank = set(map(plain, wanted.names)), _ranking(wanted)
-        self._spellings = set(wanted.names)
+        self._is_of_requests, self._rank = place.is_request, _ranking(wanted)
+        self._names = Counter(map(plain, wanted.names))
+        self._spellings: dict[str, str | None] = {}  # of each key: how the rows are to spell it
+        self._usual = {
+            plain(name): name for name in sorted(place.names, key=wanted.names.__contains__)
+        }
         self.left_out = 0
+        self.keys: set[str] = set()  # that have occurred
 
     def rows(self, lines: Iterable[tuple[int, Any]]) -> Iterator[Row]:
         for number, line in lines:
             try:
                 value = self._descended(line)
                 rows = [] if value is _ABSENT else _rows_at(self._key, value, self._wanted)
-                if value is _ABSENT or (value is line and self._is_foreign(rows, line)):
+                rows = list(map(self._respelt, rows))
+                if value is _ABSENT or self._is_foreign(rows, value):
                     self._require_no_rows(line)
                     self.left_out, rows = self.left_out + 1, []
+                elif self._is_partly_nested(rows):
+                    self._require_no_rows(line)
             except UsageError as error:
                 raise UsageError(f"line {number} {error}") from None
             yield from rows
 
     def _descended(self, value: Any) -> Any:
+        """A document that looks like JSON stays a document, unless it is a request."""
         for name in self._key:
-            if not isinstance(value, dict) or (value := unquoted(value.get(name))) is None:
+            if not isinstance(value := unquoted(value), dict) or (value := value.get(name)) is None:
                 return _ABSENT
-        return value
+        inner = unquoted(value) if self._key else value
+        return inner if self._wanted.width != 1 or self._holds_a_row(inner) else value
 
-    def _is_foreign(self, rows: list[Row], line: Any) -> bool:
-        """Tell whether a line is about something else, such as the start of the server."""
-        if not (self._names and line and rows and rows[0] is line and isinstance(line, dict)):
-            return False
-        if not self._spellings.isdisjoint(line):
-            return False
-        self._spellings |= {name for name in line if plain(name) in self._names}
-        is_a_row = self._wanted.kind and not any(map(is_nested, line.values()))
-        return self._spellings.isdisjoint(line) and not is_a_row
+    def _holds_a_row(self, value: Any) -> bool:
+        has_name = isinstance(value, dict) and not value.keys().isdisjoint(self._wanted.names)
+        return has_name or body_in(value, self._wanted) is not None
+
+    def _respelt(self, row: Row) -> Row:
+        """Clients may spell a column in several ways. Dictionaries go to the model as they are."""
+        if not isinstance(row, dict) or not self._names:
+            return row
+        for key in row.keys() - self._spellings.keys():
+            self._spellings[key] = self._spelling_of(key)
+        usual = {key: own for key in row if (own := self._spellings[key]) is not None}
+        self.keys.update(usual.values())
+        renamed = {key: own for key, own in usual.items() if own not in row}
+        return {renamed.get(key, key): cell for key, cell in row.items()} if renamed else row
+
+    def _spelling_of(self, key: str) -> str | None:
+        """Return None for a key that the model does not read."""
+        if not (count := self._names[plain(key)]):
+            return None
+        return key if self._wanted.kind or count > 1 else self._usual.setdefault(plain(key), key)
+
+    def _is_partly_nested(self, rows: list[Row]) -> bool:
+        first = rows[0] if len(rows) == 1 and isinstance(rows[0], dict) else {}
+        known = sum(self._spellings.get(key) is not None for key in first)
+        return known < len(self._names) and any(map(is_nested, first.values()))
+
+    def _is_foreign(self, rows: list[Row], value: Any) -> bool:
+        """Tell whether a line is about something else, such as an answer or the server's start."""
+        is_request = body_in(value, self._wanted) is not None
+        objects = [row for row in rows if isinstance(row, dict)]
+        if self._names and objects and any(objects):
+            if any(self._spellings.get(key) for row in objects for key in row):
+                return False
+            is_plain = not any(is_nested(cell) for row in objects for cell in row.values())
+            return not (self._wanted.kind and is_plain and (is_request or not self._is_of_requests))
+        return self._is_of_requests and not is_request
 
     def _require_no_rows(self, line: Any) -> None:
         for key, place in _places_in([] if self._is_chosen else [line], self._wanted).items():

@@ -36,6 +36,8 @@ def body_in(value: Any, wanted: Wanted) -> str | None:
     """Return the key under which a request has its rows, if the value is one."""
     if not isinstance(value, dict) or value.keys().isdisjoint(BODIES):
         return None
+    if wanted.names and all(name in value for name in wanted.names):
+        return None
     keys = (key for key in BODIES if key in value and key not in wanted.names)
     is_one_text = wanted.width == 1 and not wanted.names
     return next((k for k in keys if is_nested(value[k]) or (is_one_text and k == "inputs")), None)
@@ -67,18 +69,17 @@ def _of_table(table: dict[str, Any], wanted: Wanted, is_batch: bool) -> list[Row
     if is_split and isinstance(table["data"], list) and "data" not in wanted.names:
         return _split(table.get("columns"), _batch(table["data"], wanted, True))
     named = {key: table[key] for key in wanted.names if key in table} or table
-    columns = [_cells(column) for column in named.values()]
-    if (wanted.kind and not is_batch) or any(column is None for column in columns):
+    columns = list(named.values())
+    if wanted.kind and not is_batch:
         return [table]
-    if len({len(column or ()) for column in columns}) > 1:
+    if all(isinstance(own, dict) and own and all(map(str.isdecimal, own)) for own in columns):
+        index = list(dict.fromkeys(key for own in columns for key in own))
+        if set(index) == set(named) and len(index) > 1:
+            raise UsageError("does not show which are its rows. Save it as `records` or `split`.")
+        return [{name: own.get(key) for name, own in named.items()} for key in index]
+    if not all(isinstance(own, list) and len(own) == len(columns[0]) for own in columns):
         return [table]
     return [dict(zip(named, cells, strict=True)) for cells in zip(*columns, strict=True)]
-
-
-def _cells(column: Any) -> list[Any] | None:
-    if isinstance(column, dict) and column and all(map(str.isdecimal, column)):
-        return list(column.values())
-    return column if isinstance(column, list) else None
 
 
 def _split(titles: Any, rows: list[Row]) -> list[Row]:

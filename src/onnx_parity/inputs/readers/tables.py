@@ -104,10 +104,9 @@ def _batches(
         yield from _typed(lambda: read_parquet(parts, size, columns, notes), columns, options)
     elif kind == "json":
         wanted = Wanted(tuple(wanted_names(columns, options) or ()), len(columns))
-        order = [] if options.columns else wanted.names
 
         def raws() -> Iterator[Raw]:
-            return _of_json(read_log(parts, wanted, options, notes), order, size)
+            return _of_json(read_log(parts, wanted, options, notes), wanted.names, size)
 
         yield from _typed(raws, columns, options)
     else:

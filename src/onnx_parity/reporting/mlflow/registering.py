@@ -24,7 +24,7 @@ from onnx_parity.core.releases import installed
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.storage.bundle import Bundle, unpack
 from onnx_parity.core.tracking import connect_or_explain
-from onnx_parity.graph.metadata import listed_columns, takes_keys
+from onnx_parity.graph.metadata import gaps_of_keys, listed_columns, takes_keys
 from onnx_parity.inputs import serving
 from onnx_parity.inputs.lineage import holders
 from onnx_parity.inputs.locations import LOADER
@@ -46,7 +46,8 @@ from onnx_parity.reporting.mlflow.examples import made_up_like
 from onnx_parity.reporting.mlflow.models import log_model
 from onnx_parity.reporting.mlflow.version_tags import standing_failure
 
-_SIGNATURE_TYPES = {"f": "double", "i": "long", "b": "boolean"}
+# The server would take the text "false" for a true `boolean`.
+_SIGNATURE_TYPES = {"f": "double", "i": "long", "b": "double"}
 
 
 class NotRegisteredError(ParityError):
@@ -126,7 +127,7 @@ def _save(path: str, mlflow_model: Any, bundle: Bundle, output: str | None) -> N
     output = output or model.graph.output[0].name
     layout: dict[str, Any] = {"inputs": positions, "output": output}
     layout |= {"times": bundle.times, "result": bundle.result}
-    layout |= {"keys": list(positions)} if takes_keys(model) else {}
+    layout |= {"keys": list(positions), "gaps": gaps_of_keys(model)} if takes_keys(model) else {}
     names = [name for name in rows.columns if isinstance(name, str)]
     layout |= {"names": names, "has_order": not names or bool(listed_columns(model))}
     served = serving.Exported(bundle.model, **layout)
