@@ -335,6 +335,13 @@ def test_other_packages_need_trust_and_the_suite_comes_first(suite, keys, first)
     assert choices_for(found.models[0], found)[0] == first
 
 
+def test_a_model_of_a_release_that_is_too_old_is_incomplete(name):
+    keys = PLAIN | {"pip_requirements": ["scikit-learn==1.3.2"], "input_example": ROWS}
+    champion(name, mlflow.sklearn.log_model, ridge(), **keys)
+    assert "does not run on scikit-learn 1.3.2" in said(night(name), name)
+    assert verdict(f"models:/{name}/1") == "incomplete"
+
+
 def test_a_model_of_the_installed_releases_needs_no_environment(name, home):
     pins = [f"{package}=={pin}" for package, pin in installed(["scikit-learn", "numpy"]).items()]
     keys = PLAIN | {"pip_requirements": [*pins, "pandas>=1"], "input_example": ROWS}

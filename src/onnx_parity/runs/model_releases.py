@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from onnx_parity.core.releases import MODEL_PACKAGES, TRAINING_LIBRARIES, build_of
 from onnx_parity.core.suites.schema import OwnModel, Suite
+from onnx_parity.engines.environments.index import InstallError
 from onnx_parity.engines.environments.install import by_package, versions_in
 
 _FIRST_CPU_BUILD = Version("2.1.1")  # of XGBoost, which spares 300 MB of CUDA libraries
@@ -49,6 +50,14 @@ def choices_for(model: OwnModel, suite: Suite) -> list[list[str]]:
         choices.append({name: text for name, text in present.items() if name not in followers})
     merged = (tuple((own | asked).values()) for own in choices)
     return list(map(list, dict.fromkeys(merged)))
+
+
+def require_supported(requirements: list[str]) -> None:
+    """An older scikit-learn keeps other values in its trees, so a right model would fail."""
+    if Version(pin := versions_in(requirements).get("scikit-learn", "1.4")) < Version("1.4"):
+        raise InstallError(
+            f"onnx-parity does not run on scikit-learn {pin}. Fit it again on 1.4 or later."
+        )
 
 
 def is_installed(text: str) -> bool:

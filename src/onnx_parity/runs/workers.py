@@ -20,7 +20,13 @@ from onnx_parity.engines.environments.install import (
 from onnx_parity.engines.processes.pool import POOL, native_worker
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.runs import job_names
-from onnx_parity.runs.model_releases import asked_for, choices_for, is_installed, logged_with
+from onnx_parity.runs.model_releases import (
+    asked_for,
+    choices_for,
+    is_installed,
+    logged_with,
+    require_supported,
+)
 
 _STACK_MODULES = ("onnx", "onnxruntime", job_names.catalogue.build_case.__module__)
 _OWN_MODULES = ("onnx", "onnxruntime", job_names.model_files.examine_entry.__module__)
@@ -58,6 +64,7 @@ def started_for(model: OwnModel, suite: Suite) -> Iterator[Worker]:
     with contextlib.ExitStack() as stack:
         for choice in choices_for(model, suite):
             try:
+                require_supported(choice)
                 is_here = len(versions_in(choice)) == len(choice) and all(map(is_installed, choice))
                 wanted = [] if is_here else with_fitting_releases(choice, prereleases)
                 worker = stack.enter_context(started(wanted, prereleases, _OWN_MODULES))

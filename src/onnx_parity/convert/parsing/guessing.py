@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from onnx_parity.convert.parsing.layouts import NAMES, Layout, UnknownFormatError
 from onnx_parity.convert.parsing.pieces import both, either, unless
@@ -125,7 +124,7 @@ def _of_each_kind(texts: Sequence[str]) -> list[str]:
 
 def _guess(text: str, dayfirst: bool) -> str | None:
     with warnings.catch_warnings(action="ignore"):
-        found: str | None = guess_datetime_format(text, dayfirst=dayfirst)
+        found: str | None = pd.tseries.api.guess_datetime_format(text, dayfirst=dayfirst)
     return found
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.probes import probe
@@ -36,7 +35,8 @@ def date_format(context: ProbeContext, index: int) -> str | None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that the day comes first
         dated = [text for text in texts[:5] if re.search(r"\d\D+\d|\d{8}", text) and len(text) < 40]
-        guessed = [guess_datetime_format(text, first) for text in dated for first in (False, True)]
+        guess = pd.tseries.api.guess_datetime_format
+        guessed = [guess(text, first) for text in dated for first in (False, True)]
     forms = [own for own in (*stated, *guessed, "%H:%M:%S", "%H:%M") if own and own.count("%") > 1]
     counts = {own: sum(_parsed(t, own) is not None for t in texts) for own in dict.fromkeys(forms)}
     best = max(counts, key=counts.__getitem__)
