@@ -125,10 +125,16 @@ def test_an_absent_key_and_null_are_answered_rightly_or_refused(name, command, g
     command("export", "model.joblib", "--data", "rows.jsonl", "-o", "m.onnx", "--register", name)
     served, sent = mlflow.pyfunc.load_model(f"models:/{name}/1"), [{"town": "a"}, {"x": None}]
     if not gap:
-        with pytest.raises(ValueError, match="Leave that key out"):
-            served.predict([sent.pop()])
+        for with_null in (pd.DataFrame(sent), [sent.pop()]):
+            with pytest.raises(ValueError, match="Leave that key out"):
+                served.predict(with_null)
     for answer in (served.predict(sent), scored(served, {"inputs": sent})):
         np.testing.assert_allclose(answer, model.predict(sent), rtol=1e-6)
+    whole = pd.DataFrame({"town": ["b", "a"], "x": [4.0, 1.0]})
+    right = model.predict(whole.to_dict("records"))
+    np.testing.assert_allclose(served.predict(whole), right, rtol=1e-6)
+    with pytest.raises(ValueError, match="no column 'town'"):
+        served.predict(whole.set_axis([0, 1], axis=1))
 
 
 def test_dates_in_another_zone_are_refused(name, command):

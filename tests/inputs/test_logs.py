@@ -23,10 +23,10 @@ from support import cli
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.storage.backends import open_backend
 from onnx_parity.frameworks.sources import source_of
-from onnx_parity.inputs.locations import fetch_rows
 from onnx_parity.inputs.readers import data_parts, json_values
 from onnx_parity.inputs.readers.layout import Column, ReadOptions
 from onnx_parity.inputs.readers.tables import read_table
+from onnx_parity.inputs.row_locations import fetch_rows
 from onnx_parity.jobs.data_rows import read_rows
 
 NAMED = [Column("price"), Column("code", "text", takes_nan=True), Column("id", "integer")]

@@ -180,9 +180,12 @@ class Exported:
         return self._restored(name, found)
 
     def _with_gaps(self, rows: Any) -> Any:
-        """A table has one kind of gap, which is the file's. Dictionaries have both."""
+        """In a table a gap is null, and a key is absent if it has no column."""
         if isinstance(rows, pd.DataFrame):
-            return rows.assign(**self._filled(dict.fromkeys(map(str, rows.columns), 0)))
+            if self._is_unnamed(rows) and not rows.empty:
+                return rows
+            cells = {key: None if column.isna().any() else 0 for key, column in rows.items()}
+            return rows.assign(**self._filled(cells))
         if isinstance(rows, dict) and any(map(pd.api.types.is_list_like, rows.values())):
             rows = _as_frame(rows).to_dict("records")
         return [row | self._filled(row) for row in ([rows] if isinstance(rows, dict) else rows)]
@@ -195,16 +198,20 @@ class Exported:
             if is_null and own.name not in cells and own.dtype.kind == "f":
                 found[own.name] = 0.0
             elif own.name not in cells if is_null else pd.isna(cells.get(own.name, 0)):
+                fix = "Give it as null" if is_null else "Leave that key out"
                 raise ValueError(
                     f"The model tells an absent {own.name} from null, and its file has only one "
-                    f"gap. {'Give it as null' if is_null else 'Leave that key out'}."
+                    f"gap. {fix}, in a list of dictionaries. A server takes those as `inputs`."
                 )
         return found
 
+    def _is_unnamed(self, rows: pd.DataFrame) -> bool:
+        return list(rows.columns) == list(range(rows.shape[1])) and "0" not in self._keys
+
     def _in_order(self, rows: pd.DataFrame) -> pd.DataFrame:
-        is_unnamed = list(rows.columns) == list(range(rows.shape[1]))
+        is_unnamed = self._is_unnamed(rows)
         rows = rows.rename(columns=str)
-        if self._keys and (rows.empty or not is_unnamed or "0" in self._keys):
+        if self._keys and (rows.empty or not is_unnamed):
             return rows.reindex(columns=self._keys)
         lacking = [name for name in self._names if name not in rows.columns]
         has_order = self._has_order or rows.shape[1] == len(self._names) == 1

@@ -9,8 +9,9 @@ import pandas as pd
 
 from onnx_parity.core.errors import StoreError, UsageError, redact
 from onnx_parity.core.suites.schema import Logged, OwnModel
-from onnx_parity.inputs.locations import fetch_rows, input_example
+from onnx_parity.inputs.locations import input_example
 from onnx_parity.inputs.registered import DATA_TAG, numbered
+from onnx_parity.inputs.row_locations import fetch_rows
 
 
 class UndecidedError(UsageError):

@@ -19,9 +19,10 @@ from onnx_parity.graph import subgraphs
 from onnx_parity.graph.reading import all_nodes, real_inputs
 from onnx_parity.inputs.generated import generate
 from onnx_parity.inputs.given import given_feeds
-from onnx_parity.inputs.locations import fetch, fetch_rows
+from onnx_parity.inputs.locations import fetch
 from onnx_parity.inputs.readers.layout import ReadOptions
 from onnx_parity.inputs.readers.onnx_files import open_onnx
+from onnx_parity.inputs.row_locations import fetch_rows
 
 
 def cases(entry: Cut, suite: Suite) -> Iterator[OperatorCase]:

@@ -132,10 +132,16 @@ def _save(path: str, mlflow_model: Any, bundle: Bundle, output: str | None) -> N
     layout |= {"names": names, "has_order": not names or bool(listed_columns(model))}
     served = serving.Exported(bundle.model, **layout)
 
+    def answer(table: pd.DataFrame) -> Any:
+        """To the loader a gap in a table is null. In the file's rows it may be an absent key."""
+        with_gaps = table.columns[table.isna().any()]
+        absent = [key for key in with_gaps if layout.get("gaps", {}).get(key) == "absent"]
+        return served.predict(table.drop(columns=absent))
+
     def accepts(example: pd.DataFrame) -> bool:
         try:
             with asking_a_model():
-                served.predict(example)
+                answer(example)
         except RowsRefusedError:
             return False
         return True
@@ -159,7 +165,7 @@ def _save(path: str, mlflow_model: Any, bundle: Bundle, output: str | None) -> N
         )
     (folder / serving.FILE).write_bytes(bundle.model)  # the very bytes that were verified
     (folder / serving.LAYOUT).write_text(json.dumps(layout))
-    mlflow_model.signature = _signature(rows, served.predict(rows.head()), output, model)
+    mlflow_model.signature = _signature(rows, answer(rows.head()), output, model)
     flavor = mlflow_model.flavors["python_function"]
     flavor["loader_module"] = loader
     del flavor["data"]  # so that the loader is given the folder
