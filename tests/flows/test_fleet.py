@@ -270,7 +270,8 @@ def test_a_gpu_pool_without_a_worker_is_incomplete(fleet):
     assert (outcome.code, outcome.report["verdict"]) == (3, "incomplete")
     assert {check["target"] for check in outcome.checks("missing")} == {"ort-cuda", "ort-webgpu"}
     assert "onnx-parity worker --pool gpu" in outcome.out
-    [parent] = parents(mlflow_runs())
+    run = outcome.report["run"]["id"]
+    [parent] = (own for own in parents(mlflow_runs()) if own.data.tags["parity.run"] == run)
     assert parent.data.metrics["checks.pass"] == len(outcome.checks("pass")) > 0
     flow_run = outcome.report["run"]["prefect_run_id"]
     assert fleet.state(flow_run) == "FAILED"

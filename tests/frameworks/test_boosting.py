@@ -1,6 +1,7 @@
 """XGBoost, LightGBM and CatBoost: checked against their stock exports, and exported."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -331,8 +332,11 @@ def test_an_mlflow_model(flavor, servers):
         logged = getattr(mlflow, flavor).log_model(
             model, name="m", pip_requirements=[f"{flavor}==0.9"]
         )
-    done = cli("export", logged.model_uri, "--data", "rows.csv", "-o", "model.onnx")
-    assert (done.code, f"--with {flavor}==0.9" in done.out) == (0, True), done.out + done.err
+    export = ("export", logged.model_uri, "--data", "rows.csv", "-o", "model.onnx")
+    stopped = cli(*export)  # that release cannot be installed
+    assert (stopped.code, Path("model.onnx").exists()) == (3, False), stopped
+    done = cli(*export, *re.findall(r"(--with) (\S+)\.$", stopped.err.strip())[0])
+    assert (done.code, f"logged with {flavor} 0.9" in done.out) == (0, True), done.out + done.err
 
 
 def test_without_the_extra_a_file_names_the_install_command_and_a_case_is_skipped(monkeypatch):

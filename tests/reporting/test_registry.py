@@ -104,9 +104,8 @@ def test_a_suite_tags_every_champion(client, monkeypatch):
     )
     table = client.load_table(failing.experiment_id, "results.json", [run_id])
     assert list(table["id"]) == [check.id for check in second.checks]
-    assert (
-        client.load_table(failing.experiment_id, "not-passing.json", [run_id]).iloc[0, 0] == "error"
-    )
+    not_passing = client.load_table(failing.experiment_id, "not-passing.json", [run_id]).iloc[:, 0]
+    assert (not_passing.iloc[0], "missing" in set(not_passing)) == ("fail", True)
     [child] = (
         r
         for r in mlflow_runs()
