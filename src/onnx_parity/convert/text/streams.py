@@ -17,6 +17,7 @@ from onnx_parity.graph.values import BOOL, INT, TEXT, Value
 ANY = "(?s:.)"
 # `Tokenizer` fills up each row to the longest, so it gets a few rows at a time. It takes no empty
 # batch, hence one more text. Each `SequenceInsert` copies the list, hence at most 512 blocks.
+# The body has its own `true`: a GPU node there cannot read a constant that `Loop` keeps on the CPU.
 _CUTTING = """
     <ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
     cutting (string[N] texts) => (string[?] pieces)
@@ -39,7 +40,8 @@ _CUTTING = """
             height = Shape(some)
             shape = Concat<axis = 0>(height, one)
             ends = Expand(nothing, shape)
-            always = Expand(yes, shape)
+            true = Constant<value = bool {1}>()
+            always = Expand(true, shape)
             ended = Concat<axis = 1>(tokens, ends)
             blank = Equal(ended, nothing)
             filled = Not(blank)
