@@ -118,6 +118,22 @@ def test_a_stock_svr_gets_no_pass_and_a_lowered_one_does(webgpu):
     assert device_coverage(portable) == 1
 
 
+@pytest.mark.parametrize(
+    ("case", "causes"),
+    [
+        ("steps/category-encoders/hashing", set()),  # a Loop with nodes on both sides
+        ("sklearn/KNeighborsRegressor/i64", {"tie"}),  # far away, dozens of neighbours are tied
+        ("sklearn/NearestNeighbors/i64", {"tie", "precision"}),
+    ],
+)
+def test_a_sound_file_raises_no_alarm_on_the_device(webgpu, case, causes):
+    keys = f'cases = ["{case}"]\nreserializers = []\ntargets = ["ort-webgpu"]\n'
+    checks = [c for c in run_steps(suite_file(keys)).checks if c.target == "ort-webgpu"]
+    assert any(check.device_nodes for check in checks)
+    assert {check.status for check in checks} <= {"pass", "warn", "skipped"}
+    assert {check.cause for check in checks if check.cause} <= causes
+
+
 @pytest.mark.parametrize("case", ["lowered/SVR/f32", "sklearn/BaggingRegressor/f32"])
 def test_a_wrong_answer_of_the_device_fails(webgpu, case):
     """Of the second case only the last steps run on the device, so it can fail and never pass."""

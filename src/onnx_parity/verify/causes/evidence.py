@@ -140,10 +140,11 @@ def _find_ties(findings: Findings, tie_breaks: Iterable[Leaves], cause: Cause) -
 
 def _among_many_ties(leaf: LeafDiff, answers: Array) -> Array:
     """Return where tied outputs are too many to enumerate, and the actual one is among them."""
+    known = np.concatenate([answers, leaf.expected[None]])  # that too is one way to break the tie
     if leaf.is_float:
-        among = (answers.min(axis=0) <= leaf.actual) & (leaf.actual <= answers.max(axis=0))
+        among = (known.min(axis=0) <= leaf.actual) & (leaf.actual <= known.max(axis=0))
     elif leaf.actual.ndim == 2:  # a neighbour's index: it is among its row's, at some rank
-        among = (answers[..., None] == leaf.actual[:, None, :]).any(axis=(0, 2))
+        among = (known[..., None] == leaf.actual[:, None, :]).any(axis=(0, 2))
     else:
         return np.zeros_like(leaf.bad)
     ordered = np.sort(answers, axis=0)
