@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import sys
 import threading
 import uuid
 
@@ -39,6 +40,8 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # A run adds its suite's folder, whose subfolders a later test could import as packages.
+    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setenv("ONNX_PARITY_HOME", str(tmp_path / "home"))
     yield tmp_path / "home"
     os.environ.pop("MLFLOW_TRACKING_URI", None)  # `mlflow.set_tracking_uri` sets it

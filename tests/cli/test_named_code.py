@@ -38,14 +38,13 @@ if __name__ == "__main__":
 
 
 @pytest.fixture(autouse=True)
-def files(home, monkeypatch):
+def files(home):
     for folder, factor in ((".", 1), ("right", 1), ("wrong", -1)):
         Path(folder).mkdir(exist_ok=True)
         Path(folder, "serve.py").write_text(MODULE)
         Path(folder, "weights.py").write_text(f"FACTOR = {factor}")
     Path("rows.csv").write_text("a,b,note\n1.5,2,x\n-3,0.25,y\n4,8,z\n")
     onnx.save(total(), "model.onnx")
-    monkeypatch.setattr(sys, "path", list(sys.path))
     yield
     for name in ("serve", "weights"):
         sys.modules.pop(name, None)

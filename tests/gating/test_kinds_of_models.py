@@ -271,10 +271,10 @@ def test_rows_come_from_a_tag_or_a_dataset_or_the_model_is_incomplete(name, clie
 
 
 def test_another_flavour_is_skipped_by_its_name_and_keeps_its_tags(name, client, command):
-    Path("torch").mkdir()
+    Path("network").mkdir()
     flavors = {"pytorch": {}, "python_function": {"loader_module": "mlflow.pytorch"}}
-    mlflow.models.Model(flavors=flavors).save("torch/MLmodel")
-    champion_from(f"{name}-torch", "torch")
+    mlflow.models.Model(flavors=flavors).save("network/MLmodel")
+    champion_from(f"{name}-torch", "network")
     assert night(name).verdict == "incomplete"
     champion(f"{name}-ridge", mlflow.sklearn.log_model, ridge(), input_example=ROWS, **PLAIN)
     report = night(name)

@@ -46,8 +46,7 @@ def saved_with_weight(folder, weight):
 
 
 @pytest.fixture(autouse=True)
-def files(home, client, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def files(home, client):
     ROWS.assign(id=[1, 2, 3])[["id", "b", "a"]].to_csv("rows.csv", index=False)
     onnx.save(total(), "model.onnx")
 
