@@ -7,11 +7,14 @@ import sys
 import tomllib
 
 import cuda_stubs
+import onnx
 import pytest
 from support import ROOT, TESTS, cli, run_steps, suite_file
 
+from onnx_parity.catalogue.all_cases import catalogue
 from onnx_parity.engines.environments.index import uv
 from onnx_parity.engines.processes.pool import POOL
+from onnx_parity.graph import builder
 
 pytestmark = pytest.mark.e2e
 
@@ -27,6 +30,16 @@ for maker in ml_operators.MAKERS:
         session = open_session(builtin_targets()["ort-cuda"], lowered(model).SerializeToString())
         left[maker.__name__] |= {node.op_type for node in session.placement.computing().cpu}
 print(json.dumps({name: sorted(operators) for name, operators in left.items() if operators}))
+"""
+_LOADED = """
+import pathlib, onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidGraph
+for file in sorted(pathlib.Path().glob("*.onnx")):
+    try:
+        session = onnxruntime.InferenceSession(file, providers=["CUDAExecutionProvider"])
+        print(file.stem, session.get_providers()[0])
+    except (Fail, InvalidGraph) as error:
+        print(file.stem, "cannot copy text" if "Memcpy" in str(error) else error)
 """
 _DEVICES = """
 from onnx_parity.core.suites.loading import builtin_targets
@@ -91,6 +104,24 @@ def test_without_cudnn_a_run_is_incomplete(stubs, monkeypatch, setting, advice):
 
 def test_cuda_has_a_kernel_for_each_lowered_operator(stubs):
     assert json.loads(printed(_PLACED).splitlines()[-1]) == {}
+
+
+def test_files_that_loop_over_text_load(stubs, monkeypatch):
+    def save(name, case):
+        onnx.save(case.convert(case, *case.train(0)), f"{name}.onnx")
+
+    cases = catalogue((), None)
+    save("branch", cases["steps/hashing/words"])
+    save("loop", cases["composed/000"])
+    save("sequence", cases["steps/catboost/binary"])
+    monkeypatch.setattr(builder, "keep_text_on_cpu", lambda *_: None)
+    save("without", cases["steps/catboost/binary"])
+    assert printed(_LOADED).splitlines() == [
+        "branch CUDAExecutionProvider",
+        "loop CUDAExecutionProvider",
+        "sequence CUDAExecutionProvider",
+        "without cannot copy text",
+    ]
 
 
 def test_the_name_and_the_lock_follow_the_card(stubs, monkeypatch):

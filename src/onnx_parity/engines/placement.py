@@ -11,7 +11,7 @@ _MOVING = {
     *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "DepthToSpace", "SpaceToDepth"),
     *("Concat", "Split", "Slice", "Expand", "Tile", "Pad", "Gather", "GatherND", "Compress"),
     *("Shape", "Size", "Constant", "ConstantOfShape", "Range", "EyeLike"),
-    *("ArrayFeatureExtractor", "FeatureVectorizer", "If", "Loop", "Scan"),
+    *("ArrayFeatureExtractor", "FeatureVectorizer", "If", "Loop", "Scan", "Optional"),
 }
 _WHOLE_MODELS = ("TreeEnsemble", "SVM", "LinearClassifier", "LinearRegressor")
 # Parts of the names of the operators that hold most of a model's work.

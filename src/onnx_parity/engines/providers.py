@@ -120,4 +120,5 @@ def device_of(spec: TargetSpec) -> str:
     if _is_cpu(devices[0]) or any(name in drivers for name in _SOFTWARE_DRIVERS):
         return "software GPU"
     device = devices[0].device
-    return str(device.metadata.get("Description") or f"{device.vendor} GPU {device.device_id:#06x}")
+    unnamed = f"{device.vendor} GPU {device.device_id:#06x}".strip()  # the vendor can be empty
+    return str(device.metadata.get("Description") or unnamed)

@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.graph.reading import all_graphs, all_nodes
+from onnx_parity.graph.text_on_cpu import keep_text_on_cpu
 
 # Version 5 of ai.onnx.ml drops the tree operators that most engines know.
 OPSETS = {"": 21, "ai.onnx.ml": 4, "com.microsoft": 1}
@@ -199,6 +200,7 @@ class Graph:
             helper.make_node("Identity", [inner], [declared.name], self.new_name("output"))
             for inner, declared in outputs
         )
+        keep_text_on_cpu(model, self.new_name)
         domains = {"", *(node.domain for node in all_nodes(model))}
         opsets = OPSETS | {"": self.opset}
         model.opset_import.extend(helper.make_opsetid(d, opsets.get(d, 1)) for d in sorted(domains))
