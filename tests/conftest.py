@@ -1,3 +1,4 @@
+import contextlib
 import ctypes.util
 import http.server
 import importlib.util
@@ -13,6 +14,7 @@ import pytest
 from hypothesis import settings
 from outage import DOWN
 
+from onnx_parity.core.plugins import resolve
 from onnx_parity.core.settings import apply_quiet_defaults, collect_garbage_seldom
 
 # Nothing of the developer's own set-up may be reached, and nothing may phone home.
@@ -156,6 +158,22 @@ def workers():
 
     with POOL:
         yield
+
+
+class InThisProcess:
+    def call(self, function, *arguments, **_):
+        return resolve(f"{function.__module__}:{function.__name__}")(*arguments)
+
+
+@pytest.fixture
+def no_worker(monkeypatch):
+    """Let `main` check and export without a worker, whose imports would take most of the time."""
+    from onnx_parity.cli import check, main
+    from onnx_parity.engines.processes import pool
+
+    monkeypatch.setattr(check, "started_for", lambda *_: contextlib.nullcontext(InThisProcess()))
+    monkeypatch.setattr(pool, "start_ahead", lambda job: None)
+    monkeypatch.setattr(main.signal, "signal", lambda *_: None)
 
 
 @pytest.fixture

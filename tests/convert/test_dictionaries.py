@@ -24,6 +24,8 @@ from sklearn.tree import DecisionTreeRegressor
 import onnx_parity
 from onnx_parity.cli.main import main
 
+pytestmark = pytest.mark.usefixtures("no_worker")
+
 
 def records(seed, towns=("Ayr", "Bath", "a=b", "007"), absent=0.2, count=300):
     rng = np.random.default_rng(seed)

@@ -20,6 +20,8 @@ from sklearn.preprocessing import FunctionTransformer
 import onnx_parity
 from onnx_parity.cli.main import main
 
+pytestmark = pytest.mark.usefixtures("no_worker")
+
 SIZES = pd.CategoricalDtype(["small", "medium", "large", "huge"], ordered=True)
 
 

@@ -1,4 +1,3 @@
-import contextlib
 import shutil
 import uuid
 
@@ -6,9 +5,7 @@ import pytest
 from registry import write_rows
 from support import Outcome
 
-from onnx_parity.cli import check, main
-from onnx_parity.core.plugins import resolve
-from onnx_parity.engines.processes import pool
+from onnx_parity.cli import main
 
 
 @pytest.fixture(scope="session")
@@ -43,17 +40,9 @@ def name():
     return f"m{uuid.uuid4().hex[:8]}"
 
 
-class InThisProcess:
-    def call(self, function, *arguments, **_):
-        return resolve(f"{function.__module__}:{function.__name__}")(*arguments)
-
-
 @pytest.fixture
-def command(monkeypatch, capsys):
-    """Run a command without a worker process, whose imports would take most of the time."""
-    monkeypatch.setattr(check, "started_for", lambda *_: contextlib.nullcontext(InThisProcess()))
-    monkeypatch.setattr(pool, "start_ahead", lambda job: None)
-    monkeypatch.setattr(main.signal, "signal", lambda *_: None)
+def command(no_worker, monkeypatch, capsys):
+    """Run a command in this process."""
     monkeypatch.setenv("ONNX_PARITY_DEBUG", "1")
 
     def run(*words):

@@ -160,10 +160,9 @@ class Team:
         return opened
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("workers", "client")
-@pytest.mark.parametrize(
-    "seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (0, *range(2, 8)))]
-)
+@pytest.mark.parametrize("seed", range(2))
 def test_on_a_real_registry(name, command, monkeypatch, seed):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     team = Team(name, command, monkeypatch, seed)

@@ -14,6 +14,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+pytestmark = pytest.mark.usefixtures("no_worker")
+
 Y = np.arange(120) % 3 * 10.0
 FRONTS = {
     "word": lambda: SimpleImputer(strategy="constant", fill_value="missing", add_indicator=True),

@@ -20,6 +20,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 import onnx_parity
 from onnx_parity.cli.main import main
 
+pytestmark = pytest.mark.usefixtures("no_worker")
+
 ZIPS, Y = ["01234", "94105", "60601"], np.arange(120) % 3 * 10.0
 
 
