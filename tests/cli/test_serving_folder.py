@@ -250,6 +250,9 @@ def test_the_folder_is_replaced_whole_and_only_on_a_pass(monkeypatch):
         ("own", "would be lost"),
         ("repo/m", "notes.txt, which would be lost"),
         (".", "would be lost"),
+        ("absent/../own", "would be lost"),
+        ("own/absent/..", "would be lost"),
+        ("absent/../own/schema.json", "Cannot write"),
     ):
         with pytest.raises(onnx_parity.UsageError, match=said):
             onnx_parity.export(model, numbers, serving=folder)

@@ -40,10 +40,11 @@ def check_destinations(
 
 def _check_folder(folder: Path) -> None:
     """Only a folder that is empty, or that an earlier export wrote, is replaced."""
-    if folder.is_file() or not is_writable(folder.resolve().parent / uuid.uuid4().hex):
+    real = folder.resolve()  # `absent/../mine` lists as empty, and `mine` would be replaced
+    if real.is_file() or not is_writable(real.parent / uuid.uuid4().hex):
         raise UsageError(f"Cannot write {folder}. Give --serving a folder in a writable place.")
-    held = {own.relative_to(folder).as_posix() for own in folder.rglob("*") if not _is_folder(own)}
-    if others := sorted(held - set(SERVING_FILES) if _is_ours(folder) else held):
+    held = {own.relative_to(real).as_posix() for own in real.rglob("*") if not _is_folder(own)}
+    if others := sorted(held - set(SERVING_FILES) if _is_ours(real) else held):
         raise UsageError(
             f"{folder} holds {others[0]}, which would be lost. Move that away, or give --serving "
             "another folder."
