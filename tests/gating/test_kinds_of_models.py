@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import joblib
 import mlflow
 import numpy as np
 import onnx
@@ -17,6 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from support import run_steps, suite_file
 
+import onnx_parity
 from onnx_parity.core.releases import installed
 from onnx_parity.core.results.sharing import shared_report
 from onnx_parity.core.suites.loading import load_suite
@@ -184,6 +186,21 @@ def test_an_onnx_model_without_a_source_is_checked_as_a_file(name, command):
         assert (verdict(uri), command("gate", uri).code) == ("fail", 1)
     onnx.save(network(), file)
     assert (night(name).verdict, verdict(uri)) == ("pass", "pass")
+
+
+def test_a_file_of_a_model_outside_mlflow_is_skipped_until_it_is_replaced(name, client, command):
+    joblib.dump(ridge(), "m.joblib")
+    done = command("export", "m.joblib", "--data", "rows.csv", "-o", "m.onnx", "--register", name)
+    client.set_registered_model_alias(name, "champion", 1)
+    before = tags(uri := f"models:/{name}/1")
+    assert (done.code, {check.status for check in night(name).checks}) == (0, {"skipped"})
+    assert (tags(uri), command("gate", uri).code) == (before, 0)
+
+    folder = Path(client.get_model_version_download_uri(name, 1).removeprefix("file://"))
+    [file] = folder.rglob("*.onnx")
+    onnx_parity.export(ridge(50), ROWS, file)
+    assert [check.kind for check in night(name).checks if check.fails] == ["replaced"]
+    assert (verdict(uri), command("gate", uri).code) == ("fail", 1)
 
 
 def test_a_file_that_is_swapped_does_not_get_away_from_its_source(name, command):

@@ -27,7 +27,10 @@ def source_version(file: Version) -> Version | None:
 
 def why_sourceless(file: Version) -> str | None:
     if numbered(file.source) and source_version(file) is None:
-        return f"{file.uri} was exported from {file.source}, which was deleted or renamed since."
+        return (
+            f"{file.uri} names {file.source} as its source, which was deleted or renamed since, or "
+            "was registered after it."
+        )
     return None
 
 

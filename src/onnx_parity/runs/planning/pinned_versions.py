@@ -1,6 +1,9 @@
 """Fixes which registered versions a run checks, since an alias can move while it runs."""
 
+import hashlib
+import tempfile
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from onnx_parity.core.errors import ParityError, UsageError
 from onnx_parity.core.listing import listed
@@ -8,7 +11,7 @@ from onnx_parity.core.results import globs
 from onnx_parity.core.results.report import CaseRecord
 from onnx_parity.core.suites.schema import Logged, OwnModel, Suite
 from onnx_parity.inputs.lineage import why_sourceless, why_stale
-from onnx_parity.inputs.locations import is_mlflow_uri
+from onnx_parity.inputs.locations import fetch, is_mlflow_uri
 from onnx_parity.inputs.logged_models import (
     LoggedModel,
     datasets_of,
@@ -122,6 +125,8 @@ def _by_kind(entry: OwnModel, version: Version | None, alias: str | None, folder
 def _with_source(entry: OwnModel, file: Version, alias: str | None) -> Pinned:
     """A registered export is checked against the version that it was made from."""
     if file.source == OUTSIDE:
+        if _may_be_replaced(file):
+            return _alone(entry.model_copy(update={"onnx": file.uri}), file, "")
         return Pinned(entry, logged=Logged(skipped=_NO_SOURCE))
     if not is_mlflow_uri(file.source or ""):  # a path or a module would be loaded without `trust`
         raise UsageError(
@@ -131,6 +136,17 @@ def _with_source(entry: OwnModel, file: Version, alias: str | None) -> Pinned:
     if gone := why_sourceless(file):
         return Pinned(model, [file], why_stale(file, alias), gone)
     return replace(pinned(model, ""), stale=why_stale(file, alias))
+
+
+def _may_be_replaced(file: Version) -> bool:
+    """Tell whether a version has passed, and holds other bytes than any that did."""
+    if not (passed := {own.sha256 for own in tags.records_in(file) if own.verdict != "fail"}):
+        return False
+    with (
+        tempfile.TemporaryDirectory(prefix="onnx-parity-") as scratch,
+        fetch(file.uri, "", Path(scratch, "onnx"), ["onnx"]).open("rb") as stream,
+    ):
+        return hashlib.file_digest(stream, "sha256").hexdigest() not in passed
 
 
 def _of_others_file(entry: OwnModel, file: Version | None) -> Pinned:
