@@ -95,6 +95,12 @@ FORMS = {
     "under a key": lines({"id": "r1", "values": row, "answer": {"p": 1}} for row in RECORDS),
     "an array under a usual key": lines({"t": 1, "features": r, "p": [1, 2, 3]} for r in LISTS),
     "a quoted body": lines({"log": {"sent": json.dumps({"inputs": [row]})}} for row in RECORDS),
+    "a quoted body after a space": lines(
+        {"body": "\n" * n + json.dumps({"inputs": [row]})} for n, row in enumerate(RECORDS)
+    ),
+    "a column in capitals": json.dumps(
+        {"inputs": {key.replace("code", "CODE"): cells for key, cells in COLUMNS.items()}}
+    ),
     "among other events": lines([{"event": "start"}, *({"f": r} for r in RECORDS), {"f": None}]),
     "flat among other events": lines([{"event": "start"}, *RECORDS]),
     "among answers": lines(x for r in RECORDS for x in ({"inputs": [r]}, {"predictions": [1, 2]})),
@@ -313,3 +319,22 @@ def test_an_s3_prefix_or_glob_is_one_table(s3, tmp_path):
     assert read(fetch_rows(f"{s3}/logs-old/part.csv", "", tmp_path / "one"))[0] == ["9.0"]
     with pytest.raises(UsageError, match="does not exist"):
         fetch_rows(f"{s3}/log", "", tmp_path / "none")
+
+
+@pytest.mark.parametrize("cut", ['{"inputs": [[4,', '[{"price": 1'])
+def test_a_quoted_request_that_is_cut_short_is_named(cut):
+    bodies = [json.dumps({"inputs": RECORDS}), "[INFO] started"]
+    assert read(write("log.jsonl", lines({"body": body} for body in bodies))) == RIGHT
+    name = write("log.jsonl", lines({"body": body} for body in (*bodies, cut)))
+    assert "line 3 holds a request that is cut short" in refusal(name)
+
+
+def test_a_quoted_row_is_no_document_in_any_spelling():
+    log = lines({"body": json.dumps(row)} for row in ({"text": "one"}, {"Text": "two"}))
+    assert read(write("log.jsonl", log), [Column("text", "text")]) == [["one", "two"]]
+
+
+def test_an_empty_log_is_left_out_when_it_is_packed_too():
+    write("logs/requests.log", lines(RECORDS))
+    write("logs/requests.log.1.gz", gzip.compress(b""))
+    assert read("logs") == RIGHT

@@ -73,10 +73,19 @@ def parts_of(path: Path) -> list[Path]:
     found = {own for own in matches if not own.is_dir()}
     for folder in filter(Path.is_dir, matches):
         found.update(_files_in(folder))
-    if not (parts := [own for own in found if own.stat().st_size and own.is_file()]):
+    if not (parts := [own for own in found if not _is_empty(own)]):
         what = "it holds no file with rows" if path.is_dir() else "no file with rows matches it"
         raise UsageError(f"{what}. Check the path.")
     return sorted(parts, key=lambda own: re.sub(r"\d+", lambda n: n[0].zfill(20), str(own)))
+
+
+def _is_empty(part: Path) -> bool:
+    """Rotation packs a log without lines too."""
+    if not (part.stat().st_size and part.is_file()):
+        return True
+    with contextlib.suppress(UsageError), _reading(part) as file:  # reading it will name the fault
+        return not file.read(1)
+    return False
 
 
 def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -28,6 +29,7 @@ _LINES_SEEN, _DEEPEST = 200, 4
 _USUAL_KEYS = {"features", "input", "data", "request", "body", "payload", "x", "row", "rows"}
 _USUAL_KEYS |= {"record", "records", "instance", "model_input", "request_body", "texts"}
 _ABSENT = object()
+_OPENING = re.compile(r'\s*(\[\s*)?(\{\s*"|\[\s*\[)')  # of JSON, and not of "[INFO] started"
 
 
 def read_log(
@@ -82,6 +84,12 @@ def _rows_at(key: Key, value: Any, wanted: Wanted) -> list[Row]:
     is_of_texts = isinstance(value, list) and all(isinstance(c, str | None) for c in value)
     is_batch = bool(key) and (wanted.width == 1 or (not wanted.width and is_of_texts))
     return rows_in(value, wanted, is_batch=is_batch and not wanted.kind)
+
+
+def _require_whole(value: Any) -> None:
+    """A server may cut a long request short before it logs it as a string."""
+    if isinstance(value, str) and _OPENING.match(value) and isinstance(unquoted(value), str):
+        raise UsageError("holds a request that is cut short, or is not JSON. Remove that line.")
 
 
 @dataclass
@@ -196,6 +204,7 @@ class _Log:
                 rows = [] if value is _ABSENT else _rows_at(self._key, value, self._wanted)
                 rows = list(map(self._respelt, rows))
                 if value is _ABSENT or self._is_foreign(rows, value):
+                    _require_whole(value)
                     self._require_no_rows(line)
                     self.left_out, rows = self.left_out + 1, []
                 elif self._is_partly_nested(rows):
@@ -207,13 +216,14 @@ class _Log:
     def _descended(self, value: Any) -> Any:
         """A document that looks like JSON stays a document, unless it is a request."""
         for name in self._key:
+            _require_whole(value)
             if not isinstance(value := unquoted(value), dict) or (value := value.get(name)) is None:
                 return _ABSENT
         inner = unquoted(value) if self._key else value
         return inner if self._wanted.width != 1 or self._holds_a_row(inner) else value
 
     def _holds_a_row(self, value: Any) -> bool:
-        has_name = isinstance(value, dict) and not value.keys().isdisjoint(self._wanted.names)
+        has_name = isinstance(value, dict) and any(self._names[plain(key)] for key in value)
         return has_name or body_in(value, self._wanted) is not None
 
     def _respelt(self, row: Row) -> Row:

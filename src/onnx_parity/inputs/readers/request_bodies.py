@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from onnx_parity.core.errors import UsageError
+from onnx_parity.inputs.readers.layout import plain
 
 Row = dict[str, Any] | list[Any]
 BODIES = ("dataframe_split", "dataframe_records", "instances", "inputs")
@@ -26,7 +27,7 @@ def is_nested(cell: Any) -> bool:
 
 def unquoted(value: Any) -> Any:
     """A log often holds a request as a string."""
-    if isinstance(value, str) and value[:1] in ("{", "["):
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value)
     return value
@@ -68,7 +69,10 @@ def _of_table(table: dict[str, Any], wanted: Wanted, is_batch: bool) -> list[Row
     is_split = "data" in table and table.keys() <= {"columns", "index", "data"}
     if is_split and isinstance(table["data"], list) and "data" not in wanted.names:
         return _split(table.get("columns"), _batch(table["data"], wanted, True))
-    named = {key: table[key] for key in wanted.names if key in table} or table
+    respelt = {plain(name) for name in wanted.names if name not in table}
+    keys = [key for key in wanted.names if key in table]
+    keys += [key for key in table if plain(key) in respelt] if respelt else []
+    named = {key: table[key] for key in keys} or table
     columns = list(named.values())
     if wanted.kind and not is_batch:
         return [table]
