@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
 import onnx_parity
 from onnx_parity.convert.exact import exact_file
@@ -191,3 +191,13 @@ def test_a_word_that_no_document_reaches_is_not_verified():
     vectorizer = CountVectorizer(vocabulary=["red", "wine", "x"]).fit(rows)
     words = onnx_parity.export(vectorizer, rows, "model.onnx").coverage["words"]
     assert (words["verified"], words["unverified"]) == (2, ["'x' in column 0"])
+
+
+@pytest.mark.parametrize("lowercase", [True, False])
+@pytest.mark.parametrize("kind", [CountVectorizer, HashingVectorizer])
+def test_an_empty_batch_stops_the_file(kind, lowercase):
+    settings = {"n_features": 16} if kind is HashingVectorizer else {}
+    answer = exported(kind(lowercase=lowercase, **settings), ["good day", "bad day"])
+    assert len(answer([""])) == 1
+    with pytest.raises(Exception, match="cannot answer exactly: a batch without documents"):
+        answer([])

@@ -22,7 +22,7 @@ from onnx_parity.convert.tracing.documents import traced_texts, traced_words
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.graph.arithmetic import normalized
 from onnx_parity.graph.stops import stopping
-from onnx_parity.graph.values import BOOL, FLOAT, TEXT, Accuracy, Value
+from onnx_parity.graph.values import BOOL, FLOAT, INT, TEXT, Accuracy, Value
 from onnx_parity.inputs.columns import EMPTY_MARK, MARK_IN_TEXT
 
 _ACCENTS = {"ascii": text.strip_accents_ascii, "unicode": text.strip_accents_unicode}
@@ -65,6 +65,9 @@ def documents_in(vectorizer: Any, x: Frame) -> Value:
             'Give it one column, as `rows["text"]` and not `rows[["text"]]`.',
         )
     documents = x.column(0).reshaped(-1)
+    # `Tokenizer` adds no axis to an empty batch, which would then count as one document.
+    is_empty = documents.op("Shape", dtype=INT).equals(0)
+    documents = stopping(documents, is_empty, "a batch without documents")
     if x.conversion.marks_empty_text:
         documents = documents.replaced(documents.equals(EMPTY_MARK), "")
     return documents
