@@ -12,7 +12,9 @@ from onnx import TensorProto, helper
 
 from onnx_parity.graph.reading import all_graphs
 
-_OPTIONAL = helper.make_optional_type_proto(helper.make_tensor_type_proto(TensorProto.BOOL, ()))
+# It holds an empty sequence: onnxruntime 1.22 tries to fold an optional of a constant, and fails.
+_TEXT = helper.make_tensor_type_proto(TensorProto.STRING, None)
+_OPTIONAL = helper.make_optional_type_proto(helper.make_sequence_type_proto(_TEXT))
 
 
 def keep_text_on_cpu(model: onnx.ModelProto, new_name: Callable[[str], str]) -> None:
@@ -40,10 +42,10 @@ def _passes_text(body: onnx.GraphProto) -> bool:
 
 
 def _add_optional(graph: onnx.GraphProto, place: int, new_name: Callable[[str], str]) -> str:
-    flag, name = new_name("Constant"), new_name("on_cpu")
-    true = helper.make_tensor(flag, TensorProto.BOOL, (), [True])
-    graph.node.insert(place, helper.make_node("Optional", [flag], [name], name))
-    graph.node.insert(place, helper.make_node("Constant", [], [flag], flag, value=true))
+    empty, name = new_name("SequenceEmpty"), new_name("on_cpu")
+    sequence = helper.make_node("SequenceEmpty", [], [empty], empty, dtype=TensorProto.STRING)
+    graph.node.insert(place, helper.make_node("Optional", [empty], [name], name))
+    graph.node.insert(place, sequence)
     return name
 
 
