@@ -83,8 +83,10 @@ def _is_empty(part: Path) -> bool:
     """Rotation packs a log without lines too."""
     if not (part.stat().st_size and part.is_file()):
         return True
-    with contextlib.suppress(UsageError), _reading(part) as file:  # reading it will name the fault
-        return not file.read(1)
+    if _is_packed(part):
+        # A broken part stays, so that reading it names the fault.
+        with contextlib.suppress(UsageError), _reading(part) as file:
+            return not file.read(1)
     return False
 
 

@@ -216,8 +216,10 @@ class _Log:
     def _descended(self, value: Any) -> Any:
         """A document that looks like JSON stays a document, unless it is a request."""
         for name in self._key:
-            _require_whole(value)
-            if not isinstance(value := unquoted(value), dict) or (value := value.get(name)) is None:
+            if not isinstance(value := unquoted(value), dict):
+                _require_whole(value)
+                return _ABSENT
+            if (value := value.get(name)) is None:
                 return _ABSENT
         inner = unquoted(value) if self._key else value
         return inner if self._wanted.width != 1 or self._holds_a_row(inner) else value
