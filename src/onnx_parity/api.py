@@ -139,14 +139,16 @@ def compare(
     inputs: Any = None,
     *,
     shapes: Mapping[str, int | Sequence[int]] | None = None,
+    min_agreement: float | None = None,
     **settings: Unpack[Settings],
 ) -> Report:
     """Compare two ONNX models, or two folders of them.
 
     `inputs` is a dict of arrays by input name, an array, a DataFrame or a file. Without it, seeded
-    inputs are made, in `shapes` where those name an input or a dimension.
+    inputs are made, in `shapes` where those name an input or a dimension. `min_agreement` is how
+    much of each output a float16 or quantized `b` must keep.
     """
-    suite = _suite("compare", settings)
+    suite = _suite("compare", settings, min_agreement=min_agreement)
     pairs = pairs_of(_source(a), _source(b), suite.chosen_targets)
     given = Path(inputs).absolute() if isinstance(inputs, str | os.PathLike) else inputs
     sizes = {
@@ -174,7 +176,10 @@ def assert_parity(
 
 
 def _suite(
-    name: str, settings: Mapping[str, Any], outputs: Mapping[str, str] | None = None
+    name: str,
+    settings: Mapping[str, Any],
+    outputs: Mapping[str, str] | None = None,
+    min_agreement: float | None = None,
 ) -> Suite:
     apply_quiet_defaults()
     for key in settings.keys() - Settings.__annotations__.keys():
@@ -185,7 +190,8 @@ def _suite(
         isinstance(word, str) for pair in outputs.items() for word in pair
     ):
         raise UsageError('Write `outputs` as a dict of names, like {"scores": "predict_proba"}.')
-    return adhoc_suite(name, **listed).model_copy(update={"outputs": dict(outputs)})
+    suite = adhoc_suite(name, min_agreement=min_agreement, **listed)
+    return suite.model_copy(update={"outputs": dict(outputs)})
 
 
 def _source(model: Any) -> bytes | Path:

@@ -5,6 +5,7 @@ from typing import Any
 
 import onnx
 
+from onnx_parity.catalogue import shrunk
 from onnx_parity.catalogue.all_cases import catalogue
 from onnx_parity.catalogue.case import Case, convert, with_repairs
 from onnx_parity.catalogue.plain import confirmed
@@ -28,7 +29,8 @@ from onnx_parity.verify.export import Export, on_primary
 
 def list_cases(suite: Suite) -> list[CaseRecord]:
     cases = catalogue(tuple(suite.catalogues), suite.folder).values()
-    return [CaseRecord(case.id, case.family, showcase=case.showcase) for case in cases]
+    records = [CaseRecord(case.id, case.family, showcase=case.showcase) for case in cases]
+    return [*records, *shrunk.cases()]
 
 
 def build_case(suite: Suite, case_id: str) -> tuple[bytes | None, list[Check]]:
@@ -38,6 +40,8 @@ def build_case(suite: Suite, case_id: str) -> tuple[bytes | None, list[Check]]:
 
 def built(suite: Suite, case_id: str) -> tuple[Bundle | None, list[Check]]:
     """Return the bundle, unless there is no model, and the checks of the `export` stage."""
+    if shrunk.has(case_id):
+        return shrunk.built(suite, case_id)
     case = catalogue(tuple(suite.catalogues), suite.folder).get(case_id)
     link = Link(case_id, "export")
     if case is None:  # on the installed side of an upgrade that brings it
@@ -107,6 +111,8 @@ def explain_case(
     suite: Suite, packed: bytes | None, checks: Sequence[Check], seconds: float
 ) -> list[Check]:
     """Explain failures of the `export` stage. The estimator is trained again for that."""
+    if shrunk.has(checks[0].case):  # whose findings already name the layer
+        return list(checks)
     case = catalogue(tuple(suite.catalogues), suite.folder)[checks[0].case]
     if packed is None and (
         checks[0].action != "convert"

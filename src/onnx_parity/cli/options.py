@@ -54,5 +54,6 @@ def suite_of(arguments: argparse.Namespace) -> Suite:
     return adhoc_suite(
         arguments.command,
         reserializers=getattr(arguments, "reserializers", ()),
+        min_agreement=getattr(arguments, "min_agreement", None),
         **{key: getattr(arguments, key) for key in keys},
     )

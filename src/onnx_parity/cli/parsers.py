@@ -69,6 +69,10 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
         "the share of real rows that may differ by a tie or a boundary",
         {"type": float},
     ),
+    "--min-agreement SHARE": (
+        "for a float16 or quantized B: how much of each output it must keep, such as 0.99",
+        {"type": float},
+    ),
     "--timeout SECONDS": ("the time limit of each step (default: 600)", {"type": float}),
     "--strict": ("make every warning a failure", _SWITCH),
     "--suite FILE": ("take targets, tolerances and expectations from it", {"dest": "settings"}),
@@ -119,7 +123,10 @@ _COMMANDS = {
         f"model -o --serving --portable --with-std {_READING} --plugin --trust --with "
         f"--reserializer {_JUDGING} --log --register",
     ),
-    "compare": ("Compare two ONNX models, or two folders.", f"a b {_READING} --shape {_JUDGING}"),
+    "compare": (
+        "Compare two ONNX models, or two folders.",
+        f"a b {_READING} --shape --min-agreement {_JUDGING}",
+    ),
     "gate": (
         "Exit with 0 only if MLflow's registry says that this file of a version has passed.",
         "uri file --max-age --allow-relaxed",

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from onnx_parity.inputs.generated import check_names
 from onnx_parity.inputs.given import as_input
 from onnx_parity.inputs.readers.onnx_files import open_onnx
 from onnx_parity.verify.comparison import Comparison, as_file_check, checker_fault
+from onnx_parity.verify.lossy.kinds import kinds_of, notes_on
 from onnx_parity.verify.matching import match
 from onnx_parity.verify.pair import Pair
 from onnx_parity.verify.pair_inputs import PairInputs
@@ -29,8 +30,9 @@ from onnx_parity.verify.tolerances import Strictness
 from onnx_parity.verify.trials import batch_of
 from onnx_parity.verify.variation import Variation
 
-# In bytes. Evidence loads dozens of variants of a model, and a diagnosis holds several copies.
-_LARGEST_FOR_EVIDENCE, _LARGEST_FOR_DIAGNOSIS = 32 << 20, 256 << 20
+# In bytes. Evidence loads dozens of variants of a model, or two of a large one. A diagnosis holds
+# several copies.
+_LARGE, _LARGEST_FOR_EVIDENCE, _LARGEST_FOR_DIAGNOSIS = 32 << 20, 1 << 30, 256 << 20
 _A_IS_UNUSABLE = "This says nothing about B. Mend A, or choose a `--target` that runs it."
 
 
@@ -52,17 +54,25 @@ class TwoFiles:
         self._a = a = self._runner(0)
         self.notes, self._variation = self._matching.notes, Variation()
         methods, classes = _classifier_outputs(self._files[0].proto)
-        self.comparison = Comparison(
+        b, (kinds_a, kinds_b) = self._runner(1), (kinds_of(file.proto) for file in self._files)
+        make: Callable[..., Comparison] = Comparison
+        if kinds_b:  # other pairs do not pay for these imports
+            from onnx_parity.verify.lossy.comparison import comparison_for
+
+            make = comparison_for(a, b, self._files, (kinds_a, kinds_b), pair.inputs is None)
+        self.notes += notes_on(kinds_a, kinds_b, b.spec, suite.min_agreement)
+        self.comparison = make(
             suite,
             self._link,
             a,
-            self._runner(1),
+            b,
             Strictness(
                 bitwise_if_exact=True, pooled=True, least_relative_bound=a.spec.scaled_tolerance
             ),
             methods=methods,
             classes=classes,
             seeks_causes=self._files[0].size <= _LARGEST_FOR_EVIDENCE,
+            is_large=self._files[0].size > _LARGE,
             variation=self._variation,
         )
         self._first: Batch | None = None
@@ -126,8 +136,8 @@ class TwoFiles:
             fix = "Give --data with inputs on which it varies."
             found.append(self._variation.verdict(self._link, stuck, fix))
         left_out = [name for name in PROBES if name not in self._suite.probes]
-        yield replace(data, coverage=probes.coverage or None, basis={"probes_left_out": left_out})
-        yield from (*others, *found)
+        data = replace(data, coverage=probes.coverage or None, basis={"probes_left_out": left_out})
+        yield from comparison.completed([data, *others, *found])
 
     def _check_files(self) -> Iterator[Check]:
         """Check and load both files. B is not blamed for what A has too."""
@@ -163,6 +173,7 @@ class TwoFiles:
 
     def explained(self, checks: list[Check]) -> list[Check]:
         failing = [check for check in checks if check.fails_if(self._suite.strict)]
+        failing = [check for check in failing if self.comparison.needs_diagnosis(check)]
         if not failing or max(file.size for file in self._files) > _LARGEST_FOR_DIAGNOSIS:
             return checks
         # A pair that agrees does not pay for these imports.

@@ -39,7 +39,7 @@ def examine_file(
         return Examined([replace(fault, checked_file=facts)], notes=[_HOW])
 
     both = TwoFiles(suite, Pair(case, (file.source,) * 2, (_ORACLE, PRIMARY), rows, {}, reading))
-    first, *others = [_as_export(link, check) for check in both.explained(list(both.checks()))]
+    first, *others = [as_export(link, check) for check in both.explained(list(both.checks()))]
     bundle = None
     if (real := both.comparison.real) and (batches := _recorded(both.comparison)):
         methods, classes = dict(both.comparison.methods), both.comparison.classes
@@ -51,7 +51,7 @@ def examine_file(
     return Examined(checks, bundle, [_HOW, *both.notes])
 
 
-def _as_export(link: Link, check: Check) -> Check:
+def as_export(link: Link, check: Check) -> Check:
     return replace(check, id=link.name(check.id.rpartition(":")[2]), stage=link.stage)
 
 

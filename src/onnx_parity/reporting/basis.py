@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from onnx_parity.core.listing import listed
 from onnx_parity.core.results.check import REAL_INPUTS, Check
 from onnx_parity.core.results.coverage import Coverage, outputs_line
+from onnx_parity.core.results.loss import kept_in_words, worst_rows_in_words
 from onnx_parity.core.results.report import Report
 
 _MOST_LINES = 12
@@ -28,6 +29,10 @@ def basis_lines(report: Report, *, with_totals: bool = True) -> list[str]:
     outputs = f"Outputs: {', '.join(data.outputs or ())}"
     lines = [outputs_line(basis["methods"]) if "methods" in basis else outputs]
     lines += [_rows(data, checks, basis["probes_left_out"]), *totals]
+    if data.loss and data.differing_rows:
+        if not data.fails:  # a failure's own entry has the figures
+            lines.append(data.finding if data.status == "pass" else kept_in_words(data.loss))
+        lines += worst_rows_in_words(data.loss)
     later = (c for c in report.checks if c.stage != data.stage and c.has_compared)
     if others := ", ".join(dict.fromkeys(check.link.subject for check in later)):
         lines.append(f"Also compared: {others}.")
@@ -53,6 +58,7 @@ def _largest(checks: Iterable[Check]) -> str:
     worst = max(measured, key=lambda check: check.max_abs_error or 0)
     text = f", with a largest difference of {worst.max_abs_error:.3g}"
     looks_alarming = worst.status == "pass" and (worst.max_abs_error or 0) >= 1
+    looks_alarming &= not worst.finding  # which then says why it passed
     return f"{text} (within the tolerance for such large values)" if looks_alarming else text
 
 

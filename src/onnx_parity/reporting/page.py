@@ -11,6 +11,7 @@ from typing import Any
 
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.explanations import sentences_of
+from onnx_parity.core.results.loss import percent, share_in_words, worst_rows
 from onnx_parity.core.results.report import Report, grade_of
 from onnx_parity.reporting import context
 from onnx_parity.reporting.basis import basis_lines
@@ -39,6 +40,7 @@ class Page:
         self._details: list[bytes] = []
         self._operators: dict[str, int] = {}
         self._slowest: list[list[Any]] = []
+        self._losses: list[dict[str, Any]] = []
         self._count = self._timed = 0
 
     def add(self, checks: Sequence[Check]) -> None:
@@ -62,6 +64,8 @@ class Page:
             rows.append([*[texts.setdefault(word, len(texts)) for word in words], error])
             if check.status not in ("pass", "skipped"):
                 details[position] = _details(self._report, check, self._command)
+            if check.loss and check.max_abs_error:
+                self._losses.append(_loss(check, position))
             if check.basis:
                 operators = " ".join(check.basis.get("operators", ()))
                 self._operators[check.case] = texts.setdefault(operators, len(texts))
@@ -85,7 +89,7 @@ class Page:
         """`report` may have gained a problem since the checks were added."""
         name = report.run.suite if report.run else "onnx-parity"
         assets = resources.files(__package__) / "assets"
-        scripts = ("parts", "detail", "checks", "map", "report")
+        scripts = ("parts", "detail", "checks", "map", "loss", "report")
         parts = {
             "title": html.escape(f"{report.verdict}: {name}"),
             "style": (assets / "report.css").read_text("utf-8"),
@@ -96,7 +100,7 @@ class Page:
             for half in (assets / "report.html").read_text("utf-8").split("{{data}}")
         )
         own: dict[str, Any] = {"texts": list(self._texts), "operators": self._operators}
-        own |= {"timings": self._slowest, "timed": self._timed}
+        own |= {"timings": self._slowest, "timed": self._timed, "losses": self._losses}
         yield before + _json(_facts(report, trend) | own)[:-1]
         for opening, items in ((b',"rows":[', self._rows), (b'],"details":{', self._details)):
             yield opening
@@ -143,6 +147,27 @@ def _details(report: Report, check: Check, command: str) -> dict[str, Any]:
     if steps := remedies(report, check):
         found["steps"] = [with_code(step, check) for step in steps]
     return {**found, "command": command or repeating(report, check)}
+
+
+def _loss(check: Check, position: int) -> dict[str, Any]:
+    """The figures come as text, so that the page rounds them as the terminal does."""
+    assert check.loss is not None
+
+    def share(value: float | None) -> str:
+        return "" if value is None else share_in_words(value)
+
+    outputs = [
+        [
+            name,
+            share(own["agreement"]),
+            "" if own["same_labels"] is None else percent(own["same_labels"]),
+            share(own["kept"]) or "not measured",
+            worst_rows(own),
+        ]
+        for name, own in check.loss["outputs"].items()
+    ]
+    kept = {key: check.loss[key] for key in ("kinds", "min_agreement", "layers", "layer_count")}
+    return {**kept, "position": position, "outputs": outputs}
 
 
 def _placement(placement: Mapping[str, Any]) -> str:

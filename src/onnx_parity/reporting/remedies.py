@@ -18,6 +18,8 @@ def remedies(report: Report, check: Check) -> list[str]:
         return list(check.advice or ())
     if check.kind in ("stale", "served", "batch", "replaced", "answers", "speed"):
         return list(check.advice or ())
+    if check.advice and (check.loss or (check.node and check.explanation is None)):
+        return [*check.advice, *_in_a_suite(report, check)]
     if check.advice and check.stage in ("reserialize", "runtime") and not check.has_compared:
         return [*check.advice, *_for_cause(check), *_in_a_suite(report, check)]
     exports = [text for text in check.advice or () if with_code(text, check) != text]

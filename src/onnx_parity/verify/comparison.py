@@ -31,6 +31,8 @@ from onnx_parity.verify.merging import merged
 from onnx_parity.verify.tolerances import Strictness, measure_tolerance, wider_tolerances
 from onnx_parity.verify.variation import Variation
 
+# Given a step's name, it says why a lossy file's own rounding explains a diff, if it does.
+Excuse = Callable[[str, Batch, Diff, ScaledTolerance], str | None]
 _FLOAT64_TIE = 2e-9  # by which an expanded square in float64 can move a distance
 _ROUNDING = "That is beyond the case's own tolerance, and within rounding at the output's scale."
 
@@ -49,6 +51,8 @@ class Comparison:
     ignores_extra_outputs: bool = False  # a check of their own reports them
     is_specified: bool = False  # an empty or all-NaN output is the very answer that is asked for
     seeks_causes: bool = True
+    is_large: bool = False  # then probes and the search for a cause make do with few runs
+    excuse_rounding: Excuse | None = None
     must_be_exact: bool = False  # the candidate is a file of `export`, which gets no excuse
     ends_in_code: bool = False  # users' code gives the reference's outputs
     variation: Variation | None = None  # told of every output that was compared
@@ -90,6 +94,14 @@ class Comparison:
             if self.variation and (actual := self.candidate.result_for(batch)):
                 self.variation.observe(batch, actual.leaves)
         return with_flip_limit(merged(parts), self.suite.max_flips)
+
+    def completed(self, checks: list[Check]) -> list[Check]:
+        """Given all checks, with that of the real rows first, add what only the whole shows."""
+        return checks
+
+    def needs_diagnosis(self, check: Check) -> bool:
+        """Whether a search for the first node that differs would tell more about a failure."""
+        return True
 
     @property
     def first_differing(self) -> dict[str, Batch]:
@@ -159,6 +171,9 @@ class Comparison:
             third = self.oracle.run(batch, f"{self.link.name(batch.name)} oracle")
             if isinstance(third, Result):
                 diff = with_second_opinion(first, compare(third.leaves, actual, self.tolerance))
+        if excuse := self._excuse_for_rounding(batch, first if not diff.agrees else diff):
+            check = conclude(self.link, batch, diff, sides).noted(excuse)
+            return replace(check, status="warn", cause="precision")
         evidence = self._evidence(batch, diff)
         check = conclude(
             self.link,
@@ -181,6 +196,16 @@ class Comparison:
                 message = f"{check.finding} {_ROUNDING}"
                 return replace(check, status="warn", cause="precision", finding=message)
         return check
+
+    def _excuse_for_rounding(self, batch: Batch, diff: Diff) -> str | None:
+        """A tolerance that the user has set holds on the real rows all the same."""
+        if diff.agrees or self.excuse_rounding is None or self.tolerance.bitwise:
+            return None
+        is_set = any(leaf.tolerance.is_explicit for leaf in diff.differing.values())
+        if not self.seeks_causes or (is_set and batch.name in REAL_INPUTS):
+            return None
+        step = f"{self.link.name(batch.name)} {batch.part} simulation"
+        return self.excuse_rounding(step, batch, diff, self.tolerance)
 
     def _evidence(self, batch: Batch, diff: Diff) -> Evidence | None:
         if diff.agrees or diff.mismatches or self.tolerance.bitwise or not self.seeks_causes:
@@ -208,6 +233,7 @@ class Comparison:
             compares_inputs=self.link.stage in ("export", "reserialize")
             and all(compares_its_inputs(side.model) for side in (graph, self.candidate)),
             margins=self.reference.margins(batch),
+            is_large=self.is_large,
         )
 
     def _failed(self, side: Runner, action: Action, failure: Failure, batch: Batch | None) -> Check:

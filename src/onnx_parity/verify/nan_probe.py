@@ -62,7 +62,7 @@ class NanProbe:
         ):
             return answered
         step = f"{self._comparison.link.name(batch.name)} {answered.part} witness"
-        second = self._witness.run(answered, step) if self._comparison.seeks_causes else None
+        second = None if self._comparison.is_large else self._witness.run(answered, step)
         if second is None or isinstance(second, Failure):
             confirmed = answered if self._tests_values else None
         else:

@@ -97,7 +97,7 @@ class PairProbes:
     def _far_values(self, *, with_floats: bool) -> Iterator[Check]:
         """Try floats many times larger, and integers below zero."""
         feeds, comparison = self._real.feeds, self._comparison
-        if "far-values" not in self._names or not comparison.seeks_causes:
+        if "far-values" not in self._names or comparison.is_large:
             return
         if self._has_rows:
             rows = _TABLE_ROWS if self._is_table else _FAR_ROWS
@@ -193,7 +193,7 @@ class PairProbes:
     def _sample(self, is_table: bool) -> Feeds:
         """Return the first few rows, or one for a large model, if A takes them alone."""
         feeds = self._real.feeds
-        if self._comparison.seeks_causes:
+        if not self._comparison.is_large:
             rows = _TABLE_ROWS if is_table else _OTHER_ROWS
         else:  # there a row of integers is a sentence, and costs as much as a table
             is_cheap = is_table and all(value.dtype.kind == "f" for value in feeds.values())

@@ -8,7 +8,8 @@ from onnx_parity.core.storage.bundle import STORED, Bundle
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.runner import RecordedRunner
-from onnx_parity.verify.comparison import Comparison
+from onnx_parity.verify.comparison import Comparison, Excuse
+from onnx_parity.verify.lossy.same_rounding import SameRounding
 from onnx_parity.verify.tolerances import Strictness
 
 
@@ -36,7 +37,12 @@ class BundleComparisons:
             oracle=self._oracle,
             methods=self._bundle.methods,
             classes=self._bundle.classes,
+            excuse_rounding=self._excuse_rounding(self.primary, candidate),
         )
+
+    def _excuse_rounding(self, a: OnnxRunner, b: OnnxRunner) -> Excuse | None:
+        """Only a file without a source model may round on purpose."""
+        return SameRounding(a, b).excuse if self._bundle.stands_alone else None
 
     def runtime(self, link: Link) -> Comparison:
         """Another target against the primary target, on the same file."""
@@ -88,4 +94,5 @@ class BundleComparisons:
             sides=(then, "today"),
             ignores_extra_outputs=True,
             is_specified=not bundle.is_whole_model,
+            excuse_rounding=self._excuse_rounding(today, today),
         )

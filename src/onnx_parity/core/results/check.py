@@ -94,6 +94,7 @@ class Check:
     relaxed: tuple[str, ...] | None = None  # the settings that allow more than the default ones
     checked_file: dict[str, Any] | None = None  # on the first check of a user's model
     releases: dict[str, str] | None = None  # on that check too: those that it ran on
+    loss: dict[str, Any] | None = None  # of a file that loses precision on purpose
     # Timings are ignored when two checks are compared.
     seconds: float | None = field(default=None, compare=False)
     load_seconds: float | None = field(default=None, compare=False)

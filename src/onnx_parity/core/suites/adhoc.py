@@ -1,5 +1,6 @@
 """The suite for `check`, `compare` and `inspect`: only the export stage, by default."""
 
+import numbers
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -23,10 +24,12 @@ def adhoc_suite(
     skip_probes: Sequence[str] = (),
     strict: bool = False,
     max_flips: float | None = None,
+    min_agreement: float | None = None,
     timeout: float | None = None,
     **tolerance: Any,
 ) -> Suite:
     """Build a suite from flags and the targets, tolerances and expectations in `settings`."""
+    _check_budget(min_agreement, tolerance.get("exact"))
     path, file = read_suite(settings) if settings else (Path(name), SuiteFile())
     keys = {
         key: value for key, value in tolerance.items() if value is not None and value is not False
@@ -53,4 +56,22 @@ def adhoc_suite(
     kept = [
         probe for probe in suite.probes if not any(globs.matches(p, probe) for p in skip_probes)
     ]
-    return suite.model_copy(update={"probes": kept, "keeps_bundles": False})
+    changes = {
+        "probes": kept,
+        "keeps_bundles": False,
+        "min_agreement": min_agreement and float(min_agreement),
+    }
+    return suite.model_copy(update=changes)
+
+
+def _check_budget(budget: object, is_exact: bool | None) -> None:
+    if budget is None:
+        return
+    if isinstance(budget, bool) or not (
+        isinstance(budget, numbers.Real) and 0 < float(budget) <= 1
+    ):
+        raise UsageError(
+            f"--min-agreement is {budget!r}. Give a share above 0 and up to 1, such as 0.99."
+        )
+    if is_exact:
+        raise UsageError("--exact allows no loss, and --min-agreement some. Give one of them.")

@@ -233,6 +233,7 @@ class Suite(Releases):
     replay: Replay = Replay()
     explain_seconds: float = 0.0
     max_flips: float | None = None
+    min_agreement: float | None = None  # of `compare`
     max_slowdown: float | None = None
     witnesses: list[str] = Field(default_factory=list)  # extra targets shown in explanations
     source: str = ""  # the argument that `onnx-parity run` takes for it

@@ -16,7 +16,9 @@ from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.session import Feeds, Session, UnsupportedError, proto_of
 from onnx_parity.graph.reading import all_nodes
 
-_LACKS_OPERATOR = re.compile(r"(?:No registered implementation for operator|Node type) '(\w+)'")
+_LACKS_OPERATOR = re.compile(
+    r"(?:No (?:registered )?implementation for operator|Node type) '(\w+)'"
+)
 
 
 @contextlib.contextmanager

@@ -162,6 +162,7 @@ filled(document.querySelector("main"), {}, [
   verdictHeader(),
   upgradeSection(),
   failuresSection("new", changes ? "New failures" : "Failures", fresh, true),
+  lossSection(),
   missing.length > 0 && section("missing", "Without a result", reasons(byTarget(missing), "Target")),
   el("div", { class: "pair" }, changesSection(), deviceSection()),
   failuresSection("old", "Still failing", failing.filter((check) => check.change === "failing"), !fresh.length),

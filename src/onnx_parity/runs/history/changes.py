@@ -4,6 +4,7 @@ import itertools
 import statistics
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.report import Changes, Report
@@ -11,7 +12,7 @@ from onnx_parity.runs.history.nights import Night, night_of
 
 LOOK_BACK = 10  # complete runs
 _FLIPS = 3  # breaking once and being fixed is two
-_DRIFT = 10
+_DRIFT, _LOSS_DRIFT = 10, 1.25
 _FLOAT32_STEP, _FLOAT64_STEP = 1.2e-7, 2.3e-16
 _SLOWER, _NOTICEABLE_SECONDS, _NIGHTS_FOR_A_MEDIAN = 3, 0.002, 3
 
@@ -70,9 +71,19 @@ def _has_grown(old: Check, new: Check) -> bool:
     """Whether the error grew notably. Errors below one rounding step count as one step."""
     if (old.status, new.status) == ("pass", "warn"):
         return True
+    if old.loss and new.loss:
+        before, after = (_lost(check.loss or {}) for check in (old, new))
+        if after > _LOSS_DRIFT * max(before, _FLOAT32_STEP):
+            return True
     was, now = old.max_scaled_error or 0.0, new.max_scaled_error or 0.0
     step = 10 * _FLOAT64_STEP if 0 < was < _FLOAT32_STEP**2 else _FLOAT32_STEP
     return now > _DRIFT * max(was, step)
+
+
+def _lost(loss: Mapping[str, Any]) -> float:
+    """Leave the labels out, since one more that turns can double their loss."""
+    agreements = [own["agreement"] for own in loss["outputs"].values()]
+    return max((1 - own for own in agreements if own is not None), default=0.0)
 
 
 def flaky_checks(nights: Sequence[Night]) -> Iterator[str]:

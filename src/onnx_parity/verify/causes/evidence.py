@@ -19,7 +19,7 @@ from onnx_parity.verify.causes.neighbours import (
     find_boundaries_from_one_side,
     find_float64_boundaries,
 )
-from onnx_parity.verify.causes.rounding import Rounding, find_noise
+from onnx_parity.verify.causes.rounding import Rounding, find_noise, find_overall_noise
 from onnx_parity.verify.causes.widths import find_by_float64, find_oracle_rounding
 
 _MIN_TIE_BREAKS = 6  # tie-breaks to try before concluding that no remaining difference is a tie
@@ -44,6 +44,7 @@ class Evidence:
     # The oracle's answers just under and just over the cells that are constants of users' code.
     beside_constants: Iterable[tuple[Leaves, Leaves]] = ()
     labels_by_code: bool = False  # then the file must break a tie as that code does
+    is_large: bool = False  # the file is too large for dozens of variants and runs
 
 
 def gather_evidence(findings: Findings, feeds: Feeds, evidence: Evidence) -> None:
@@ -98,6 +99,9 @@ def _find_last_bits(findings: Findings, feeds: Feeds, evidence: Evidence) -> Non
 
 def _find_rounding(findings: Findings, feeds: Feeds, evidence: Evidence) -> None:
     reference, oracle = evidence.reference, evidence.reference_is_source
+    if evidence.is_large:
+        find_overall_noise(findings, feeds, evidence.rounding)
+        return
     if oracle:
         integers = Neighbourhood(feeds, evidence.real, reference, findings, kinds="iu")
         find_boundaries_from_one_side(findings, integers, reference)

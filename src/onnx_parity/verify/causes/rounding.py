@@ -70,6 +70,20 @@ def _float32_floor(leaf: LeafDiff, rounding: Rounding) -> Array:
     return np.asarray(share * np.where(np.isfinite(size), size, 0.0))
 
 
+def find_overall_noise(findings: Findings, feeds: Feeds, rounding: Rounding) -> None:
+    """Explain errors no larger than the largest that rounding causes anywhere in the same output.
+
+    That takes two variants of the file. The lesser noise counts, since one may have met a jump.
+    """
+    plain = try_call(rounding.plain, feeds) or {}
+    runs = [try_call(rounding.jittered(seed), feeds) or {} for seed in range(2)]
+    for name, leaf in findings.unexplained():
+        moved = np.min([gap(leaf, plain.get(name), run.get(name)).max() for run in runs])
+        if leaf.is_float and np.isfinite(moved):
+            findings.noise[name][...] = MARGIN * moved
+            findings.explain(name, leaf.error <= leaf.bound + MARGIN * moved, "precision")
+
+
 def find_noise(findings: Findings, around: Neighbourhood, rounding: Rounding) -> None:
     """Explain errors no larger than what one rounding step in each weight and input causes.
 

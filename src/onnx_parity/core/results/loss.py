@@ -1,0 +1,58 @@
+"""A check's `loss` in words. docs/formats.md describes its fields."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from onnx_parity.core.comparator.agreement import rounded_down
+
+_MOST_OUTPUTS = 3
+
+
+def share_in_words(share: float) -> str:
+    return f"{rounded_down(share):.12g}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * rounded_down(share):.10g}%"
+
+
+def kept_in_words(loss: Mapping[str, Any]) -> str:
+    """Say how much the worst outputs keep."""
+    outputs = sorted(loss["outputs"].items(), key=lambda item: _order(item[1]["kept"]))
+    said = [_of_output(name, own) for name, own in outputs[:_MOST_OUTPUTS]]
+    if more := len(outputs[_MOST_OUTPUTS:]):
+        said.append(f"No other of its {more + _MOST_OUTPUTS} outputs keeps less.")
+    return " ".join(said)
+
+
+def _order(kept: float | None) -> float:
+    return float("-inf") if kept is None else kept
+
+
+def _of_output(name: str, own: Mapping[str, Any]) -> str:
+    agreement, share = own["agreement"], own["same_labels"]
+    if own["kept"] is None:
+        return f"The agreement of {name} cannot be measured."
+    if agreement is None:
+        return f"{percent(share)} of the labels in {name} are the same."
+    top = (
+        "" if share is None else f", and its top class is the same in {percent(share)} of the rows"
+    )
+    return f"{name} has an agreement of {share_in_words(agreement)}{top}."
+
+
+def worst_rows(output: Mapping[str, Any]) -> str:
+    """List an output's worst rows. Those of a float output have their own agreement."""
+    has_figures = output["agreement"] is not None
+    return ", ".join(
+        f"{row['row']} ({share_in_words(row['agreement'])})" if has_figures else f"{row['row']}"
+        for row in output["worst_rows"]
+        if row["agreement"] is not None
+    )
+
+
+def worst_rows_in_words(loss: Mapping[str, Any]) -> list[str]:
+    """Return a sentence on the worst output that has such rows, or none."""
+    outputs = sorted(loss["outputs"].items(), key=lambda item: _order(item[1]["kept"]))
+    said = [(name, worst_rows(own)) for name, own in outputs]
+    return [f"The worst rows of {name}, counted from 0: {rows}." for name, rows in said if rows][:1]

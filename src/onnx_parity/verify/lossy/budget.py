@@ -1,0 +1,69 @@
+"""Holds the loss on the real rows to `--min-agreement`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import onnx
+
+from onnx_parity.core.comparator.agreement import least_kept, rounded_down
+from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.loss import kept_in_words, share_in_words
+
+_OF_SCORES = re.compile(r"logit|prob|score|class", re.IGNORECASE)
+
+
+def score_outputs(model: onnx.ModelProto) -> list[str]:
+    """Return the outputs whose name or last node shows that they hold a score for each class."""
+    last = {name: node.op_type for node in model.graph.node for name in node.output}
+    return [
+        value.name
+        for value in model.graph.output
+        if _OF_SCORES.search(value.name) or last.get(value.name, "").endswith("Softmax")
+    ]
+
+
+def loss_of(
+    kinds: Sequence[str], outputs: dict[str, dict[str, Any]], budget: float | None
+) -> dict[str, Any]:
+    kept = least_kept(outputs)
+    return {
+        "kinds": list(kinds),
+        "outputs": outputs,
+        "min_agreement": budget,
+        "passing_min_agreement": rounded_down(kept) if kept and kept > 0.01 else None,
+        "layers": [],
+        "layer_count": None,
+        "exclude": None,
+    }
+
+
+def held_to_budget(check: Check, is_generated: bool) -> Check:
+    """Judge the check of the real rows, in which nothing but rounding was found."""
+    assert check.loss is not None
+    loss, budget = check.loss, check.loss["min_agreement"]
+    kept, passing = least_kept(loss["outputs"]), loss["passing_min_agreement"]
+    if check.status == "skipped" or (budget is None and not check.differing_rows):
+        return check
+    said = f"B loses precision by {' and '.join(loss['kinds'])}. {kept_in_words(loss)}"
+    if budget is not None and kept is not None and kept >= budget:
+        said += f" That is within --min-agreement {budget:.12g}."
+        relaxed = (*(check.relaxed or ()), f"min_agreement={budget:.12g}")
+        return replace(check, status="pass", cause=None, finding=said, relaxed=relaxed)
+    said += "" if budget is None else f" That misses --min-agreement {budget:.12g}."
+    check = replace(check, status="fail", cause="precision", finding=said)
+    if kept is None:
+        return check.advised(
+            "The agreement needs an output that varies: give more rows as `--data`."
+        )
+    if passing is None:
+        return check.advised("No `--min-agreement` would pass, since B keeps next to nothing.")
+    check = check.advised(
+        f"If you can accept that loss, pass `--min-agreement {share_in_words(passing)}`."
+    )
+    if is_generated:
+        return check.advised(
+            "These rows were generated. Give yours as `--data`, to see their loss."
+        )
+    return check
