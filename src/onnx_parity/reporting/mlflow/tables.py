@@ -11,7 +11,7 @@ from onnx_parity.core.results.check import FIELDS, Check
 from onnx_parity.core.results.report import Report
 
 _NESTED_FIELDS = {"explanation", "points", "coverage", "basis", "advice", "checked_file"}
-_NESTED_FIELDS |= {"releases"}
+_NESTED_FIELDS |= {"releases", "loss"}
 _IN_THE_MESSAGE = ("finding", "not_covered", "export_command")
 RESULT_COLUMNS = [
     name for name in FIELDS if name not in (*_NESTED_FIELDS, *_IN_THE_MESSAGE, "shareable")

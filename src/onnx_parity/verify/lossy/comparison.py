@@ -33,7 +33,7 @@ from onnx_parity.verify.lossy.simulation import LARGEST
 # Work is bytes of weights times steps of input. These bound one run, and the runs of a ranking.
 _WORK_OF_A_RUN, _WORK_OF_RANKING = 2e10, 2e10
 _MOST_ROWS, _FEWEST_RUNS, _MOST_RUNS = 1024, 32, 512
-_ROUNDING = "That is B's rounding: without it, B computes what A does."
+_ROUNDING = "The difference is B's rounding: without it, B computes what A does."
 
 
 def comparison_for(

@@ -101,7 +101,9 @@ class Faults:
             classes=comparison.classes,
             is_large=comparison.is_large,
         )
-        self._real, self._is_located = NoiseLevels(), False
+        is_on_device = b.file.spec.provider is not None
+        self._noise = NoiseLevels(has_half_sums=is_on_device and bool(b.float_sites))
+        self._is_located = False
         self.doubt: Doubt | None = None
 
     def in_graph(self, batch: Batch, sample: Feeds) -> Fault | None:
@@ -244,7 +246,7 @@ class Faults:
     def in_engine(self, batch: Batch, expected: Leaves, diff: Diff) -> Fault | None:
         """B on its target must lose about as much as its simulation does."""
         b = self.b
-        levels = self._real if batch.name == "data" else NoiseLevels(self._real.levels)
+        levels = self._noise.for_batch(batch.name)
         draws = (
             (expected, b(batch.feeds, Switches(b.parts, nudge=nudge))) for nudge in (0, *NUDGES)
         )

@@ -1,6 +1,7 @@
 """Tells whether a difference is no larger than others that rounding alone makes."""
 
-from collections.abc import Iterable, Mapping
+import copy
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from onnx_parity.core.comparator.diff import Diff, distance
 from onnx_parity.core.comparator.leaves import Array, Leaves, kind_of
 
 _MARGIN = 4  # a few draws underestimate the noise
+# A GPU may add up a long sum in float16, which the simulation adds up in float32.
+_MARGIN_FOR_HALF_SUMS = 32
 _STRAY_LABELS = 3
 
 
@@ -39,8 +42,13 @@ def _noise_of(errors: Array) -> Noise:
 class NoiseLevels:
     """The most noise that has been seen in each leaf."""
 
-    def __init__(self, known: Mapping[str, Noise] | None = None) -> None:
-        self.levels = dict(known or {})
+    def __init__(self, *, has_half_sums: bool = False) -> None:
+        self.levels: dict[str, Noise] = {}
+        self._margin = _MARGIN_FOR_HALF_SUMS if has_half_sums else _MARGIN
+
+    def for_batch(self, name: str) -> "NoiseLevels":
+        """The real rows add to these levels. A probe starts from them, and adds to a copy."""
+        return self if name == "data" else copy.deepcopy(self)
 
     def observe(self, one: Leaves, other: Leaves) -> None:
         for name, leaf in one.items():
@@ -70,4 +78,7 @@ class NoiseLevels:
         if np.isinf(leaf.error).any():
             return False
         own = _noise_of(np.fmax(leaf.error - leaf.bound, 0))
-        return own.typical <= _MARGIN * level.typical and own.largest <= _MARGIN * level.largest
+        return (
+            own.typical <= self._margin * level.typical
+            and own.largest <= self._margin * level.largest
+        )

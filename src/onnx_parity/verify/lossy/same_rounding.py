@@ -25,7 +25,12 @@ _FAR = "These values are far from the real ones, and overflow the file's float16
 class SameRounding:
     def __init__(self, a: OnnxRunner, b: OnnxRunner) -> None:
         self._files = (a,) if a.source == b.source else (a, b)
-        self._real = NoiseLevels()
+        self._is_on_device = bool(a.spec.provider or b.spec.provider)
+
+    @functools.cached_property
+    def _noise(self) -> NoiseLevels:
+        has_halves = bool(self._simulations[0].float_sites)
+        return NoiseLevels(has_half_sums=self._is_on_device and has_halves)
 
     @functools.cached_property
     def _simulations(self) -> list[Simulation]:
@@ -49,7 +54,7 @@ class SameRounding:
             unrounded = first(batch.feeds, Switches()), other(batch.feeds, Switches())
             if not compare(*unrounded, tolerance).agrees:
                 return None
-        levels = self._real if batch.name == "data" else NoiseLevels(self._real.levels)
+        levels = self._noise.for_batch(batch.name)
         if levels.cover(diff, self._draws(batch.feeds)):
             return _STEPS
         if batch.name == "far-values" and first.float_sites:
