@@ -1,4 +1,4 @@
-"""Ruins one layer in each of 50 small networks, and counts how often `compare` names it first."""
+"""`compare` on quantized files: how often it names a ruined layer, and its cost on real models."""
 
 import collections
 import itertools
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from measuring import scratch
+from huggingface_hub import hf_hub_download
+from measuring import PRODUCT, Command, measure, scratch
 
 import onnx_parity
 from onnx_parity.catalogue.networks import FORMS, NETWORKS, network, rows_for, shrunk
@@ -21,6 +22,13 @@ from ruined_networks import (  # type: ignore[import-not-found]
     with_wrong_scale,
 )
 
+_REAL = {"MiniLM": "Xenova/all-MiniLM-L6-v2", "Kokoro": "onnx-community/Kokoro-82M-v1.0-ONNX"}
+_FILES = ("model", "model_quantized")
+_SCRIPT = """
+import sys, numpy, onnxruntime
+sessions = [onnxruntime.InferenceSession(file) for file in sys.argv[2:]]
+outputs = [session.run(None, dict(numpy.load(sys.argv[1]))) for session in sessions]
+"""
 _COUNT = 50
 # How the layer is ruined, and in which form.
 _RUINS = [
@@ -42,7 +50,7 @@ def _agreement(a: onnx.ModelProto, b: onnx.ModelProto, rows: Any) -> float:
     return float(1 - np.mean((want - got) ** 2) / want.var())
 
 
-def main() -> None:
+def ruined() -> None:
     counts: collections.Counter[str] = collections.Counter()
     cases = zip(range(_COUNT), itertools.cycle(NETWORKS), itertools.cycle(_RUINS))
     for seed, shape, (ruin, form) in cases:
@@ -78,7 +86,28 @@ def main() -> None:
         print(f"{what}: {count}")
 
 
+def real() -> None:
+    """Each pair is timed beside a script that loads both files, and runs each once."""
+    ids = np.random.default_rng(0).integers(1, 170, (1, 16))
+    style = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32)
+    np.savez("Kokoro.npz", input_ids=ids, style=style, speed=np.ones(1, np.float32))
+    ids = np.random.default_rng(0).integers(1000, 30000, (16, 64))
+    np.savez("MiniLM.npz", input_ids=ids, attention_mask=ids * 0 + 1, token_type_ids=ids * 0)
+    for name, repository in _REAL.items():
+        files = [hf_hub_download(repository, f"onnx/{own}.onnx") for own in _FILES]
+        commands: list[Command] = [
+            [PRODUCT, "compare", *files, "--data", f"{name}.npz"],
+            [sys.executable, "-c", _SCRIPT, f"{name}.npz", *files],
+        ]
+        ours, plain = (measure(command, memory=True, codes=(0, 1)) for command in commands)
+        print(
+            f"{name}: {ours.seconds:.0f} s, {ours.seconds / plain.seconds:.0f}x the script's; "
+            f"{ours.megabytes:,.0f} MB, {ours.megabytes / plain.megabytes:.1f}x"
+        )
+
+
 if __name__ == "__main__":
     onnxruntime.set_default_logger_severity(4)
     with scratch():
-        main()
+        for part in sys.argv[1:] or ("ruined", "real"):
+            {"ruined": ruined, "real": real}[part]()

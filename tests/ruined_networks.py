@@ -25,7 +25,7 @@ def change(model, name, how):
 def with_wrong_scale(small, layer, factor):
     """Multiply the scale that a quantized file has for the weights of a float file's node."""
     names = (tensor.name for tensor in small.graph.initializer)
-    name = next(n for n in names if n.startswith(layer.input[1]) and n.endswith("scale"))
+    name = next(n for n in names if n.startswith(layer.input[1]) and "_scale" in n)
     return change(small, name, lambda scale: scale * factor)
 
 
@@ -44,8 +44,9 @@ def with_idle_input(model, layer, value, weight):
 
     model = change(model, node.input[1], widened)
     node = node_named(model, layer)
-    constants = {"pads": [0, 1], "value": np.float32(value)}
-    constants["axes"] = [1 if node.op_type == "Conv" else -1]
+    constants = {"pads": [0, 1], "value": np.float32(value), "axes": [-1]}
+    if node.op_type == "Conv":  # onnxruntime's layout optimizer breaks a Pad with `axes`
+        constants = {"pads": [0, 0, 0, 0, 0, 1, 0, 0], "value": np.float32(value)}
     for name, own in constants.items():
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(own), f"{layer} {name}"))
     inputs = [node.input[0], *(f"{layer} {name}" for name in constants)]

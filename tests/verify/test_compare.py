@@ -215,8 +215,13 @@ def test_a_transformer_against_itself_and_its_quantized_form():
         onnx_parity.compare(files[0], files[0], targets=["ort-cpu", "ort-cpu-unoptimized"]).verdict
         == "pass"
     )
-    gap = onnx_parity.compare(*files).checks[0]
-    assert gap.status == "fail"
+    gap, *probes = onnx_parity.compare(*files).checks
+    assert (gap.status, gap.cause) == ("fail", "precision")
+    assert {check.status for check in probes} == {"warn"}
+    assert onnx_parity.compare(*files, min_agreement=0.8).verdict == "pass"
+    assert onnx_parity.compare(*files, min_agreement=0.99999).verdict == "fail"
+    engines = ["ort-cpu", "ort-cpu-unoptimized"]
+    assert onnx_parity.compare(files[1], files[1], targets=engines).verdict == "pass"
     assert 0.01 < gap.max_abs_error < 5
     assert (
         onnx_parity.compare(*files, atol=1.2 * gap.max_abs_error, skip_probes="*").verdict == "pass"

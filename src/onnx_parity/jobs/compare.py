@@ -34,6 +34,10 @@ from onnx_parity.verify.variation import Variation
 # several copies.
 _LARGE, _LARGEST_FOR_EVIDENCE, _LARGEST_FOR_DIAGNOSIS = 32 << 20, 1 << 30, 256 << 20
 _A_IS_UNUSABLE = "This says nothing about B. Mend A, or choose a `--target` that runs it."
+_SORT_B = (
+    "onnxruntime's own tools leave nodes out of order, which other engines may refuse. To sort "
+    "them: `model = onnx_ir.load(PATH); model.graph.sort(); onnx_ir.save(model, PATH)`."
+)
 
 
 def compare_pair(suite: Suite, pair: Pair) -> tuple[list[Check], list[str]]:
@@ -112,12 +116,13 @@ class TwoFiles:
             yield narrowing  # which is why the inputs do not fit
             return
         self._first = batch_of("data", inputs.first)
-        yield from (problems := list(self._check_files()))
+        problems = list(self._check_files())
         if any(check.kind == "model" for check in problems):
+            yield from problems
             return
         batches = inputs.batches()
         if (real := next(batches, None)) is None:
-            yield from filter(None, (inputs.refusal(), narrowing))
+            yield from filter(None, (*problems, inputs.refusal(), narrowing))
             return
         data = comparison.check_all(itertools.chain([real], batches))
         others = list(filter(None, (inputs.refusal(), narrowing or self._check_signature())))
@@ -137,7 +142,7 @@ class TwoFiles:
             found.append(self._variation.verdict(self._link, stuck, fix))
         left_out = [name for name in PROBES if name not in self._suite.probes]
         data = replace(data, coverage=probes.coverage or None, basis={"probes_left_out": left_out})
-        yield from comparison.completed([data, *others, *found])
+        yield from comparison.completed([*problems, data, *others, *found])
 
     def _check_files(self) -> Iterator[Check]:
         """Check and load both files. B is not blamed for what A has too."""
@@ -153,7 +158,7 @@ class TwoFiles:
             if b and not same:  # the checker stops at the first fault, so A may have this one too
                 yield replace(b, status="warn")
         elif b:
-            yield b
+            yield b.advised(_SORT_B) if "topologically sorted" in b.finding else b
         if not_loaded := self.comparison.load():
             if not_loaded.fails and self._a.load(f"{self._link.name('model')} 0"):
                 is_files_fault = not_loaded.failure == "unsupported" or (

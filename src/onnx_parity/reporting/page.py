@@ -11,7 +11,7 @@ from typing import Any
 
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.explanations import sentences_of
-from onnx_parity.core.results.loss import percent, share_in_words, worst_rows
+from onnx_parity.core.results.loss import lost_columns, percent, share_in_words, worst_rows
 from onnx_parity.core.results.report import Report, grade_of
 from onnx_parity.reporting import context
 from onnx_parity.reporting.basis import basis_lines
@@ -161,7 +161,7 @@ def _loss(check: Check, position: int) -> dict[str, Any]:
             name,
             share(own["agreement"]),
             "" if own["same_labels"] is None else percent(own["same_labels"]),
-            share(own["kept"]) or "not measured",
+            (share(own["kept"]) or "not measured") + lost_columns(own).replace(" ", ". ", 1),
             worst_rows(own),
         ]
         for name, own in check.loss["outputs"].items()

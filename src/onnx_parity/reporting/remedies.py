@@ -18,9 +18,7 @@ def remedies(report: Report, check: Check) -> list[str]:
         return list(check.advice or ())
     if check.kind in ("stale", "served", "batch", "replaced", "answers", "speed"):
         return list(check.advice or ())
-    if check.advice and (check.loss or (check.node and check.explanation is None)):
-        return [*check.advice, *_in_a_suite(report, check)]
-    if check.advice and check.stage in ("reserialize", "runtime") and not check.has_compared:
+    if check.advice and (check.loss or check.stage in ("reserialize", "runtime")):
         return [*check.advice, *_for_cause(check), *_in_a_suite(report, check)]
     exports = [text for text in check.advice or () if with_code(text, check) != text]
     others = [text for text in check.advice or () if text not in exports]
@@ -82,7 +80,8 @@ def _step(check: Check) -> str:
 
 
 def _for_cause(check: Check) -> Iterator[str]:
-    if check.cause == "precision" and (atol := (check.passing_tolerance or {}).get("atol")):
+    is_rounding = check.cause == "precision" and not (check.loss and check.advice)
+    if is_rounding and (atol := (check.passing_tolerance or {}).get("atol")):
         yield f"To accept that error, pass `--atol {atol}`, or add a `[[tolerance]]` to the suite."
     if check.failure == "timeout":
         yield "If it only needs more time, raise `--timeout`, or `timeout` in the suite."

@@ -96,7 +96,7 @@ class Comparison:
         return with_flip_limit(merged(parts), self.suite.max_flips)
 
     def completed(self, checks: list[Check]) -> list[Check]:
-        """Given all checks, with that of the real rows first, add what only the whole shows."""
+        """Given all checks, add what only the whole shows."""
         return checks
 
     def needs_diagnosis(self, check: Check) -> bool:

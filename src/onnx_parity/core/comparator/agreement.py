@@ -12,7 +12,7 @@ from onnx_parity.core.comparator.diff import distance
 from onnx_parity.core.comparator.leaves import Array, Leaves, kind_of, output_of
 from onnx_parity.core.comparator.tolerance import widened
 
-_WORST_ROWS = 5
+_WORST_ROWS, _ROWS_FOR_COLUMNS = 5, 30
 _MOST_CLASSES = 32  # up to which the top class is reported of a table that may hold no scores
 
 
@@ -24,6 +24,10 @@ class _Sums:
     errors: float = 0.0  # squared
     labels: int = 0
     same_labels: int = 0
+    # For each of a few columns: the sums of its squares, its squared errors and its non-zeros.
+    columns: Array | None = None
+    rows: int = 0
+    is_unit: bool = True  # all values lie between 0 and 1
     worst: list[tuple[float, int]] = field(default_factory=list)  # a row's mean loss, and -row
 
     def add_values(self, values: Array) -> None:
@@ -32,6 +36,23 @@ class _Sums:
             between = (mean - self.mean) ** 2 * self.count * values.size / total
             self.squares += float(np.square(values - mean).sum()) + between
             self.mean, self.count = self.mean + (mean - self.mean) * values.size / total, total
+
+    def add_columns(self, values: Array, errors: Array) -> None:
+        values = np.where(np.isfinite(values), values, 0)
+        own = np.array([np.square(values).sum(0), errors.sum(0), np.count_nonzero(values, axis=0)])
+        is_first = self.columns is None or self.columns.shape != own.shape
+        self.columns = own if is_first else self.columns + own
+        self.rows = len(values) + (0 if is_first else self.rows)
+        self.is_unit &= bool(values.min() >= 0 and values.max() <= 1)
+
+    def lost_columns(self) -> list[int]:
+        """Return the small columns that are mostly error, which the large ones would hide."""
+        if self.columns is None or self.rows < _ROWS_FOR_COLUMNS or self.is_unit:
+            return []
+        squares, errors, filled = self.columns
+        is_small = (squares < squares.max() / 100) & (squares > squares.max() * 1e-14)
+        is_lost = is_small & (errors > squares / 4) & (filled > self.rows / 2)
+        return [int(column) for column in np.flatnonzero(is_lost)]
 
 
 class Tally:
@@ -71,6 +92,8 @@ class Tally:
             sums.add_values(want[np.isfinite(want)])
         sums.errors += float(lost.sum())
         classes = want.shape[-1] if want.ndim > 1 else 1
+        if 1 < classes <= _MOST_CLASSES and not is_scores:
+            sums.add_columns(want.reshape(-1, classes), lost.reshape(-1, classes))
         if classes > 1 and (is_scores or (want.ndim == 2 and classes <= _MOST_CLASSES)):
             sums.labels += want.size // classes
             sums.same_labels += int((want.argmax(axis=-1) == got.argmax(axis=-1)).sum())
@@ -83,7 +106,10 @@ class Tally:
         """Return each output's figures, as docs/formats.md describes them under `loss`."""
         found = {name: self._of(name, sums) for name, sums in self._sums.items()}
         nothing = {"agreement": None, "same_labels": None, "kept": None}
-        return found | {name: nothing | {"worst_rows": []} for name in sorted(self._unmeasured)}
+        return found | {
+            name: nothing | {"worst_rows": [], "lost_columns": []}
+            for name in sorted(self._unmeasured)
+        }
 
     def _of(self, name: str, sums: _Sums) -> dict[str, Any]:
         is_float = bool(sums.count or sums.errors)
@@ -103,7 +129,11 @@ class Tally:
             {"row": -row, "agreement": agreement(lost) if is_float else 1 - lost}
             for lost, row in sums.worst
         ]
-        return {"agreement": whole, "same_labels": share, "kept": kept, "worst_rows": worst}
+        lost_columns = sums.lost_columns()
+        if lost_columns and kept is not None:
+            kept = min(kept, 0.0)
+        figures = {"agreement": whole, "same_labels": share, "kept": kept}
+        return figures | {"worst_rows": worst, "lost_columns": lost_columns}
 
 
 def least_kept(outputs: dict[str, dict[str, Any]]) -> float | None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from onnx_parity.core.comparator.agreement import rounded_down
+from onnx_parity.core.listing import listed
 
 _MOST_OUTPUTS = 3
 
@@ -38,7 +39,12 @@ def _of_output(name: str, own: Mapping[str, Any]) -> str:
     top = (
         "" if share is None else f", and its top class is the same in {percent(share)} of the rows"
     )
-    return f"{name} has an agreement of {share_in_words(agreement)}{top}."
+    return f"{name} has an agreement of {share_in_words(agreement)}{top}.{lost_columns(own)}"
+
+
+def lost_columns(output: Mapping[str, Any]) -> str:
+    columns = listed(list(map(str, output["lost_columns"])))
+    return columns and f" These of its columns are small, and lost in the rounding: {columns}."
 
 
 def worst_rows(output: Mapping[str, Any]) -> str:

@@ -58,7 +58,7 @@ def held_to_budget(check: Check, is_generated: bool) -> Check:
             "The agreement needs an output that varies: give more rows as `--data`."
         )
     if passing is None:
-        return check.advised("No `--min-agreement` would pass, since B keeps next to nothing.")
+        return check.advised("No `--min-agreement` would pass: B keeps next to nothing there.")
     check = check.advised(
         f"If you can accept that loss, pass `--min-agreement {share_in_words(passing)}`."
     )
@@ -67,3 +67,22 @@ def held_to_budget(check: Check, is_generated: bool) -> Check:
             "These rows were generated. Give yours as `--data`, to see their loss."
         )
     return check
+
+
+def without_vain_budget(checks: Sequence[Check]) -> list[Check]:
+    """Promise no budget where another check would stand in the way of a pass."""
+    obstacles = [c for c in checks if c.cause == "wrong" or c.status in ("error", "missing")]
+
+    def amended(check: Check) -> Check:
+        if check.loss is None or not obstacles:
+            return check
+        check, first = (
+            replace(check, loss=check.loss | {"passing_min_agreement": None}),
+            obstacles[0],
+        )
+        if not (check.fails and check.cause == "precision"):
+            return check
+        where = f", because of the probe {first.inputs}" if first.inputs else ""
+        return replace(check, advice=(f"No `--min-agreement` would pass{where}. {first.message}",))
+
+    return list(map(amended, checks))

@@ -7,71 +7,64 @@ from typing import Any
 from onnx_parity.core.comparator.agreement import least_kept
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.loss import kept_in_words, share_in_words
-from onnx_parity.verify.lossy.float_graph import Site
 from onnx_parity.verify.lossy.layers import Layer, Layers
 from onnx_parity.verify.lossy.ranking import Ranking
+from onnx_parity.verify.lossy.reasons import Reason
 from onnx_parity.verify.lossy.weights import Weight
 
 _WITH_REASONS = 3
 _NOTABLE = 0.1  # the share of the whole loss from which a layer gets a reason
-_HEAVY_CLIPPING = 0.05
-_LEAST_LOSS = 0.005  # on all real rows, where the ranking saw only some
+_HEAVY_ON_GENERATED, _LEAST_LOSS = 0.05, 0.005  # as shares of the output's variance
 
 
 def with_layers(check: Check, ranking: Ranking, layers: Layers, *, is_generated: bool) -> Check:
     assert check.loss is not None
-    if not ranking.costs or not ranking.total:
+    costs = ranking.costs
+    if not costs or not ranking.total:
         return check
-    top = next(iter(ranking.costs))
-    ruined, usual = ranking.ruined() or (None, 0.0)
-    costly = [own for own, cost in ranking.costs.items() if cost >= _NOTABLE * ranking.total]
-    named = ruined or top
-    reasons = {
-        layer: ranking.reason(layer)
-        for layer in dict.fromkeys([named, *costly[:_WITH_REASONS]])
-        if math.isfinite(ranking.costs[layer])
-    }
-    rows = []
-    for layer, cost in ranking.costs.items():
-        node, operator = layers.named(layer.nodes[0])
-        own = reasons.get(layer)
-        rows.append(
-            {
-                "node": node,
-                "operator": operator,
-                "cost": cost if math.isfinite(cost) else None,
-                "reason": own and own.text,
-            }
-        )
-    loss: dict[str, Any] = check.loss | {"layers": rows, "layer_count": len(layers.all)}
-    loss["exclude"] = _to_exclude(ranking, layers, named)
-    node, operator = layers.named(named.nodes[0])
-    check, reason = replace(check, loss=loss, node=node), reasons.get(named)
-    layer_text, why = f'the node "{node}" ({operator})', f" {reason.text}" if reason else ""
-    if not math.isfinite(cost := ranking.costs[named]):
-        check = check.noted(f"Rounding {layer_text} alone gives another shape, or NaN.")
-        return check.advised(_advice(loss["exclude"])) if loss["exclude"] else check
+    named = next(filter(ranking.is_ruined, costs), next(iter(costs)))
+    costly = [layer for layer, cost in costs.items() if cost >= _NOTABLE * ranking.total]
+    explained = dict.fromkeys([named, *costly[:_WITH_REASONS]])
+    reasons = {layer: ranking.reason(layer) for layer in explained if math.isfinite(costs[layer])}
+    rows = [_row(layers, layer, cost, reasons.get(layer)) for layer, cost in costs.items()]
+    exclude = _to_exclude(ranking, layers, named)
+    loss = check.loss | {"layers": rows, "layer_count": len(layers.all), "exclude": exclude}
+    (node, operator), cost, reason = layers.named(named.nodes[0]), costs[named], reasons.get(named)
+    which, why = f'the node "{node}" ({operator})', f" {reason.text}" if reason else ""
 
-    # Generated rows need not be like those for which the file was calibrated.
-    is_unfair = is_generated and reason and reason.is_clipping
-    is_unfair = is_unfair and (cost < _HEAVY_CLIPPING or not ranking.takes_its_inputs())
-    kept = least_kept(loss["outputs"])
-    if (
-        ruined
-        and check.cause != "wrong"
-        and not is_unfair
-        and (kept is None or 1 - kept >= _LEAST_LOSS)
-    ):
+    if not math.isfinite(cost):
+        check = check.noted(f"Rounding {which} alone gives another shape, or NaN.")
+    elif check.cause != "wrong" and _is_ruined(check, ranking, named, reason, is_generated):
         finding = (
-            f"One layer is ruined: {layer_text} alone costs {cost:.2g} of the agreement, where "
-            f"{usual:.2g} is usual for the others.{why} {kept_in_words(loss)}"
+            f"One layer is ruined: {which} alone costs {cost:.2g} of the agreement, where "
+            f"{ranking.usual(named):.2g} is usual for the others.{why} {kept_in_words(loss)}"
         )
-        check = replace(
-            check, status="fail", cause="wrong", finding=finding, advice=None, relaxed=None
-        )
+        check = replace(check, status="fail", cause="wrong", advice=None, relaxed=None)
+        check = replace(check, finding=finding)
+        check = check if exclude else check.advised("Leave that layer out when you make B again.")
     else:
-        check = check.noted(f"Of its layers, {layer_text} costs most: {cost:.2g}.{why}")
-    return check.advised(_advice(loss["exclude"])) if check.fails and loss["exclude"] else check
+        check = check.noted(f"Of its layers, {which} costs most: {cost:.2g}.{why}")
+    check = replace(check, loss=loss, node=node)
+    return check.advised(_advice(exclude)) if check.fails and exclude else check
+
+
+def _is_ruined(
+    check: Check, ranking: Ranking, layer: Layer, reason: Reason | None, is_generated: bool
+) -> bool:
+    # Generated rows need not be like those for which the file was calibrated.
+    if is_generated and reason and reason.is_of_calibration:
+        is_heavy = ranking.costs[layer] >= _HEAVY_ON_GENERATED
+        return is_heavy and ranking.is_ruined(layer) and ranking.takes_its_inputs()
+    # The ranking may have seen only a few rows, so the loss on all must bear it out.
+    kept = least_kept(check.loss["outputs"]) if check.loss else None
+    is_borne_out = kept is None or 1 - kept >= min(ranking.costs[layer] / 2, _LEAST_LOSS)
+    return is_borne_out and ranking.is_ruined(layer, reason)
+
+
+def _row(layers: Layers, layer: Layer, cost: float, reason: Reason | None) -> dict[str, Any]:
+    node, operator = layers.named(layer.nodes[0])
+    finite = cost if math.isfinite(cost) else None
+    return {"node": node, "operator": operator, "cost": finite, "reason": reason and reason.text}
 
 
 def _to_exclude(ranking: Ranking, layers: Layers, first: Layer) -> dict[str, Any] | None:
@@ -79,10 +72,7 @@ def _to_exclude(ranking: Ranking, layers: Layers, first: Layer) -> dict[str, Any
         return None
     nodes, rest = found
     is_half = all(
-        part.is_float
-        if isinstance(part, Weight)
-        else isinstance(part, Site) and part.kind == "float"
-        for part in first.parts
+        part.is_float if isinstance(part, Weight) else part.kind == "float" for part in first.parts
     )
     return {
         "argument": "node_block_list" if is_half else "nodes_to_exclude",
@@ -97,7 +87,7 @@ def _advice(exclude: dict[str, Any]) -> str:
     gain = f"In a simulation, that raises the agreement{now} to {share_in_words(exclude['after'])}."
     if not exclude["nodes"]:
         return (
-            "Give the nodes of A names, with `onnx.helper.make_node(..., name=...)`, and compare "
-            f"again for the list to pass as `{exclude['argument']}`. {gain}"
+            "Name the nodes of A, as by `node.name = node.output[0]`. Then make B and compare "
+            f"again, for the list to pass as `{exclude['argument']}`. {gain}"
         )
     return f"Make B again with `{exclude['argument']}={exclude['nodes']}`. {gain}"

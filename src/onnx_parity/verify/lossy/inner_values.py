@@ -84,7 +84,7 @@ class InnerValues:
         self, a: OnnxRunner, model: onnx.ModelProto, exact: Simulation | None, b: Simulation
     ) -> None:
         self._a, self._exact, self._b = a, exact, b
-        self._model = exact.model if exact else model
+        self._file, self._model = model, exact.model if exact else model
 
     def _of_a(self, feeds: Feeds) -> dict[str, Array]:
         if self._exact:
@@ -135,7 +135,7 @@ class InnerValues:
         telling = {n: s for n, s in theirs.items() if s[4] > s[5]}
         shared = {name for name, sums in telling.items() if _equal(sums, table, _SAME).any()}
         sound = {name for node in subgraphs.needed_for(self._model, shared) for name in node.output}
-        needed = subgraphs.needed_for(self._model, (v.name for v in self._model.graph.output))
+        needed = subgraphs.needed_for(self._file, (v.name for v in self._file.graph.output))
         departing = telling.keys() - sound
         return next((node for node in needed if departing.intersection(node.output)), None)
 

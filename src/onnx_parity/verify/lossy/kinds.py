@@ -73,6 +73,10 @@ def loses_more(a: Counter[str], b: Counter[str]) -> bool:
     return bool(b - a)
 
 
+def is_ort_cpu(target: TargetSpec) -> bool:
+    return target.engine == "onnxruntime" and target.provider is None
+
+
 def notes_on(
     a: Counter[str], b: Counter[str], target: TargetSpec, budget: float | None
 ) -> list[str]:
@@ -84,7 +88,7 @@ def notes_on(
         notes.append(
             "--min-agreement does not apply: the graph of B shows no float16 and no quantization."
         )
-    if "float16" in b - a and target.engine == "onnxruntime" and target.provider is None:
+    if "float16" in b - a and is_ort_cpu(target):
         notes.append(
             "On the CPU, onnxruntime computes many float16 nodes in float32, so a GPU may lose "
             "more. The inner values are checked for overflow in a simulation of float16."

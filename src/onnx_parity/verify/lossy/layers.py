@@ -36,6 +36,7 @@ class Layers:
         for number, node in enumerate(nodes):
             for name in node.input:
                 self._readers[name].append(number)
+        self._makers = {name: number for number, node in enumerate(nodes) for name in node.output}
         self._of_node = self._grouped(b)
         parts: list[Part] = [*b.weights, *b.sites]
         for part in parts:
@@ -117,12 +118,16 @@ class Layers:
             names += [node.name, f"{node.name}_MatMul"] if is_split else [node.name]
         return list(dict.fromkeys(names))
 
+    def maker_of(self, site: Site) -> int:
+        """Return the node whose result a site rounds or, for an input, the node that reads it."""
+        number: int | None = site.node
+        while number is not None and self._nodes[number].op_type in _CONVERTING:
+            number = self._makers.get(self._nodes[number].input[0])
+        return self.of(site).nodes[0] if number is None else number
+
     def beside(self, site: Site) -> set[int]:
         """Return the nodes that make and read a value. While one is quantized, so is the value."""
-        found, waiting = {site.node}, [site.node]
-        if self._nodes[site.node].op_type in _CONVERTING:
-            source = self._nodes[site.node].input[0]
-            found |= {n for n in self.of(site).nodes if source in self._nodes[n].output}
+        found, waiting = {self.maker_of(site)}, [site.node]
         while waiting:
             readers = [n for name in self._nodes[waiting.pop()].output for n in self._readers[name]]
             waiting += [n for n in readers if self._nodes[n].op_type in _CONVERTING]

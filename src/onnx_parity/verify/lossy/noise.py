@@ -10,7 +10,7 @@ from onnx_parity.core.comparator.diff import Diff, distance
 from onnx_parity.core.comparator.leaves import Array, Leaves, kind_of
 
 _MARGIN = 4  # a few draws underestimate the noise
-# A GPU may add up a long sum in float16, which the simulation adds up in float32.
+# A GPU or another engine may add up a long sum in float16, which the simulation adds up in float32.
 _MARGIN_FOR_HALF_SUMS = 32
 _STRAY_LABELS = 3
 
@@ -45,6 +45,10 @@ class NoiseLevels:
     def __init__(self, *, has_half_sums: bool = False) -> None:
         self.levels: dict[str, Noise] = {}
         self._margin = _MARGIN_FOR_HALF_SUMS if has_half_sums else _MARGIN
+
+    @property
+    def typical(self) -> float:
+        return sum(level.typical for level in self.levels.values())
 
     def for_batch(self, name: str) -> "NoiseLevels":
         """The real rows add to these levels. A probe starts from them, and adds to a copy."""

@@ -99,30 +99,32 @@ def _where(graph: FloatGraph, x: Names, out: Names, own: Attributes) -> None:
     graph.quantize(graph.op("Where", graph.value(x[0]), *real), x[7], x[8], out[0])
 
 
-def _later_scale(graph: FloatGraph, result: str) -> Array:
-    """Return the constant among the scales by which an integer product is later multiplied."""
+def later_scale(graph: FloatGraph, result: str, operand: int) -> str:
+    """Return the stored scale of an operand, by which an integer product is later multiplied."""
     for node in graph.sources[graph.node + 1 :]:
         if result in node.input and node.op_type in ("Add", "Cast"):
             result = node.output[0]
         elif result in node.input and node.op_type == "Mul":
             other = node.input[1 - list(node.input).index(result)]
             makers = [n for n in graph.sources if other in n.output and n.op_type == "Mul"]
-            names = [other, *(name for maker in makers for name in reversed(maker.input))]
+            scales = [name for maker in makers for name in maker.input]
+            names = [other, *(scales[::-1] if operand else scales)]
             if constant := next((name for name in names if name in graph.constants), None):
-                return graph.array(constant).ravel()
+                return constant
             result = node.output[0]
-    raise NotSimulatedError(f"no stored scale follows its {graph.sources[graph.node].op_type}")
+    raise NotSimulatedError("no stored scale follows one of its products of integers")
 
 
 def _of_integers(op_type: str) -> Form:
     def form(graph: FloatGraph, x: Names, out: Names, own: Attributes) -> None:
-        def operand(name: str, zero: str, axis: int) -> str:
+        def operand(position: int, axis: int) -> str:
+            name, zero = x[position], x[position + 2]
             if name not in graph.constants:
                 return graph.steps(name, graph.parameter(zero))
-            scale = _later_scale(graph, out[0])
+            scale = graph.array(later_scale(graph, out[0], position)).ravel()
             return graph.quantized_weight(name, scale, zero, axis, form="steps")
 
-        a, b = operand(x[0], x[2], -2), operand(x[1], x[3], 0 if op_type == "Conv" else -1)
+        a, b = operand(0, -2), operand(1, 0 if op_type == "Conv" else -1)
         graph.op(op_type, a, b, out=out[0], **own)
 
     return form

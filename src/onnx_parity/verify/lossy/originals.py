@@ -2,8 +2,9 @@
 
 import collections
 import contextlib
+import functools
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,18 +18,22 @@ from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.targets import onnxruntime
 from onnx_parity.graph.reading import all_nodes, all_tensors
 from onnx_parity.verify.lossy.simulation import Simulation, folder_of
+from onnx_parity.verify.lossy.weight_errors import (
+    are_rounded,
+    damage_in_words,
+    is_half_arithmetic,
+    may_be_tuned,
+)
 from onnx_parity.verify.lossy.weights import Stored, Weight
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _SAMPLE, _FEW = 512, 4
 _ALIKE = 0.8  # the cosine from which a tensor is taken for a damaged copy of another
-_SLACK = 1e-3  # of a weight, where the file's scales are in float16
-# The converters to float16 clamp what lies outside these sizes.
-_CLAMPED_BELOW, _CLAMPED_ABOVE = 1.3e-7, 1e4
-# GPTQ and its like round many weights the other way on purpose, by a few steps and without a bias.
-_TUNED_SHARE, _TUNED_STEPS, _SIGMAS = 0.01, 4, 6
+# As shares of a weight: for a scale or an original in float16, and for float32's own rounding.
+_HALF_SLACK, _SLACK = 1e-3, 1e-6
 
 Pool = dict[int, list[tuple[str, Array]]]  # by size
+Fits = Callable[[Stored, Array], Array]
 
 
 @dataclass
@@ -37,20 +42,24 @@ class Originals:
 
     names: dict[Weight, str] = field(default_factory=dict)  # A's
     changed: dict[Weight, str] = field(default_factory=dict)  # by more than rounding, and how
+    tuned: list[Weight] = field(default_factory=list)  # not to the nearest value, but without bias
     absent: list[Weight] = field(default_factory=list)
 
 
 def restore(
-    b: Simulation, a: OnnxRunner, model: onnx.ModelProto, decoded: Iterable[Weight]
+    b: Simulation, a: OnnxRunner, model: onnx.ModelProto, lossy_a: Simulation | None
 ) -> Originals:
-    """`decoded` are the rounded weights of A, if it has any."""
+    """`lossy_a` is the simulation of A, if that rounds too."""
+    decoded = lossy_a.weights if lossy_a else []
+    slack = _HALF_SLACK if any(weight.is_float for weight in decoded) else _SLACK
     own = [(weight.name, weight.read().values) for weight in decoded]
     # A ruined square matrix may round from its original either way round, so the likelier is first.
     turned = set() if _transposed(b.nodes) else _transposed(all_nodes(model))
     pool = _pool([*_constants(model, folder_of(a)), *own], turned)
-    found = _search(b.weights, [pool])
-    if found.changed or found.absent:  # as after `quant_pre_process`, which folds batch norms
-        found = _search(b.weights, [_pool(_folded(a), turned), pool])
+    found = _search(b.weights, [pool], slack)
+    if found.changed or found.tuned or found.absent:
+        # B may come from A with its batch norms folded, as `quant_pre_process` leaves it.
+        found = _search(b.weights, [_pool(_folded(a), turned), pool], slack)
     return found
 
 
@@ -84,18 +93,22 @@ def _pool(constants: Iterable[tuple[str, Array]], turned: set[str]) -> Pool:
     return pool
 
 
-def _search(weights: list[Weight], pools: list[Pool]) -> Originals:
+def _search(weights: list[Weight], pools: list[Pool], least_slack: float) -> Originals:
     found = Originals()
     for weight in weights:
         stored = weight.read()
         if not stored.values.size:
             continue
-        best = next(filter(None, (_rounded_from(weight, stored, pool) for pool in pools)), None)
-        best = best or _joined(weight, stored, pools[-1])
-        if best is None:
-            best = _most_alike(stored, pools)
-            if best and (how := _damage(weight, stored, best[1])):
-                found.changed[weight] = how
+        slack = least_slack if weight.is_float or weight.bits > 8 else _HALF_SLACK
+        fits = functools.partial(are_rounded, weight, slack=slack)
+        exact = (_rounded_from(weight.name, stored, pool, fits) for pool in pools)
+        best = next(filter(None, exact), None) or _joined(weight.name, stored, pools[-1], fits)
+        if best is None and (best := _most_alike(stored, pools)):
+            is_off = ~fits(stored, best[1])
+            if may_be_tuned(weight, stored, best[1], is_off):
+                found.tuned.append(weight)
+            elif not is_half_arithmetic(weight, stored, best[1]):
+                found.changed[weight] = damage_in_words(stored, best[1], is_off)
         weight.original = best and weight.fed(best[1])
         if best:
             found.names[weight] = best[0]
@@ -118,24 +131,26 @@ def _sampled(stored: Stored) -> tuple[Stored, Array]:
     return stored.rearranged(lambda part: part.flat[at]), at
 
 
-def _rounded_from(weight: Weight, stored: Stored, pool: Pool) -> tuple[str, Array] | None:
+def _rounded_from(
+    own_name: str, stored: Stored, pool: Pool, fits: Fits
+) -> tuple[str, Array] | None:
     """Of several that round to it, take the one whose name it has, or else the nearest."""
     sample, at = _sampled(stored)
     fitting = [
         (name, values)
         for name, values in _candidates(stored, pool)
-        if _are_rounded(weight, sample, values.flat[at]).all()
+        if fits(sample, values.flat[at]).all()
     ]
 
     errors: dict[str, float] = {}
     for name, values in fitting:
         with np.errstate(all="ignore"):
             errors.setdefault(name, np.nan_to_num(np.abs(values.flat[at] - sample.values)).sum())
-    fitting.sort(key=lambda own: (-len(own[0]) * weight.name.startswith(own[0]), errors[own[0]]))
-    return next((own for own in fitting if _are_rounded(weight, stored, own[1]).all()), None)
+    fitting.sort(key=lambda own: (-len(own[0]) * own_name.startswith(own[0]), errors[own[0]]))
+    return next((own for own in fitting if fits(stored, own[1]).all()), None)
 
 
-def _joined(weight: Weight, stored: Stored, pool: Pool) -> tuple[str, Array] | None:
+def _joined(own_name: str, stored: Stored, pool: Pool, fits: Fits) -> tuple[str, Array] | None:
     """Optimizers join the weights of queries, keys and values."""
     shape = stored.values.shape
     if not shape or shape[-1] % 3 or shape[-1] < 3 * _FEW:
@@ -143,27 +158,10 @@ def _joined(weight: Weight, stored: Stored, pool: Pool) -> tuple[str, Array] | N
     found = []
     for third in np.split(np.arange(shape[-1]), 3):
         part = stored.rearranged(lambda whole: whole[..., third])  # noqa: B023
-        if (own := _rounded_from(weight, part, pool)) is None:
+        if (own := _rounded_from(own_name, part, pool, fits)) is None:
             return None
         found.append(own)
     return found[0][0], np.concatenate([values for _, values in found], axis=-1)
-
-
-def _are_rounded(weight: Weight, stored: Stored, original: Array) -> Array:
-    with np.errstate(all="ignore"):
-        nearest = np.clip(original, stored.low, stored.high)
-        # A symmetric type leaves its lowest value unused, so a clipped weight may be a step off.
-        steps = np.where(nearest == original, 0.501, 1.001)
-        slack = 1e-6 if weight.is_float or weight.bits > 8 else _SLACK
-        is_near = np.abs(stored.values - nearest) <= steps * stored.step + slack * np.abs(nearest)
-        if weight.is_float:
-            ours, theirs = np.abs(stored.values), np.abs(original)
-            is_near |= np.fmax(ours, theirs) <= _CLAMPED_BELOW
-            is_clamped = (ours == _CLAMPED_ABOVE) & (theirs > ours)
-            is_clamped |= (ours >= stored.high) & (theirs >= stored.high)
-            is_near |= is_clamped & (np.sign(original) == np.sign(stored.values))
-            is_near |= np.isnan(original) & np.isnan(stored.values)
-    return np.asarray(is_near)
 
 
 def _most_alike(stored: Stored, pools: list[Pool]) -> tuple[str, Array] | None:
@@ -177,37 +175,3 @@ def _most_alike(stored: Stored, pools: list[Pool]) -> tuple[str, Array] | None:
         if len(at) >= _FEW and cosine >= _ALIKE and remoteness < least:
             best, least = (name, values), remoteness
     return best
-
-
-def _damage(weight: Weight, stored: Stored, original: Array) -> str | None:
-    """Say how a weight differs from its original, unless a quantizer's tuning explains that."""
-    is_off = ~_are_rounded(weight, stored, original)
-    with np.errstate(all="ignore"):
-        step = np.broadcast_to(stored.step, original.shape).astype(float)
-        is_inside = (original >= stored.low) & (original <= stored.high) & (step > 0)
-        exact = np.where(is_inside, original / step, 0)
-        error = np.where(is_inside, (stored.values - original) / step, 0)
-        factor = 1 + float((error * exact).sum() / (exact**2).sum())
-    worst = float(np.abs(error).max())
-    is_tuned = not weight.is_float and is_off.mean() >= _TUNED_SHARE and worst <= _TUNED_STEPS
-    if is_tuned and not _is_biased(error, exact, is_inside):
-        return None
-    if abs(factor - 1) > 1e-3 and np.std(error - (factor - 1) * exact) < max(
-        0.4, np.std(error) / 2
-    ):
-        return f"they are {factor:.3g} times as large, as with a wrong scale"
-    return f"{is_off.sum():,} of {is_off.size:,} are off by more than rounding"
-
-
-def _is_biased(error: Array, exact: Array, is_inside: Array) -> bool:
-    """Tell whether the errors follow the weights, or lean one way: overall or in some channel."""
-    error, exact, is_inside = (np.reshape(own, (len(own), -1)) for own in (error, exact, is_inside))
-    noise = np.sqrt(np.sum(error**2) / max(is_inside.sum(), 1))
-    return any(
-        np.any(
-            np.abs((error * pattern).sum(axis))
-            > _SIGMAS * min(noise, 0.5) * np.sqrt((pattern**2).sum(axis))
-        )
-        for pattern in (exact, is_inside.astype(float))
-        for axis in (None, 0, 1)
-    )

@@ -1,11 +1,10 @@
-"""Measures what each layer costs at the output when it alone is rounded, and says why."""
+"""Measures what each layer costs at the output when it alone is rounded."""
 
 import heapq
 import itertools
 import math
 import statistics
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,20 +15,15 @@ from onnx_parity.engines.session import Feeds
 from onnx_parity.verify.lossy.float_graph import Site
 from onnx_parity.verify.lossy.layers import Layer, Layers
 from onnx_parity.verify.lossy.noise import errors_of
+from onnx_parity.verify.lossy.reasons import Reason, of_values, of_weight
 from onnx_parity.verify.lossy.simulation import Part, Simulation, Switches
 from onnx_parity.verify.lossy.weights import Weight
 
 _TIMES_USUAL, _GAP = 50, 5  # a ruined layer's cost over the median one's, and over the next
 _NOTICEABLE, _HEAVY = 0.01, 0.1  # costs, as shares of the output's variance
-_OUTLIER = 30  # times the median size
+_TIMES_USUAL_IF_UNFIT = 20  # for a layer whose calibrated range does not fit its values
 _MOST_LEFT_OUT, _ENOUGH = 4, 0.5  # layers, and the share of the loss that they must take away
 _PICKING = ("ArgMax", "ArgMin", "TopK")
-
-
-@dataclass(frozen=True)
-class Reason:
-    text: str
-    is_clipping: bool = False
 
 
 class Ranking:
@@ -95,23 +89,30 @@ class Ranking:
         order = {layer: number for number, layer in enumerate(layers)}
         self.costs = dict(sorted(self.costs.items(), key=lambda own: (-own[1], order[own[0]])))
 
-    def ruined(self) -> tuple[Layer, float] | None:
-        """Return the costliest layer that loses far more than the others, and what is usual."""
-        for layer, cost in self.costs.items():
-            # Each bit more takes three quarters of the loss away.
-            others = [
-                own * 4.0 ** (other.bits - layer.bits)
-                for other, own in (self.costs | self._shares).items()
-                if other is not layer and own and other.bits < 32
-            ]
-            if not others or cost <= _TIMES_USUAL * (usual := statistics.median_low(others)):
-                continue
-            # The layers of a sound, deep model differ widely too, but leave no gap between them.
-            stands_apart = not any(cost / _GAP < own < cost for own in others)
-            is_notable = cost >= _NOTICEABLE and layer.bits >= 8 and stands_apart
-            if cost >= _HEAVY or is_notable:
-                return layer, usual
-        return None
+    def usual(self, layer: Layer) -> float | None:
+        """Return what the median one of the other layers would cost with this one's bits."""
+        others = self._others(layer)
+        return statistics.median_low(others) if others else None
+
+    def _others(self, layer: Layer) -> list[float]:
+        # Each bit more takes three quarters of the loss away.
+        return [
+            own * 4.0 ** (other.bits - layer.bits)
+            for other, own in (self.costs | self._shares).items()
+            if other is not layer and own and other.bits < 32
+        ]
+
+    def is_ruined(self, layer: Layer, reason: Reason | None = None) -> bool:
+        """Tell whether a layer loses far more than the others."""
+        cost, usual = self.costs[layer], self.usual(layer)
+        if usual is None:
+            return False
+        if reason and reason.is_unfit and cost > _TIMES_USUAL_IF_UNFIT * usual:
+            return True
+        # The layers of a sound, deep model differ widely too, but leave no gap between them.
+        stands_apart = not any(cost / _GAP < own < cost for own in self._others(layer))
+        is_notable = cost >= _NOTICEABLE and layer.bits >= 8 and stands_apart
+        return cost > _TIMES_USUAL * usual and (cost >= _HEAVY or is_notable)
 
     def reason(self, layer: Layer) -> Reason | None:
         """Look at the part of a layer that costs most."""
@@ -120,32 +121,9 @@ class Ranking:
             return None
         part = max(parts, key=lambda own: self.cost([own])) if parts[1:] else parts[0]
         is_table = self._b.nodes[layer.nodes[0]].op_type == "Gather"  # which gets one scale anyway
-        return _of_weight(part, is_table) if isinstance(part, Weight) else self._of_site(part)
-
-    def _of_site(self, site: Site) -> Reason | None:
-        if site.kind == "float":
-            return None
-        steps, low, high = self._values(site)
-        if not steps.size:
-            return None
-        beyond = np.abs(steps - np.clip(steps, low, high))
-        if np.square(beyond).mean() > 1 / 3:  # four times what rounding costs
-            return Reason(
-                f"{_share(beyond > 0.5)} of its values lie outside the range that was calibrated, "
-                "and are clipped. Calibrate on rows like these.",
-                is_clipping=True,
-            )
-        sizes = np.abs(steps[steps != 0])
-        if not sizes.size or float(np.max(high - low)) < 2 * _OUTLIER * np.median(sizes):
-            return None
-        zeros = f"so {_share(sizes < 0.5)} of its values round to zero"
-        if sizes.max() < float(np.max(high - low)) / _OUTLIER:
-            return Reason(f"Its calibrated range is far wider than these rows need, {zeros}.")
-        times = sizes.max() / np.median(sizes)
-        what = "among its inputs" if site.kind == "dynamic" else "among its values"
-        return Reason(
-            f"An outlier {what}, {times:,.0f} times their median size, sets the scale, {zeros}."
-        )
+        if isinstance(part, Weight):
+            return of_weight(part, is_table)
+        return None if part.kind == "float" else of_values(*self._values(part), part.kind)
 
     def _values(self, site: Site) -> tuple[Array, Array, Array]:
         names = [site.steps, *site.ends]
@@ -189,34 +167,3 @@ class Ranking:
             return part.node in nodes or layers.of(part).nodes[0] in nodes
 
         return self.cost([part for part in self._b.parts if not is_left_out(part)])
-
-
-def _of_weight(weight: Weight, is_table: bool) -> Reason | None:
-    if weight.original is None:
-        return None
-    stored = weight.read()
-    scale = 1.0 if weight.scale is None else weight.scale
-    original = np.asarray((weight.original - weight.zero) * scale)
-    sizes = np.abs(original[original != 0])
-    if not sizes.size:
-        return None
-    largest, middle = float(sizes.max()), float(np.median(sizes))
-    if np.any(np.abs(original - stored.values) > 2 * stored.step):
-        return Reason(f"Its constant {weight.name} reaches {largest:.3g}, and is clipped.")
-    if weight.is_float:
-        is_tiny = middle < 1e3 * float(stored.step.min())
-        text = f"Its constant {weight.name}, about {middle:.3g}, is too small for the type."
-        return Reason(text) if is_tiny and middle < 1e-4 else None
-    if largest < _OUTLIER * middle:
-        return None
-    zeros = _share((stored.values == 0)[original != 0])
-    text = (
-        f"An outlier of {largest:.3g} among its weights, half of which are under {middle:.2g}, "
-        f"sets the scale, so {zeros} of them round to zero."
-    )
-    is_one_scale = np.ptp(stored.step) == 0 and original.ndim > 1
-    return Reason(f"{text} Try `per_channel=True`." if is_one_scale and not is_table else text)
-
-
-def _share(mask: Array) -> str:
-    return f"{100 * float(np.mean(mask)):.3g}%"

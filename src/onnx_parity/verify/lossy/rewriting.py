@@ -2,15 +2,17 @@
 
 import collections
 from collections.abc import Iterator
+from graphlib import TopologicalSorter
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, inliner, numpy_helper
 
 from onnx_parity.graph.reading import all_nodes, real_inputs
+from onnx_parity.graph.subgraphs import reads
 from onnx_parity.verify.lossy.float_graph import NUDGE, FloatGraph, NotSimulatedError
 from onnx_parity.verify.lossy.kinds import HALF_TYPES, bits_of, is_quantized_operator
-from onnx_parity.verify.lossy.operators import FORMS
+from onnx_parity.verify.lossy.operators import FORMS, later_scale
 
 _MOST_INPUTS = 18  # of a quantized operator with a fixed number of them
 # These give values that they got, so they round nothing.
@@ -29,13 +31,15 @@ def rewritten(model: onnx.ModelProto, folder: str) -> tuple[FloatGraph, onnx.Mod
     main = _Writer(model, graph).written(model.graph, is_main=True)
     main.initializer.extend(graph.initializers)
     graph.initializers.clear()
-    names = [NUDGE, *(weight.id for weight in graph.weights)]
-    switches = []
+    for weight in graph.weights:
+        shape = weight.rounded.shape
+        main.input.append(helper.make_tensor_value_info(weight.id, TensorProto.FLOAT, shape))
+    names, switches = [NUDGE], []
     for site in graph.sites:
         numbers = {"float": ["limit"], "static": ["low", "high"], "dynamic": []}[site.kind]
         names += [f"{site.id} {word}" for word in numbers]
         switches += [] if site.kind == "float" else [f"{site.id} on"]
-    main.input.extend(helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in names)
+    main.input.extend(helper.make_tensor_value_info(n, TensorProto.FLOAT, []) for n in names)
     main.input.extend(helper.make_tensor_value_info(n, TensorProto.BOOL, []) for n in switches)
     made = onnx.ModelProto(ir_version=max(model.ir_version, 4), opset_import=model.opset_import)
     made.graph.CopyFrom(main)
@@ -71,7 +75,7 @@ class _Writer:
         for value in inputs:
             if (data_type := value.type.tensor_type.elem_type) in HALF_TYPES:
                 self._types[value.name] = data_type
-        for node in own.node:
+        for node in _sorted(own):
             graph.node, self._next = self._next, self._next + 1
             self._write(node)
         outputs = [self._output(value, is_main) for value in own.output]
@@ -169,10 +173,13 @@ class _Writer:
     def _later_parameters(self, node: onnx.NodeProto) -> tuple[str, str] | None:
         """Return the scale and zero point that are later given to what `node` only moves about."""
         for reader in self._readers[node.output[0]] if node.op_type in _MOVING else ():
-            after = [*reader.input[list(reader.input).index(node.output[0]) + 1 :], "", ""]
+            position = list(reader.input).index(node.output[0])
+            after = [*reader.input[position + 1 :], "", ""]
             if reader.op_type.startswith(("DequantizeLinear", "QLinear", "QGemm")):
                 return (after[0], after[1]) if after[0] in self.graph.constants else None
-            if reader.input[0] == node.output[0] and (later := self._later_parameters(reader)):
+            if reader.op_type in ("MatMulInteger", "ConvInteger"):
+                return later_scale(self.graph, reader.output[0], position), after[1]
+            if position == 0 and (later := self._later_parameters(reader)):
                 return later
         return None
 
@@ -230,8 +237,18 @@ class _Writer:
         return [n for n, own in enumerate(formal) if own.type_str == wanted]
 
 
+def _sorted(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """onnxruntime takes nodes in any order, and its own tools write them so."""
+    nodes = list(graph.node)
+    makers = {name: number for number, node in enumerate(nodes) for name in node.output}
+    before = {n: {makers[r] for r in reads(node) if r in makers} for n, node in enumerate(nodes)}
+    if all(maker < number for number, own in before.items() for maker in own):
+        return nodes
+    return [nodes[number] for number in TopologicalSorter(before).static_order()]
+
+
 def _in_order(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    for node in graph.node:
+    for node in _sorted(graph):
         yield node
         for attribute in node.attribute:
             if attribute.HasField("g"):

@@ -14,7 +14,7 @@ from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.processes.child import NativeFaultError, guarded
 from onnx_parity.engines.session import Feeds, proto_of
 from onnx_parity.verify.lossy.float_graph import NotSimulatedError
-from onnx_parity.verify.lossy.kinds import kinds_of
+from onnx_parity.verify.lossy.kinds import is_ort_cpu, kinds_of
 from onnx_parity.verify.lossy.noise import NoiseLevels
 from onnx_parity.verify.lossy.simulation import NUDGES, Simulation, Switches
 
@@ -25,12 +25,12 @@ _FAR = "These values are far from the real ones, and overflow the file's float16
 class SameRounding:
     def __init__(self, a: OnnxRunner, b: OnnxRunner) -> None:
         self._files = (a,) if a.source == b.source else (a, b)
-        self._is_on_device = bool(a.spec.provider or b.spec.provider)
+        self._is_on_ort_cpu = is_ort_cpu(a.spec) and is_ort_cpu(b.spec)
 
     @functools.cached_property
     def _noise(self) -> NoiseLevels:
         has_halves = bool(self._simulations[0].float_sites)
-        return NoiseLevels(has_half_sums=self._is_on_device and has_halves)
+        return NoiseLevels(has_half_sums=has_halves and not self._is_on_ort_cpu)
 
     @functools.cached_property
     def _simulations(self) -> list[Simulation]:

@@ -16,6 +16,7 @@ from onnx_parity.engines.session import Feeds, Session, load_here
 from onnx_parity.graph import subgraphs
 from onnx_parity.graph.reading import real_inputs
 from onnx_parity.verify.lossy.float_graph import NUDGE, NotSimulatedError, Site
+from onnx_parity.verify.lossy.kinds import is_ort_cpu
 from onnx_parity.verify.lossy.rewriting import rewritten
 from onnx_parity.verify.lossy.weights import Weight
 
@@ -50,6 +51,7 @@ class Simulation:
         self.sites, self.weights, self.nodes = graph.sites, graph.weights, graph.sources
         self.parts: set[Part] = {*self.sites, *self.weights}
         self.float_sites = [site for site in self.sites if site.kind == "float"]
+        self.has_half_sums = bool(self.float_sites) and not is_ort_cpu(file.spec)
         inputs = real_inputs(model)
         self.inputs = {value.name for value in inputs}
         firsts = {tuple(d.dim_value for d in v.type.tensor_type.shape.dim[:1]) for v in inputs}

@@ -9,6 +9,9 @@ import ml_dtypes
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.comparator.tolerance import relative_bound
+
+HALF_BOUND = relative_bound(np.zeros(0, np.float16))
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,22 @@ class Weight:
     def fed(self, values: Array) -> Array:
         scaled = values if self.scale is None else values / self.scale + self.zero
         return np.asarray(scaled, np.float32, order="C")
+
+    @property
+    def is_half(self) -> bool:
+        """Whether it is in float16, whose steps are too fine to hide much."""
+        return self.is_float and self.bits > 8
+
+    def real(self, fed: Array) -> Array:
+        return fed if self.scale is None else np.asarray((fed - self.zero) * self.scale)
+
+    def nearest(self) -> Array:
+        """Return what plain rounding would have made of the original, as the graph takes it."""
+        assert self.original is not None
+        stored = self.read()
+        step = np.where(stored.step > 0, stored.step, np.float32(1))
+        off = np.round((self.real(self.original) - stored.values) / step) * step
+        return self.fed(np.clip(stored.values + off, stored.low, stored.high))
 
     @functools.cached_property
     def rounded(self) -> Array:
