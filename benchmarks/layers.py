@@ -27,7 +27,7 @@ _FILES = ("model", "model_quantized")
 _SCRIPT = """
 import sys, numpy, onnxruntime
 sessions = [onnxruntime.InferenceSession(file) for file in sys.argv[2:]]
-outputs = [session.run(None, dict(numpy.load(sys.argv[1]))) for session in sessions]
+outputs = [session.run(None, dict(numpy.load(sys.argv[1]))) for session in sessions * 10]
 """
 _COUNT = 50
 # How the layer is ruined, and in which form.
@@ -87,7 +87,7 @@ def ruined() -> None:
 
 
 def real() -> None:
-    """Each pair is timed beside a script that loads both files, and runs each once."""
+    """Each pair is timed beside a script that loads both files, and runs each ten times."""
     ids = np.random.default_rng(0).integers(1, 170, (1, 16))
     style = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32)
     np.savez("Kokoro.npz", input_ids=ids, style=style, speed=np.ones(1, np.float32))

@@ -8,11 +8,14 @@ import joblib
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from ruined_networks import node_named, with_idle_input
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import cli, published, run_steps, suite_file
 
+import onnx_parity
+from onnx_parity.catalogue.networks import network, rows_for, shrunk
 from onnx_parity.core.results.check import Link
 from onnx_parity.core.results.report import CaseRecord, Report
 from onnx_parity.core.suites.loading import load_suite
@@ -183,3 +186,24 @@ def test_a_failure_ends_with_a_command_that_works(page):
     assert cli(*words, "--html", "r.html").code == 0
     page.reload()
     expect(page.locator("#basis")).to_contain_text("Repairs:")
+
+
+def test_the_loss_of_a_quantized_file_has_the_figures_of_the_json_and_a_plot(page):
+    name, rows = "<b>second</b>", rows_for("perceptron", 200)
+    full = with_idle_input(network("perceptron"), "second_node", value=0, weight=100)
+    node_named(full, "second_node").name = name
+    report = onnx_parity.compare(full, shrunk(full, "dynamic", rows), rows)
+    loss = report.to_dict()["checks"][0]["loss"]
+    page.set_viewport_size(PHONE)
+    visit(page, report)
+
+    cells = page.locator("#loss tbody td").all_inner_texts()
+    figures = loss["outputs"]["logits"]
+    assert float(cells[1]) == pytest.approx(figures["agreement"], rel=0.05, abs=0.01)
+    assert float(cells[2].rstrip("%")) == pytest.approx(100 * figures["same_labels"], abs=1)
+    assert cells[4].startswith(f"{figures['worst_rows'][0]['row']} (")
+    expect(page.locator("#loss .costs .id").first).to_contain_text(name)
+    widths = [bar.bounding_box()["width"] for bar in page.locator("#loss .fill").all()]
+    assert len(widths) == len(loss["layers"]) == 4
+    assert widths[0] > 20 * max(widths[1:])
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
