@@ -22,7 +22,7 @@ def with_layers(check: Check, ranking: Ranking, layers: Layers, *, is_generated:
     costs = ranking.costs
     if not costs or not ranking.total:
         return check
-    named = next(filter(ranking.is_ruined, costs), next(iter(costs)))
+    named = next(filter(ranking.stands_out, costs), next(iter(costs)))
     costly = [layer for layer, cost in costs.items() if cost >= _NOTABLE * ranking.total]
     explained = dict.fromkeys([named, *costly[:_WITH_REASONS]])
     reasons = {layer: ranking.reason(layer) for layer in explained if math.isfinite(costs[layer])}
@@ -54,7 +54,7 @@ def _is_ruined(
     # Generated rows need not be like those for which the file was calibrated.
     if is_generated and reason and reason.is_of_calibration:
         is_heavy = ranking.costs[layer] >= _HEAVY_ON_GENERATED
-        return is_heavy and ranking.is_ruined(layer) and ranking.takes_its_inputs()
+        return is_heavy and ranking.is_ruined(layer, reason) and ranking.takes_its_inputs()
     # The ranking may have seen only a few rows, so the loss on all must bear it out.
     kept = least_kept(check.loss["outputs"]) if check.loss else None
     is_borne_out = kept is None or 1 - kept >= min(ranking.costs[layer] / 2, _LEAST_LOSS)

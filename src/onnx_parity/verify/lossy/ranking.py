@@ -20,8 +20,9 @@ from onnx_parity.verify.lossy.simulation import Part, Simulation, Switches
 from onnx_parity.verify.lossy.weights import Weight
 
 _TIMES_USUAL, _GAP = 50, 5  # a ruined layer's cost over the median one's, and over the next
-_NOTICEABLE, _HEAVY = 0.01, 0.1  # costs, as shares of the output's variance
+_NOTICEABLE, _HEAVY, _EXTREME = 0.01, 0.1, 0.25  # costs, as shares of the output's variance
 _TIMES_USUAL_IF_UNFIT = 20  # for a layer whose calibrated range does not fit its values
+_TIMES_USUAL_AT_MOST = 10_000  # which the output's sensitivity alone may make
 _MOST_LEFT_OUT, _ENOUGH = 4, 0.5  # layers, and the share of the loss that they must take away
 _PICKING = ("ArgMax", "ArgMin", "TopK")
 
@@ -102,17 +103,24 @@ class Ranking:
             if other is not layer and own and other.bits < 32
         ]
 
-    def is_ruined(self, layer: Layer, reason: Reason | None = None) -> bool:
+    def stands_out(self, layer: Layer) -> bool:
         """Tell whether a layer loses far more than the others."""
+        cost, usual = self.costs[layer], self.usual(layer)
+        # The layers of a sound, deep model differ widely too, but leave no gap between them.
+        has_gap = not any(cost / _GAP < own < cost for own in self._others(layer))
+        is_notable = cost >= _HEAVY or (cost >= _NOTICEABLE and layer.bits >= 8 and has_gap)
+        return usual is not None and cost > _TIMES_USUAL * usual and is_notable
+
+    def is_ruined(self, layer: Layer, reason: Reason | None) -> bool:
+        """The output may just be sensitive to a layer, so without a clear reason it takes more."""
         cost, usual = self.costs[layer], self.usual(layer)
         if usual is None:
             return False
         if reason and reason.is_unfit and cost > _TIMES_USUAL_IF_UNFIT * usual:
             return True
-        # The layers of a sound, deep model differ widely too, but leave no gap between them.
-        stands_apart = not any(cost / _GAP < own < cost for own in self._others(layer))
-        is_notable = cost >= _NOTICEABLE and layer.bits >= 8 and stands_apart
-        return cost > _TIMES_USUAL * usual and (cost >= _HEAVY or is_notable)
+        has_reason = reason is not None and not reason.is_mild
+        is_extreme = cost >= _EXTREME or cost > _TIMES_USUAL_AT_MOST * usual
+        return self.stands_out(layer) and (has_reason or is_extreme)
 
     def reason(self, layer: Layer) -> Reason | None:
         """Look at the part of a layer that costs most."""

@@ -9,7 +9,8 @@ from onnx_parity.verify.lossy.weights import Weight
 
 _OUTLIER = 30  # times the median size
 # No calibration on such rows clips this share of them, or leaves all but this share of its range.
-_MUCH_CLIPPED, _LITTLE_USED, _ENOUGH_VALUES = 0.04, 1 / 6, 500
+_MUCH_CLIPPED, _LITTLE_USED = 0.04, 1 / 6
+_MANY_CLIPPED, _ENOUGH_VALUES = 50, 500  # from which those shares are no chance
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Reason:
     text: str
     is_of_calibration: bool = False  # so it depends on how like the calibration's the rows are
     is_unfit: bool = False  # the calibrated range is far from what these rows need
+    is_mild: bool = False  # any calibration leaves some values outside its range
 
 
 def of_values(steps: Array, low: Array, high: Array, kind: str) -> Reason | None:
@@ -24,20 +26,20 @@ def of_values(steps: Array, low: Array, high: Array, kind: str) -> Reason | None
     sizes, span = np.abs(steps[steps != 0]), float(high - low)
     if not sizes.size:
         return None
-    beyond, are_enough = np.abs(steps - np.clip(steps, low, high)), steps.size >= _ENOUGH_VALUES
+    beyond = np.abs(steps - np.clip(steps, low, high))
     if np.square(beyond).mean() > 1 / 3:  # four times what rounding costs
         text = (
             f"{_share(beyond > 0.5)} of its values lie outside the range that was calibrated, "
             "and are clipped. Calibrate on rows like these."
         )
-        is_much = np.sum(beyond > 0.5) >= _MUCH_CLIPPED * sizes.size
-        return Reason(text, True, are_enough and bool(is_much))
+        is_much = bool(np.sum(beyond > 0.5) >= max(_MUCH_CLIPPED * sizes.size, _MANY_CLIPPED))
+        return Reason(text, True, is_unfit=is_much, is_mild=not is_much)
     if kind == "static" and (used := sizes.max() / max(high, -low)) < _LITTLE_USED:
         text = (
             f"Its values fill only {100 * used:.2g}% of the range that was calibrated, as after "
             "an outlier among the calibration's rows, or with a wrong scale."
         )
-        return Reason(text, True, are_enough)
+        return Reason(text, True, is_unfit=steps.size >= _ENOUGH_VALUES)
     if span < 2 * _OUTLIER * np.median(sizes):
         return None
     return Reason(
