@@ -366,3 +366,11 @@ def test_only_the_engines_refusal_leaves_a_part_unread():
     assert not splits(refusing)
     with pytest.raises(KeyError):
         splits(lambda rows: rows["misspelt"])
+
+
+def test_a_generated_speed_is_a_modest_factor():
+    from onnx_parity.inputs.generated import generate
+
+    model = onnx.parser.parse_model("f (float[1] speed) => (float[1] y) { y = Neg(speed) }")
+    speeds = [generate(model, model.graph.input, {}, 0, draw)["speed"][0] for draw in range(16)]
+    assert 0.5 <= min(speeds) < max(speeds) <= 2

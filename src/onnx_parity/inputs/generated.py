@@ -14,6 +14,7 @@ from onnx_parity.inputs.tested_values import markers_of
 
 _TABLE_ROWS, _BATCH, _LENGTH, _SIDE = 64, 2, 16, 32
 _LARGEST = 1 << 28  # elements in one input
+_FACTORS = ("speed", "temperature")  # near zero, an output can grow without bound
 _WORDS = ["alpha", "beta", "gamma", "delta", "Größe", "UPPER case", ""]
 
 Shapes = Mapping[str, Sequence[int]]  # by the name of an input, or of a dimension
@@ -158,6 +159,8 @@ def _values(
         return np.asarray(
             rng.integers(int(divides), _id_limit(model, readers, dtype), shape), dtype
         )
+    if np.prod(shape) == 1 and value.name.lower() in _FACTORS:
+        return np.asarray(rng.uniform(0.5, 2, shape), dtype)
     values = rng.normal(size=shape)
     for found in attributes:  # a Scaler says where the model's real rows lie
         if shape and len(found.get("offset", ())) == len(found.get("scale", ())) == shape[-1]:

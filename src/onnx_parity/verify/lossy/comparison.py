@@ -70,7 +70,7 @@ class LossyComparison(MeasuredComparison):
         check = conclude(self.link, batch, diff, sides)
         if not check.has_compared:
             return check
-        error = check.max_scaled_error or 0
+        error = np.inf if diff.mismatches else check.max_scaled_error or 0
         if batch.name == "data" and (self._worst is None or error > self._worst[0]):
             self._worst = error, batch
         seen = fault_in_outputs(batch, expected, actual, diff)

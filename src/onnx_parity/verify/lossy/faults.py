@@ -77,8 +77,9 @@ class EngineLoss:
         return Fault(
             f"On {b.file.target}, the output {output_of(levels.exceeded(diff)[0])} loses far more "
             "than the rounding in B's graph explains.",
-            "Try B on another `--target`. On x86 without VNNI, products of uint8 and int8 "
-            "saturate: quantize with `reduce_range=True`.",
+            "Try `--target ort-cpu-unoptimized`: the optimizer quantizes a float Conv or Gemm "
+            "between quantized nodes, so leave out the next node too. On x86 without VNNI, "
+            "products of uint8 and int8 saturate: quantize with `reduce_range=True`.",
         )
 
 

@@ -24,6 +24,8 @@ _NOTICEABLE, _HEAVY, _EXTREME = 0.01, 0.1, 0.25  # costs, as shares of the outpu
 _TIMES_USUAL_IF_UNFIT = 20  # for a layer whose calibrated range does not fit its values
 _TIMES_USUAL_AT_MOST = 10_000  # which the output's sensitivity alone may make
 _MOST_LEFT_OUT, _ENOUGH = 4, 0.5  # layers, and the share of the loss that they must take away
+# Between two quantized values, onnxruntime's optimizer quantizes their float weights after all.
+_REQUANTIZED = ("Conv", "ConvTranspose", "Gemm")
 _PICKING = ("ArgMax", "ArgMin", "TopK")
 
 
@@ -155,6 +157,8 @@ class Ranking:
             static = [p for p in layer.parts if isinstance(p, Site) and p.kind == "static"]
             producers = {n for site in static for n in layers.beside(site) if n in layer.nodes}
             options = [own, own | producers, own.union(*map(layers.beside, static))]
+            if self._b.nodes[layer.nodes[0]].op_type.endswith(_REQUANTIZED):
+                options = options[-1:]
             costs = [self._without(chosen | option) for option in options]
             rest, best = next(
                 (cost, option)
