@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import numpy_helper
+from onnx.reference import ReferenceEvaluator
 from onnxruntime.quantization import QuantFormat, QuantType, quant_pre_process
 from ruined_networks import change, node_named, with_idle_input, with_wrong_scale
 
@@ -176,7 +177,10 @@ def test_a_mask_that_the_converter_clamps_is_no_overflow():
 def test_generated_rows_outside_the_calibrated_range_are_no_fault():
     small = shrunk(FULL, "qdq", np.abs(ROWS) / 4)
     assert "wrong" not in {check.cause for check in onnx_parity.compare(FULL, small).checks}
-    assert "Calibrate on rows" in onnx_parity.compare(FULL, small, ROWS).checks[0].message
+    assert "Calibrate on rows" in fault(FULL, small).message
+    wide = shrunk(FULL, "qdq", ROWS * 50)
+    assert "wrong" not in {check.cause for check in onnx_parity.compare(FULL, wide).checks}
+    assert "of the range that was calibrated" in fault(FULL, wide).message
 
 
 def test_a_file_with_unsorted_nodes_gets_its_figures_and_a_fix_that_works(tmp_path):
@@ -196,7 +200,61 @@ def test_a_float16_file_may_be_the_reference():
     assert "give it as B" in onnx_parity.compare(half, FULL, ROWS).notes[0]
 
 
+@pytest.mark.parametrize(
+    "product", ["W = Mul(w, s)  Y = MatMul(X, W)", "raw = MatMul(X, w)  Y = Mul(raw, s)"]
+)
+def test_weights_may_be_dequantized_by_a_cast_and_a_mul(product):
+    weights = normal(16, 8)
+    scales = np.abs(weights).max(axis=0) / 127
+    full = graph("(float[N, 16] X) => (float[N, 8] Y) { Y = MatMul(X, W) }", W=weights)
+    text = f"(float[N, 16] X) => (float[N, 8] Y) {{ w = Cast<to = 1>(Q)  {product} }}"
+    small = graph(text, s=scales)
+    steps = np.round(weights / scales).astype(np.int8)
+    small.graph.initializer.append(numpy_helper.from_array(steps, "Q"))
+    assert_sound(full, small, ROWS)
+    assert fault(full, change(small, "s", lambda scale: scale * 1.02)).node == "Y"
+
+
+def test_two_calibrations_of_one_model_differ_in_precision():
+    one, other = (shrunk(FULL, "qdq", rows) for rows in (ROWS, normal(2000, 16)))
+    assert onnx_parity.compare(one, other, ROWS).checks[0].cause == "precision"
+    assert_sound(one, other, ROWS, 0.9)
+
+
+def test_a_folded_clip_is_found_in_a_float16_reference():
+    full, rows = network("convolutional"), rows_for("convolutional", 50)
+    assert_sound(shrunk(full, "float16", rows), shrunk(full, "qdq", rows), rows)
+
+
 # Faults
+
+
+@pytest.mark.parametrize(("name", "factor"), [("W2", 20), ("b2", 200)])
+def test_a_scale_that_is_far_too_large_for_its_weights_is_wrong(name, factor):
+    small = shrunk(FULL, "qdq", ROWS)
+    [weights] = [numpy_helper.to_array(t) for t in FULL.graph.initializer if t.name == name]
+    scale = factor * np.abs(weights).max() / 127
+    small = change(small, f"{name}_scale", lambda _: scale)
+    small = change(small, f"{name}_zero_point", lambda _: 128)
+    small = change(small, f"{name}_quantized", lambda _: np.round(weights / scale) + 128)
+    found = fault(FULL, small)
+    assert (found.node, "times what its values need" in found.message) == ("second_node", True)
+
+
+def test_an_underflow_that_the_cpu_hides_counts():
+    text = """(float[N, 16] X) => (float[N, 16] Y) { wide = MatMul(X, W)  square = Mul(wide, wide)
+        mean = ReduceMean<axes = [1]>(square)  safe = Add(mean, eps)  root = Sqrt(safe)
+        Y = Div(wide, root) }"""
+    full = graph(text, W=normal(16, 16) / 1e4, eps=2.0**-23)
+    half = shrunk(full, "float16", ROWS)
+    want = run(full, ROWS)[0]
+    on_a_gpu = (
+        1 - np.mean((ReferenceEvaluator(half).run(None, {"X": ROWS})[0] - want) ** 2) / want.var()
+    )
+    assert on_a_gpu < 0.9995 < 0.99999 < agreement(full, half, ROWS)
+    report = onnx_parity.compare(full, half, ROWS, min_agreement=0.9999)
+    assert report.verdict == "fail"
+    assert report.checks[0].loss["outputs"]["Y"]["kept"] == pytest.approx(on_a_gpu, abs=5e-4)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -11,7 +11,7 @@ from typing import Any
 
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.explanations import sentences_of
-from onnx_parity.core.results.loss import lost_columns, percent, share_in_words, worst_rows
+from onnx_parity.core.results.loss import caveats, percent, share_in_words, worst_rows
 from onnx_parity.core.results.report import Report, grade_of
 from onnx_parity.reporting import context
 from onnx_parity.reporting.basis import basis_lines
@@ -161,12 +161,15 @@ def _loss(check: Check, position: int) -> dict[str, Any]:
             name,
             share(own["agreement"]),
             "" if own["same_labels"] is None else percent(own["same_labels"]),
-            (share(own["kept"]) or "not measured") + lost_columns(own).replace(" ", ". ", 1),
+            (share(own["kept"]) or "not measured") + caveats(own).replace(" ", ". ", 1),
             worst_rows(own),
         ]
         for name, own in check.loss["outputs"].items()
     ]
-    kept = {key: check.loss[key] for key in ("kinds", "min_agreement", "layers", "layer_count")}
+    kept = {
+        key: check.loss[key]
+        for key in ("kinds", "min_agreement", "layers", "layer_count", "ranked_rows")
+    }
     return {**kept, "position": position, "outputs": outputs}
 
 

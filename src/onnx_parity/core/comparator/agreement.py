@@ -75,7 +75,8 @@ class Tally:
                     by_row = lost.reshape(rows, -1).mean(axis=1)
                     worst = np.argsort(-by_row, kind="stable")[:_WORST_ROWS]
                     found = [(float(by_row[n]), -self._rows - int(n)) for n in worst if by_row[n]]
-                    sums.worst = heapq.nlargest(_WORST_ROWS, [*sums.worst, *found])
+                    once = {row: size for size, row in sorted([*sums.worst, *found])}
+                    sums.worst = heapq.nlargest(_WORST_ROWS, ((v, k) for k, v in once.items()))
         self._rows += rows
 
     @staticmethod

@@ -39,12 +39,16 @@ def _of_output(name: str, own: Mapping[str, Any]) -> str:
     top = (
         "" if share is None else f", and its top class is the same in {percent(share)} of the rows"
     )
-    return f"{name} has an agreement of {share_in_words(agreement)}{top}.{lost_columns(own)}"
+    return f"{name} has an agreement of {share_in_words(agreement)}{top}.{caveats(own)}"
 
 
-def lost_columns(output: Mapping[str, Any]) -> str:
+def caveats(output: Mapping[str, Any]) -> str:
+    """Return sentences, each after a space, on why an output keeps less than its agreement."""
     columns = listed(list(map(str, output["lost_columns"])))
-    return columns and f" These of its columns are small, and lost in the rounding: {columns}."
+    said = columns and f" These of its columns are small, and lost in the rounding: {columns}."
+    if (half := output["in_half_types"]) is not None:
+        said += f" Computed in its own types, as on a GPU, it keeps only {share_in_words(half)}."
+    return said
 
 
 def worst_rows(output: Mapping[str, Any]) -> str:

@@ -11,6 +11,8 @@ from onnx_parity.core.comparator.agreement import least_kept, rounded_down
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.loss import kept_in_words, share_in_words
 
+# A sound float16 file loses less than this on any engine, though more on a GPU than on the CPU.
+_LEAST_HIDDEN, _TIMES_MEASURED = 1e-4, 4
 _OF_SCORES = re.compile(r"logit|prob|score|class", re.IGNORECASE)
 
 
@@ -35,8 +37,23 @@ def loss_of(
         "passing_min_agreement": rounded_down(kept) if kept and kept > 0.01 else None,
         "layers": [],
         "layer_count": None,
+        "ranked_rows": None,
         "exclude": None,
     }
+
+
+def with_hidden_loss(
+    measured: dict[str, dict[str, Any]], simulated: dict[str, dict[str, Any]]
+) -> dict[str, dict[str, Any]]:
+    """Count the agreement in the half types, where an engine that computes in float32 hides it."""
+    found = dict(measured)
+    for name, own in measured.items():
+        half = simulated.get(name, {}).get("agreement")
+        if half is None or own["agreement"] is None or own["kept"] is None:
+            continue
+        if 1 - half > max(_LEAST_HIDDEN, _TIMES_MEASURED * (1 - own["agreement"])):
+            found[name] = own | {"in_half_types": half, "kept": min(own["kept"], half)}
+    return found
 
 
 def held_to_budget(check: Check, is_generated: bool) -> Check:
@@ -44,7 +61,7 @@ def held_to_budget(check: Check, is_generated: bool) -> Check:
     assert check.loss is not None
     loss, budget = check.loss, check.loss["min_agreement"]
     kept, passing = least_kept(loss["outputs"]), loss["passing_min_agreement"]
-    if check.status == "skipped" or (budget is None and not check.differing_rows):
+    if check.status == "skipped":
         return check
     said = f"B loses precision by {' and '.join(loss['kinds'])}. {kept_in_words(loss)}"
     if budget is not None and kept is not None and kept >= budget:

@@ -22,28 +22,37 @@ def with_layers(check: Check, ranking: Ranking, layers: Layers, *, is_generated:
     costs = ranking.costs
     if not costs or not ranking.total:
         return check
-    named = next(filter(ranking.stands_out, costs), next(iter(costs)))
+    first = next(filter(ranking.stands_out, costs), next(iter(costs)))
     costly = [layer for layer, cost in costs.items() if cost >= _NOTABLE * ranking.total]
-    explained = dict.fromkeys([named, *costly[:_WITH_REASONS]])
+    explained = dict.fromkeys([first, *costly[:_WITH_REASONS]])
     reasons = {layer: ranking.reason(layer) for layer in explained if math.isfinite(costs[layer])}
+    ruined = [own for own in reasons if _is_ruined(check, ranking, own, reasons[own], is_generated)]
+    named = next(iter(ruined), first)
     rows = [_row(layers, layer, cost, reasons.get(layer)) for layer, cost in costs.items()]
-    exclude = _to_exclude(ranking, layers, named)
-    loss = check.loss | {"layers": rows, "layer_count": len(layers.all), "exclude": exclude}
+    exclude = None if ranking.is_slow else _to_exclude(ranking, layers, named)
+    loss: dict[str, Any] = check.loss | {
+        "layers": rows,
+        "layer_count": len(layers.all),
+        "exclude": exclude,
+    }
     (node, operator), cost, reason = layers.named(named.nodes[0]), costs[named], reasons.get(named)
     which, why = f'the node "{node}" ({operator})', f" {reason.text}" if reason else ""
+    where = f" on {loss['ranked_rows']:,} of the rows" if loss["ranked_rows"] != check.rows else ""
 
     if not math.isfinite(cost):
         check = check.noted(f"Rounding {which} alone gives another shape, or NaN.")
-    elif check.cause != "wrong" and _is_ruined(check, ranking, named, reason, is_generated):
+    elif check.cause != "wrong" and ruined:
+        usual = ranking.usual(named)
+        others = "" if usual is None else f", where {usual:.2g} is usual for the others"
         finding = (
-            f"One layer is ruined: {which} alone costs {cost:.2g} of the agreement, where "
-            f"{ranking.usual(named):.2g} is usual for the others.{why} {kept_in_words(loss)}"
+            f"A layer is ruined: {which} alone costs {cost:.2g} of the agreement{where}{others}."
+            f"{why} {kept_in_words(loss)}"
         )
         check = replace(check, status="fail", cause="wrong", advice=None, relaxed=None)
         check = replace(check, finding=finding)
         check = check if exclude else check.advised("Leave that layer out when you make B again.")
     else:
-        check = check.noted(f"Of its layers, {which} costs most: {cost:.2g}.{why}")
+        check = check.noted(f"Of its layers, {which} costs most{where}: {cost:.2g}.{why}")
     check = replace(check, loss=loss, node=node)
     return check.advised(_advice(exclude)) if check.fails and exclude else check
 

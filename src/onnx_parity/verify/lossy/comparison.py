@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.core.comparator.agreement import Tally
 from onnx_parity.core.comparator.diff import Diff, compare
 from onnx_parity.core.comparator.leaves import Leaves
 from onnx_parity.core.results.check import Check
@@ -20,17 +21,18 @@ from onnx_parity.engines.session import Feeds
 from onnx_parity.inputs.readers.onnx_files import OnnxFile
 from onnx_parity.verify.comparison import Comparison
 from onnx_parity.verify.conclusion import conclude
-from onnx_parity.verify.lossy.budget import held_to_budget, without_vain_budget
+from onnx_parity.verify.lossy.budget import held_to_budget, with_hidden_loss, without_vain_budget
 from onnx_parity.verify.lossy.by_layer import with_layers
 from onnx_parity.verify.lossy.faults import Doubt, EngineLoss, Fault, fault_in_outputs
 from onnx_parity.verify.lossy.float_graph import NotSimulatedError
-from onnx_parity.verify.lossy.kinds import loses_more
+from onnx_parity.verify.lossy.kinds import fixed_scales, loses_more
 from onnx_parity.verify.lossy.measured import MeasuredComparison
 from onnx_parity.verify.lossy.overflow import Overflows
 from onnx_parity.verify.lossy.ranking import Ranking
 from onnx_parity.verify.lossy.same_rounding import SameRounding
 from onnx_parity.verify.lossy.simulation import LARGEST
 from onnx_parity.verify.lossy.unrounded import Unrounded
+from onnx_parity.verify.trials import batch_of
 
 # Work is bytes of weights times steps of input. These bound one run, and the runs of a ranking.
 _WORK_OF_A_RUN, _WORK_OF_RANKING = 2e10, 2e10
@@ -47,19 +49,20 @@ def comparison_for(
 ) -> Callable[..., Comparison]:
     """Return what makes the comparison of A with a B that loses precision."""
     given: dict[str, Any] = {"files": files, "kinds": list(kinds[1]), "is_generated": is_generated}
-    if loses_more(*kinds):
+    if loses_more(*kinds) or fixed_scales(files[0].proto) != fixed_scales(files[1].proto):
         return functools.partial(LossyComparison, **given)
     return functools.partial(MeasuredComparison, excuse_rounding=SameRounding(a, b).excuse, **given)
 
 
 @dataclass(eq=False)
 class LossyComparison(MeasuredComparison):
-    """B rounds where A does not."""
+    """B rounds where A does not, or with other scales."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._failure: Doubt | None = None  # of the simulation
         self._worst: tuple[float, Batch] | None = None  # of the real rows, with its error
+        self._simulated, self._simulation_differs = Tally(), False  # in the half types throughout
         self._may_rank = True  # after a fault, the ranking would be of a file that is not B
 
     def _compared(self, batch: Batch, expected: Leaves, actual: Leaves) -> Check:
@@ -98,8 +101,18 @@ class LossyComparison(MeasuredComparison):
         with self._simulating(f"{self.link.name(batch.name)} {batch.part} simulation"):
             fault = self._unrounded.fault(batch, self._few(batch, 2)) if is_doubtful else None
             fault = fault or self._overflows.fault(batch.feeds, expected) or seen
+            if batch.name == "data" and not fault and self._unrounded.b.float_sites:
+                self._add_simulated(batch, expected)
             return fault if fault or diff.agrees else self._engine.fault(batch, expected, diff)
         return seen
+
+    def _add_simulated(self, batch: Batch, expected: Leaves) -> None:
+        simulated = self._overflows.last_outputs
+        self._simulated.add(expected, simulated, batch.rows)
+        self._simulation_differs |= not compare(expected, simulated, self.tolerance).agrees
+
+    def _figures(self) -> dict[str, dict[str, Any]]:
+        return with_hidden_loss(super()._figures(), self._simulated.figures())
 
     @contextlib.contextmanager
     def _simulating(self, step: str) -> Iterator[None]:
@@ -145,20 +158,27 @@ class LossyComparison(MeasuredComparison):
         return self._failure or (self._unrounded.doubt if "_unrounded" in vars(self) else None)
 
     def _concluded(self, check: Check) -> Check:
-        assert check.loss is not None
+        loss = check.loss
+        assert loss is not None
+        is_hidden = any(own["in_half_types"] is not None for own in loss["outputs"].values())
+        differs = bool(check.differing_rows) or (is_hidden and self._simulation_differs)
         if check.cause == "wrong":
-            check = check.noted(kept_in_words(check.loss))
-        else:
+            check = check.noted(kept_in_words(loss))
+        elif differs or self.suite.min_agreement:
             check = held_to_budget(check, self.is_generated)
-        is_asked = check.differing_rows or (self.suite.min_agreement and check.max_abs_error)
+        is_asked = differs or (self.suite.min_agreement and check.max_abs_error)
         if not (is_asked and self._may_rank and self._worst) or self._failure:
             return check
         batch, size = self._worst[1], self.files[0].size
         rows = int(np.clip(_WORK_OF_A_RUN / size / _steps_in_a_row(batch.feeds), 2, _MOST_ROWS))
         runs = int(np.clip(_WORK_OF_RANKING / size, _FEWEST_RUNS, _MOST_RUNS))
         with self._simulating(self.link.name("layers")):
-            b, layers = self._unrounded.b, self._unrounded.layers
-            ranking = Ranking(b, layers, self._few(batch, rows), self._tally.variances(), runs)
+            b, layers, feeds = self._unrounded.b, self._unrounded.layers, self._few(batch, rows)
+            ranking = Ranking(b, layers, feeds, self._tally.variances())
+            if check.cause == "wrong" and ranking.is_slow:  # the verdict does not depend on it
+                return check
+            ranking.measure(runs)
+            check = replace(check, loss=loss | {"ranked_rows": batch_of("data", feeds).rows})
             return with_layers(check, ranking, layers, is_generated=self.is_generated)
         return check
 

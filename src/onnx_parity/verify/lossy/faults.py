@@ -1,5 +1,6 @@
 """`Fault`, which no budget excuses, and those faults that B's own outputs show."""
 
+import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -71,8 +72,11 @@ class EngineLoss:
 
     def fault(self, batch: Batch, expected: Leaves, diff: Diff) -> Fault | None:
         b, levels, diff = self._b, self._noise.for_batch(batch.name), _where_finite(diff)
-        simulated = (b(batch.feeds, Switches(b.parts, nudge=nudge)) for nudge in (0, *NUDGES))
-        if levels.cover(diff, ((expected, own) for own in simulated)):
+        plain = b(batch.feeds, Switches(b.parts))
+        if batch.name != "data" and new_non_finite(expected, plain):
+            return None  # which integer a NaN becomes is left to the engine
+        nudged = (b(batch.feeds, Switches(b.parts, nudge=nudge)) for nudge in NUDGES)
+        if levels.cover(diff, ((expected, own) for own in itertools.chain([plain], nudged))):
             return None
         return Fault(
             f"On {b.file.target}, the output {output_of(levels.exceeded(diff)[0])} loses far more "

@@ -104,9 +104,9 @@ class InnerValues:
         """Give B's float form each Relu and Clip of A that the quantizer left to a type's range."""
         varying = subgraphs.varying(self._b.model, self._b.inputs)
         sites = [s for s in self._b.sites if s.limits and not s.is_nested and s.value in varying]
-        if not sites or self._exact:
+        if not sites or (self._exact and any(site.limits for site in self._exact.sites)):
             return
-        theirs, activations = self._of_a(feeds), _activations(self._model)
+        theirs, activations = self._of_a(feeds), _activations(self._file)
         sums_of = self._of(self._b, list(dict.fromkeys(site.value for site in sites)))
         names, table = np.array(list(theirs)), np.array(list(theirs.values()))
         settled: set[Site] = set()

@@ -1,17 +1,26 @@
 """Recognises from its graph that a file loses precision on purpose."""
 
+import math
 from collections import Counter
 
 import onnx
 from onnx import TensorProto
 
 from onnx_parity.core.suites.tools import TargetSpec
-from onnx_parity.graph.reading import all_graphs, all_nodes, all_tensors, attributes_of
+from onnx_parity.graph.reading import (
+    all_graphs,
+    all_nodes,
+    all_tensors,
+    attributes_of,
+    constants_of,
+)
+from onnx_parity.verify.lossy.cast_weights import CastWeight, cast_weights
 
 HALF_TYPES: dict[int, str] = {TensorProto.FLOAT16: "float16", TensorProto.BFLOAT16: "bfloat16"}
 _DYNAMIC = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
 _PACKED = {"MatMulNBits", "MatMulBnb4", "GatherBlockQuantized"}
 _OF_INTEGERS = {"MatMulInteger", "ConvInteger", "MatMulIntegerToFloat", "QGemm", "QAttention"}
+_FEWEST_WEIGHTS = 16
 _BITS = {"8": 8, "16": 16, "4": 4, "2": 2}
 
 
@@ -30,6 +39,28 @@ def bits_of(data_type: int) -> int:
     return _BITS.get(width, 32)
 
 
+def dequantized_by_hand(model: onnx.ModelProto) -> dict[str, CastWeight]:
+    tensors = dict(all_tensors(model))
+    integers = {
+        name
+        for name, tensor in tensors.items()
+        if bits_of(tensor.data_type) <= 8 and math.prod(tensor.dims) >= _FEWEST_WEIGHTS
+    }
+    return cast_weights(all_nodes(model), integers, tensors) if integers else {}
+
+
+def fixed_scales(model: onnx.ModelProto) -> set[float]:
+    """Return the single scales and zero points that a calibration chose."""
+    single = constants_of(model, 1)
+    return {
+        float(onnx.numpy_helper.to_array(single[name]).astype(float).sum())
+        for node in all_nodes(model)
+        if node.op_type.startswith(("QuantizeLinear", "QLinear", "QGemm"))
+        for name in node.input[1:]
+        if name in single
+    }
+
+
 def kinds_of(model: onnx.ModelProto) -> Counter[str]:
     """Count the places where a model loses precision, by the usual name of each kind."""
     found: Counter[str] = Counter()
@@ -40,7 +71,10 @@ def kinds_of(model: onnx.ModelProto) -> Counter[str]:
     static = "static quantization" + ("" if has_integer_operators else " (QDQ)")
     ports = [v.type.tensor_type.elem_type for graph in all_graphs(model) for v in graph.input]
     found.update(HALF_TYPES[own] for own in (*types.values(), *ports) if own in HALF_TYPES)
+    by_hand = dequantized_by_hand(model)
     for node in nodes:
+        if node.output[:1] and node.output[0] in by_hand:
+            found[f"weights in {bits_of(types[node.input[0]])} bits"] += 1
         if node.op_type == "Gather" and node.input[0] in types:
             types[node.output[0]] = types[node.input[0]]
         elif node.op_type == "Cast" and (to := attributes_of(node).get("to")) in HALF_TYPES:

@@ -52,6 +52,8 @@ class Layers:
         rounding = {site.node for site in b.sites if site.kind != "static"}
         weighted = {weight.node for weight in b.weights}
         of_value: dict[str, Layer | None] = dict.fromkeys(b.inputs)
+        bodies = (own.g for node in self._nodes for own in node.attribute if own.HasField("g"))
+        of_value |= dict.fromkeys(value.name for body in bodies for value in body.input)
         found: list[Layer | None] = []
         for number, node in enumerate(self._nodes):
             given = [of_value[name] for name in subgraphs.reads(node) if name in of_value]

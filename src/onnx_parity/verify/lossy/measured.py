@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from onnx_parity.core.comparator.agreement import Tally
 from onnx_parity.core.results.check import Check
@@ -36,8 +37,11 @@ class MeasuredComparison(Comparison):
         check = super().check_all(batches)
         if check.inputs != "data" or not check.has_compared or self.tolerance.bitwise:
             return check
-        loss = loss_of(self.kinds, self._tally.figures(), self.suite.min_agreement)
+        loss = loss_of(self.kinds, self._figures(), self.suite.min_agreement)
         return self._concluded(replace(check, loss=loss))
+
+    def _figures(self) -> dict[str, dict[str, Any]]:
+        return {name: own | {"in_half_types": None} for name, own in self._tally.figures().items()}
 
     def _concluded(self, check: Check) -> Check:
         if self.suite.min_agreement is None or check.cause not in (None, "precision"):

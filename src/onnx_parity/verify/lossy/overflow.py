@@ -23,6 +23,7 @@ class Overflows:
     def __init__(self, unrounded: Unrounded, tolerance: ScaledTolerance) -> None:
         self._b, self._layers, self._inner = unrounded.b, unrounded.layers, unrounded.inner
         self._lenient = ScaledTolerance(scales=tolerance.scales, least_relative_bound=HALF_BOUND)
+        self.last_outputs: Leaves = {}  # with every rounding on, in the last call of `fault`
         halves = (weight for weight in self._b.weights if weight.is_float)
         self._clamped = {w: own for w in halves if (own := _unclamped(w)) is not None}
 
@@ -33,7 +34,7 @@ class Overflows:
         b, sites = self._b, self._b.float_sites
         if not sites and not self._clamped:
             return None
-        unbounded = b(feeds, Switches(b.parts))
+        self.last_outputs = unbounded = b(feeds, Switches(b.parts))
         for weight, whole in self._clamped.items():
             if self._differ(unbounded, b(feeds, Switches(b.parts, weights={weight: whole}))):
                 return self._clamped_constant(weight, whole)

@@ -11,6 +11,7 @@ import numpy as np
 from onnx_parity.core.comparator.leaves import Array, Leaves, kind_of, output_of
 from onnx_parity.core.comparator.tolerance import widened
 from onnx_parity.engines.processes.child import restart_clock
+from onnx_parity.engines.runner import timed
 from onnx_parity.engines.session import Feeds
 from onnx_parity.verify.lossy.float_graph import Site
 from onnx_parity.verify.lossy.layers import Layer, Layers
@@ -26,14 +27,16 @@ _TIMES_USUAL_AT_MOST = 10_000  # which the output's sensitivity alone may make
 _MOST_LEFT_OUT, _ENOUGH = 4, 0.5  # layers, and the share of the loss that they must take away
 # Between two quantized values, onnxruntime's optimizer quantizes their float weights after all.
 _REQUANTIZED = ("Conv", "ConvTranspose", "Gemm")
+_SECONDS, _SLOW_RUN = 60, 3  # for the ranking, and for one run of the model
+_SORTING = ("NonMaxSuppression", "TopK")  # after which the least change can reorder an output
 _PICKING = ("ArgMax", "ArgMin", "TopK")
 
 
 class Ranking:
     def __init__(
-        self, b: Simulation, layers: Layers, feeds: Feeds, variances: Mapping[str, float], runs: int
+        self, b: Simulation, layers: Layers, feeds: Feeds, variances: Mapping[str, float]
     ) -> None:
-        """`variances` are those of A's float outputs on all rows. It runs B about `runs` times."""
+        """`variances` are those of A's float outputs on all rows."""
         self._b, self._layers, self._feeds, self._session = b, layers, feeds, None
         self._exact = b(feeds, Switches())
         # A few labels say little, so for a model that gives nothing else its scores count.
@@ -46,10 +49,10 @@ class Ranking:
             for name, leaf in self._exact.items()
             if kind_of(leaf) == "float" and leaf.size
         } | dict(variances)
-        self.total = self.cost(b.parts)
+        self.total, self._seconds = timed(lambda: self.cost(b.parts))
+        self.is_slow = self._seconds > _SLOW_RUN
         self.costs: dict[Layer, float] = {}  # of those that were tried alone, the costliest first
         self._shares: dict[Layer, float] = {}  # of the others: a share of their group's cost
-        self._measure(runs)
 
     def cost(self, parts: Collection[Part]) -> float:
         """Return the most that an output loses when only `parts` are rounded."""
@@ -69,9 +72,11 @@ class Ranking:
                 lost.append(error / variance if variance else 0.0)
         return max(lost)
 
-    def _measure(self, runs: int) -> None:
-        """With too many layers to try each, keep halving the costliest group."""
+    def measure(self, runs: int) -> None:
+        """With too many layers to try each in so many `runs`, keep halving the costliest group."""
         layers, numbers = self._layers.all, itertools.count()
+        to_reach_one = 2 * len(layers).bit_length() + 4
+        runs = min(runs, max(to_reach_one, int(_SECONDS / max(self._seconds, 1e-6))))
         waiting: list[tuple[float, int, Sequence[Layer]]] = []
 
         def measure(group: Sequence[Layer]) -> None:
@@ -116,12 +121,15 @@ class Ranking:
     def is_ruined(self, layer: Layer, reason: Reason | None) -> bool:
         """The output may just be sensitive to a layer, so without a clear reason it takes more."""
         cost, usual = self.costs[layer], self.usual(layer)
+        if reason and reason.is_unfit:
+            return cost >= _NOTICEABLE or (
+                usual is not None and cost > _TIMES_USUAL_IF_UNFIT * usual
+            )
         if usual is None:
             return False
-        if reason and reason.is_unfit and cost > _TIMES_USUAL_IF_UNFIT * usual:
-            return True
         has_reason = reason is not None and not reason.is_mild
         is_extreme = cost >= _EXTREME or cost > _TIMES_USUAL_AT_MOST * usual
+        is_extreme &= not any(node.op_type in _SORTING for node in self._b.nodes)
         return self.stands_out(layer) and (has_reason or is_extreme)
 
     def reason(self, layer: Layer) -> Reason | None:
@@ -142,10 +150,11 @@ class Ranking:
         return np.where(np.isfinite(steps), steps, 0), low.min(), high.max()
 
     def takes_its_inputs(self) -> bool:
-        """Tell whether the inputs are known to lie in the range for which they were calibrated."""
+        """Tell whether the inputs are known to fit the range for which they were calibrated."""
         sites = [s for s in self._b.sites if s.kind == "static" and s.value in self._b.inputs]
         return bool(sites) and all(
             np.mean((steps < low - 1) | (steps > high + 1)) < 0.01
+            and np.ptp(steps) > (high - low) / 3
             for steps, low, high in map(self._values, sites)
         )
 

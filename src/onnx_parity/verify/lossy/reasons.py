@@ -62,6 +62,11 @@ def of_weight(weight: Weight, is_table: bool) -> Reason | None:
     if weight.is_float:
         text = f"Its constant {weight.name}, about {middle:.3g}, is too small for the type."
         return Reason(text) if middle < min(1e-4, 1e3 * float(stored.step.min())) else None
+    needed = 2 * largest / 2 ** min(weight.bits, 8)  # the step of one scale for all, at most
+    step = float(np.max(stored.step * (np.abs(original) >= middle)))
+    if step * _LITTLE_USED > needed:
+        text = f"The scale of {weight.name} is {step / needed:.3g} times what its values need."
+        return Reason(text, is_unfit=True)
     if largest < _OUTLIER * middle:
         return None
     text = (

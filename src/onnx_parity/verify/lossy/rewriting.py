@@ -11,7 +11,12 @@ from onnx import TensorProto, helper, inliner, numpy_helper
 from onnx_parity.graph.reading import all_nodes, real_inputs
 from onnx_parity.graph.subgraphs import reads
 from onnx_parity.verify.lossy.float_graph import NUDGE, FloatGraph, NotSimulatedError
-from onnx_parity.verify.lossy.kinds import HALF_TYPES, bits_of, is_quantized_operator
+from onnx_parity.verify.lossy.kinds import (
+    HALF_TYPES,
+    bits_of,
+    dequantized_by_hand,
+    is_quantized_operator,
+)
 from onnx_parity.verify.lossy.operators import FORMS, later_scale
 
 _MOST_INPUTS = 18  # of a quantized operator with a fixed number of them
@@ -51,7 +56,7 @@ class _Writer:
         self.graph, self._model = graph, model
         self._opsets = {entry.domain: entry.version for entry in model.opset_import}
         graph.sources = list(_in_order(model.graph))
-        self._next = 0
+        self._next, self._by_hand = 0, dequantized_by_hand(model)
         # Only the half types, and `_INTEGERS`.
         self._types: collections.ChainMap[str, int] = collections.ChainMap()
         self._scales: set[str] = set()  # those that are computed, and what was divided by one
@@ -108,7 +113,13 @@ class _Writer:
         self._types.update(types)
         rounded = {n: graph.new_name() for n, t in types.items() if self._rounds(node, t)}
         outputs = [rounded.get(name, name) for name in node.output]
-        if form := FORMS.get(node.op_type):
+        if own := self._by_hand.get(node.output[0]):
+            scale = graph.array(own.scale)
+            weight = graph.quantized_weight(
+                node.input[0], scale, own.zero, own.axis, form="integers"
+            )
+            graph.op("Identity", weight, out=outputs[0])
+        elif form := FORMS.get(node.op_type):
             attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
             form(graph, [*node.input, *[""] * _MOST_INPUTS], outputs, attributes)
         elif is_quantized_operator(node.op_type):
