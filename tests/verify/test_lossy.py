@@ -366,14 +366,15 @@ def test_an_engine_that_loses_more_than_the_graph_explains_is_wrong(monkeypatch)
     assert (data.cause, "loses far more" in data.message) == ("wrong", True)
 
 
-def test_small_columns_that_are_lost_reach_no_budget():
-    weights = normal(16, 4) * [1000, 1, 1, 1]
-    full = graph("(float[N, 16] X) => (float[N, 4] Y) { Y = MatMul(X, W) }", W=weights)
+@pytest.mark.parametrize("width", [4, 40])
+def test_small_columns_that_are_lost_reach_no_budget(width):
+    weights = normal(16, width) * np.where(np.arange(width), 1, 1000)
+    full = graph("(float[N, 16] X) => (float[N, C] Y) { Y = MatMul(X, W) }", W=weights)
     small = shrunk(full, "dynamic", ROWS)
     assert agreement(full, small, ROWS) > 0.999
     report = onnx_parity.compare(full, small, ROWS, min_agreement=0.9)
     assert report.verdict == "fail"
-    assert report.checks[0].loss["outputs"]["Y"]["lost_columns"] == [1, 2, 3]
+    assert report.checks[0].loss["outputs"]["Y"]["lost_columns"] == list(range(1, width))
 
 
 # Where a fault cannot be ruled out

@@ -24,7 +24,7 @@ class _Sums:
     errors: float = 0.0  # squared
     labels: int = 0
     same_labels: int = 0
-    # For each of a few columns: the sums of its squares, its squared errors and its non-zeros.
+    # For each column: the sums of its squares, its squared errors and its non-zeros.
     columns: Array | None = None
     rows: int = 0
     is_unit: bool = True  # all values lie between 0 and 1
@@ -52,6 +52,8 @@ class _Sums:
         squares, errors, filled = self.columns
         is_small = (squares < squares.max() / 100) & (squares > squares.max() * 1e-14)
         is_lost = is_small & (errors > squares / 4) & (filled > self.rows / 2)
+        if len(squares) > _MOST_CLASSES and is_lost.mean() <= 0.5:  # an embedding has idle ones
+            return []
         return [int(column) for column in np.flatnonzero(is_lost)]
 
 
@@ -93,7 +95,7 @@ class Tally:
             sums.add_values(want[np.isfinite(want)])
         sums.errors += float(lost.sum())
         classes = want.shape[-1] if want.ndim > 1 else 1
-        if 1 < classes <= _MOST_CLASSES and not is_scores:
+        if classes > 1 and not is_scores:
             sums.add_columns(want.reshape(-1, classes), lost.reshape(-1, classes))
         if classes > 1 and (is_scores or (want.ndim == 2 and classes <= _MOST_CLASSES)):
             sums.labels += want.size // classes

@@ -27,6 +27,7 @@ _TIMES_USUAL_AT_MOST = 10_000  # which the output's sensitivity alone may make
 _MOST_LEFT_OUT, _ENOUGH = 4, 0.5  # layers, and the share of the loss that they must take away
 # Between two quantized values, onnxruntime's optimizer quantizes their float weights after all.
 _REQUANTIZED = ("Conv", "ConvTranspose", "Gemm")
+_USUAL_LAYER = 10  # times 4 ** -bits is what a sound layer costs, where there is no other
 _SECONDS, _SLOW_RUN = 60, 3  # for the ranking, and for one run of the model
 _SORTING = ("NonMaxSuppression", "TopK")  # after which the least change can reorder an output
 _PICKING = ("ArgMax", "ArgMin", "TopK")
@@ -122,9 +123,8 @@ class Ranking:
         """The output may just be sensitive to a layer, so without a clear reason it takes more."""
         cost, usual = self.costs[layer], self.usual(layer)
         if reason and reason.is_unfit:
-            return cost >= _NOTICEABLE or (
-                usual is not None and cost > _TIMES_USUAL_IF_UNFIT * usual
-            )
+            least = _TIMES_USUAL_IF_UNFIT * (usual or 4.0**-layer.bits * _USUAL_LAYER)
+            return cost >= _NOTICEABLE or cost > least
         if usual is None:
             return False
         has_reason = reason is not None and not reason.is_mild

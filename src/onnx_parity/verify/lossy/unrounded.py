@@ -125,7 +125,8 @@ class Unrounded:
     def _check_tuning(self, batch: Batch, expected: Leaves) -> None:
         """A quantizer picks other values than the nearest ones only in order to lose less."""
         self._is_tuning_checked, tuned = True, self._originals.tuned
-        for weight in tuned:
+        # The int32 biases of two files have steps of their own, which are too fine to matter.
+        for weight in (own for own in tuned if own.bits < 32 or not self._a):
             own, nearest = NoiseLevels(), NoiseLevels()
             own.observe(expected, self.b(batch.feeds, Switches([weight])))
             rounded = {weight: weight.nearest()}
