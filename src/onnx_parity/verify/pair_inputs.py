@@ -109,6 +109,8 @@ class PairInputs:
                 yield batch
             if typical:
                 yield typical
+            if self._comparison.is_large and "data" in self._comparison.first_failing:
+                return  # no further draw can change the verdict
 
     def _draws(self) -> Iterator[Batch]:
         """A few numbers, or one switch, say little in a single draw. A switch may change sizes."""
