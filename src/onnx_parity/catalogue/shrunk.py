@@ -15,7 +15,7 @@ from onnx_parity.transforms.transform import with_rewritten
 from onnx_parity.verify.pair import Pair
 
 FAMILY = "shrunk"
-# With any seed, these are well below what onnxruntime's tools keep. A smaller fall is a change.
+# These are well below what onnxruntime's tools keep. A smaller fall is a change.
 _BUDGETS = {"dynamic": 0.95, "qdq": 0.95, "qoperator": 0.95, "int4": 0.75, "float16": 0.98}
 _ROWS, _CALIBRATION_ROWS = 256, 1024
 

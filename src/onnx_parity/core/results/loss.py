@@ -1,5 +1,6 @@
 """A check's `loss` in words. docs/formats.md describes its fields."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,15 +20,16 @@ def percent(share: float) -> str:
 
 def kept_in_words(loss: Mapping[str, Any]) -> str:
     """Say how much the worst outputs keep."""
-    outputs = sorted(loss["outputs"].items(), key=lambda item: _order(item[1]["kept"]))
+    outputs = _worst_first(loss)
     said = [_of_output(name, own) for name, own in outputs[:_MOST_OUTPUTS]]
     if more := len(outputs[_MOST_OUTPUTS:]):
         said.append(f"No other of its {more + _MOST_OUTPUTS} outputs keeps less.")
     return " ".join(said)
 
 
-def _order(kept: float | None) -> float:
-    return float("-inf") if kept is None else kept
+def _worst_first(loss: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    outputs = loss["outputs"].items()
+    return sorted(outputs, key=lambda own: -math.inf if own[1]["kept"] is None else own[1]["kept"])
 
 
 def _of_output(name: str, own: Mapping[str, Any]) -> str:
@@ -63,6 +65,6 @@ def worst_rows(output: Mapping[str, Any]) -> str:
 
 def worst_rows_in_words(loss: Mapping[str, Any]) -> list[str]:
     """Return a sentence on the worst output that has such rows, or none."""
-    outputs = sorted(loss["outputs"].items(), key=lambda item: _order(item[1]["kept"]))
+    outputs = _worst_first(loss)
     said = [(name, worst_rows(own)) for name, own in outputs]
     return [f"The worst rows of {name}, counted from 0: {rows}." for name, rows in said if rows][:1]

@@ -99,7 +99,8 @@ class LossyComparison(MeasuredComparison):
         if self._failure or not (is_doubtful or any("float16" in kind for kind in self.kinds)):
             return seen
         with self._simulating(f"{self.link.name(batch.name)} {batch.part} simulation"):
-            fault = self._unrounded.fault(batch, self._few(batch, 2)) if is_doubtful else None
+            sample = functools.partial(self._few, batch, 2)
+            fault = self._unrounded.fault(batch, sample) if is_doubtful else None
             fault = fault or self._overflows.fault(batch.feeds, expected) or seen
             if batch.name == "data" and not fault and self._unrounded.b.float_sites:
                 self._add_simulated(batch, expected)

@@ -8,6 +8,7 @@ import onnx
 
 from onnx_parity.graph import subgraphs
 from onnx_parity.graph.reading import all_nodes
+from onnx_parity.verify.diagnosis.tracing import name_of
 from onnx_parity.verify.lossy.float_graph import Site
 from onnx_parity.verify.lossy.simulation import Part, Simulation
 from onnx_parity.verify.lossy.weights import Weight
@@ -105,7 +106,7 @@ class Layers:
     def named(self, number: int) -> tuple[str, str]:
         """Return the name and the operator of a node of B, as A has them if it does."""
         node = self.in_a(number) or self._nodes[number]
-        return node.name or node.output[0], node.op_type
+        return name_of(node), node.op_type
 
     def for_quantizer(self, numbers: Sequence[int]) -> list[str] | None:
         """Return the names by which a quantizer leaves nodes out, or None if one has no name."""

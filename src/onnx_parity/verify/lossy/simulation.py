@@ -117,15 +117,9 @@ class Simulation:
 
     def exposing(self, names: Sequence[str]) -> Session:
         """Load the float model with other outputs."""
-        outputs = [onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names)]
-        return self.open(self.piece(subgraphs.needed_for(self.model, names), outputs))
-
-    def piece(
-        self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[onnx.ValueInfoProto]
-    ) -> onnx.ModelProto:
-        made = subgraphs.piece(self.model, nodes, (), outputs)
-        made.graph.input.extend(self.model.graph.input)
-        return made
+        made = subgraphs.exposing(self.model, (), list(dict.fromkeys(names)))
+        made.graph.input.extend(self.model.graph.input)  # all of them, since each run feeds all
+        return self.open(made)
 
 
 def _is_half(value: object) -> bool:

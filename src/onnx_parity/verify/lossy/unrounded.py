@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -83,8 +83,8 @@ class Unrounded:
         self._is_located = self._is_tuning_checked = False
         self.doubt: Doubt | None = None
 
-    def fault(self, batch: Batch, sample: Feeds) -> Fault | None:
-        """`sample` has a few rows of the batch."""
+    def fault(self, batch: Batch, sample: Callable[[], Feeds]) -> Fault | None:
+        """`sample` gives a few rows of the batch. That runs both files, so only a fault asks."""
         if self.doubt == _UNSTABLE:
             return None
         expected, actual = self._comparison.outputs(batch)
@@ -104,7 +104,7 @@ class Unrounded:
         node = None
         if not self._is_located:  # that takes two more sessions, so it is done once
             self._is_located = True
-            node = self.inner.first_departure(sample) or self.inner.first_departure(batch.feeds)
+            node = self.inner.first_departure(sample()) or self.inner.first_departure(batch.feeds)
         where = f', from the node "{name_of(node)}" ({node.op_type}) on' if node else ""
         return Fault(
             f"Even without its rounding, B computes something else than A{where}. "
