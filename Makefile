@@ -45,6 +45,7 @@ docs: install ## Write the parts of the manual that come from the code
 	$(RUN) python infra/command_reference.py
 	$(RUN) python infra/unsafe_exports.py
 	$(RUN) python infra/traceable.py
+	$(RUN) python infra/supported.py
 
 # UV_NO_SYNC=1 keeps an environment that was synced by hand, such as one with the gpu group.
 install:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import command_reference
 import pytest
+import supported
 import traceable
 import unsafe_exports
 from support import ROOT, cli
@@ -19,7 +20,7 @@ from onnx_parity.core.suites.loading import load_suite
 from onnx_parity.core.suites.names import PROBES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-WRITERS = [command_reference, traceable, unsafe_exports]
+WRITERS = [command_reference, supported, traceable, unsafe_exports]
 
 
 def blocks(page, languages):
