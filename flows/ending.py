@@ -16,7 +16,8 @@ from onnx_parity.core.errors import ParityError, describe
 from onnx_parity.core.results.report import EXIT_CODES
 from onnx_parity.core.results.sharing import shared_report
 from onnx_parity.reporting import markdown
-from onnx_parity.reporting.terminal import printable
+from onnx_parity.reporting.answer import answer_of
+from onnx_parity.reporting.entries import printable
 from onnx_parity.runs.store.objects import Store
 from onnx_parity.tasks import steps
 from onnx_parity.tasks.logs import log_failures
@@ -37,16 +38,20 @@ def conclude(run_id: str) -> State[Any]:
 def _verdict_as_state(run_id: str) -> State[Any]:
     """Log the summary and the links, and return the run's final state."""
     report, log = Store().get_outcome(run_id, as_summary=True), get_run_logger()
+    answer = answer_of(shared := shared_report(report))
+    log.info("%s", printable(" ".join([str(answer), *answer.limits])))
     log_failures(report, with_the_rest=True)
-    report = shared_report(report)
+    report = shared
     links = report.mlflow or {}
     log.info("Report: %s", links.get("report_url") or Store().page_url(run_id))
     for name, key in (("MLflow", "url"), ("Charts", "charts_url")):
         if key in links:
             log.info("%s: %s", name, links[key])
     with contextlib.suppress(httpx.HTTPError):  # the verdict does not depend on Prefect's server
-        create_markdown_artifact(markdown.summary(report), key="onnx-parity-summary")
-    message = f"Run {run_id}: {report.verdict}, with {markdown.counted(report)}"
+        create_markdown_artifact(
+            markdown.summary(report), "onnx-parity-summary", markdown.plain(str(answer))
+        )
+    message = printable(f"{answer} Run {run_id}: {report.verdict}, with {markdown.counted(report)}")
     if first := next((check for check in report.checks if check.fails), None):
         message += printable(f". First: {first.id}: {first.finding[:200]}")
     _label(EXIT_CODES[report.verdict], run_id)

@@ -6,7 +6,7 @@ from prefect import get_run_logger
 
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.results.sharing import shared_report
-from onnx_parity.reporting.terminal import entries, printable
+from onnx_parity.reporting.entries import entries, printable
 
 _LEVELS = {
     **dict.fromkeys(("fail", "error"), logging.ERROR),

@@ -161,6 +161,8 @@ def workers():
 
 
 class InThisProcess:
+    phase = str
+
     def call(self, function, *arguments, **_):
         return resolve(f"{function.__module__}:{function.__name__}")(*arguments)
 

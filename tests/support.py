@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -53,7 +54,7 @@ def finish(process, seconds=400):
     finally:
         process.kill()
     assert "Traceback" not in out + err, out + err
-    return Outcome(process.returncode, out, err)
+    return Outcome(process.returncode, out, re.sub(r"(?m)^Working: .*\n", "", err))
 
 
 def cli(*arguments, seconds=400, **more):

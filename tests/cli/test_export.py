@@ -175,9 +175,8 @@ def test_the_plain_comparison_can_fail():
 
 
 def test_no_expectation_excuses_a_repaired_file():
-    patterns = {
-        g.partition(":")[0] for e in builtin_expectations() for s in e.symptom for g in s.checks
-    }
+    every = (g for e in builtin_expectations() for s in e.symptom for g in s.checks)
+    patterns = {g.partition(":")[0] for g in every if ":runtime:reference:" not in g}
     families = ("repaired/", "pipelines/", "generated/")
     assert not [p for p in patterns for family in families if globs.may_start_with(p, family)]
 

@@ -1,6 +1,7 @@
 """Every case by id."""
 
 import functools
+from dataclasses import replace
 
 from onnx_parity.catalogue import (
     boosters,
@@ -23,10 +24,15 @@ _STOCK = (bundled.cases, estimators.cases, compositions.cases, kernels.cases, ex
 
 
 def _builtin() -> list[Case]:
-    stock = [case for source in _STOCK for case in source()]
-    found = [*stock, *repaired.cases(stock), *pipelines.cases(), *boosters.cases()]
-    found += further_steps.cases()
-    return [*found, *lowered.cases(found), *composed.cases()]
+    stock = [_listed(case) for source in _STOCK for case in source()]
+    with_repairs, other_exports = repaired.cases(stock)
+    found = [*stock, *with_repairs, *pipelines.cases(), *boosters.cases(), *further_steps.cases()]
+    return [*found, *other_exports, *lowered.cases(found), *composed.cases()]
+
+
+def _listed(case: Case) -> Case:
+    library, estimator, *_ = case.id.split("/")
+    return replace(case, listed_as=estimator) if library == "sklearn" else case
 
 
 @functools.cache

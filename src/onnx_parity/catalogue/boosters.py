@@ -24,6 +24,11 @@ _USUAL: Variants = {
     "gaps": ("gaps-regression", {}),
     "one-hot": ("categories", {}),
 }
+LISTED_AS = {
+    "xgboost": "XGBoost (XGBClassifier, XGBRegressor)",
+    "lightgbm": "LightGBM (LGBMClassifier, LGBMRegressor)",
+    "catboost": "CatBoost (CatBoostClassifier, CatBoostRegressor)",
+}
 _LIBRARIES: dict[str, tuple[str, dict[str, Any], Variants]] = {
     "xgboost": (
         "XGB",
@@ -94,8 +99,7 @@ def cases() -> Iterator[Case]:
         lacks = None if all(map(importlib.util.find_spec, needed)) else library
         for name, (problem, settings) in (_USUAL | variants).items():
             make = functools.partial(_estimator, library, problem, settings)
-            case = Case(
-                f"{library}/stock/{name}", library, make, problem, convert=_stock, lacks_extra=lacks
-            )
+            case = Case(f"{library}/stock/{name}", library, make, problem, convert=_stock)
+            case = replace(case, lacks_extra=lacks, listed_as=LISTED_AS[library])
             yield case
             yield replace(case, id=f"repaired/{library}/{name}", convert=with_repairs)

@@ -10,7 +10,7 @@ from onnx_parity.catalogue.all_cases import catalogue
 from onnx_parity.catalogue.case import Case, convert, with_repairs
 from onnx_parity.catalogue.plain import confirmed
 from onnx_parity.convert.stock import export as convert_step
-from onnx_parity.core.errors import describe
+from onnx_parity.core.errors import RefusedError, describe
 from onnx_parity.core.plugins import install_command
 from onnx_parity.core.results.check import Check, Link, Status
 from onnx_parity.core.results.failure import Failure
@@ -29,7 +29,10 @@ from onnx_parity.verify.export import Export, on_primary
 
 def list_cases(suite: Suite) -> list[CaseRecord]:
     cases = catalogue(tuple(suite.catalogues), suite.folder).values()
-    records = [CaseRecord(case.id, case.family, showcase=case.showcase) for case in cases]
+    records = [
+        CaseRecord(c.id, c.family, showcase=c.showcase, estimator=c.listed_as, form=c.form)
+        for c in cases
+    ]
     return [*records, *shrunk.cases()]
 
 
@@ -69,10 +72,14 @@ def built(suite: Suite, case_id: str) -> tuple[Bundle | None, list[Check]]:
         with guarded("convert"):
             model = (case.convert or convert)(case, estimator, rows)
     except Exception as error:
+        if case.why_no_file and isinstance(error, RefusedError):
+            return None, [_without_file(link, case.why_no_file)]
         return None, [link.failed("convert", Failure.of(error), "Could not convert the estimator")]
 
     export = export_of(suite, case, estimator, rows, model)
     checks = export.checks()
+    if case.why_no_file and any(check.status == "fail" for check in checks):
+        return None, [_without_file(link, case.why_no_file)]
     if case.fresh_rows is not None:
         try:
             with guarded("fresh rows"):
@@ -88,6 +95,11 @@ def built(suite: Suite, case_id: str) -> tuple[Bundle | None, list[Check]]:
         else:
             checks.append(link.whole("pass", "The graph is as the case asserts.", "graph"))
     return with_rewritten(export.bundle(), suite), checks
+
+
+def _without_file(link: Link, why: str) -> Check:
+    message = f"`export` writes no file here. {why}"
+    return link.whole("skipped", message, action="convert", failure="unsupported")
 
 
 def export_of(

@@ -60,6 +60,15 @@ class Case:
     showcase: bool = False
     lacks_extra: str | None = None  # the one that has to be installed for it
     fresh_rows: Callable[[int], Any] | None = None  # by seed, for a second, plain comparison
+    listed_as: str | None = None  # its row in the page's table of estimators
+    why_no_file: str | None = None  # where `export` is known to write none
+
+    @property
+    def form(self) -> str:
+        """How its file is made, in the words of a check's `checked_file`."""
+        if self.family == "lowered":
+            return "portable"
+        return "repaired" if self.convert is with_repairs else "stock"
 
     @property
     def is_plain(self) -> bool:

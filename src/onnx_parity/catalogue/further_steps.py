@@ -17,6 +17,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from onnx_parity.catalogue.boosters import LISTED_AS
 from onnx_parity.catalogue.case import Case, with_repairs
 
 Make = Callable[[Any], Any]  # from a library's module to an unfitted model
@@ -156,13 +157,16 @@ def cases() -> Iterator[Case]:
         )
 
     for name, (data, estimator) in _OF_SKLEARN.items():
-        yield case(name, data, estimator)
+        steps = (type(step).__name__ for _, step in getattr(estimator, "steps", [("", estimator)]))
+        main = next(step for step in steps if step != "StandardScaler")
+        yield case(name, data, estimator, listed_as=main)
     for name, last in _WITH_STD.items():
-        model = make_pipeline(StandardScaler(), last)
-        yield case(f"std/{name}", "regression", model, options={"return_std": True})
+        model, std = make_pipeline(StandardScaler(), last), {"return_std": True}
+        yield case(f"std/{name}", "regression", model, options=std, listed_as=type(last).__name__)
     for library, variants in _OF_LIBRARIES.items():
         extra = library.replace("_", "-")
         lacks = None if importlib.util.find_spec(library) else extra
         for name, (data, make) in variants.items():
             made = functools.partial(_made, library, make)
-            yield case(f"{extra}/{name}", data, made, lacks_extra=lacks)
+            row = LISTED_AS.get(library, library)
+            yield case(f"{extra}/{name}", data, made, lacks_extra=lacks, listed_as=row)

@@ -1,4 +1,4 @@
-"""The repaired form of each case whose stock export has a fault that `export` repairs."""
+"""The file that `export` writes, for each stock case with the usual options."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,9 +13,17 @@ from onnx_parity.core.suites.loading import builtin_expectations
 REFUSED = {
     "neighbours-metrics": "*metric={braycurtis,canberra,correlation,hamming,mahalanobis,"
     "nan_euclidean,seuclidean}",
-    # scikit-learn truncates a mixture's scores on integers, and blurs float32 distances.
     "int64-mixed-types": "*GaussianMixture/i64",
     "refused-settings": "*/KNNImputer/weights=distance",
+}
+# The cases for which `export` writes no file, since it has none or its own check fails.
+_WITHOUT_FILE = {
+    REFUSED["neighbours-metrics"]: "It has no converter for this metric.",
+    REFUSED["int64-mixed-types"]: "On integers, scikit-learn truncates a mixture's scores.",
+    REFUSED["refused-settings"]: "On float32 rows, scikit-learn blurs the distances.",
+    "*kernel=precomputed": "It has no converter for a precomputed kernel.",
+    "*/VarianceThreshold/i64": "An output of integers cannot pass a missing value on.",
+    "*/{pca-boosting,stacked-under-tree}": "On float32 rows, a rounded sum crosses a tree's split.",
 }
 # Faults that the repairs of other names cure along the way.
 CURED_BY_OTHERS = ("int64-mixed-types", "refused-settings")
@@ -40,18 +48,31 @@ def cases_of(fault: str, stock: Iterable[Case]) -> Iterator[Case]:
             yield case
 
 
-def cases(stock: Iterable[Case]) -> Iterator[Case]:
+def cases(stock: Iterable[Case]) -> tuple[list[Case], list[Case]]:
+    """Return those whose stock file has a fault that `export` repairs, and the others."""
     stock = list(stock)
     faulty = {
         case.id: case for fault in sorted(repaired_faults()) for case in cases_of(fault, stock)
     }
-    for name, case in faulty.items():
-        yield replace(
-            case,
-            id=f"repaired/{name.partition('/')[2]}",
-            family="repaired",
-            options={},
-            graph=None,
-            convert=with_repairs,
-            showcase=False,
-        )
+    others = (c for c in stock if c.listed_as and c.is_plain and c.estimator is not None)
+    return (
+        [_exported(case) for case in faulty.values()],
+        [_exported(case, _why_no_file(case)) for case in others if case.id not in faulty],
+    )
+
+
+def _why_no_file(case: Case) -> str | None:
+    return next((why for glob, why in _WITHOUT_FILE.items() if globs.matches(glob, case.id)), None)
+
+
+def _exported(case: Case, why_no_file: str | None = None) -> Case:
+    return replace(
+        case,
+        id=f"repaired/{case.id.partition('/')[2]}",
+        family="repaired",
+        options={},
+        graph=None,
+        convert=with_repairs,
+        showcase=False,
+        why_no_file=why_no_file,
+    )

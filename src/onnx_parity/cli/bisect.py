@@ -10,7 +10,7 @@ from onnx_parity.cli.options import reading
 from onnx_parity.cli.report_files import check_writable, write_document
 from onnx_parity.core.errors import UsageError
 from onnx_parity.engines.environments.index import releases_between
-from onnx_parity.reporting.terminal import printable
+from onnx_parity.reporting.entries import printable
 from onnx_parity.runs.bisect.search import bisect
 from onnx_parity.runs.bisect.subjects import trial_for
 

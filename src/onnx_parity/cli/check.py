@@ -10,6 +10,7 @@ from pathlib import Path
 
 from onnx_parity.cli.options import destinations, reading, stated_outputs, suite_of
 from onnx_parity.cli.output import finish, replaces_old_reports
+from onnx_parity.cli.progress import Progress, showing_progress
 from onnx_parity.cli.report_files import keep_in
 from onnx_parity.core.errors import ParityError, UsageError
 from onnx_parity.core.plugins import names_a_model
@@ -40,6 +41,11 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def checked(arguments: argparse.Namespace) -> Report:
     """Check the model. For `export`, then write the file, and only after that register it."""
+    with showing_progress() as progress:
+        return _checked(arguments, progress)
+
+
+def _checked(arguments: argparse.Namespace, progress: Progress) -> Report:
     is_export = arguments.command == "export"
     form: Form = "stock" if not is_export else "portable" if arguments.portable else "repaired"
     suite, started, run_id = suite_of(arguments), time.time(), new_run_id()
@@ -72,7 +78,9 @@ def checked(arguments: argparse.Namespace) -> Report:
         raise UsageError(f"{entry.estimator} stands for several models. Put it in a suite file.")
     entry = (found := pinned(entry, "")).model
     suite = suite.model_copy(update={"logged": {entry.case: found.logged} if found.logged else {}})
+    progress.say("Setting up the releases that the model needs")
     with started_for(entry, suite) as worker:
+        progress.say("Starting", worker.phase)
         examined = worker.call(
             job_names.model_files.examine_entry,
             suite,
@@ -81,6 +89,7 @@ def checked(arguments: argparse.Namespace) -> Report:
             form,
             step_seconds=suite.timeout,
         )
+        progress.say("Checking other targets and reserializers")
         checks = complete(worker, suite, examined.checks, examined.bundle)
         checks = [*stale_check(entry.case, found.stale), *checks]
         report = as_report(suite, checks, examined.notes, keep_in(home_path() / "reproductions"))
@@ -95,6 +104,7 @@ def checked(arguments: argparse.Namespace) -> Report:
                 step_seconds=suite.timeout,
             )
         if is_logged:
+            progress.say("Logging to MLflow")
             run = run_info(run_id, suite, [], started)
             report = _logged(worker, run, report, examined.bundle, found)
         if is_export:
@@ -118,8 +128,7 @@ def _registered(
 ) -> Report:
     if report.verdict != "pass" or examined.bundle is None:
         return replace(report, notes=(f"Nothing was registered as {name}.", *report.notes))
-    source = model if is_mlflow_uri(model) else None
-    facts = (name, examined.bundle, report, source, examined.served_method)
+    facts = (name, examined.bundle, report, model, examined.served_method)
     uri = worker.call(job_names.registering.register, *facts)
     note = f"Registered it as {uri}."
     if not os.environ.get("MLFLOW_TRACKING_URI"):

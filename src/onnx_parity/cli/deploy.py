@@ -9,7 +9,7 @@ from onnx_parity.core.suites.loading import builtin_suites, load_suite
 from onnx_parity.engines.processes.pool import POOL
 from onnx_parity.flows.deploying import deploy
 from onnx_parity.flows.server import connected
-from onnx_parity.reporting.terminal import printable
+from onnx_parity.reporting.entries import printable
 from onnx_parity.runs.planning.selection import select_cases
 from onnx_parity.runs.store.deployed_suites import PoolsFile, stored_pools
 from onnx_parity.runs.store.objects import Store

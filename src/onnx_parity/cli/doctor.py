@@ -14,8 +14,8 @@ from onnx_parity.core.suites.loading import builtin_targets, load_suite
 from onnx_parity.core.suites.names import EXTRAS
 from onnx_parity.engines.processes.pool import native_worker
 from onnx_parity.engines.processes.worker import Worker
+from onnx_parity.reporting.entries import printable
 from onnx_parity.reporting.mlflow.trial import try_publishing
-from onnx_parity.reporting.terminal import printable
 from onnx_parity.runs import job_names
 from onnx_parity.runs.execution.devices import try_target
 from onnx_parity.runs.publishing.unpublished import owed_runs

@@ -12,7 +12,7 @@ from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.explanations import sentences_of, with_reproductions
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.settings import home_path
-from onnx_parity.reporting.terminal import printable
+from onnx_parity.reporting.entries import printable
 from onnx_parity.runs.execution.stored_failures import explain_stored
 from onnx_parity.runs.store.objects import Store
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from onnx_parity.cli.check import checked
 from onnx_parity.cli.options import destinations, reading, suite_of
 from onnx_parity.cli.output import finish, replaces_old_reports
+from onnx_parity.cli.progress import showing_progress
 from onnx_parity.cli.report_files import keep_in, requested_files
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.plugins import file_in
@@ -47,7 +48,9 @@ def execute(arguments: argparse.Namespace) -> int:
 @replaces_old_reports
 def _report(arguments: argparse.Namespace) -> Report:
     if arguments.model.lower().endswith(".onnx"):
-        report, file = _lowered(arguments)
+        with showing_progress() as progress:
+            progress.say("Lowering the file, and comparing it with the original")
+            report, file = _lowered(arguments)
         return with_files_written(report, Examined([], file=file), *destinations(arguments))
     if arguments.register is not None and not re.fullmatch(
         r"[^/:@*]*\w[^/:@*]*", arguments.register

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from onnx_parity.core.errors import UsageError
 from onnx_parity.inputs.locations import fetch
+from onnx_parity.reporting.entries import printable
 from onnx_parity.reporting.gating.gate import OPEN, File, decide
-from onnx_parity.reporting.terminal import printable
 
 
 def execute(arguments: argparse.Namespace) -> int:

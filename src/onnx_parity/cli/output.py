@@ -3,14 +3,16 @@
 import argparse
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TypeVar
 
 from rich.console import Console
 
-from onnx_parity.cli.report_files import check_writable, write_reports
+from onnx_parity.cli.report_files import check_writable, page_of, write_reports
 from onnx_parity.core.errors import ParityError, UsageError
 from onnx_parity.core.results.report import EXIT_CODES, Report
-from onnx_parity.reporting.terminal import print_report, printable
+from onnx_parity.reporting.entries import printable
+from onnx_parity.reporting.terminal import print_report
 from onnx_parity.runs.store.objects import Store
 
 _Result = TypeVar("_Result")
@@ -24,7 +26,8 @@ def console(*, stderr: bool = False) -> Console:
 
 def finish(report: Report, arguments: argparse.Namespace) -> int:
     write_reports(arguments, report)
-    print_report(console(), report)
+    is_short = arguments.command in ("check", "export")
+    print_report(console(), report, partial(page_of, arguments, report) if is_short else None)
     if report.run is not None:
         print_links(report.run.id, report.mlflow)
     return EXIT_CODES[report.verdict]

@@ -3,7 +3,7 @@
 import argparse
 
 from onnx_parity.core.errors import UsageError
-from onnx_parity.reporting.terminal import printable
+from onnx_parity.reporting.entries import printable
 from onnx_parity.runs.pruning import apply_pruning, choose
 from onnx_parity.runs.store.objects import Store
 

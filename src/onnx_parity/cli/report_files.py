@@ -12,9 +12,11 @@ from onnx_parity.core.errors import UsageError, redact
 from onnx_parity.core.files import is_writable, write_atomically
 from onnx_parity.core.results.explanations import Keep
 from onnx_parity.core.results.report import Report
+from onnx_parity.core.settings import home_path
 from onnx_parity.core.storage.backends import Folder
 from onnx_parity.reporting.junit import as_junit
 from onnx_parity.reporting.markdown import summary
+from onnx_parity.runs.planning.plan import new_run_id
 from onnx_parity.runs.store.objects import Store
 
 _FLAGS = ("json", "html", "junit", "markdown")
@@ -46,6 +48,20 @@ def write_reports(
             _write(file, _page(arguments, report))
         else:
             _write(file, as_junit(report) if flag == "junit" else summary(report))
+
+
+def page_of(arguments: argparse.Namespace, report: Report) -> str | None:
+    """Return where the report's page is, and write one in the home if it has none yet."""
+    if arguments.html is not None and Path(arguments.html).is_file():
+        return str(arguments.html)
+    if report.run is not None:
+        return Store().page_url(report.run.id)
+    file = home_path() / "pages" / f"{new_run_id()}.html"
+    try:
+        _write(str(file), _page(arguments, report))
+    except UsageError:  # the whole summary is printed instead
+        return None
+    return str(file)
 
 
 def _page(arguments: argparse.Namespace, report: Report) -> str:

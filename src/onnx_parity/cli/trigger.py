@@ -9,7 +9,7 @@ from onnx_parity.core.results.report import Report
 from onnx_parity.flows.ending import read_ending
 from onnx_parity.flows.server import connected
 from onnx_parity.flows.triggering import start, wait_for_end
-from onnx_parity.reporting.terminal import printable
+from onnx_parity.reporting.entries import printable
 from onnx_parity.runs.planning.one_version import registered_name
 from onnx_parity.runs.store.objects import Store
 from onnx_parity.tasks.dispatch import cancel

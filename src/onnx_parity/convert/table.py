@@ -95,6 +95,7 @@ CONVERTERS: dict[str, Converter] = {
     # Linear and Gaussian models
     "LogisticRegression LinearSVC": linear.linear_classifier,
     "BaseSGDClassifier _RidgeClassifierMixin LinearDiscriminantAnalysis": linear.linear_classifier,
+    "SGDOneClassSVM": linear.linear_one_class,
     "BayesianRidge ARDRegression": gaussian_processes.bayesian_regressor,
     "LinearModel BaseSGDRegressor": linear.linear_regressor,
     "MultinomialNB ComplementNB BernoulliNB": linear.naive_bayes,

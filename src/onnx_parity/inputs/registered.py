@@ -14,6 +14,8 @@ from onnx_parity.core.tracking import is_unity_catalog, registry_client, unreach
 SOURCE_TAG = "parity.source"  # on a version that `export --register` made
 OUTSIDE = "outside MLflow"  # its value, where the source was a file
 SOURCE_CREATED_TAG = "parity.source_created"  # 0 for a source that is no version
+SOURCE_FILE_TAG = "parity.source_file"  # the name of a source outside MLflow
+EXAMPLE_TAG = "parity.has_example"  # on a registered file that has an input example
 DATA_TAG = "parity.data"  # which users set: where the version's rows are
 SHA256_TAG = "parity.onnx_sha256"
 _LOGGED = re.compile(rf"{REGISTRY}m-[0-9a-f]{{32}}")
@@ -29,6 +31,7 @@ class Version:
     tags: Mapping[str, str] = field(default_factory=dict)  # ours only
     origin: str = ""  # what it was registered or copied from
     run_id: str = ""  # of the MLflow run that logged it
+    description: str = ""
 
     @classmethod
     def of(cls, found: Any) -> "Version":
@@ -39,7 +42,7 @@ class Version:
             if key.startswith(prefix)
         }
         facts = (found.creation_timestamp, tags, found.source or "", found.run_id or "")
-        return cls(found.name, str(found.version), *facts)
+        return cls(found.name, str(found.version), *facts, found.description or "")
 
     @property
     def uri(self) -> str:

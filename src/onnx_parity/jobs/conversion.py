@@ -21,7 +21,7 @@ from onnx_parity.core.errors import (
 )
 from onnx_parity.core.results.check import Check, Link
 from onnx_parity.core.results.failure import Failure
-from onnx_parity.engines.processes.child import NativeFaultError, guarded
+from onnx_parity.engines.processes.child import NativeFaultError, announce, guarded
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.code.ownership import is_users
 from onnx_parity.frameworks.code.served import Served
@@ -76,6 +76,7 @@ def convert(
         _require_deviation(source, rows)
     if form == "stock" and not has_stock_file(source):
         form = "repaired"
+    announce("Converting the model")
     try:
         with guarded("convert"):
             if form == "stock":
@@ -147,6 +148,7 @@ def with_export_command(
     """End each failure with the `export` command, if that has repairs for this model."""
     repairs = []
     if any(check.fails for check in checks):
+        announce("Looking for repairs")
         try:
             with contextlib.suppress(RefusedError, ParityError), guarded("repairs"):
                 repairs = exact_file(source, rows).repairs

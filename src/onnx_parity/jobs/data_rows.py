@@ -10,7 +10,7 @@ import onnx
 
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.listing import listed
-from onnx_parity.engines.processes.child import guarded
+from onnx_parity.engines.processes.child import announce, guarded
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosters import require_known_categories
 from onnx_parity.frameworks.sklearn.dictionaries import key_names, takes_term_lists
@@ -130,6 +130,7 @@ def _records(path: Path, wanted: Wanted, options: ReadOptions, notes: list[str])
 
 def _guarded(batches: Iterator[list[Any]]) -> Iterator[list[Any]]:
     for number in itertools.count():
+        announce(f"Reading the rows, part {number + 1:,}")
         with guarded(f"read {number}"):
             batch = next(batches, None)
         if batch is None:

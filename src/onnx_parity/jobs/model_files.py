@@ -18,7 +18,7 @@ from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.sharing import shareable_finding
 from onnx_parity.core.suites.schema import Logged, OwnModel, Suite
 from onnx_parity.engines.environments.install import by_package, versions_in
-from onnx_parity.engines.processes.child import guarded
+from onnx_parity.engines.processes.child import announce, guarded
 from onnx_parity.frameworks.base import Framework
 from onnx_parity.frameworks.boosting.libraries import LIBRARIES
 from onnx_parity.frameworks.code.python_models import with_context_loaded
@@ -147,6 +147,7 @@ class _Entry:
         """Return the source model, and the rows if its factory gives those too."""
         entry, modules, rows = self.entry, self.modules, None
         local = Path(self.folder, Path(entry.estimator).expanduser())
+        announce("Loading the model")
         with guarded("load"):
             if names_a_model(entry.estimator) and not local.exists():
                 estimator, rows = modules.named(entry.estimator)

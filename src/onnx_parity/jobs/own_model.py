@@ -19,7 +19,7 @@ from onnx_parity.core.results.coverage import outputs_line
 from onnx_parity.core.storage.bundle import pack
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.onnx_runner import OnnxRunner
-from onnx_parity.engines.processes.child import steps_of
+from onnx_parity.engines.processes.child import announce, steps_of
 from onnx_parity.frameworks.base import Binding, Framework
 from onnx_parity.frameworks.binding import guess_binding
 from onnx_parity.frameworks.code.served import Served
@@ -143,6 +143,7 @@ def _checked(
         result=export.runner.described(export.real_rows()),
     )
     failing = [c for c in checks if c.fails_if(suite.strict)]
+    announce("Explaining the failure" if failing else "Finishing")
     explained = {c.id: c for c in explain_export(export, bundle, failing, suite.explain_seconds)}
     checks = [explained.get(check.id, check) for check in checks]
     if binding.lacking and source.ends_in_code:

@@ -8,8 +8,9 @@ from onnx_parity.core.results.check import REAL_INPUTS
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.results.sharing import shared_report
 from onnx_parity.core.suites.names import PROBES
+from onnx_parity.reporting.answer import answer_of
+from onnx_parity.reporting.entries import printable
 from onnx_parity.reporting.markdown import counted
-from onnx_parity.reporting.terminal import printable
 from onnx_parity.reporting.upgrade_table import counted_results, lines_of
 
 _MOST, _MOST_NAMED = 5, 100
@@ -38,8 +39,7 @@ def alert_for(report: Report, last_verdict: str | None, failed: Sequence[str]) -
     if notable := [own for own in models if own.result in ("changed", "slower")]:
         news.append(counted_results(notable))
     if report.verdict == "pass" and last_verdict not in (None, "pass"):
-        gone = _not_repeated(report, failed)
-        news.append(f"{gone:,} that failed did not run" if gone else "recovered")
+        news.append(_recovery(report, failed))
     if not news:
         return None
     firsts = list({check.link: check for check in reversed(new)}.values())[::-1]
@@ -55,8 +55,10 @@ def alert_for(report: Report, last_verdict: str | None, failed: Sequence[str]) -
     details += report.problems
     for name, (old, now) in report.changes.versions.items() if report.changes else ():
         details.append(f"{name} changed from {old or 'none'} to {now or 'none'}")
+    answer = answer_of(report)
     lines = [
         f"onnx-parity {report.run.suite}: {', '.join(news)}",
+        " ".join([str(answer), *answer.limits]),
         f"Run {report.run.id}: {report.verdict}, with {counted(report)}",
         *(f"• {detail}" for detail in details),
         *([f"Models: {counted_results(models)}"] if models else []),
@@ -64,6 +66,19 @@ def alert_for(report: Report, last_verdict: str | None, failed: Sequence[str]) -
         *filter(None, [(report.mlflow or {}).get("report_url")]),
     ]
     return "\n".join(map(for_slack, lines))
+
+
+def _recovery(report: Report, failed: Sequence[str]) -> str:
+    """Say "recovered" only if what failed has run again, and now agrees for good."""
+    if gone := _not_repeated(report, failed):
+        return f"{gone:,} that failed did not run"
+    earlier = set(failed)
+    again = [check for check in report.checks if check.id in earlier]
+    if accepted := sum(check.status == "known" for check in again):
+        return f"{accepted:,} that failed still do, and are now accepted as known"
+    if flaky := sum(check.change == "flaky" for check in again):
+        return f"{flaky:,} that failed passed this time, but are flaky"
+    return "recovered, with relaxed settings" if any(c.relaxed for c in again) else "recovered"
 
 
 def _not_repeated(report: Report, failed: Sequence[str]) -> int:

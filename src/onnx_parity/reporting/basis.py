@@ -3,12 +3,40 @@
 from collections.abc import Iterable, Iterator
 
 from onnx_parity.core.listing import listed
-from onnx_parity.core.results.check import REAL_INPUTS, Check
-from onnx_parity.core.results.coverage import Coverage, outputs_line
+from onnx_parity.core.results.check import REAL_INPUTS, WITNESS, Check
+from onnx_parity.core.results.coverage import Coverage, outputs_line, summed
 from onnx_parity.core.results.loss import kept_in_words, worst_rows_in_words
 from onnx_parity.core.results.report import Report
+from onnx_parity.reporting.answer import MOST_NAMED
 
 _MOST_LINES = 12
+
+
+def basis_title(report: Report) -> str:
+    return "What the pass rests on:" if report.verdict == "pass" else "What was compared:"
+
+
+def is_approved(report: Report) -> bool:
+    """Tell whether a single model's file may be served: it passed, and has no accepted fault."""
+    return report.verdict == "pass" and not _without_agreement(report)
+
+
+def _without_agreement(report: Report) -> set[str]:
+    return {
+        check.case
+        for check in report.checks
+        if check.fails
+        or check.status == "missing"
+        or (check.status == "known" and check.target != WITNESS)
+    }
+
+
+def verified(report: Report) -> Coverage:
+    """Add up the coverage of the cases that agree. Of a file that is wrong, nothing is verified."""
+    if report.is_one_model and not is_approved(report):
+        return summed(())
+    left_out = _without_agreement(report)
+    return summed(entry for entry in report.totals.coverage if entry[0] not in left_out)
 
 
 def basis_lines(report: Report, *, with_totals: bool = True) -> list[str]:
@@ -16,9 +44,14 @@ def basis_lines(report: Report, *, with_totals: bool = True) -> list[str]:
 
     The totals are the coverage and the repairs, which the page shows in a form of its own.
     """
-    totals = list(_coverage(report.coverage)) if with_totals else []
-    totals += [f"Repairs: {', '.join(report.repairs)}."] if with_totals and report.repairs else []
-    if cases := report.without_source:
+    totals: list[str] = []
+    if with_totals:
+        where = ", in the cases that agree" if _without_agreement(report) else ""
+        totals += _coverage(verified(report), where)
+    if report.repairs and (with_totals or not is_approved(report)):
+        tried = "" if is_approved(report) else " that were tried"
+        totals.append(f"Repairs{tried}: {', '.join(report.repairs)}.")
+    if len(cases := report.without_source) > MOST_NAMED:  # the answer names the first few
         totals.append(f"Checked as a file, without a source model: {listed(cases, _MOST_LINES)}.")
     with_basis = [check for check in report.checks if check.basis and check.has_compared]
     if len(with_basis) != 1 or not report.is_one_model:
@@ -36,7 +69,8 @@ def basis_lines(report: Report, *, with_totals: bool = True) -> list[str]:
     later = (c for c in report.checks if c.stage != data.stage and c.has_compared)
     if others := ", ".join(dict.fromkeys(check.link.subject for check in later)):
         lines.append(f"Also compared: {others}.")
-    return [*lines, f"Feed it {basis['feeding']}"] if "feeding" in basis else lines
+    can_be_fed = "feeding" in basis and is_approved(report)
+    return [*lines, f"Feed it {basis['feeding']}"] if can_be_fed else lines
 
 
 def _rows(data: Check, checks: list[Check], left_out: list[str]) -> str:
@@ -62,7 +96,7 @@ def _largest(checks: Iterable[Check]) -> str:
     return f"{text} (within the tolerance for such large values)" if looks_alarming else text
 
 
-def _coverage(coverage: Coverage) -> Iterator[str]:
+def _coverage(coverage: Coverage, where: str) -> Iterator[str]:
     parts = {kind: part for kind, part in coverage.items() if part["total"] and kind != "lines"}
     if parts:
         counts = ", ".join(
@@ -73,7 +107,7 @@ def _coverage(coverage: Coverage) -> Iterator[str]:
             for kind, p in parts.items()
             if p["unverified"]
         ]
-        yield f"Verified: {counts}." + "".join(f" Not verified: {text}." for text in left)
+        yield f"Verified{where}: {counts}." + "".join(f" Not verified: {text}." for text in left)
     if (lines := coverage["lines"])["total"]:
         names = ", ".join(lines["unverified"][:_MOST_LINES])
         more = lines["total"] - lines["verified"] - _MOST_LINES

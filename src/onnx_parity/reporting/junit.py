@@ -1,13 +1,12 @@
 """A report as JUnit XML. Only a check that ran and agreed is a test that passed."""
 
 import re
-from collections import defaultdict
 from xml.etree import ElementTree
 
-from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.check import by_case
 from onnx_parity.core.results.explanations import sentences_of
 from onnx_parity.core.results.report import Report
-from onnx_parity.reporting.terminal import printable
+from onnx_parity.reporting.entries import printable
 
 _TAGS = {
     "fail": "failure",
@@ -25,10 +24,7 @@ def _text(text: str) -> str:
 
 def as_junit(report: Report) -> str:
     root = ElementTree.Element("testsuites", name="onnx-parity")
-    by_case: dict[str, list[Check]] = defaultdict(list)
-    for check in report.checks:
-        by_case[check.case].append(check)
-    for case, checks in by_case.items():
+    for case, checks in by_case(report.checks).items():
         suite = ElementTree.SubElement(root, "testsuite", name=_text(case))
         for check in checks:
             name = check.id.removeprefix(f"{case}:")

@@ -10,7 +10,8 @@ from onnx_parity.core.listing import listed
 from onnx_parity.core.results.check import STATUSES, Check
 from onnx_parity.core.results.report import Report
 from onnx_parity.core.results.totals import Totals
-from onnx_parity.reporting.terminal import ToDo, entries, printable
+from onnx_parity.reporting.answer import answer_of
+from onnx_parity.reporting.entries import ToDo, entries, printable
 from onnx_parity.reporting.upgrade_table import HEADINGS, counted_results, lines_of
 
 _LONGEST = 60_000  # a comment on GitHub takes 65,536 characters
@@ -37,7 +38,9 @@ def counted(report: Report) -> str:
 
 def summary(report: Report, longest: int = _LONGEST, opening: Sequence[str] = ()) -> str:
     """`opening` are paragraphs of Markdown that come first, since MLflow folds the rest away."""
-    paragraphs = [f"### Verdict: {report.verdict}", *opening, counted(report) or "No checks."]
+    answer = answer_of(report)
+    said = " ".join([f"**{plain(answer.headline)}**", *map(plain, answer.limits)])
+    paragraphs = [f"### Verdict: {answer.verdict}", said, *opening, counted(report) or "No checks."]
     lines = [line for paragraph in paragraphs for line in (paragraph, "")]
     for key, text in (("report_url", "Open the report"), ("url", "Open the run in MLflow")):
         if url := (report.mlflow or {}).get(key):
@@ -75,5 +78,7 @@ def failures(
     opening = [f"Failing or without a result: {named}"] if cases else []
     totals = Totals().add(checks, {})
     totals.statuses = Counter({status: counts[status] for status in STATUSES})
+    totals.results.clear()  # a summary has few of the checks that passed
+    totals.unchecked.clear()
     part = Report(tuple(checks), report.run and replace(report.run, left_out=[]), summarizes=totals)
     return summary(part, longest, opening)

@@ -9,12 +9,14 @@ from dataclasses import asdict
 from importlib import resources
 from typing import Any
 
-from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.check import Check, by_case
 from onnx_parity.core.results.explanations import sentences_of
 from onnx_parity.core.results.loss import caveats, percent, share_in_words, worst_rows
 from onnx_parity.core.results.report import Report, grade_of
 from onnx_parity.reporting import context
-from onnx_parity.reporting.basis import basis_lines
+from onnx_parity.reporting.answer import answer_of
+from onnx_parity.reporting.basis import basis_lines, basis_title, is_approved, verified
+from onnx_parity.reporting.estimators import Estimators
 from onnx_parity.reporting.remedies import remedies, repeating, with_code
 from onnx_parity.reporting.upgrade_table import HEADINGS, lines_of
 
@@ -42,8 +44,11 @@ class Page:
         self._slowest: list[list[Any]] = []
         self._losses: list[dict[str, Any]] = []
         self._count = self._timed = 0
+        self._estimators = Estimators()
+        self._files: dict[int, int] = {}  # from a case's text to that of its cell there
 
     def add(self, checks: Sequence[Check]) -> None:
+        """Take all checks of some cases."""
         texts, rows, details = self._texts, [], {}
         for position, check in enumerate(checks, self._count):
             case = self._cases.get(check.case)
@@ -73,6 +78,14 @@ class Page:
         self._rows += [_json(rows)[1:-1]] if rows else []
         self._details += [_json(details)[1:-1]] if details else []
         self._add_timings(checks)
+        if self._report.run and self._report.run.source:
+            self._add_estimators(checks)
+
+    def _add_estimators(self, checks: Sequence[Check]) -> None:
+        texts = self._texts
+        for case, own in by_case(checks).items():
+            if case in self._cases and (cell := self._estimators.add(self._cases[case], own)):
+                self._files[texts[case]] = texts.setdefault(cell, len(texts))
 
     def _add_timings(self, checks: Sequence[Check]) -> None:
         """Keep case, bytes, target, load, latency and scikit-learn's latency."""
@@ -89,9 +102,9 @@ class Page:
         """`report` may have gained a problem since the checks were added."""
         name = report.run.suite if report.run else "onnx-parity"
         assets = resources.files(__package__) / "assets"
-        scripts = ("parts", "detail", "checks", "map", "loss", "report")
+        scripts = ("parts", "detail", "checks", "estimators", "map", "loss", "report")
         parts = {
-            "title": html.escape(f"{report.verdict}: {name}"),
+            "title": html.escape(f"{answer_of(report).verdict}: {name}"),
             "style": (assets / "report.css").read_text("utf-8"),
             "script": "".join((assets / f"{part}.js").read_text("utf-8") for part in scripts),
         }
@@ -101,6 +114,7 @@ class Page:
         )
         own: dict[str, Any] = {"texts": list(self._texts), "operators": self._operators}
         own |= {"timings": self._slowest, "timed": self._timed, "losses": self._losses}
+        own |= {"estimators": self._estimators.to_dict(report.totals.idle), "files": self._files}
         yield before + _json(_facts(report, trend) | own)[:-1]
         for opening, items in ((b',"rows":[', self._rows), (b'],"details":{', self._details)):
             yield opening
@@ -119,6 +133,8 @@ def _json(value: object) -> bytes:
 def _facts(report: Report, trend: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {
         "verdict": report.verdict,
+        "answer": asdict(answer_of(report)),
+        "idle": report.totals.idle,
         "counts": report.counts,
         "problems": report.problems,
         "notes": list(dict.fromkeys([*basis_lines(report, with_totals=False), *report.notes])),
@@ -130,8 +146,9 @@ def _facts(report: Report, trend: Sequence[Mapping[str, Any]]) -> dict[str, Any]
         "narrowing": context.narrowing(report.run),
         "left_out": context.left_out(report.run),
         "known": report.known_faults,
-        "coverage": report.coverage,
-        "repairs": report.repairs,
+        "basis": basis_title(report).removesuffix(":"),
+        "coverage": verified(report),
+        "repairs": report.repairs if is_approved(report) else (),
         "trend": trend,
         "support": {
             operator: {target: [grade_of(counts), counts] for target, counts in cells.items()}

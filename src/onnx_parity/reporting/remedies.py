@@ -70,8 +70,8 @@ def _for_export(check: Check) -> str:
     if check.status == "error" and not check.has_compared:
         return "Remove the cause above, and run it again: nothing was compared here."
     return (
-        "Do not ship this file. `onnx-parity export MODEL --data FILE -o model.onnx` converts the "
-        f"model anew. If that fails too, choose another setting or estimator for {_step(check)}."
+        "Do not ship this file. The command `export` converts the model anew, with repairs. "
+        f"If that fails too, choose another setting or estimator for {_step(check)}."
     )
 
 

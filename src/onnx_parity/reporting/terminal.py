@@ -1,26 +1,21 @@
-"""The summary at the end of a run: failures first, and short."""
+"""Prints the summary at the end of a run."""
 
 import io
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
 
 from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from onnx_parity.core.results.check import Check
-from onnx_parity.core.results.explanations import sentences_of
-from onnx_parity.core.results.report import GRADES, INSTALLED, Report, grade_of
-from onnx_parity.reporting import context
-from onnx_parity.reporting.basis import basis_lines
-from onnx_parity.reporting.remedies import remedies, with_code
-from onnx_parity.reporting.upgrade_table import as_columns, counted_results, lines_of
+from onnx_parity.core.listing import counted
+from onnx_parity.core.results.report import Report
+from onnx_parity.reporting.answer import answer_of
+from onnx_parity.reporting.entries import Entry, entries, printable
+from onnx_parity.reporting.screen import INDENT, fitted, rows_of
 
-_MOST_FAILURES = 15
-_MOST_GROUPS = 6
-_INDENT = 8
+_USUAL_SCREEN = (120, 30)  # taken for a pipe or a file
+_SMALLEST_SCREEN = (60, 24)
+_FRAME = 6  # rows for the totals, the page's address, the gaps and the next prompt
 _STYLES = {
     "pass": "bold green",
     "warn": "yellow",
@@ -46,39 +41,56 @@ _STYLES = {
     "upgrade": "blue",
     "problem": "bold magenta",
 }
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-class ToDo(NamedTuple):
-    step: str
-    with_code: str  # the same, with every command between backticks
+def print_report(
+    console: Console, report: Report, page: Callable[[], str | None] | None = None
+) -> None:
+    """With `page`, fit a screen. It returns where the rest can be read, or None if nowhere."""
+    answer, listing, rest = answer_of(report), entries(report), None
+    width, height = (
+        map(max, console.size, _SMALLEST_SCREEN) if console.is_terminal else _USUAL_SCREEN
+    )
+    height -= _FRAME + rows_of([Entry("", str(answer), answer.limits)], width)
+    is_long = rows_of(listing, width) > height
+    if is_long and page is not None and (rest := page()):
+        listing = fitted(listing, width, height - 2 * (report.run is not None))
 
-    def __str__(self) -> str:
-        return f"To do: {self.step}"
+    style = _STYLES[report.verdict]
+    console.print(Text(printable(str(answer)), style), soft_wrap=not console.is_terminal)
+    for limit in answer.limits:
+        console.print(Text(printable(limit)), soft_wrap=not console.is_terminal)
+    if listing:
+        console.print()
+    for entry in listing:
+        _print_entry(console, entry)
+    console.print(
+        Text.assemble((f"\nVerdict: {answer.verdict}", style), _totals(report)), soft_wrap=True
+    )
+    if rest:
+        console.print(Text(printable(f"The rest is in {rest}")), soft_wrap=True)
+    elif is_long:  # the first line has scrolled away
+        console.print(Text(printable(answer.headline)), soft_wrap=True)
 
 
-def printable(text: str) -> str:
-    """Escape control characters, so that untrusted text cannot move the cursor or set colours."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+def _print_entry(console: Console, entry: Entry) -> None:
+    tag = Text(entry.label.upper().ljust(INDENT), _STYLES[entry.label])
+    console.print(Text.assemble(tag, printable(entry.heading)), soft_wrap=True)
+    for own in entry.details:
+        detail = printable(str(own))
+        # A remedy is not broken into lines, so that its command can be copied.
+        if console.is_terminal and isinstance(own, str):
+            console.print(Padding(Text(detail), (0, 0, 0, INDENT), expand=False))
+        else:
+            console.print(Text(" " * INDENT + detail), soft_wrap=True)
 
 
-def print_report(console: Console, report: Report) -> None:
-    for label, heading, details in entries(report):
-        tag = Text(label.upper().ljust(_INDENT), _STYLES[label])
-        console.print(Text.assemble(tag, printable(heading)), soft_wrap=True)
-        for detail in (printable(str(own)) for own in details):
-            if console.is_terminal:
-                console.print(Padding(Text(detail), (0, 0, 0, _INDENT), expand=False))
-            else:
-                console.print(Text(" " * _INDENT + detail), soft_wrap=True)
+def _totals(report: Report) -> str:
     counts = ", ".join(f"{count:,} {status}" for status, count in report.counts.items())
-    totals = f"  {_counted(report.totals.statuses.total(), 'check')}"
+    totals = f"  {counted(report.totals.statuses.total(), 'check')}"
     if report.run is not None:
-        totals += f" of {_counted(len(report.cases), 'case')} in {report.run.seconds:.0f} s"
-    verdict = Text(f"\nVerdict: {report.verdict}", _STYLES[report.verdict])
-    console.print(Text.assemble(verdict, f"{totals}: {counts or 'none'}"), soft_wrap=True)
-    if report.verdict == "incomplete" and not report.problems and "missing" not in report.counts:
-        console.print("Nothing was compared.")
+        totals += f" of {counted(len(report.cases), 'case')} in {report.run.seconds:.0f} s"
+    return f"{totals}: {counts or 'none'}"
 
 
 def as_text(report: Report) -> str:
@@ -87,160 +99,3 @@ def as_text(report: Report) -> str:
         Console(file=text, highlight=False, force_terminal=False, force_jupyter=False), report
     )
     return text.getvalue()
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def entries(report: Report) -> Iterator[tuple[str, str, Sequence[str | ToDo]]]:
-    def having(*statuses: str) -> list[Check]:
-        return [check for check in report.checks if check.status in statuses]
-
-    if how := context.narrowing(report.run):
-        yield "partial", "This run was narrowed. It is no baseline, and not in the charts.", how
-    # One entry per link, so that a fault which every probe shows leaves room for the next.
-    failing: dict[object, list[Check]] = {}
-    for check in having("fail", "error"):
-        failing.setdefault(check.link, []).append(check)
-    newest_first = sorted(failing.values(), key=lambda checks: checks[0].change == "failing")
-    for first, *others in newest_first[:_MOST_FAILURES]:
-        place = [
-            first.case,
-            first.stage,
-            first.link.subject,
-            first.inputs,
-            first.cause,
-            _age(first),
-        ]
-        also = ", ".join(check.id.rpartition(":")[2] for check in others)
-        details: list[str | ToDo] = [
-            first.finding,
-            *sentences_of(first),
-            *([f"Also fails on {also}."] if others else []),
-            *(ToDo(step, with_code(step, first)) for step in remedies(report, first)),
-        ]
-        yield first.status, "  ".join(filter(None, place)), details
-    if unlisted := sum(map(len, newest_first[_MOST_FAILURES:])):
-        yield (
-            "fail",
-            f"... and {_counted(unlisted, 'more failing check')}; --json FILE lists all.",
-            [],
-        )
-
-    yield from _changes(report)
-    if left_out := context.left_out(report.run):
-        yield "history", f"{_counted(len(left_out), 'earlier run')} left out", _cut(left_out, 2)
-    basis = basis_lines(report)
-    for note in (note for note in report.notes[:_MOST_FAILURES] if note not in basis):
-        yield "note", note, []
-    if len(report.notes) > _MOST_FAILURES:
-        yield (
-            "note",
-            f"... and {len(report.notes) - _MOST_FAILURES} more; --json FILE lists all.",
-            [],
-        )
-    for problem in report.problems:
-        yield "problem", problem, []
-    if places := report.totals.on_device:
-        yield (
-            "device",
-            f"{_counted(places.total(), 'check')} computed on a device",
-            _commonest(places),
-        )
-    if support := report.support:
-        yield "support", f"{_counted(len(support), 'operator')}, by target", _support(support)
-    is_one_model = report.is_one_model
-    reasons: dict[str, Iterable[str]] = {
-        "missing": [f"{c.link.subject}: {c.message}" for c in having("missing")],
-        "warn": [
-            _warning(c) if is_one_model else f"{c.cause or c.kind} at {c.stage}"
-            for c in having("warn")
-        ],
-        "known": [str(c.expectation) for c in having("known")],
-        "skipped": [
-            f"{c.inputs}: {c.message}" if c.inputs else c.message for c in having("skipped")
-        ]
-        if is_one_model
-        else report.totals.skipped,
-    }
-    is_upgrade = report.changes is not None and report.changes.baseline == INSTALLED
-    for status, texts in reasons.items():
-        if (count := Counter(texts).total()) and (status == "missing" or not is_upgrade):
-            yield status, _counted(count, "check"), _commonest(texts)
-    if basis:
-        yield "basis", f"The verdict `{report.verdict}` rests on:", basis
-    if stale := report.stale_expectations:
-        yield "stale", "These expectations no longer fail; remove them.", _cut(stale)
-
-
-def _cut(lines: Sequence[str], most: int = _MOST_GROUPS) -> list[str]:
-    return [*lines[:most], *([f"... and {len(lines) - most:,} more"] if lines[most:] else [])]
-
-
-def _warning(check: Check) -> str:
-    return f"{check.cause} on {check.inputs}: {check.message}" if check.cause else check.message
-
-
-def _age(check: Check) -> str | None:
-    if check.change == "failing":
-        return f"(since run {check.since})"
-    return check.change and f"({check.change})"
-
-
-def _changes(report: Report) -> Iterator[tuple[str, str, Sequence[str]]]:
-    if (changes := report.changes) is None:
-        return
-    if untried := changes.not_tried:
-        yield "missing", f"{_counted(len(untried), 'model')} not tried: {', '.join(untried)}", []
-    if changes.lost:
-        heading = f"{_counted(len(changes.lost), 'check')} no longer compared"
-        cases = _commonest([check.partition(":")[0] for check in changes.lost])
-        such_as = f"Such as {next(iter(changes.lost))}"
-        yield "lost", heading, [*_commonest(list(changes.lost.values())), *cases, such_as]
-    for change in ("fixed", "drifted", "flaky"):
-        if cases := [check.case for check in report.checks if check.change == change]:
-            yield change, _counted(len(cases), "check"), _commonest(cases)
-    if lines := lines_of(report):
-        yield (
-            "upgrade",
-            f"{_counted(len(lines), 'model')}: {counted_results(lines)}",
-            as_columns(lines),
-        )
-    elif changes.slower:
-        yield "slower", _counted(len(changes.slower), "model"), _cut(changes.slower)
-    facts = [
-        f"{name}: {old or 'none'} to {new or 'none'}"
-        for name, (old, new) in (changes.settings | changes.versions | changes.hardware).items()
-    ]
-    if changes.models:
-        facts.append(_counted(len(changes.models), "model file"))
-    if facts or changes.baseline == INSTALLED:
-        against = "against" if changes.baseline == INSTALLED else "since"
-        yield (
-            "changed",
-            f"{against} {context.baseline_name(changes)}",
-            facts or ["No release is newer."],
-        )
-
-
-def _support(support: Mapping[str, Mapping[str, Mapping[str, int]]]) -> list[str]:
-    """Summarize the support table per target. The JSON and HTML reports have it in full."""
-    grades: dict[str, Counter[str]] = {}
-    for cells in support.values():
-        for target, counts in cells.items():
-            grades.setdefault(target, Counter())[grade_of(counts)] += 1
-    width = max(map(len, grades), default=0)
-    return [
-        f"{target:{width}}  " + ", ".join(f"{found[g]} {g}" for g in GRADES if found[g])
-        for target, found in grades.items()
-    ]
-
-
-def _commonest(texts: Iterable[str]) -> list[str]:
-    groups = Counter(texts).most_common()
-    width = len(f"{groups[0][1]:,}")
-    lines = [f"{count:>{width},}  {text}" for text, count in groups[:_MOST_GROUPS]]
-    if rest := sum(count for _, count in groups[_MOST_GROUPS:]):
-        lines.append(f"... and {rest:,} more")
-    return lines

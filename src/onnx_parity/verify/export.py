@@ -20,7 +20,7 @@ from onnx_parity.core.storage.bundle import Batch, Bundle
 from onnx_parity.core.suites.names import PROBES
 from onnx_parity.core.suites.schema import Suite
 from onnx_parity.engines.onnx_runner import OnnxRunner
-from onnx_parity.engines.processes.child import NativeFaultError, guarded
+from onnx_parity.engines.processes.child import NativeFaultError, announce, guarded
 from onnx_parity.frameworks.base import Binding, Framework
 from onnx_parity.frameworks.runner import SourceRunner
 from onnx_parity.frameworks.sklearn.parts import has_own_code
@@ -210,7 +210,9 @@ class Export:
     def _real_batches(
         self, tables: Iterable[Table], witness: CodeWitness | None
     ) -> Iterator[Batch]:
+        done = 0
         for part, table in enumerate(tables):
+            announce(f"Checking your rows {done + 1:,} to {(done := done + len(table)):,}")
             yield (batch := self._real_batch(table, part))
             if witness:
                 witness.compared(batch)

@@ -48,7 +48,7 @@ def about_float32(source: Framework, rows: Any) -> list[str]:
                 differs |= _differs(a, b).reshape(len(a), -1).any(axis=1)
         if count := int(differs.sum()):
             return [
-                "Warning: the rows were read as float64, and the file is right for that type. "
+                "Warning: the rows were read as float64, so the verdict holds only for that type. "
                 f"On float32 the model itself answers {count:,} of {len(table):,} rows "
                 "differently. If you call it with float32, give the rows as a Parquet or .npy file "
                 "of that type."

@@ -21,7 +21,7 @@ from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.coverage import Coverage
 from onnx_parity.core.results.failure import Failure
 from onnx_parity.core.storage.bundle import Batch
-from onnx_parity.engines.processes.child import NativeFaultError, guarded
+from onnx_parity.engines.processes.child import NativeFaultError, announce, guarded
 from onnx_parity.graph.stops import reason_for_stop
 from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.coverage.confirming import contradictions
@@ -91,7 +91,11 @@ class Probing:
 
     def checks(self, names: Collection[str], *, with_samples: bool = True) -> list[Check]:
         """Return a check for each probe that applies, and one for what could not be checked."""
-        found = [check for name in names if (check := self._check(name, with_samples))]
+        found: list[Check] = []
+        for number, name in enumerate(names, 1):
+            announce(f"Running probe {number} of {len(names)}: {name}")
+            found += filter(None, [self._check(name, with_samples)])
+        announce("Counting what the probes have reached")
         found += self._confirm_trees()
         if not any(check.fails for check in found):
             with self._noting_bugs("the differences between the trees"):

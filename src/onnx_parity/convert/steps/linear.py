@@ -43,6 +43,12 @@ def linear_classifier(model: Any, x: Frame) -> Answers:
     )
 
 
+def linear_one_class(model: Any, x: Frame) -> Answers:
+    """skl2onnx takes the margin's sign, which gives the label 0 on the boundary."""
+    margin = x.times(np.atleast_2d(as_array(model.coef_)).T, -model.offset_)
+    return {"predict": (margin >= 0).cast(INT) * 2 - 1, "decision_function": margin}
+
+
 def linear_regressor(model: Any, x: Frame) -> Answers:
     """This and the next two are left to skl2onnx, unless the rows are too sparse for that."""
     weights = np.atleast_2d(as_array(model.coef_)).T

@@ -1,7 +1,7 @@
 """`Check`, the result of one comparison, and `Link`, which creates checks."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, get_args
 
@@ -36,6 +36,7 @@ Cause = Literal["tie", "precision", "boundary", "wrong"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 BY_SEVERITY: tuple[Status, ...] = ("pass", "warn", "skipped", "known", "missing", "fail", "error")
 PRIMARY = "ort-cpu"
+WITNESS = "reference"  # nobody serves on this target, and it has faults of its own
 OWN_CASES, OPERATOR_CASES = "models/", "ops/"
 # Inputs that are not probes: a flip or a large loss of precision on them is a failure.
 REAL_INPUTS = ("data", "single-row")
@@ -119,6 +120,11 @@ class Check:
         return bool(self.device_nodes) and self.rows is not None and is_main
 
     @property
+    def is_about_the_file(self) -> bool:
+        """The other stages test a reserializer's file, or that of an earlier run."""
+        return self.stage in ("export", "runtime") and self.target != WITNESS
+
+    @property
     def link(self) -> "Link":
         return Link(self.case, self.stage, self.target, self.reserializer)
 
@@ -164,6 +170,13 @@ FIELDS = (*("message" if name == "finding" else name for name in _KNOWN), "findi
 _VALUES = operator.attrgetter(*FIELDS)
 _NEEDED = ("reserializer", "inputs")
 _LISTS = ("differences", "lost_fields", "outputs", "advice", "relaxed")
+
+
+def by_case(checks: Iterable[Check]) -> dict[str, list[Check]]:
+    found: dict[str, list[Check]] = {}
+    for check in checks:
+        found.setdefault(check.case, []).append(check)
+    return found
 
 
 def case_id(name: str) -> str:

@@ -28,4 +28,5 @@ def summed(by_case: Iterable[tuple[str, Mapping[str, Mapping[str, Any]]]]) -> Co
 
 
 def outputs_line(methods: Mapping[str, str]) -> str:
-    return "Outputs: " + ", ".join(f"{name} is {method}" for name, method in methods.items())
+    pairs = ", ".join(f"{name} stands for {method}" for name, method in methods.items())
+    return f"Outputs: {pairs}."

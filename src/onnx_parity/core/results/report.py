@@ -37,6 +37,8 @@ class CaseRecord:
     replays: dict[str, str] = field(default_factory=dict)  # earlier bundles, and each one's run
     registered: list[str] = field(default_factory=list)  # the model versions that get its verdict
     created: dict[str, int] = field(default_factory=dict)  # when each of those was registered
+    estimator: str | None = None  # of a reference model: its row in the table of estimators
+    form: str | None = None  # of a reference model: stock, repaired or portable
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """What is counted over every check of a run, so that few of them need be held at once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from onnx_parity.core.results.check import BY_SEVERITY, Check, Status
+from onnx_parity.core.results.check import BY_SEVERITY, OWN_CASES, PRIMARY, Check, Status, by_case
 from onnx_parity.core.results.coverage import Coverage
+from onnx_parity.core.results.relaxations import relaxations_of
 
 
 @dataclass
@@ -22,12 +23,21 @@ class Totals:
     latencies: dict[str, dict[str, float]] = field(default_factory=dict)  # by target, then case
     # For each operator and target, how many cases have each status as their worst.
     support: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
+    results: Counter[str] = field(default_factory=Counter)  # by target or reserializer, also 0
+    unchecked: list[str] = field(default_factory=list)  # users' models that have only skips
+    relaxed: Counter[str] = field(default_factory=Counter)  # cases, by what was allowed them
 
-    def add(self, checks: Iterable[Check], operators: Mapping[str, str]) -> "Totals":
+    @property
+    def idle(self) -> list[str]:
+        """The targets and reserializers whose checks were all skipped or missing."""
+        return [name for name, count in self.results.items() if not count and name != PRIMARY]
+
+    def add(self, checks: Sequence[Check], operators: Mapping[str, str]) -> "Totals":
         """Count all checks of some cases. `operators` has the operator that a case tests."""
         worst: dict[tuple[str, str], Status] = defaultdict(lambda: "pass")
         for check in checks:
             status, place = check.status, (check.case, check.target)
+            self.results[check.reserializer or check.target] += status not in ("skipped", "missing")
             self.statuses[status] += 1
             self.compared += check.has_compared
             if status == "pass":
@@ -48,9 +58,13 @@ class Totals:
         for (case, target), status in worst.items():
             cell = self.support.setdefault(operators[case], {}).setdefault(target, {})
             cell[status] = cell.get(status, 0) + 1
+        for case, own in by_case(checks).items():
+            self.relaxed.update(relaxations_of(own))
+            if case.startswith(OWN_CASES) and all(check.status == "skipped" for check in own):
+                self.unchecked.append(case)
         return self
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Totals":
         counters = {name for name, empty in vars(cls()).items() if isinstance(empty, Counter)}
-        return cls(**{**values, **{name: Counter(values[name]) for name in counters}})
+        return cls(**{**values, **{name: Counter(values.get(name)) for name in counters}})

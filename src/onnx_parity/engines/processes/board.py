@@ -1,13 +1,14 @@
 """Shared memory in which a worker records its current step and when that began.
 
-It outlives a crash, and costs no system call per step.
+It outlives a crash, and costs no system call per step. It also has the work's phase, in words.
 """
 
 import mmap
 import struct
 import time
 
-SIZE = 4096
+_STEP_SIZE, _PHASE_SIZE = 4096, 128
+SIZE = _STEP_SIZE + _PHASE_SIZE
 _HEADER = struct.Struct("dH")
 
 
@@ -24,6 +25,12 @@ class Board:
         length = _HEADER.unpack_from(self._page)[1]
         return self._page[_HEADER.size : _HEADER.size + length].decode(errors="replace")
 
+    def announce(self, phase: str) -> None:
+        self._page[_STEP_SIZE:] = phase.encode(errors="replace")[:_PHASE_SIZE].ljust(_PHASE_SIZE)
+
+    def phase(self) -> str:
+        return self._page[_STEP_SIZE:].decode(errors="replace").strip("\0 ")
+
     def seconds_in_step(self) -> float:
         since: float = _HEADER.unpack_from(self._page)[0]
         return time.monotonic() - since
@@ -34,4 +41,4 @@ class Board:
 
 def truncated(step: str) -> str:
     """Truncate a step's name from the left to fit in the shared memory."""
-    return step[-(SIZE - _HEADER.size) // 4 + 1 :]
+    return step[-(_STEP_SIZE - _HEADER.size) // 4 + 1 :]

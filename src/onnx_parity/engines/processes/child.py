@@ -91,6 +91,12 @@ def restart_clock() -> None:
         _supervision.board.show(_supervision.steps[-1])
 
 
+def announce(phase: str) -> None:
+    """Say what the job is doing, for the supervisor to show if it wants to. It costs little."""
+    if _supervision is not None:
+        _supervision.board.announce(phase)
+
+
 def notify(event: object) -> None:
     """Send a progress event to the supervisor, if there is one."""
     if _supervision is not None:

@@ -121,6 +121,7 @@ class Worker:
             log_start = os.fstat(self._log.fileno()).st_size
             try:
                 process.board.show("")
+                process.board.announce("")
                 process.channel.send((reference, arguments, faults))
                 return cast(Returned, self._wait_for_result(process, step_seconds, on_event))
             except TimeoutError:
@@ -142,6 +143,12 @@ class Worker:
             if not step or step in faults:
                 raise fault
             faults[step] = fault
+
+    def phase(self) -> str:
+        """Return what the job has announced last. Safe from another thread."""
+        with contextlib.suppress(ValueError):  # its process has just been released
+            return process.board.phase() if (process := self._process) else ""
+        return ""
 
     def close(self, grace: float = 0) -> None:
         """End the process for good. Safe from another thread, whose `call` then raises."""

@@ -3,18 +3,19 @@ const FIELDS = ["case", "family", "stage", "column", "inputs", "status", "cause"
 const PAGE = 25;
 const operatorsOf = new Map(Object.entries(data.operators));
 const checks = data.rows.map((row, position) => {
-  const check = { position, error: row[FIELDS.length] };
+  const check = { position, error: row[FIELDS.length], file: data.texts[data.files[row[0]]] };
   FIELDS.forEach((field, n) => (check[field] = data.texts[row[n]]));
   return check;
 });
 const ranked = WORST_FIRST.flatMap((status) => checks.filter((check) => check.status === status));
 
 const filters = { text: el("input", { type: "search", name: "text", autocomplete: "off", oninput: () => choose(false) }) };
-for (const field of ["status", "change", "family", "column"]) {
+for (const field of ["status", "change", "family", "column", "file"]) {
   const present = [...new Set((field === "status" ? ranked : checks).map((check) => check[field]))].filter(Boolean);
   const options = (field === "status" ? present : present.sort()).map((value) => el("option", { value }, value));
   filters[field] = el("select", { name: field, autocomplete: "off", onchange: () => choose() }, el("option", { value: "" }, "any"), options);
 }
+const searchEstimators = el("input", { type: "search", name: "estimator", autocomplete: "off", oninput: () => (showEstimators(), remember(false)) });
 const listing = el("tbody");
 const tally = el("span", { id: "tally", role: "status" });
 const turners = [-1, 1].map((by) => el("button", { onclick: () => (turn(page + by), remember(true)) }, by < 0 ? "← Previous" : "Next →"));
@@ -36,6 +37,7 @@ function choose(isStep = true) {
 // The address holds the view. A sandboxed frame, as in MLflow, may refuse that.
 function remember(isStep) {
   const state = new URLSearchParams(Object.entries(filters).map(([field, control]) => [field, control.value]).filter(([, value]) => value));
+  if (searchEstimators.value) state.set("estimator", searchEstimators.value);
   if (page) state.set("page", page + 1);
   if (`${state}` === location.hash.slice(1)) return;
   try {
@@ -50,10 +52,18 @@ function restore() {
     if (control.options && ![...control.options].some((option) => option.value === value)) control.append(el("option", { value }, value));
     control.value = value;
   }
+  searchEstimators.value = state.get("estimator") ?? "";
+  showEstimators();
   show();
   turn(Math.max(0, Math.min((parseInt(state.get("page")) || 1) - 1, Math.ceil(matching.length / PAGE) - 1)));
 }
 addEventListener("popstate", restore);
+addEventListener("hashchange", scrollToView);
+
+function scrollToView() {
+  const keys = [...new URLSearchParams(location.hash.slice(1)).keys()];
+  if (keys.length) document.getElementById(keys.every((key) => key === "estimator") ? "estimators" : "checks")?.scrollIntoView();
+}
 
 function textOf(check) {
   const { expectation, step, node, said, values = [] } = detailsOf(check);
@@ -97,11 +107,11 @@ function rowOf(check) {
 }
 
 function checksSection() {
-  const names = { text: "Search", status: "Status", change: "Change", family: "Family", column: "Target" };
+  const names = { text: "Search", status: "Status", change: "Change", family: "Family", column: "Target", file: "Estimator and file" };
   const headings = ["Status", "Case", "Stage", "Target", "Inputs", "Cause", "Largest absolute error"].map((text) => el("th", { scope: "col" }, text));
   const node = section("checks", "Checks",
     el("div", { class: "row" },
-      Object.entries(filters).map(([field, control]) => el("label", {}, names[field], control)),
+      Object.entries(filters).filter(([field]) => field !== "file" || estimators.length).map(([field, control]) => el("label", {}, names[field], control)),
       el("button", { style: "align-self: end", onclick: () => filterBy({}) }, "Clear")),
     el("div", { class: "scroll", style: "margin-top: 10px" }, el("table", {}, el("thead", {}, el("tr", {}, headings)), listing)),
     el("div", { class: "row" }, turners, tally));

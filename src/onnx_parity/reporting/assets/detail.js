@@ -15,7 +15,7 @@ const toDo = (steps) => steps.length > 0 && el("div", { class: "todo" }, el("b",
 function aboutFault(name) {
   const fault = knownFault(name);
   if (!fault) return soft(`Known as: ${name}`);
-  const repair = fault.repaired && "`onnx-parity export MODEL --data FILE -o model.onnx` repairs it, or names the step that it cannot convert.";
+  const repair = fault.repaired && "The command `export` repairs it, or names the step that it cannot convert.";
   const steps = [repair, fault.workaround].filter(Boolean);
   return [el("p", {}, el("b", {}, rich(fault.title ?? "A known fault")), " ", el("span", { class: "id soft" }, name)),
     el("p", {}, rich(fault.reason), " ", fault.link && link(fault.link, "Upstream report")),
@@ -33,7 +33,7 @@ function detail(check) {
   const inner = values.map((row) => [row.node, row.operator, `${row.type} [${row.shape}]`, ...sides.map((side) => cell(row, side)), finding(row)]);
   return el("div", { class: "detail" },
     el("div", {},
-      el("p", {}, check.message || "It ran, and it agrees."),
+      el("p", {}, check.message || (check.status === "pass" ? "It ran, and it agrees." : "")),
       said.length > 0 && el("ul", {}, said.map((sentence) => el("li", {}, sentence))),
       check.placement && soft(check.placement),
       check.change === "failing" && soft(`It has failed since run ${since}.`),

@@ -14,6 +14,8 @@ function moveInMap(event) {
   }
 }
 
+const BEST_FIRST = ["pass", "warn", "known", "missing", "fail", "error", "skipped"];
+
 function mapSection() {
   const stages = ["export", "runtime", "replay", "reserialize"];
   const columns = [...new Set(stages.flatMap((stage) => checks.filter((check) => check.stage === stage).map((check) => check.column)))];
@@ -24,9 +26,14 @@ function mapSection() {
     if (!members) return el("td");
     const counts = [...grouped(members, (check) => check.status)].map(([status, found]) => [status, found.length]);
     const about = `${family} on ${column}: ${counts.map(([status, count]) => `${whole(count)} ${status}`).join(", ")}`;
-    const [status, count] = counts[0];
-    const facts = { class: `badge ${status}`, title: about, "aria-label": about, tabindex: -1, "data-family": family, "data-column": column };
-    return el("td", {}, el("button", { ...facts, onclick: () => filterBy({ family, column }) }, `${SIGNS[status]} ${whole(count)}`));
+    const fine = members.filter((check) => check.status === "pass" || check.status === "warn").length;
+    const [status, count] = counts.find(([own]) => own !== "pass" && own !== "skipped") ?? counts.at(-1);
+    const share = ([own, size]) => el("i", { class: own, style: `flex: ${size}` });
+    const content = [el("b", {}, fine || status !== "skipped" ? `${whole(fine)} of ${whole(members.length)}` : "not run"),
+      el("span", { class: "shares" }, [...counts].sort(([a], [b]) => BEST_FIRST.indexOf(a) - BEST_FIRST.indexOf(b)).map(share)),
+      el("small", {}, status === "pass" ? "✓ all" : `${SIGNS[status]} ${whole(count)} ${status}`)];
+    const facts = { class: `badge ${status === "skipped" && fine ? "pass" : status}`, title: about, "aria-label": about, tabindex: -1, "data-family": family, "data-column": column };
+    return el("td", {}, el("button", { ...facts, onclick: () => filterBy({ family, column }) }, content));
   };
   const rows = [...grouped(ranked, (check) => check.family)].sort((a, b) => a[0].localeCompare(b[0])).map(([family, members]) => {
     const cells = grouped(members, (check) => check.column);
@@ -36,6 +43,6 @@ function mapSection() {
   body.querySelector("button")?.setAttribute("tabindex", 0);
   const head = el("tr", {}, el("td"), columns.map((column) => el("th", { scope: "col" }, column)));
   return section("map", "Families by target",
-    soft("Each cell has its worst status, and how many checks have that. Choose one to list its checks."),
+    soft("Each cell says how many of its checks are fine, which are those that pass or only warn, and then its worst status. Choose one to list its checks."),
     el("div", { class: "scroll" }, el("table", {}, el("thead", {}, head), body)));
 }

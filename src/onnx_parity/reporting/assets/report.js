@@ -15,27 +15,16 @@ const CAUSES = {
   null: "Did not convert, load or run",
 };
 
-function headline() {
-  const parts = [
-    fresh.length && some(fresh.length, changes ? "new failure" : "failure"),
-    failing.length > fresh.length && `${whole(failing.length - fresh.length)} still failing`,
-    missing.length && `${some(missing.length, "check")} without a result`,
-    lost.length > missing.length && `${some(lost.length, "check")} no longer compared`,
-    changed("fixed").length && `${whole(changed("fixed").length)} fixed`,
-    upgraded.length && changes.slower.length && `${some(changes.slower.length, "model")} slower`,
-  ].filter(Boolean);
-  if (parts.length) return parts.join(", ");
-  if (data.verdict === "pass") return changes ? "Nothing broke" : "Nothing fails";
-  return data.problems.length ? "The run did not do all that it owes" : "Nothing was compared";
-}
-
 function verdictHeader() {
   const when = run && dateOf(run.started);
-  const facts = run ? [run.suite, when, `${Math.round(run.seconds)} s`, `run ${run.id}`] : ["onnx-parity"];
+  const facts = run ? [run.suite, when, `${Math.round(run.seconds)} s`, `run ${run.id}`] : ["onnx-parity", few([...new Set(checks.map((check) => check.case))])].filter(Boolean);
+  const { verdict, headline, limits } = data.answer;
+  const hasLimits = verdict !== data.verdict || data.idle.length > 0;
   const count = (status) => el("button", { class: `badge ${status}`, onclick: () => filterBy({ status }) }, `${SIGNS[status]} ${whole(data.counts[status])} ${status}`);
-  return el("header", { class: data.verdict },
+  return el("header", { class: data.verdict === "pass" && hasLimits ? "warn" : data.verdict },
     soft(facts.join("  ·  ")),
-    el("h1", {}, el("span", { class: "verdict" }, `${SIGNS[data.verdict]} ${data.verdict.toUpperCase()}`), " ", headline()),
+    el("h1", {}, el("span", { class: "verdict" }, `${SIGNS[data.verdict]} ${verdict.toUpperCase()}`), " ", headline),
+    limits.map((limit) => el("p", {}, limit)),
     data.narrowing.length > 0 && el("div", { id: "narrowed" },
       el("p", {}, badge("warn", "△ narrowed"), " This run checked less than its suite, or by other rules. It is no baseline, and later trends and charts omit it."),
       list(data.narrowing)),
@@ -109,7 +98,7 @@ function deviceSection() {
     const target = el("button", { class: "id", onclick: () => filterBy({ column: found[0].column }) }, found[0].column);
     return [target, found[0].device, whole(found.length), `${whole(cases(found))} of ${whole(cases(all))}`];
   });
-  return section("device", "What ran on a GPU", rows.length
+  return (run || rows.length > 0) && section("device", "What ran on a GPU", rows.length
     ? [table(["Target", "Device", "Checks", "Cases"], rows), soft("A check counts if its main computation ran on the device. Open one to see its operators.")]
     : el("p", {}, "Nothing. No check did its main computation on a device."));
 }
@@ -121,17 +110,24 @@ function knownSection() {
     const all = () => el("button", { onclick: () => filterBy({ status: "known", text: name }) }, "List its checks");
     return folded(summary, () => el("div", {}, aboutFault(name), el("div", { class: "row" }, all())), { class: "failure" });
   };
-  const faults = largestFirst(grouped(checks.filter((check) => check.status === "known"), (check) => detailsOf(check).expectation));
-  return faults.length > 0 && section("known", ["Known faults", el("span", { class: "soft" }, `  ${some(faults.length, "cause")}`)],
-    faults.slice(0, MOST).map(entry),
-    faults.length > MOST && folded(some(faults.length - MOST, "more cause"), () => el("div", {}, faults.slice(MOST).map(entry))));
+  const group = ([title, members]) => {
+    const faults = largestFirst(grouped(members, (check) => detailsOf(check).expectation));
+    return [el("h3", {}, title, el("span", { class: "soft" }, `  ${some(faults.length, "cause")}`)), faults.slice(0, MOST / 2).map(entry),
+      faults.length > MOST / 2 && folded(some(faults.length - MOST / 2, "more cause"), () => el("div", {}, faults.slice(MOST / 2).map(entry)))];
+  };
+  const place = (check) =>
+    check.column === "reference" ? "In the reference evaluator, on which nobody serves"
+    : check.stage === "export" && !check.case.startsWith("ops/") ? "In converted files" : "In engines and reserializers";
+  const known = grouped(checks.filter((check) => check.status === "known"), place);
+  return known.size > 0 && section("known", "Known faults", [...known].sort(([a], [b]) => a.localeCompare(b)).map(group));
 }
 
 function basisSection() {
   const parts = Object.entries(data.coverage).filter(([, part]) => part.total);
   const row = ([kind, { verified, total, unverified }]) =>
     [kind === "lines" ? "lines of your code" : kind, badge(verified === total ? "whole" : "in part", `${whole(verified)} of ${whole(total)}`), unverified.length > 0 && few(unverified, total - verified)];
-  return (parts.length > 0 || data.repairs.length > 0 || data.notes.length > 0) && section("basis", "What the verdict rests on",
+  return (parts.length > 0 || data.repairs.length > 0 || data.notes.length > 0) && section("basis", data.basis,
+    parts.length > 0 && run && soft("Only the cases that agree are counted."),
     parts.length > 0 && table(["Part of the model", "Verified", "Not verified"], parts.map(row)),
     data.repairs.length > 0 && el("div", { class: "row" }, "Repairs:", data.repairs.map((name) => badge("fixed", name))),
     data.notes.map((note) => el("p", {}, note)));
@@ -157,15 +153,18 @@ function factsSection() {
 }
 
 const byTarget = (members) => members.map((check) => [check.column, check.message]);
-const skipped = checks.filter((check) => check.status === "skipped");
+const [notRun, skipped] = [true, false].map((isIdle) => checks.filter((check) => check.status === "skipped" && data.idle.includes(check.column) === isIdle));
+const pair = [changesSection(), deviceSection()].filter(Boolean);
 filled(document.querySelector("main"), {}, [
   verdictHeader(),
   upgradeSection(),
   failuresSection("new", changes ? "New failures" : "Failures", fresh, true),
   lossSection(),
   missing.length > 0 && section("missing", "Without a result", reasons(byTarget(missing), "Target")),
-  el("div", { class: "pair" }, changesSection(), deviceSection()),
   failuresSection("old", "Still failing", failing.filter((check) => check.change === "failing"), !fresh.length),
+  notRun.length > 0 && section("idle", "What did not run", reasons(byTarget(notRun), "Target")),
+  estimatorsSection(),
+  pair.length > 0 && el("div", { class: "pair" }, pair),
   trendSection(),
   knownSection(),
   basisSection(),
@@ -176,4 +175,4 @@ filled(document.querySelector("main"), {}, [
   factsSection(),
 ]);
 restore();
-if (location.hash.length > 1) document.getElementById("checks").scrollIntoView();
+scrollToView();

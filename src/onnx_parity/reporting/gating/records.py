@@ -7,11 +7,10 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from onnx_parity.core.results.check import ALONE, EXAMPLES, Check
+from onnx_parity.core.results.relaxations import probes_left_out
 from onnx_parity.core.results.report import CaseRecord, Report, verdict_of
 
-_WITNESS = "reference"  # nobody serves on it, and it has faults of its own
-_OF_THE_VERSION = ("stale", "served")  # kinds of failure of a registered file, and not of its bytes
-_OF_COMPARE = ("sizes", "padding", "input-types")  # probes that `check` never runs
+OF_THE_VERSION = ("stale", "served")  # kinds of failure of a registered file, and not of its bytes
 _LONGEST_SETTINGS = 150  # Unity Catalog takes 1,000 characters in a tag
 
 
@@ -85,18 +84,18 @@ def records_of(
         seed=run.seed,
     )
     found = []
-    if kinds := sorted({str(c.kind) for c in checks if c.fails and c.kind in _OF_THE_VERSION}):
+    if kinds := sorted({str(c.kind) for c in checks if c.fails and c.kind in OF_THE_VERSION}):
         found.append(Record("fail", common.time, run.id, run_id, inputs=kinds, is_of_version=True))
-    checks = [check for check in checks if not (check.fails and check.kind in _OF_THE_VERSION)]
-    of_file = [check for check in checks if _is_about_the_file(check)]
-    if failing := [check for check in of_file if check.fails and _has_looked(check)]:
+    checks = [check for check in checks if not (check.fails and check.kind in OF_THE_VERSION)]
+    of_file = [check for check in checks if check.is_about_the_file]
+    if failing := [check for check in of_file if check.fails and has_looked(check)]:
         return [*found, _failure(common, failing)]
     # A run of an earlier release has no `file`, and did not record what it allowed.
     if not file or report.problems or verdict_of(checks) != "pass":
         return found
-    if known := [check for check in of_file if check.status == "known" and _has_looked(check)]:
+    if known := [check for check in of_file if check.status == "known" and has_looked(check)]:
         found.append(replace(_failure(common, known), is_accepted=True))
-    left_out = [name for name in basis.get("probes_left_out", ()) if name not in _OF_COMPARE]
+    left_out = probes_left_out(checks)
     settings = ", ".join(_allowances(checks, run.settings.get("max_flips", "none")))
     targets = {check.target for check in of_file if check.has_compared}
     refused = {c.inputs for c in of_file if c.status == "skipped" and c.target in targets}
@@ -114,12 +113,7 @@ def records_of(
     return [*found, passed]
 
 
-def _is_about_the_file(check: Check) -> bool:
-    """The other stages test a reserializer's file, or that of an earlier run."""
-    return check.stage in ("export", "runtime") and check.target != _WITNESS
-
-
-def _has_looked(check: Check) -> bool:
+def has_looked(check: Check) -> bool:
     """Tell a fault of the file, or of its conversion, from a check that could not be made."""
     if check.status == "fail" or check.cause is not None:
         return True

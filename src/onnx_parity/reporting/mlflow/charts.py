@@ -1,4 +1,7 @@
-"""Each suite's shared chart view. MLflow does not document the format; a browser test guards it."""
+"""Each suite's shared chart view, and the experiment's description, which explains it.
+
+MLflow does not document the view's format; a browser test guards it.
+"""
 
 import json
 import re
@@ -7,16 +10,34 @@ from typing import Any
 
 from onnx_parity.core.files import safe_name
 from onnx_parity.core.tracking import Connection
+from onnx_parity.reporting.mlflow.descriptions import TAG, with_our_part
 
 _VIEW = "mlflow.sharedViewState."
 _MOST_FAMILIES = 5
-_SECTIONS = {  # MLflow cuts a title after some 35 characters
-    "Verdicts, without narrowed runs": ["passed", "checks.failing"],
-    "Changes": ["changes.new", "changes.lost"],
-    "Coverage": ["checks.missing", "device.coverage"],
-    "Duration": ["seconds.total"],
+# A chart's own title can only be its metric, so each has a section whose name says it in words.
+# MLflow cuts such a name after some 35 characters.
+_CHARTS = {
+    "passed": (
+        "Did it pass? 1 is yes",
+        "1 for a pass, and 0 for a run that failed or is incomplete",
+    ),
+    "checks.failing": ("Checks that fail", "new and old failures, without the known faults"),
+    "changes.new": ("New failures", "checks that fail, and did not in the last complete run"),
+    "changes.lost": (
+        "Checks no longer compared",
+        "those that compared values then, and do not now",
+    ),
+    "checks.missing": ("Checks without a result", "planned, but not done; any one stops a pass"),
+    "device.coverage": ("Share of cases on a GPU", "0 means that nothing ran on one"),
+    "seconds.total": ("Seconds to the verdict", "how long the run took"),
 }
 _ERRORS = "Worst error by family, in ppm"
+_ABOUT_ERRORS = "the largest difference on real rows, in millionths of the output's scale"
+_OPENING = (
+    "Each run checks whether ONNX files compute what their models do. Its name has its date, its "
+    "verdict, its time in UTC and its suite. Green passed, red failed, and purple is incomplete. "
+    "Open a run to read what it found, and what did not run."
+)
 
 
 def as_key(name: str) -> str:
@@ -41,28 +62,42 @@ def exist(connection: Connection, series: str) -> bool:
 
 def provision(connection: Connection, series: str, errors: Mapping[str, float]) -> None:
     """Save the chart view. Its one chart of errors has the newest run's worst families."""
+    client, experiment = connection.client, connection.experiment_id
     view = _view(series, sorted(errors, key=errors.__getitem__, reverse=True)[:_MOST_FAMILIES])
-    connection.client.set_experiment_tag(connection.experiment_id, _VIEW + series, view)
+    client.set_experiment_tag(experiment, _VIEW + series, view)
+    old = client.get_experiment(experiment).tags.get(TAG, "")
+    if (new := with_our_part(old, "how to read these runs", _explanation())) != old:
+        client.set_experiment_tag(experiment, TAG, new)
+
+
+def _explanation() -> list[str]:
+    charts = [f"- **{title}** (`{key}`): {about}." for key, (title, about) in _CHARTS.items()]
+    charts.append(f"- **{_ERRORS}** (`error_ppm`): {_ABOUT_ERRORS}.")
+    about = (
+        "A suite's charts have a bar for each of its last ten whole runs, the newest on top. A "
+        "narrowed run is left out. Each run prints the link to them."
+    )
+    return [_OPENING, about, "\n".join(charts)]
 
 
 def _view(series: str, errors: list[str]) -> str:
     charts: list[dict[str, Any]] = [
-        {"uuid": f"{n}.{m}", "type": "BAR", "metricKey": key, "metricSectionId": str(n)}
-        for n, keys in enumerate(_SECTIONS.values())
-        for m, key in enumerate(keys)
+        {"uuid": key, "type": "BAR", "metricKey": key, "metricSectionId": str(n)}
+        for n, key in enumerate(_CHARTS)
     ]
-    sections = [(name, {"columns": 2}) for name in _SECTIONS]
+    sections = [(title, 360) for title, _ in _CHARTS.values()]
     if errors:
         chart = {"uuid": "errors", "type": "BAR", "metricSectionId": str(len(sections))}
         charts.append({**chart, "metricKey": errors[0], "selectedMetricKeys": errors})
-        sections.append((_ERRORS, {"columns": 1, "cardHeight": 800}))
+        sections.append((_ERRORS, 800))
     state = {
         "searchFilter": f"tags.series = '{series}'",
         "runsHiddenMode": "FIRST_10_RUNS",
         "isAccordionReordered": True,
         "compareRunSections": [
-            {"uuid": str(n), "name": name, "display": True, "isReordered": True, **size}
-            for n, (name, size) in enumerate(sections)
+            {"uuid": str(n), "name": name, "display": True, "isReordered": True}
+            | {"columns": 1, "cardHeight": height}
+            for n, (name, height) in enumerate(sections)
         ],
         "compareRunCharts": charts,
     }

@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from onnx_parity.core.results.check import REAL_INPUTS, STATUSES, Check
+from onnx_parity.core.results.check import REAL_INPUTS, STATUSES, Check, by_case
+from onnx_parity.core.results.relaxations import relaxations_of
 from onnx_parity.core.results.report import CaseRecord, Report, RunInfo, Verdict, verdict_from
 from onnx_parity.reporting.mlflow.charts import as_key
 
@@ -18,6 +19,7 @@ class Family:
         # By status, so that one known failure does not hide every other error. They are those of
         # the real rows, since the far-values probes would hide them too.
         self.errors: dict[tuple[str, str], float] = {}
+        self.is_relaxed = False
 
     @property
     def verdict(self) -> Verdict:
@@ -49,6 +51,8 @@ class Figures:
     def add(self, checks: Sequence[Check]) -> None:
         for check in checks:
             self._family_of[check.case].add(check)
+        for case, own in by_case(checks).items():
+            self._family_of[case].is_relaxed |= bool(relaxations_of(own))
         self._changes.update(check.change for check in checks)
         self._on_device |= {check.case for check in checks if check.ran_on_device}
         self.devices |= {check.device for check in checks if check.device}

@@ -3,18 +3,26 @@
 import contextlib
 import re
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from onnx_parity.core.errors import CorruptObjectError
-from onnx_parity.core.results.report import Report, counts_of, verdict_of
+from onnx_parity.core.listing import listed
+from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.report import CaseRecord, Report, counts_of, verdict_of
 from onnx_parity.core.tracking import Connection
+from onnx_parity.reporting.answer import answer_of
+from onnx_parity.reporting.gating.records import OF_THE_VERSION, has_looked
+from onnx_parity.reporting.markdown import plain
+from onnx_parity.reporting.mlflow.descriptions import TAG, code, date_of, with_our_part
 
 if TYPE_CHECKING:
     import onnx
 
 MOST_FAILING = 10  # failing models to log; the rest are still in their bundles
+_FILE, _RUN, _LATER = "parity.onnx_sha256", "parity.run", "parity.failed_later"  # tags
+_MOST_NAMED = 20  # of the inputs or the outputs
 _WITHOUT_RUN_METRICS = 1  # MLflow gives a model the run's metrics of its step; ours are at 0
 
 
@@ -42,7 +50,13 @@ def has_logged_models(connection: Connection) -> bool:
 
 
 def log_model(
-    connection: Connection, run_id: str, name: str, flavor: Any, tags: dict[str, str], **saving: Any
+    connection: Connection,
+    run_id: str,
+    name: str,
+    flavor: Any,
+    tags: dict[str, str],
+    params: dict[str, str],
+    **saving: Any,
 ) -> str:
     """Return the model's URI. This ignores MLflow's active run and experiment, and sets neither."""
     from mlflow.models import Model
@@ -54,9 +68,32 @@ def log_model(
             flavor.save_model(path=folder, mlflow_model=Model(name, run_id), **saving)
             connection.client.log_artifacts(run_id, folder, name)
         return f"runs:/{run_id}/{name}"
-    made = connection.client.create_logged_model(connection.experiment_id, name, run_id, tags)
+    made = connection.client.create_logged_model(
+        connection.experiment_id, name, run_id, tags, params
+    )
     place: dict[str, Any] = {"run_id": run_id, "model_id": made.model_id, "name": name}
     return str(Model.log(None, flavor, step=_WITHOUT_RUN_METRICS, **place, **saving).model_uri)
+
+
+def facts_of(model: "onnx.ModelProto") -> dict[str, str]:
+    """Return the parameters of a logged model, which its page shows: what it takes and gives."""
+    import onnx
+
+    from onnx_parity.graph.reading import real_inputs
+
+    def described(value: onnx.ValueInfoProto) -> str:
+        if not (tensor := value.type.tensor_type).elem_type:
+            return f"{value.name}: {str(value.type.WhichOneof('value')).removesuffix('_type')}"
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name.replace(
+            "object", "string"
+        )
+        sizes = (str(size.dim_value or size.dim_param or "N") for size in tensor.shape.dim)
+        return f"{value.name}: {dtype} [{', '.join(sizes)}]"
+
+    sides = {"inputs": real_inputs(model), "outputs": model.graph.output}
+    return {
+        key: listed(list(map(described, own)), _MOST_NAMED)[:2000] for key, own in sides.items()
+    }
 
 
 def _signature(model: "onnx.ModelProto") -> Any:
@@ -121,16 +158,59 @@ def log_models(
             own = [check for check in report.checks if check.case == case.id]
             tags = {"case": case.id, "bundle": case.bundle, "verdict": verdict_of(own)}
             tags |= {f"checks.{status}": str(n) for status, n in counts_of(own).items()}
-            uris[case.id] = log_model(
+            tags |= {_FILE: _hash_of(case, own), _RUN: report.run.id}
+            facts = facts_of(file)
+            uris[case.id] = uri = log_model(
                 connection,
                 run_id,
                 case.id,
                 mlflow.onnx,
                 tags,
+                facts,
                 onnx_model=file,
                 signature=_signature(file),
                 pip_requirements=requirements,  # inferring them takes seconds
                 onnx_execution_providers=["CPUExecutionProvider"],
                 save_as_external_data=False,
             )
+            if is_recent:
+                text = _description(report, own, facts, uri)
+                connection.client.set_logged_model_tags(uri.rpartition("/")[2], {TAG: text})
     return uris
+
+
+def _hash_of(case: CaseRecord, checks: Iterable[Check]) -> str:
+    files = (check.checked_file for check in checks if check.case == case.id and check.checked_file)
+    return next(files, {}).get("sha256") or case.model_hash or ""
+
+
+def _description(report: Report, own: Sequence[Check], facts: Mapping[str, str], uri: str) -> str:
+    assert report.run is not None
+    alone = Report(tuple(own), problems=report.problems)
+    answer = answer_of(alone)
+    paragraphs = [plain(" ".join([answer.headline, *answer.limits]))]
+    paragraphs.append(plain(f"It takes {facts['inputs']}. It gives {facts['outputs']}."))
+    paragraphs.append(plain(f"It is the case {own[0].case} of the run {report.run.id}."))
+    load = f'model = mlflow.onnx.load_model("{uri}")  # an onnx.ModelProto'
+    paragraphs.append(code("python", "import mlflow", "", load))
+    return with_our_part("", f"{answer.verdict}, on {date_of(report.run.started)}", paragraphs)
+
+
+def note_later_failures(connection: Connection, report: Report) -> None:
+    """Where a file fails that earlier runs logged as passing, say so on those logged models."""
+    assert report.run is not None
+    of_files = (c for c in report.checks if c.is_about_the_file and c.kind not in OF_THE_VERSION)
+    failing = {check.case for check in of_files if check.fails and has_looked(check)}
+    if not failing or not has_logged_models(connection):
+        return
+    checks = [check for check in report.checks if check.checked_file]
+    hashes = {_hash_of(case, checks) for case in report.cases if case.id in failing}
+    client, run = connection.client, report.run
+    title = f"fail, in a later check on {date_of(run.started)}"
+    said = plain(f"This file passed when it was logged, and then failed in the run {run.id}.")
+    for sha256 in sorted(filter(None, hashes)):
+        query = f"tags.`{_FILE}` = '{sha256}' and tags.verdict = 'pass'"
+        for model in client.search_logged_models([connection.experiment_id], query):
+            if model.tags.get(_RUN, "") < run.id and _LATER not in model.tags:
+                text = with_our_part(model.tags.get(TAG, ""), title, [said])
+                client.set_logged_model_tags(model.model_id, {TAG: text, _LATER: run.id})

@@ -12,12 +12,13 @@ from onnx_parity.core.results.report import PAGE, Report, RunInfo
 from onnx_parity.core.tracking import Connection
 from onnx_parity.engines.processes.interrupts import deferred_interrupts
 from onnx_parity.reporting import context, markdown
-from onnx_parity.reporting.mlflow import charts, figures, tables
-from onnx_parity.reporting.mlflow.models import Stored, log_models
+from onnx_parity.reporting.answer import answer_of
+from onnx_parity.reporting.mlflow import charts, descriptions, figures, tables
+from onnx_parity.reporting.mlflow.models import Stored, log_models, note_later_failures
 from onnx_parity.reporting.mlflow.version_tags import Tagger
 
-_DESCRIPTION, _LONGEST_TAG = "mlflow.note.content", 4000
-_MOST_FAMILIES = 15
+_LONGEST_TAG = 4000
+_MOST_FAMILIES, _LONGEST_NAME = 15, 250
 _COLOURS = {"pass": "#2e9e5b", "fail": "#d6303c", "incomplete": "#8a4fc7"}
 
 
@@ -84,11 +85,12 @@ class Publisher:
         links |= {"level": "run", "series": None if run.patterns or run.narrowed else self._series}
         links["baseline"] = report.changes.baseline if report.changes else None
         links["narrowed"] = " ".join(context.narrowing(run))[:_LONGEST_TAG]
-        parent = self._open(None, f"{run.suite} {run.id}", {k: v for k, v in links.items() if v})
+        parent = self._open(None, {k: v for k, v in links.items() if v})
         # Tagging again could bring back a failure that a later pass has cleared.
         is_tagged = None in self._existing and "verdict" in self._existing[None].data.tags
         tagger = Tagger(self._store, replace(report, cases=()) if is_tagged else report, parent)
         tagger.write_failures()
+        note_later_failures(self._connection, report)
         measured = self._prepared.figures.of_run()
         self._log(None, parent, measured, figures.parameters(run))
 
@@ -101,9 +103,9 @@ class Publisher:
         self._write_tables(parent, uris, stop_if_asked)
         failed = self._write_families(parent, stop_if_asked)
         description = markdown.summary(report, _LONGEST_TAG, self._links(failed))
-        self._client.set_tag(parent, _DESCRIPTION, description)
+        self._client.set_tag(parent, descriptions.TAG, description)
         self.notes = tagger.write_passes()
-        self._close(parent, report.verdict)
+        self._close(parent, None, report.verdict, answer_of(report).verdict)
         return parent
 
     def _write_tables(
@@ -134,12 +136,12 @@ class Publisher:
             if (verdict := own.verdict) != "pass":
                 cases = {case.id for case in own.cases}
                 checks = [c for c in self._report.checks if c.case in cases]
-                tags[_DESCRIPTION] = markdown.failures(
+                tags[descriptions.TAG] = markdown.failures(
                     self._report, checks, own.counts, _LONGEST_TAG
                 )
-            child = self._open(family, family, tags)
+            child = self._open(family, tags)
             self._log(family, child, figures.metrics([own]), {})
-            self._close(child, verdict)
+            self._close(child, family, verdict, self._qualified(verdict, own))
             failed += [(verdict, family, child)] if verdict != "pass" else []
         return sorted(failed)
 
@@ -151,7 +153,17 @@ class Publisher:
         ]
         return [f"Child runs that did not pass: {listed(links, _MOST_FAMILIES)}"] if links else []
 
-    def _open(self, family: str | None, name: str, tags: Mapping[str, str]) -> str:
+    def _qualified(self, verdict: str, family: figures.Family) -> str:
+        words = [verdict, *["relaxed"] * (verdict == "pass" and family.is_relaxed)]
+        return ", ".join([*words, *["narrowed"] * bool(context.narrowing(self._run))])
+
+    def _name(self, family: str | None, verdict: str) -> str:
+        """MLflow shows some twenty characters of it, so the date and the verdict come first."""
+        started = time.gmtime(self._run.started)
+        day, clock = (time.strftime(form, started) for form in ("%Y-%m-%d", "%H:%M:%S"))
+        return f"{day} {verdict} {family or f'{clock} {self._run.suite}'}"[:_LONGEST_NAME]
+
+    def _open(self, family: str | None, tags: Mapping[str, str]) -> str:
         if family in self._existing:
             return str(self._existing[family].info.run_id)
         common = {
@@ -159,6 +171,7 @@ class Publisher:
             "parity.judged": str(self._run.seconds),
             "suite": self._run.suite,
         }
+        name = self._name(family, "unfinished")
         created = self._client.create_run(
             self._connection.experiment_id, int(self._run.started * 1000), {**common, **tags}, name
         )
@@ -181,9 +194,10 @@ class Publisher:
             [Param(key, value) for key, value in params.items()],
         )
 
-    def _close(self, run_id: str, verdict: str) -> None:
+    def _close(self, run_id: str, family: str | None, verdict: str, in_words: str) -> None:
         """End an MLflow run. The verdict tag is written last, so it marks a complete run."""
         ended = int((self._run.started + self._run.seconds) * 1000)
         self._client.set_terminated(run_id, "FINISHED" if verdict == "pass" else "FAILED", ended)
         self._client.set_tag(run_id, "mlflow.runColor", _COLOURS[verdict])
+        self._client.update_run(run_id, name=self._name(family, in_words))
         self._client.set_tag(run_id, "verdict", verdict)

@@ -19,6 +19,7 @@ from onnx_parity.core.errors import (
     UsageError,
     asking_a_model,
     describe,
+    redact,
 )
 from onnx_parity.core.releases import installed
 from onnx_parity.core.results.report import Report
@@ -27,11 +28,13 @@ from onnx_parity.core.tracking import connect_or_explain
 from onnx_parity.graph.metadata import gaps_of_keys, listed_columns, takes_keys
 from onnx_parity.inputs import serving
 from onnx_parity.inputs.lineage import holders
-from onnx_parity.inputs.locations import LOADER
+from onnx_parity.inputs.locations import LOADER, is_mlflow_uri
 from onnx_parity.inputs.registered import (
+    EXAMPLE_TAG,
     OUTSIDE,
     SHA256_TAG,
     SOURCE_CREATED_TAG,
+    SOURCE_FILE_TAG,
     SOURCE_TAG,
     Version,
     if_present,
@@ -43,7 +46,8 @@ from onnx_parity.reporting.gating.gate import about_failure
 from onnx_parity.reporting.gating.records import records_of
 from onnx_parity.reporting.gating.standing import with_added
 from onnx_parity.reporting.mlflow.examples import made_up_like
-from onnx_parity.reporting.mlflow.models import log_model
+from onnx_parity.reporting.mlflow.models import facts_of, log_model
+from onnx_parity.reporting.mlflow.version_descriptions import describe_version
 from onnx_parity.reporting.mlflow.version_tags import standing_failure
 
 # The server would take the text "false" for a true `boolean`.
@@ -56,12 +60,10 @@ class NotRegisteredError(ParityError):
     exit_code = 1
 
 
-def register(
-    name: str, packed: bytes, report: Report, source: str | None, method: str | None
-) -> str:
+def register(name: str, packed: bytes, report: Report, model: str, method: str | None) -> str:
     """Return the new version's URI.
 
-    `source` is the MLflow URI that the model came from, and `method` the one it is served with.
+    `model` is the file or the MLflow URI that it came from, and `method` the one it is served with.
     """
     assert report.mlflow is not None
     assert report.verdict == "pass"
@@ -69,13 +71,20 @@ def register(
     import mlflow
 
     output = _output_for(method, bundle, name)
-    own = _tags(report, source or OUTSIDE, name)
+    own = _tags(report, model if is_mlflow_uri(model) else OUTSIDE, name)
+    if not is_mlflow_uri(model):
+        own[SOURCE_FILE_TAG] = Path(redact(model).partition("?")[0]).name[:200]
     try:
         flavor = SimpleNamespace(__name__="onnx", save_model=_save)
         lasting = {key: own[key] for key in (SHA256_TAG, SOURCE_TAG)}  # the verdict may change
-        logged = log_model(connection, run_id, name, flavor, lasting, bundle=bundle, output=output)
+        facts = facts_of(onnx.load_from_string(bundle.model))
+        saving: dict[str, Any] = {"bundle": bundle, "output": output}
+        logged = log_model(connection, run_id, name, flavor, lasting, facts, **saving)
+        if mlflow.models.get_model_info(logged).saved_input_example_info:
+            own[EXAMPLE_TAG] = "true"
         stored = {stored_key(key): value for key, value in own.items()}
         version = mlflow.register_model(logged, name, tags=stored)
+        describe_version(Version.of(version))
     except Exception as error:
         raise ParityError(
             f"The file passes, but MLflow did not register it as {name}: {describe(error, 300)}."

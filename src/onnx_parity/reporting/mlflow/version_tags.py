@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from onnx_parity.core.errors import AbsentObjectError, CorruptObjectError
-from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.check import by_case
 from onnx_parity.core.results.report import CaseRecord, Report
 from onnx_parity.inputs.lineage import is_current, relatives, sources_of
 from onnx_parity.inputs.registered import Version, if_present, write_tags
@@ -16,6 +16,7 @@ from onnx_parity.reporting.gating.gate import about_failure
 from onnx_parity.reporting.gating.records import Record, records_of
 from onnx_parity.reporting.gating.standing import blocks, shown, with_added
 from onnx_parity.reporting.mlflow.models import Stored
+from onnx_parity.reporting.mlflow.version_descriptions import describe_version
 
 _TRIES = 4  # MLflow has no lock, so tags are read again until nobody else has changed them
 
@@ -26,10 +27,8 @@ class Tagger:
         self._store = store
         self._new: dict[str, list[Record]] = defaultdict(list)  # by the version's URI
         self._errors: list[Exception] = []
-        checks: dict[str, list[Check]] = defaultdict(list)
-        for check in report.checks:
-            checks[check.case].append(check)
-        for case in (case for case in report.cases if case.registered and checks[case.id]):
+        checks = by_case(report.checks)
+        for case in (case for case in report.cases if case.registered and case.id in checks):
             with self._going_on():
                 found = records_of(report, case, checks[case.id], run_id)
                 for version, own in _by_version(case, found):
@@ -71,6 +70,8 @@ class Tagger:
             if not (changes := tags.changes_to(version.tags, with_added(old, new, self._has_rows))):
                 break
             write_tags(version, changes)
+        if version := if_present(uri):
+            describe_version(version)
         return version
 
     def _with_rows(self, uri: str, record: Record) -> Record:

@@ -2,10 +2,9 @@
 
 import json
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.check import Check, by_case
 
 _PART_BYTES = 1 << 20
 _ENCODER = json.JSONEncoder(allow_nan=False, separators=(",", ":"))
@@ -31,11 +30,9 @@ class CheckFile:
 
     def put(self, checks: Iterable[Check]) -> None:
         """Take all checks of some cases, in place of any that these had."""
-        by_case = defaultdict(list)
-        for check in checks:
-            by_case[check.case].append(check.to_dict(brief=True))
-        for case, own in by_case.items():
-            self.put_line(case, _ENCODER.encode(own)[1:-1].encode())
+        for case, own in by_case(checks).items():
+            values = [check.to_dict(brief=True) for check in own]
+            self.put_line(case, _ENCODER.encode(values)[1:-1].encode())
 
     def put_line(self, case: str, line: bytes) -> None:
         self._places[case] = self._file.seek(0, 2), len(line)
