@@ -145,7 +145,7 @@ def test_the_example_guards_a_registered_model(servers):
     subprocess.run([sys.executable, "register.py"], check=True, capture_output=True)
     outcome = run("guard.toml")
     assert outcome.code == 0, outcome.out
-    assert {found.info.run_name for found in mlflow_runs()} >= {"models/progression"}
+    assert {found.info.run_name.split()[-1] for found in mlflow_runs()} >= {"models/progression"}
 
     command = ("check", "models:/progression@champion", "--data", "held-out.csv")
     refused = cli(*command)

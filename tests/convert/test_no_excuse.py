@@ -15,7 +15,7 @@ from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.impute._iterative import IterativeImputer
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, SGDOneClassSVM
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
@@ -191,3 +191,12 @@ def test_timestamps_behind_a_logarithm_keep_their_value_when_whole_or_missing(la
     model = make_pipeline(*steps, last).fit(rows, WAVES[:300])
     times = [np.nan, *range(rows["time"].min(), rows["time"].max())]
     assert_exports_rightly(model, rows, pd.DataFrame({"time": times}))
+
+
+def test_a_one_class_model_has_a_label_on_its_boundary():
+    rows = AMOUNTS[:200] / 1000
+    model = SGDOneClassSVM(fit_intercept=False, random_state=0).fit(rows)
+    assert onnx_parity.export(model, rows, "m.onnx").verdict == "pass"
+    zeros = np.zeros((1, 2), np.float32)
+    [label, _] = onnxruntime.InferenceSession("m.onnx").run(None, {"X": zeros})
+    assert list(label) == list(model.predict(zeros)) == [1]

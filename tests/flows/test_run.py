@@ -69,7 +69,8 @@ def test_smoke_passes_and_is_in_mlflow(home):
     assert {"seed", "hardware.cpu"} <= set(parent.data.params)
     assert {"max_abs_error.pass", "seconds.total"} <= set(parent.data.metrics)
     children = [found for found in runs if found is not parent]
-    assert {c.info.run_name for c in children} == {case["family"] for case in report["cases"]}
+    families = {case["family"] for case in report["cases"]}
+    assert {c.info.run_name[11:] for c in children} == {f"pass {name}" for name in families}
     passes = [found.data.metrics["checks.pass"] for found in (parent, *children)]
     assert passes[0] == sum(passes[1:]) == report["counts"]["pass"]
 

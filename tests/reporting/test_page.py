@@ -1,5 +1,6 @@
 """The HTML report in a real browser: each thing that a reader comes to it for."""
 
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ import joblib
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from registry import ONLY_THESE, forest, write_rows
 from ruined_networks import node_named, with_idle_input
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.pipeline import make_pipeline
@@ -111,12 +113,16 @@ def test_the_filters_on_a_report_of_the_nightlys_size_checks(page):
     expect(page.locator("#skipped")).to_contain_text("target-2 and 5 more")
     tally = page.locator("#tally")
     expect(tally).to_have_text("1–25 of 200,000 checks")
-    expect(page.locator("h1")).to_have_text("✕ FAIL 1 failure")
+    expect(page.locator("h1")).to_have_text("✕ FAIL 1 failure.")
     expect(page.locator("#new")).to_contain_text("It is off.To run this check again:again")
     expect(page.locator("#new svg .differs")).to_have_count(1)
     assert page.locator("*").count() < 2000
 
-    page.get_by_role("button", name="family-19 on target-9: 1 fail, 999 pass").click()
+    cell = page.get_by_role("button", name="family-19 on target-9: 1 fail, 999 pass")
+    expect(cell).to_have_text("999 of 1,000✕ 1 fail")
+    fine, failing = (bar.bounding_box()["width"] for bar in cell.locator("i").all())
+    assert fine > 10 * failing > 0
+    cell.click()
     expect(tally).to_have_text("1–25 of 1,000 checks")
     page.locator("select[name=status]").select_option("fail")
     expect(tally).to_have_text("1–1 of 1 check")
@@ -169,8 +175,9 @@ def test_a_known_fault_has_its_reason_and_search_finds_it(page):
         expect(page.locator("#tally")).to_contain_text("1–")
     page.locator("#checks button.id").first.click()
     expect(page.locator("#checks .detail")).to_contain_text("NaN always takes the false branch")
-    expect(page.locator("#checks .todo")).to_contain_text("onnx-parity export")
-    expect(page.locator("#basis")).to_contain_text("leaves")
+    expect(page.locator("#checks .todo")).to_contain_text("The command export repairs it")
+    expect(page.locator("#basis")).to_contain_text("vectors")
+    expect(page.locator("#basis")).not_to_contain_text("leaves")  # that forest's file is wrong
     assert page.errors == []
 
 
@@ -182,10 +189,76 @@ def test_a_failure_ends_with_a_command_that_works(page):
     assert cli("check", "my model.joblib", "--data", "rows.npy", "--html", "r.html").code == 1
     page.goto(Path("r.html").absolute().as_uri())
     expect(page.locator("#new .detail > div > :last-child").first).to_have_class("todo")
+    expect(page.locator("h1")).to_contain_text("The stock converter's file differs from the model")
+    expect(page.locator("main")).not_to_contain_text(re.compile("Verified|Feed it|rests on"))
+    assert cli(*shlex.split(page.locator("#new .command").first.inner_text())[1:]).code == 1
     _, *words = shlex.split(page.locator("#new .todo code").first.inner_text())
     assert cli(*words, "--html", "r.html").code == 0
     page.reload()
-    expect(page.locator("#basis")).to_contain_text("Repairs:")
+    expect(page.locator("#basis")).to_contain_text(re.compile("Verified.*Repairs:.*Feed it"))
+
+
+def test_a_night_without_a_gpu_says_so_and_which_estimators_are_safe(page):
+    names = ["{Ridge,RandomForestRegressor}/f32", "KNeighborsRegressor/{f32,metric=canberra}"]
+    cases = [f"{{sklearn,repaired}}/{own}" for own in (*names, "*SVC/multiclass-probability=True")]
+    report = run_steps(suite_file(f"extends = 'nightly'\ncases = {cases}"))
+    page.set_viewport_size({"width": 1280, "height": 800})
+    visit(page, report)
+    expect(page.locator("h1")).to_contain_text("ort-cuda, ort-cuda-tf32, ort-webgpu did not run.")
+    expect(page.locator("#idle")).to_contain_text("ort-cuda cannot start")
+    expect(page.locator("#known h3").last).to_contain_text("In the reference evaluator")
+
+    def row(name):
+        return page.locator("#estimators tr", has=page.get_by_role("link", name=name, exact=True))
+
+    for name, labels in {
+        "Ridge": ["✓ Safe", "✓ Safe"],
+        "RandomForestRegressor": ["✕ Not safe", "✓ Safe"],
+        "SVC": ["✓ Safe", "✓ Safe"],  # the reference evaluator is wrong on both
+        "KNeighborsRegressor": ["△ Safe where there is a file"] * 2,
+    }.items():
+        expect(row(name).locator("td > .badge")).to_have_text(labels)
+    expect(row("Ridge").locator(".place")).to_have_text(["✓ ort-cpu", "✓ ort-cpu-unoptimized"] * 2)
+
+    tally, search = page.locator("#estimator-tally"), page.get_by_label("Find an estimator")
+    search.fill("svc")
+    expect(page.locator("#estimators tbody th")).to_have_text(["SVC", "NuSVC"])
+    search.fill("tsne")
+    expect(tally).to_contain_text("this run says nothing about it")
+    search.fill("forest")
+    page.get_by_role("link", name="RandomForestRegressor").click()
+    address = page.url
+    assert address.endswith("#estimator=RandomForestRegressor")
+    page.goto("about:blank")
+    page.set_viewport_size(PHONE)
+    page.goto(address)
+    expect(tally).to_have_text("1 of 5")
+    expect(row("RandomForestRegressor")).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    page.locator("#estimators summary", has_text="Trees and forests on missing values").click()
+    page.locator("#estimators").get_by_role("button", name="List its checks").click()
+    assert set(page.locator("#checks button.id").all_inner_texts()) == {
+        "sklearn/RandomForestRegressor/f32"
+    }
+    assert page.errors == []
+
+
+@pytest.mark.usefixtures("servers")
+def test_a_teams_models_have_that_table_and_each_command_of_their_page_runs(page):
+    write_rows()
+    joblib.dump(forest(), "forest.joblib")
+    table = "[[model]]\nname = '%s'\nestimator = 'forest.joblib'\ndata = 'rows.csv'\n"
+    suite = f"explain_seconds = 0\n{ONLY_THESE}{table % 'stock'}{table % 'ours'}repairs = true"
+    visit(page, run_steps(suite_file(suite)))
+    expect(page.locator("header")).to_contain_text("Failing: stock.")
+    expect(page.locator("#estimators tbody th")).to_have_text(["models/ours", "models/stock"])
+    expect(page.locator("#estimators td > .badge")).to_have_text(
+        ["– Not checked", "✓ Safe", "✕ Not safe", "– Not checked"]
+    )
+    shown = page.locator("#new code, #new .command").all_inner_texts()
+    commands = [shlex.split(text)[1:] for text in shown if text.startswith("onnx-parity ")]
+    codes = {words[0]: cli(*words).code for words in commands}
+    assert codes == {"run": 1, "export": 0, "explain": 0, "accept": 0}
 
 
 def test_the_loss_of_a_quantized_file_has_the_figures_of_the_json_and_a_plot(page):

@@ -80,7 +80,7 @@ def test_users_text_stays_text_in_mlflow_and_everywhere_else(forest, page, home)
         runs, charts = (server.stdout.readline().split()[-1] for _ in range(2))
         page.goto(charts)
         for text in (
-            "Worst error by family",
+            "Worst errors",
             "checks.failing",
             "device.coverage",
             "1 matching run",
@@ -89,7 +89,7 @@ def test_users_text_stays_text_in_mlflow_and_everywhere_else(forest, page, home)
         expect(page.locator(".js-plotly-plot .bars").first).to_be_visible(timeout=PATIENT)
         page.goto(runs.replace("/runs?", f"/runs/{run.info.run_id}/artifacts/report.html?"))
         inside = page.frame_locator("iframe")
-        expect(inside.locator("h1")).to_have_text("✕ FAIL 1 failure", timeout=PATIENT)
+        expect(inside.locator("h1")).to_have_text("✕ FAIL 1 failure.", timeout=PATIENT)
         inside.locator("select[name=status]").select_option("fail")
         expect(inside.locator("#tally")).to_have_text("1–1 of 1 check")
         assert [frame.evaluate("window.ran") for frame in page.frames] == [None] * len(page.frames)
@@ -97,10 +97,6 @@ def test_users_text_stays_text_in_mlflow_and_everywhere_else(forest, page, home)
         page.goto(runs.replace("/runs?", f"/runs/{run.info.run_id}/artifacts/not-passing.json?"))
         page.reload()
         expect(page.get_by_text("missing-values").first).to_be_visible(timeout=PATIENT)
-        page.goto(runs.replace("/runs?", f"/runs/{run.info.run_id}?"))
-        link = page.locator("p", has_text="Child runs that did not pass").get_by_role("link")
-        page.goto(runs.partition("#")[0] + link.get_attribute("href"))
-        expect(page.get_by_text("Failing or without a result").first).to_be_visible(timeout=PATIENT)
     finally:
         server.send_signal(signal.SIGINT)
     assert finish(server).code == 0

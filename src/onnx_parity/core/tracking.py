@@ -44,8 +44,12 @@ class Connection:
             .replace("***@", "")
             .rstrip("/")
         )
+        return f"{base}/{self.page(run_id, page)}"
+
+    def page(self, run_id: str | None = None, page: str = "") -> str:
+        """Return the same address as a link from another page of the UI."""
         run = f"/{run_id}" if run_id else ""
-        return f"{base}/#/experiments/{self.experiment_id}/runs{run}{page}{_RUNS_PAGE}"
+        return f"#/experiments/{self.experiment_id}/runs{run}{page}{_RUNS_PAGE}"
 
 
 def artifact_root() -> str:

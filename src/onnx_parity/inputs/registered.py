@@ -104,7 +104,7 @@ def _asking_about(uri: str) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def _unless_absent() -> Iterator[None]:
+def unless_absent() -> Iterator[None]:
     from mlflow.exceptions import MlflowException
 
     try:
@@ -134,14 +134,14 @@ def version_of(uri: str | None) -> Version | None:
 def if_present(uri: str | None) -> Version | None:
     """Return the version `models:/NAME/NUMBER`. Return None if it is gone, or for another URI."""
     if wanted := numbered(uri):
-        with _asking_about(wanted.uri) as client, _unless_absent():
+        with _asking_about(wanted.uri) as client, unless_absent():
             return Version.of(client.get_model_version(wanted.name, wanted.number))
     return None
 
 
 def aliases_of(name: str) -> dict[str, str]:
     """Return the number that each alias of a registered model stands for, if it is there."""
-    with _asking_about(f"{REGISTRY}{name}") as client, _unless_absent():
+    with _asking_about(f"{REGISTRY}{name}") as client, unless_absent():
         return {key: str(own) for key, own in client.get_registered_model(name).aliases.items()}
     return {}
 
@@ -187,7 +187,7 @@ def write_tags(version: Version, tags: Mapping[str, str | None]) -> None:
     client = registry_client()
     for key, value in tags.items():
         if value is None:
-            with _unless_absent():
+            with unless_absent():
                 client.delete_model_version_tag(version.name, version.number, stored_key(key))
         else:
             client.set_model_version_tag(version.name, version.number, stored_key(key), value)

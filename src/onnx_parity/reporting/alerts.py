@@ -58,8 +58,8 @@ def alert_for(report: Report, last_verdict: str | None, failed: Sequence[str]) -
     answer = answer_of(report)
     lines = [
         f"onnx-parity {report.run.suite}: {', '.join(news)}",
-        " ".join([str(answer), *answer.limits]),
-        f"Run {report.run.id}: {report.verdict}, with {counted(report)}",
+        f"Run {report.run.id}: {answer.verdict}, with {counted(report)}",
+        " ".join([answer.headline, *answer.limits]),
         *(f"• {detail}" for detail in details),
         *([f"Models: {counted_results(models)}"] if models else []),
         *(f"• {' | '.join(filter(None, own))}" for own in models[:_MOST_NAMED]),

@@ -36,11 +36,14 @@ def counted(report: Report) -> str:
     return ", ".join(f"{count:,} {status}" for status, count in report.counts.items())
 
 
-def summary(report: Report, longest: int = _LONGEST, opening: Sequence[str] = ()) -> str:
-    """`opening` are paragraphs of Markdown that come first, since MLflow folds the rest away."""
+def summary(
+    report: Report, longest: int = _LONGEST, opening: Sequence[str] = (), page: str = ""
+) -> str:
+    """MLflow folds all but a few lines away. So `opening` paragraphs and the `page` come first."""
     answer = answer_of(report)
     said = " ".join([f"**{plain(answer.headline)}**", *map(plain, answer.limits)])
-    paragraphs = [f"### Verdict: {answer.verdict}", said, *opening, counted(report) or "No checks."]
+    title = f"### Verdict: {answer.verdict}" + (f" · [Open the report]({page})" if page else "")
+    paragraphs = [title, said, *opening, counted(report) or "No checks."]
     lines = [line for paragraph in paragraphs for line in (paragraph, "")]
     for key, text in (("report_url", "Open the report"), ("url", "Open the run in MLflow")):
         if url := (report.mlflow or {}).get(key):

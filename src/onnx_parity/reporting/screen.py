@@ -1,5 +1,6 @@
 """Cuts a summary down to a screen. The answer, the first fault and its first remedy always stay."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -21,8 +22,11 @@ _RANKS = {
     "skipped": (6, 0),
 }
 _OTHERS = (5, 2)
-_NEEDED = ("Wrote ", "Registered ", "Nothing was registered", "Warning: ", "Feed it ")
-_NOT_WRITTEN = (" was not written.", " was left as it was.")
+# What became of the file and of its version, and what a reader must know to serve it.
+_NEEDED = re.compile(
+    r"^(Wrote|Registered|Nothing was registered|Warning:|Feed it) "
+    r"| was (not written|left as it was)\.$| tagged `"
+)
 
 
 def _rows(text: object, width: int) -> int:
@@ -68,7 +72,7 @@ def _ranked(entries: Sequence[Entry]) -> Iterator[tuple[int, int, int]]:
         texts = (own.heading, *own.details)
         ranks = [of_heading, *[of_detail] * len(own.details)]
         for place, text in enumerate(map(str, texts)):
-            if text.startswith(_NEEDED) or text.endswith(_NOT_WRITTEN):
+            if _NEEDED.search(text):
                 ranks[place] = _KEPT - 1
         if own is first_fault:
             remedy = next((n for n, text in enumerate(texts) if isinstance(text, ToDo)), 0)

@@ -9,30 +9,29 @@ from collections.abc import Mapping
 from typing import Any
 
 from onnx_parity.core.files import safe_name
+from onnx_parity.core.listing import listed
 from onnx_parity.core.tracking import Connection
+from onnx_parity.reporting.markdown import plain
 from onnx_parity.reporting.mlflow.descriptions import TAG, with_our_part
 
 _VIEW = "mlflow.sharedViewState."
-_MOST_FAMILIES = 5
+_MOST_FAMILIES, _MOST_SUITES = 5, 10
 # A chart's own title can only be its metric, so each has a section whose name says it in words.
-# MLflow cuts such a name after some 35 characters.
+# At 1280 pixels, beside its side panels, MLflow cuts such a name after some 15 characters.
 _CHARTS = {
-    "passed": (
-        "Did it pass? 1 is yes",
-        "1 for a pass, and 0 for a run that failed or is incomplete",
-    ),
-    "checks.failing": ("Checks that fail", "new and old failures, without the known faults"),
+    "passed": ("Did it pass?", "1 for a pass, and 0 for a run that failed or is incomplete"),
+    "checks.failing": ("Failing checks", "new and old failures, without the known faults"),
     "changes.new": ("New failures", "checks that fail, and did not in the last complete run"),
-    "changes.lost": (
-        "Checks no longer compared",
-        "those that compared values then, and do not now",
-    ),
-    "checks.missing": ("Checks without a result", "planned, but not done; any one stops a pass"),
-    "device.coverage": ("Share of cases on a GPU", "0 means that nothing ran on one"),
-    "seconds.total": ("Seconds to the verdict", "how long the run took"),
+    "changes.lost": ("Lost checks", "those that compared values in that run, and do not now"),
+    "checks.missing": ("Missing checks", "those without a result; a run with one cannot pass"),
+    "device.coverage": ("Share on GPUs", "of the cases, on a real or a software GPU, from 0 to 1"),
+    "seconds.total": ("Seconds taken", "from the plan to the verdict"),
 }
-_ERRORS = "Worst error by family, in ppm"
-_ABOUT_ERRORS = "the largest difference on real rows, in millionths of the output's scale"
+_ERRORS = "Worst errors"
+_ABOUT_ERRORS = (
+    "of the five worst families, the largest difference on real rows, in millionths of the "
+    "output's scale"
+)
 _OPENING = (
     "Each run checks whether ONNX files compute what their models do. Its name has its date, its "
     "verdict, its time in UTC and its suite. Green passed, red failed, and purple is incomplete. "
@@ -46,7 +45,11 @@ def as_key(name: str) -> str:
 
 
 def link(connection: Connection, series: str, base: str | None = None) -> str:
-    return f"{connection.link(base)}&viewStateShareKey={series}&compareRunsMode=CHART"
+    return connection.link(base) + _query(series)
+
+
+def _query(series: str) -> str:
+    return f"&viewStateShareKey={series}&compareRunsMode=CHART"
 
 
 def newest_series(connection: Connection) -> str:
@@ -65,19 +68,32 @@ def provision(connection: Connection, series: str, errors: Mapping[str, float]) 
     client, experiment = connection.client, connection.experiment_id
     view = _view(series, sorted(errors, key=errors.__getitem__, reverse=True)[:_MOST_FAMILIES])
     client.set_experiment_tag(experiment, _VIEW + series, view)
-    old = client.get_experiment(experiment).tags.get(TAG, "")
-    if (new := with_our_part(old, "how to read these runs", _explanation())) != old:
+    describe_experiment(connection)
+
+
+def describe_experiment(connection: Connection) -> None:
+    client, experiment = connection.client, connection.experiment_id
+    tags = client.get_experiment(experiment).tags
+    suites = (key.removeprefix(_VIEW) for key in sorted(tags) if key.startswith(_VIEW))
+    views = [
+        f"[{plain(series)}]({connection.page()}{_query(series)})"
+        for series in suites
+        if re.fullmatch(r"[\w-]+", series)
+    ]
+    old, title = tags.get(TAG, ""), "open this for what the runs and charts mean"
+    if (new := with_our_part(old, title, _explanation(views))) != old:
         client.set_experiment_tag(experiment, TAG, new)
 
 
-def _explanation() -> list[str]:
+def _explanation(views: list[str]) -> list[str]:
     charts = [f"- **{title}** (`{key}`): {about}." for key, (title, about) in _CHARTS.items()]
     charts.append(f"- **{_ERRORS}** (`error_ppm`): {_ABOUT_ERRORS}.")
     about = (
         "A suite's charts have a bar for each of its last ten whole runs, the newest on top. A "
-        "narrowed run is left out. Each run prints the link to them."
+        "narrowed run is left out."
     )
-    return [_OPENING, about, "\n".join(charts)]
+    links = [f"The charts of each suite: {listed(views, _MOST_SUITES)}."] if views else []
+    return [_OPENING, about, "\n".join(charts), *links]
 
 
 def _view(series: str, errors: list[str]) -> str:

@@ -14,6 +14,10 @@ from onnx_parity.inputs.columns import is_time
 from onnx_parity.inputs.serving import as_times, values_of
 
 _ROWS = 5
+_TEXTS = (
+    *("{}", "2020-01-0{}", "2020-01-0{} 12:00:00", "2020-01-0{}T12:00:00", "2020-01-0{}T12:00:00Z"),
+    *("2020-01-0{} 12:00", "0{}/01/2020", "0{}.01.2020", "2020/01/0{}", "2020010{}"),
+)
 _SOME_DAY = np.datetime64("2020-01-01")
 
 
@@ -58,6 +62,8 @@ def _invented(column: Any) -> Iterator[Any]:
     counting = np.arange(1, _ROWS + 1)
     if column.dtype == object:
         yield np.array([f"example {number}" for number in counting], object)
+        for form in _TEXTS:  # for a column that the file parses
+            yield np.array([form.format(number) for number in counting], object)
     elif is_time(column):
         days = counting.astype("m8[D]")
         yield (days if column.dtype.kind == "m" else _SOME_DAY + days).astype(column.dtype)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from onnx_parity.core.errors import CorruptObjectError
 from onnx_parity.core.listing import listed
 from onnx_parity.core.results.check import Check
-from onnx_parity.core.results.report import CaseRecord, Report, counts_of, verdict_of
+from onnx_parity.core.results.report import PAGE, CaseRecord, Report, counts_of, verdict_of
 from onnx_parity.core.tracking import Connection
 from onnx_parity.reporting.answer import answer_of
 from onnx_parity.reporting.gating.records import OF_THE_VERSION, has_looked
@@ -174,7 +174,9 @@ def log_models(
                 save_as_external_data=False,
             )
             if is_recent:
-                text = _description(report, own, facts, uri)
+                text = _description(
+                    report, own, facts, uri, connection.page(run_id, f"/artifacts/{PAGE}")
+                )
                 connection.client.set_logged_model_tags(uri.rpartition("/")[2], {TAG: text})
     return uris
 
@@ -184,19 +186,21 @@ def _hash_of(case: CaseRecord, checks: Iterable[Check]) -> str:
     return next(files, {}).get("sha256") or case.model_hash or ""
 
 
-def _description(report: Report, own: Sequence[Check], facts: Mapping[str, str], uri: str) -> str:
+def _description(
+    report: Report, own: Sequence[Check], facts: Mapping[str, str], uri: str, page: str
+) -> str:
     assert report.run is not None
     alone = Report(tuple(own), problems=report.problems)
     answer = answer_of(alone)
     paragraphs = [plain(" ".join([answer.headline, *answer.limits]))]
     paragraphs.append(plain(f"It takes {facts['inputs']}. It gives {facts['outputs']}."))
-    paragraphs.append(plain(f"It is the case {own[0].case} of the run {report.run.id}."))
-    load = f'model = mlflow.onnx.load_model("{uri}")  # an onnx.ModelProto'
+    paragraphs.append(f"It is the case {plain(own[0].case)} in [the run's report]({page}).")
+    load = f'file = mlflow.onnx.load_model("{uri}")'
     paragraphs.append(code("python", "import mlflow", "", load))
     return with_our_part("", f"{answer.verdict}, on {date_of(report.run.started)}", paragraphs)
 
 
-def note_later_failures(connection: Connection, report: Report) -> None:
+def note_later_failures(connection: Connection, report: Report, run_id: str) -> None:
     """Where a file fails that earlier runs logged as passing, say so on those logged models."""
     assert report.run is not None
     of_files = (c for c in report.checks if c.is_about_the_file and c.kind not in OF_THE_VERSION)
@@ -207,7 +211,8 @@ def note_later_failures(connection: Connection, report: Report) -> None:
     hashes = {_hash_of(case, checks) for case in report.cases if case.id in failing}
     client, run = connection.client, report.run
     title = f"fail, in a later check on {date_of(run.started)}"
-    said = plain(f"This file passed when it was logged, and then failed in the run {run.id}.")
+    later = f"[a later run]({connection.page(run_id)})"
+    said = f"This file passed when it was logged. It failed in {later}."
     for sha256 in sorted(filter(None, hashes)):
         query = f"tags.`{_FILE}` = '{sha256}' and tags.verdict = 'pass'"
         for model in client.search_logged_models([connection.experiment_id], query):

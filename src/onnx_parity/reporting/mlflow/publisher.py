@@ -18,7 +18,7 @@ from onnx_parity.reporting.mlflow.models import Stored, log_models, note_later_f
 from onnx_parity.reporting.mlflow.version_tags import Tagger
 
 _LONGEST_TAG = 4000
-_MOST_FAMILIES, _LONGEST_NAME = 15, 250
+_MOST_FAMILIES, _LONGEST_NAME = 12, 250
 _COLOURS = {"pass": "#2e9e5b", "fail": "#d6303c", "incomplete": "#8a4fc7"}
 
 
@@ -69,7 +69,8 @@ class Publisher:
         if self._connection.is_server:
             published["url"] = self._connection.link(run_id=run_id)
             published["report_url"] = self._connection.link(None, run_id, f"/artifacts/{PAGE}")
-        if not self._connection.uri.startswith("databricks"):  # whose pages have other addresses
+        # The pages of Databricks have other addresses.
+        if self._run.source and not self._connection.uri.startswith("databricks"):
             published["charts_url"] = charts.link(self._connection, self._series)
         return published
 
@@ -90,11 +91,13 @@ class Publisher:
         is_tagged = None in self._existing and "verdict" in self._existing[None].data.tags
         tagger = Tagger(self._store, replace(report, cases=()) if is_tagged else report, parent)
         tagger.write_failures()
-        note_later_failures(self._connection, report)
+        note_later_failures(self._connection, report, parent)
         measured = self._prepared.figures.of_run()
         self._log(None, parent, measured, figures.parameters(run))
 
-        if links["series"] or not charts.exist(self._connection, self._series):
+        if not run.source:
+            charts.describe_experiment(self._connection)
+        elif links["series"] or not charts.exist(self._connection, self._series):
             errors = {key: size for key, size in measured.items() if key.startswith(figures.PPM_OF)}
             charts.provision(self._connection, self._series, errors)
         self._client.log_artifact(parent, str(self._prepared.page))
@@ -102,7 +105,8 @@ class Publisher:
         uris = log_models(self._connection, parent, self._store, report, stop_if_asked)
         self._write_tables(parent, uris, stop_if_asked)
         failed = self._write_families(parent, stop_if_asked)
-        description = markdown.summary(report, _LONGEST_TAG, self._links(failed))
+        page = self._connection.page(parent, f"/artifacts/{PAGE}")
+        description = markdown.summary(report, _LONGEST_TAG, self._links(failed), page)
         self._client.set_tag(parent, descriptions.TAG, description)
         self.notes = tagger.write_passes()
         self._close(parent, None, report.verdict, answer_of(report).verdict)
@@ -146,9 +150,9 @@ class Publisher:
         return sorted(failed)
 
     def _links(self, failed: Sequence[tuple[str, str, str]]) -> list[str]:
-        runs = f"#/experiments/{self._connection.experiment_id}/runs"
+        page = self._connection.page
         links = [
-            f"[{markdown.plain(family[:80])}]({runs}/{child}) ({verdict})"
+            f"[{markdown.plain(family[:80])}]({page(child)}) ({verdict})"
             for verdict, family, child in failed
         ]
         return [f"Child runs that did not pass: {listed(links, _MOST_FAMILIES)}"] if links else []

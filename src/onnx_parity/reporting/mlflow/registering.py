@@ -84,12 +84,12 @@ def register(name: str, packed: bytes, report: Report, model: str, method: str |
             own[EXAMPLE_TAG] = "true"
         stored = {stored_key(key): value for key, value in own.items()}
         version = mlflow.register_model(logged, name, tags=stored)
-        describe_version(Version.of(version))
     except Exception as error:
         raise ParityError(
             f"The file passes, but MLflow did not register it as {name}: {describe(error, 300)}."
         ) from error
-    return Version(name, str(version.version)).uri
+    describe_version(registered := Version.of(version))
+    return registered.uri
 
 
 def _output_for(method: str | None, bundle: Bundle, name: str) -> str | None:

@@ -12,6 +12,7 @@ from onnx_parity.inputs.registered import (
     SOURCE_FILE_TAG,
     Version,
     is_logged_model,
+    unless_absent,
 )
 from onnx_parity.reporting.gating import tags
 from onnx_parity.reporting.gating.gate import about_failure
@@ -39,23 +40,25 @@ def describe_version(version: Version) -> None:
 
     Somebody else's version is left alone if it has a description of its own.
     """
-    client = registry_client()
-    if version.source is None and version.description and not has_our_part(version.description):
+    from mlflow.exceptions import MlflowException
+
+    client, has_ours = registry_client(), has_our_part(version.description)
+    if version.source is None and version.description and not has_ours:
         return
     title, paragraphs = _in_words(version)
-    if (text := with_our_part(version.description, title, paragraphs)) != version.description:
-        client.update_model_version(version.name, version.number, text)
+    try:
+        if (text := with_our_part(version.description, title, paragraphs)) != version.description:
+            client.update_model_version(version.name, version.number, text)
+    except MlflowException as error:
+        # Unity Catalog lets more people tag a version than describe it.
+        if error.error_code != "PERMISSION_DENIED" or has_ours:
+            raise
     if version.source is not None and is_logged_model(version.origin):
-        from mlflow.exceptions import MlflowException
-
         model_id = version.origin.rpartition("/")[2]
-        try:
+        with unless_absent():
             old = client.get_logged_model(model_id).tags.get(TAG, "")
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-        else:
-            client.set_logged_model_tags(model_id, {TAG: with_our_part(old, title, paragraphs)})
+            if (text := with_our_part(old, title, paragraphs)) != old:
+                client.set_logged_model_tags(model_id, {TAG: text})
 
 
 def _in_words(version: Version) -> tuple[str, list[str]]:
@@ -65,7 +68,9 @@ def _in_words(version: Version) -> tuple[str, list[str]]:
         return "no verdict", ["No check of this version has reached a verdict.", gate]
     when = f"on {date_of(record.time)}" if record.time else "at an unknown time"
     file = f"The file has the SHA-256 `{record.sha256}`. " if record.sha256.isalnum() else ""
-    run = f"{file}The run is {plain(record.run)}."
+    name = plain(record.run)
+    link = f"[{name}](#/runs/{record.run_id})" if record.run_id.isalnum() else name
+    run = f"{file}The check is the run {link}."
     if record.verdict == "fail":
         said = [_failure(version, record), run, "This says what clears the failure:", gate]
         return f"fail, {when}", said
