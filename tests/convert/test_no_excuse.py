@@ -10,6 +10,7 @@ from lightgbm import LGBMRegressor
 from plain_files import FILE, assert_exports_rightly, refusal
 from sklearn import ensemble
 from sklearn import preprocessing as pre
+from sklearn.cluster import DBSCAN
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer
@@ -200,3 +201,17 @@ def test_a_one_class_model_has_a_label_on_its_boundary():
     zeros = np.zeros((1, 2), np.float32)
     [label, _] = onnxruntime.InferenceSession("m.onnx").run(None, {"X": zeros})
     assert list(label) == list(model.predict(zeros)) == [1]
+
+
+class Tuned(Ridge):
+    def fit(self, rows, target):
+        return super().fit(rows, target * 2)
+
+
+def test_a_subclass_that_only_fits_otherwise_is_converted_as_its_base():
+    assert_exports_rightly(Tuned().fit(AMOUNTS[:200], WAVES[:200]), AMOUNTS[:200])
+
+
+def test_a_model_that_cannot_answer_new_rows_is_told_so():
+    with pytest.raises(onnx_parity.UsageError, match="neither predict nor transform"):
+        onnx_parity.export(DBSCAN().fit(AMOUNTS[:50]), AMOUNTS[:50], FILE)

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from onnx_parity.convert.contract import labels_of, tensor_output
 from onnx_parity.convert.frame import IN_FLOAT64, Answer, Frame
 from onnx_parity.convert.overrides import is_own_code, overridden_methods
-from onnx_parity.convert.stock import allowed_options
+from onnx_parity.convert.stock import allowed_options, has_converter
 from onnx_parity.core.errors import RefusedError, describe
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.targets.onnxruntime import load
@@ -38,13 +38,14 @@ class _MemberError(Exception):
 def stock_answers(estimator: Any, x: Frame, method: str, ask: Ask) -> dict[str, Answer]:
     """Convert in float64 where scikit-learn computes in it and skl2onnx can, else in float32."""
     _refuse_own_members(estimator)
+    known = _as_library_class(estimator)
     wanted = {"zipmap": False, "raw_scores": method == "decision_function"}
-    allowed = allowed_options(type(estimator)) if is_classifier(estimator) else {}
+    allowed = allowed_options(type(known)) if is_classifier(estimator) else {}
     options = {key: value for key, value in wanted.items() if key in allowed}
     failure = "It gets both text and numbers."
     for given in _inputs(estimator, x):
         try:
-            model = _converted(_with_indices_as_labels(estimator), x, given, options, ask)
+            model = _converted(_with_indices_as_labels(known), x, given, options, ask)
             load(model.SerializeToString(), TargetSpec(engine="onnxruntime"))
         except _MemberError as error:
             raise error.args[0] from None
@@ -63,6 +64,17 @@ def stock_answers(estimator: Any, x: Frame, method: str, ask: Ask) -> dict[str, 
     if x.conversion.converter_of(estimator):
         failure = f"Its {method} is left to skl2onnx. {failure}"
     raise RefusedError(failure, _fix(estimator))
+
+
+def _as_library_class(estimator: Any) -> Any:
+    """skl2onnx goes by the exact class, though a subclass may answer with its base's methods."""
+    own = type(estimator)
+    base = next((cls for cls in own.__mro__ if cls.__module__.startswith("sklearn.")), own)
+    if has_converter(own) or not has_converter(base) or overridden_methods(estimator):
+        return estimator
+    known: Any = object.__new__(base)
+    vars(known).update(vars(estimator))
+    return known
 
 
 def _refuse_own_members(estimator: Any) -> None:

@@ -14,6 +14,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.pipeline import Pipeline
 
 from onnx_parity.core.comparator.leaves import Array, as_array
+from onnx_parity.core.errors import UsageError
 from onnx_parity.frameworks.base import Binding, Framework, Role, Step
 from onnx_parity.frameworks.boosting.libraries import Boosted, ensemble_of
 from onnx_parity.frameworks.code.binding import bind_parts
@@ -48,6 +49,15 @@ class Sklearn(Framework):
 
     def require_fitted(self) -> None:
         loading.require_fitted(self.model)
+
+    def refusal(self, error: Exception) -> UsageError:
+        # A model without those two methods is taken for a search of neighbours.
+        if isinstance(error, AttributeError) and error.name == "kneighbors":
+            return UsageError(
+                f"The {self.name} has neither predict nor transform, so it cannot answer new rows. "
+                "Give a model that can."
+            )
+        return super().refusal(error)
 
     def settings(self) -> Callable[[], AbstractContextManager[Any]]:
         return functools.partial(sklearn.config_context, **sklearn.get_config())
