@@ -161,7 +161,7 @@ ON_REFERENCE = replace(KNOWN, stage="runtime", target="reference")
             ["ort-cpu", "ort-cuda fails"],
         ),
         ([[AGREES], [KNOWN, ON_GPU]], "Not safe", []),
-        ([[AGREES], [REFUSED]], "Safe where there is a file", ["ort-cpu"]),
+        ([[AGREES], [REFUSED]], "Safe where it works", ["ort-cpu"]),
         ([[replace(REFUSED, status="error")]], "No working file", []),
         ([[replace(REFUSED, status="error", failure="timeout")]], "No verdict", []),
         ([[AGREES, EXPORT.whole("missing", "", "coverage")]], "No verdict", []),

@@ -215,7 +215,7 @@ def test_a_night_without_a_gpu_says_so_and_which_estimators_are_safe(page):
         "Ridge": ["✓ Safe", "✓ Safe"],
         "RandomForestRegressor": ["✕ Not safe", "✓ Safe"],
         "SVC": ["✓ Safe", "✓ Safe"],  # the reference evaluator is wrong on both
-        "KNeighborsRegressor": ["△ Safe where there is a file"] * 2,
+        "KNeighborsRegressor": ["△ Safe where it works"] * 2,
     }.items():
         expect(row(name).locator("td > .badge")).to_have_text(labels)
     expect(row("Ridge").locator(".place")).to_have_text(["✓ ort-cpu", "✓ ort-cpu-unoptimized"] * 2)

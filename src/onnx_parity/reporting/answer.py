@@ -156,7 +156,8 @@ def _limits(report: Report, *, is_one: bool) -> Iterator[str]:
         yield f"Known faults fail {counted(known, 'check')}. The verdict does not count those."
     if cases := report.without_source:
         yield f"Checked as a file, without a source model: {listed(cases, MOST_NAMED)}."
-    if any(c.kind == "unmatched-outputs" and c.status == "skipped" for c in report.checks):
-        yield "An output of the file was not compared."
+    unmatched = (c for c in report.checks if (c.kind, c.status) == ("unmatched-outputs", "skipped"))
+    if cases := [check.case for check in unmatched if check.case.startswith(OWN_CASES)]:
+        yield f"An output was not compared{'' if is_one else f', of {_models(cases)}'}."
     if list(totals.devices) == [_SOFTWARE]:
         yield "No real GPU was used, only a software one."

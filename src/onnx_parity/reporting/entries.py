@@ -17,6 +17,7 @@ from onnx_parity.reporting.upgrade_table import as_columns, counted_results, lin
 
 _MOST_FAILURES = 15
 _MOST_GROUPS = 6
+_WARNINGS = {"inputs": "a stop of the file on a probe"}  # without a cause, by their kind
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -104,7 +105,9 @@ def _entries(report: Report) -> Iterator[tuple[str, str, Sequence[str | ToDo]]]:
     reasons: dict[str, Iterable[str]] = {
         "missing": [_named(c.link.subject, c.message) for c in having("missing")],
         "warn": [
-            _warning(c) if is_one_model else f"{c.cause or c.kind} at {c.stage}"
+            _warning(c)
+            if is_one_model
+            else f"{c.cause or _WARNINGS.get(c.kind, c.kind)} at {c.stage}"
             for c in sorted(having("warn"), key=lambda c: -(c.max_abs_error or math.inf))
         ],
         "known": [str(c.expectation) for c in having("known")],

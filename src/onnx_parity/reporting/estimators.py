@@ -80,7 +80,7 @@ class _Cell:
             (has_fault, "warn", "Not safe everywhere"),
             (form == ALONE, "warn", "Runs, but has no source"),
             (self.relaxations, "warn", "Passes relaxed"),
-            (found[_NO_FILE], "warn", "Safe where there is a file"),
+            (found[_NO_FILE], "warn", "Safe where it works"),
         )
         return next(((kind, label) for holds, kind, label in grades if holds), ("pass", "Safe"))
 
@@ -94,6 +94,8 @@ class _Cell:
         }
         parts = [f"{found[key]:,} {word}" for key, word in words.items() if found[key]]
         said = [f"{counted(total, 'case')}: {', '.join(parts)}."] if total > 1 else []
+        if found[_AGREES] == total > 1:
+            said = [f"Right in all {total:,} cases."]
         if self.warned and not found[_WRONG]:
             said.append(f"{self.warned:,} with warnings." if total > 1 else "With warnings.")
         if self.relaxations:

@@ -36,7 +36,7 @@ function estimatorsSection() {
   const headings = [areOwn ? "Model" : "Estimator", ...forms].map((text) => el("th", { scope: "col" }, text.startsWith("export") ? el("code", {}, text) : text));
   const about = areOwn
     ? "Safe means that the file agreed with the model on its rows and probes. A [[model]] checks one file, and with `repairs = true` that of `export`."
-    : "Safe means that the file agreed with the estimator in every case of this run. Your own model may differ: `export` checks it, and writes no file that fails.";
+    : "Safe means that the file agreed with the estimator in every case of this run. Steps that are safe alone can be wrong together, so `export` checks your own model too, and writes no file that fails.";
   return estimators.length > 0 && section("estimators", areOwn ? "Is each model's file safe?" : "Is an estimator safe to export?",
     el("p", { class: "soft" }, rich(about), data.narrowing.length > 0 && " This run was narrowed, so it has fewer cases or checks.",
       idle.length > 0 && ` Nothing ran on ${idle.join(", ")}.`),

@@ -33,6 +33,6 @@ function lossSection() {
   };
   const { losses } = data;
   const all = () => el("div", {}, losses.map(entry));
-  return losses.length > 0 && section("loss", "How much is lost",
+  return losses.length > 0 && section("loss", data.run ? "How much the float16 and quantized files lose" : "How much is lost",
     losses.length === 1 && !data.run ? lossOf(losses[0]) : losses.length > 8 ? folded(some(losses.length, "file"), all) : all());
 }

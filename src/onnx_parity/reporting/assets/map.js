@@ -18,7 +18,8 @@ const BEST_FIRST = ["pass", "warn", "known", "missing", "fail", "error", "skippe
 
 function mapSection() {
   const stages = ["export", "runtime", "replay", "reserialize"];
-  const columns = [...new Set(stages.flatMap((stage) => checks.filter((check) => check.stage === stage).map((check) => check.column)))];
+  const columns = [...new Set(stages.flatMap((stage) => checks.filter((check) => check.stage === stage).map((check) => check.column)))]
+    .filter((column) => !data.idle.includes(column) || checks.some((check) => check.column === column && check.status === "missing"));
   // Red columns come first, so that a narrow screen shows them.
   const red = new Set(checks.filter((check) => ["error", "fail", "missing"].includes(check.status)).map((check) => check.column));
   columns.sort((a, b) => red.has(b) - red.has(a));
@@ -43,6 +44,7 @@ function mapSection() {
   body.querySelector("button")?.setAttribute("tabindex", 0);
   const head = el("tr", {}, el("td"), columns.map((column) => el("th", { scope: "col" }, column)));
   return section("map", "Families by target",
-    soft("Each cell says how many of its checks are fine, which are those that pass or only warn, and then its worst status. Choose one to list its checks."),
+    soft("Each cell says how many of its checks are fine, which are those that pass or only warn, and then its worst status. Choose one to list its checks."
+      + (data.idle.length ? ` Nothing ran on ${data.idle.join(", ")}.` : "")),
     el("div", { class: "scroll" }, el("table", {}, el("thead", {}, head), body)));
 }
