@@ -173,7 +173,7 @@ def test_outputs_are_recognised_whatever_the_options(estimator, keys, methods):
         fitted, WINE, to_onnx(fitted, WINE[:1], **keys), skip_probes="missing*"
     )
     assert [
-        part.split(" is ")[1] for part in re.split(r", (?!\d)", report.notes[0])
+        part.split(" stands for ")[1] for part in re.split(r", (?!\d)", report.notes[0][:-1])
     ] == methods.split("|" if "|" in methods else " ")
     assert report.verdict == "pass"
     # The stock KMeans expands the square in float32, which loses digits close to a centre.

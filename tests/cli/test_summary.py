@@ -18,7 +18,7 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import COMMAND, cli
+from support import COMMAND
 
 from onnx_parity.cli import main, progress
 
@@ -68,14 +68,10 @@ def test_a_failure_fits_a_screen_with_its_remedy_and_the_page_has_the_rest():
 
 
 def test_where_no_page_can_be_written_nothing_is_left_out(home):
-    short = cli(*CHECK).out
-    for page in (home / "pages").iterdir():
-        page.unlink()
-    (home / "pages").rmdir()
+    home.mkdir()
     (home / "pages").touch()
-    whole = cli(*CHECK).out
-    assert ("The rest is in" in short, "The rest is in" in whole) == (True, False)
-    assert len(whole) > len(short)
+    _, _, summary = on_a_terminal(*CHECK)
+    assert ("The rest is in" in summary, rows_of(summary) > HEIGHT) == (False, True)
 
 
 def test_a_log_gets_a_line_now_and_then(no_worker, monkeypatch, capsys):

@@ -42,7 +42,7 @@ def test_a_pass_counts_every_leaf_and_says_what_it_rests_on():
     leaves = report.to_dict()["coverage"]["leaves"]
     assert leaves == {"verified": LEAVES, "total": LEAVES, "unverified": []}
     text = " ".join(as_text(report).split())
-    for part in ("variable is predict", "Rows: 20", f"{LEAVES:,} of {LEAVES:,} leaves", "left out"):
+    for part in ("stands for predict", "Rows: 20", f"{LEAVES:,} of {LEAVES:,} leaves", "left out"):
         assert part in text
     assert "Feed it X as float32 [N, 5]" in text
 

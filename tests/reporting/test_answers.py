@@ -3,8 +3,9 @@
 import re
 from dataclasses import replace
 
+import onnx
 import pytest
-from registry import ROWS, forest, ridge
+from registry import ROWS, forest, ridge, wrong_on_the_last_row
 from support import published, run_steps, suite_file
 
 import onnx_parity
@@ -167,8 +168,41 @@ ON_REFERENCE = replace(KNOWN, stage="runtime", target="reference")
         ([[AGREES, EXPORT.whole("missing", "", "coverage")]], "No verdict", []),
         ([[EXPORT.whole("skipped", "It needs xgboost.")]], "Not checked", []),
         ([[replace(AGREES, relaxed=("atol=1",))]], "Passes relaxed", ["ort-cpu"]),
+        (
+            [[replace(DIFFERS, status="warn", cause="boundary")]],
+            "Passes with warnings",
+            ["ort-cpu"],
+        ),
+        ([[replace(DIFFERS, status="warn", cause="precision")]], "Safe", ["ort-cpu"]),
         ([[replace(AGREES, change="flaky")]], "Flaky", ["ort-cpu"]),
     ],
 )
 def test_an_estimator_is_safe_only_where_it_ran_and_agreed(cases, label, places):
     assert cell(*cases) == (label, places)
+
+
+def test_rows_that_a_wider_tolerance_lets_through_are_not_said_to_agree():
+    onnx_parity.export(ridge(), ROWS, "m.onnx")
+    wrong = wrong_on_the_last_row("m.onnx", "wrong.onnx")
+    text = as_text(onnx_parity.check(ridge(), ROWS, wrong, quantile=0.9, skip_probes=["*"]))
+    assert text.startswith("Pass, relaxed: The file is within your tolerance of the model")
+    assert ("is 9." in text, "agrees" in text, "such large values" in text) == (True, False, False)
+    assert "Verified" not in as_text(onnx_parity.export(forest(), ROWS, "m.onnx", atol=0.5))
+
+
+def test_an_extra_output_is_named_as_the_fault():
+    onnx_parity.export(ridge(), ROWS, "m.onnx")
+    more = onnx.load("m.onnx")
+    more.graph.node.append(onnx.helper.make_node("Identity", ["variable"], ["extra"]))
+    more.graph.output.append(onnx.helper.make_value_info("extra", more.graph.output[0].type))
+    for sides in (("m.onnx", more), (more, "m.onnx")):
+        text = as_text(onnx_parity.compare(*sides))
+        assert text.startswith("Fail: B does not have the same outputs as A.")
+        assert not re.search("--atol|run again|add up", text)
+
+
+def test_a_fault_of_a_later_stage_is_in_the_headline_of_one_model():
+    later = replace(DIFFERS, id="other", stage="reserialize", reserializer="mine")
+    assert answer_of(Report((AGREES, later))).headline.startswith("It fails with mine.")
+    accepted = replace(later, status="known", expectation="old")
+    assert answer_of(Report((AGREES, accepted))).headline.endswith("a known fault with mine.")

@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 from registry import ROWS, register, ridge, write_rows
 from support import PATIENT, cli, finish, run_steps, start, suite_file
 
-from onnx_parity.reporting.mlflow.descriptions import TAG, code, with_our_part
+from onnx_parity.reporting.mlflow.descriptions import TAG, code, has_our_part, with_our_part
 from onnx_parity.runs.publishing.publish import publish_run
 
 pytestmark = pytest.mark.usefixtures("workers")
@@ -183,3 +183,13 @@ def test_our_part_of_a_description_gives_way_to_what_people_wrote():
     crowded = with_our_part(short + "y" * 200, "fail", [])
     assert ("pass" in crowded, theirs + "y" * 200 in crowded) == (False, True)
     assert code("sh", "a ``` b").startswith("````sh\n")
+
+
+@pytest.mark.parametrize("kept", [slice(1, None), slice(None, -1)])
+def test_an_earlier_verdict_that_was_edited_is_marked_as_outdated(kept):
+    edited = "\n\n".join([*with_our_part("", "pass", ["Verified."]).split("\n\n")[kept], "Mine."])
+    assert has_our_part(edited)
+    text = with_our_part(with_our_part(edited, "relaxed", []), "fail", ["Do not serve."])
+    assert text.startswith("**onnx-parity: fail**")
+    assert (text.count("**onnx-parity"), "outdated" in text.lower()) == (1, True)
+    assert text.endswith("Mine.")

@@ -92,12 +92,22 @@ def examine(
     first, *others = outcome.checks
     first = replace(first, checked_file={"form": origin, **(first.checked_file or {})})
     outcome = replace(outcome, checks=[first, *others], notes=[*said, *outcome.notes])
+    if origin == "given":
+        outcome = replace(outcome, checks=list(map(_of_a_given_file, outcome.checks)))
     is_failing = any(check.fails and check.has_compared for check in outcome.checks)
     if is_failing and hasattr(rows, "tocsr") and source.absent_is_missing:
         outcome = replace(outcome, notes=[*outcome.notes, _ABOUT_SPARSE])
     if form != "stock":
         return outcome
     return replace(outcome, checks=with_export_command(outcome.checks, source, rows, command))
+
+
+def _of_a_given_file(check: Check) -> Check:
+    is_off = check.inputs == "data" and check.status == "fail" and check.cause == "wrong"
+    advice = (
+        "Make sure that the file was made from this very model. If not, no converter is at fault."
+    )
+    return check.advised(advice) if is_off else check
 
 
 def _lacks_converter(source: Framework, converted: Converted | Check) -> bool:

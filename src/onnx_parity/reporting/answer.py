@@ -1,10 +1,11 @@
 """The answer that every report leads with: what was found, and what that leaves open."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from onnx_parity.core.listing import counted, listed
 from onnx_parity.core.results.check import OWN_CASES, Check
+from onnx_parity.core.results.relaxations import has_wider_tolerance
 from onnx_parity.core.results.report import Report
 from onnx_parity.reporting import context
 
@@ -96,17 +97,29 @@ def _of_one_model(report: Report) -> str:
         said = _fault([check for check in faults if check.fails] or faults, own, file, source)
     else:
         said = _agreement(own, file, source)
-    if later := [check.link.subject for check in checks if check.fails and check not in own]:
-        subjects = listed(list(dict.fromkeys(later)), MOST_NAMED)
-        return f"It fails with {subjects}. {said}" if not faults else f"{said} So does {subjects}."
+    later = [check for check in checks if check not in own]
+    if failing := _subjects(check for check in later if check.fails):
+        return (
+            f"{said} It also fails with {failing}."
+            if faults
+            else f"It fails with {failing}. {said}"
+        )
+    if accepted := _subjects(check for check in later if check.status == "known"):
+        said += f" It has a known fault with {accepted}."
     return (
         f"An expectation accepts a fault. {said}" if faults and report.verdict == "pass" else said
     )
 
 
+def _subjects(checks: Iterable[Check]) -> str:
+    return listed(list(dict.fromkeys(check.link.subject for check in checks)), MOST_NAMED)
+
+
 def _fault(faults: Sequence[Check], own: Sequence[Check], file: str, source: str) -> str:
     if whole := next((check for check in faults if check.kind in _FAULTS), None):
         return _FAULTS[whole.kind].format(file=file, source=source)
+    if faults[0].has_other_outputs:
+        return f"{file} does not have the same outputs as {source}."
     if differing := [check for check in faults if check.has_compared]:
         data = next((check for check in own if check.inputs == "data"), None)
         places = [_rows(data)] if data in differing and data else []
@@ -132,6 +145,12 @@ def _agreement(own: Sequence[Check], file: str, source: str) -> str:
         return f"{file} was not compared with {source} on the rows."
     if data.differing_rows:
         return f"{file} differs from {source} on {_rows(data)}, by no more than is allowed."
+    if has_wider_tolerance(own):
+        largest = max(check.max_abs_error or 0 for check in compared)
+        return (
+            f"{file} is within your tolerance of {source} on {_rows(data)}. "
+            f"The largest difference, with the probes, is {largest:.3g}."
+        )
     probes = [check for check in compared if check is not data]
     agreed = f"{file} agrees with {source} on {_rows(data)}"
     if differing := [check for check in probes if check.differing_rows]:

@@ -6,6 +6,7 @@ from onnx_parity.core.listing import listed
 from onnx_parity.core.results.check import REAL_INPUTS, WITNESS, Check
 from onnx_parity.core.results.coverage import Coverage, outputs_line, summed
 from onnx_parity.core.results.loss import kept_in_words, worst_rows_in_words
+from onnx_parity.core.results.relaxations import has_wider_tolerance
 from onnx_parity.core.results.report import Report
 from onnx_parity.reporting.answer import MOST_NAMED
 
@@ -32,10 +33,13 @@ def _without_agreement(report: Report) -> set[str]:
 
 
 def verified(report: Report) -> Coverage:
-    """Add up the coverage of the cases that agree. Of a file that is wrong, nothing is verified."""
+    """Add up the coverage of the cases that agree.
+
+    Of a file that is wrong, or that was given a wider tolerance, nothing is verified.
+    """
     if report.is_one_model and not is_approved(report):
         return summed(())
-    left_out = _without_agreement(report)
+    left_out = _without_agreement(report) | set(report.totals.loosened)
     return summed(entry for entry in report.totals.coverage if entry[0] not in left_out)
 
 
@@ -46,7 +50,11 @@ def basis_lines(report: Report, *, with_totals: bool = True) -> list[str]:
     """
     totals: list[str] = []
     if with_totals:
-        where = ", in the cases that agree" if _without_agreement(report) else ""
+        where = (
+            ", in the cases that agree"
+            if _without_agreement(report) or report.totals.loosened
+            else ""
+        )
         totals += _coverage(verified(report), where)
     if report.repairs and (with_totals or not is_approved(report)):
         tried = "" if is_approved(report) else " that were tried"
@@ -75,17 +83,19 @@ def basis_lines(report: Report, *, with_totals: bool = True) -> list[str]:
 
 def _rows(data: Check, checks: list[Check], left_out: list[str]) -> str:
     probes = [check for check in checks if check.inputs != "data"]
-    ran = [check for check in probes if check.has_compared]
-    text = f"Rows: {data.rows:,}{_largest([c for c in checks if c.inputs in REAL_INPUTS])}."
+    ran, is_relaxed = [c for c in probes if c.has_compared], has_wider_tolerance(checks)
+    real = [check for check in checks if check.inputs in REAL_INPUTS]
+    text = f"Rows: {data.rows:,}{_largest(real, is_relaxed)}."
     if ran:
         rows = sum(check.rows or 0 for check in ran)
-        text += f" Probes: {rows:,} rows of {', '.join(str(c.inputs) for c in ran)}{_largest(ran)}."
+        names = ", ".join(str(check.inputs) for check in ran)
+        text += f" Probes: {rows:,} rows of {names}{_largest(ran, is_relaxed)}."
     not_run = [f"{check.inputs} ({check.status})" for check in probes if not check.has_compared]
     not_run += [f"{', '.join(left_out)} (left out)"] if left_out else []
     return f"{text} Not run: {', '.join(not_run)}." if not_run else text
 
 
-def _largest(checks: Iterable[Check]) -> str:
+def _largest(checks: Iterable[Check], is_relaxed: bool) -> str:
     measured = [check for check in checks if check.max_abs_error is not None]
     if not measured:
         return ""
@@ -93,6 +103,7 @@ def _largest(checks: Iterable[Check]) -> str:
     text = f", with a largest difference of {worst.max_abs_error:.3g}"
     looks_alarming = worst.status == "pass" and (worst.max_abs_error or 0) >= 1
     looks_alarming &= not worst.finding  # which then says why it passed
+    looks_alarming &= not is_relaxed
     return f"{text} (within the tolerance for such large values)" if looks_alarming else text
 
 

@@ -110,7 +110,10 @@ def _entries(report: Report) -> Iterator[tuple[str, str, Sequence[str | ToDo]]]:
             else f"{c.cause or _WARNINGS.get(c.kind, c.kind)} at {c.stage}"
             for c in sorted(having("warn"), key=lambda c: -(c.max_abs_error or math.inf))
         ],
-        "known": [str(c.expectation) for c in having("known")],
+        "known": [
+            f"{c.expectation}, with {c.link.subject}" if is_one_model else str(c.expectation)
+            for c in having("known")
+        ],
         "skipped": [
             f"{c.inputs}: {c.message}" if c.inputs else c.message for c in having("skipped")
         ]
@@ -120,8 +123,8 @@ def _entries(report: Report) -> Iterator[tuple[str, str, Sequence[str | ToDo]]]:
     is_upgrade = report.changes is not None and report.changes.baseline == INSTALLED
     for status, texts in reasons.items():
         if (count := Counter(texts).total()) and (status == "missing" or not is_upgrade):
-            names = dict.fromkeys(c.inputs or c.link.subject for c in having(status))
-            where = f": {listed(list(names))}" if is_one_model else ""
+            names = dict.fromkeys(c.inputs or c.kind for c in having(status) if c.kind != "model")
+            where = f": {listed(list(names))}" if is_one_model and names else ""
             yield status, counted(count, "check") + where, _commonest(texts)
     if basis:
         yield "basis", basis_title(report), basis
@@ -134,7 +137,8 @@ def _cut(lines: Sequence[str], most: int = _MOST_GROUPS) -> list[str]:
 
 
 def _named(subject: str, message: str) -> str:
-    return message if message.startswith(f"{subject} ") else f"{subject}: {message}"
+    """In `compare`, the target that cannot start may be the other one."""
+    return message if " cannot start: " in message else f"{subject}: {message}"
 
 
 def _warning(check: Check) -> str:

@@ -25,7 +25,8 @@ _MOST_REASONS, _LONGEST_REASON = 4, 400
 @dataclass
 class _Cell:
     outcomes: Counter[str] = field(default_factory=Counter)  # of its cases
-    warned: int = 0
+    rounded: int = 0  # of those that agree: how many differ by rounding on some rows
+    warned: int = 0  # and how many have any other reservation
     relaxations: list[str] = field(default_factory=list)
     is_flaky: bool = False
     faults: list[str] = field(default_factory=list)  # the names of expectations
@@ -48,7 +49,10 @@ class _Cell:
             return
         self.outcomes[outcome] += 1
         if outcome == _AGREES:
-            self.warned += any(check.status == "warn" for check in exported)
+            warnings = list(filter(_is_reservation, exported))
+            self.reasons += [check.finding[:_LONGEST_REASON] for check in warnings]
+            self.warned += bool(warnings)
+            self.rounded += any(check.cause == "precision" for check in exported)
             self.relaxations += relaxations_of(relevant)
             for place, own in _places(checks):
                 self.places[place][own] += 1
@@ -80,6 +84,7 @@ class _Cell:
             (has_fault, "warn", "Not safe everywhere"),
             (form == ALONE, "warn", "Runs, but has no source"),
             (self.relaxations, "warn", "Passes relaxed"),
+            (self.warned, "warn", "Passes with warnings"),
             (found[_NO_FILE], "warn", "Safe where it works"),
         )
         return next(((kind, label) for holds, kind, label in grades if holds), ("pass", "Safe"))
@@ -90,14 +95,16 @@ class _Cell:
             _WRONG: "wrong",
             _OPEN: "without a result",
             _NO_FILE: "without a working file",
-            _AGREES: "right",
+            _AGREES: "passing",
         }
         parts = [f"{found[key]:,} {word}" for key, word in words.items() if found[key]]
         said = [f"{counted(total, 'case')}: {', '.join(parts)}."] if total > 1 else []
-        if found[_AGREES] == total > 1:
+        if found[_AGREES] == total > 1 and not self.warned:
             said = [f"Right in all {total:,} cases."]
-        if self.warned and not found[_WRONG]:
-            said.append(f"{self.warned:,} with warnings." if total > 1 else "With warnings.")
+        if self.warned and total > 1 and not found[_WRONG]:
+            said.append(f"Warnings in {self.warned:,}.")
+        if self.rounded and not found[_WRONG]:
+            said.append(f"Rounding shows in {self.rounded:,}." if total > 1 else "Rounding shows.")
         if self.relaxations:
             said.append(f"Relaxed: {'; '.join(dict.fromkeys(self.relaxations))}.")
         return " ".join(said)
@@ -105,6 +112,12 @@ class _Cell:
 
 def _is_faulty(check: Check) -> bool:
     return check.fails or check.status == "known"
+
+
+def _is_reservation(check: Check) -> bool:
+    """A flip at a threshold or a tie, a stop of the file, or an output that was not compared."""
+    is_unmatched = (check.kind, check.status) == ("unmatched-outputs", "skipped")
+    return is_unmatched or (check.status == "warn" and check.cause != "precision")
 
 
 def _is_skipped_whole(check: Check) -> bool:
@@ -163,7 +176,7 @@ class Estimators:
         row, form = case.estimator, case.form
         if case.id.startswith(OWN_CASES):
             forms = (check.checked_file.get("form") for check in checks if check.checked_file)
-            row, form = case.id, next(forms, None) or "stock"
+            row, form = case.id, next(forms, None) or case.form or "stock"
         if row is None or form is None:
             return None
         self._cells[row][form].add(checks)

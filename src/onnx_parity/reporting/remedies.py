@@ -56,7 +56,7 @@ def _for_stage(report: Report, check: Check) -> str:
         return _for_export(check)
     if check.reserializer:
         return f"Ship no file that went through {check.reserializer}, and tell its authors."
-    if check.stage == "reserialize" and not check.has_compared:
+    if check.stage == "reserialize" and (check.has_other_outputs or not check.has_compared):
         return "Do not use B in place of A."
     return {
         "replay": "Keep serving the stored file with the onnxruntime release that it passed on.",

@@ -120,6 +120,12 @@ class Check:
         return bool(self.device_nodes) and self.rows is not None and is_main
 
     @property
+    def has_other_outputs(self) -> bool:
+        """Whether all that differs is that one side has an output which the other lacks."""
+        kinds = {difference.rpartition(":")[2] for difference in self.differences}
+        return bool(kinds) and kinds <= {"absent", "extra"}
+
+    @property
     def is_about_the_file(self) -> bool:
         """The other stages test a reserializer's file, or that of an earlier run."""
         return self.stage in ("export", "runtime") and self.target != WITNESS

@@ -18,6 +18,12 @@ def probes_left_out(checks: Sequence[Check]) -> list[str]:
     ]
 
 
+def has_wider_tolerance(checks: Sequence[Check]) -> bool:
+    """Tell whether rows that count as agreeing may differ by more than the default allows."""
+    settings = (setting for check in checks for setting in check.relaxed or ())
+    return any(setting.startswith(("atol=", "rtol=", "quantile=")) for setting in settings)
+
+
 def relaxations_of(checks: Sequence[Check]) -> list[str]:
     """Name the skipped probes, wider tolerances and expectations of one case.
 

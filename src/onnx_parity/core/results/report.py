@@ -38,7 +38,7 @@ class CaseRecord:
     registered: list[str] = field(default_factory=list)  # the model versions that get its verdict
     created: dict[str, int] = field(default_factory=dict)  # when each of those was registered
     estimator: str | None = None  # of a reference model: its row in the table of estimators
-    form: str | None = None  # of a reference model: stock, repaired or portable
+    form: str | None = None  # how its file is to be made: stock, repaired, portable or given
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from onnx_parity.core.results.relaxations import probes_left_out
 from onnx_parity.core.results.report import CaseRecord, Report, verdict_of
 
 OF_THE_VERSION = ("stale", "served")  # kinds of failure of a registered file, and not of its bytes
+UNMATCHED = "unmatched-outputs"  # among what a pass refused: an output was not compared
 _LONGEST_SETTINGS = 150  # Unity Catalog takes 1,000 characters in a tag
 
 
@@ -99,6 +100,7 @@ def records_of(
     settings = ", ".join(_allowances(checks, run.settings.get("max_flips", "none")))
     targets = {check.target for check in of_file if check.has_compared}
     refused = {c.inputs for c in of_file if c.status == "skipped" and c.target in targets}
+    refused |= {UNMATCHED for c in of_file if (c.kind, c.status) == (UNMATCHED, "skipped")}
     refused |= {EXAMPLES} - {check.inputs for check in of_file}
     passed = replace(
         common,

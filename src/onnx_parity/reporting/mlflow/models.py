@@ -208,14 +208,15 @@ def note_later_failures(connection: Connection, report: Report, run_id: str) -> 
     if not failing or not has_logged_models(connection):
         return
     checks = [check for check in report.checks if check.checked_file]
-    hashes = {_hash_of(case, checks) for case in report.cases if case.id in failing}
+    files = {(_hash_of(case, checks), case.id) for case in report.cases if case.id in failing}
     client, run = connection.client, report.run
     title = f"fail, in a later check on {date_of(run.started)}"
     later = f"[a later run]({connection.page(run_id)})"
     said = f"This file passed when it was logged. It failed in {later}."
-    for sha256 in sorted(filter(None, hashes)):
+    for sha256, case in sorted(own for own in files if own[0]):
         query = f"tags.`{_FILE}` = '{sha256}' and tags.verdict = 'pass'"
         for model in client.search_logged_models([connection.experiment_id], query):
-            if model.tags.get(_RUN, "") < run.id and _LATER not in model.tags:
+            is_earlier = model.tags.get("case") == case and model.tags.get(_RUN, "") < run.id
+            if is_earlier and _LATER not in model.tags:
                 text = with_our_part(model.tags.get(TAG, ""), title, [said])
                 client.set_logged_model_tags(model.model_id, {TAG: text, _LATER: run.id})

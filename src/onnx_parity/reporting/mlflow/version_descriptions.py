@@ -16,7 +16,7 @@ from onnx_parity.inputs.registered import (
 )
 from onnx_parity.reporting.gating import tags
 from onnx_parity.reporting.gating.gate import about_failure
-from onnx_parity.reporting.gating.records import Record
+from onnx_parity.reporting.gating.records import UNMATCHED, Record
 from onnx_parity.reporting.gating.standing import shown
 from onnx_parity.reporting.markdown import plain
 from onnx_parity.reporting.mlflow.descriptions import (
@@ -31,7 +31,7 @@ _FILES = {  # of a version that is not itself a file of `export`, by the record'
     "stock": "The stock converter's file of this model",
     "repaired": "The file that `export` makes of this model",
     "portable": "The file that `export --portable` makes of this model",
-    "given": "An ONNX file",
+    "given": "The ONNX file that was given for this model",
 }
 
 
@@ -85,7 +85,7 @@ def _in_words(version: Version) -> tuple[str, list[str]]:
 
 def _subject(version: Version, record: Record) -> str:
     is_file = version.source is not None or record.form == ALONE
-    return "This file" if is_file else _FILES.get(record.form, "An ONNX file")
+    return "This file" if is_file else _FILES.get(record.form, "Its ONNX file")
 
 
 def _source(version: Version) -> str:
@@ -104,6 +104,7 @@ def _agreement(version: Version, record: Record) -> str:
         checked = "verified" if record.verdict == "pass" else "checked"
         said = f"{_subject(version, record)} was {checked} against {_source(version)} with {rows}"
         said += f"{'' if record.left_out else ' and the probes'}{targets}."
+    said += " An output was not compared." if UNMATCHED in record.refused else ""
     return f"{said} Relaxed: {plain(record.relaxations)}." if record.relaxations else said
 
 

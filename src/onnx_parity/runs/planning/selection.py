@@ -46,7 +46,12 @@ def in_suite(suite: Suite, every: list[str]) -> set[str]:
 def _listed(suite: Suite) -> list[CaseRecord]:
     """List the cases, loading only the catalogues that the suite can match: each takes seconds."""
     named = [*suite.cases, *suite.exclude, *(r.case for r in suite.tolerance if r.case != "*")]
-    listed = [CaseRecord(entry.case, entry.case) for entry in suite.models]  # each is a family
+    listed = [  # each is a family
+        CaseRecord(
+            own.case, own.case, form="given" if own.onnx else "repaired" if own.repairs else "stock"
+        )
+        for own in suite.models
+    ]
     with POOL, contextlib.ExitStack() as stack:
         try:
             worker = stack.enter_context(borrowed(suite.requirements, suite.prereleases))

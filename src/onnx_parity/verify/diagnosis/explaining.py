@@ -31,7 +31,7 @@ def explain_all(
         if time.monotonic() >= deadline:
             break
         with _noting(errors := list[str]()), _step(check, "cause"):
-            failed = failed_check_of(check)
+            failed = None if check.has_other_outputs else failed_check_of(check)
             done[check.id] = _explain(failed) if failed else _without_a_model(check)
         if errors:
             done[check.id] = with_explanation(check, errors, ("undetermined", "nothing was found"))
