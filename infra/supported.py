@@ -1,6 +1,6 @@
 """Fills the table of docs/supported.md from the table of converters. `make docs` runs it.
 
-tests/convert/test_supported_table.py converts one model of each class, and compares that with the table.
+tests/convert/test_supported_table.py converts one model of each class, to test the table.
 """
 
 import importlib

@@ -5,9 +5,11 @@ import re
 import shlex
 import shutil
 import time
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import joblib
 import mlflow
 import numpy as np
 import onnx
@@ -28,12 +30,15 @@ from registry import (
     verdict,
     wrong_on_the_last_row,
 )
-from support import TESTS, cli, run_steps, suite_file
+from skl2onnx import to_onnx
+from support import TESTS, cli, mlflow_runs, parents, run_steps, suite_file
 
 from onnx_parity.inputs import registered
 from onnx_parity.reporting.gating.records import Record
 from onnx_parity.reporting.gating.standing import shown, with_added
+from onnx_parity.reporting.mlflow.version_descriptions import describe_version
 from onnx_parity.runs.publishing.publish import publish_run
+from onnx_parity.runs.store.objects import Store
 
 pytestmark = pytest.mark.usefixtures("workers", "client")
 
@@ -46,6 +51,13 @@ def test_fewer_rows_or_probes_do_not_clear_a_failure(name, command):
         done = command("check", uri, *rows, "--skip-probe", "*" if rows is FEW else "missing-*")
         assert (done.code, "stays tagged `fail`" in done.out) == (0, True)
         assert tags(uri) == failed
+        stands = f"An earlier failure of {uri} still stands."
+        assert (stands in done.out, "Feed it" in done.out) == (True, False)
+        run = mlflow.get_run(parents(mlflow_runs())[0].info.run_id)
+        [model] = mlflow.MlflowClient().search_logged_models(
+            [run.info.experiment_id], f"source_run_id = '{run.info.run_id}'"
+        )
+        assert all(stands in own["mlflow.note.content"] for own in (run.data.tags, model.tags))
     shut = cli("gate", uri, "--allow-relaxed")
     assert (shut.code, "on missing-values" in shut.out, "80 rows" in shut.out) == (1, True, True)
 
@@ -297,3 +309,40 @@ def test_it_keeps_to_the_documented_limits_of_unity_catalog(name, command, clien
     assert (tags(source)["parity_verdict"], command("gate", twin).code) == ("fail", 1)
     for key, value in (tags(source) | tags(twin)).items():
         assert (re.search("[.,=/:-]", key), len(value) <= 1000) == (None, True)
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_logged_model_tells_of_a_later_failure_in_whichever_order_runs_are_published(order):
+    joblib.dump(forest(), "forest.joblib")
+    model = "[[model]]\nestimator = 'forest.joblib'\ndata = 'rows.csv'\nonnx = 'forest.onnx'"
+    onnx.save(to_onnx(forest(), ROWS.to_numpy("f")[:1]), "forest.onnx")
+    reports = [
+        run_steps(suite_file(f"{keys}{ONLY_THESE}{model}")) for keys in ("probes = []\n", "")
+    ]
+    assert [report.verdict for report in reports] == ["pass", "fail"]
+    passed = reports[0]
+    Store().put_report(
+        passed.run.id, replace(passed, cases=(replace(passed.cases[0], showcase=True),))
+    )
+    for number in order:
+        publish_run(reports[number].run.id)
+    [logged] = mlflow.MlflowClient().search_logged_models(
+        [mlflow_runs()[0].info.experiment_id], "tags.verdict = 'pass'"
+    )
+    assert "fail, in a later check" in logged.tags["mlflow.note.content"]
+
+
+@pytest.mark.parametrize(
+    ("old", "said"),
+    [
+        ({"parity.verdict": "fail"}, "onnx-parity: fail"),
+        ({"parity.verdict": "pass", "parity.onnx_sha256": "a" * 64}, "did not record the settings"),
+    ],
+)
+def test_the_verdict_of_the_last_release_is_described_as_that(name, client, old, said):
+    uri = register(name, ridge())
+    for key, value in old.items():
+        client.set_model_version_tag(name, "1", key, value)
+    describe_version(registered.version_of(uri))
+    text = client.get_model_version(name, "1").description
+    assert (said in text, "verified" in text) == (True, False)

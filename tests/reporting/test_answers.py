@@ -206,3 +206,14 @@ def test_a_fault_of_a_later_stage_is_in_the_headline_of_one_model():
     assert answer_of(Report((AGREES, later))).headline.startswith("It fails with mine.")
     accepted = replace(later, status="known", expectation="old")
     assert answer_of(Report((AGREES, accepted))).headline.endswith("a known fault with mine.")
+
+
+def test_a_skipped_probe_or_allowed_flips_are_not_vouched_for():
+    text = as_text(onnx_parity.check(forest(), ROWS, skip_probes=["missing-values"]))
+    assert "missing values were not probed" in text
+    coverage = {"leaves": {"verified": 2, "total": 2, "unverified": []}}
+    flipped = replace(DIFFERS, status="warn", cause="boundary", flipped_rows=2, coverage=coverage)
+    assert "Verified" in as_text(Report((replace(AGREES, coverage=coverage),)))
+    assert "Verified" not in as_text(Report((replace(flipped, relaxed=("max_flips=0.5",)),)))
+    alone = replace(AGREES, coverage=coverage, checked_file={"form": "alone"})
+    assert "Verified" not in as_text(Report((alone,)))

@@ -51,11 +51,9 @@ def write_reports(
 
 
 def page_of(arguments: argparse.Namespace, report: Report) -> str | None:
-    """Return where the report's page is, and write one in the home if it has none yet."""
+    """Return where the report's page is, and write one in the home unless `--html` has."""
     if arguments.html is not None and Path(arguments.html).is_file():
         return str(arguments.html)
-    if report.run is not None:
-        return Store().page_url(report.run.id)
     file = home_path() / "pages" / f"{new_run_id()}.html"
     try:
         _write(str(file), _page(arguments, report))

@@ -167,6 +167,8 @@ def _limits(report: Report, *, is_one: bool) -> Iterator[str]:
     )
     if failing and not is_one:
         yield f"Failing: {_models(list(failing))}."
+    if versions := report.still_failing:
+        yield f"An earlier failure of {listed(versions, MOST_NAMED)} still stands."
     if totals.relaxed:
         yield f"Relaxed settings: {'; '.join(list(totals.relaxed)[:MOST_NAMED])}" + (
             "; and more." if len(totals.relaxed) > MOST_NAMED else "."

@@ -19,7 +19,7 @@ def basis_title(report: Report) -> str:
 
 def is_approved(report: Report) -> bool:
     """Tell whether a single model's file may be served: it passed, and has no accepted fault."""
-    return report.verdict == "pass" and not _without_agreement(report)
+    return report.verdict == "pass" and not (_without_agreement(report) or report.still_failing)
 
 
 def _without_agreement(report: Report) -> set[str]:
@@ -35,11 +35,11 @@ def _without_agreement(report: Report) -> set[str]:
 def verified(report: Report) -> Coverage:
     """Add up the coverage of the cases that agree.
 
-    Of a file that is wrong, or that was given a wider tolerance, nothing is verified.
+    That leaves out a file that is wrong, has no source, or passes by a wider tolerance or flips.
     """
     if report.is_one_model and not is_approved(report):
         return summed(())
-    left_out = _without_agreement(report) | set(report.totals.loosened)
+    left_out = _without_agreement(report) | {*report.totals.loosened, *report.without_source}
     return summed(entry for entry in report.totals.coverage if entry[0] not in left_out)
 
 
@@ -77,8 +77,11 @@ def basis_lines(report: Report, *, with_totals: bool = True) -> list[str]:
     later = (c for c in report.checks if c.stage != data.stage and c.has_compared)
     if others := ", ".join(dict.fromkeys(check.link.subject for check in later)):
         lines.append(f"Also compared: {others}.")
-    can_be_fed = "feeding" in basis and is_approved(report)
-    return [*lines, f"Feed it {basis['feeding']}"] if can_be_fed else lines
+    if "feeding" in basis and is_approved(report):
+        has_gaps_checked = "missing-values" not in basis["probes_left_out"]
+        caveat = "" if has_gaps_checked else " But missing values were not probed, so send none."
+        lines.append(f"Feed it {basis['feeding']}{caveat}")
+    return lines
 
 
 def _rows(data: Check, checks: list[Check], left_out: list[str]) -> str:

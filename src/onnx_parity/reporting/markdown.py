@@ -21,7 +21,7 @@ _MOST_CASES = 15
 def plain(text: str) -> str:
     """Escape every character that Markdown or HTML would interpret."""
     escaped = re.sub(r"[\\`*_\[\]<>&|~!#$]|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text))
-    return escaped.replace("@", "@\u200b")  # or it could mention someone
+    return re.sub("(?<![A-Za-z0-9])@", "@\u200b", escaped)  # or it could mention someone
 
 
 def _detail(text: str | ToDo) -> str:

@@ -16,6 +16,7 @@ import onnx
 
 from onnx_parity.core.comparator.leaves import Leaves, flatten, output_of
 from onnx_parity.core.results.check import PRIMARY, Check, Link
+from onnx_parity.core.results.relaxations import has_wider_tolerance
 from onnx_parity.core.storage.bundle import Batch, Bundle
 from onnx_parity.core.suites.names import PROBES
 from onnx_parity.core.suites.schema import Suite
@@ -331,9 +332,12 @@ def _beside(check: Check, data: Check) -> Check:
     """Say that the real rows agree, where only other inputs differ."""
     if check.status not in ("fail", "warn") or data.status != "pass" or not check.inputs:
         return check
+    one, many = ("agrees", "agree")
+    if has_wider_tolerance([data]):
+        one, many = ("is within your tolerance", "are within your tolerance")
     note = (
-        "In a batch the same row agrees"
+        f"In a batch the same row {one}"
         if check.inputs == "single-row"
-        else f"The {data.rows} real rows agree"
+        else f"The {data.rows} real rows {many}"
     )
     return check.noted(f"{note}.")

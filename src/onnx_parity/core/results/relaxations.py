@@ -24,6 +24,12 @@ def has_wider_tolerance(checks: Sequence[Check]) -> bool:
     return any(setting.startswith(("atol=", "rtol=", "quantile=")) for setting in settings)
 
 
+def is_loosened(checks: Sequence[Check]) -> bool:
+    """Tell whether a case passes only on terms under which its parts are not verified."""
+    has_flips = any(check.flipped_rows and check.relaxed for check in checks)
+    return has_flips or has_wider_tolerance(checks)
+
+
 def relaxations_of(checks: Sequence[Check]) -> list[str]:
     """Name the skipped probes, wider tolerances and expectations of one case.
 

@@ -15,6 +15,7 @@ from onnx_parity.core.results.upgrades import ModelUpgrade
 FORMAT = 1
 PAGE = "report.html"  # the name of the HTML report, in the store and in MLflow
 INSTALLED = "the installed releases"
+STAYS_FAILED = " stays tagged `fail`"  # in a note, after the version's URI
 _MOST_ROWS_SHOWN = 200
 Verdict = Literal["pass", "fail", "incomplete"]
 GRADES = ("whole", "in part", "faulty", "not run")
@@ -177,6 +178,11 @@ class Report:
     def without_source(self) -> list[str]:
         """The cases that were checked as a file, and so compared with no model."""
         return [c.case for c in self.checks if (c.checked_file or {}).get("form") == ALONE]
+
+    @property
+    def still_failing(self) -> list[str]:
+        """The registered versions that passed here, and keep the tag of an earlier failure."""
+        return [note.partition(STAYS_FAILED)[0] for note in self.notes if STAYS_FAILED in note]
 
     @property
     def counts(self) -> dict[str, int]:

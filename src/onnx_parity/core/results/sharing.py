@@ -11,7 +11,7 @@ from typing import Any
 
 from onnx_parity.core.results.check import OWN_CASES, Check
 from onnx_parity.core.results.coverage import Coverage
-from onnx_parity.core.results.report import Report
+from onnx_parity.core.results.report import STAYS_FAILED, Report
 from onnx_parity.core.results.totals import Totals
 from onnx_parity.core.settings import SHARE_VALUES, shares_values
 
@@ -105,7 +105,8 @@ def shared_report(report: Report) -> Report:
         }
         changes = replace(changes, lost=lost)
     totals = report.summarizes and _shared_totals(report.summarizes, checks)
-    return replace(report, checks=checks, notes=(_NOTE,), changes=changes, summarizes=totals)
+    notes = (*(f"{uri}{STAYS_FAILED}." for uri in report.still_failing), _NOTE)
+    return replace(report, checks=checks, notes=notes, changes=changes, summarizes=totals)
 
 
 def _shared_totals(totals: Totals, checks: tuple[Check, ...]) -> Totals:

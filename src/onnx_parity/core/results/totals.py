@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx_parity.core.results.check import BY_SEVERITY, OWN_CASES, PRIMARY, Check, Status, by_case
 from onnx_parity.core.results.coverage import Coverage
-from onnx_parity.core.results.relaxations import has_wider_tolerance, relaxations_of
+from onnx_parity.core.results.relaxations import is_loosened, relaxations_of
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Totals:
     support: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
     results: Counter[str] = field(default_factory=Counter)  # by target or reserializer, also 0
     unchecked: list[str] = field(default_factory=list)  # users' models that have only skips
-    loosened: list[str] = field(default_factory=list)  # cases with coverage and a wider tolerance
+    loosened: list[str] = field(default_factory=list)  # cases that pass by a tolerance or flips
     relaxed: Counter[str] = field(default_factory=Counter)  # cases, by what was allowed them
 
     @property
@@ -61,7 +61,7 @@ class Totals:
             cell[status] = cell.get(status, 0) + 1
         for case, own in by_case(checks).items():
             self.relaxed.update(relaxations_of(own))
-            if has_wider_tolerance(own) and any(check.coverage for check in own):
+            if is_loosened(own) and any(check.coverage for check in own):
                 self.loosened.append(case)
             if case.startswith(OWN_CASES) and all(check.status == "skipped" for check in own):
                 self.unchecked.append(case)

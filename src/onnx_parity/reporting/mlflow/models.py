@@ -3,25 +3,21 @@
 import contextlib
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from onnx_parity.core.errors import CorruptObjectError
 from onnx_parity.core.listing import listed
 from onnx_parity.core.results.check import Check
-from onnx_parity.core.results.report import PAGE, CaseRecord, Report, counts_of, verdict_of
+from onnx_parity.core.results.report import CaseRecord, Report, counts_of, verdict_of
 from onnx_parity.core.tracking import Connection
-from onnx_parity.reporting.answer import answer_of
-from onnx_parity.reporting.gating.records import OF_THE_VERSION, has_looked
-from onnx_parity.reporting.markdown import plain
-from onnx_parity.reporting.mlflow.descriptions import TAG, code, date_of, with_our_part
 
 if TYPE_CHECKING:
     import onnx
 
 MOST_FAILING = 10  # failing models to log; the rest are still in their bundles
-_FILE, _RUN, _LATER = "parity.onnx_sha256", "parity.run", "parity.failed_later"  # tags
+FILE_TAG, RUN_TAG = "parity.onnx_sha256", "parity.run"
 _MOST_NAMED = 20  # of the inputs or the outputs
 _WITHOUT_RUN_METRICS = 1  # MLflow gives a model the run's metrics of its step; ours are at 0
 
@@ -158,65 +154,23 @@ def log_models(
             own = [check for check in report.checks if check.case == case.id]
             tags = {"case": case.id, "bundle": case.bundle, "verdict": verdict_of(own)}
             tags |= {f"checks.{status}": str(n) for status, n in counts_of(own).items()}
-            tags |= {_FILE: _hash_of(case, own), _RUN: report.run.id}
-            facts = facts_of(file)
-            uris[case.id] = uri = log_model(
+            tags |= {FILE_TAG: hash_of(case, own), RUN_TAG: report.run.id}
+            uris[case.id] = log_model(
                 connection,
                 run_id,
                 case.id,
                 mlflow.onnx,
                 tags,
-                facts,
+                facts_of(file),
                 onnx_model=file,
                 signature=_signature(file),
                 pip_requirements=requirements,  # inferring them takes seconds
                 onnx_execution_providers=["CPUExecutionProvider"],
                 save_as_external_data=False,
             )
-            if is_recent:
-                text = _description(
-                    report, own, facts, uri, connection.page(run_id, f"/artifacts/{PAGE}")
-                )
-                connection.client.set_logged_model_tags(uri.rpartition("/")[2], {TAG: text})
     return uris
 
 
-def _hash_of(case: CaseRecord, checks: Iterable[Check]) -> str:
-    files = (check.checked_file for check in checks if check.case == case.id and check.checked_file)
+def hash_of(case: CaseRecord, checks: Iterable[Check]) -> str:
+    files = (check.checked_file for check in checks if check.checked_file)
     return next(files, {}).get("sha256") or case.model_hash or ""
-
-
-def _description(
-    report: Report, own: Sequence[Check], facts: Mapping[str, str], uri: str, page: str
-) -> str:
-    assert report.run is not None
-    alone = Report(tuple(own), problems=report.problems)
-    answer = answer_of(alone)
-    paragraphs = [plain(" ".join([answer.headline, *answer.limits]))]
-    paragraphs.append(plain(f"It takes {facts['inputs']}. It gives {facts['outputs']}."))
-    paragraphs.append(f"It is the case {plain(own[0].case)} in [the run's report]({page}).")
-    load = f'file = mlflow.onnx.load_model("{uri}")'
-    paragraphs.append(code("python", "import mlflow", "", load))
-    return with_our_part("", f"{answer.verdict}, on {date_of(report.run.started)}", paragraphs)
-
-
-def note_later_failures(connection: Connection, report: Report, run_id: str) -> None:
-    """Where a file fails that earlier runs logged as passing, say so on those logged models."""
-    assert report.run is not None
-    of_files = (c for c in report.checks if c.is_about_the_file and c.kind not in OF_THE_VERSION)
-    failing = {check.case for check in of_files if check.fails and has_looked(check)}
-    if not failing or not has_logged_models(connection):
-        return
-    checks = [check for check in report.checks if check.checked_file]
-    files = {(_hash_of(case, checks), case.id) for case in report.cases if case.id in failing}
-    client, run = connection.client, report.run
-    title = f"fail, in a later check on {date_of(run.started)}"
-    later = f"[a later run]({connection.page(run_id)})"
-    said = f"This file passed when it was logged. It failed in {later}."
-    for sha256, case in sorted(own for own in files if own[0]):
-        query = f"tags.`{_FILE}` = '{sha256}' and tags.verdict = 'pass'"
-        for model in client.search_logged_models([connection.experiment_id], query):
-            is_earlier = model.tags.get("case") == case and model.tags.get(_RUN, "") < run.id
-            if is_earlier and _LATER not in model.tags:
-                text = with_our_part(model.tags.get(TAG, ""), title, [said])
-                client.set_logged_model_tags(model.model_id, {TAG: text, _LATER: run.id})

@@ -14,7 +14,8 @@ from onnx_parity.engines.processes.interrupts import deferred_interrupts
 from onnx_parity.reporting import context, markdown
 from onnx_parity.reporting.answer import answer_of
 from onnx_parity.reporting.mlflow import charts, descriptions, figures, tables
-from onnx_parity.reporting.mlflow.models import Stored, log_models, note_later_failures
+from onnx_parity.reporting.mlflow.model_descriptions import describe_models, note_later_failures
+from onnx_parity.reporting.mlflow.models import Stored, log_models
 from onnx_parity.reporting.mlflow.version_tags import Tagger
 
 _LONGEST_TAG = 4000
@@ -105,10 +106,12 @@ class Publisher:
         uris = log_models(self._connection, parent, self._store, report, stop_if_asked)
         self._write_tables(parent, uris, stop_if_asked)
         failed = self._write_families(parent, stop_if_asked)
+        self.notes = tagger.write_passes()
+        report = replace(report, notes=(*self.notes, *report.notes))
+        describe_models(self._connection, report, parent, uris)
         page = self._connection.page(parent, f"/artifacts/{PAGE}")
         description = markdown.summary(report, _LONGEST_TAG, self._links(failed), page)
         self._client.set_tag(parent, descriptions.TAG, description)
-        self.notes = tagger.write_passes()
         self._close(parent, None, report.verdict, answer_of(report).verdict)
         return parent
 

@@ -64,13 +64,15 @@ def describe_version(version: Version) -> None:
 def _in_words(version: Version) -> tuple[str, list[str]]:
     record = shown(tags.records_in(version))
     gate = code("sh", shlex.join(["onnx-parity", "gate", version.uri]))
+    if record is None and (verdict := version.tags.get(tags.VERDICT)) in ("pass", "fail"):
+        return verdict, ["That is the verdict of an earlier release, which named no file.", gate]
     if record is None:
         return "no verdict", ["No check of this version has reached a verdict.", gate]
     when = f"on {date_of(record.time)}" if record.time else "at an unknown time"
     file = f"The file has the SHA-256 `{record.sha256}`. " if record.sha256.isalnum() else ""
     name = plain(record.run)
     link = f"[{name}](#/runs/{record.run_id})" if record.run_id.isalnum() else name
-    run = f"{file}The check is the run {link}."
+    run = f"{file}The check is the run {link}." if record.run else file
     if record.verdict == "fail":
         said = [_failure(version, record), run, "This says what clears the failure:", gate]
         return f"fail, {when}", said
@@ -96,6 +98,8 @@ def _source(version: Version) -> str:
 
 
 def _agreement(version: Version, record: Record) -> str:
+    if not record.form:
+        return "It passed under an earlier release, which did not record the settings."
     rows = counted(record.rows, "row") if record.rows else "rows"
     targets = f", on {plain(', '.join(record.targets))}" if record.targets else ""
     if record.form == ALONE:

@@ -144,7 +144,8 @@ def _notes(version: Version | None, new: Sequence[Record]) -> Iterator[str]:
             yield f"{version.uri} is tagged `relaxed`: {record.relaxations}."
     elif failure := standing_failure(records, passed):
         said = " ".join(about_failure(version, failure, "Repeat this check."))
-        yield f"{version.uri} stays tagged `{verdict}`. {said}"
+        other = "" if verdict == "fail" else ", for another file. About this one:"
+        yield f"{version.uri} stays tagged `{verdict}`{other or '.'} {said}"
     else:
         yield f"{version.uri} stays tagged `{verdict}`, by a check that counts for more."
 

@@ -65,3 +65,6 @@ def _publish(store: Store, run_id: str, folder: Path) -> None:
         store.put_page(run_id, written(page, outcome).read_bytes())
         raise PublishError(problem) from None  # Prefect would log the cause, secrets and all
     store.put_publication(run_id, published, None, publisher.notes)
+    if publisher.notes:  # on the tags, which are written after the page
+        outcome = store.get_outcome(run_id, as_summary=True)
+        store.put_page(run_id, written(page, outcome).read_bytes())
