@@ -51,7 +51,8 @@ def _verdict_as_state(run_id: str) -> State[Any]:
         create_markdown_artifact(
             markdown.summary(report), "onnx-parity-summary", markdown.plain(str(answer))
         )
-    message = printable(f"{answer} Run {run_id}: {report.verdict}, with {markdown.counted(report)}")
+    message = printable(f"Run {run_id}: {answer.verdict}. {answer.headline} ")
+    message += f"Checks: {markdown.counted(report)}"
     if first := next((check for check in report.checks if check.fails), None):
         message += printable(f". First: {first.id}: {first.finding[:200]}")
     _label(EXIT_CODES[report.verdict], run_id)

@@ -393,7 +393,7 @@ def test_every_service_goes_away_in_one_night_and_the_next_run_publishes_it(flee
     fleet.stack.s3.start().wait_until_ready()
     assert fleet.ending_of(fleet.start_night("cpu"))[1].endswith("is still going.")
     fleet.gate("cpu").unlink()
-    run_id, verdict = re.search(r"Run (\S+): (\w+)", fleet.ending_of(night)[1]).groups()
+    run_id, verdict = re.match(r"Run (\S+): (\w+)", fleet.ending_of(night)[1]).groups()
     assert (verdict, Store().get_report(run_id).counts) == ("incomplete", {"pass": 4})
 
     fleet.stack.mlflow.start().wait_until_ready()
@@ -412,7 +412,7 @@ def test_every_service_goes_away_in_one_night_and_the_next_run_publishes_it(flee
     page.keyboard.press("Enter")
     expect(page.locator("input[type=password]")).to_have_count(0, timeout=PATIENT)
     page.goto(outcome.report["run"]["prefect_url"])
-    for text in ("FAIL sklearn/Ridge/f32", "by up to 500"):
+    for text in (re.compile(r"Fail: \d+ (new )?failure"), "FAIL sklearn/Ridge/f32", "by up to 500"):
         expect(page.get_by_text(text).first).to_be_visible(timeout=PATIENT)
     page.screenshot(path="prefect.png")
 
@@ -434,7 +434,7 @@ def test_a_night_goes_on_when_its_only_worker_is_killed_and_restarted(fleet, web
     kill_the_only_worker(fleet)
     fleet.gate("killed").unlink()
     fleet.cpu.start()
-    run_id, verdict = re.search(r"Run (\S+): (\w+)", fleet.ending_of(night)[1]).groups()
+    run_id, verdict = re.match(r"Run (\S+): (\w+)", fleet.ending_of(night)[1]).groups()
     report = Store().get_outcome(run_id)
     assert (verdict, report.is_complete, verdicts_in_mlflow()[run_id]) == ("fail", True, "fail")
     assert [run for run in Store().runs() if run >= run_id] == [run_id]
@@ -477,7 +477,10 @@ def test_a_parent_that_is_slow_to_deny_its_death_gives_way_to_its_successor(flee
     kind, message = fleet.ending_of(night)
     fleet.stack.running.remove(other)
     other.stop()
-    assert (kind, message.partition(": ")[2]) == ("COMPLETED", "pass, with 4 pass")
+    assert (kind, message.partition(": ")[2]) == (
+        "COMPLETED",
+        "pass. Nothing fails. Checks: 4 pass",
+    )
 
 
 @pytest.mark.slow

@@ -34,7 +34,7 @@ def test_each_planted_fault_has_its_status_and_the_run_exits_1():
         "planted/hang-in-conversion:export:ort-cpu:model": "error",
     }
     assert len(outcome.checks("pass")) >= 3
-    assert outcome.out.startswith("FAIL")
+    assert outcome.out.startswith("Fail: 4 failures.")
 
 
 def test_a_changed_weight_fails_is_logged_and_can_be_accepted():

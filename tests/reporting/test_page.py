@@ -201,10 +201,11 @@ def test_a_failure_ends_with_a_command_that_works(page):
 def test_a_night_without_a_gpu_says_so_and_which_estimators_are_safe(page):
     names = ["{Ridge,RandomForestRegressor}/f32", "KNeighborsRegressor/{f32,metric=canberra}"]
     cases = [f"{{sklearn,repaired}}/{own}" for own in (*names, "*SVC/multiclass-probability=True")]
-    report = run_steps(suite_file(f"extends = 'nightly'\ncases = {cases}"))
+    targets = ["ort-cpu-unoptimized", "reference", "ort-cuda", "ort-cuda-tf32"]
+    report = run_steps(suite_file(f"cases = {cases}\ntargets = {targets}\nreserializers = []"))
     page.set_viewport_size({"width": 1280, "height": 800})
     visit(page, report)
-    expect(page.locator("h1")).to_contain_text("ort-cuda, ort-cuda-tf32, ort-webgpu did not run.")
+    expect(page.locator("h1")).to_contain_text("ort-cuda, ort-cuda-tf32 did not run.")
     expect(page.locator("#idle")).to_contain_text("ort-cuda cannot start")
     expect(page.locator("#known h3").last).to_contain_text("In the reference evaluator")
 

@@ -145,7 +145,7 @@ def test_an_export_is_registered_only_on_a_pass_and_predicts_from_a_frame(client
     own, file = client.get_model_version("churn-onnx", "1").tags, Path("m.onnx").read_bytes()
     created = str(client.get_model_version("churn", "1").creation_timestamp)
     source = {"parity.source": "models:/churn/1", "parity.source_created": created}
-    assert own == tags(client, "churn") | source
+    assert own == tags(client, "churn") | source | {"parity.has_example": "true"}
     assert (own["parity.verdict"], own["parity.onnx_sha256"]) == (
         "pass",
         hashlib.sha256(file).hexdigest(),
