@@ -314,7 +314,8 @@ def test_it_keeps_to_the_documented_limits_of_unity_catalog(name, command, clien
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])
 def test_a_logged_model_tells_of_a_later_failure_in_whichever_order_runs_are_published(order):
     joblib.dump(forest(), "forest.joblib")
-    model = "[[model]]\nname = 'f'\nestimator = 'forest.joblib'\ndata = 'rows.csv'\nonnx = 'forest.onnx'"
+    model = "[[model]]\nname = 'f'\nestimator = 'forest.joblib'\nonnx = 'forest.onnx'\n"
+    model += "data = 'rows.csv'"
     onnx.save(to_onnx(forest(), ROWS.to_numpy("f")[:1]), "forest.onnx")
     reports = [
         run_steps(suite_file(f"{keys}{ONLY_THESE}{model}")) for keys in ("probes = []\n", "")

@@ -124,14 +124,21 @@ def _is_skipped_whole(check: Check) -> bool:
     return check.status == "skipped" and check.kind == "model"
 
 
+def _has_no_file(check: Check) -> bool:
+    """A timeout may be the machine's fault, unless it is a known one."""
+    if check.failure == "timeout" and check.status != "known":
+        return False
+    is_refused = check.action == "convert" and check.status != "missing"
+    return is_refused or (bool(check.in_file) and _is_faulty(check))
+
+
 def _outcome(checks: Sequence[Check]) -> str | None:
     """Say how a case's export went. None means that there was nothing to check."""
     faults = [check for check in checks if _is_faulty(check)]
     if any(check.cause or check.status == "fail" for check in faults):
         return _WRONG
-    refused = [check for check in checks if check.action == "convert" and check.status != "missing"]
-    if any((check.in_file or check in refused) and check.failure != "timeout" for check in checks):
-        return _NO_FILE if faults or refused else _OPEN
+    if any(map(_has_no_file, checks)):
+        return _NO_FILE
     if faults or any(check.status == "missing" for check in checks):
         return _OPEN
     return _AGREES if any(check.has_compared for check in checks) else None

@@ -44,7 +44,8 @@ function mapSection() {
   body.querySelector("button")?.setAttribute("tabindex", 0);
   const head = el("tr", {}, el("td"), columns.map((column) => el("th", { scope: "col" }, column)));
   return section("map", "Families by target",
-    soft("Each cell says how many of its checks are fine, which are those that pass or only warn, and then its worst status. Only ort-cpu is compared with the model. The other columns are compared with ort-cpu, so a wrong file can be fine there. Choose a cell to list its checks."
+    soft("Each cell says how many of its checks are fine, which are those that pass or only warn, and then its worst status. Choose one to list its checks."
+      + (checks.some((check) => check.stage === "export") ? " Only ort-cpu is compared with the model, and the other columns with ort-cpu. So a wrong file can be fine there." : "")
       + (data.idle.length ? ` Nothing ran on ${data.idle.join(", ")}.` : "")),
     el("div", { class: "scroll" }, el("table", {}, el("thead", {}, head), body)));
 }

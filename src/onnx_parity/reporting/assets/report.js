@@ -58,7 +58,7 @@ function reasons(pairs, heading) {
 
 function changesSection() {
   const leftOut = data.left_out.length > 0 && el("div", { id: "left-out" }, el("h3", {}, `${some(data.left_out.length, "earlier run")} left out`), list(data.left_out, 5));
-  if (!changes) return run && section("changes", "What changed", soft("There is no earlier complete run of this suite to compare with."), leftOut);
+  if (!changes) return run?.source && section("changes", "What changed", soft("There is no earlier complete run of this suite to compare with."), leftOut);
   const facts = Object.entries({ ...changes.settings, ...changes.versions, ...changes.hardware }).map(([name, [was, now]]) => [name, was ?? "none", el("b", {}, now ?? "none")]);
   const kinds = ["fixed", "drifted", "flaky", "added"].filter((change) => changed(change).length);
   const button = (change) => el("button", { class: `badge ${change}`, onclick: () => filterBy({ change }) }, `${whole(changed(change).length)} ${change}`);
@@ -98,7 +98,7 @@ function deviceSection() {
     const target = el("button", { class: "id", onclick: () => filterBy({ column: found[0].column }) }, found[0].column);
     return [target, found[0].device, whole(found.length), `${whole(cases(found))} of ${whole(cases(all))}`];
   });
-  return (run || rows.length > 0) && section("device", "What ran on a GPU", rows.length
+  return (run?.source || rows.length > 0) && section("device", "What ran on a GPU", rows.length
     ? [table(["Target", "Device", "Checks", "Cases"], rows), soft("A check counts if its main computation ran on the device. Open one to see its operators.")]
     : el("p", {}, "Nothing. No check did its main computation on a device."));
 }
@@ -127,7 +127,7 @@ function basisSection() {
   const row = ([kind, { verified, total, unverified }]) =>
     [kind === "lines" ? "lines of your code" : kind, badge(verified === total ? "whole" : "in part", `${whole(verified)} of ${whole(total)}`), unverified.length > 0 && few(unverified, total - verified)];
   return (parts.length > 0 || data.repairs.length > 0 || data.notes.length > 0) && section("basis", data.basis,
-    parts.length > 0 && run && soft("Only the cases that agree are counted."),
+    parts.length > 0 && run?.source && soft("Only the cases that agree are counted."),
     parts.length > 0 && table(["Part of the model", "Verified", "Not verified"], parts.map(row)),
     data.repairs.length > 0 && el("div", { class: "row" }, "Repairs:", data.repairs.map((name) => badge("fixed", name))),
     data.notes.map((note) => el("p", {}, note)));
