@@ -479,7 +479,7 @@ def test_a_parent_that_is_slow_to_deny_its_death_gives_way_to_its_successor(flee
     other.stop()
     assert (kind, message.partition(": ")[2]) == (
         "COMPLETED",
-        "pass. Nothing fails. Checks: 4 pass",
+        "pass, relaxed. Nothing fails. Checks: 4 pass",
     )
 
 

@@ -12,6 +12,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+import services
 from playwright.sync_api import expect
 from registry import ROWS, register, ridge, write_rows
 from support import PATIENT, cli, finish, run_steps, start, suite_file
@@ -46,7 +47,7 @@ def site(page, home, monkeypatch):
     servers = []
 
     def serve():
-        servers.append(start("ui"))
+        servers.append(start("ui", "--port", *services.free_ports(1)))
         return servers[0].stdout.readline().split()[-1]
 
     yield serve

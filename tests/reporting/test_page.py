@@ -216,7 +216,7 @@ def test_a_night_without_a_gpu_says_so_and_which_estimators_are_safe(page):
         "Ridge": ["✓ Safe", "✓ Safe"],
         "RandomForestRegressor": ["✕ Not safe", "✓ Safe"],
         "SVC": ["✓ Safe", "✓ Safe"],  # the reference evaluator is wrong on both
-        "KNeighborsRegressor": ["△ Safe where it works"] * 2,
+        "KNeighborsRegressor": ["△ Works in part, with warnings", "△ Safe where it works"],
     }.items():
         expect(row(name).locator("td > .badge")).to_have_text(labels)
     expect(row("Ridge").locator(".place")).to_have_text(["✓ ort-cpu", "✓ ort-cpu-unoptimized"] * 2)

@@ -84,6 +84,7 @@ class _Cell:
             (has_fault, "warn", "Not safe everywhere"),
             (form == ALONE, "warn", "Runs, but has no source"),
             (self.relaxations, "warn", "Passes relaxed"),
+            (self.warned and found[_NO_FILE], "warn", "Works in part, with warnings"),
             (self.warned, "warn", "Passes with warnings"),
             (found[_NO_FILE], "warn", "Safe where it works"),
         )

@@ -24,6 +24,8 @@ def describe_models(
     page = connection.page(run_id, f"/artifacts/{PAGE}")
     for case in (case for case in report.cases if uris.get(case.id, "").startswith("models:")):
         model = client.get_logged_model(uris[case.id].rpartition("/")[2])
+        if RUN_TAG not in model.tags:  # an earlier release logged it, without what is said here
+            continue
         notes = tuple(
             note for note in report.notes if note.partition(STAYS_FAILED)[0] in case.registered
         )
