@@ -16,6 +16,7 @@ from typing import Any
 
 import onnxruntime
 
+from onnx_parity.core.results.check import SOFTWARE_GPU
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines import cuda
 from onnx_parity.engines.placement import Node, Placement
@@ -118,7 +119,7 @@ def device_of(spec: TargetSpec) -> str:
         return card.name if card else str(spec.provider)
     drivers = " ".join(os.environ.get(name, "") for name in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES"))
     if _is_cpu(devices[0]) or any(name in drivers for name in _SOFTWARE_DRIVERS):
-        return "software GPU"
+        return SOFTWARE_GPU
     device = devices[0].device
     unnamed = f"{device.vendor} GPU {device.device_id:#06x}".strip()  # the vendor can be empty
     return str(device.metadata.get("Description") or unnamed)

@@ -59,7 +59,7 @@ def alert_for(report: Report, last_verdict: str | None, failed: Sequence[str]) -
     lines = [
         f"onnx-parity {report.run.suite}: {', '.join(news)}",
         f"Run {report.run.id}: {answer.verdict}, with {counted(report)}",
-        " ".join([answer.headline, *answer.limits]),
+        answer.sentences,
         *(f"• {detail}" for detail in details),
         *([f"Models: {counted_results(models)}"] if models else []),
         *(f"• {' | '.join(filter(None, own))}" for own in models[:_MOST_NAMED]),

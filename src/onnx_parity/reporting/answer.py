@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from onnx_parity.core.listing import counted, listed
-from onnx_parity.core.results.check import OWN_CASES, Check
+from onnx_parity.core.results.check import OWN_CASES, SOFTWARE_GPU, Check
 from onnx_parity.core.results.relaxations import has_wider_tolerance
-from onnx_parity.core.results.report import Report
+from onnx_parity.core.results.report import Report, RunInfo
 from onnx_parity.reporting import context
 
 MOST_NAMED = 4
-_SOFTWARE = "software GPU"
 _FAULTS = {  # of the checks that compare no values, by their kind
     "file": "{file} is not a valid ONNX file.",
     "signature": "{file} does not have the inputs and outputs of {source}.",
@@ -30,6 +29,10 @@ class Answer:
     headline: str
     limits: Sequence[str]  # further sentences, on what the verdict does not say
 
+    @property
+    def sentences(self) -> str:
+        return " ".join([self.headline, *self.limits])
+
     def __str__(self) -> str:
         return f"{self.verdict.capitalize()}: {self.headline}"
 
@@ -42,10 +45,15 @@ def answer_of(report: Report) -> Answer:
         headline += f" {listed(idle, MOST_NAMED)} did not run."
     if not is_one and (unchecked := report.totals.unchecked):
         headline += f" Not checked: {_models(unchecked)}."
-    words: list[str] = [report.verdict]
-    words += ["relaxed"] if report.verdict == "pass" and report.totals.relaxed else []
-    words += ["narrowed"] if context.narrowing(report.run) else []
-    return Answer(", ".join(words), headline, list(_limits(report, is_one=is_one)))
+    verdict = qualified(report.verdict, report.run, is_relaxed=bool(report.totals.relaxed))
+    return Answer(verdict, headline, list(_limits(report, is_one=is_one)))
+
+
+def qualified(verdict: str, run: RunInfo | None, *, is_relaxed: bool) -> str:
+    words = [verdict]
+    words += ["relaxed"] if verdict == "pass" and is_relaxed else []
+    words += ["narrowed"] if context.narrowing(run) else []
+    return ", ".join(words)
 
 
 def _models(cases: Sequence[str]) -> str:
@@ -93,7 +101,7 @@ def _of_one_model(report: Report) -> str:
     file = "B" if is_pair else "The stock converter's file" if form == "stock" else "The file"
     source = "A" if is_pair else "its unoptimized form" if report.without_source else "the model"
     own = [check for check in checks if is_pair or check.stage == "export"]
-    if faults := [check for check in own if check.fails or check.status == "known"]:
+    if faults := [check for check in own if check.has_fault]:
         said = _fault([check for check in faults if check.fails] or faults, own, file, source)
     else:
         said = _agreement(own, file, source)
@@ -177,8 +185,8 @@ def _limits(report: Report, *, is_one: bool) -> Iterator[str]:
         yield f"Known faults fail {counted(known, 'check')}. The verdict does not count those."
     if cases := report.without_source:
         yield f"Checked as a file, without a source model: {listed(cases, MOST_NAMED)}."
-    unmatched = (c for c in report.checks if (c.kind, c.status) == ("unmatched-outputs", "skipped"))
+    unmatched = (c for c in report.checks if c.skips_an_output)
     if cases := [check.case for check in unmatched if check.case.startswith(OWN_CASES)]:
         yield f"An output was not compared{'' if is_one else f', of {_models(cases)}'}."
-    if list(totals.devices) == [_SOFTWARE]:
+    if list(totals.devices) == [SOFTWARE_GPU]:
         yield "No real GPU was used, only a software one."

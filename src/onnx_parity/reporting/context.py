@@ -29,5 +29,9 @@ def left_out(run: RunInfo | None) -> list[str]:
     ]
 
 
+def date_of(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))
+
+
 def _run_name(run: str, started: float, verdict: str | None) -> str:
-    return f"run of {time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime(started))} ({verdict}, {run})"
+    return f"run of {date_of(started)} ({verdict}, {run})"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from onnx_parity.core.listing import counted
-from onnx_parity.core.results.check import ALONE, OWN_CASES, PRIMARY, WITNESS, Check
+from onnx_parity.core.results.check import ALONE, OWN_CASES, PRIMARY, SOFTWARE_GPU, WITNESS, Check
 from onnx_parity.core.results.relaxations import relaxations_of
 from onnx_parity.core.results.report import CaseRecord
 
@@ -18,7 +18,6 @@ FORMS = {  # the columns, by how the file was made
     ALONE: "File without a source",
 }
 _AGREES, _WRONG, _NO_FILE, _OPEN = "agrees", "wrong", "no file", "open"
-_SOFTWARE = "software GPU"
 _MOST_REASONS, _LONGEST_REASON = 4, 400
 
 
@@ -111,14 +110,9 @@ class _Cell:
         return " ".join(said)
 
 
-def _is_faulty(check: Check) -> bool:
-    return check.fails or check.status == "known"
-
-
 def _is_reservation(check: Check) -> bool:
     """A flip at a threshold or a tie, a stop of the file, or an output that was not compared."""
-    is_unmatched = (check.kind, check.status) == ("unmatched-outputs", "skipped")
-    return is_unmatched or (check.status == "warn" and check.cause != "precision")
+    return check.skips_an_output or (check.status == "warn" and check.cause != "precision")
 
 
 def _is_skipped_whole(check: Check) -> bool:
@@ -130,12 +124,12 @@ def _has_no_file(check: Check) -> bool:
     if check.failure == "timeout" and check.status != "known":
         return False
     is_refused = check.action == "convert" and check.status != "missing"
-    return is_refused or (bool(check.in_file) and _is_faulty(check))
+    return is_refused or (bool(check.in_file) and check.has_fault)
 
 
 def _outcome(checks: Sequence[Check]) -> str | None:
     """Say how a case's export went. None means that there was nothing to check."""
-    faults = [check for check in checks if _is_faulty(check)]
+    faults = [check for check in checks if check.has_fault]
     if any(check.cause or check.status == "fail" for check in faults):
         return _WRONG
     if any(map(_has_no_file, checks)):
@@ -153,10 +147,12 @@ def _places(checks: Sequence[Check]) -> Iterator[tuple[str, str]]:
         if check.stage == "runtime" and check.target != WITNESS:
             by_target[check.target].append(check)
     for target, own in by_target.items():
-        name = f"{target} ({_SOFTWARE})" if any(c.device == _SOFTWARE for c in own) else target
+        name = (
+            f"{target} ({SOFTWARE_GPU})" if any(c.device == SOFTWARE_GPU for c in own) else target
+        )
         has_run = any(c.inputs == "data" and c.status in ("pass", "warn") for c in own)
         is_whole = has_run and all(check.status != "missing" for check in own)
-        yield name, _WRONG if any(map(_is_faulty, own)) else _AGREES if is_whole else _OPEN
+        yield name, _WRONG if any(c.has_fault for c in own) else _AGREES if is_whole else _OPEN
     others = (c for c in checks if c.fails and c.stage in ("reserialize", "replay"))
     for name in dict.fromkeys(check.reserializer or "replay" for check in others):
         yield name, _WRONG
@@ -203,7 +199,7 @@ class Estimators:
         rows = [
             [row, [cell(row, form) for form in forms]] for row in sorted(self._cells, key=str.lower)
         ]
-        return {"columns": [FORMS[form] for form in forms], "rows": rows, "idle": idle}
+        return {"columns": [FORMS[form] for form in forms], "rows": rows}
 
 
 def _cell_name(row: str, form: str) -> str:

@@ -37,6 +37,7 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 BY_SEVERITY: tuple[Status, ...] = ("pass", "warn", "skipped", "known", "missing", "fail", "error")
 PRIMARY = "ort-cpu"
 WITNESS = "reference"  # nobody serves on this target, and it has faults of its own
+SOFTWARE_GPU = "software GPU"  # a check's `device`, where a driver on the CPU stands in for one
 OWN_CASES, OPERATOR_CASES = "models/", "ops/"
 # Inputs that are not probes: a flip or a large loss of precision on them is a failure.
 REAL_INPUTS = ("data", "single-row")
@@ -104,6 +105,15 @@ class Check:
     @property
     def fails(self) -> bool:
         return self.status in ("fail", "error")
+
+    @property
+    def has_fault(self) -> bool:
+        """Whether it fails, or would without an expectation."""
+        return self.fails or self.status == "known"
+
+    @property
+    def skips_an_output(self) -> bool:
+        return self.kind == "unmatched-outputs" and self.status == "skipped"
 
     def fails_if(self, strict: bool) -> bool:
         return self.fails or (strict and self.status == "warn")

@@ -1,5 +1,5 @@
 // The table of estimators, or of a team's models.
-const { columns: forms, rows: estimators, idle } = data.estimators;
+const { columns: forms, rows: estimators } = data.estimators;
 const estimatorRows = el("tbody");
 const estimatorTally = el("span", { id: "estimator-tally", class: "soft", role: "status" });
 
@@ -39,7 +39,7 @@ function estimatorsSection() {
     : "Safe means that the file agreed with the estimator in every case of this run. Steps that are safe alone can be wrong together, so `export` checks your own model too, and writes no file that fails.";
   return estimators.length > 0 && section("estimators", areOwn ? "Is each model's file safe?" : "Is an estimator safe to export?",
     el("p", { class: "soft" }, rich(about), data.narrowing.length > 0 && " This run was narrowed, so it has fewer cases or checks.",
-      idle.length > 0 && ` Nothing ran on ${idle.join(", ")}.`),
+      data.idle.length > 0 && ` Nothing ran on ${data.idle.join(", ")}.`),
     el("div", { class: "row" }, el("label", {}, areOwn ? "Find a model" : "Find an estimator", searchEstimators), estimatorTally),
     el("div", { class: "scroll tall", tabindex: 0 }, el("table", {}, el("thead", {}, el("tr", {}, headings)), estimatorRows)));
 }

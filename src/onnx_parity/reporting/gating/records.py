@@ -100,7 +100,7 @@ def records_of(
     settings = ", ".join(_allowances(checks, run.settings.get("max_flips", "none")))
     targets = {check.target for check in of_file if check.has_compared}
     refused = {c.inputs for c in of_file if c.status == "skipped" and c.target in targets}
-    refused |= {UNMATCHED for c in of_file if (c.kind, c.status) == (UNMATCHED, "skipped")}
+    refused |= {UNMATCHED for c in of_file if c.skips_an_output}
     refused |= {EXAMPLES} - {check.inputs for check in of_file}
     passed = replace(
         common,

@@ -1,7 +1,6 @@
 """Keeps our part of a description in MLflow, beside whatever people have written there."""
 
 import re
-import time
 
 TAG = "mlflow.note.content"  # the description of a run, an experiment or a logged model
 _LONGEST = 5000  # MLflow's column for a version's description, and for an experiment's tag
@@ -33,10 +32,6 @@ def _marked(text: str) -> str:
     for mark, outdated in _OUTDATED.items():
         text = text.replace(mark, outdated)
     return text
-
-
-def date_of(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))
 
 
 def code(language: str, *lines: str) -> str:

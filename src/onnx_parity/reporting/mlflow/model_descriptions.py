@@ -6,11 +6,14 @@ from typing import Any
 from onnx_parity.core.results.check import by_case
 from onnx_parity.core.results.report import PAGE, STAYS_FAILED, Report
 from onnx_parity.core.tracking import Connection
+from onnx_parity.inputs.registered import SHA256_TAG
 from onnx_parity.reporting.answer import answer_of
+from onnx_parity.reporting.context import date_of
 from onnx_parity.reporting.gating.records import OF_THE_VERSION, has_looked
+from onnx_parity.reporting.gating.tags import RUN
 from onnx_parity.reporting.markdown import plain
-from onnx_parity.reporting.mlflow.descriptions import TAG, code, date_of, with_our_part
-from onnx_parity.reporting.mlflow.models import FILE_TAG, RUN_TAG, has_logged_models, hash_of
+from onnx_parity.reporting.mlflow.descriptions import TAG, code, with_our_part
+from onnx_parity.reporting.mlflow.models import has_logged_models, hash_of
 
 _LATER = "parity.failed_later"
 
@@ -24,7 +27,7 @@ def describe_models(
     page = connection.page(run_id, f"/artifacts/{PAGE}")
     for case in (case for case in report.cases if uris.get(case.id, "").startswith("models:")):
         model = client.get_logged_model(uris[case.id].rpartition("/")[2])
-        if RUN_TAG not in model.tags:  # an earlier release logged it, without what is said here
+        if RUN not in model.tags:  # an earlier release logged it, without what is said here
             continue
         notes = tuple(
             note for note in report.notes if note.partition(STAYS_FAILED)[0] in case.registered
@@ -32,7 +35,7 @@ def describe_models(
         answer = answer_of(Report(tuple(checks[case.id]), problems=report.problems, notes=notes))
         takes, gives = (model.params.get(key, "") for key in ("inputs", "outputs"))
         paragraphs = [
-            plain(" ".join([answer.headline, *answer.limits])),
+            plain(answer.sentences),
             plain(f"It takes {takes}. It gives {gives}."),
             f"It is the case {plain(case.id)} in [the run's report]({page}).",
             code(
@@ -58,13 +61,13 @@ def note_later_failures(connection: Connection, report: Report, run_id: str) -> 
     checks = by_case(report.checks)
     for case in (case for case in report.cases if case.id in failing):
         for model in _logged(connection, case.id, hash_of(case, checks[case.id]), "pass"):
-            if model.tags.get(RUN_TAG, "") < report.run.id:
+            if model.tags.get(RUN, "") < report.run.id:
                 _note_failure(connection, model, run_id)
 
 
 def _logged(connection: Connection, case: str, sha256: str, verdict: str) -> list[Any]:
     """Return the logged models of one file for one case, since it may be wrong for another."""
-    query = f"tags.`{FILE_TAG}` = '{sha256}' and tags.verdict = '{verdict}'"
+    query = f"tags.`{SHA256_TAG}` = '{sha256}' and tags.verdict = '{verdict}'"
     found = (
         connection.client.search_logged_models([connection.experiment_id], query) if sha256 else []
     )
@@ -74,9 +77,9 @@ def _logged(connection: Connection, case: str, sha256: str, verdict: str) -> lis
 def _latest_failure(connection: Connection, model: Any) -> tuple[str, str]:
     """Return our id and MLflow's of the last run that logged a passing model's file as failing."""
     tags = model.tags
-    sha256 = tags.get(FILE_TAG, "") if tags["verdict"] == "pass" else ""
+    sha256 = tags.get(SHA256_TAG, "") if tags["verdict"] == "pass" else ""
     failed = _logged(connection, tags["case"], sha256, "fail")
-    return max(((own.tags.get(RUN_TAG, ""), own.source_run_id) for own in failed), default=("", ""))
+    return max(((own.tags.get(RUN, ""), own.source_run_id) for own in failed), default=("", ""))
 
 
 def _note_failure(connection: Connection, model: Any, run_id: str) -> None:

@@ -12,12 +12,13 @@ from onnx_parity.core.listing import listed
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.report import CaseRecord, Report, counts_of, verdict_of
 from onnx_parity.core.tracking import Connection
+from onnx_parity.inputs.registered import SHA256_TAG
+from onnx_parity.reporting.gating.tags import RUN
 
 if TYPE_CHECKING:
     import onnx
 
 MOST_FAILING = 10  # failing models to log; the rest are still in their bundles
-FILE_TAG, RUN_TAG = "parity.onnx_sha256", "parity.run"
 _MOST_NAMED = 20  # of the inputs or the outputs
 _WITHOUT_RUN_METRICS = 1  # MLflow gives a model the run's metrics of its step; ours are at 0
 
@@ -154,7 +155,7 @@ def log_models(
             own = [check for check in report.checks if check.case == case.id]
             tags = {"case": case.id, "bundle": case.bundle, "verdict": verdict_of(own)}
             tags |= {f"checks.{status}": str(n) for status, n in counts_of(own).items()}
-            tags |= {FILE_TAG: hash_of(case, own), RUN_TAG: report.run.id}
+            tags |= {SHA256_TAG: hash_of(case, own), RUN: report.run.id}
             uris[case.id] = log_model(
                 connection,
                 run_id,

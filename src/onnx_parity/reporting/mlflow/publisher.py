@@ -12,7 +12,7 @@ from onnx_parity.core.results.report import PAGE, Report, RunInfo
 from onnx_parity.core.tracking import Connection
 from onnx_parity.engines.processes.interrupts import deferred_interrupts
 from onnx_parity.reporting import context, markdown
-from onnx_parity.reporting.answer import answer_of
+from onnx_parity.reporting.answer import answer_of, qualified
 from onnx_parity.reporting.mlflow import charts, descriptions, figures, tables
 from onnx_parity.reporting.mlflow.model_descriptions import describe_models, note_later_failures
 from onnx_parity.reporting.mlflow.models import Stored, log_models
@@ -148,7 +148,9 @@ class Publisher:
                 )
             child = self._open(family, tags)
             self._log(family, child, figures.metrics([own]), {})
-            self._close(child, family, verdict, self._qualified(verdict, own))
+            self._close(
+                child, family, verdict, qualified(verdict, self._run, is_relaxed=own.is_relaxed)
+            )
             failed += [(verdict, family, child)] if verdict != "pass" else []
         return sorted(failed)
 
@@ -159,10 +161,6 @@ class Publisher:
             for verdict, family, child in failed
         ]
         return [f"Child runs that did not pass: {listed(links, _MOST_FAMILIES)}"] if links else []
-
-    def _qualified(self, verdict: str, family: figures.Family) -> str:
-        words = [verdict, *["relaxed"] * (verdict == "pass" and family.is_relaxed)]
-        return ", ".join([*words, *["narrowed"] * bool(context.narrowing(self._run))])
 
     def _name(self, family: str | None, verdict: str) -> str:
         """MLflow shows some twenty characters of it, so the date and the verdict come first."""

@@ -14,6 +14,7 @@ from onnx_parity.inputs.registered import (
     is_logged_model,
     unless_absent,
 )
+from onnx_parity.reporting.context import date_of
 from onnx_parity.reporting.gating import tags
 from onnx_parity.reporting.gating.gate import about_failure
 from onnx_parity.reporting.gating.records import UNMATCHED, Record
@@ -22,7 +23,6 @@ from onnx_parity.reporting.markdown import plain
 from onnx_parity.reporting.mlflow.descriptions import (
     TAG,
     code,
-    date_of,
     has_our_part,
     with_our_part,
 )
@@ -80,7 +80,7 @@ def _in_words(version: Version) -> tuple[str, list[str]]:
     if record.verdict == "relaxed":
         gate = code("sh", shlex.join(["onnx-parity", "gate", version.uri, "--allow-relaxed"]))
     if version.source is not None:
-        paragraphs.append(call_of(version.uri, has_example=EXAMPLE_TAG in version.tags))
+        paragraphs.append(_call_of(version.uri, has_example=EXAMPLE_TAG in version.tags))
     title = "pass" if record.verdict == "pass" else "pass with relaxed settings"
     return f"{title}, {when}", [*paragraphs, run, "To ask for the verdict in CI:", gate]
 
@@ -121,7 +121,7 @@ def _failure(version: Version, record: Record) -> str:
     return f"{_subject(version, record)} must not be served. {why}"
 
 
-def call_of(uri: str, *, has_example: bool) -> str:
+def _call_of(uri: str, *, has_example: bool) -> str:
     lines = [
         "import mlflow",
         "",

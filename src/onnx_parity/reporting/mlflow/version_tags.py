@@ -70,7 +70,9 @@ class Tagger:
             if not (changes := tags.changes_to(version.tags, with_added(old, new, self._has_rows))):
                 break
             write_tags(version, changes)
-        if version := if_present(uri):
+        else:  # its last write has not been read back
+            version = if_present(uri)
+        if version:
             describe_version(version)
         return version
 

@@ -8,9 +8,10 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from onnx_parity.core.comparator.leaves import Leaves
+from onnx_parity.core.results.check import WITNESS
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.verify.causes.findings import try_call
-from onnx_parity.verify.diagnosis.failed_check import WITNESS, FailedCheck, on_witness
+from onnx_parity.verify.diagnosis.failed_check import FailedCheck, on_witness
 
 Blame = Literal["converter", "reserializer", "runtime", "device", "undetermined"]
 Attribution = tuple[Blame, str]

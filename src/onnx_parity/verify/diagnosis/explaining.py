@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from onnx_parity.core.errors import ParityError, RowsRefusedError, describe
-from onnx_parity.core.results.check import OWN_CASES, PRIMARY, Check
+from onnx_parity.core.results.check import OWN_CASES, PRIMARY, WITNESS, Check
 from onnx_parity.core.results.explanations import with_explanation
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.engines.processes.child import guarded
 from onnx_parity.verify.diagnosis.blame import Attribution, assign_blame
-from onnx_parity.verify.diagnosis.failed_check import WITNESS, FailedCheck, on_witness
+from onnx_parity.verify.diagnosis.failed_check import FailedCheck, on_witness
 from onnx_parity.verify.diagnosis.nodes import Location, locate
 from onnx_parity.verify.diagnosis.optimizers import blame_optimizer
 from onnx_parity.verify.diagnosis.reproduction import reproduction

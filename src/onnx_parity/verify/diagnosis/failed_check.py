@@ -6,14 +6,12 @@ from dataclasses import dataclass, field, replace
 from onnx_parity.core.comparator.diff import Diff, compare
 from onnx_parity.core.comparator.leaves import Leaves
 from onnx_parity.core.comparator.tolerance import ScaledTolerance
-from onnx_parity.core.results.check import Check
+from onnx_parity.core.results.check import WITNESS, Check
 from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.engines.onnx_runner import REFERENCE_ENGINE, OnnxRunner
 from onnx_parity.engines.runner import Function, RecordedRunner
 from onnx_parity.engines.session import Feeds
 from onnx_parity.verify.comparison import Comparison, only_outputs_of
-
-WITNESS = "reference"
 
 
 def on_witness(runner: OnnxRunner) -> OnnxRunner:
