@@ -25,11 +25,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "supported.md"
 _SPECIAL_CASES_ONLY = {
     ensembles.ada_boost,
     kernels.kernel_pca,
-    linear.linear_regressor,
-    linear.naive_bayes,
-    linear.poisson_network,
     linear.principal_components,
-    linear.truncated_svd,
 }
 # The tracer is given the classes of other libraries, and refuses the code of these.
 _NOT_TRACED = {

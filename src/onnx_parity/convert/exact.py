@@ -27,8 +27,9 @@ from onnx_parity.convert.contract import (
 )
 from onnx_parity.convert.dictionary_keys import require_inputs_for_keys
 from onnx_parity.convert.dispatch import answer, ask, blocks_of, transformed
-from onnx_parity.convert.frame import Conversion, Frame
+from onnx_parity.convert.frame import Conversion, Frame, require_narrow
 from onnx_parity.convert.missing_text import with_blanks
+from onnx_parity.convert.passes.flat_labels import flattened
 from onnx_parity.convert.table import converter_of
 from onnx_parity.convert.tracing.estimators import ends_in_own_code
 from onnx_parity.core.errors import RefusedError, UsageError
@@ -114,7 +115,7 @@ def exact_file(source: Framework, rows: Any, options: Mapping[str, Any] | None =
         if own.dtype == object and {bool, str} <= set(map(type, own)):
             conversion.texts_with_booleans.add(x.column_name(n))
     outputs = _outputs(estimator, x, options or {})
-    conversion.require_narrow(file.graph.used_by([output.value.name for output in outputs]))
+    require_narrow(file.graph, file.graph.used_by([output.value.name for output in outputs]))
     repairs, warnings = sorted(conversion.repairs), sorted(conversion.warnings)
     facts: dict[str, Any] = {"repairs": repairs, "warnings": warnings}
     facts |= {"gaps": conversion.gaps} if conversion.gaps else {}
@@ -213,7 +214,7 @@ def _output(estimator: Any, x: Frame, method: str, name: str) -> Output:
         label = _labels(estimator, ask(estimator, x, method))
         if label.width > 1:
             return tensor_output(name, label)
-        return tensor_output(name, label.reshaped(-1), ["N"])
+        return tensor_output(name, flattened(label), ["N"])
     if method != "transform":
         return _per_target(name, answer(estimator, x, method))
     result = transformed(estimator, x)

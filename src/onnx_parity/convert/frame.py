@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from onnx_parity.convert.passes.products import product
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.sklearn.parts import selected
-from onnx_parity.graph.arithmetic import affine, two_classes
+from onnx_parity.graph.arithmetic import two_classes
+from onnx_parity.graph.builder import Graph
 from onnx_parity.graph.sparse import Entries
 from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, TEXT, Accuracy, Value, joined
 
@@ -46,24 +48,24 @@ class Conversion:
     key_types: dict[Any, np.dtype[Any]] = field(default_factory=dict)  # of the keys' real values
     texts_with_booleans: set[str] = field(default_factory=set)  # columns of the real rows
     integers_are_names: bool = False  # all that reads categories takes an integer for its digits
-    # The sparse form of some blocks. If all steps use that, the file leaves the dense one out.
-    entries: dict[str, Entries] = field(default_factory=dict)
 
     def as_block(self, entries: Entries) -> Value:
-        block = entries.dense()
-        zeros = entries.with_values(entries.values.cast(BOOL).op("Not").cast(FLOAT))
-        self.entries[block.name], self.stored_zeros[block.name] = entries, zeros.dense().cast(BOOL)
+        block = entries.as_block()
+        if entries.is_hashed:
+            zeros = entries.with_values(entries.values.cast(BOOL).op("Not").cast(FLOAT))
+            self.stored_zeros[block.name] = zeros.as_block().cast(BOOL)
         return block
 
-    def require_narrow(self, names: Iterable[str]) -> None:
-        """Refuse to make dense what has too many columns for that."""
-        width = max((self.entries[own].width for own in names if own in self.entries), default=0)
-        if width > _WIDEST_DENSE:
-            raise RefusedError(
-                f"It needs {width:,} hashed columns as a dense table. Only linear models and "
-                f"naive Bayes can take more than {_WIDEST_DENSE:,}.",
-                "Use such a model, put SelectKBest in between, or lower n_features and fit again.",
-            )
+
+def require_narrow(graph: Graph, names: Iterable[str]) -> None:
+    """Refuse to make dense what has too many columns for that."""
+    sparse = (graph.entries[own] for own in names if own in graph.entries)
+    if (width := max((own.width for own in sparse if own.is_hashed), default=0)) > _WIDEST_DENSE:
+        raise RefusedError(
+            f"It needs {width:,} hashed columns as a dense table. Only linear models and "
+            f"naive Bayes can take more than {_WIDEST_DENSE:,}.",
+            "Use such a model, put SelectKBest in between, or lower n_features and fit again.",
+        )
 
 
 @dataclass(frozen=True)
@@ -109,12 +111,15 @@ class Frame:
         return FLOAT if is_rounded or is_float32(self.sample) else DOUBLE
 
     def numbers(self, dtype: Any = None) -> Value:
+        require_narrow(self.blocks[0].graph, (block.name for block in self.blocks))
+        return self._joined(dtype)
+
+    def _joined(self, dtype: Any) -> Value:
         if self.has_text:
             raise RefusedError(
                 "It gets text, and reads numbers from that.",
                 "Convert such columns to numbers before the model, and fit again.",
             )
-        self.conversion.require_narrow(block.name for block in self.blocks)
         key = ("numbers", self.float_type if dtype is None else dtype)
         if key not in self.answers:
             self.answers[key] = joined(self.blocks, key[1])
@@ -126,29 +131,19 @@ class Frame:
         """Its sparse form, if some block has one and the step gets a sparse matrix."""
         if not self.has_entries or not self.is_sparse:
             return None
-        known = self.conversion.entries
         parts = [
-            known.get(own.name) or Entries.of(own.cast(self.float_type)) for own in self.blocks
+            own.graph.entries.get(own.name) or Entries.of(own.cast(self.float_type))
+            for own in self.blocks
         ]
         return Entries.side_by_side(parts, self.float_type) if parts[1:] else parts[0]
 
     @property
     def has_entries(self) -> bool:
-        return any(block.name in self.conversion.entries for block in self.blocks)
+        return any(block.name in block.graph.entries for block in self.blocks)
 
     def times(self, weights: Any, bias: Any, dtype: Any = None) -> Value:
-        """Return `numbers(dtype) @ weights + bias`, from the sparse form of each block with one."""
-        if not self.has_entries:
-            return affine(self.numbers(dtype), weights, bias)
-        dtype, start, products = self.float_type if dtype is None else dtype, 0, []
-        for block in self.blocks:
-            own = weights[start : (start := start + block.width)]
-            if (entries := self.conversion.entries.get(block.name)) is None:
-                products.append(block.cast(dtype) @ own)
-            else:
-                products.append(entries.with_values(entries.values.cast(dtype)).times(own))
-        total: Value = sum(products[1:], products[0]) + bias
-        return total.at_most(Accuracy.FLOAT64 if dtype == DOUBLE else Accuracy.FLOAT32)
+        """Return `numbers(dtype) @ weights + bias`, without building what is sparse or one-hot."""
+        return product(self._joined(dtype), weights, bias)
 
     def sigmoid(self, margins: Value, dtype: Any = DOUBLE) -> Value:
         """`dtype` is the type in which the model itself computes it."""
@@ -173,7 +168,7 @@ class Frame:
         ]
 
     def _columns(self, block: Value, indices: list[int]) -> Value:
-        entries = self.conversion.entries.get(block.name)
+        entries = block.graph.entries.get(block.name)
         if entries is not None and len(set(indices)) == len(indices):
             return self.conversion.as_block(entries.selected(indices))
         found = block.columns(indices)

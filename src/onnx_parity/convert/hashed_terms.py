@@ -1,7 +1,7 @@
 """Turns terms into the sparse matrix that scikit-learn's hashing gives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,4 +50,6 @@ def hashed(hasher: Any, terms: Sequence[Terms], count: Value) -> Entries:
         "Max", 1
     )  # there may be no term
     columns = abs(hashes).combined("Mod", hasher.n_features)
-    return Entries(rows, columns, values, count, hasher.n_features).summed()
+    return replace(
+        Entries(rows, columns, values, count, hasher.n_features).summed(), is_hashed=True
+    )

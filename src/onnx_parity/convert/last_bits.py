@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.convert.passes.tree_features import split_features
 from onnx_parity.convert.tree_nodes import summed
 from onnx_parity.graph.arithmetic import two_classes
 from onnx_parity.graph.values import DOUBLE, FLOAT, INT, Value
@@ -45,6 +46,7 @@ def added_up(
     if not isinstance(start, Value):
         start = x.filled(np.broadcast_to(start, width), dtype)
     total: Value = start.cast(dtype).reshaped(0, 1, width)
+    x, trees = split_features(x, trees)  # once, for all groups
     for group, columns in tree_groups(trees, targets, lanes):
         leaves = _leaves(x, group, columns, dtype)
         leaves = leaves.reshaped(0, (max(columns) + 1) // lanes, width)

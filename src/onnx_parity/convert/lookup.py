@@ -5,26 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.convert.passes.mapping import mapped
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.graph.stops import stopping
-from onnx_parity.graph.values import DOUBLE, INT, TEXT, Value
+from onnx_parity.graph.values import INT, TEXT, Value
 from onnx_parity.inputs.columns import EMPTY, EMPTY_MARK, blank_name, is_missing
-
-
-def mapped(x: Value, keys: Sequence[Any] | Array, values: Array, default: Any) -> Value:
-    """Return the value of each key, and `default` for anything else. No key may be NaN."""
-    if not len(keys):
-        keys, values = ["" if x.dtype == TEXT else 0], np.array([default], values.dtype)
-    x = x if x.dtype in (TEXT, INT) else x.cast(DOUBLE)
-    kinds = {TEXT: "strings", INT: "int64s", DOUBLE: "tensor"}
-    attributes: dict[str, Any] = {
-        f"keys_{kinds[x.dtype]}": np.array(keys, x.dtype),
-        f"values_{kinds[values.dtype]}": values,
-        f"default_{kinds[values.dtype].removesuffix('s')}": np.array([default], DOUBLE)
-        if values.dtype == DOUBLE
-        else np.array(default, values.dtype).item(),
-    }
-    return x.op("ai.onnx.ml.LabelEncoder", dtype=values.dtype, **attributes)
 
 
 def as_text(x: Value, column: str, *, is_marked: bool) -> Value:

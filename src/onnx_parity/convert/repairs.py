@@ -29,6 +29,7 @@ _TREES = "BaseDecisionTree ForestClassifier ForestRegressor"
 _BOOSTING, _HISTOGRAM = "BaseGradientBoosting", "BaseHistGradientBoosting"
 _VOTING = "KNeighborsClassifier KNeighborsRegressor"
 _SEARCHING = "NearestNeighbors KNeighborsTransformer LocalOutlierFactor"
+_LINEAR = "LinearModel BaseSGDRegressor _GeneralizedLinearRegressor"
 _LDA, _WORDS = "LinearDiscriminantAnalysis", "CountVectorizer"
 _STOCK_METRICS = ("euclidean", "sqeuclidean", "manhattan", "cityblock", "minkowski", "cosine")
 
@@ -93,6 +94,8 @@ REPAIRS: list[tuple[str, str, Condition]] = [
         f"BaseSGDClassifier LogisticRegression PCA IncrementalPCA {_SEARCHING}",
         _in_float64,
     ),
+    (IN_FLOAT64, "MultinomialNB ComplementNB BernoulliNB", _always),
+    (IN_FLOAT64, f"{_LINEAR} BaseMultilayerPerceptron TruncatedSVD", _in_float64),
     ("float64-mixed-types", "PolynomialFeatures BaseMixture", _in_float64),
     ("float64-no-kernel", "SimpleImputer Binarizer SVR NuSVR OneClassSVM", _in_float64),
     ("float64-trees", f"{_TREES} {_BOOSTING} {_HISTOGRAM}", _in_float64),
@@ -151,7 +154,7 @@ REPAIRS: list[tuple[str, str, Condition]] = [
     ("tree-nan-routing", f"{_TREES} IsolationForest RandomTreesEmbedding", _always),
     ("tuned-threshold", "TunedThresholdClassifierCV FixedThresholdClassifier", _always),
     ("unknown-settings", "CalibratedClassifierCV", lambda e, _: e.method == "temperature"),
-    ("unknown-settings", "MLPRegressor", _always),
+    ("unknown-settings", "MLPRegressor", lambda e, _: e.out_activation_ == "exp"),
     ("voting-weights-list", "_BaseVoting", lambda e, _: isinstance(e.weights, list | tuple)),
     ("zero-row-norm", "KernelPCA Normalizer TfidfTransformer", _always),
     ("zero-row-norm", _SEARCHING, lambda e, _: e.metric == "cosine"),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.convert.passes.tree_features import split_features
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.graph.arithmetic import nudged
 from onnx_parity.graph.values import DOUBLE, FLOAT, Accuracy, Value
@@ -35,6 +36,7 @@ def summed(
         sizes = np.where(x.exact or False, 0, _threshold_sizes(trees, x.width))
         # LightGBM parts zero from its neighbours at 1e-35 on both sides.
         x = nudged(x, -sizes).replaced(abs(x) < sizes * _AS_ZERO, x)
+    x, trees = split_features(x, trees)
     general = {"n_targets": width, "aggregate_function": "AVERAGE" if averaged else "SUM"}
     offsets = np.broadcast_to(base, width)
     attributes = functools.partial(_attributes, trees, targets, offsets, x.dtype, general)

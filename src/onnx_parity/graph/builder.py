@@ -35,10 +35,15 @@ class Graph:
         self._reserved, self._count = set(reserved), itertools.count()
         self._nodes: list[_Node] = []
         self._constants: dict[Any, onnx.TensorProto] = {}
+        self._by_name: dict[str, onnx.TensorProto] = {}
         self._fixed = {""}  # values that no input changes
         self._reused: dict[Any, list[str]] = {}
         self.reuses_nodes = False  # whether a node that is added again gives the same outputs
         self.made_by: dict[str, tuple[str, Sequence[str]]] = {}  # of those: operator and inputs
+        self.steps: dict[str, Any] = {}  # the `Step` that computes a `Value`
+        # The sparse `Entries` of some values. If all steps use those, the dense one is left out.
+        self.entries: dict[str, Any] = {}
+        self.stands_for: dict[str, str] = {}  # a value, and one whose inputs it keeps in the file
         self.examples: Callable[[], dict[str, Array]] = dict  # some real rows, for each input
         self.inputs: set[str] = set(reserved)
         self.stops: list[str] = []  # values that every output waits for, since they can end a run
@@ -54,11 +59,15 @@ class Graph:
     def constant(self, values: Array) -> str:
         return self._stored(numpy_helper.from_array(values))
 
+    def array(self, name: str) -> Array | None:
+        """Return the values of a constant, or None for any other name."""
+        return numpy_helper.to_array(self._by_name[name]) if name in self._by_name else None
+
     def _stored(self, tensor: onnx.TensorProto) -> str:
         tensor.name = ""
         if (key := tensor.SerializeToString()) not in self._constants:
             tensor.name = self.new_name("constant")
-            self._constants[key] = tensor
+            self._constants[key] = self._by_name[tensor.name] = tensor
             self._fixed.add(tensor.name)
         return self._constants[key].name
 

@@ -4,6 +4,7 @@ import json
 
 import onnx
 
+TERMS_NODE = "terms of a vocabulary"  # the name of the node that gives each term its column
 PREFIX = "onnx_parity."
 
 

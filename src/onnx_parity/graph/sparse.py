@@ -19,13 +19,14 @@ class Entries:
     values: Value
     count: Value  # of the matrix's rows, in the shape [1]
     width: int
+    is_hashed: bool = False  # then an entry may be zero, and the dense form may be too wide
 
     @classmethod
     def of(cls, dense: Value) -> "Entries":
         flat = dense.reshaped(-1)
         places = flat.cast(BOOL).op("NonZero", dtype=INT).reshaped(-1)
         count = dense.op("Shape", dtype=INT, width=1, end=1)
-        return cls._at(places, flat.op("Gather", places), count, dense.width)
+        return cls.at(places, flat.op("Gather", places), count, dense.width)
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Entries"], dtype: Any) -> "Entries":
@@ -33,10 +34,11 @@ class Entries:
         columns = [own.columns + start for own, start in zip(parts, starts, strict=False)]
         rows, values = [own.rows for own in parts], [own.values for own in parts]
         flat = joined(rows, axis=0), joined(columns, axis=0), joined(values, dtype, axis=0)
-        return cls(*flat, parts[0].count, int(starts[-1]))
+        return cls(*flat, parts[0].count, int(starts[-1]), any(own.is_hashed for own in parts))
 
     @classmethod
-    def _at(cls, places: Value, values: Value, count: Value, width: int) -> "Entries":
+    def at(cls, places: Value, values: Value, count: Value, width: int) -> "Entries":
+        """The places count the cells row by row."""
         return cls(places / width, places.combined("Mod", width), values, count, width)
 
     def summed(self) -> "Entries":
@@ -50,9 +52,9 @@ class Entries:
         names = places.graph.node("Unique", [places.name], {"sorted": 1}, outputs=3)
         distinct, _, numbers = (rest(replace(places, name=name)) for name in names)
         sums = _added(self.values, numbers - 1, distinct.op("Shape"))
-        return self._at(distinct, sums, self.count, self.width)
+        return self.at(distinct, sums, self.count, self.width)
 
-    def selected(self, indices: Sequence[int]) -> "Entries":
+    def selected(self, indices: Sequence[int] | Array) -> "Entries":
         """Keep some columns, each once."""
         moved = np.full(self.width, -1)
         moved[indices] = np.arange(len(indices))
@@ -60,7 +62,7 @@ class Entries:
         rows, columns, values = (
             own.op("Compress", new >= 0) for own in (self.rows, new, self.values)
         )
-        return Entries(rows, columns, values, self.count, len(indices))
+        return replace(self, rows=rows, columns=columns, values=values, width=len(indices))
 
     def with_values(self, values: Value) -> "Entries":
         return replace(self, values=values)
@@ -68,6 +70,12 @@ class Entries:
     def dense(self) -> Value:
         places = self.rows * self.width + self.columns
         return _added(self.values, places, self.count * self.width).reshaped(-1, self.width)
+
+    def as_block(self) -> Value:
+        """Return the dense form, from which later steps can get back to this one."""
+        block = self.dense()
+        block.graph.entries[block.name] = self
+        return block
 
     def row_sums(self, amounts: Value) -> Value:
         """Add up by row. The amounts have a row for each entry."""

@@ -12,6 +12,14 @@ def stopping(x: Value, where: Value, reason: str) -> Value:
     return _waiting(x, _zero_unless(where, reason))
 
 
+def flat_unless_empty(x: Value, reason: str) -> Value:
+    """As `stopping(x.reshaped(-1), ...)` on a batch without rows, in half as many nodes."""
+    step = x.reshaped(-1).step
+    rows = step.operands[0] if step else x  # before any other change of its shape
+    is_empty = rows.op("Shape", dtype=INT, width=1, end=1).equals(0).cast(INT)
+    return rows.op("Reshape", is_empty.look_up([-1], name=f"{_OPENING}{reason}"), width=1)
+
+
 def add_stop(where: Value, reason: str) -> None:
     """As `stopping`, for all outputs of the graph, which must go through `with_stops`."""
     where.graph.stops.append(_zero_unless(where, reason).name)

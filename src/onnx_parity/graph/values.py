@@ -2,13 +2,14 @@
 
 import enum
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import onnx
 
+from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.graph.builder import Graph
 
 FLOAT, DOUBLE, INT, BOOL, TEXT = map(np.dtype, ("float32", "float64", "int64", "bool", "object"))
@@ -26,6 +27,27 @@ class Accuracy(enum.IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
+class Step:
+    """A call of `Value.op`, kept so that a faster form of its result can be found."""
+
+    operator: str
+    operands: tuple["Value", ...]
+    attributes: Mapping[str, Any]
+    name: str
+
+    @property
+    def joins_columns(self) -> bool:
+        return self.operator == "Concat" and self.attributes["axis"] == 1
+
+    @property
+    def chosen_columns(self) -> Array | None:
+        """The columns that it takes of its first operand, if that is all that it does."""
+        is_choice = self.operator == "Gather" and self.attributes.get("axis") == 1
+        indices = self.operands[1].array if is_choice else None
+        return indices if indices is not None and indices.ndim == 1 else None
+
+
+@dataclass(frozen=True, eq=False)
 class Value:
     graph: Graph
     name: str
@@ -37,6 +59,15 @@ class Value:
     exact: tuple[bool, ...] = ()  # for each column, where an inexact value has exact columns too
 
     __array_ufunc__ = None  # so that `array * value` comes here
+
+    @property
+    def step(self) -> Step | None:
+        return self.graph.steps.get(self.name)
+
+    @property
+    def array(self) -> Array | None:
+        """Its values, if it is a constant."""
+        return self.graph.array(self.name)
 
     def constant(self, values: Any, dtype: Any = None) -> "Value":
         """Return a constant of the same graph and, by default, the same type."""
@@ -56,6 +87,7 @@ class Value:
         """Apply an ONNX operator. By default the result has this type, and the largest width."""
         inputs, kind = (self, *others), np.dtype(self.dtype if dtype is None else dtype)
         [output] = self.graph.node(operator, [v.name for v in inputs], attributes, name=name)
+        self.graph.steps[output] = Step(operator, inputs, attributes, name)
         accuracy = max(value.accuracy for value in inputs)
         if operator in _INEXACT:
             accuracy = max(accuracy, Accuracy.FLOAT64 if kind == DOUBLE else Accuracy.FLOAT32)
@@ -163,7 +195,12 @@ class Value:
 
     def reshaped(self, *shape: int) -> "Value":
         """As ONNX's `Reshape`, in which 0 keeps an axis."""
-        return self.op("Reshape", self.constant(shape, INT), width=max(shape[-1], 1))
+        step, own = self.step, self
+        if step and step.operator == "Reshape" and 0 not in shape:
+            # A shape that is computed may be there to wait for a stop.
+            is_plain = self.graph.is_fixed(step.operands[1].name)
+            own = replace(self, name=step.operands[0].name) if is_plain else self
+        return own.op("Reshape", self.constant(shape, INT), width=max(shape[-1], 1))
 
     def columns(self, indices: Any) -> "Value":
         if np.array_equal(indices, np.arange(self.width)):

@@ -6,7 +6,7 @@ only the nodes that lead to a divisor are made again.
 
 from dataclasses import replace
 
-from onnx_parity.graph.values import BOOL, Value
+from onnx_parity.graph.values import Value
 
 _ARITHMETIC = {"Add", "Ceil", "Div", "Floor", "Mul", "Neg", "Round", "Sqrt", "Sub"}
 _SHAPING = {"Expand", "Reshape"}
@@ -21,19 +21,21 @@ def with_signed_zeros(x: Value, known: dict[str, str], depth: int = _DEPTH) -> V
 
 
 def _made_again(x: Value, known: dict[str, str], depth: int) -> Value:
-    operator, names = x.graph.made_by.get(x.name, ("", ()))
+    if x.step is None or x.name not in x.graph.made_by:
+        return x
+    operator, operands = x.step.operator, x.step.operands
 
-    def signed(name: str) -> Value:
-        return with_signed_zeros(replace(x, name=name), known, depth - 1)
+    def signed(own: Value) -> Value:
+        return with_signed_zeros(own, known, depth - 1)
 
     if operator in _ARITHMETIC:
-        first, *others = map(signed, names)
+        first, *others = map(signed, operands)
         return first.op(operator, *others)
     if operator in _SHAPING:
-        return signed(names[0]).op(operator, replace(x, name=names[1]))
+        return signed(operands[0]).op(operator, operands[1], width=x.width)
     if operator != "Where":
         return x
-    mask, new, old = replace(x, name=names[0], dtype=BOOL), signed(names[1]), signed(names[2])
+    mask, new, old = operands[0], signed(operands[1]), signed(operands[2])
     found = old.replaced(mask, new)
     is_negative = (found < 0).op("Or", (1 / old).replaced(mask, 1 / new) < 0)
     return abs(found) * x.constant([[1]]).replaced(is_negative, -1)

@@ -10,6 +10,7 @@ from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError, unknown_name
 from onnx_parity.graph.reading import all_nodes, all_tensors, attributes_of, to_text
 from onnx_parity.inputs.graph_structure import CATEGORY_KEYS, readers_of
+from onnx_parity.inputs.graph_terms import counting_nodes
 from onnx_parity.inputs.tested_values import markers_of
 
 _TABLE_ROWS, _BATCH, _LENGTH, _SIDE = 64, 2, 16, 32
@@ -135,11 +136,7 @@ def _values(
         item for found in attributes for key in CATEGORY_KEYS for item in found.get(key, ())
     ]
     if dtype.kind == "O":
-        pool = [
-            word
-            for node in all_nodes(model)
-            for word in attributes_of(node).get("pool_strings", ())
-        ]
+        pool = [word for _, terms in counting_nodes(model) for term in terms for word in term]
         if pool and not categories:
             categories = [" ".join(rng.choice(pool, rng.integers(1, 9))) for _ in range(256)]
         words = np.array(

@@ -14,6 +14,7 @@ from onnx_parity.engines.session import Feeds
 from onnx_parity.graph import subgraphs
 from onnx_parity.graph.reading import all_nodes, attributes_of, constants_of, real_inputs
 from onnx_parity.inputs.columns import EMPTY_MARK, Columns
+from onnx_parity.inputs.graph_terms import Terms, counting_nodes
 from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vocabulary
 from onnx_parity.trees.from_lowered import lowered_trees, table_read_by
 from onnx_parity.trees.from_operators import TREE_OPERATORS, trees_of
@@ -60,6 +61,8 @@ def structure_of(
     predicted = subgraphs.varying(model, (name for node in deciders for name in node.output))
     walked: set[str] = set()
     tables = LeafTables(model)
+    counters = {node.output[0]: terms for node, terms in counting_nodes(model)}
+    predicted |= subgraphs.varying(model, counters)
     for source, trees, values in lowered_trees(model):
         view = view_of(source)
         found.splits += [Splits.of_tree(view, tree) for tree in tables.filled(trees, values[-1])]
@@ -74,10 +77,10 @@ def structure_of(
         elif node.op_type in (*COMPARISONS, "Binarizer") and with_edges:
             other = next((constants[name] for name in node.input if name in constants), None)
             found.splits += _edges(node, other, view_of(varying[0]), rows)
+        elif node.output[0] in counters:
+            found.vocabularies.append(_vocabulary(model, node, counters[node.output[0]], view_of))
         elif node.op_type in _ENCODERS and varying[0] not in predicted:
             found.categories += _categories(node, view_of(varying[0]), rows)
-        elif node.op_type == "TfIdfVectorizer" and "pool_strings" in attributes_of(node):
-            found.vocabularies.append(_vocabulary(model, node, view_of))
         elif node.op_type == "LinearClassifier":
             found.linear_labels.append(view_of(node.output[0]))
         elif node.op_type == "Imputer":
@@ -143,7 +146,7 @@ def _categories(node: onnx.NodeProto, view: View, rows: Any) -> Iterator[Categor
 
 
 def _vocabulary(
-    model: onnx.ModelProto, node: onnx.NodeProto, view_of: Callable[[str], View]
+    model: onnx.ModelProto, node: onnx.NodeProto, terms: Terms, view_of: Callable[[str], View]
 ) -> Vocabulary:
     """Join the tokens of each n-gram, and find the value that holds the whole documents."""
     makers = {name: maker for maker in model.graph.node for name in maker.output}
@@ -155,15 +158,8 @@ def _vocabulary(
         if maker.op_type in _TOKENIZERS:
             documents = value
             are_words &= not str(attributes_of(maker).get("tokenexp")).endswith((".", "(?s:.)"))
-    attributes = attributes_of(node)
-    pool, starts = attributes["pool_strings"], attributes["ngram_counts"]
-    terms = [
-        (" " if are_words else "").join(pool[at : at + size])
-        for size, (start, end) in enumerate(zip(starts, [*starts[1:], len(pool)], strict=True), 1)
-        for at in range(start, end, size)
-        if EMPTY_MARK not in pool[at : at + size]
-    ]
-    return Vocabulary(view_of(documents), terms, are_words)
+    texts = [(" " if are_words else "").join(own) for own in terms if EMPTY_MARK not in own]
+    return Vocabulary(view_of(documents), texts, are_words)
 
 
 class FeedTable:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.convert.frame import Frame
-from onnx_parity.convert.lookup import as_text, mapped
+from onnx_parity.convert.lookup import as_text
+from onnx_parity.convert.passes.mapping import mapped
 from onnx_parity.convert.text.city_hash import city_hashes
 from onnx_parity.convert.text.streams import on_distinct, taken
 from onnx_parity.convert.text.utf8 import bytes_of

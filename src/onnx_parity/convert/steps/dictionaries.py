@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.convert.frame import Answers, Frame
-from onnx_parity.convert.lookup import mapped
+from onnx_parity.convert.passes.mapping import mapped
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.sklearn.dictionaries import known_keys
 from onnx_parity.graph.arithmetic import one_hot

@@ -12,13 +12,13 @@ import scipy.sparse
 
 from onnx_parity.convert.frame import Answers, Frame
 from onnx_parity.convert.lookup import encoded
+from onnx_parity.convert.passes.category_rows import one_hot_rows
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.graph.arithmetic import one_hot
 from onnx_parity.graph.values import DOUBLE, FLOAT, INT, Value
 from onnx_parity.inputs.columns import is_missing
 
-_WIDEST_TABLE = 32  # up to which copying a row of ones and zeros is faster than comparing
 _PLAIN = (str, int, float, np.number, np.bool_)
 
 
@@ -63,12 +63,9 @@ def one_hot_encoder(encoder: Any, x: Frame) -> Answers:
     for index, width in enumerate(encoder._n_features_outs):
         own = scipy.sparse.csr_array(matrix)[: counts[index], start : (start := start + width)]
         places = (own @ np.arange(1, width + 1)).astype(INT) - 1
-        if width > _WIDEST_TABLE:
-            blocks.append(one_hot(_encoded(x, index, encoder.categories_[index], places), width))
-        elif width:
-            found = _encoded(x, index, encoder.categories_[index], places + 1)
-            table = np.eye(width + 1, width, -1, FLOAT if encoder.dtype == FLOAT else DOUBLE)
-            blocks.append(found.look_up(table).reshaped(0, width))
+        if width:
+            codes = _encoded(x, index, encoder.categories_[index], places)
+            blocks.append(one_hot_rows(codes, width, FLOAT if encoder.dtype == FLOAT else DOUBLE))
     return {"transform": blocks}
 
 

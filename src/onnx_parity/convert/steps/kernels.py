@@ -45,7 +45,7 @@ def _margins(model: Any, x: Frame, weights: Array) -> Value:
 
 
 def svm_regressor(model: Any, x: Frame) -> Answers:
-    if x.float_type != DOUBLE:
+    if x.float_type != DOUBLE and model.kernel != "linear":
         return {}
     margin = _margins(model, x, as_array(model.dual_coef_).T)
     if isinstance(model, OneClassSVM):

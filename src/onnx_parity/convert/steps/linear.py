@@ -1,18 +1,17 @@
 """Linear and Gaussian models, and linear projections."""
 
 import copy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import BernoulliNB, ComplementNB
 
-from onnx_parity.convert.dispatch import ask
 from onnx_parity.convert.frame import Answers, Frame
 from onnx_parity.core.comparator.leaves import as_array
 from onnx_parity.frameworks.sklearn.private import (
     BaseSGDClassifier,
+    IdentityLink,
 )
 from onnx_parity.graph.arithmetic import (
     affine,
@@ -26,9 +25,6 @@ _LDA = LinearDiscriminantAnalysis
 
 
 def linear_classifier(model: Any, x: Frame) -> Answers:
-    is_faulty = isinstance(model, _LDA) or getattr(model, "loss", "") == "modified_huber"
-    if not (is_faulty or x.float_type == DOUBLE or x.conversion.needs_odds or x.has_entries):
-        return {}
     margins = x.times(np.atleast_2d(as_array(model.coef_)).T, model.intercept_)
     binarizer = getattr(model, "_label_binarizer", None)
     is_multi_label = binarizer is not None and binarizer.y_type_.startswith("multilabel")
@@ -50,18 +46,21 @@ def linear_one_class(model: Any, x: Frame) -> Answers:
 
 
 def linear_regressor(model: Any, x: Frame) -> Answers:
-    """This and the next two are left to skl2onnx, unless the rows are too sparse for that."""
-    weights = np.atleast_2d(as_array(model.coef_)).T
-    return {"predict": x.times(weights, model.intercept_)} if x.has_entries else {}
+    return {"predict": x.times(np.atleast_2d(as_array(model.coef_)).T, model.intercept_)}
+
+
+def generalized_linear(model: Any, x: Frame) -> Answers:
+    found = x.times(model.coef_[:, None], model.intercept_)
+    is_plain = isinstance(model._base_loss.link, IdentityLink)
+    return {"predict": found if is_plain else found.op("Exp")}
 
 
 def truncated_svd(step: Any, x: Frame) -> Answers:
-    return {"transform": x.times(step.components_.T, 0)} if x.has_entries else {}
+    return {"transform": x.times(step.components_.T, 0)}
 
 
 def naive_bayes(model: Any, x: Frame) -> Answers:
-    if not x.has_entries:
-        return {}
+    """Its large log-likelihoods would leave float32 few digits."""
     weights, priors = model.feature_log_prob_.T, model.class_log_prior_
     if isinstance(model, ComplementNB) and len(priors) > 1:
         priors = 0
@@ -69,14 +68,14 @@ def naive_bayes(model: Any, x: Frame) -> Answers:
         absent = np.log(1 - np.exp(weights))
         weights, priors = weights - absent, priors + absent.sum(axis=0)
         if model.binarize is not None:
-            x = replace(x, blocks=[_above(x, block, model.binarize) for block in x.blocks])
+            x = Frame([_above(x, own, model.binarize) for own in x.blocks], None, x.conversion)
     scores = x.times(weights, priors, DOUBLE)
     return {"predict": scores.argmax(), "predict_proba": scores.op("Softmax")}
 
 
 def _above(x: Frame, block: Value, threshold: float) -> Value:
-    if (entries := x.conversion.entries.get(block.name)) is None:
-        return block.cast(DOUBLE) > threshold
+    if (entries := block.graph.entries.get(block.name)) is None:
+        return block.cast(x.float_type) > threshold
     flags = entries.values > entries.values.constant(threshold)
     return x.conversion.as_block(entries.with_values(flags.cast(DOUBLE)))
 
@@ -130,14 +129,6 @@ def gaussian_mixture(model: Any, x: Frame) -> Answers:
         whitened = offsets @ factor if np.ndim(factor) == 2 else offsets * factor
         scores.append(whitened.reduced("ReduceSumSquare") * -0.5 + peak)
     return {"predict": joined(scores).argmax(), "predict_proba": joined(scores).op("Softmax")}
-
-
-def poisson_network(network: Any, x: Frame) -> Answers:
-    if network.out_activation_ != "exp":
-        return {}
-    without_link = copy.copy(network)
-    without_link.out_activation_ = "identity"
-    return {"predict": ask(without_link, x, "predict").op("Exp")}
 
 
 def principal_components(step: Any, x: Frame) -> Answers:

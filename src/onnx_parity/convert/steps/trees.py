@@ -67,7 +67,8 @@ def tree_classifier(model: Any, x: Frame) -> Answers:
         positive = summed(
             x.numbers(), [replace(t, values=t.values[:, 1:]) for t in trees], averaged=True
         )
-        return {"predict": (positive > 0.5).cast(INT), "predict_proba": two_classes(positive)}
+        both = two_classes(positive)
+        return {"predict": both.argmax(), "predict_proba": both}
     every = _exact_mean(x, trees) if is_exact else summed(x.numbers(), trees, averaged=True)
     means = [every.columns(n * counts.max() + np.arange(count)) for n, count in enumerate(counts)]
     label = joined([own.argmax() for own in means])

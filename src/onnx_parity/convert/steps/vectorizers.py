@@ -12,17 +12,19 @@ import pandas as pd
 from sklearn.feature_extraction import text
 
 from onnx_parity.convert.frame import Answers, Conversion, Frame
-from onnx_parity.convert.lookup import mapped
+from onnx_parity.convert.passes.mapping import mapped
 from onnx_parity.convert.text import letters
 from onnx_parity.convert.text.characters import as_class, every_character, matched_by
+from onnx_parity.convert.text.counting import Term, dense_counts, sparse_counts
 from onnx_parity.convert.text.patterns import translated
-from onnx_parity.convert.text.strings import PAD, characters, matches, split, without
+from onnx_parity.convert.text.strings import PAD, characters, matches, moved_back, split, without
 from onnx_parity.convert.text.words import Words
 from onnx_parity.convert.tracing.documents import traced_texts, traced_words
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.graph.arithmetic import normalized
-from onnx_parity.graph.stops import stopping
-from onnx_parity.graph.values import BOOL, FLOAT, INT, TEXT, Accuracy, Value
+from onnx_parity.graph.sparse import Entries
+from onnx_parity.graph.stops import flat_unless_empty, stopping
+from onnx_parity.graph.values import BOOL, FLOAT, Accuracy, Value
 from onnx_parity.inputs.columns import EMPTY_MARK, MARK_IN_TEXT
 
 _ACCENTS = {"ascii": text.strip_accents_ascii, "unicode": text.strip_accents_unicode}
@@ -33,7 +35,13 @@ Spellings = Callable[[str], Iterable[list[str]]]  # the runs of tokens that coun
 
 def tfidf_transformer(transformer: Any, x: Frame) -> Answers:
     if (entries := x.entries) is None:
-        return {"transform": _weighted(transformer, x.numbers())}
+        step = x.numbers().step
+        are_counts = step is not None and step.operator == "TfIdfVectorizer"
+        return {"transform": _weighted(transformer, x.numbers(), of_text=are_counts)}
+    return {"transform": x.conversion.as_block(_weighted_entries(transformer, entries))}
+
+
+def _weighted_entries(transformer: Any, entries: Entries) -> Entries:
     values = (
         entries.values.op("Log") + entries.values.constant(1)
         if transformer.sublinear_tf
@@ -42,19 +50,22 @@ def tfidf_transformer(transformer: Any, x: Frame) -> Answers:
     found = entries.with_values(
         values * entries.of_columns(transformer.idf_) if transformer.use_idf else values
     )
-    found = found.normalized(transformer.norm) if transformer.norm else found
-    return {"transform": x.conversion.as_block(found)}
+    return found.normalized(transformer.norm) if transformer.norm else found
 
 
-def _weighted(transformer: Any, counts: Value, *, are_whole: bool = False) -> Value:
-    if transformer.sublinear_tf and are_whole:
+def _weighted(transformer: Any, counts: Value, *, of_text: bool) -> Value:
+    if transformer.sublinear_tf and of_text:
         counts = (counts.op("Log") + 1).op("Relu")
     elif transformer.sublinear_tf:
         is_present = counts.cast(BOOL).cast(counts.dtype)
         counts = (counts + (1 - is_present)).op("Log") + is_present
     if transformer.use_idf:
         counts = counts * transformer.idf_
-    return normalized(counts, transformer.norm) if transformer.norm else counts
+    if not of_text or transformer.norm not in ("l1", "l2"):
+        return normalized(counts, transformer.norm) if transformer.norm else counts
+    # One node, which leaves a row of zeros as it is. Few devices have it, but none reads text.
+    found = counts.op("LpNormalization", p=int(transformer.norm[1]))
+    return found.at_most(Accuracy.FLOAT32 if found.dtype == FLOAT else Accuracy.FLOAT64)
 
 
 def documents_in(vectorizer: Any, x: Frame) -> Value:
@@ -64,24 +75,29 @@ def documents_in(vectorizer: Any, x: Frame) -> Value:
             "It gets a DataFrame, and takes the names of its columns for the documents.",
             'Give it one column, as `rows["text"]` and not `rows[["text"]]`.',
         )
-    documents = x.column(0).reshaped(-1)
     # `Tokenizer` adds no axis to an empty batch, which would then count as one document.
-    is_empty = documents.op("Shape", dtype=INT).equals(0)
-    documents = stopping(documents, is_empty, "a batch without documents")
+    documents = flat_unless_empty(x.column(0), "a batch without documents")
     if x.conversion.marks_empty_text:
         documents = documents.replaced(documents.equals(EMPTY_MARK), "")
     return documents
 
 
 def text_vectorizer(vectorizer: Any, x: Frame) -> Answers:
-    counts = _counts(vectorizer, *tokens_of(vectorizer, documents_in(vectorizer, x), x.conversion))
+    tokens, spellings = tokens_of(vectorizer, documents_in(vectorizer, x), x.conversion)
+    terms, width = _terms(vectorizer, spellings), len(vectorizer.vocabulary_)
+    entries = sparse_counts(tokens, terms, width)
+    counts = _as_stored(
+        vectorizer, entries.values if entries else dense_counts(tokens, terms, width)
+    )
     if not x.conversion.has_thresholds:  # float64 would double the time, for no visible gain
         counts = counts.at_most(Accuracy.FLOAT32)
     elif vectorizer.dtype != FLOAT:
         counts = counts.cast(np.float64)
-    if isinstance(vectorizer, text.TfidfVectorizer):
-        counts = _weighted(vectorizer._tfidf, counts, are_whole=True)
-    return {"transform": counts}
+    weights = vectorizer._tfidf if isinstance(vectorizer, text.TfidfVectorizer) else None
+    if entries is None:
+        return {"transform": _weighted(weights, counts, of_text=True) if weights else counts}
+    entries = entries.with_values(counts)
+    return {"transform": (_weighted_entries(weights, entries) if weights else entries).as_block()}
 
 
 def tokens_of(vectorizer: Any, documents: Value, conversion: Conversion) -> tuple[Value, Spellings]:
@@ -117,14 +133,16 @@ def _stop_words(vectorizer: Any) -> set[str]:
     return {*(vectorizer.get_stop_words() or ())}
 
 
-def _is_among(tokens: Value, words: Collection[str]) -> Value:
-    return mapped(tokens, sorted(words), np.ones(len(words), np.int64), 0).cast(BOOL)
+def _flags(tokens: Value, words: Collection[str]) -> Value:
+    """Return 1 for a token that is among the words, and else 0."""
+    return mapped(tokens, sorted(words), np.ones(len(words), np.int64), 0)
 
 
 def _own_tokens(words: Words, stop_words: set[str]) -> Value:
     """A user's tokenizer may give the empty string, which onnxruntime does not count."""
     dropped = words.present.op("Not")
-    dropped = dropped.op("Or", _is_among(words.items, stop_words)) if stop_words else dropped
+    if stop_words:
+        dropped = dropped.op("Or", _flags(words.items, stop_words).cast(BOOL))
     tokens = stopping(words.items, words.items.equals(EMPTY_MARK), MARK_IN_TEXT)
     return without(tokens.replaced(tokens.equals(""), EMPTY_MARK), dropped)
 
@@ -184,14 +202,14 @@ def _words(vectorizer: Any, documents: Value) -> tuple[Value, Spellings]:
 
     # A stop word that is in no n-gram's way can stay, since no term is spelled with it.
     in_the_way = sorted(stop_words) if counts_any else []
-    words = split(documents, tokens.pattern, may_be_empty=not (in_the_way or tokens.only))
-    dropped = []
-    if in_the_way:
-        dropped.append(_is_among(words, in_the_way))
-    if tokens.only:
-        dropped.append(matches(words, tokens.only).op("Not"))
-    if dropped:
+    must_drop = tokens.only or (in_the_way and not hasattr(vectorizer, "vocabulary_"))
+    words = split(documents, tokens.pattern, may_be_empty=not must_drop)
+    if must_drop:
+        dropped = [_flags(words, in_the_way).cast(BOOL)] if in_the_way else []
+        dropped += [matches(words, tokens.only).op("Not")] if tokens.only else []
         words = without(words, functools.reduce(lambda a, b: a.op("Or", b), dropped))
+    elif in_the_way:
+        words = moved_back(words, _flags(words, in_the_way))
     return words, _spellings(vectorizer, may_hold_spaces=tokens.may_hold_spaces)
 
 
@@ -219,35 +237,23 @@ def _characters_in_words(vectorizer: Any, documents: Value) -> tuple[Value, Spel
     return characters(padded.replaced(words.equals(PAD), "")).reshaped(0, -1), spellings
 
 
-def _counts(vectorizer: Any, tokens: Value, spellings: Spellings) -> Value:
+def _terms(vectorizer: Any, spellings: Spellings) -> list[Term]:
     terms = sorted(
-        (len(own), int(column), own)
+        Term(len(own), int(column), own)
         for term, column in vectorizer.vocabulary_.items()
         if not _SURROGATE.search(term)
         for own in spellings(term)
         if all(own)
     )
-    if any(PAD in own for _, _, own in terms):
+    if any(PAD in term.tokens for term in terms):
         raise RefusedError(
             f"Its vocabulary has the token {PAD!r}, with which the file fills up short documents.",
             "Add that token to stop_words, and fit again.",
         )
-    width = len(vectorizer.vocabulary_)
-    if all(column < width - 1 for _, column, _ in terms):
-        terms.insert(0, (1, width - 1, [""]))  # no token is empty, but this gives the full width
-    sizes = np.array([size for size, _, _ in terms])
-    counts = tokens.op(
-        "TfIdfVectorizer",
-        dtype=FLOAT,
-        width=width,
-        mode="TF",
-        max_skip_count=0,
-        min_gram_length=int(sizes[0]),
-        max_gram_length=int(sizes[-1]),
-        ngram_counts=np.array([sizes[sizes < size].sum() for size in range(1, sizes[-1] + 1)]),
-        ngram_indexes=np.array([column for _, column, _ in terms]),
-        pool_strings=np.array([token for _, _, own in terms for token in own], TEXT),
-    )
+    return terms
+
+
+def _as_stored(vectorizer: Any, counts: Value) -> Value:
     dtype = np.dtype(vectorizer.dtype)
     if vectorizer.binary or dtype == BOOL:
         return counts.op("Sign")

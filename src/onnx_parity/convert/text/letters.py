@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx_parity.convert.lookup import mapped
+from onnx_parity.convert.passes.mapping import mapped
 from onnx_parity.convert.text.characters import (
     Ranges,
     as_class,
@@ -69,7 +69,7 @@ def lowered(texts: Value) -> Value:
         is_final = pieces.equals(SIGMA).op("And", follows).op("And", goes_on.op("Not"))
         return concatenated(small.replaced(is_final, FINAL_SIGMA))
 
-    return redone(_lowered_by_libc(texts), texts, f"{plain}*", exactly)
+    return redone(texts, as_class(casing.special), _lowered_by_libc, exactly)
 
 
 def translated(texts: Value, changes: Mapping[str, str], *, keeps_others: bool) -> Value:
@@ -82,7 +82,7 @@ def translated(texts: Value, changes: Mapping[str, str], *, keeps_others: bool) 
         others = pieces.replaced(matches(pieces, f"{plain}*").op("Not"), "")
         return concatenated(_changed(pieces, changes, others))
 
-    return redone(texts, texts, f"{plain}*", exactly)
+    return redone(texts, as_class(complement(kept)), lambda own: own.op("Identity"), exactly)
 
 
 def _lowered_by_libc(texts: Value) -> Value:

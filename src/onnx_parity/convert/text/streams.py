@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_parity.convert.lookup import mapped
+from onnx_parity.convert.passes.mapping import mapped
 from onnx_parity.convert.text.characters import Ranges, as_class
 from onnx_parity.convert.text.strings import matches
 from onnx_parity.graph.reading import all_nodes

@@ -32,15 +32,13 @@ _JOINING = """
         whole = Reshape(last, minus)
     }
 """
-# `redone` fills in the first branch.
+# `redone` fills in the branches.
 _CHOOSING = """
     <ir_version: 10, opset_import: ["": 21]>
-    choosing (bool needed, string[N] texts, bool[N] are_plain) => (string[?] chosen) {
+    choosing (bool needed, string[N] texts, bool[N] are_rare) => (string[?] chosen) {
         chosen = If(needed) <
-            then_branch = slow () => (string[?] changed) {},
-            else_branch = fast () => (string[?] nothing) {
-                nothing = Constant<value = string[1] {""}>()
-            }>
+            then_branch = slow () => (string[?] mixed) {},
+            else_branch = fast () => (string[?] usual) {}>
     }
 """
 _Answer_co = TypeVar("_Answer_co", covariant=True)
@@ -80,8 +78,13 @@ def characters(texts: Value) -> Value:
 
 def without(tokens: Value, dropped: Value) -> Value:
     """Drop tokens, and move the rest of each row together."""
-    _, order = dropped.cast(INT).top(tokens.op("Shape", dtype=INT, start=1), largest=False)
-    return tokens.replaced(dropped, PAD).op("GatherElements", order, axis=1)
+    return moved_back(tokens.replaced(dropped, PAD), dropped.cast(INT))
+
+
+def moved_back(tokens: Value, flags: Value) -> Value:
+    """Move the tokens whose flag is 1 to the end of their row."""
+    _, order = flags.top(tokens.op("Shape", dtype=INT, start=1), largest=False)
+    return tokens.op("GatherElements", order, axis=1)
 
 
 def concatenated(pieces: Value) -> Value:
@@ -90,18 +93,21 @@ def concatenated(pieces: Value) -> Value:
     return Value(pieces.graph, name, pieces.dtype, 1)
 
 
-def redone(usual: Value, texts: Value, plain: str, change: Callable[[Value], Value]) -> Value:
-    """Return `usual` for the texts that match `plain`, and `change(texts)` for the others.
+def redone(
+    texts: Value, rare: str, usual: Callable[[Value], Value], change: Callable[[Value], Value]
+) -> Value:
+    """Return `change(texts)` for the texts with a character of the class `rare`, and else `usual`.
 
     The nodes of `change` run only on a batch that needs them.
     """
     model, inner = onnx.parser.parse_model(_CHOOSING), Graph()
-    rare = Value(inner, "texts", TEXT, 1).replaced(Value(inner, "are_plain", BOOL, 1), "")
-    branch = onnx.helper.get_node_attr_value(model.graph.node[0], "then_branch")
-    branch.output[0].name = change(rare).name
-    inner.write([branch.output[0].name], branch)
-    are_plain = matches(texts, plain)
-    are_rare = are_plain.op("Not")
+    given, flags = Value(inner, "texts", TEXT, 1), Value(inner, "are_rare", BOOL, 1)
+    mixed = usual(given).replaced(flags, change(given.replaced(flags.op("Not"), "")))
+    for name, result in (("then_branch", mixed), ("else_branch", usual(given))):
+        branch = onnx.helper.get_node_attr_value(model.graph.node[0], name)
+        branch.output[0].name = result.name
+        inner.write([result.name], branch)
+    are_rare = matches(texts, f"(?s:.)*{rare}(?s:.)*")
     needed = are_rare.cast(INT).op("ReduceSum", keepdims=0).cast(BOOL)
-    [name] = texts.graph.inline(model, [needed.name, texts.name, are_plain.name])
-    return usual.replaced(are_rare, Value(texts.graph, name, TEXT, 1))
+    [name] = texts.graph.inline(model, [needed.name, texts.name, are_rare.name])
+    return Value(texts.graph, name, TEXT, 1)

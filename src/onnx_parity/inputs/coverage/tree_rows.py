@@ -12,6 +12,7 @@ from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.coverage.features import rows_at_differences
 from onnx_parity.inputs.coverage.paths import Paths
 from onnx_parity.inputs.coverage.reaching import Aim, Reacher
+from onnx_parity.inputs.coverage.renumbering import renumberings
 from onnx_parity.inputs.coverage.tables import OpenNodes, paired, paired_in_any_order, prove
 from onnx_parity.inputs.coverage.tally import Rows, Tally
 from onnx_parity.inputs.probes.context import ProbeContext
@@ -53,13 +54,21 @@ class TreeCoverage:
         self._all = self._ours + theirs
         self._by_views: dict[tuple[View, View], list[Tree]] = defaultdict(list)
         pair = paired if context.structure.own_code is None else paired_in_any_order
-        for a, b in pair(*([entry.nodes.tree for entry in side] for side in (self._ours, theirs))):
+        sides = [[(entry.view, entry.nodes.tree) for entry in own] for own in (self._ours, theirs)]
+        self._renumberings = renumberings(sides[0], sides[1], self._seen)
+        alike = [self._with_our_numbers(entry) for entry in theirs]
+        for a, b in pair([entry.nodes.tree for entry in self._ours], [own.tree for own in alike]):
             ours, seen = self._ours[a], self._seen(theirs[b].view)
             self._by_views[ours.view, theirs[b].view].append(ours.nodes.tree)
-            if seen is not None and prove(ours.nodes, theirs[b].nodes, seen.dtype):
+            if seen is not None and prove(ours.nodes, alike[b], seen.dtype):
                 leaves = np.flatnonzero(~ours.nodes.tree.inner)
                 values = ours.nodes.tree.values[leaves]
                 ours.anchors = np.unique(leaves[[*values.argmax(axis=0), *values.argmin(axis=0)]])
+
+    def _with_our_numbers(self, entry: _Entry) -> OpenNodes:
+        """The result shares its flags with the entry's nodes."""
+        numbers = self._renumberings.get(entry.view)
+        return replace(entry.nodes, tree=numbers.tree(entry.nodes.tree)) if numbers else entry.nodes
 
     def _new_reacher(self, view: View) -> Reacher | None:
         context = self._context.reaching(view)
@@ -72,7 +81,11 @@ class TreeCoverage:
         rng = self._context.rng("coverage features")
         for (view, other), trees in self._by_views.items():
             ours, theirs = seen_by(view), seen_by(other)
-            if ours is None or theirs is None or ours.shape != theirs.shape or ours.dtype == object:
+            if ours is None or theirs is None or ours.dtype == object:
+                continue
+            if numbers := self._renumberings.get(other):
+                theirs = numbers.features(ours, theirs)
+            if ours.shape != theirs.shape:
                 continue
             if not (reaches := self._context.reaches(ours)).all():
                 ours = np.where(reaches[:, None], ours, theirs)

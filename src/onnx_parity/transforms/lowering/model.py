@@ -8,6 +8,7 @@ from onnx import helper, inliner
 
 from onnx_parity.core.errors import describe
 from onnx_parity.graph.builder import Graph
+from onnx_parity.graph.metadata import TERMS_NODE
 from onnx_parity.graph.reading import all_graphs, all_nodes, copy_of, real_inputs
 from onnx_parity.graph.values import Value
 from onnx_parity.transforms.lowering import features, linear, svm, tree_ensembles
@@ -45,8 +46,8 @@ def _has_lowerable(model: onnx.ModelProto) -> bool:
 
 
 def _is_lowerable(node: onnx.NodeProto) -> bool:
-    """An encoder from or to text stays, and so do the operators on maps."""
-    if node.domain != ML or node.op_type not in _LOWERINGS:
+    """An encoder of text or of terms stays, and so do the operators on maps."""
+    if node.domain != ML or node.op_type not in _LOWERINGS or TERMS_NODE in node.name:
         return False
     has_text = (a.strings or a.t.data_type == onnx.TensorProto.STRING for a in node.attribute)
     return not (node.op_type.endswith("Encoder") and any(has_text))

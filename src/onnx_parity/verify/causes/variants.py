@@ -35,6 +35,7 @@ _PASSING_ON = {
     "Exp",
     "Identity",
     "Log",
+    "LpNormalization",
     "Mul",
     "Neg",
     "Pow",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from onnx_parity.convert.lookup import mapped
+from onnx_parity.convert.passes.mapping import mapped
 from onnx_parity.convert.tracing.masks import Mask, both
 from onnx_parity.convert.tracing.trace import current
 from onnx_parity.convert.tracing.values.cells import (

@@ -1,0 +1,49 @@
+"""Maps keys to values in one node, which also does the work of an imputer of text in front."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from onnx_parity.convert.passes.picking import picked
+from onnx_parity.convert.passes.sources import constant_row
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.graph.values import DOUBLE, FLOAT, INT, TEXT, Value
+
+
+def mapped(x: Value, keys: Sequence[Any] | Array, values: Array, default: Any) -> Value:
+    """Return the value of each key, and `default` for anything else. No key may be NaN."""
+    if not len(keys):
+        keys, values = ["" if x.dtype == TEXT else 0], np.array([default], values.dtype)
+    x = x if x.dtype in (TEXT, INT) else x.cast(DOUBLE)
+    if filling := _before_filling(x):
+        texts, gap, fill = filling
+        x.graph.stands_for[texts.name], x = x.name, texts
+        known = dict(zip(keys, values, strict=True))
+        known[gap] = known.get(fill, default)
+        keys, values = list(known), np.array(list(known.values()), values.dtype)
+    kinds = {TEXT: "strings", INT: "int64s", FLOAT: "floats", DOUBLE: "tensor"}
+    attributes: dict[str, Any] = {
+        f"keys_{kinds[x.dtype]}": np.array(keys, x.dtype),
+        f"values_{kinds[values.dtype]}": values,
+        f"default_{kinds[values.dtype].removesuffix('s')}": np.array([default], DOUBLE)
+        if values.dtype == DOUBLE
+        else np.array(default, values.dtype).item(),
+    }
+    return x.op("ai.onnx.ml.LabelEncoder", dtype=values.dtype, **attributes)
+
+
+def _before_filling(x: Value) -> tuple[Value, str, str] | None:
+    """If `x` is a column with one text put for another, return that column, the old and the new."""
+    if x.dtype != TEXT or x.step is None:
+        return None
+    is_chosen = x.width == 1 and x.step.chosen_columns is not None
+    step = (picked(x, np.zeros(1, int)) if is_chosen else x).step
+    if step is None or step.operator != "Where":
+        return None
+    mask, new, texts = step.operands
+    test = mask.step
+    if test is None or test.operator != "Equal" or test.operands[0].name != texts.name:
+        return None
+    gap, fill = constant_row(test.operands[1], 1), constant_row(new, 1)
+    return None if gap is None or fill is None else (texts, gap[0], fill[0])
