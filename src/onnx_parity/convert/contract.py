@@ -116,8 +116,6 @@ class ExportFile:
     ) -> onnx.ModelProto:
         """`facts` and the versions of `packages` go into the metadata."""
         values = [output.value.name for output in outputs]
-        read = self.graph.used_by(values)
-        values += [old for new, old in self.graph.stands_for.items() if new in read]
         used = self.graph.without_counted(values, [value.name for value in self._inputs])
         # Inputs without the columns' names are told apart by their order, so none may be left out.
         inputs = [v for v in self._inputs if v.name in used or self._table.names is None]

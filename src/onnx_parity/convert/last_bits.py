@@ -41,12 +41,12 @@ def added_up(
     Trees with `targets` have one value in a leaf. `start` is a constant, or a value with all rows.
     """
     targets = [0] * len(trees) if targets is None else targets
+    x, trees = split_features(x, trees)  # once, for all groups
     lanes = max(targets) + 1
     width = lanes * trees[0].values.shape[1]
     if not isinstance(start, Value):
         start = x.filled(np.broadcast_to(start, width), dtype)
     total: Value = start.cast(dtype).reshaped(0, 1, width)
-    x, trees = split_features(x, trees)  # once, for all groups
     for group, columns in tree_groups(trees, targets, lanes):
         leaves = _leaves(x, group, columns, dtype)
         leaves = leaves.reshaped(0, (max(columns) + 1) // lanes, width)

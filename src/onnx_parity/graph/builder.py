@@ -43,7 +43,8 @@ class Graph:
         self.steps: dict[str, Any] = {}  # the `Step` that computes a `Value`
         # The sparse `Entries` of some values. If all steps use those, the dense one is left out.
         self.entries: dict[str, Any] = {}
-        self.stands_for: dict[str, str] = {}  # a value, and one whose inputs it keeps in the file
+        # Pairs of a value and the slower one that it replaces, whose inputs the file still takes.
+        self.stand_ins: list[tuple[str, str]] = []
         self.examples: Callable[[], dict[str, Array]] = dict  # some real rows, for each input
         self.inputs: set[str] = set(reserved)
         self.stops: list[str] = []  # values that every output waits for, since they can end a run
@@ -173,8 +174,10 @@ class Graph:
         return used
 
     def without_counted(self, names: Collection[str], inputs: Sequence[str]) -> set[str]:
-        """As `used_by`, once rows are counted on an input that is read anyway."""
+        """As `used_by`, with what is replaced, once rows are counted on an input that is read."""
         used = self.used_by(names)
+        while replaced := {old for new, old in self.stand_ins if new in used} - used:
+            used = self.used_by(names := {*names, *replaced})
         counting = [n for n in self._nodes if n.counts_rows and used.intersection(n.outputs)]
         nodes = (n for n in self._nodes if not n.counts_rows and used.intersection(n.outputs))
         read = {*names, *(name for node in nodes for name in node.inputs)}

@@ -40,6 +40,20 @@ def _waiting(x: Value, zero: Value) -> Value:
     return x.op("Reshape", x.op("Shape", dtype=INT) + zero, width=x.width)
 
 
+def named_steps(x: Value) -> set[str]:
+    """Return the names of the nodes in front of a value. Each one that can end a run has a name."""
+    steps = (x.graph.steps.get(name) for name in x.graph.used_by([x.name]))
+    return {step.name for step in steps if step and step.name}
+
+
+def stands_in(new: Value, old: Value) -> bool:
+    """Tell whether `new` stops wherever `old` does. If so, the file keeps the inputs of both."""
+    if named_steps(old) - named_steps(new):
+        return False
+    new.graph.stand_ins.append((new.name, old.name))
+    return True
+
+
 def reason_for_stop(error: str) -> str | None:
     """Return the reason in an engine's error message, if `stopping` caused that error."""
     found = re.search(rf"{_OPENING}(.*?) \(Gather_\d+\)", error)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from onnx_parity.core.results.check import Check
 from onnx_parity.verify.causes.findings import CAUSES
 
-_BY_SEVERITY = ("skipped", "pass", "warn", "fail", "error")
+_BY_SEVERITY = ("skipped", "pass", "warn", "known", "missing", "fail", "error")
 
 
 def merged(parts: Sequence[Check]) -> Check:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from onnx_parity.convert.passes.picking import picked
 from onnx_parity.convert.passes.sources import constant_row
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.graph.stops import stands_in
 from onnx_parity.graph.values import DOUBLE, FLOAT, INT, TEXT, Value
 
 
@@ -17,8 +17,7 @@ def mapped(x: Value, keys: Sequence[Any] | Array, values: Array, default: Any) -
         keys, values = ["" if x.dtype == TEXT else 0], np.array([default], values.dtype)
     x = x if x.dtype in (TEXT, INT) else x.cast(DOUBLE)
     if filling := _before_filling(x):
-        texts, gap, fill = filling
-        x.graph.stands_for[texts.name], x = x.name, texts
+        x, gap, fill = filling
         known = dict(zip(keys, values, strict=True))
         known[gap] = known.get(fill, default)
         keys, values = list(known), np.array(list(known.values()), values.dtype)
@@ -35,15 +34,18 @@ def mapped(x: Value, keys: Sequence[Any] | Array, values: Array, default: Any) -
 
 def _before_filling(x: Value) -> tuple[Value, str, str] | None:
     """If `x` is a column with one text put for another, return that column, the old and the new."""
-    if x.dtype != TEXT or x.step is None:
+    if x.dtype != TEXT or x.width != 1 or (step := x.step) is None:
         return None
-    is_chosen = x.width == 1 and x.step.chosen_columns is not None
-    step = (picked(x, np.zeros(1, int)) if is_chosen else x).step
-    if step is None or step.operator != "Where":
+    filled, place = (x, 0) if (at := step.chosen_columns) is None else (step.operands[0], at[0])
+    if filled.step is None or filled.step.operator != "Where":
         return None
-    mask, new, texts = step.operands
+    mask, new, texts = filled.step.operands
     test = mask.step
     if test is None or test.operator != "Equal" or test.operands[0].name != texts.name:
         return None
-    gap, fill = constant_row(test.operands[1], 1), constant_row(new, 1)
-    return None if gap is None or fill is None else (texts, gap[0], fill[0])
+    gaps, fills = (constant_row(own, texts.width) for own in (test.operands[1], new))
+    if gaps is None or fills is None or texts.width != filled.width:
+        return None
+    parts = texts.step.operands if texts.step and texts.step.joins_columns else ()
+    column = parts[place] if len(parts) == texts.width else texts.columns([place])
+    return (column, gaps[place], fills[place]) if stands_in(column, x) else None

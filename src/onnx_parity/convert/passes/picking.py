@@ -5,22 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx_parity.convert.passes.sources import DEPTH, ELEMENTWISE, constant_row
+from onnx_parity.convert.passes.sources import DEPTH, ELEMENTWISE, Sources, constant_row
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.graph.values import Step, Value, joined
 
 
-def picked(x: Value, columns: Array) -> Value:
-    """As `x.columns(columns)`. The nodes in front are made again for these columns alone."""
-    return _Picker().columns(x, np.asarray(columns), DEPTH)
+def picked(x: Value, columns: Array, found: Sources) -> Value:
+    """As `x.columns(columns)`. The nodes behind the sources are made again for these alone."""
+    return _Picker(found).columns(x, np.asarray(columns), DEPTH)
 
 
 class _Picker:
-    def __init__(self) -> None:
+    def __init__(self, found: Sources) -> None:
+        self._found = found
         self._known: dict[tuple[str, bytes], Value] = {}
 
     def columns(self, x: Value, wanted: Array, depth: int) -> Value:
-        step = x.step if depth else None
+        step = x.step if depth and not self._found.is_plain(x) else None
         if step and (indices := step.chosen_columns) is not None:
             return self.columns(
                 step.operands[0], indices[wanted] % step.operands[0].width, depth - 1

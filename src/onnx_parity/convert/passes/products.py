@@ -6,10 +6,11 @@ import numpy as np
 
 from onnx_parity.convert.passes.category_rows import category_rows
 from onnx_parity.convert.passes.picking import picked
-from onnx_parity.convert.passes.sources import OTHER, Origins, Sources
+from onnx_parity.convert.passes.sources import OTHER, Origins, Sources, constant_row
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.graph.arithmetic import affine
 from onnx_parity.graph.sparse import Entries
+from onnx_parity.graph.stops import stands_in
 from onnx_parity.graph.values import DOUBLE, Accuracy, Value
 
 
@@ -25,25 +26,46 @@ def product(x: Value, weights: Any, bias: Any) -> Value:
     is_lookup &= np.isfinite(weights).all(axis=1)  # a zero times infinity is NaN in the matrix
     owners = np.where(is_lookup | (found.is_sparse & (origins.on == 1)), origins.sources, OTHER)
     # Products of one column each are faster in the matrix.
-    numbers, counts = np.unique(owners, return_counts=True)
-    owners[np.isin(owners, numbers[counts == 1]) & is_lookup] = OTHER
+    distinct, counts = np.unique(owners, return_counts=True)
+    owners[np.isin(owners, distinct[counts == 1]) & is_lookup] = OTHER
     if (owners == OTHER).all():
-        return affine(x, weights, bias)
+        return affine(*_unscaled(x, weights), bias)
     terms: list[Value] = []
     for owner in dict.fromkeys(owners.tolist()):
         columns = np.flatnonzero(owners == owner)
         own, rows = origins[columns], weights[columns]
         if owner == OTHER:
-            terms.append(picked(x, columns) @ rows)
+            numbers, rows = _unscaled(picked(x, columns, found), rows)
+            terms.append(numbers @ rows)
         elif (entries := x.graph.entries.get(found.values[owner].name)) is not None:
             terms.append(_of_entries(entries, own, rows))
         else:
             terms.append(_of_category(found.values[owner], own, rows))
     offsets = x.constant([np.broadcast_to(bias, weights.shape[1])])
     total = terms[0].op("Sum", *terms[1:], offsets, width=weights.shape[1])
+    if not stands_in(total, x):
+        return affine(x, weights, bias)
     return total.at_most(
         max(x.accuracy, Accuracy.FLOAT64 if x.dtype == DOUBLE else Accuracy.FLOAT32)
     )
+
+
+def _unscaled(x: Value, weights: Array) -> tuple[Value, Array]:
+    """Move a scaler's division into the weights, where it rounds no more than the product does.
+
+    Its subtraction stays, since a large mean would cancel digits behind the product.
+    """
+    step = x.step
+    if step is None or step.operator != "Div" or step.operands[0].width != x.width:
+        return x, weights
+    if (scales := constant_row(step.operands[1], x.width)) is None:
+        return x, weights
+    with np.errstate(all="ignore"):
+        divided = weights / scales[:, None]
+    is_normal = np.isfinite(divided) & (np.abs(divided) >= np.finfo(x.dtype).tiny)
+    if not (is_normal | ((weights == 0) & (divided == 0))).all():
+        return x, weights
+    return step.operands[0].at_most(x.accuracy), divided
 
 
 def _of_entries(entries: Entries, columns: Origins, weights: Array) -> Value:

@@ -67,6 +67,10 @@ class Sources:
         self.is_sparse = self._are_sparse(self.origins.sources)
         self.is_category = (self.origins.sources >= 0) & ~self.is_sparse
 
+    def is_plain(self, x: Value) -> bool:
+        """Tell whether a value in front of the matrix has no column but `OTHER` ones."""
+        return bool((self._of(x, DEPTH).sources == OTHER).all())
+
     def _are_sparse(self, sources: Array) -> Array:
         sparse = [n for n, own in enumerate(self.values) if own.name in own.graph.entries]
         return np.isin(sources, sparse)

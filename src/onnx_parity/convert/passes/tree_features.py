@@ -10,6 +10,7 @@ from onnx_parity.convert.passes.category_rows import category_rows
 from onnx_parity.convert.passes.picking import picked
 from onnx_parity.convert.passes.sources import OTHER, Sources
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.graph.stops import named_steps, stands_in
 from onnx_parity.graph.values import INT, Value, joined
 from onnx_parity.trees.table import Tree
 
@@ -18,10 +19,7 @@ _MOST_SCATTERED = 0.1  # the share of other columns that are scattered too, whic
 
 
 def split_features(x: Value, trees: Sequence[Tree]) -> tuple[Value, Sequence[Tree]]:
-    """Return the columns that the trees need, in their order, and the trees for those.
-
-    One column of each source stays, so the file keeps its inputs and stops where it did.
-    """
+    """Return the columns that the trees need, in their order, and the trees for those."""
     found = Sources(x)
     if not found.values:
         return x, trees
@@ -29,8 +27,9 @@ def split_features(x: Value, trees: Sequence[Tree]) -> tuple[Value, Sequence[Tre
     is_kept = sources < 0
     for tree in trees:
         is_kept[tree.features[tree.inner]] = True
-    numbers, firsts = np.unique(sources, return_index=True)
-    is_kept[firsts[~np.isin(numbers, sources[is_kept])]] = True
+    for unread in np.setdiff1d(sources, sources[is_kept]):
+        if not is_kept.any() or named_steps(found.values[unread]):  # it may have to stop a run
+            is_kept[np.argmax(sources == unread)] = True
     kept, moved = np.flatnonzero(is_kept), np.cumsum(is_kept) - 1
     owners = np.where(found.is_category, sources, OTHER)[kept]
     if len(kept) > _WIDEST_TABLE and (owners == OTHER).mean() <= _MOST_SCATTERED:
@@ -38,6 +37,8 @@ def split_features(x: Value, trees: Sequence[Tree]) -> tuple[Value, Sequence[Tre
     else:
         runs = np.split(kept, np.flatnonzero(np.diff(owners)) + 1)
     narrow = joined([_built(x, found, columns) for columns in runs])
+    if not stands_in(narrow, x):
+        return x, trees
     if not is_kept.all():
         trees = [replace(t, features=moved[np.where(t.inner, t.features, 0)]) for t in trees]
     exact = tuple(x.exact[n] for n in kept) if x.exact else ()
@@ -46,7 +47,7 @@ def split_features(x: Value, trees: Sequence[Tree]) -> tuple[Value, Sequence[Tre
 
 def _built(x: Value, found: Sources, columns: Array) -> Value:
     if not found.is_category[columns].any():
-        return picked(x, columns)
+        return picked(x, columns, found)
     if len(columns) > _WIDEST_TABLE:
         return _scattered(x, found, columns)
     own = found.origins[columns]
@@ -71,6 +72,6 @@ def _scattered(x: Value, found: Sources, columns: Array) -> Value:
     values = [chosen.look_up(np.r_[own.on, own.off])]
     if len(others := np.flatnonzero(~is_category)):
         places.append(chosen.filled(others, INT))
-        values.append(picked(x, columns[others]))
+        values.append(picked(x, columns[others], found))
     rows = chosen.filled(own.off, x.dtype)
     return rows.op("ScatterElements", joined(places), joined(values), axis=1, width=len(columns))

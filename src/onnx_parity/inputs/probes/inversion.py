@@ -68,7 +68,7 @@ class Inverter:
     def _find_drivers(self, seen: Array) -> Array:
         """Return for each feature the column that moves it most, or -1."""
         count = len(self._numeric)
-        for ends in self._brackets():
+        for ends in self._brackets() if count else ():
             rows = take(self._context.columns, np.zeros(2 * count, int))
             write(
                 rows, np.arange(2 * count), np.repeat(self._numeric, 2), ends[self._numeric].ravel()
