@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.inputs.readers.cell_batches import CellBatch
 from onnx_parity.inputs.readers.cells import Line
 
 # pandas' own list. Unlike a model's columns, these are matched with their case and their spaces.
@@ -37,11 +38,11 @@ class TextColumn:
         # A cell for each set of decimal marks that some cell with a mark can be read with.
         self._marked: dict[frozenset[str], tuple[Line, str]] = {}
 
-    def see(self, cells: Sequence[str], lines: Sequence[Line]) -> None:
-        distinct = dict(zip(reversed(cells), reversed(lines), strict=True))
-        self._has_gaps |= not GAPS.isdisjoint(distinct)
-        for cell, line in distinct.items():
-            if self._kinds and cell not in GAPS:
+    def see(self, batch: CellBatch, at: int) -> None:
+        for line, cell in batch.samples(at) if self._kinds else ():
+            if cell in GAPS:
+                self._has_gaps = True
+            elif self._kinds:
                 self._kinds &= self._kinds_of(cell, line)
 
     def _kinds_of(self, cell: str, line: Line) -> set[str]:
@@ -58,19 +59,29 @@ class TextColumn:
         """Return (line, cell) pairs that may show the decimal mark, if all cells are numbers."""
         return sorted(self._marked.values()) if self._kinds & set(_FLOAT) else []
 
-    def converted(self, cells: Sequence[str], mark: str) -> Array:
-        if "integer" in self._kinds and self._largest < 2**63 and not self._has_gaps:
-            return np.array(list(map(int, cells)), np.int64)
-        if "integer" in self._kinds and self._largest >= 2**63:
-            if self._largest < 2**64 and not (self._has_gaps or self._is_negative):
-                return np.array(list(map(int, cells)), np.uint64)
-        elif mark in self._kinds:
-            texts = (c if mark == "." else c.replace(".", "").replace(",", ".") for c in cells)
-            return np.array([np.nan if text in GAPS else float(text) for text in texts])
+    def converted(self, batch: CellBatch, at: int, mark: str) -> Array:
+        is_large = "integer" in self._kinds and self._largest >= 2**63
+        fits = not is_large or (self._largest < 2**64 and not self._is_negative)
+        if "integer" in self._kinds and fits and not self._has_gaps:
+            dtype = np.uint64 if is_large else np.int64
+            whole = batch.column(
+                at, "integer", lambda cells, _: np.array([*map(int, cells)], dtype)
+            )
+            return whole.astype(dtype, copy=False)
+        if mark in self._kinds and not is_large:
+            return batch.column(at, mark, lambda cells, _: _floats(cells, mark))
+        return batch.column(at, None, lambda cells, _: self._truths_or_texts(cells))
+
+    def _truths_or_texts(self, cells: Sequence[str]) -> Array:
         if "truth" in self._kinds:
             truths = [np.nan if cell in GAPS else TRUTHS[cell.lower()] for cell in cells]
             return np.array(truths, object if self._has_gaps else bool)
         return np.array([np.nan if cell in GAPS else cell for cell in cells], object)
+
+
+def _floats(cells: Sequence[str], mark: str) -> Array:
+    texts = (c if mark == "." else c.replace(".", "").replace(",", ".") for c in cells)
+    return np.array([np.nan if text in GAPS else float(text) for text in texts])
 
 
 class TypedColumn:

@@ -58,11 +58,11 @@ def located(
     """Pair each column with its place. Code that names none gets all, under pandas' titles."""
     if columns:
         return list(zip(locate(header, width, columns, options), columns, strict=True))
-    titles: list[str] = []
+    titles: dict[str, None] = {}
     for index, title in enumerate(header or ()):
         stem = title or f"Unnamed: {index}"
         names = (f"{stem}.{number}" if number else stem for number in range(width + 1))
-        titles.append(next(name for name in names if name not in titles))
+        titles[next(name for name in names if name not in titles)] = None
     options.titles[:] = titles
     return [(index, Column(kind="inferred")) for index in range(width)]
 

@@ -20,7 +20,8 @@ from onnx_parity.inputs.readers.data_parts import (
     opened_as_text,
     parts_of,
 )
-from onnx_parity.inputs.readers.delimited import is_delimited, read_delimited
+from onnx_parity.inputs.readers.delimited import read_delimited
+from onnx_parity.inputs.readers.dialects import is_delimited
 from onnx_parity.inputs.readers.inferred import TypedColumn
 from onnx_parity.inputs.readers.json_logs import read_log
 from onnx_parity.inputs.readers.layout import (

@@ -1,0 +1,119 @@
+"""Holds a batch of a delimited file's cells in pyarrow, which parses the plain numbers at once.
+
+Cells of one shape are alike to every rule about types and decimal marks. So those rules, which run
+in Python, need to see only one cell of each shape, and each distinct cell that has none.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow
+import pyarrow.compute
+
+from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.inputs.readers.cells import Line
+
+_EXPONENT = r"[eE][+-]?\d{1,2}"
+_GROUP = r"-?[1-9]\d{0,2}"  # a mark behind these digits may group thousands
+# A cell has the first shape that fits. The lengths keep integers exact in float64, and all numbers
+# inside its range. The second value is how to read them: as integers, or with which decimal marks.
+_SHAPES: tuple[tuple[str, set[str]], ...] = (
+    (rf"-?((0|\d{{4,20}})?\.\d{{1,40}}|\d{{1,20}}\.\d{{0,2}})({_EXPONENT})?", {"."}),
+    (rf"{_GROUP}\.\d{{4,40}}({_EXPONENT})?", {"."}),
+    (r"\d{1,15}", {"integer", ".", ","}),
+    (r"-[1-9]\d{0,14}", {"integer", ".", ","}),
+    (rf"{_GROUP}\.\d{{3}}({_EXPONENT})?", {"."}),
+    (rf"{_GROUP},\d{{3}}({_EXPONENT})?", {","}),
+    (rf"-?\d{{1,20}},\d{{1,40}}({_EXPONENT})?", {","}),
+    (rf"-?\d{{1,20}}{_EXPONENT}", {".", ","}),
+)
+_NO_SHAPE = len(_SHAPES)
+_IS_READ = {
+    reading: np.array([reading in own for _, own in _SHAPES] + [False])
+    for reading in ("integer", ".", ",")
+}
+
+
+def packed(cells: Sequence[str]) -> Any:
+    """Return the cells as a pyarrow array, which takes a third of the memory."""
+    try:
+        return pyarrow.array(cells, pyarrow.large_binary())
+    except UnicodeError:  # an encoding such as unicode_escape can give half of a surrogate pair
+        encoded = [cell.encode(errors="surrogatepass") for cell in cells]
+        return pyarrow.array(encoded, pyarrow.large_binary())
+
+
+class CellBatch:
+    """Rows of one width, from `packed` cells that follow each other row by row."""
+
+    def __init__(self, pieces: Sequence[Any], lines: Sequence[Line], width: int) -> None:
+        self.lines, self._width = lines, width
+        self._cells = cells = pyarrow.concat_arrays(pieces)
+        shapes, numbers = np.full(len(cells), _NO_SHAPE, np.int8), np.zeros(len(cells))
+        places = np.arange(len(cells))
+        for shape, (pattern, readings) in enumerate(_SHAPES):
+            fits = pyarrow.compute.match_substring_regex(cells, f"^(?:{pattern})$")
+            if not (mask := fits.to_numpy(zero_copy_only=False)).any():
+                continue
+            texts, found = cells.filter(fits), places[mask]
+            if "." not in readings:
+                texts = pyarrow.compute.replace_substring(texts, ",", ".")
+            shapes[found], numbers[found] = shape, texts.cast(pyarrow.float64()).to_numpy()
+            cells, places = cells.filter(pyarrow.compute.invert(fits)), places[~mask]
+        self._shapes, self._numbers = shapes.reshape(-1, width).T, numbers.reshape(-1, width).T
+
+    def _texts(self, places: Array) -> list[str]:
+        return [cell.decode(errors="surrogatepass") for cell in self._cells.take(places).tolist()]
+
+    def _distinct(self, at: int, rows: Array) -> tuple[Array, Array]:
+        """Number the distinct cells as they occur in `rows`. Return (their first rows, numbers)."""
+        encoded = self._cells.take(rows * self._width + at).dictionary_encode()
+        codes, firsts = encoded.indices.to_numpy(), np.full(len(encoded.dictionary), rows.max())
+        np.minimum.at(firsts, codes, rows)
+        return firsts, codes
+
+    def samples(self, at: int) -> list[tuple[Line, str]]:
+        """Return (first line, cell) pairs that stand for a whole column, from the bottom up."""
+        rows, _ = self._distinct(at, np.arange(len(self.lines))[::-1])
+        rows = rows[_samples(self._shapes[at][rows[::-1]])[::-1]]
+        cells = self._texts(rows * self._width + at)
+        return [(self.lines[row], cell) for row, cell in zip(rows.tolist(), cells, strict=True)]
+
+    def marked(self, columns: Sequence[int]) -> list[tuple[Line, str]]:
+        """Return (line, cell) pairs that stand for the columns' cells with a point or a comma."""
+        [found] = np.nonzero(_samples(self._shapes[list(columns)].T.ravel()))
+        rows, own = np.divmod(found, len(columns))
+        places = rows * self._width + np.array(columns)[own]
+        has_mark = pyarrow.compute.match_substring_regex(self._cells.take(places), "[.,]")
+        kept = has_mark.to_numpy(zero_copy_only=False)
+        pairs = zip(rows[kept].tolist(), self._texts(places[kept]), strict=True)
+        return [(self.lines[row], cell) for row, cell in pairs]
+
+    def column(
+        self, at: int, reading: str | None, convert: Callable[[list[str], Array], Array]
+    ) -> Array:
+        """Return a column. `reading` is "integer", the decimal mark of floats, or None for text.
+
+        `convert` gets the distinct cells that are no plain numbers, with their first rows.
+        """
+        numbers = self._numbers[at]
+        is_read = _IS_READ[reading][self._shapes[at]] if reading else np.zeros(len(numbers), bool)
+        if is_read.all():
+            return numbers.astype(np.int64 if reading == "integer" else np.float64)
+        is_read[is_read.argmax()] = False  # one number goes along, since it bears on the type
+        firsts, codes = self._distinct(at, np.flatnonzero(~is_read))
+        others = convert(self._texts(firsts * self._width + at), firsts)[codes]
+        if not is_read.any():
+            return others
+        column = np.empty(len(numbers), others.dtype)
+        column[is_read], column[~is_read] = numbers[is_read], others
+        return column
+
+
+def _samples(shapes: Array) -> Array:
+    """Mark the first cell of each shape, and all that have none."""
+    kept: Array = shapes == _NO_SHAPE
+    for shape in range(_NO_SHAPE):
+        kept[(shapes == shape).argmax()] = True
+    return kept
