@@ -5,7 +5,7 @@ in Python, need to see only one cell of each shape, and each distinct cell that 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow
@@ -35,33 +35,45 @@ _IS_READ = {
 }
 
 
-def packed(cells: Sequence[str]) -> Any:
-    """Return the cells as a pyarrow array, which takes a third of the memory."""
+class Piece(NamedTuple):
+    """Some rows' cells, one row after the other."""
+
+    cells: Any  # a pyarrow array of UTF-8
+    shapes: Array
+    numbers: Array  # of the cells that have a shape
+
+
+def parsed(texts: Sequence[str]) -> Piece:
     try:
-        return pyarrow.array(cells, pyarrow.large_binary())
+        cells = pyarrow.array(texts, pyarrow.large_binary())
     except UnicodeError:  # an encoding such as unicode_escape can give half of a surrogate pair
-        encoded = [cell.encode(errors="surrogatepass") for cell in cells]
-        return pyarrow.array(encoded, pyarrow.large_binary())
+        encoded = [text.encode(errors="surrogatepass") for text in texts]
+        cells = pyarrow.array(encoded, pyarrow.large_binary())
+    piece = Piece(cells, np.full(len(cells), _NO_SHAPE, np.int8), np.zeros(len(cells)))
+    places = np.arange(len(cells))  # of the cells that have no shape yet
+    for shape, (pattern, readings) in enumerate(_SHAPES):
+        if not len(cells):
+            break
+        fits = pyarrow.compute.match_substring_regex(cells, f"^(?:{pattern})$")
+        if fits.true_count:
+            numbers, mask = cells.filter(fits), fits.to_numpy(zero_copy_only=False)
+            if "." not in readings:
+                numbers = pyarrow.compute.replace_substring(numbers, ",", ".")
+            found, places = places[mask], places[~mask]
+            piece.shapes[found], piece.numbers[found] = shape, numbers.cast("float64").to_numpy()
+            cells = cells.filter(pyarrow.compute.invert(fits))
+    return piece
 
 
 class CellBatch:
-    """Rows of one width, from `packed` cells that follow each other row by row."""
+    """Rows of one width, with the line of each."""
 
-    def __init__(self, pieces: Sequence[Any], lines: Sequence[Line], width: int) -> None:
+    def __init__(self, pieces: Sequence[Piece], lines: Sequence[Line], width: int) -> None:
         self.lines, self._width = lines, width
-        self._cells = cells = pyarrow.concat_arrays(pieces)
-        shapes, numbers = np.full(len(cells), _NO_SHAPE, np.int8), np.zeros(len(cells))
-        places = np.arange(len(cells))
-        for shape, (pattern, readings) in enumerate(_SHAPES):
-            fits = pyarrow.compute.match_substring_regex(cells, f"^(?:{pattern})$")
-            if not (mask := fits.to_numpy(zero_copy_only=False)).any():
-                continue
-            texts, found = cells.filter(fits), places[mask]
-            if "." not in readings:
-                texts = pyarrow.compute.replace_substring(texts, ",", ".")
-            shapes[found], numbers[found] = shape, texts.cast(pyarrow.float64()).to_numpy()
-            cells, places = cells.filter(pyarrow.compute.invert(fits)), places[~mask]
-        self._shapes, self._numbers = shapes.reshape(-1, width).T, numbers.reshape(-1, width).T
+        cells, shapes, numbers = zip(*pieces, strict=True)
+        self._cells = pyarrow.concat_arrays(cells)
+        self._shapes = np.concatenate(shapes).reshape(-1, width).T
+        self._numbers = np.concatenate(numbers).reshape(-1, width).T
 
     def _texts(self, places: Array) -> list[str]:
         return [cell.decode(errors="surrogatepass") for cell in self._cells.take(places).tolist()]
@@ -115,5 +127,5 @@ def _samples(shapes: Array) -> Array:
     """Mark the first cell of each shape, and all that have none."""
     kept: Array = shapes == _NO_SHAPE
     for shape in range(_NO_SHAPE):
-        kept[(shapes == shape).argmax()] = True
+        kept[(shapes == shape).argmax()] = True  # or the very first cell, which is marked anyway
     return kept

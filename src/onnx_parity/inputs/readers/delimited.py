@@ -9,14 +9,14 @@ import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
-from onnx_parity.inputs.readers.cell_batches import CellBatch, packed
+from onnx_parity.inputs.readers.cell_batches import CellBatch, parsed
 from onnx_parity.inputs.readers.cells import Line, converted, decimal_mark
 from onnx_parity.inputs.readers.data_parts import in_part, opened_as_text
 from onnx_parity.inputs.readers.dialects import Dialect, Row, is_blank, is_title, width_error
 from onnx_parity.inputs.readers.inferred import TextColumn
 from onnx_parity.inputs.readers.layout import Column, ReadOptions, located, wanted_names
 
-_PIECE_CELLS = 20_000  # that are held as Python's strings at a time
+_PIECE_CELLS = 100_000  # that are held as Python's strings at a time
 
 
 def read_delimited(
@@ -126,11 +126,11 @@ def _batch(
         lines.append(line)
         held += cells
         if len(held) >= _PIECE_CELLS:
-            pieces.append(packed(held))
+            pieces.append(parsed(held))
             held.clear()
     if misfit:
         raise misfit
-    return CellBatch([*pieces, packed(held)], lines, width) if lines else None
+    return CellBatch([*pieces, parsed(held)], lines, width) if lines else None
 
 
 def _mark_of(columns: Iterable[TextColumn], delimiter: str) -> str:
