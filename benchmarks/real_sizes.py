@@ -1,4 +1,4 @@
-"""`check` and `export` on wide tables and a large forest, against a plain script."""
+"""`check` and `export` on wide tables and a large forest, against a plain script. Both read CSV."""
 
 import sys
 from collections.abc import Sequence
@@ -19,20 +19,22 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 _ROWS = 500
 _SCRIPT = """
 import joblib, numpy, onnxruntime, pandas, skl2onnx
-model, rows = joblib.load("model.joblib"), pandas.read_parquet("rows.parquet")
+model, rows = joblib.load("model.joblib"), pandas.read_csv("rows.csv")
 if hasattr(model, "steps"):
+    rows = rows.astype(dict.fromkeys(rows.select_dtypes("number"), "float32"))
     file = skl2onnx.to_onnx(model, rows[:1], options={"zipmap": False})
     session = onnxruntime.InferenceSession(file.SerializeToString())
     feeds = {value.name: rows[[value.name]].to_numpy() for value in session.get_inputs()}
     got, expected = session.run(None, feeds)[1], model.predict_proba(rows)
 else:
-    file = skl2onnx.to_onnx(model, rows[:1].to_numpy())
-    [got] = onnxruntime.InferenceSession(file.SerializeToString()).run(None, {"X": rows.to_numpy()})
+    values = rows.to_numpy("float32")
+    file = skl2onnx.to_onnx(model, values[:1])
+    [got] = onnxruntime.InferenceSession(file.SerializeToString()).run(None, {"X": values})
     got, expected = got.ravel(), model.predict(rows)
 numpy.testing.assert_allclose(got, expected, atol=1e-4)
 """
 SCRIPT: Command = [sys.executable, "-c", _SCRIPT]
-CHECK: Command = [PRODUCT, "check", "model.joblib", "--data", "rows.parquet"]
+CHECK: Command = [PRODUCT, "check", "model.joblib", "--data", "rows.csv"]
 EXPORT: Command = [PRODUCT, "export", *CHECK[2:], "-o", "model.onnx"]
 
 
@@ -43,7 +45,7 @@ def numbers(columns: int) -> pd.DataFrame:
 
 def save(model: Any, rows: pd.DataFrame) -> None:
     joblib.dump(model, "model.joblib")
-    rows.to_parquet("rows.parquet")
+    rows.to_csv("rows.csv", index=False)
 
 
 def write_wide(columns: int) -> None:
@@ -80,7 +82,7 @@ def wide() -> None:
     write_wide(800)
     [narrow] = in_turns([CHECK], 3)
     write_wide(8000)
-    seconds = _against_script("check, 8,000 columns", 3)
+    seconds = _against_script("check, 8,000 columns", 2)
     show("ten times the columns", seconds / narrow, "<= 12", f"{narrow:.1f} s to {seconds:.1f} s")
     write_mixed()
     _against_script("check, 300 mixed columns", 3)

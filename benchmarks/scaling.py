@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 from commands import write_forest
 from measuring import PRODUCT, Cost, measure, scratch, show
 
@@ -17,12 +19,15 @@ def show_growth(what: str, usual: Cost, large: Cost, sizes: str) -> None:
 
 
 def rows() -> None:
-    costs = []
+    costs: dict[str, list[Cost]] = {"rows.npy": [], "rows.csv": []}
     for count in (100_000, 1_000_000):
         write_forest(count, 6)
-        command = [PRODUCT, "check", "forest.joblib", "--data", "rows.npy"]
-        costs.append(measure(command, memory=True, codes=(0, 1)))
-    show_growth("rows", costs[0], costs[1], "100,000 to 1,000,000 rows")
+        pd.DataFrame(np.load("rows.npy")).to_csv("rows.csv", index=False)
+        for data, own in costs.items():
+            command = [PRODUCT, "check", "forest.joblib", "--data", data]
+            own.append(measure(command, memory=True, codes=(0, 1)))
+    for data, (usual, large) in costs.items():
+        show_growth(f"rows of {data}", usual, large, "100,000 to 1,000,000 rows")
 
 
 def checks() -> None:

@@ -1,9 +1,11 @@
 """Reads CSV and similar files as batches of the model's columns."""
 
+import contextlib
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -28,11 +30,14 @@ def read_delimited(
 ) -> Iterator[list[Array]]:
     names = wanted_names(columns, options)
     known = frozenset().union(*(column.known for column in columns))
+
+    @contextlib.contextmanager
+    def opened(part: Path) -> Iterator[TextIO]:
+        with in_part(part, parts), opened_as_text(part, options.encoding, notes) as file:
+            yield file
+
     for first_part in parts:  # some may be empty
-        with (
-            in_part(first_part, parts),
-            opened_as_text(first_part, options.encoding, notes) as file,
-        ):
+        with opened(first_part) as file:
             dialect = Dialect.of(file, columns, names)
             delimiter, has_header = dialect.delimiter, dialect.has_header
             head = itertools.islice(dialect.rows(file, dialect.start), size + has_header)
@@ -46,10 +51,7 @@ def read_delimited(
     try:
         places = located(header and header[:width], width, columns, options)
     except UsageError:  # a line that cannot be read is the likelier cause, so it is named first
-        with (
-            in_part(first_part, parts),
-            opened_as_text(first_part, options.encoding, notes) as file,
-        ):
+        with opened(first_part) as file:
             deque(itertools.islice(dialect.rows(file, dialect.start), size + has_header), 0)
         raise
     for n in options.as_text:
@@ -68,7 +70,7 @@ def read_delimited(
     def all_rows() -> Iterator[Row]:
         needed = {at for at, column in places if at is not None and column.kind != "unused"}
         for part in parts[parts.index(first_part) :]:
-            with in_part(part, parts), opened_as_text(part, options.encoding, notes) as file:
+            with opened(part) as file:
                 rows = (
                     dialect.rows(file, dialect.start + has_header)
                     if part == first_part

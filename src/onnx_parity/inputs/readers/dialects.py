@@ -10,7 +10,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TextIO
 
 from onnx_parity.core.errors import UsageError
@@ -43,16 +43,25 @@ def _rows(lines: Iterable[str], delimiter: str, keeps_spaces: bool = False) -> I
         ) from error
 
 
-def _head(file: TextIO, delimiter: str) -> list[Row]:
-    file.seek(0)
-    rows: list[Row] = []
-    with contextlib.suppress(UsageError):  # under the wrong delimiter, quotes seem out of place
-        rows.extend(itertools.islice(_rows(file, delimiter), _HEAD_ROWS))
-    return rows
+class _Head:
+    """A file's first rows. Wide ones are large, so they are split anew for each use."""
+
+    def __init__(self, file: TextIO, delimiter: str) -> None:
+        self.file, self.delimiter = file, delimiter
+        self.widths = [len(cells) for cells in self]
+
+    def __iter__(self) -> Iterator[list[str]]:
+        self.file.seek(0)
+        rows = itertools.islice(_rows(self.file, self.delimiter), _HEAD_ROWS)
+        with contextlib.suppress(UsageError):  # under the wrong delimiter, quotes seem out of place
+            yield from (cells for _, cells in rows)
+
+    def rows_from(self, position: int) -> Iterator[list[str]]:
+        return itertools.islice(self, position, None)
 
 
-def _usual_width(rows: Sequence[Row]) -> int:
-    counts = Counter(len(cells) for _, cells in rows)
+def _usual_width(widths: Sequence[int]) -> int:
+    counts = Counter(widths)
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
@@ -82,7 +91,7 @@ def _fits(cells: Sequence[str], columns: Sequence[Column]) -> bool:
     )
 
 
-def _heads_numbers(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+def _heads_numbers(cells: Sequence[str], below: Iterable[Sequence[str]]) -> bool:
     """Whether a row has a word above a column of nothing but numbers."""
     rows = [row for row in below if len(row) == len(cells)]
     return any(
@@ -91,94 +100,99 @@ def _heads_numbers(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool
     )
 
 
-def _most_named(rows: Sequence[Row], wanted: set[str]) -> tuple[int, int]:
+def _most_named(head: _Head, wanted: set[str]) -> tuple[int, int]:
     """Find the first row with most of the wanted names. Return (how many, its position)."""
     skips_numbers = not any(map(_ONLY_DIGITS.fullmatch, wanted))  # `plain` is slow on all cells
     most = position = 0
-    for own, (_, cells) in enumerate(rows):
-        if most < min(len(cells), len(wanted)):
-            titles = (
-                itertools.filterfalse(_ONLY_DIGITS.fullmatch, cells) if skips_numbers else cells
-            )
-            if (count := len(wanted.intersection(map(plain, set(titles))))) > most:
-                most, position = count, own
+    for own, cells in enumerate(head):
+        titles = itertools.filterfalse(_ONLY_DIGITS.fullmatch, cells) if skips_numbers else cells
+        if (count := len(wanted.intersection(map(plain, set(titles))))) > most:
+            most, position = count, own
+        if most == len(wanted):
+            break
     return most, position
 
 
 def _start(
-    rows: Sequence[Row], columns: Sequence[Column], names: list[str] | None
+    head: _Head, columns: Sequence[Column], names: list[str] | None
 ) -> tuple[int, int, bool]:
     """Find the table's first row. Return (names matched, its position, whether it is a header)."""
     wanted = {plain(name) for name in names or ()}
-    if not all(map(looks_numeric, wanted)) and (named := _most_named(rows, wanted))[0]:
+    if not all(map(looks_numeric, wanted)) and (named := _most_named(head, wanted))[0]:
         return *named, True
-    width = _usual_width(rows)
-    for position, (_, cells) in enumerate(rows):
+    width, rows = _usual_width(head.widths), iter(head)
+    for position, cells in enumerate(rows):
         is_caption = (
             width > 1 and all(map(looks_missing, cells[1:])) and not _is_data(cells, columns)
         )
         if len(cells) == width and not is_caption:
             is_data = _is_data(cells, columns) or (names is None and _fits(cells, columns))
             if is_data and not columns:  # some titles may be numbers, such as years
-                is_data = not _heads_numbers(cells, [own for _, own in rows[position + 1 :]])
+                is_data = not _heads_numbers(cells, rows)
             return 0, position, not is_data
     return 0, 0, False
 
 
-def _best_split(file: TextIO, columns: Sequence[Column], names: list[str] | None) -> "Dialect":
-    """Try each delimiter on the first rows."""
-    heads = {delimiter: _head(file, delimiter) for delimiter in _DELIMITERS}
-    widest = {own: max((len(cells) for _, cells in heads[own]), default=0) for own in heads}
-    scores: dict[Dialect, tuple[int, bool, float, bool, int]] = {}
-    for delimiter in sorted(heads, key=lambda own: -widest[own]):
-        if any(named > widest[delimiter] for named, *_ in scores.values()):
+def _best_head(
+    file: TextIO, columns: Sequence[Column], names: list[str] | None
+) -> tuple[_Head, int, bool]:
+    """Try each delimiter. Return (the best head, its table's start, whether that is a header)."""
+    heads = [_Head(file, delimiter) for delimiter in _DELIMITERS]
+    scores: dict[tuple[_Head, int, bool], tuple[int, bool, float, bool, int]] = {}
+    for head in sorted(heads, key=lambda own: -max(own.widths, default=0)):
+        if any(named > max(head.widths, default=0) for named, *_ in scores.values()):
             break  # no row has enough cells to match as many names
-        named, start, has_header = _start(rows := heads[delimiter], columns, names)
-        width = len(rows[start][1]) if rows else 0
-        even = sum(len(cells) == width for _, cells in rows[start:]) / max(len(rows) - start, 1)
+        named, start, has_header = _start(head, columns, names)
+        widths = head.widths[start:]
+        width = widths[0] if widths else 0
+        even = widths.count(width) / max(len(widths), 1)
         # Commas also stand inside numbers and sentences, so any other delimiter that fits wins.
-        scores[Dialect(delimiter, start, has_header, rows)] = (
+        scores[head, start, has_header] = (
             named,
             width >= max(len(columns), 2) and even > 0.9,
             even,
-            (delimiter != ",") == (width > 1),
-            -_DELIMITERS.index(delimiter),
+            (head.delimiter != ",") == (width > 1),
+            -heads.index(head),
         )
     return max(scores, key=scores.__getitem__)
 
 
 def is_delimited(file: TextIO) -> bool:
     """Tell whether the first lines all have the same number of cells, and more than one."""
-    widths = [len(cells) for _, cells in _best_split(file, [], None).head]
+    widths = _best_head(file, [], None)[0].widths
     return len(widths) > 1 and len(set(widths)) == 1 and widths[0] > 1
 
 
-def _keeps_spaces(file: TextIO, dialect: "Dialect", names: list[str] | None) -> bool:
+def _keeps_spaces(head: _Head, start: int, names: list[str] | None) -> bool:
     """pandas keeps a space before a cell. One before each title is part of the delimiter."""
-    file.seek(0)
+    head.file.seek(0)
     try:
-        rows = list(itertools.islice(_rows(file, dialect.delimiter, True), _HEAD_ROWS))
+        rows = list(itertools.islice(_rows(head.file, head.delimiter, True), _HEAD_ROWS))
     except UsageError:
         return False
-    if [len(cells) for _, cells in rows] != [len(cells) for _, cells in dialect.head]:
+    if [len(cells) for _, cells in rows] != head.widths:
         return False  # quotes stand behind a space
-    titles = rows[dialect.start][1][1:] if rows else []
+    titles = rows[start][1][1:] if rows else []
     is_spaced = bool(titles) and all(title.startswith(" ") for title in titles)
     return not is_spaced or any(name.startswith(" ") for name in names or ())
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Dialect:
     delimiter: str
+    keeps_spaces: bool
     start: int  # the position of the header, or of the first row
     has_header: bool
-    head: list[Row]
-    keeps_spaces: bool = False
+    titles: list[str]  # the cells of that row
+    shows_data: bool  # a row below it has a number or a category
 
-    @staticmethod
-    def of(file: TextIO, columns: Sequence[Column], names: list[str] | None) -> "Dialect":
-        best = _best_split(file, columns, names)
-        return replace(best, keeps_spaces=is_inferred(columns) and _keeps_spaces(file, best, names))
+    @classmethod
+    def of(cls, file: TextIO, columns: Sequence[Column], names: list[str] | None) -> "Dialect":
+        head, start, has_header = _best_head(file, columns, names)
+        keeps_spaces = is_inferred(columns) and _keeps_spaces(head, start, names)
+        titles = next(rows := head.rows_from(start), [])
+        shows_data = any(_is_data(cells, columns) for cells in rows)
+        return cls(head.delimiter, keeps_spaces, start, has_header, titles, shows_data)
 
     def rows(self, file: TextIO, start: int) -> Iterator[Row]:
         file.seek(0)
@@ -188,17 +202,15 @@ class Dialect:
         self, file: TextIO, columns: Sequence[Column], needed: set[int]
     ) -> Iterator[Row]:
         """Yield a further part's rows in the first one's order. It need not have a header."""
-        head, titles = _head(file, self.delimiter), self.head[self.start][1]
+        head, titles = _Head(file, self.delimiter), self.titles
         _, start, has_header = _start(head, columns, None)
-        if not head:
+        if (own := next(head.rows_from(start), None)) is None:
             return
-        own = head[start][1]
         if not self.has_header and has_header:
             raise UsageError("it has a header, and the first part has none. Give all parts one.")
         # Where no row has a number or a category, only the titles tell a header from a row.
-        shows_data = any(_is_data(cells, columns) for _, cells in self.head[self.start + 1 :])
         has_titles = {plain(titles[n]) for n in needed} <= set(map(plain, own))
-        if not self.has_header or not (has_titles or (shows_data and has_header)):
+        if not self.has_header or not (has_titles or (self.shows_data and has_header)):
             yield from self.rows(file, start)
             return
         wanted = [Column(t, "text" if n in needed else "unused") for n, t in enumerate(titles)]
