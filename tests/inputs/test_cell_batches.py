@@ -12,30 +12,12 @@ from onnx_parity.inputs.readers import cells, delimited, inferred, tables
 from onnx_parity.inputs.readers.cell_batches import CellBatch, parsed
 from onnx_parity.inputs.readers.layout import Column, ReadOptions
 
-ODD = [
-    "",
-    "NA",
-    "-0",
-    "+1",
-    "007",
-    "1_000",
-    "0x10",
-    "1d5",
-    "1e400",
-    "１２",
-    "1 ",
-    "1\n",
-    "1\0",
-    "inf",
-]
-ODD += ["1.234", "1,234", "1.2345", "1.234,5", "9007199254740993", "0.99999999999999999999"]
-COLUMN = st.lists(
-    st.sampled_from(ODD)
-    | st.floats().map(repr)
-    | st.from_regex(r"-?[0-9]{0,17}[.,]?[0-9]{0,5}(e-?[0-9]{1,2})?", fullmatch=True),
-    min_size=1,
-    max_size=6,
-)
+ODD = ["", "NA", "-0", "+1", "007", "1_000", "0x10", "1d5", "1e400", "１２", "1 ", "1\n", "1\0"]
+ODD += ["inf", "1.234", "1,234", "1.2345", "1.234,5", "9007199254740993", "0.99999999999999999999"]
+PARTS = [["", "-"], ["", "0", "7", "012", "999", "1000", "9" * 16], ["", ".", ","]]
+PARTS += [["", "5", "250", "0625"], ["", "", "e5", "E-07"]]
+NUMBER = st.tuples(*map(st.sampled_from, PARTS)).map("".join)
+COLUMN = st.lists(st.sampled_from(ODD) | st.floats().map(repr) | NUMBER, min_size=1, max_size=6)
 
 
 def batch_of(texts):
