@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow
-import pyarrow.compute
+from pyarrow import compute
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.inputs.readers.cells import Line
@@ -44,8 +44,10 @@ class Piece(NamedTuple):
 
 
 def parsed(texts: Sequence[str]) -> Piece:
+    """Find each cell's shape, and parse those that have one."""
+    pool = pyarrow.system_memory_pool()  # pyarrow's own would keep what is freed
     try:
-        cells = pyarrow.array(texts, pyarrow.large_binary())
+        cells = pyarrow.array(texts, pyarrow.large_binary(), memory_pool=pool)
     except UnicodeError:  # an encoding such as unicode_escape can give half of a surrogate pair
         encoded = [text.encode(errors="surrogatepass") for text in texts]
         cells = pyarrow.array(encoded, pyarrow.large_binary())
@@ -54,14 +56,16 @@ def parsed(texts: Sequence[str]) -> Piece:
     for shape, (pattern, readings) in enumerate(_SHAPES):
         if not len(cells):
             break
-        fits = pyarrow.compute.match_substring_regex(cells, f"^(?:{pattern})$")
+        fits = compute.match_substring_regex(cells, f"^(?:{pattern})$", memory_pool=pool)
         if fits.true_count:
-            numbers, mask = cells.filter(fits), fits.to_numpy(zero_copy_only=False)
+            found = compute.filter(cells, fits, memory_pool=pool)
             if "." not in readings:
-                numbers = pyarrow.compute.replace_substring(numbers, ",", ".")
-            found, places = places[mask], places[~mask]
-            piece.shapes[found], piece.numbers[found] = shape, numbers.cast("float64").to_numpy()
-            cells = cells.filter(pyarrow.compute.invert(fits))
+                found = compute.replace_substring(found, ",", ".", memory_pool=pool)
+            numbers = compute.cast(found, pyarrow.float64(), memory_pool=pool).to_numpy()
+            mask = fits.to_numpy(zero_copy_only=False)
+            own, places = places[mask], places[~mask]
+            piece.shapes[own], piece.numbers[own] = shape, numbers
+            cells = compute.filter(cells, compute.invert(fits), memory_pool=pool)
     return piece
 
 
@@ -71,7 +75,7 @@ class CellBatch:
     def __init__(self, pieces: Sequence[Piece], lines: Sequence[Line], width: int) -> None:
         self.lines, self._width = lines, width
         cells, shapes, numbers = zip(*pieces, strict=True)
-        self._cells = pyarrow.concat_arrays(cells)
+        self._cells = pyarrow.concat_arrays(cells, pyarrow.system_memory_pool())
         self._shapes = np.concatenate(shapes).reshape(-1, width).T
         self._numbers = np.concatenate(numbers).reshape(-1, width).T
 
@@ -97,7 +101,7 @@ class CellBatch:
         [found] = np.nonzero(_samples(self._shapes[list(columns)].T.ravel()))
         rows, own = np.divmod(found, len(columns))
         places = rows * self._width + np.array(columns)[own]
-        has_mark = pyarrow.compute.match_substring_regex(self._cells.take(places), "[.,]")
+        has_mark = compute.match_substring_regex(self._cells.take(places), "[.,]")
         kept = has_mark.to_numpy(zero_copy_only=False)
         pairs = zip(rows[kept].tolist(), self._texts(places[kept]), strict=True)
         return [(self.lines[row], cell) for row, cell in pairs]
@@ -115,7 +119,7 @@ class CellBatch:
             return numbers.astype(np.int64 if reading == "integer" else np.float64)
         is_read[is_read.argmax()] = False  # one number goes along, since it bears on the type
         firsts, codes = self._distinct(at, np.flatnonzero(~is_read))
-        others = convert(self._texts(firsts * self._width + at), firsts)[codes]
+        others: Array = convert(self._texts(firsts * self._width + at), firsts)[codes]
         if not is_read.any():
             return others
         column = np.empty(len(numbers), others.dtype)

@@ -18,7 +18,7 @@ from onnx_parity.inputs.readers.dialects import Dialect, Row, is_blank, is_title
 from onnx_parity.inputs.readers.inferred import TextColumn
 from onnx_parity.inputs.readers.layout import Column, ReadOptions, located, wanted_names
 
-_PIECE_CELLS = 100_000  # that are held as Python's strings at a time
+_PIECE_CELLS = 50_000  # that are held as Python's strings at a time
 
 
 def read_delimited(
