@@ -113,13 +113,13 @@ class CellBatch:
 
         `convert` gets the distinct cells that are no plain numbers, with their first rows.
         """
-        numbers = self._numbers[at]
+        numbers: Array = self._numbers[at]
         is_read = _IS_READ[reading][self._shapes[at]] if reading else np.zeros(len(numbers), bool)
         if is_read.all():
             return numbers.astype(np.int64 if reading == "integer" else np.float64)
         is_read[is_read.argmax()] = False  # one number goes along, since it bears on the type
         firsts, codes = self._distinct(at, np.flatnonzero(~is_read))
-        others: Array = convert(self._texts(firsts * self._width + at), firsts)[codes]
+        others = convert(self._texts(firsts * self._width + at), firsts)[codes]
         if not is_read.any():
             return others
         column = np.empty(len(numbers), others.dtype)
