@@ -142,3 +142,8 @@ def test_a_file_alone_is_fed_dates_as_nanoseconds():
     for source in (Path("rows.csv"), Path("rows.parquet"), rows):
         [feeds] = given_feeds(source, file.graph.input, ReadOptions(), [])
         assert feeds["day"].tolist() == [[2 * 10**9], [-(2**63)]]
+
+
+def test_a_point_before_four_digits_groups_no_thousands():
+    rows = read("rows.csv", "version;price\n1.2345;1,5\n2.5000;2,5\n", decimal=",")
+    assert rows.to_dict("list") == {"version": ["1.2345", "2.5000"], "price": [1.5, 2.5]}

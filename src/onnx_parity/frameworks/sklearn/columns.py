@@ -93,7 +93,8 @@ def as_rows(
         rows = pd.DataFrame({column.name: part for column, part in zip(columns, kept, strict=True)})
         steps = [part.estimator for part in parts(estimator)]
         if all(package_of(step) in PACKAGES for step in steps if is_code(step)):  # none retypes
-            numbers = (n for n in object_columns(steps) if n in rows and rows[n].dtype.kind in "if")
-            return rows.astype(dict.fromkeys(numbers, object))
+            numbers = [n for n in object_columns(steps) if n in rows and rows[n].dtype.kind in "if"]
+            if numbers:  # `astype` copies each column into a block of its own, even with none named
+                return rows.astype(dict.fromkeys(numbers, object))
         return rows
     return np.stack([np.asarray(own) for own in batch], axis=1)

@@ -19,8 +19,7 @@ _GROUP = r"-?[1-9]\d{0,2}"  # a mark behind these digits may group thousands
 # A cell has the first shape that fits. The lengths keep integers exact in float64, and all numbers
 # inside its range. The second value is how to read them: as integers, or with which decimal marks.
 _SHAPES: tuple[tuple[str, set[str]], ...] = (
-    (rf"-?((0|\d{{4,20}})?\.\d{{1,40}}|\d{{1,20}}\.\d{{0,2}})({_EXPONENT})?", {"."}),
-    (rf"{_GROUP}\.\d{{4,40}}({_EXPONENT})?", {"."}),
+    (rf"-?((0|\d{{4,20}})?\.\d{{1,40}}|\d{{1,20}}\.(\d{{0,2}}|\d{{4,40}}))({_EXPONENT})?", {"."}),
     (r"\d{1,15}", {"integer", ".", ","}),
     (r"-[1-9]\d{0,14}", {"integer", ".", ","}),
     (rf"{_GROUP}\.\d{{3}}({_EXPONENT})?", {"."}),

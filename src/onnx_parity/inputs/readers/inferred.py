@@ -23,7 +23,8 @@ _INTEGER = re.compile(r"\s*[+-]?\d+\s*", _FLAGS)
 _FLOAT = {
     ".": re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\s*|[+-]?inf(inity)?", _FLAGS),
     ",": re.compile(
-        r"\s*[+-]?(([1-9]\d{0,2}(\.\d{3})+|\d+),?\d*|,\d+)(e[+-]?\d+)?\s*|[+-]?inf(inity)?", _FLAGS
+        r"\s*[+-]?(([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d*)?|,\d+)(e[+-]?\d+)?\s*|[+-]?inf(inity)?",
+        _FLAGS,
     ),
 }
 
