@@ -130,7 +130,8 @@ def _values(
 ) -> Array:
     dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type))
     readers = list(readers_of(model, value.name))
-    attributes = [attributes_of(node) for node, _ in readers]
+    encoders = (n for n, _ in readers if any(a.name in CATEGORY_KEYS for a in n.attribute))
+    attributes = list(map(attributes_of, encoders))
     categories = [
         item for found in attributes for key in CATEGORY_KEYS for item in found.get(key, ())
     ]

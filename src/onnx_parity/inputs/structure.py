@@ -88,23 +88,11 @@ class Splits:
         is_finite = np.isfinite(values)
         return cls(view, features[is_finite], values[is_finite], are_bends=are_bends)
 
-
-@dataclass(frozen=True)
-class Split:
-    among: Splits
-    index: int
-
-    @property
-    def feature(self) -> int:
-        return int(self.among.features[self.index])
-
-    @property
-    def threshold(self) -> float:
-        return float(self.among.thresholds[self.index])
-
-    def box(self) -> Box:
-        tree, nodes = self.among.tree, self.among.nodes
-        return {} if tree is None or nodes is None else tree.box(int(nodes[self.index]))
+    def box(self, index: int) -> Box:
+        """Return where a row must lie for one of the thresholds to decide the output."""
+        if self.tree is None or self.nodes is None:
+            return {}
+        return self.tree.box(self.nodes.item(index))
 
 
 @dataclass(frozen=True)

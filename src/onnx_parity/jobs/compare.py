@@ -33,6 +33,7 @@ from onnx_parity.verify.variation import Variation
 # In bytes. Evidence loads dozens of variants of a model, or two of a large one. A diagnosis holds
 # several copies.
 _LARGE, _LARGEST_FOR_EVIDENCE, _LARGEST_FOR_DIAGNOSIS = 32 << 20, 1 << 30, 256 << 20
+_LABEL_KEYS = ("classlabels_strings", "classlabels_int64s", "classlabels_ints")
 _A_IS_UNUSABLE = "This says nothing about B. Mend A, or choose a `--target` that runs it."
 _SORT_B = (
     "onnxruntime's own tools leave nodes out of order, which other engines may refuse. To sort "
@@ -204,11 +205,7 @@ def _complaint(fault: Failure | None) -> str:
 
 def _classifier_outputs(model: onnx.ModelProto) -> tuple[dict[str, str], list[Any] | None]:
     """Recognise labels and their scores, so that a tie between two classes can be told."""
-    keys = ("classlabels_strings", "classlabels_int64s", "classlabels_ints")
-    found = (attributes_of(node) for node in all_nodes(model) if "Classifier" in node.op_type)
-    classes = next(
-        (attributes[key] for attributes in found for key in keys if key in attributes), None
-    )
+    classes = next(_class_labels(model), None)
     methods = {
         output.name: method
         for output in model.graph.output
@@ -216,3 +213,11 @@ def _classifier_outputs(model: onnx.ModelProto) -> tuple[dict[str, str], list[An
         if output.name.removeprefix("output_").startswith(word)
     }
     return methods, classes
+
+
+def _class_labels(model: onnx.ModelProto) -> Iterator[list[Any]]:
+    for node in all_nodes(model):
+        if "Classifier" in node.op_type:  # its other attributes may hold a whole forest
+            labels = [own for own in node.attribute if own.name in _LABEL_KEYS]
+            found = attributes_of(onnx.NodeProto(attribute=labels))
+            yield from (found[key] for key in _LABEL_KEYS if key in found)

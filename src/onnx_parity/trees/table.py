@@ -9,7 +9,7 @@ import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
 
-Box = dict[int, tuple[float, float]]  # for each feature that matters: low < value <= high
+Box = Mapping[int, tuple[float, float]]  # for each feature that matters: low < value <= high
 _OPEN = (-np.inf, np.inf)
 _MOST_STEPS = 200
 _FLOAT32_END = 2.0**128  # which rounding to float32 treats as the number after the largest
@@ -97,12 +97,19 @@ class Tree:
 
     def box(self, split: int) -> Box:
         """Return where a row must lie for one split to decide the tree's output."""
-        bounds, node = Box(), split
-        while (parent := int(self.parents[node])) >= 0:
-            if self.numeric[parent]:
-                bounds = self._narrowed(bounds, parent, int(self.right[parent] == node))
-            node = parent
-        return self._deciding(split, bounds) if self._has_equal_leaves else bounds
+        if split not in self._boxes:
+            bounds, node = dict[int, tuple[float, float]](), split
+            while (parent := self.parents.item(node)) >= 0:
+                if self.numeric.item(parent):
+                    feature, side = self.features.item(parent), self.right.item(parent) == node
+                    bounds[feature] = self._narrowed(bounds.get(feature, _OPEN), parent, side)
+                node = parent
+            self._boxes[split] = self._deciding(split, bounds) if self._has_equal_leaves else bounds
+        return self._boxes[split]
+
+    @functools.cached_property
+    def _boxes(self) -> dict[int, Box]:
+        return {}
 
     @functools.cached_property
     def _has_equal_leaves(self) -> bool:
@@ -110,33 +117,31 @@ class Tree:
         fingerprints = (leaves * np.random.default_rng(0).random(leaves.shape[1])).sum(axis=1)
         return len(np.unique(fingerprints)) < len(leaves)
 
-    def _narrowed(self, box: Box, node: int, side: int) -> Box:
-        feature, threshold = int(self.features[node]), float(self.thresholds[node])
-        low, high = box.get(feature, _OPEN)
-        return box | {feature: (max(low, threshold), high) if side else (low, min(high, threshold))}
+    def _narrowed(self, bounds: tuple[float, float], node: int, side: int) -> tuple[float, float]:
+        (low, high), threshold = bounds, self.thresholds.item(node)
+        return (max(low, threshold), high) if side else (low, min(high, threshold))
 
     def _deciding(self, split: int, box: Box) -> Box:
         """Narrow `box` until the two sides end in leaves that differ: a wrong turn then shows."""
         children = (self.left, self.right)
-        pending = [(box, [int(side[split]) for side in children])]
+        pending = [(box, [side.item(split) for side in children])]
         for _ in range(_MOST_STEPS):
             if not pending:
                 break
             within, ends = pending.pop()
-            which = next((n for n in (0, 1) if self.inner[ends[n]]), None)
-            if which is None:
-                if (self.values[ends[0]] != self.values[ends[1]]).any():
+            which = 0 if self.inner.item(ends[0]) else 1
+            if not self.inner.item(node := ends[which]):
+                if self.values[ends[0]].tolist() != self.values[ends[1]].tolist():
                     return within
                 continue
-            node = ends[which]
-            if self.features[node] == self.features[split]:  # the row is at the split's threshold
-                ways = [(within, 1 - which)]
-            else:
-                ways = [(self._narrowed(within, node, side), side) for side in (0, 1)]
-            for narrowed, side in ways:
-                low, high = narrowed.get(int(self.features[node]), _OPEN)
+            feature = self.features.item(node)
+            bounds = within.get(feature, _OPEN)
+            is_at_threshold = feature == self.features.item(split)  # that of the split
+            for side in (1 - which,) if is_at_threshold else (0, 1):
+                low, high = bounds if is_at_threshold else self._narrowed(bounds, node, side)
                 if low < high:
-                    child = int(children[side][node])
+                    narrowed = within if is_at_threshold else {**within, feature: (low, high)}
+                    child = children[side].item(node)
                     pending.append((narrowed, [ends[0], child] if which else [child, ends[1]]))
         return box
 

@@ -126,7 +126,14 @@ class TreeCoverage:
     ) -> Iterator[Rows]:
         rng = self._context.rng(f"coverage {purpose}")
         for attempt in range(tries):
-            wanted = {entry: open_in(entry) for entry in self._all}
+            with_anchors = anchors and not attempt
+            wanted = {
+                entry: nodes
+                for entry in self._all
+                if len(nodes := open_in(entry)) or (with_anchors and len(entry.anchors))
+            }
+            if not wanted:
+                return
             if_differs = _rows_for_each(e.nodes.differs[nodes] for e, nodes in wanted.items())
             if_nudged = _rows_for_each(e.nodes.nudged[nodes] for e, nodes in wanted.items())
             by_view: dict[View, list[tuple[_Entry, Array]]] = defaultdict(list)
@@ -136,9 +143,8 @@ class TreeCoverage:
                 usual = _ROWS_PER_LINEAR_LEAF if entry.nodes.tree.has_linear_leaves else 1
                 counts = np.select([differs, nudged], [if_differs, if_nudged], usual)
                 nodes = np.repeat(nodes, counts)
-                nodes = np.concatenate([nodes, entry.anchors]) if anchors and not attempt else nodes
-                if len(nodes):
-                    by_view[entry.view].append((entry, nodes))
+                nodes = np.concatenate([nodes, entry.anchors]) if with_anchors else nodes
+                by_view[entry.view].append((entry, nodes))
             for view, requests in by_view.items():
                 if (reacher := self._reacher(view)) and (seen := self._seen(view)) is not None:
                     if attempt:
@@ -242,7 +248,6 @@ def _paths(entry: _Entry, nodes: Array, aim: Aim) -> Paths:
     # Every other row for a moved split lies where its two sides end in different leaves.
     is_moved = entry.nodes.differs[nodes] | entry.nodes.nudged[nodes]
     repeated = np.flatnonzero(is_moved[1:] & (nodes[1:] == nodes[:-1]))[::2]
-    box = functools.cache(tree.box)
     return replace(paths, sets=sets).within(
-        {int(row): box(int(tree.parents[nodes[row]])) for row in repeated}
+        {int(row): tree.box(int(tree.parents[nodes[row]])) for row in repeated}
     )

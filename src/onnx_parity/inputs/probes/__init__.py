@@ -1,6 +1,7 @@
 """Inputs derived from a model and its data, to expose faults that ordinary rows hide.
 
-A module here registers each of its probes with `@probe(NAME)`.
+A module here registers each of its probes with `@probe(NAME)`. pandas and `Table` are
+imported where they are used: two ONNX files need neither, and they take longer than a comparison.
 """
 
 import functools

@@ -1,7 +1,9 @@
 """Rows placed so that they reach a split: on it, just beside it, or with its value missing."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -11,12 +13,13 @@ from onnx_parity.inputs.probes import probe
 from onnx_parity.inputs.probes.context import MOST_ROWS, NoRowsError, ProbeContext, joined, sampled
 from onnx_parity.inputs.probes.inversion import Goals, Inverter, stepped, write
 from onnx_parity.inputs.probes.neighbours import beside_swaps
-from onnx_parity.inputs.structure import Split, Splits, View
+from onnx_parity.inputs.structure import Splits, View
 from onnx_parity.trees.table import Box
 
 MOST_SPLITS = 1000  # a larger model gets a seeded sample of its splits
+_BOXES_AT_ONCE = 100
 # Changes rows that reach one split each, and returns those that are to be checked.
-_Placing = Callable[[Inverter, Columns, list[Split]], Columns | None]
+_Placing = Callable[[Inverter, Columns, Splits], Columns | None]
 
 
 @probe("boundaries")
@@ -62,17 +65,17 @@ def _at(
     if not starts[-1] or not context.indices("fiu"):
         return None
     chosen = sampled(rng, int(starts[-1]), most)
-    by_view: dict[View, list[Split]] = {}
-    for number, group in zip(chosen, np.searchsorted(starts, chosen, "right") - 1, strict=True):
-        split = Split(groups[group], int(number - starts[group]))
-        by_view.setdefault(split.among.view, []).append(split)
-    return joined(_reaching(context, view, splits, rng, place) for view, splits in by_view.items())
+    by_view: dict[View, list[tuple[Splits, int]]] = {}
+    numbers = np.searchsorted(starts, chosen, "right") - 1
+    for number, index in zip(numbers.tolist(), (chosen - starts[numbers]).tolist(), strict=True):
+        by_view.setdefault(groups[number].view, []).append((groups[number], index))
+    return joined(_reaching(context, view, own, rng, place) for view, own in by_view.items())
 
 
 def _reaching(
     context: ProbeContext,
     view: View,
-    splits: list[Split],
+    chosen: list[tuple[Splits, int]],
     rng: np.random.Generator,
     place: _Placing,
 ) -> Columns | None:
@@ -81,36 +84,40 @@ def _reaching(
     if seen is None or seen.dtype.kind == "O":
         return None
     inverter = Inverter(context, view, seen)
-    splits = [split for split in splits if inverter.drivers[split.feature] >= 0]
-    if not splits:
+    is_driven = (inverter.drivers >= 0).tolist()
+    chosen = [(group, n) for group, n in chosen if is_driven[group.features.item(n)]]
+    if not chosen:
         return None
-
+    features = [group.features.item(n) for group, n in chosen]
+    thresholds = [group.thresholds.item(n) for group, n in chosen]
+    boxes = [
+        {f: bounds for f, bounds in group.box(n).items() if f != feature}
+        for (group, n), feature in zip(chosen, features, strict=True)
+    ]
     starts, moves = [], []
-    for row, split in enumerate(splits):
-        box = {f: bounds for f, bounds in split.box().items() if f != split.feature}
-        start, outside = _nearest_row(seen, box, rng)
+    for row, (start, outside) in enumerate(_nearest_rows(seen, boxes, rng)):
         starts.append(start)
-        moves += [(row, f, _inside(*box[f])) for f in outside if inverter.drivers[f] >= 0]
+        moves += [(row, f, _inside(*boxes[row][f])) for f in outside if is_driven[f]]
     columns = take(context.columns, starts)
     if moves:
         inverter.solve(columns, Goals(*map(np.array, zip(*moves, strict=True))))
-    return place(inverter, columns, splits)
+    return place(inverter, columns, Splits(view, np.array(features), np.array(thresholds, float)))
 
 
 def _with_nan(
-    context: ProbeContext, inverter: Inverter, columns: Columns, splits: list[Split]
+    context: ProbeContext, inverter: Inverter, columns: Columns, splits: Splits
 ) -> Columns | None:
-    drivers = inverter.drivers[[split.feature for split in splits]]
+    drivers = inverter.drivers[splits.features]
     rows = np.flatnonzero(np.isin(drivers, context.open_to_nan))
     write(columns, rows, drivers[rows], np.full(len(rows), np.nan))
     return take(columns, rows) if len(rows) else None
 
 
 def _firm(
-    context: ProbeContext, inverter: Inverter, columns: Columns, splits: list[Split]
+    context: ProbeContext, inverter: Inverter, columns: Columns, splits: Splits
 ) -> Columns | None:
     """Keep the rows that lie on the same side of a threshold and of its nearest float32."""
-    rows, view = _on_and_beside(inverter, columns, splits), splits[0].among.view
+    rows, view = _on_and_beside(inverter, columns, splits), splits.view
     if rows is None or (seen := context.seen_by(view, rows)) is None:
         return None
     firm = np.ones(len(seen), bool)
@@ -120,31 +127,42 @@ def _firm(
     return take(rows, firm) if firm.any() else None
 
 
-def _on_and_beside(inverter: Inverter, columns: Columns, splits: list[Split]) -> Columns | None:
-    features = np.array([split.feature for split in splits])
-    thresholds = np.array([split.threshold for split in splits])
-    met = inverter.solve(columns, Goals(np.arange(len(splits)), features, thresholds))
+def _on_and_beside(inverter: Inverter, columns: Columns, splits: Splits) -> Columns | None:
+    features = splits.features
+    met = inverter.solve(columns, Goals(np.arange(len(features)), features, splits.thresholds))
     columns = take(columns, np.repeat(np.flatnonzero(met), 3))
-    for number, driver in enumerate(inverter.drivers[features[met]]):
-        for offset, direction in ((0, -1), (2, 1)):
-            cell = columns[driver][3 * number + offset :][:1]
-            cell[:] = stepped(cell, direction)
+    drivers = inverter.drivers[features[met]]
+    for driver in np.unique(drivers):
+        column, middle = columns[driver], 3 * np.flatnonzero(drivers == driver) + 1
+        for direction in (-1, 1):
+            column[middle + direction] = stepped(column[middle], direction)
     return columns if met.any() else None
 
 
-def _nearest_row(seen: Array, box: Box, rng: np.random.Generator) -> tuple[int, list[int]]:
-    """Return a row that lies in the box or nearly, and the features in which it does not."""
-    features = np.array(list(box), dtype=int)
-    low, high = np.array(list(box.values())).reshape(-1, 2).T
-    outside = ~((seen[:, features] > low) & (seen[:, features] <= high))
-    row = int(np.argmin(outside.sum(axis=1) + rng.random(len(seen))))
-    return row, features[outside[row]].tolist()
+def _nearest_rows(
+    seen: Array, boxes: Sequence[Box], rng: np.random.Generator
+) -> Iterator[tuple[int, list[int]]]:
+    """Yield for each box a row that lies in it or nearly, and the features in which it does not."""
+    for first in range(0, len(boxes), _BOXES_AT_ONCE):
+        some = boxes[first : first + _BOXES_AT_ONCE]
+        features = [feature for box in some for feature in box]
+        low, high = np.array([own for box in some for own in box.values()]).reshape(-1, 2).T
+        values = seen[:, features]
+        outside = ~((values > low) & (values <= high))
+        ends = np.cumsum([0, *map(len, some)])
+        totals = np.zeros((len(seen), len(features) + 1), np.int32)
+        np.cumsum(outside, axis=1, out=totals[:, 1:])
+        counts = np.diff(totals[:, ends]).T
+        rows = np.argmin(counts + rng.random(counts.shape), axis=1)
+        is_outside = outside[np.repeat(rows, np.diff(ends)), np.arange(len(features))].tolist()
+        for row, (start, end) in zip(rows.tolist(), pairwise(ends.tolist()), strict=True):
+            yield row, list(compress(features[start:end], is_outside[start:end]))
 
 
 def _inside(low: float, high: float) -> float:
     """Return a value well inside (low, high], so that the row tests one split and not two."""
-    if np.isfinite(low) and np.isfinite(high):
+    if math.isfinite(low) and math.isfinite(high):
         return (low + high) / 2
-    if np.isfinite(low):
+    if math.isfinite(low):
         return low + (0.1 * abs(low) or 0.1) + (low % 1 == 0.5) / 2  # whole, between integers
-    return high - (0.1 * abs(high) or 0.1) if np.isfinite(high) else 0.0
+    return high - (0.1 * abs(high) or 0.1) if math.isfinite(high) else 0.0

@@ -14,7 +14,6 @@ from onnx_parity.inputs.probes.code_values import HALVES, USUAL, Cell, CodeValue
 from onnx_parity.inputs.probes.context import ProbeContext, joined, sampled
 from onnx_parity.inputs.probes.dates import date_format
 from onnx_parity.inputs.probes.matching import matching
-from onnx_parity.inputs.table import Table
 
 Change = dict[int, Any]
 # Rows for: the cells that the code names, its other numbers, what it holds, texts, and pairs.
@@ -72,6 +71,8 @@ def _infinities(context: ProbeContext, rng: np.random.Generator) -> Columns | No
 
 def _in_given_types(context: ProbeContext) -> ProbeContext:
     """The code must get 0.1 itself, as from a request, even if the file takes it as float32."""
+    from onnx_parity.inputs.table import Table
+
     given, wide = Table(context.build(context.columns)).columns, copy.copy(context)
     wide.columns = [
         own.astype(real.dtype) if own.dtype.kind == real.dtype.kind == "f" else own

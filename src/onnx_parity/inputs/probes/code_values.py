@@ -8,12 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from onnx_parity.inputs.columns import take
 from onnx_parity.inputs.probes.context import ProbeContext
 from onnx_parity.inputs.structure import Attribute
-from onnx_parity.inputs.table import Table
 
 _MOST_CELLS = 2000  # of one array
 _LONGEST_TEXT = 200
@@ -55,6 +53,8 @@ class CodeValues:
 
 
 def code_values(context: ProbeContext) -> CodeValues:
+    from onnx_parity.inputs.table import Table
+
     found, code = CodeValues(), context.structure.own_code
     assert code is not None
     names = Table(context.build(take(context.columns, [0]))).names or ()
@@ -107,6 +107,8 @@ def _add(found: CodeValues, values: Sequence[Any], places: dict[str, int]) -> No
 
 def _cells(value: Any) -> Iterator[Any]:
     """Yield what is in an array or a table. A label comes just before its value."""
+    import pandas as pd
+
     if isinstance(value, pd.DataFrame):
         yield from _cells(value.index)
         for name, column in value.iloc[:, :100].items():

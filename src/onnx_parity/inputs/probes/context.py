@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from onnx_parity.core.comparator.leaves import Array, as_array
 from onnx_parity.core.errors import RowsRefusedError, asking_a_model
@@ -27,7 +26,6 @@ from onnx_parity.inputs.columns import (
 )
 from onnx_parity.inputs.hashed_categories import HashedCategories
 from onnx_parity.inputs.structure import Categories, ReadingView, Structure, View, Vocabulary
-from onnx_parity.inputs.table import Table
 
 MOST_ROWS = 400  # of any one probe but those at splits
 _FEW_COLUMNS = 8  # so few are asked one by one
@@ -146,6 +144,10 @@ class ProbeContext:
         """pandas' own types of text hold no None. A model that fills None has met it anyway."""
         if not indices or any(marker is None for _, marker in self.structure.missing_markers):
             return indices
+        import pandas as pd
+
+        from onnx_parity.inputs.table import Table
+
         types = Table(self.build(take(self.columns, [0]))).types
         return [index for index in indices if not isinstance(types[index], pd.StringDtype)]
 
@@ -394,9 +396,15 @@ def _as_table(answer: Any, rows: int) -> Array:
 def _clipped(value: Any, column: Array) -> Any:
     if not is_numeric(column) or column.dtype.kind == "b" or value != value:
         return value
-    limits: Any = np.finfo(column.dtype) if column.dtype.kind == "f" else np.iinfo(column.dtype)
-    number = float if column.dtype.kind == "f" else int
-    return min(max(value, number(limits.min)), number(limits.max))
+    low, high = _limits(column.dtype)
+    return min(max(value, low), high)
+
+
+@functools.cache
+def _limits(dtype: np.dtype[Any]) -> tuple[float, float]:
+    if dtype.kind == "f":
+        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def _is_blank(column: Array) -> Array:

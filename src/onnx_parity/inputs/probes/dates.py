@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from onnx_parity.inputs.columns import Columns
 from onnx_parity.inputs.probes import probe
@@ -28,6 +27,8 @@ _ZONE = re.compile(r"(Z|[-+]\d\d:?\d\d)$")
 
 def date_format(context: ProbeContext, index: int) -> str | None:
     """Return the format in which a column of text writes its dates, if it does."""
+    import pandas as pd
+
     cells = dict.fromkeys(cell for cell in context.columns[index] if isinstance(cell, str))
     texts = [text for text in cells if text.strip()][:_MOST_TRIED]
     code = context.structure.own_code
@@ -95,6 +96,8 @@ def _edges() -> Iterator[Moment]:
 
 def _named(code: CodeValues, forms: dict[int, str]) -> list[Moment]:
     """Return the dates that the code holds, or writes as text or as year, month and day."""
+    import pandas as pd
+
     found = [own for own in code.dates if not isinstance(own, datetime.timedelta | np.timedelta64)]
     found += [text for text in code.texts if re.fullmatch(r"\d{4}-\d\d(-\d\d([ T][\d:]+)?)?", text)]
     found += [_parsed(text, form) for text in code.texts[:200] for form in set(forms.values())]
