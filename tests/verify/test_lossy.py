@@ -18,7 +18,8 @@ from ruined_networks import change, node_named, with_idle_input, with_wrong_scal
 import onnx_parity
 from onnx_parity.catalogue import shrunk as family
 from onnx_parity.catalogue.networks import FORMS, NETWORKS, network, rows_for, shrunk
-from onnx_parity.core.comparator.agreement import Tally, rounded_down
+from onnx_parity.core.comparator.agreement import Tally
+from onnx_parity.core.results.loss import rounded_down
 from onnx_parity.core.suites.adhoc import adhoc_suite
 from onnx_parity.graph.reading import copy_of
 from onnx_parity.runs.history.changes import with_changes

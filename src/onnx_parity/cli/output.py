@@ -13,7 +13,6 @@ from onnx_parity.core.errors import ParityError, UsageError
 from onnx_parity.core.results.report import EXIT_CODES, Report
 from onnx_parity.reporting.entries import printable
 from onnx_parity.reporting.terminal import print_report
-from onnx_parity.runs.store.objects import Store
 
 _Result = TypeVar("_Result")
 _Work = Callable[[argparse.Namespace], _Result]
@@ -34,6 +33,8 @@ def finish(report: Report, arguments: argparse.Namespace) -> int:
 
 
 def print_links(run: str, mlflow: Mapping[str, str] | None) -> None:
+    from onnx_parity.runs.store.objects import Store
+
     links = mlflow or {}
     where = links.get("url", "`onnx-parity ui` opens it")
     print(f"Run {run} is in MLflow: {where}" if links else f"Run {run}")

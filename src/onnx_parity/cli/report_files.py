@@ -16,8 +16,6 @@ from onnx_parity.core.settings import home_path
 from onnx_parity.core.storage.backends import Folder
 from onnx_parity.reporting.junit import as_junit
 from onnx_parity.reporting.markdown import summary
-from onnx_parity.runs.planning.plan import new_run_id
-from onnx_parity.runs.store.objects import Store
 
 _FLAGS = ("json", "html", "junit", "markdown")
 
@@ -52,6 +50,8 @@ def write_reports(
 
 def page_of(arguments: argparse.Namespace, report: Report) -> str | None:
     """Return where the report's page is, and write one in the home unless `--html` has."""
+    from onnx_parity.runs.planning.plan import new_run_id
+
     if arguments.html is not None and Path(arguments.html).is_file():
         return str(arguments.html)
     file = home_path() / "pages" / f"{new_run_id()}.html"
@@ -65,6 +65,7 @@ def page_of(arguments: argparse.Namespace, report: Report) -> str | None:
 def _page(arguments: argparse.Namespace, report: Report) -> str:
     from onnx_parity.reporting.page import as_html
     from onnx_parity.runs.history.nights import trend_of
+    from onnx_parity.runs.store.objects import Store
 
     if arguments.command in ("check", "compare", "export"):
         return as_html(report, command=redact(shlex.join(["onnx-parity", *sys.argv[1:]])))

@@ -21,8 +21,8 @@ from onnx_parity.engines.session import Feeds, Session, proto_of
 from onnx_parity.graph import subgraphs
 from onnx_parity.graph.reading import real_inputs
 
-# An engine that shares no code with onnxruntime.
-REFERENCE_ENGINE = TargetSpec(engine="reference_with_zipmap")
+# An engine that shares no code with onnxruntime. Validating it would slow every worker's start.
+REFERENCE_ENGINE = TargetSpec.model_construct(engine="reference_with_zipmap")
 _LARGE_BYTES = 16 << 20
 
 

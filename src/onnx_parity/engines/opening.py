@@ -7,7 +7,6 @@ from dataclasses import replace
 from onnx_parity.core.files import Source
 from onnx_parity.core.suites.tools import TargetSpec
 from onnx_parity.engines.declared_support import declared_unsupported
-from onnx_parity.engines.environments.install import make, settings_for, verify_in_worker
 from onnx_parity.engines.processes.pool import native_worker
 from onnx_parity.engines.processes.worker import Worker
 from onnx_parity.engines.session import Feeds, Session, UnsupportedError, load_here, proto_of
@@ -31,6 +30,9 @@ def open_session(spec: TargetSpec, source: Source, folder: str | None = None) ->
 
 
 def _worker(spec: TargetSpec) -> Worker:
+    # Slow to import, and few targets have releases of their own.
+    from onnx_parity.engines.environments.install import make, settings_for, verify_in_worker
+
     key = tuple(spec.requirements)
     if key not in _workers:
         folder = make(spec.requirements, spec.prereleases, ["onnx"])

@@ -3,6 +3,7 @@
 A model that was fitted on years or air pressures gives one constant, or NaN, around zero.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -207,7 +208,7 @@ class _Walk:
         if max(features, default=0) >= len(value.columns):  # a reshape has changed the width
             return
         for at in self._rng.permutation(len(features))[:5000].tolist():
-            if (not modes or modes[at] != b"LEAF") and np.isfinite(thresholds[at]):
+            if (not modes or modes[at] != b"LEAF") and math.isfinite(thresholds[at]):
                 by_feature.setdefault(features[at], []).append(thresholds[at])
         wanted = np.full((len(self._table), len(value.columns)), np.nan)
         for feature, own in by_feature.items():

@@ -15,7 +15,6 @@ from onnx_parity.runs.execution.devices import absent_targets
 from onnx_parity.runs.execution.explainer import Explainer
 from onnx_parity.runs.judging.expected_failures import Expecting
 from onnx_parity.runs.judging.unused_settings import unmatched_tolerances, unused_tools
-from onnx_parity.runs.planning.plan import versions_for
 
 
 def complete(
@@ -40,7 +39,11 @@ def as_report(
     suite: Suite, checks: Sequence[Check], notes: Sequence[str], keep: Keep | None = None
 ) -> Report:
     """Judge the checks and return a report. Reproductions are saved only if `keep` is given."""
-    versions = versions_for(suite) if suite.expectations else {}
+    versions = {}
+    if suite.expectations:  # other commands do not pay for this import
+        from onnx_parity.runs.planning.plan import versions_for
+
+        versions = versions_for(suite)
     expecting = Expecting(suite, versions)
     checks = expecting.judged(with_reproductions(checks, keep))
     stale = expecting.stale(lambda _: checks)

@@ -104,11 +104,11 @@ def _tree(
     thresholds = found["nodes_values"][nodes].astype(np.float64)
     tracks = found.get("nodes_missing_value_tracks_true", ())
     nan_is_true = (tracks[nodes] != 0 if len(tracks) else False) | (modes == _NEQ)
-    sets = {int(n): thresholds[n : n + 1] for n in np.flatnonzero(np.isin(modes, (_EQ, _NEQ)))}
+    sets = {int(n): thresholds[n : n + 1] for n in np.flatnonzero((modes == _EQ) | (modes == _NEQ))}
     sets |= {node: listed[~np.isnan(listed)] for node, listed in members.items()}
-    is_below = np.isin(modes, (_LT, _GTE))
+    is_below = (modes == _LT) | (modes == _GTE)
     sets |= {int(n): thresholds[:0] for n in np.flatnonzero(is_below & np.isneginf(thresholds))}
-    is_swapped, is_leaf = np.isin(modes, (_GTE, _GT, _NEQ)), modes == _LEAF
+    is_swapped, is_leaf = (modes == _GTE) | (modes == _GT) | (modes == _NEQ), modes == _LEAF
     tree = Tree(
         found["nodes_featureids"][nodes],
         np.where(is_below, np.nextafter(thresholds, -np.inf), thresholds),

@@ -162,7 +162,8 @@ class Comparison:
         if self._is_timed(batch) and check.has_compared:
             figures |= {"seconds": ours.seconds, "load_seconds": self.candidate.load_seconds}
             figures["oracle_seconds"] = theirs.seconds if self.reference.is_source else None
-        return replace(check, **figures)
+        changed = {name: value for name, value in figures.items() if getattr(check, name) != value}
+        return replace(check, **changed) if changed else check
 
     def _compared(self, batch: Batch, expected: Leaves, actual: Leaves) -> Check:
         sides = self.sides or (self.reference.label, self.candidate.label)

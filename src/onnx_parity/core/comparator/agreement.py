@@ -143,11 +143,3 @@ def least_kept(outputs: dict[str, dict[str, Any]]) -> float | None:
     """Return the figure that a budget is compared with, or None if some output has none."""
     kept = [own["kept"] for own in outputs.values()]
     return None if None in kept else min(kept, default=None)
-
-
-def rounded_down(share: float) -> float:
-    """Keep two digits of what a share lacks of 1, as in 0.99973, and never round it up."""
-    if not 0 < share < 1:
-        return float(f"{share:.3g}")
-    digits = min(1 - math.floor(math.log10(1 - share)), 12)
-    return float(f"{math.floor(share * 10**digits)}e-{digits}")

@@ -1,5 +1,6 @@
 """The comparator: which elements of which leaves differ, and by how much."""
 
+import functools
 import math
 from dataclasses import dataclass, field, replace
 
@@ -45,7 +46,7 @@ class Diff:
     leaves: dict[str, LeafDiff]
     mismatches: dict[str, Mismatch]
 
-    @property
+    @functools.cached_property
     def differing(self) -> dict[str, LeafDiff]:
         return {name: leaf for name, leaf in self.leaves.items() if leaf.bad.any()}
 

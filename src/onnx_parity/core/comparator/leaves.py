@@ -9,8 +9,9 @@ they have the same leaf names:
     absent optional    `out?`
 """
 
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -30,6 +31,7 @@ def flatten(outputs: Mapping[str, object]) -> Leaves:
     return leaves
 
 
+@functools.lru_cache(1024)
 def output_of(leaf: str) -> str:
     return _STRUCTURE.sub("", leaf, count=1)
 
@@ -70,13 +72,19 @@ def _add(leaves: Leaves, name: str, value: Any) -> None:
         leaves[name] = as_array(value)
     elif not value:
         leaves[name + "[]"] = np.empty(0)
-    elif all(isinstance(row, dict) and row.keys() == value[0].keys() for row in value):
+    elif _are_maps_with_the_same_keys(value):
         keys = sorted(value[0])
         leaves[name + "{keys}"] = as_array(keys)
-        leaves[name + "{}"] = _narrowed(as_array([[row[key] for key in keys] for row in value]))
+        cells = as_array([row[key] for row in value for key in keys])
+        leaves[name + "{}"] = _narrowed(cells.reshape(len(value), len(keys), *cells.shape[1:]))
     else:
         for index, item in enumerate(value):
             _add(leaves, f"{name}[{index}]", item)
+
+
+def _are_maps_with_the_same_keys(rows: Sequence[Any]) -> bool:
+    keys = rows[0].keys() if isinstance(rows[0], dict) else None
+    return all(isinstance(row, dict) and row.keys() == keys for row in rows)
 
 
 def _narrowed(array: Array) -> Array:

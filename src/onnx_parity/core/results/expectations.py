@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from onnx_parity.core.results import globs
@@ -78,6 +77,8 @@ class Expectation(Strict):
     @field_validator("versions")
     @classmethod
     def _are_specifiers(cls, versions: dict[str, str]) -> dict[str, str]:
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
         for package, specifier in versions.items():
             try:
                 SpecifierSet(specifier)
@@ -86,6 +87,8 @@ class Expectation(Strict):
         return versions
 
     def applies_to(self, installed: Mapping[str, str]) -> bool:
+        from packaging.specifiers import SpecifierSet
+
         return all(
             package in installed
             and SpecifierSet(specifier).contains(installed[package], prereleases=True)

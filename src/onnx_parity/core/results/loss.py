@@ -4,10 +4,17 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from onnx_parity.core.comparator.agreement import rounded_down
 from onnx_parity.core.listing import listed
 
 _MOST_OUTPUTS = 3
+
+
+def rounded_down(share: float) -> float:
+    """Keep two digits of what a share lacks of 1, as in 0.99973, and never round it up."""
+    if not 0 < share < 1:
+        return float(f"{share:.3g}")
+    digits = min(1 - math.floor(math.log10(1 - share)), 12)
+    return float(f"{math.floor(share * 10**digits)}e-{digits}")
 
 
 def share_in_words(share: float) -> str:

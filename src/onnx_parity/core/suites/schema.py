@@ -2,15 +2,12 @@
 
 import functools
 import shlex
-import zoneinfo
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from cronsim import CronSim, CronSimError
 from pydantic import Field, field_validator, model_validator
 
-from onnx_parity.core.comparator.tolerance import Tolerance
 from onnx_parity.core.errors import UsageError, redact, unknown_name
 from onnx_parity.core.plugins import is_reference
 from onnx_parity.core.results import globs
@@ -18,6 +15,9 @@ from onnx_parity.core.results.check import PRIMARY, case_id
 from onnx_parity.core.results.expectations import Expectation, Strict
 from onnx_parity.core.suites.names import REGISTRY, RESERIALIZERS, REWRITES
 from onnx_parity.core.suites.tools import Releases, ReserializerSpec, TargetSpec
+
+if TYPE_CHECKING:
+    from onnx_parity.core.comparator.tolerance import Tolerance
 
 
 def only(flag: str, chosen: Sequence[str], usual: Sequence[str]) -> str:
@@ -45,6 +45,8 @@ class Schedule(Strict):
     @field_validator("cron")
     @classmethod
     def _is_cron(cls, cron: str) -> str:
+        from cronsim import CronSim, CronSimError
+
         try:
             CronSim(cron, datetime.now())
         except CronSimError as error:
@@ -54,6 +56,8 @@ class Schedule(Strict):
     @field_validator("timezone")
     @classmethod
     def _is_zone(cls, zone: str) -> str:
+        import zoneinfo
+
         try:
             zoneinfo.ZoneInfo(zone)
         except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
@@ -183,9 +187,9 @@ class SuiteFile(ExpectationFile, Releases):
     expectation_files: list[str] = Field(default_factory=list)
     builtin_expectations: bool = True
     schedule: Schedule | None = None
-    fleet: FleetLimits = FleetLimits()
+    fleet: FleetLimits = Field(default_factory=FleetLimits)
     against_installed: bool = False
-    replay: Replay = Replay()
+    replay: Replay = Field(default_factory=Replay)
     explain_seconds: float = Field(default=60.0, ge=0)
     max_flips: float | None = Field(default=None, ge=0, le=1)
     max_slowdown: float | None = Field(default=None, ge=0.1)  # less cannot be told from noise
@@ -230,7 +234,7 @@ class Suite(Releases):
     test_folders: list[TestFolder] = Field(default_factory=list)
     cuts: list[Cut] = Field(default_factory=list)
     against_installed: bool = False
-    replay: Replay = Replay()
+    replay: Replay = Field(default_factory=Replay)
     explain_seconds: float = 0.0
     max_flips: float | None = None
     min_agreement: float | None = None  # of `compare`
@@ -289,8 +293,10 @@ class Suite(Releases):
         chosen |= {"narrowed": True, "narrowing": [*self.narrowing, said]}
         return self.model_copy(update=chosen) if names else self
 
-    def tolerance_for(self, case: str, target: str, output: str) -> Tolerance:
+    def tolerance_for(self, case: str, target: str, output: str) -> "Tolerance":
         """Merge the rules that match. A later rule's keys replace an earlier one's."""
+        from onnx_parity.core.comparator.tolerance import Tolerance  # it needs NumPy
+
         merged: dict[str, Any] = {}
         for rule in self.tolerance:
             if all(

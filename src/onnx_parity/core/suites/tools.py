@@ -5,7 +5,6 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Literal, Self
 
-from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import Field, field_validator, model_validator
 
 from onnx_parity.core.results.expectations import Strict
@@ -53,6 +52,8 @@ class Releases(Strict):
     @field_validator("requirements")
     @classmethod
     def _are_requirements(cls, texts: list[str]) -> list[str]:
+        from packaging.requirements import InvalidRequirement, Requirement
+
         for text in texts:
             with contextlib.suppress(InvalidRequirement):
                 if Requirement(text).url is None:

@@ -5,12 +5,15 @@ A row is stored as one change to an earlier row, so memory does not grow with th
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import scipy
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.trees.table import Tree
+
+if TYPE_CHECKING:
+    import scipy.sparse
 
 _LARGEST = float(np.finfo(np.float32).max)  # libraries refuse more
 _MOST_ROWS, _MOST_CELLS = 30_000, 2_000_000  # at a time
@@ -116,7 +119,9 @@ class CornerRows:
             found[rows, features] = values
         every = np.tile(np.arange(self._width, dtype=np.int32), len(found))
         starts = np.arange(len(found) + 1) * self._width
-        return scipy.sparse.csr_matrix((found.ravel(), every, starts), found.shape)
+        from scipy.sparse import csr_matrix
+
+        return csr_matrix((found.ravel(), every, starts), found.shape)
 
 
 class NodeRows:
@@ -218,4 +223,6 @@ class NodeRows:
         features, values = np.zeros(starts[-1], np.int32), np.zeros(starts[-1])
         for places, own_features, own_values in reversed(writes):  # the deepest change stays
             features[places], values[places] = own_features, own_values
-        return scipy.sparse.csr_matrix((values, features, starts), (len(goals), len(self._absent)))
+        from scipy.sparse import csr_matrix
+
+        return csr_matrix((values, features, starts), (len(goals), len(self._absent)))

@@ -76,7 +76,9 @@ class TreeCoverage:
                 continue
             if not (reaches := self._context.reaches(ours)).all():
                 ours = np.where(reaches[:, None], ours, theirs)
-            if np.allclose(ours, theirs, rtol=1e-6, atol=0, equal_nan=True):
+            if np.array_equal(ours, theirs) or np.allclose(
+                ours, theirs, rtol=1e-6, atol=0, equal_nan=True
+            ):
                 continue
             reacher = self._reacher(view)
             if reacher and (
@@ -98,9 +100,8 @@ class TreeCoverage:
             return
 
         def nan_children(entry: _Entry) -> Array:
-            tree, reacher = entry.nodes.tree, self._reacher(entry.view)
-            splits = np.flatnonzero(entry.nodes.nan)
-            if not len(splits) or reacher is None:
+            tree, splits = entry.nodes.tree, np.flatnonzero(entry.nodes.nan)
+            if not len(splits) or (reacher := self._reacher(entry.view)) is None:
                 return splits[:0]
             splits = splits[reacher.takes_nan[tree.features[splits]]]
             return np.where(tree.nan_left[splits], tree.left[splits], tree.right[splits])

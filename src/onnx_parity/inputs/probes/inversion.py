@@ -36,7 +36,9 @@ class Inverter:
             finite = context.columns[index][np.isfinite(context.columns[index])]
             self._ranges[index] = (finite.min(), finite.max()) if finite.size else (0, 1)
         self.is_direct = seen.shape[1] == len(context.columns) and all(
-            np.array_equal(seen[:, n], context.columns[n], equal_nan=True) for n in self._numeric
+            (seen[:, n] == context.columns[n]).all()
+            or np.array_equal(seen[:, n], context.columns[n], equal_nan=True)
+            for n in self._numeric
         )
         self.is_direct &= len(self._numeric) == seen.shape[1]
         self.drivers = np.arange(seen.shape[1]) if self.is_direct else self._find_drivers(seen)

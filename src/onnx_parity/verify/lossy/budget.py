@@ -7,9 +7,9 @@ from typing import Any
 
 import onnx
 
-from onnx_parity.core.comparator.agreement import least_kept, rounded_down
+from onnx_parity.core.comparator.agreement import least_kept
 from onnx_parity.core.results.check import Check
-from onnx_parity.core.results.loss import kept_in_words, share_in_words
+from onnx_parity.core.results.loss import kept_in_words, rounded_down, share_in_words
 
 # A sound float16 file loses less than this on any engine, though more on a GPU than on the CPU.
 _LEAST_HIDDEN, _TIMES_MEASURED = 1e-4, 4
