@@ -7,6 +7,7 @@ instead of running. So a job handles a crash as it handles any exception, and mu
 
 import contextlib
 import fcntl
+import gc
 import os
 import signal
 import sys
@@ -111,6 +112,15 @@ def _end_with_supervisor(lifeline: int) -> None:
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
+def _import_ahead(module: str) -> None:
+    """What an import makes is there to stay, so the garbage collector need never look at it."""
+    gc.disable()
+    with contextlib.suppress(ParityError):  # a job that needs the module will say so
+        resolve(module)
+    gc.freeze()
+    gc.enable()
+
+
 def serve() -> None:
     global _supervision
     channel, board, lifeline = descriptors = [int(argument) for argument in sys.argv[1:4]]
@@ -121,8 +131,7 @@ def serve() -> None:
     warnings.simplefilter("ignore")
     collect_garbage_seldom()
     _supervision = _Supervision(Connection(channel), Board(board))
-    with contextlib.suppress(ParityError):  # a job that needs the module will say so
-        resolve(sys.argv[4] or __name__)
+    _import_ahead(sys.argv[4] or __name__)
     with contextlib.suppress(EOFError, KeyboardInterrupt, ConnectionError):
         while True:
             reference, arguments, _supervision.faults = _supervision.channel.recv()

@@ -5,6 +5,7 @@ whole jobs, so they could not say which check of a case crashed.
 """
 
 import contextlib
+import importlib
 import os
 import signal
 import subprocess
@@ -105,6 +106,7 @@ class Worker:
     def start(self, module: str) -> None:
         """Have the process import `module` now, while the caller does something else."""
         self._process = _Process(self._environment, self._log, module)
+        importlib.import_module("psutil")  # for `kill`, when the user would be waiting
 
     def call(
         self,
