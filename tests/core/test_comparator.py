@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from onnx_parity.core.comparator import measures
-from onnx_parity.core.comparator.diff import compare, with_second_opinion
+from onnx_parity.core.comparator.diff import compare, diff_if_identical, with_second_opinion
 from onnx_parity.core.comparator.leaves import flatten
 from onnx_parity.core.comparator.tolerance import BITWISE, ScaledTolerance, Tolerance
 
@@ -25,6 +25,29 @@ def diff(expected, actual, yardstick=None, **tolerance):
 def test_anything_agrees_with_itself(array):
     assert diff(array, array.copy()).agrees
     assert diff(array, array.copy(), BITWISE).agrees
+
+
+@given(arrays.arrays(ANY_TYPE, SHAPES))
+def test_identical_numbers_get_the_figures_of_a_whole_comparison(array):
+    short, whole = diff_if_identical({"y": array}, {"y": array.copy()}), diff(array, array.copy())
+    assert (short is None) == (array.dtype.kind in "cU")
+    for measure in (measures.max_abs_error, measures.max_scaled_error, measures.passing_tolerance):
+        assert short is None or (short.agrees and measure(short) == measure(whole))
+
+
+@pytest.mark.parametrize(
+    "actual",
+    [
+        {"y": np.nextafter(ROWS, 9)},
+        {"y": ROWS.view("i4")},
+        {"y": ROWS.reshape(3, 50)},
+        {"y": ROWS.reshape(3, 50).T},
+        {"y": ROWS, "z": ROWS},
+        {},
+    ],
+)
+def test_only_the_same_names_types_shapes_and_bits_are_identical(actual):
+    assert diff_if_identical({"y": ROWS}, actual) is None
 
 
 @given(SHAPES, SHAPES)

@@ -130,7 +130,8 @@ def _in_batches(feeds: dict[str, Any], inputs: Inputs) -> Iterator[dict[str, Any
 
 
 def _takes_one_row(value: onnx.ValueInfoProto) -> bool:
-    return [dim.dim_value for dim in value.type.tensor_type.shape.dim[:1]] == [1]
+    dims = value.type.tensor_type.shape.dim
+    return len(dims) > 0 and dims[0].dim_value == 1
 
 
 def as_input(array: Any, value: onnx.ValueInfoProto, *, by_row: bool = False) -> Any:
@@ -144,6 +145,8 @@ def as_input(array: Any, value: onnx.ValueInfoProto, *, by_row: bool = False) ->
     if array.ndim == 1 and [dim.dim_value for dim in value.type.tensor_type.shape.dim][1:] == [1]:
         array = array[:, None]
     check_shape(value, (1, *array.shape[1:]) if by_row and _takes_one_row(value) else array.shape)
+    if array.dtype == dtype and dtype.kind in "fiub":
+        return np.copy(array)
     if dtype.kind == "O":
         return np.array([str(item) for item in array.flat], dtype=object).reshape(array.shape)
     if array.dtype.kind in "mM":

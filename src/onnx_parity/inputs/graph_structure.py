@@ -18,6 +18,7 @@ from onnx_parity.inputs.structure import Categories, Splits, Structure, View, Vo
 from onnx_parity.trees.from_lowered import lowered_trees, table_read_by
 from onnx_parity.trees.from_operators import TREE_OPERATORS, trees_of
 from onnx_parity.trees.leaf_tables import LeafTables
+from onnx_parity.trees.table import Tree
 
 CATEGORY_KEYS = ("cats_strings", "keys_strings", "cats_int64s", "keys_int64s", "keys_floats")
 _ENCODERS = ("CategoryMapper", "LabelEncoder", "OneHotEncoder")
@@ -36,6 +37,7 @@ _KEEP_VALUES = {
 }
 _KEEP_VALUES |= {"Slice", "Squeeze", "StringNormalizer", "Tile", "Transpose", "Unsqueeze"}
 _LARGEST_CONSTANT = 10_000
+KnownTrees = dict[tuple[str | bytes, ...], list[Tree]]  # by a node's operator and attributes
 
 
 def has_structure(model: onnx.ModelProto, has_columns: bool) -> bool:
@@ -48,11 +50,17 @@ def has_structure(model: onnx.ModelProto, has_columns: bool) -> bool:
 
 
 def structure_of(
-    model: onnx.ModelProto, view_of: Callable[[str], View], rows: Any, *, with_edges: bool = True
+    model: onnx.ModelProto,
+    view_of: Callable[[str], View],
+    rows: Any,
+    *,
+    with_edges: bool = True,
+    known_trees: KnownTrees | None = None,
 ) -> Structure:
     """`view_of` gives the view of a value in the graph, and `rows` are some that it takes.
 
     An engine has loaded the model, so its nodes are valid: an error in reading one is a bug.
+    Models that share `known_trees` have a node read only once, if they both have it.
     """
     found, view_of = Structure(), functools.cache(view_of)
     constants = constants_of(model, _LARGEST_CONSTANT)
@@ -69,7 +77,10 @@ def structure_of(
         if len(varying) != 1 or walked.intersection(node.output):
             continue
         if node.op_type in TREE_OPERATORS:
-            view, trees = view_of(varying[0]), tables.filled(trees_of(node), node.output[0])
+            view, trees = (
+                view_of(varying[0]),
+                tables.filled(_trees(node, known_trees), node.output[0]),
+            )
             found.splits += [Splits.of_tree(view, tree) for tree in trees]
         elif node.op_type in (*COMPARISONS, "Binarizer") and with_edges:
             other = next((constants[name] for name in node.input if name in constants), None)
@@ -86,6 +97,15 @@ def structure_of(
             if (marker := attributes.get(f"replaced_value_{key}", 0)) == marker:
                 found.missing_markers.append((view_of(varying[0]), marker))
     return found
+
+
+def _trees(node: onnx.NodeProto, known: KnownTrees | None) -> list[Tree]:
+    if known is None:
+        return trees_of(node)
+    key = (node.op_type, *(attribute.SerializeToString() for attribute in node.attribute))
+    if key not in known:
+        known[key] = trees_of(node)
+    return known[key]
 
 
 def readers_of(model: onnx.ModelProto, *names: str) -> Iterator[tuple[onnx.NodeProto, int]]:

@@ -202,8 +202,10 @@ class _Walk:
         keys = ("nodes_splits", "nodes_values_as_tensor", "nodes_values")
         if (listed := next((found[key] for key in keys if key in found), None)) is None:
             return
-        thresholds = onnx.numpy_helper.to_array(listed.t) if listed.HasField("t") else listed.floats
-        modes, features = found["nodes_modes"].strings, found["nodes_featureids"].ints
+        thresholds = (
+            onnx.numpy_helper.to_array(listed.t) if listed.HasField("t") else listed.floats[:]
+        )
+        modes, features = found["nodes_modes"].strings[:], found["nodes_featureids"].ints[:]
         by_feature: dict[int, list[float]] = {}
         if max(features, default=0) >= len(value.columns):  # a reshape has changed the width
             return

@@ -98,18 +98,31 @@ class Tree:
     def box(self, split: int) -> Box:
         """Return where a row must lie for one split to decide the tree's output."""
         if split not in self._boxes:
-            bounds, node = dict[int, tuple[float, float]](), split
-            while (parent := self.parents.item(node)) >= 0:
-                if self.numeric.item(parent):
-                    feature, side = self.features.item(parent), self.right.item(parent) == node
-                    bounds[feature] = self._narrowed(bounds.get(feature, _OPEN), parent, side)
-                node = parent
+            bounds = self._bounds[split] = self._reaching(split)
             self._boxes[split] = self._deciding(split, bounds) if self._has_equal_leaves else bounds
         return self._boxes[split]
 
     @functools.cached_property
     def _boxes(self) -> dict[int, Box]:
         return {}
+
+    @functools.cached_property
+    def _bounds(self) -> dict[int, Box]:
+        """Where the rows lie that reach a node, for those that have been asked about."""
+        return {}
+
+    def _reaching(self, node: int) -> Box:
+        """The features are in the order in which the way up from `node` meets them."""
+        steps = []
+        while node not in self._bounds and (parent := self.parents.item(node)) >= 0:
+            if self.numeric.item(parent):
+                steps.append((self.features.item(parent), parent, self.right.item(parent) == node))
+            node = parent
+        bounds = {feature: _OPEN for feature, _, _ in steps}
+        bounds.update(self._bounds.get(node, {}))
+        for feature, parent, side in steps:
+            bounds[feature] = self._narrowed(bounds[feature], parent, side)
+        return bounds
 
     @functools.cached_property
     def _has_equal_leaves(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 import onnx
 
-from onnx_parity.core.comparator.diff import Diff, compare, with_second_opinion
+from onnx_parity.core.comparator.diff import Diff, compare, diff_if_identical, with_second_opinion
 from onnx_parity.core.comparator.leaves import Leaves, output_of
 from onnx_parity.core.comparator.tolerance import ScaledTolerance
 from onnx_parity.core.files import Source
@@ -167,7 +167,9 @@ class Comparison:
 
     def _compared(self, batch: Batch, expected: Leaves, actual: Leaves) -> Check:
         sides = self.sides or (self.reference.label, self.candidate.label)
-        first = diff = compare(expected, actual, self.tolerance)
+        # The bounds of the real rows are read below, even where those agree.
+        same = None if batch is self.real else diff_if_identical(expected, actual)
+        first = diff = same or compare(expected, actual, self.tolerance)
         if not first.agrees and self.oracle is not None:
             third = self.oracle.run(batch, f"{self.link.name(batch.name)} oracle")
             if isinstance(third, Result):

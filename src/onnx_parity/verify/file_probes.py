@@ -5,7 +5,7 @@ import functools
 from onnx_parity.core.storage.bundle import Batch
 from onnx_parity.engines.onnx_runner import OnnxRunner
 from onnx_parity.inputs.columns import Columns, take
-from onnx_parity.inputs.graph_structure import FeedTable, structure_of
+from onnx_parity.inputs.graph_structure import FeedTable, KnownTrees, structure_of
 from onnx_parity.inputs.probes.context import ProbeContext
 from onnx_parity.inputs.tested_values import defines_nan
 from onnx_parity.verify.comparison import Comparison
@@ -18,11 +18,13 @@ def probing_of(comparison: Comparison, reference: OnnxRunner, real: Batch) -> Pr
 
     def context() -> ProbeContext:
         sample = take(table.columns, slice(PROBE_SAMPLE))
+        known: KnownTrees = {}
         ours, theirs = (
             structure_of(
                 side.model,
                 functools.partial(side.value_at, spec=suite.primary),
                 table.build(take(sample, [0])),
+                known_trees=known,
             )
             for side in (reference, comparison.candidate)
         )

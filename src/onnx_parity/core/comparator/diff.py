@@ -74,6 +74,21 @@ def compare(expected: Leaves, actual: Leaves, scaled: ScaledTolerance) -> Diff:
     return Diff(leaves, mismatches)
 
 
+def diff_if_identical(expected: Leaves, actual: Leaves) -> Diff | None:
+    """Return the diff of numbers with the same bits, which needs and has no bounds, or None."""
+    if expected.keys() != actual.keys():
+        return None
+    leaves = {}
+    for name, want in expected.items():
+        got = actual[name]
+        is_alike = want.dtype.kind in "fiub" and (want.dtype, want.shape) == (got.dtype, got.shape)
+        if not is_alike or want.tobytes() != got.tobytes():
+            return None
+        bad, error = np.zeros(want.shape, bool), np.zeros(want.shape)
+        leaves[name] = LeafDiff(want, got, bad, error, is_float=want.dtype.kind == "f")
+    return Diff(leaves, {})
+
+
 def with_second_opinion(first: Diff, second: Diff) -> Diff:
     """Clear whatever differs in `first` but agrees in `second`, a diff of the same outputs."""
     leaves, mismatches = dict(first.leaves), dict(first.mismatches)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress, pairwise
+from itertools import chain, compress, pairwise
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from onnx_parity.inputs.structure import Splits, View
 from onnx_parity.trees.table import Box
 
 MOST_SPLITS = 1000  # a larger model gets a seeded sample of its splits
-_BOXES_AT_ONCE = 100
+_BOXES_AT_ONCE = 200
 # Changes rows that reach one split each, and returns those that are to be checked.
 _Placing = Callable[[Inverter, Columns, Splits], Columns | None]
 
@@ -146,15 +146,17 @@ def _nearest_rows(
     for first in range(0, len(boxes), _BOXES_AT_ONCE):
         some = boxes[first : first + _BOXES_AT_ONCE]
         features = [feature for box in some for feature in box]
-        low, high = np.array([own for box in some for own in box.values()]).reshape(-1, 2).T
-        values = seen[:, features]
-        outside = ~((values > low) & (values <= high))
-        ends = np.cumsum([0, *map(len, some)])
-        totals = np.zeros((len(seen), len(features) + 1), np.int32)
-        np.cumsum(outside, axis=1, out=totals[:, 1:])
-        counts = np.diff(totals[:, ends]).T
+        bounds = chain.from_iterable(own for box in some for own in box.values())
+        low, high = np.fromiter(bounds, float).reshape(-1, 2, 1).swapaxes(0, 1)
+        values = seen.T[features].astype(float)
+        outside = np.zeros((len(features) + 1, len(seen)), bool)  # the last line pads small boxes
+        outside[:-1] = ~((values > low) & (values <= high))
+        sizes = np.array([len(box) for box in some])
+        ends, places = np.append(0, sizes.cumsum()), np.arange(sizes.max())
+        lines = np.where(places < sizes[:, None], ends[:-1, None] + places, -1)
+        counts = outside[lines].sum(axis=1, dtype=np.min_scalar_type(len(places)))
         rows = np.argmin(counts + rng.random(counts.shape), axis=1)
-        is_outside = outside[np.repeat(rows, np.diff(ends)), np.arange(len(features))].tolist()
+        is_outside = outside[np.arange(len(features)), rows.repeat(sizes)].tolist()
         for row, (start, end) in zip(rows.tolist(), pairwise(ends.tolist()), strict=True):
             yield row, list(compress(features[start:end], is_outside[start:end]))
 
