@@ -157,6 +157,10 @@ class Check:
         """The finding, and what to do about it."""
         return " ".join(filter(None, (self.finding, self.not_covered, *(self.advice or ()))))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Every check is pickled on its way from a worker, and a dataclass's own way is slow."""
+        return Check, _ARGUMENTS(self)
+
     def to_dict(self, *, brief: bool = False) -> dict[str, Any]:
         """Return the JSON fields. `brief`, used by the store, omits optional null fields."""
         pairs = zip(FIELDS, _VALUES(self), strict=True)
@@ -170,7 +174,7 @@ class Check:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Check":
-        known = {name: value for name, value in values.items() if name in _KNOWN}
+        known = {_KNOWN[name]: value for name, value in values.items() if name in _KNOWN}
         if "finding" not in known:
             known |= parts_of_message(values)
         if "kind" not in known:
@@ -181,8 +185,10 @@ class Check:
         return cls(**known)
 
 
-_KNOWN = dict.fromkeys(entry.name for entry in fields(Check))
+# Python matches a keyword fastest if it is the very string that names the parameter.
+_KNOWN = {entry.name: entry.name for entry in fields(Check)}
 FIELDS = (*("message" if name == "finding" else name for name in _KNOWN), "finding")
+_ARGUMENTS = operator.attrgetter(*_KNOWN)
 _VALUES = operator.attrgetter(*FIELDS)
 _NEEDED = ("reserializer", "inputs")
 _LISTS = ("differences", "lost_fields", "outputs", "advice", "relaxed")

@@ -30,7 +30,8 @@ def with_changes(
         was = before.get(check.id)
         change = _change(check, was, bool(broken) and check.link in broken)
         since = (was.since or runs[0] if was and was.fails else runs[1]) if check.fails else None
-        marked.append(replace(check, change=change, since=since))
+        is_marked = (check.change, check.since) == (change, since)
+        marked.append(check if is_marked else replace(check, change=change, since=since))
     return marked
 
 
