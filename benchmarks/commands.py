@@ -36,7 +36,7 @@ def write_pairs(count: int) -> None:
     for side in "ab":
         Path(side).mkdir(exist_ok=True)
     for number in range(count):
-        forest = RandomForestRegressor(10, max_depth=5, random_state=number).fit(features, target)
+        forest = RandomForestRegressor(10, max_depth=4, random_state=number).fit(features, target)
         model = export(forest, features, "forest", {})
         onnx.save(model, f"a/{number}.onnx")
         model.graph.name, model.doc_string = "copy", "Written again."
