@@ -37,7 +37,7 @@ _KEEP_VALUES = {
 }
 _KEEP_VALUES |= {"Slice", "Squeeze", "StringNormalizer", "Tile", "Transpose", "Unsqueeze"}
 _LARGEST_CONSTANT = 10_000
-KnownTrees = dict[tuple[str | bytes, ...], list[Tree]]  # by a node's operator and attributes
+KnownTrees = dict[tuple[str, tuple[bytes, ...]], list[Tree]]  # by operator and attributes
 
 
 def has_structure(model: onnx.ModelProto, has_columns: bool) -> bool:
@@ -102,7 +102,7 @@ def structure_of(
 def _trees(node: onnx.NodeProto, known: KnownTrees | None) -> list[Tree]:
     if known is None:
         return trees_of(node)
-    key = (node.op_type, *(attribute.SerializeToString() for attribute in node.attribute))
+    key = node.op_type, tuple(attribute.SerializeToString() for attribute in node.attribute)
     if key not in known:
         known[key] = trees_of(node)
     return known[key]
