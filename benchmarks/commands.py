@@ -30,6 +30,12 @@ def table(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return features, features[:, :5].sum(axis=1) + np.sin(features[:, 5])
 
 
+def write_forest(rows: int, depth: int | None) -> None:
+    forest = RandomForestRegressor(100, max_depth=depth, random_state=0).fit(*table(1000, 0))
+    joblib.dump(forest, "forest.joblib")
+    np.save("rows.npy", table(rows, 1)[0])
+
+
 def write_pairs(count: int) -> None:
     """Write small forests to the folder `a`, and to `b` with other names and metadata."""
     features, target = table(200, 0)
