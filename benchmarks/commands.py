@@ -53,8 +53,8 @@ def write_pairs(count: int) -> None:
 
 def pair() -> None:
     write_pairs(1)
-    commands = [[PRODUCT, "compare", "a/0.onnx", "b/0.onnx"], [*_POLYGRAPHY, "a/0.onnx"]]
-    ours, theirs = in_turns(commands, 21)
+    command = [PRODUCT, "compare", "a/0.onnx", "b/0.onnx"]
+    ours, theirs = in_turns([command, [*_POLYGRAPHY, "a/0.onnx"]], 21)
     show("compare, one pair", ours / theirs, "<= 1.3", f"{ours:.2f} s against {theirs:.2f} s")
 
 
