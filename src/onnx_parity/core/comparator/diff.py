@@ -1,5 +1,6 @@
 """The comparator: which elements of which leaves differ, and by how much."""
 
+import functools
 import math
 from dataclasses import dataclass, field, replace
 
@@ -45,7 +46,7 @@ class Diff:
     leaves: dict[str, LeafDiff]
     mismatches: dict[str, Mismatch]
 
-    @property
+    @functools.cached_property
     def differing(self) -> dict[str, LeafDiff]:
         return {name: leaf for name, leaf in self.leaves.items() if leaf.bad.any()}
 
@@ -71,6 +72,21 @@ def compare(expected: Leaves, actual: Leaves, scaled: ScaledTolerance) -> Diff:
         else:
             leaves[name] = _compare_exactly(want, actual[name])
     return Diff(leaves, mismatches)
+
+
+def diff_if_identical(expected: Leaves, actual: Leaves) -> Diff | None:
+    """Return the diff of numbers with the same bits, which needs and has no bounds, or None."""
+    if expected.keys() != actual.keys():
+        return None
+    leaves = {}
+    for name, want in expected.items():
+        got = actual[name]
+        is_alike = want.dtype.kind in "fiub" and (want.dtype, want.shape) == (got.dtype, got.shape)
+        if not is_alike or want.tobytes() != got.tobytes():
+            return None
+        bad, error = np.zeros(want.shape, bool), np.zeros(want.shape)
+        leaves[name] = LeafDiff(want, got, bad, error, is_float=want.dtype.kind == "f")
+    return Diff(leaves, {})
 
 
 def with_second_opinion(first: Diff, second: Diff) -> Diff:

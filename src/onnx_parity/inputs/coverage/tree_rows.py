@@ -89,7 +89,9 @@ class TreeCoverage:
                 continue
             if not (reaches := self._context.reaches(ours)).all():
                 ours = np.where(reaches[:, None], ours, theirs)
-            if np.allclose(ours, theirs, rtol=1e-6, atol=0, equal_nan=True):
+            if np.array_equal(ours, theirs) or np.allclose(
+                ours, theirs, rtol=1e-6, atol=0, equal_nan=True
+            ):
                 continue
             reacher = self._reacher(view)
             if reacher and (
@@ -111,9 +113,8 @@ class TreeCoverage:
             return
 
         def nan_children(entry: _Entry) -> Array:
-            tree, reacher = entry.nodes.tree, self._reacher(entry.view)
-            splits = np.flatnonzero(entry.nodes.nan)
-            if not len(splits) or reacher is None:
+            tree, splits = entry.nodes.tree, np.flatnonzero(entry.nodes.nan)
+            if not len(splits) or (reacher := self._reacher(entry.view)) is None:
                 return splits[:0]
             splits = splits[reacher.takes_nan[tree.features[splits]]]
             return np.where(tree.nan_left[splits], tree.left[splits], tree.right[splits])
@@ -139,7 +140,14 @@ class TreeCoverage:
     ) -> Iterator[Rows]:
         rng = self._context.rng(f"coverage {purpose}")
         for attempt in range(tries):
-            wanted = {entry: open_in(entry) for entry in self._all}
+            with_anchors = anchors and not attempt
+            wanted = {
+                entry: nodes
+                for entry in self._all
+                if len(nodes := open_in(entry)) or (with_anchors and len(entry.anchors))
+            }
+            if not wanted:
+                return
             if_differs = _rows_for_each(e.nodes.differs[nodes] for e, nodes in wanted.items())
             if_nudged = _rows_for_each(e.nodes.nudged[nodes] for e, nodes in wanted.items())
             by_view: dict[View, list[tuple[_Entry, Array]]] = defaultdict(list)
@@ -149,9 +157,8 @@ class TreeCoverage:
                 usual = _ROWS_PER_LINEAR_LEAF if entry.nodes.tree.has_linear_leaves else 1
                 counts = np.select([differs, nudged], [if_differs, if_nudged], usual)
                 nodes = np.repeat(nodes, counts)
-                nodes = np.concatenate([nodes, entry.anchors]) if anchors and not attempt else nodes
-                if len(nodes):
-                    by_view[entry.view].append((entry, nodes))
+                nodes = np.concatenate([nodes, entry.anchors]) if with_anchors else nodes
+                by_view[entry.view].append((entry, nodes))
             for view, requests in by_view.items():
                 if (reacher := self._reacher(view)) and (seen := self._seen(view)) is not None:
                     if attempt:
@@ -255,7 +262,6 @@ def _paths(entry: _Entry, nodes: Array, aim: Aim) -> Paths:
     # Every other row for a moved split lies where its two sides end in different leaves.
     is_moved = entry.nodes.differs[nodes] | entry.nodes.nudged[nodes]
     repeated = np.flatnonzero(is_moved[1:] & (nodes[1:] == nodes[:-1]))[::2]
-    box = functools.cache(tree.box)
     return replace(paths, sets=sets).within(
-        {int(row): box(int(tree.parents[nodes[row]])) for row in repeated}
+        {int(row): tree.box(int(tree.parents[nodes[row]])) for row in repeated}
     )
