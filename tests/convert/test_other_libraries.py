@@ -78,8 +78,10 @@ def test_a_moved_edge_is_caught(step, edges):
     file, edge = onnx.load(FILE), max(filter(np.isfinite, edges(step)))
     for tensor in (own for own in file.graph.initializer if own.data_type == own.DOUBLE):
         values = onnx.numpy_helper.to_array(tensor)
-        tensor.raw_data = np.where(values == edge, edge + 0.01, values).tobytes()
-    assert onnx_parity.check(model, rows[:3], file).verdict == "fail"
+        moved = np.where(abs(values) == edge, np.copysign(edge + 0.01, values), values)
+        tensor.CopyFrom(onnx.numpy_helper.from_array(moved, tensor.name))
+    report = onnx_parity.check(model, rows[:3], file)
+    assert any(check.fails and check.differing_rows for check in report.checks)
 
 
 def test_an_encoder_on_an_array_and_inside_a_function():

@@ -21,11 +21,11 @@ TREE = DecisionTreeRegressor(max_depth=2)
 WITHOUT_SKL2ONNX = """
 import sys
 import numpy as np, onnx_parity
-from sklearn import ensemble, linear_model, pipeline, preprocessing
+from sklearn import ensemble, naive_bayes, pipeline, preprocessing
 X = np.random.default_rng(0).random((60, 3))
 own = pipeline.make_pipeline(preprocessing.StandardScaler(), ensemble.RandomForestRegressor(2))
 assert onnx_parity.export(own.fit(X, X[:, 0]), X, "model.onnx").verdict == "pass"
-other = onnx_parity.export(linear_model.Ridge().fit(X, X[:, 0]), X, "other.onnx")
+other = onnx_parity.export(naive_bayes.GaussianNB().fit(X, X[:, 0] > 0.5), X, "other.onnx")
 assert "needs skl2onnx, which does not import" in repr(other), other
 """
 

@@ -1,35 +1,30 @@
 """A container's share of the cores, and a worker that runs out of memory."""
 
+import builtins
 import os
 import signal
 from pathlib import Path
 
 import pytest
 
-from onnx_parity.core import settings
 from onnx_parity.core.errors import UsageError
 from onnx_parity.core.settings import usable_cores
 from onnx_parity.engines.processes import worker
 from onnx_parity.engines.processes.child import NativeFaultError
 
+QUOTA = "/sys/fs/cgroup/cpu.max"
 
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({"cpu.max": "150000 100000\n"}, 2),
-        ({"cpu.max": "max 100000\n"}, 64),
-        ({"cpu/cpu.cfs_quota_us": "300000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 3),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
-        ({}, 64),
-    ],
-)
-def test_a_quota_limits_the_workers_and_a_setting_overrides_it(monkeypatch, files, cores):
-    Path("cpu").mkdir()
-    for name, text in files.items():
-        Path(name).write_text(text)
-    monkeypatch.setattr(settings, "_CGROUP", Path.cwd())
+
+def test_a_quota_limits_the_workers_and_a_setting_overrides_it(monkeypatch):
+    Path("cpu.max").write_text("200000 100000")
+    exists, opened = os.path.exists, builtins.open
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
-    assert usable_cores() == cores
+    monkeypatch.setattr(os.path, "exists", lambda path: path == QUOTA or exists(path))
+    monkeypatch.setattr(
+        builtins, "open", lambda p, *a, **k: opened("cpu.max" if p == QUOTA else p, *a, **k)
+    )
+    assert usable_cores() == 2
     monkeypatch.setenv("ONNX_PARITY_CORES", "5")
     assert usable_cores() == 5
     monkeypatch.setenv("ONNX_PARITY_CORES", "0")

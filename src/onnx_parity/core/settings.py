@@ -1,15 +1,12 @@
 """Settings from environment variables: where state is kept, and telemetry opt-outs."""
 
 import atexit
-import contextlib
 import gc
-import math
 import os
 from pathlib import Path
 
 from onnx_parity.core.errors import UsageError
 
-_CGROUP = Path("/sys/fs/cgroup")
 SHARE_VALUES = "ONNX_PARITY_SHARE_VALUES"
 QUIET_DEFAULTS = {
     "DO_NOT_TRACK": "true",
@@ -65,14 +62,6 @@ def usable_cores() -> int:
         if not (given.isdecimal() and int(given)):
             raise UsageError(f"ONNX_PARITY_CORES must be a whole number above 0, not {given!r}.")
         return int(given)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _cpu_quota() or cores or 1)
+    import joblib  # slow to import
 
-
-def _cpu_quota() -> int | None:
-    """Return the cores that a container may use, if it has a limit."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # v2, and v1
-        with contextlib.suppress(OSError, ValueError):  # "max" is no number
-            quota, period = map(int, " ".join((_CGROUP / n).read_text() for n in names).split())
-            return math.ceil(quota / period) if quota > 0 else None
-    return None
+    return int(joblib.cpu_count())
