@@ -26,6 +26,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import onnx_parity
 from onnx_parity.convert.exact import exact_file
+from onnx_parity.convert.passes.gaps import has_no_nan
 from onnx_parity.convert.passes.mapping import mapped
 from onnx_parity.convert.passes.products import product
 from onnx_parity.convert.passes.tree_features import split_features
@@ -200,6 +201,25 @@ def test_the_encoder_fills_gaps_in_place_of_the_imputer():
     assert "Where" not in {node.op_type for node in onnx.load(FILE).graph.node}
 
 
+@pytest.mark.parametrize(
+    ("imputer", "has_ways"), [(SimpleImputer(), False), (StandardScaler(), True)]
+)
+def test_trees_have_a_way_for_nan_only_if_one_can_reach_them(imputer, has_ways):
+    rows = np.random.default_rng(0).normal(size=(200, 3))
+    rows[::7, 0] = np.nan
+    model = make_pipeline(imputer, StandardScaler(), RandomForestRegressor(3, random_state=0))
+    assert_exports_rightly(model.fit(rows, AMOUNT[:200]), rows)
+    assert any(attribute(onnx.load(FILE), "nodes_missing_value_tracks_true").ints) == has_ways
+
+
+def test_an_infinity_can_become_nan_behind_an_imputer():
+    x = Value(Graph(), "x", DOUBLE, 2)
+    filled = x.replaced(x.is_nan(), [1, 2])
+    assert has_no_nan((filled - [3, 4]) / [5, 6])
+    unsure = x, filled * [1, 0], filled - np.inf, filled - filled, x.replaced(filled.is_nan(), 0)
+    assert not any(map(has_no_nan, unsure))
+
+
 @functools.cache
 def narrow_forest():
     model = encoding(RandomForestRegressor(4, max_depth=6, random_state=0)).fit(SALES, AMOUNT)
@@ -289,6 +309,8 @@ def test_the_passes_keep_the_values_of_random_graphs(seed):
     )
     texts = np.array([[str(n)] for n in range(205)], object)
     session = onnxruntime.InferenceSession(model.SerializeToString())
-    whole, few, sums = session.run(None, {"texts": texts, "numbers": rng.normal(size=(205, 4))})
+    numbers = rng.normal(size=(205, 4))
+    whole, few, sums = session.run(None, {"texts": texts, "numbers": numbers})
+    assert not (has_no_nan(narrow) and np.isnan(few).any())
     np.testing.assert_array_equal(few[:, moved.features], whole[:, used])
     np.testing.assert_allclose(sums, whole @ weights + 0.5, atol=1e-6)

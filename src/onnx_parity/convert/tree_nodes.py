@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_parity.convert.passes.gaps import has_no_nan
 from onnx_parity.convert.passes.tree_features import split_features
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.graph.arithmetic import nudged
@@ -37,6 +38,8 @@ def summed(
         # LightGBM parts zero from its neighbours at 1e-35 on both sides.
         x = nudged(x, -sizes).replaced(abs(x) < sizes * _AS_ZERO, x)
     x, trees = split_features(x, trees)
+    if has_no_nan(x):  # onnxruntime then takes a loop that is a tenth faster
+        trees = [replace(tree, nan_left=np.zeros_like(tree.nan_left)) for tree in trees]
     general = {"n_targets": width, "aggregate_function": "AVERAGE" if averaged else "SUM"}
     offsets = np.broadcast_to(base, width)
     attributes = functools.partial(_attributes, trees, targets, offsets, x.dtype, general)
