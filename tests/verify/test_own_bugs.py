@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
+from onnx_parity.core.results.check import BY_SEVERITY, Link
 from onnx_parity.core.results.report import verdict_of
 from onnx_parity.core.suites.adhoc import adhoc_suite
 from onnx_parity.frameworks.sources import source_of
@@ -12,6 +13,7 @@ from onnx_parity.inputs.coverage.tree_rows import TreeCoverage
 from onnx_parity.inputs.probes.context import ProbeContext
 from onnx_parity.jobs.conversion import convert
 from onnx_parity.jobs.own_model import examine_objects
+from onnx_parity.verify.merging import merged
 
 X = np.random.default_rng(0).normal(size=(40, 2))
 TREE = DecisionTreeRegressor(max_depth=2).fit(X, X[:, 0])
@@ -35,3 +37,9 @@ def test_an_unexpected_exception_makes_the_verdict_incomplete(
     [message] = [check.message for check in checks if check.status == "missing"]
     assert "A bug of onnx-parity (KeyError: 'planted')" in message
     assert unchecked in message
+
+
+@pytest.mark.parametrize("status", [own for own in BY_SEVERITY if own != "skipped"])
+def test_a_part_of_any_status_is_not_hidden_by_one_that_passes(status):
+    parts = [Link("models/m", "export").check("leaves", own, "") for own in ("pass", status)]
+    assert merged(parts).status == status
