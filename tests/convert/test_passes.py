@@ -17,7 +17,7 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge, SGDClassifier
 from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -151,6 +151,32 @@ def test_terms_are_counted_without_a_wide_matrix(steps):
     assert widest_value(NOTES) < 0.7 * len(steps[0].vocabulary_)
     method = getattr(model, "predict_proba", model.predict)
     np.testing.assert_allclose(answers(["", "?"]).ravel(), method(["", "?"]).ravel(), atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+def test_the_sum_of_a_long_document_does_not_drift(dtype):
+    texts, rng = notes(2, 1200), np.random.default_rng(0)
+    model = make_pipeline(CountVectorizer(ngram_range=(1, 2), dtype=dtype), Ridge())
+    model.fit(texts, np.arange(1200) % 5)
+    model[-1].coef_ = rng.uniform(1, 2, len(model[-1].coef_))
+    onnx.save(file_of(model, texts), FILE)
+    long = [" ".join(texts * 9)]
+    np.testing.assert_allclose(answers(long).ravel(), model.predict(long), rtol=2e-7)
+
+
+@pytest.mark.parametrize("last", [Ridge(), DecisionTreeRegressor(max_depth=2)])
+def test_categories_that_are_float32_numbers(last):
+    rows = np.random.default_rng(0).integers(4, size=(200, 2)).astype(np.float32)
+    model = make_pipeline(OneHotEncoder(dtype=np.float32, handle_unknown="ignore"), last)
+    assert_exports_rightly(model.fit(rows, (rows[:, 0] == 1) * 2 + (rows[:, 1] == 2)), rows)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_small_probabilities_of_one_class_against_the_rest_keep_their_shares(dtype):
+    rows = np.random.default_rng(0).normal(size=(60, 2)).astype(dtype)
+    model = SGDClassifier("log_loss", random_state=0).fit(rows, np.arange(60) % 3)
+    model.intercept_[:], model.coef_[:] = [-50, -51, -60], model.coef_ / 100
+    assert_exports_rightly(model, rows)
 
 
 def test_a_large_vocabulary_is_sparse_and_the_judge_reads_it():

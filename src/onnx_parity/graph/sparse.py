@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.graph.values import BOOL, INT, Value, joined
+from onnx_parity.graph.values import BOOL, DOUBLE, INT, Value, joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,11 +102,12 @@ class Entries:
 
     def normalized(self, norm: str) -> "Entries":
         """Divide each row by its `l1`, `l2` or `max` norm, unless that is zero."""
-        amounts = self.values * self.values if norm == "l2" else abs(self.values)
+        amounts = (self.values * self.values if norm == "l2" else abs(self.values)).cast(DOUBLE)
         sizes = _added(amounts, self.rows, self.count, "max" if norm == "max" else "add")
         sizes = sizes.op("Sqrt") if norm == "l2" else sizes
         sizes = sizes + sizes.cast(BOOL).op("Not").cast(sizes.dtype)
-        return self.with_values(self.values / sizes.op("Gather", self.rows))
+        found = self.values / sizes.op("Gather", self.rows)
+        return self.with_values(found.cast(self.values.dtype))
 
 
 def _added(values: Value, places: Value, shape: Value, reduction: str = "add") -> Value:

@@ -9,7 +9,7 @@ import pandas as pd
 from onnx_parity.convert.passes.mapping import mapped
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.graph.arithmetic import one_hot
-from onnx_parity.graph.values import INT, Value
+from onnx_parity.graph.values import FLOAT, INT, Value
 
 _WIDEST_TABLE = 32  # up to which copying a row of ones and zeros is faster than comparing
 
@@ -42,7 +42,7 @@ def category_rows(codes: Value, keys: Array, table: Array) -> Value:
         wanted = places(np.r_[step.attributes["values_int64s"], step.attributes["default_int64"]])
     else:
         wanted = np.arange(len(table))
-    if table.shape[1] == 1:
+    if table.shape[1] == 1 and table.dtype != FLOAT:  # onnxruntime maps no float64 to float32
         return mapped(codes, keys, table[wanted[:-1], 0], table[wanted[-1], 0])
     return _rows_at(mapped(codes, keys, wanted[:-1].astype(INT), wanted[-1]), table)
 

@@ -8,7 +8,7 @@ import numpy as np
 from onnx_parity.convert.passes.sources import constant_row
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.graph.stops import stands_in
-from onnx_parity.graph.values import DOUBLE, FLOAT, INT, TEXT, Value
+from onnx_parity.graph.values import DOUBLE, INT, TEXT, Value
 
 
 def mapped(x: Value, keys: Sequence[Any] | Array, values: Array, default: Any) -> Value:
@@ -21,7 +21,7 @@ def mapped(x: Value, keys: Sequence[Any] | Array, values: Array, default: Any) -
         known = dict(zip(keys, values, strict=True))
         known[gap] = known.get(fill, default)
         keys, values = list(known), np.array(list(known.values()), values.dtype)
-    kinds = {TEXT: "strings", INT: "int64s", FLOAT: "floats", DOUBLE: "tensor"}
+    kinds = {TEXT: "strings", INT: "int64s", DOUBLE: "tensor"}
     attributes: dict[str, Any] = {
         f"keys_{kinds[x.dtype]}": np.array(keys, x.dtype),
         f"values_{kinds[values.dtype]}": values,

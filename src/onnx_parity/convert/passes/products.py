@@ -20,7 +20,7 @@ def product(x: Value, weights: Any, bias: Any) -> Value:
     The terms are added in the order of their columns and the bias last, as SciPy does on sparse
     rows. So where the scores of two classes differ by rounding alone, the same class wins.
     """
-    found, weights = Sources(x), np.asarray(weights, x.dtype)
+    found, given, weights = Sources(x), np.asarray(weights), np.asarray(weights, x.dtype)
     origins = found.origins
     is_lookup = found.is_category & np.isfinite(origins.off) & np.isfinite(origins.on)
     is_lookup &= np.isfinite(weights).all(axis=1)  # a zero times infinity is NaN in the matrix
@@ -38,7 +38,7 @@ def product(x: Value, weights: Any, bias: Any) -> Value:
             numbers, rows = _unscaled(picked(x, columns, found), rows)
             terms.append(numbers @ rows)
         elif (entries := x.graph.entries.get(found.values[owner].name)) is not None:
-            terms.append(_of_entries(entries, own, rows))
+            terms.append(_of_entries(entries, own, given[columns]).cast(x.dtype))
         else:
             terms.append(_of_category(found.values[owner], own, rows))
     offsets = x.constant([np.broadcast_to(bias, weights.shape[1])])
@@ -69,9 +69,11 @@ def _unscaled(x: Value, weights: Array) -> tuple[Value, Array]:
 
 
 def _of_entries(entries: Entries, columns: Origins, weights: Array) -> Value:
-    table = np.zeros((entries.width, weights.shape[1]), weights.dtype)
+    """Add in the model's own type, since float32 drifts over the terms of a long document."""
+    dtype = np.result_type(entries.values.dtype, weights.dtype)
+    table = np.zeros((entries.width, weights.shape[1]), dtype)
     np.add.at(table, columns.keys, weights)
-    return entries.with_values(entries.values.cast(weights.dtype)).times(table)
+    return entries.with_values(entries.values.cast(dtype)).times(table)
 
 
 def _of_category(codes: Value, columns: Origins, weights: Array) -> Value:

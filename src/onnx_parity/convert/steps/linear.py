@@ -87,11 +87,12 @@ def _probabilities(model: Any, x: Frame, margins: Value) -> Value:
     is_liblinear = scheme != "multinomial" and getattr(model, "solver", "") == "liblinear"
     if not (isinstance(model, BaseSGDClassifier) or scheme == "ovr" or is_liblinear):
         return x.probabilities(margins)
-    each = (
-        (margins.clipped(-1, 1) + 1) / 2
-        if getattr(model, "loss", "") == "modified_huber"
-        else x.sigmoid(margins)
-    )
+    if getattr(model, "loss", "") == "modified_huber":
+        each = (margins.clipped(-1, 1) + 1) / 2
+    elif margins.width == 1:
+        each = x.sigmoid(margins)
+    else:  # the shares of small probabilities need the digits that `Sigmoid` loses
+        each = 1 / ((-margins).cast(DOUBLE).op("Exp").cast(margins.dtype) + 1)
     return two_classes(each) if each.width == 1 else shares(each, 1 / each.width)
 
 

@@ -89,10 +89,11 @@ def text_vectorizer(vectorizer: Any, x: Frame) -> Answers:
     counts = _as_stored(
         vectorizer, entries.values if entries else dense_counts(tokens, terms, width)
     )
-    if not x.conversion.has_thresholds:  # float64 would double the time, for no visible gain
-        counts = counts.at_most(Accuracy.FLOAT32)
-    elif vectorizer.dtype != FLOAT:
+    # On the dense form, float64 would double the time for no visible gain.
+    if (entries or x.conversion.has_thresholds) and vectorizer.dtype != FLOAT:
         counts = counts.cast(np.float64)
+    if not x.conversion.has_thresholds:  # either form then has outputs of the same type
+        counts = counts.at_most(Accuracy.FLOAT32)
     weights = vectorizer._tfidf if isinstance(vectorizer, text.TfidfVectorizer) else None
     if entries is None:
         return {"transform": _weighted(weights, counts, of_text=True) if weights else counts}
