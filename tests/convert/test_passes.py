@@ -17,7 +17,7 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge, SGDClassifier
+from sklearn.linear_model import Lasso, LogisticRegression, PoissonRegressor, Ridge, SGDClassifier
 from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -116,6 +116,10 @@ def test_one_hot_columns_are_not_built(model):
     report = assert_exports_rightly(model, SALES[:200], FRESH_SALES)
     assert widest_value(FRESH_SALES) < 0.7 * model[-1].n_features_in_
     assert all(own["verified"] == own["total"] for own in report.coverage.values())
+
+
+def test_a_model_whose_weights_are_all_zero_passes():
+    assert_exports_rightly(encoding(Lasso(100)).fit(SALES, AMOUNT), SALES[:50])
 
 
 def test_traced_code_gets_the_same_form():

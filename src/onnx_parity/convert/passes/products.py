@@ -28,7 +28,8 @@ def product(x: Value, weights: Any, bias: Any) -> Value:
     # Products of one column each are faster in the matrix.
     distinct, counts = np.unique(owners, return_counts=True)
     owners[np.isin(owners, distinct[counts == 1]) & is_lookup] = OTHER
-    if (owners == OTHER).all():
+    # A product with nothing but zeros shows its readers that the model is constant.
+    if (owners == OTHER).all() or not (weights.any() or _is_hashed(found)):
         return affine(*_unscaled(x, weights), bias)
     terms: list[Value] = []
     for owner in dict.fromkeys(owners.tolist()):
@@ -48,6 +49,11 @@ def product(x: Value, weights: Any, bias: Any) -> Value:
     return total.at_most(
         max(x.accuracy, Accuracy.FLOAT64 if x.dtype == DOUBLE else Accuracy.FLOAT32)
     )
+
+
+def _is_hashed(found: Sources) -> bool:
+    sparse = (own.graph.entries.get(own.name) for own in found.values)
+    return any(own.is_hashed for own in sparse if own)
 
 
 def _unscaled(x: Value, weights: Array) -> tuple[Value, Array]:
