@@ -10,8 +10,7 @@ from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in a worker
 
-from onnx_parity.catalogue.all_cases import catalogue
-from onnx_parity.catalogue.build import built
+from onnx_parity.catalogue.build import built, list_cases
 from onnx_parity.catalogue.operators import build as operators
 from onnx_parity.core.results import globs
 from onnx_parity.core.results.check import OPERATOR_CASES, Link
@@ -25,7 +24,7 @@ def main(name: str) -> None:
     collect_garbage_seldom()
     suite, compared = load_suite(name), 0
     has_operators = any(globs.may_start_with(glob, OPERATOR_CASES) for glob in suite.cases)
-    for case in [*catalogue(), *(c.id for c in operators.list_cases(suite, has_operators))]:
+    for case in [c.id for c in (*list_cases(suite), *operators.list_cases(suite, has_operators))]:
         chosen, excluded = (
             any(globs.matches(g, case) for g in gs) for gs in (suite.cases, suite.exclude)
         )
