@@ -1,7 +1,6 @@
 """The table that one step hands to the next: in the graph, and as scikit-learn has it."""
 
 import functools
-import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +15,16 @@ from onnx_parity.frameworks.sklearn.parts import selected
 from onnx_parity.graph.arithmetic import two_classes
 from onnx_parity.graph.builder import Graph
 from onnx_parity.graph.sparse import Entries
-from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, TEXT, Accuracy, Value, joined
+from onnx_parity.graph.values import (
+    BOOL,
+    DOUBLE,
+    FLOAT,
+    TEXT,
+    Accuracy,
+    Value,
+    columns_by_block,
+    joined,
+)
 
 IN_FLOAT64 = "float64-arithmetic"  # the name of a repair
 TRACED = "traced-code"  # and of another
@@ -160,12 +168,7 @@ class Frame:
 
     def selected(self, indices: Any) -> list[Value]:
         """Return the blocks that hold some columns, in that order."""
-        starts = np.cumsum([0, *(block.width for block in self.blocks)])
-        owners = np.searchsorted(starts, indices, side="right") - 1
-        return [
-            self._columns(self.blocks[owner], [index - starts[owner] for _, index in run])
-            for owner, run in itertools.groupby(zip(owners, indices, strict=True), lambda p: p[0])
-        ]
+        return [self._columns(*run) for run in columns_by_block(self.blocks, indices)]
 
     def _columns(self, block: Value, indices: list[int]) -> Value:
         entries = block.graph.entries.get(block.name)

@@ -2,7 +2,7 @@
 
 import enum
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -38,6 +38,13 @@ class Step:
     @property
     def joins_columns(self) -> bool:
         return self.operator == "Concat" and self.attributes["axis"] == 1
+
+    @property
+    def table(self) -> Array | None:
+        """The constant with one axis in which it looks up its second operand, if it does that."""
+        is_lookup = self.operator == "Gather" and not self.attributes
+        table = self.operands[0].array if is_lookup else None
+        return table if table is not None and table.ndim == 1 else None
 
     @property
     def chosen_columns(self) -> Array | None:
@@ -239,6 +246,14 @@ def joined(values: Sequence[Value], dtype: Any = None, axis: int = 1) -> Value:
         _concatenated(list(run), axis) for _, run in itertools.groupby(values, lambda v: v.dtype)
     ]
     return _concatenated([run.cast(dtype) for run in runs], axis)
+
+
+def columns_by_block(blocks: Sequence[Value], indices: Any) -> Iterator[tuple[Value, list[int]]]:
+    """For columns of blocks side by side, yield each run's block and its own columns there."""
+    starts = np.cumsum([0, *(block.width for block in blocks)])
+    owners = np.searchsorted(starts, indices, side="right") - 1
+    for owner, run in itertools.groupby(zip(owners, indices, strict=True), lambda p: p[0]):
+        yield blocks[owner], [index - starts[owner] for _, index in run]
 
 
 def _concatenated(values: Sequence[Value], axis: int) -> Value:

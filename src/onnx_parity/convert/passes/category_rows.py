@@ -31,11 +31,9 @@ def category_rows(codes: Value, keys: Array, table: Array) -> Value:
     def places(values: Array) -> Array:
         return np.asarray(known.get_indexer(np.ravel(values)) % len(table))
 
-    if step and step.operator == "Gather" and not step.attributes:
+    if step and (listed := step.table) is not None:
         # This node keeps its name, since it may be the one that stops on an unknown category.
-        listed, indices = step.operands
-        if (array := listed.array) is not None and array.ndim == 1:
-            return _rows_at(indices, table[places(array)], step.name)
+        return _rows_at(step.operands[1], table[places(listed)], step.name)
     if step and "values_int64s" in step.attributes:
         [codes] = step.operands
         [keys] = (own for name, own in step.attributes.items() if name.startswith("keys_"))

@@ -8,8 +8,7 @@ def flattened(label: Value) -> Value:
     step = label.step
     if step and step.operator == "ArgMax":
         return step.operands[0].op("ArgMax", dtype=INT, width=1, keepdims=0, **step.attributes)
-    if step and step.operator == "Gather" and not step.attributes:
+    if step and step.table is not None:
         table, indices = step.operands
-        if (array := table.array) is not None and array.ndim == 1:
-            return table.op("Gather", flattened(indices), width=1, name=step.name)
+        return table.op("Gather", flattened(indices), width=1, name=step.name)
     return label.reshaped(-1)

@@ -1,13 +1,12 @@
 """Computes some columns of a matrix without the others."""
 
-import itertools
 from dataclasses import replace
 
 import numpy as np
 
 from onnx_parity.convert.passes.sources import DEPTH, ELEMENTWISE, Sources, constant_row
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.graph.values import Step, Value, joined
+from onnx_parity.graph.values import Step, Value, columns_by_block, joined
 
 
 def picked(x: Value, columns: Array, found: Sources) -> Value:
@@ -39,15 +38,8 @@ class _Picker:
             some: Value = entries.selected(distinct).dense()
             return some.columns(places)
         if step.joins_columns:
-            starts = np.cumsum([0, *(own.width for own in step.operands)])
-            owners = np.searchsorted(starts, wanted, side="right") - 1
-            runs = itertools.groupby(range(len(wanted)), lambda place: owners[place])
-            return joined(
-                [
-                    self.columns(step.operands[n], wanted[list(places)] - starts[n], depth)
-                    for n, places in runs
-                ]
-            )
+            runs = columns_by_block(step.operands, wanted)
+            return joined([self.columns(block, np.array(own), depth) for block, own in runs])
         if step.operator == "Expand" and (row := constant_row(first, x.width)) is not None:
             return first.constant([row[wanted]]).op("Expand", *others, width=len(wanted))
         if step.operator not in ELEMENTWISE:
