@@ -63,7 +63,7 @@ def naive_seconds() -> float:
 def main() -> None:
     suite = write_suite()
     measure([PRODUCT, "run", "-k", "StandardScaler"])  # creates the two databases, as on any night
-    ours = measure([PRODUCT, "run", suite], memory=True)
+    ours = measure([PRODUCT, "run", suite])
     bare = measure([sys.executable, HERE / "bare_loop.py", suite])
     report = Store().get_report(Store().find_run(None))
     compared = sum(check.rows is not None for check in report.checks)
@@ -72,7 +72,7 @@ def main() -> None:
     size = f"{len(report.cases):,} cases, {len(report.checks):,} checks, {compared:,} compared"
     times = f"{ours.seconds:.0f} s against {bare.seconds:.0f} s"
     assert compared == in_loop, f"the two did other work: {size}, {in_loop:,} in the loop; {times}"
-    show("nightly", ours.seconds / bare.seconds, "<= 0.6", times, size, f"{ours.megabytes:.0f} MB")
+    show("nightly", ours.seconds / bare.seconds, "<= 0.6", times, size)
     # Every core for the whole time, busy or not, is charged to the checks that compared values.
     cores = len(os.sched_getaffinity(0))
     added, naive = (ours.seconds * cores - bare.seconds) / compared, naive_seconds()
