@@ -39,7 +39,7 @@ class Graph:
         self._fixed = {""}  # values that no input changes
         self._reused: dict[Any, list[str]] = {}
         self.reuses_nodes = False  # whether a node that is added again gives the same outputs
-        self.made_by: dict[str, tuple[str, Sequence[str]]] = {}  # of those: operator and inputs
+        self.reusable: set[str] = set()  # the outputs of such nodes
         self.steps: dict[str, Any] = {}  # the `Step` that computes a `Value`
         # The sparse `Entries` of some values. If all steps use those, the dense one is left out.
         self.entries: dict[str, Any] = {}
@@ -90,7 +90,8 @@ class Graph:
         domain, _, op_type = operator.rpartition(".")
         names = [self.new_name(op_type) for _ in range(outputs)]
         if key is not None:
-            self._reused[key], self.made_by[names[0]] = names, (operator, inputs)
+            self._reused[key] = names
+            self.reusable.update(names)
         if self._fixed.issuperset(inputs):
             self._fixed.update(names)
 

@@ -21,7 +21,7 @@ def with_signed_zeros(x: Value, known: dict[str, str], depth: int = _DEPTH) -> V
 
 
 def _made_again(x: Value, known: dict[str, str], depth: int) -> Value:
-    if x.step is None or x.name not in x.graph.made_by:
+    if x.step is None or x.name not in x.graph.reusable:
         return x
     operator, operands = x.step.operator, x.step.operands
 

@@ -17,10 +17,10 @@ def key_of(mask: Mask) -> str | bool:
 
 
 def _parts(mask: Value) -> tuple[str, list[Value]]:
-    operator, names = mask.graph.made_by.get(mask.name, ("", ()))
-    if operator not in ("And", "Not", "Or"):
+    step = mask.step if mask.name in mask.graph.reusable else None
+    if step is None or step.operator not in ("And", "Not", "Or"):
         return "", []
-    return operator, [Value(mask.graph, name, BOOL, mask.width) for name in names]
+    return step.operator, [Value(mask.graph, own.name, BOOL, mask.width) for own in step.operands]
 
 
 def _truth(mask: Value, known: Mapping[str, bool], depth: int) -> bool | None:
@@ -65,10 +65,9 @@ def negated(mask: Mask) -> Mask:
     return parts[0] if operator == "Not" and mask.width == 1 else mask.op("Not")
 
 
-def _are_opposite(first: Value, second: Value) -> bool:
-    made_by = first.graph.made_by
-    pairs = ((first, second), (second, first))
-    return any(made_by.get(one.name) == ("Not", [other.name]) for one, other in pairs)
+def _is_negation(mask: Value, of: Value) -> bool:
+    operator, parts = _parts(mask)
+    return operator == "Not" and parts[0].name == of.name
 
 
 def _joined(operator: str, first: Mask, second: Mask) -> Mask:
@@ -79,7 +78,9 @@ def _joined(operator: str, first: Mask, second: Mask) -> Mask:
         return decisive if second == decisive else first
     if first.name == second.name:
         return first
-    return decisive if _are_opposite(first, second) else settled(first.op(operator, second))
+    if _is_negation(first, second) or _is_negation(second, first):
+        return decisive
+    return settled(first.op(operator, second))
 
 
 def both(*masks: Mask) -> Mask:

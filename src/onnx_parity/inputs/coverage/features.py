@@ -14,7 +14,7 @@ from onnx_parity.inputs.coverage.paths import Paths
 from onnx_parity.inputs.coverage.reaching import Reacher
 from onnx_parity.trees.table import Tree
 
-_ROUNDING = 1e-4  # of a feature's size
+ROUNDING = 1e-4  # of a feature's size: two sides that differ by less have the same feature
 _MOST_DIFFERENCES, _MOST_ROWS, _MOST_ROWS_EACH = 200, 2000, 16
 
 
@@ -30,7 +30,7 @@ def rows_at_differences(
     rows, features = np.nonzero((ours != theirs) & ((ours == ours) | (theirs == theirs)))
     a, b = (side[rows, features].astype(float) for side in seen)
     with np.errstate(invalid="ignore"):
-        is_large = ~(np.abs(a - b) <= _ROUNDING * (np.abs(a) + _sizes(ours, features)))
+        is_large = ~(np.abs(a - b) <= ROUNDING * (np.abs(a) + _sizes(ours, features)))
     table = np.nan_to_num(np.stack([features, a, b], axis=1), nan=np.inf)[is_large]
     distinct = np.flatnonzero(is_large)[np.unique(table, axis=0, return_index=True)[1]]
     chosen = rng.permutation(distinct)[:_MOST_DIFFERENCES]

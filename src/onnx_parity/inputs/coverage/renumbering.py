@@ -11,10 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.inputs.coverage.features import ROUNDING
 from onnx_parity.inputs.structure import View
 from onnx_parity.trees.table import Tree, floored
-
-_ROUNDING = 1e-4  # of a feature's size
 
 Trees = Sequence[tuple[View, Tree]]
 
@@ -87,7 +86,7 @@ def _confirmed(votes: Array, ours: Array | None, theirs: Array | None) -> Array:
     is_shown = ~np.isnan(ours.astype(float, copy=False)).all(axis=1)  # users' code may skip a row
     a, b = ours[is_shown][:, pairs[0]].astype(float), theirs[is_shown][:, pairs[1]].astype(float)
     sizes = np.abs(np.nan_to_num(a, posinf=0, neginf=0)).max(axis=0, initial=0)
-    pairs = pairs[:, np.isclose(a, b, rtol=0, atol=_ROUNDING * sizes, equal_nan=True).all(axis=0)]
+    pairs = pairs[:, np.isclose(a, b, rtol=0, atol=ROUNDING * sizes, equal_nan=True).all(axis=0)]
     for side in (1, 0):
         pairs = pairs[:, np.sort(np.unique(pairs[side], return_index=True)[1])]
     return np.asarray(pairs)
