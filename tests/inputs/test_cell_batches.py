@@ -77,6 +77,7 @@ def test_plain_numbers_do_not_go_through_python(monkeypatch):
         ("x,t\nx,t", "line 9 has 'x' in the column 'a'"),
         ("1\n2", "line 9 has 1 cells"),
         ('1\n2,"t', "line 10 cannot be read"),
+        ('1,"t\n2,t\n3,t', "line 9 cannot be read"),
         ('"1,5",t', "line 2 has '0.5' and line 9 has '1,5'"),
     ],
 )

@@ -35,12 +35,14 @@ Row = tuple[Line, list[str]]  # with the line on which it ends
 def _rows(lines: Iterable[str], delimiter: str, keeps_spaces: bool = False) -> Iterator[Row]:
     csv.field_size_limit(_LONGEST_CELL)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=not keeps_spaces, strict=True)
+    line = 0
     try:
-        yield from ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
-    except csv.Error as error:
-        raise UsageError(
-            f"line {reader.line_num} cannot be read: {error}. Check its quotes."
-        ) from error
+        for row in reader:
+            line = reader.line_num
+            if any(map(str.strip, row)):
+                yield line, row
+    except csv.Error as error:  # a quote that is left open shows only many lines later
+        raise UsageError(f"line {line + 1} cannot be read: {error}. Check its quotes.") from error
 
 
 class _Head:
