@@ -228,3 +228,12 @@ def test_a_key_that_first_occurs_far_down_has_an_input():
 def test_a_table_is_refused_with_the_way_to_give_it():
     with pytest.raises(onnx_parity.UsageError, match="to_dict"):
         onnx_parity.export(DictVectorizer().fit(ROWS), pd.DataFrame(ROWS), FILE)
+
+
+@pytest.mark.parametrize(("dtype", "beyond"), [(np.uint8, 256), (np.uint8, -1), (np.int32, 1e30)])
+def test_a_value_beyond_an_integer_dtype_stops_the_run(dtype, beyond):
+    rows = [{"count": float(n), "shop": "ab"[n % 2]} for n in range(20)]
+    model = make_pipeline(DictVectorizer(dtype=dtype), Ridge()).fit(rows, range(20))
+    assert_exports_rightly(model, rows, [{"count": 255.5, "shop": "a"}])
+    with pytest.raises(Exception, match=f"a value of count is beyond {np.dtype(dtype)}"):
+        answers([{"count": float(beyond), "shop": "a"}])

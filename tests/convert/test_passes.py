@@ -222,6 +222,14 @@ def test_an_unread_column_stays_an_input_and_still_stops_the_run(last):
         answers(rows.assign(town="new"))
 
 
+def test_a_column_whose_only_category_is_dropped_still_stops_the_run():
+    rows = pd.DataFrame({"country": "DE", "plan": list("ab") * 10})
+    model = make_pipeline(OneHotEncoder(drop="first"), Ridge()).fit(rows, [0, 1] * 10)
+    assert_exports_rightly(model, rows)
+    with pytest.raises(Exception, match="unknown category in country"):
+        answers(rows.assign(country="FR"))
+
+
 def test_the_encoder_fills_gaps_in_place_of_the_imputer():
     rows = SALES[["shop", "town"]][:200].astype(object)
     rows = rows.mask(np.arange(400).reshape(200, 2) % 9 == 0)

@@ -10,6 +10,7 @@ from onnx_parity.convert.passes.mapping import mapped
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.frameworks.sklearn.dictionaries import known_keys
 from onnx_parity.graph.arithmetic import one_hot
+from onnx_parity.graph.stops import stopping
 from onnx_parity.graph.values import BOOL, DOUBLE, FLOAT, INT, TEXT, Value, joined
 from onnx_parity.inputs.columns import EMPTY
 from onnx_parity.inputs.records import ABSENT, Records
@@ -51,6 +52,10 @@ def dict_vectorizer(vectorizer: Any, x: Frame) -> Answers:
             features += names.values()
         elif value.dtype != TEXT and key in vectorizer.vocabulary_:
             number = value.cast(DOUBLE).replaced(is_there.op("Not"), 0)
+            if dtype.kind in "iu":
+                low, high = np.iinfo(dtype).min - 1.0, min(np.iinfo(dtype).max + 1.0, 2.0**63)
+                fits = (number > low).op("And", number < high)
+                number = stopping(number, fits.op("Not"), f"a value of {key} is beyond {dtype}")
             blocks.append(number.cast({"i": INT, "u": INT, "b": BOOL}.get(dtype.kind, dtype)))
             stored.append(blocks[-1].cast(wide).equals(0).op("And", is_there))
             features.append(vectorizer.vocabulary_[key])

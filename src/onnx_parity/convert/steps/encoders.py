@@ -16,6 +16,7 @@ from onnx_parity.convert.passes.category_rows import one_hot_rows
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import RefusedError
 from onnx_parity.graph.arithmetic import one_hot
+from onnx_parity.graph.stops import add_stop
 from onnx_parity.graph.values import DOUBLE, FLOAT, INT, Value
 from onnx_parity.inputs.columns import is_missing
 
@@ -66,6 +67,9 @@ def one_hot_encoder(encoder: Any, x: Frame) -> Answers:
         if width:
             codes = _encoded(x, index, encoder.categories_[index], places)
             blocks.append(one_hot_rows(codes, width, FLOAT if encoder.dtype == FLOAT else DOUBLE))
+        elif encoder.handle_unknown == "error":  # its only category is dropped
+            codes = _encoded(x, index, encoder.categories_[index], places)
+            add_stop(codes >= 0, "a category is unknown")  # the lookup itself stops first
     return {"transform": blocks}
 
 
