@@ -15,7 +15,7 @@ from typing import Protocol
 
 import numpy as np
 
-from onnx_parity.core.comparator.leaves import Array
+from onnx_parity.core.comparator.leaves import Array, Leaves
 from onnx_parity.core.errors import UsageError, describe
 from onnx_parity.core.results.check import Check
 from onnx_parity.core.results.coverage import Coverage
@@ -26,6 +26,7 @@ from onnx_parity.graph.stops import reason_for_stop
 from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.coverage.confirming import contradictions
 from onnx_parity.inputs.coverage.fitted_tables import TableCoverage
+from onnx_parity.inputs.coverage.saturation import can_saturate
 from onnx_parity.inputs.coverage.tally import Rows, by_types
 from onnx_parity.inputs.coverage.terms import TermCoverage
 from onnx_parity.inputs.coverage.tree_rows import TreeCoverage
@@ -71,7 +72,8 @@ class Probing:
         self._comparison, self._link, self._to_batch = comparison, comparison.link, to_batch
         self._context = functools.cache(context)
         self._trees = functools.cache(lambda: TreeCoverage(self._context()))
-        self._terms = functools.cache(lambda: TermCoverage(self._context()))
+        ask = self._expected if can_saturate(comparison.candidate.model) else None
+        self._terms = functools.cache(lambda: TermCoverage(self._context(), ask))
         self._tables = functools.cache(lambda: TableCoverage(self._context()))
         self._completions: dict[str, Callable[[], Iterator[Rows]]] = {
             "missing-values": lambda: self._trees().missing(),
@@ -205,7 +207,8 @@ class Probing:
             if parts[-1].fails:
                 break
             if parts[-1].has_compared:
-                rows.mark(accepted)
+                with self._noting_bugs(f"the coverage of {name}"):
+                    rows.mark(accepted)
                 if follow_up is None and name not in _AT_SPLITS:
                     follow_ups = self._apart(self._follow_ups(take(rows.columns, accepted)))
         if not stops:
@@ -217,6 +220,11 @@ class Probing:
         check = merged(parts) if parts else self._link.check(name, "warn", "")
         status = check.status if check.fails else "warn"
         return replace(check, status=status).noted(said)
+
+    def _expected(self, columns: Columns) -> Leaves | None:
+        result = self._comparison.run_reference(self._to_batch("saturation", columns, 1))
+        reference = self._comparison.reference
+        return None if isinstance(result, Failure) else reference.laid_out_like(result, {})
 
     def _apart(self, every: Iterator[Rows]) -> Iterator[Rows]:
         for rows in every:

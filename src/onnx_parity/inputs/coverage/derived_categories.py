@@ -1,13 +1,14 @@
 """The rows that reach categories which an earlier step makes, such as a scaler or an encoder."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.inputs.columns import Columns, take
+from onnx_parity.inputs.coverage.saturation import Item, Saturation
 from onnx_parity.inputs.coverage.tally import Rows
 from onnx_parity.inputs.probes.context import ProbeContext, learnt
 from onnx_parity.inputs.probes.inversion import Goals, Inverter, write
@@ -21,7 +22,8 @@ Category = tuple[int, Any]  # a feature of the encoder, and one of its values
 class DerivedCategories:
     """Of one encoder. A category counts only if the steps in front bring a row to it."""
 
-    def __init__(self, context: ProbeContext, encoder: Categories) -> None:
+    def __init__(self, context: ProbeContext, encoder: Categories, saturation: Saturation) -> None:
+        self._saturation = saturation
         self._context, self._view = context.reaching(encoder.view), encoder.view
         seen = context.seen_by(encoder.view)
         self._seen = seen if self._context is context else self._context.seen_by(encoder.view)
@@ -31,7 +33,7 @@ class DerivedCategories:
             if values and (seen is None or context.source_of(seen[:, feature]) is None)
             for value in values
         ]
-        self.verified: set[Category] = set()
+        self._examples: dict[Category, tuple[Columns, int]] = {}  # a row that reaches each
         self._left = Counter(dict.fromkeys(self.categories, ROWS_PER_CATEGORY))
         self._rng = context.rng("derived categories")
 
@@ -40,14 +42,34 @@ class DerivedCategories:
             return
         for columns in self._trials(self._seen):
             if useful := self._useful(columns):
-                reached = list(useful.values())
-
-                def mark(agreeing: Array, reached: list[list[Category]] = reached) -> None:
-                    self.verified.update(own for row in agreeing for own in reached[row])
-
-                yield Rows(take(columns, list(useful)), mark)
+                kept, reached = take(columns, list(useful)), list(useful.values())
+                self._examples |= {own: (kept, n) for n, some in enumerate(reached) for own in some}
+                yield self._verifying(reached, kept)
             if not +self._left:
-                return
+                break
+        items = [(self, own) for own in self._examples]
+        size = self._context.batch_rows(len(self.categories))
+        yield from self._saturation.retries(items, self._place, self._retried, size)
+
+    def _verifying(self, reached: list[list[Category]], columns: Columns) -> Rows:
+        items = [[(self, own) for own in some] for some in reached]
+        return Rows(columns, lambda agreeing: self._saturation.note(columns, agreeing, items))
+
+    def _place(self, items: Sequence[Item], columns: Columns) -> None:
+        """Which columns lead to a category is not known, so only the floats are left free."""
+        indices = self._context.indices("ObiuMm")
+        for row, (_, category) in enumerate(items):
+            example, at = self._examples[category]
+            for index in indices:
+                columns[index][row] = example[index][at]
+
+    def _retried(self, items: Sequence[Item], columns: Columns) -> Rows:
+        seen = self._context.seen_by(self._view, columns)
+        reached = [
+            [own] if seen is not None and seen[row, own[0]] == own[1] else []
+            for row, (_, own) in enumerate(items)
+        ]
+        return self._verifying(reached, columns)
 
     def _useful(self, columns: Columns) -> dict[int, list[Category]]:
         """Return the rows that reach a category which still needs one, with those categories."""

@@ -7,9 +7,10 @@ import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
-from onnx_parity.inputs.columns import Columns
+from onnx_parity.inputs.columns import Columns, put
 from onnx_parity.inputs.coverage.combinations import CombinationCoverage
 from onnx_parity.inputs.coverage.derived_categories import ROWS_PER_CATEGORY, DerivedCategories
+from onnx_parity.inputs.coverage.saturation import Ask, Item, Saturation
 from onnx_parity.inputs.coverage.tally import Rows, Tally
 from onnx_parity.inputs.probes.context import ProbeContext
 
@@ -31,14 +32,27 @@ def _require_text(column: Array, known: Sequence[Any], index: int) -> None:
         )
 
 
+def _put_categories(items: Sequence[Item], columns: Columns) -> None:
+    for row, (index, value) in enumerate(items):
+        put(columns, index, row, value)
+
+
+def _put_words(items: Sequence[Item], columns: Columns) -> None:
+    for row, (index, term) in enumerate(items):
+        columns[index][row] = f"{term} {rest}" if (rest := columns[index][row]) else term
+
+
 class TermCoverage:
-    def __init__(self, context: ProbeContext) -> None:
-        self._context = context
-        self._verified: set[tuple[int, Any]] = set()
+    def __init__(self, context: ProbeContext, ask: Ask | None) -> None:
+        """`ask` is given for a model whose probabilities can saturate."""
+        self._context, self._saturation = context, Saturation(context, ask)
         self._own_categories = context.categories_in(context.structure)
         for index, known in self._own_categories.items():
             _require_text(context.columns[index], known, index)
-        self._derived = [DerivedCategories(context, own) for own in context.structure.categories]
+        self._derived = [
+            DerivedCategories(context, own, self._saturation)
+            for own in context.structure.categories
+        ]
         self._combinations = [
             CombinationCoverage(context, own) for own in context.structure.hashed_categories
         ]
@@ -56,11 +70,13 @@ class TermCoverage:
             for value in values
         ]
         yield from self._rows("categories", changes * ROWS_PER_CATEGORY)
+        items = [(index, value) for index, value, _ in changes]
+        yield from self._saturation.retries(items, _put_categories, self._with_items, self._size)
         for derived in self._derived:
             yield from derived.rows()
         if any(derived.categories for derived in self._derived):  # the file may know more
             for encoder in self._context.candidate.categories:
-                yield from DerivedCategories(self._context, encoder).rows()
+                yield from DerivedCategories(self._context, encoder, self._saturation).rows()
         for combinations in self._combinations:
             yield from combinations.rows()
 
@@ -71,14 +87,17 @@ class TermCoverage:
         normalising would cancel in a document of that word alone.
         """
         changes: list[Change] = []
+        items: list[Item] = []
         for index, every in self._context.vocabularies.items():
             terms = [term for term in every if wanted(term)]
+            items += [(index, term) for term in terms]
             size = -(-len(terms) // _WORDS_ALONE)
             groups = [terms[start : start + size] for start in range(0, len(terms), size or 1)]
             stride = -(-len(terms) // max(size, 2))
             groups += [terms[start::stride] for start in range(stride)]
             changes += [(index, text := " ".join(g), self._counted(g, text)) for g in groups]
         yield from self._rows("words", changes)
+        yield from self._saturation.retries(items, _put_words, self._with_words, self._size)
 
     def _counted(self, terms: list[str], document: str) -> list[str]:
         """Return the terms that the model finds in a document. Only those are verified by it."""
@@ -87,22 +106,35 @@ class TermCoverage:
             terms = [term for term in terms if term not in missed]
         return terms
 
+    @property
+    def _size(self) -> int:
+        known = (*self._context.categories.values(), *self._context.vocabularies.values())
+        return self._context.batch_rows(sum(map(len, known)))
+
     def _rows(self, purpose: str, changes: Sequence[Change]) -> Iterator[Rows]:
         context = self._context
-        width = sum(map(len, (*context.categories.values(), *context.vocabularies.values())))
-        rng, size = context.rng(f"coverage {purpose}"), context.batch_rows(width)
+        rng, size = context.rng(f"coverage {purpose}"), self._size
         for start in range(0, len(changes), size):
             part = changes[start : start + size]
             columns = context.changed_rows(rng, [{index: value} for index, value, _ in part])
             if purpose == "words" and context.structure.own_code:
                 part = self._arriving(part, columns)
+            yield self._verifying(part, columns)
 
-            def mark(agreeing: Array, part: Sequence[Change] = part) -> None:
-                self._verified.update(
-                    (part[row][0], item) for row in agreeing for item in part[row][2]
-                )
+    def _verifying(self, changes: Sequence[Change], columns: Columns) -> Rows:
+        items = [[(index, item) for item in own] for index, _, own in changes]
+        return Rows(columns, lambda agreeing: self._saturation.note(columns, agreeing, items))
 
-            yield Rows(columns, mark)
+    def _with_items(self, items: Sequence[Item], columns: Columns) -> Rows:
+        return self._verifying([(index, value, [value]) for index, value in items], columns)
+
+    def _with_words(self, items: Sequence[Item], columns: Columns) -> Rows:
+        changes: list[Change] = [
+            (index, None, self._counted([term], columns[index][row]))
+            for row, (index, term) in enumerate(items)
+        ]
+        own_code = self._context.structure.own_code
+        return self._verifying(self._arriving(changes, columns) if own_code else changes, columns)
 
     def _arriving(self, changes: Sequence[Change], columns: Columns) -> list[Change]:
         """Keep the words that users' code leaves in a document, and hands to their vectorizer."""
@@ -119,15 +151,15 @@ class TermCoverage:
         ]
 
     def tallies(self) -> dict[str, Tally]:
-        found = {}
+        found, is_verified = {}, self._saturation.is_verified
         for kind, own in (("categories", self._own_categories), ("words", self._own_words)):
             found[kind] = tally = Tally()
             for index, items in own.items():
-                left = [repr(item) for item in items if (index, item) not in self._verified]
+                left = [repr(item) for item in items if not is_verified((index, item))]
                 where = "in an earlier step's output" if index is None else f"in column {index}"
                 tally.add(len(items), left, f"{{}} {where}")
         for derived in self._derived:
-            left = [repr(own[1]) for own in derived.categories if own not in derived.verified]
+            left = [repr(own[1]) for own in derived.categories if not is_verified((derived, own))]
             found["categories"].add(len(derived.categories), left, "{} in an earlier step's output")
         for model, names in self._context.hashed_names.items():
             for feature, hashes in model.hashes.items():
