@@ -62,6 +62,32 @@ def test_a_wrong_weight_of_a_category_fails(classes, dtype, is_derived):
     assert onnx_parity.check(model, rows, wrong).verdict == "fail"
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_wrong_weight_fails_where_code_returns_only_labels(classes):
+    model, rows = fraud_model(classes)
+
+    def serve(frame):
+        return model.predict(frame)
+
+    assert onnx_parity.export(serve, rows, FILE).coverage["categories"]["verified"] == SHOPS
+    wrong = export_with_change(serve, rows, model[-1].coef_, (-1, 143))
+    line = pd.DataFrame({"shop": "s143", "amount": np.arange(1200)})
+    assert (answers(line).ravel() == serve(line)).all()
+    assert (answers(line, wrong).ravel() != serve(line)).any()
+    assert onnx_parity.check(serve, rows, wrong).verdict == "fail"
+
+
+def test_a_probability_that_is_0_or_1_on_every_real_row_is_no_label():
+    model, rows = fraud_model()
+
+    def serve(frame):
+        return model.predict_proba(frame)[:, 1].astype("float32")
+
+    assert set(serve(rows)) == {0, 1}
+    wrong = export_with_change(serve, rows, model[-1].coef_, (0, 143))
+    assert onnx_parity.check(serve, rows, wrong).verdict == "fail"
+
+
 def test_compare_finds_the_boundary_without_rows():
     model, rows = fraud_model()
     assert_exports_rightly(model, rows)

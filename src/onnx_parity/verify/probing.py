@@ -26,7 +26,6 @@ from onnx_parity.graph.stops import reason_for_stop
 from onnx_parity.inputs.columns import Columns, take
 from onnx_parity.inputs.coverage.confirming import contradictions
 from onnx_parity.inputs.coverage.fitted_tables import TableCoverage
-from onnx_parity.inputs.coverage.saturation import can_saturate
 from onnx_parity.inputs.coverage.tally import Rows, by_types
 from onnx_parity.inputs.coverage.terms import TermCoverage
 from onnx_parity.inputs.coverage.tree_rows import TreeCoverage
@@ -72,8 +71,9 @@ class Probing:
         self._comparison, self._link, self._to_batch = comparison, comparison.link, to_batch
         self._context = functools.cache(context)
         self._trees = functools.cache(lambda: TreeCoverage(self._context()))
-        ask = self._expected if can_saturate(comparison.candidate.model) else None
-        self._terms = functools.cache(lambda: TermCoverage(self._context(), ask))
+        self._terms = functools.cache(
+            lambda: TermCoverage(self._context(), comparison.candidate.model, self._expected)
+        )
         self._tables = functools.cache(lambda: TableCoverage(self._context()))
         self._completions: dict[str, Callable[[], Iterator[Rows]]] = {
             "missing-values": lambda: self._trees().missing(),

@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import onnx
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.core.errors import UsageError
 from onnx_parity.inputs.columns import Columns, put
+from onnx_parity.inputs.coverage.class_outputs import Ask, class_outputs
 from onnx_parity.inputs.coverage.combinations import CombinationCoverage
 from onnx_parity.inputs.coverage.derived_categories import ROWS_PER_CATEGORY, DerivedCategories
-from onnx_parity.inputs.coverage.saturation import Ask, Item, Saturation
+from onnx_parity.inputs.coverage.saturation import Item, Saturation
 from onnx_parity.inputs.coverage.tally import Rows, Tally
 from onnx_parity.inputs.probes.context import ProbeContext
 
@@ -43,9 +45,9 @@ def _put_words(items: Sequence[Item], columns: Columns) -> None:
 
 
 class TermCoverage:
-    def __init__(self, context: ProbeContext, ask: Ask | None) -> None:
-        """`ask` is given for a model whose probabilities can saturate."""
-        self._context, self._saturation = context, Saturation(context, ask)
+    def __init__(self, context: ProbeContext, file: onnx.ModelProto, ask: Ask) -> None:
+        self._context = context
+        self._saturation = Saturation(context, lambda: class_outputs(context, file, ask))
         self._own_categories = context.categories_in(context.structure)
         for index, known in self._own_categories.items():
             _require_text(context.columns[index], known, index)
