@@ -51,7 +51,9 @@ def class_outputs(context: ProbeContext, file: onnx.ModelProto, ask: Ask) -> Cla
     }
     floats = {name: leaf for name, leaf in leaves.items() if kind_of(leaf) == "float"}
     # One column of whole numbers is a label.
-    scores = {name: own for name, own in floats.items() if own.shape[1] > 1 or (own % 1 > 0).any()}
+    scores = {
+        n: own for n, own in floats.items() if own.shape[1] > 1 or (own > np.floor(own)).any()
+    }
     if scores:
         names = [name for name, own in scores.items() if not ((own < 0) | (own > 1)).any()]
         return ClassOutputs(ask, names) if names else None

@@ -65,7 +65,8 @@ class Saturation:
 
         Each item gets one doubtful row first. If it tips that row over, the row is moved back.
         """
-        left = [item for item in items if self._hidden.get(item, 0) > 0]
+        if not (left := [item for item in items if self._hidden.get(item, 0) > 0]):
+            return
         by_class: dict[int, list[Item]] = {}
         for item in () if self._has_only_labels else left:
             mask = self._hidden[item]
@@ -76,7 +77,7 @@ class Saturation:
                 place(part, columns := self._starts(number, part))
                 yield to_rows(part, columns)
         self._calls = 0
-        for number in range(max((self._hidden[item].bit_length() for item in left), default=0)):
+        for number in range(max(self._hidden[item].bit_length() for item in left)):
             own = [item for item in left if self._hidden[item] >> number & 1]
             for start in range(0, len(own), size):
                 if self._calls >= _MOST_CALLS:
