@@ -20,7 +20,7 @@ from onnx_parity.inputs.probes.context import ProbeContext
 
 _DOUBT = 1e-4  # from here on, a change of 0.01 in the log-odds shows in float32
 _AMPLE_DOUBT = 1e-2  # of the row that others start from
-_REACHES = (1, 10, 100, 1e4, 1e6)  # beyond the real rows, in multiples of the way between two
+_REACHES = (0, 1, 10, 100, 1e4, 1e6)  # beyond the real rows, in multiples of the way between two
 _HALVINGS = 40
 _LABEL_HALVINGS = 16, 9  # where floats move, and where only whole numbers or words do
 _BESIDE = 1e-4  # of the way, which is well beyond float32's rounding
@@ -37,6 +37,7 @@ class Saturation:
         self._context, self._outputs = context, functools.cache(outputs)
         self._beside: Columns | None = None  # the latest rows on both sides of a change of label
         self._hidden: dict[Hashable, int] = {}  # a bit for each class that was never in doubt
+        self._pool = functools.cache(self._find_pool)
         self._ends = functools.cache(self._find_ends)
         self._anchor = functools.cache(self._find_anchor)
         self._calls = 0
@@ -97,30 +98,34 @@ class Saturation:
         outputs = self._outputs()
         return outputs.probabilities(columns) if outputs and len(columns[0]) else None
 
-    @functools.cached_property
-    def _pools(self) -> list[tuple[Columns, Array]]:
-        """The real rows with their probabilities, and then rows whose numbers lie ever farther."""
-        context, pools = self._context, [self._context.columns]
+    def _find_pool(self, reach: float) -> tuple[Columns, Array | None]:
+        """Return the real rows, with their numbers moved outwards, and their probabilities."""
+        context = self._context
         others = take(context.columns, context.rng("saturation").permutation(context.rows))
-        for reach in _REACHES if numbers_of(context) else ():
-            pools.append(far := take(context.columns, np.arange(context.rows)))
-            for index in numbers_of(context):
-                far[index] = along(far[index], others[index], np.full(context.rows, -reach))
-        found = [(columns, self._probabilities(columns)) for columns in pools]
-        return [(columns, own) for columns, own in found if own is not None]
+        columns = take(context.columns, np.arange(context.rows))
+        for index in numbers_of(context):
+            columns[index] = along(columns[index], others[index], np.full(context.rows, -reach))
+        return columns, self._probabilities(columns)
 
     def _find_ends(self, number: int) -> Columns:
         """Return a row that rules a class out, and one that is sure of it, or the nearest such."""
         ends = []
         for goal in (0, 1):
-            ways = [np.nan_to_num(np.abs(own[:, number] - goal), nan=1) for _, own in self._pools]
-            pool = int(np.argmin([max(way.min(), _DOUBT) for way in ways]))
-            ends.append(take(self._pools[pool][0], [ways[pool].argmin()]))
+            least, end = np.inf, take(self._context.columns, [0])
+            for reach in _REACHES if numbers_of(self._context) else [0]:
+                columns, found = self._pool(reach)
+                if found is not None:
+                    ways = np.nan_to_num(np.abs(found[:, number] - goal), nan=1)
+                    if ways.min() < least:
+                        least, end = ways.min(), take(columns, [ways.argmin()])
+                if least <= _DOUBT:
+                    break
+            ends.append(end)
         return [np.concatenate(pair) for pair in zip(*ends, strict=True)]
 
     def _find_anchor(self, number: int) -> Columns:
-        columns, probabilities = self._pools[0]
-        nearest = take(columns, [doubt_of(probabilities[:, number]).argmax()])
+        columns, found = self._pool(0)
+        nearest = take(columns, [0 if found is None else doubt_of(found[:, number]).argmax()])
         if self._has_only_labels:
             return nearest
         moved, kept = self._moved(nearest, number, _AMPLE_DOUBT, [None], lambda *_: None)
