@@ -6,7 +6,7 @@ import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
 from onnx_parity.inputs.columns import Columns
-from onnx_parity.inputs.probes.context import ProbeContext
+from onnx_parity.inputs.probes.context import ProbeContext, limits_of
 
 
 def numbers_of(context: ProbeContext) -> list[int]:
@@ -35,10 +35,10 @@ def between(context: ProbeContext, starts: Columns, ends: Columns, shares: Array
 def along(start: Array, end: Array, shares: Array) -> Array:
     """Return the numbers at those shares of the way, in the column's type."""
     is_whole = start.dtype.kind != "f"
-    limits = np.iinfo(start.dtype) if is_whole else np.finfo(start.dtype)
+    low, high = limits_of(start.dtype)
     with np.errstate(all="ignore"):
         moved = start + shares * (end.astype(float) - start)
-    moved = np.clip(moved, float(limits.min), np.nextafter(float(limits.max), 0))
+    moved = np.clip(moved, float(low), np.nextafter(float(high), 0))
     return np.where(shares == 0, start, (np.rint(moved) if is_whole else moved).astype(start.dtype))
 
 

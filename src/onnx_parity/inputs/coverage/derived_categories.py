@@ -53,7 +53,7 @@ class DerivedCategories:
 
     def _verifying(self, reached: list[list[Category]], columns: Columns) -> Rows:
         items = [[(self, own) for own in some] for some in reached]
-        return Rows(columns, lambda agreeing: self._saturation.note(columns, agreeing, items))
+        return self._saturation.verifying(columns, items)
 
     def _place(self, items: Sequence[Item], columns: Columns) -> None:
         """Which columns lead to a category is not known, so only the floats are left free."""

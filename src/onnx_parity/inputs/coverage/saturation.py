@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from onnx_parity.core.comparator.leaves import Array
-from onnx_parity.inputs.columns import Columns, take
+from onnx_parity.inputs.columns import Columns, stacked, take
 from onnx_parity.inputs.coverage.blending import along, between, numbers_of
 from onnx_parity.inputs.coverage.class_outputs import ClassOutputs, doubt_of
 from onnx_parity.inputs.coverage.tally import Rows
@@ -42,8 +42,11 @@ class Saturation:
         self._anchor = functools.cache(self._find_anchor)
         self._calls = 0
 
-    def note(self, columns: Columns, agreeing: Array, items: Sequence[Iterable[Item]]) -> None:
-        """Record that some of the rows agree. `items` has what each of the rows holds."""
+    def verifying(self, columns: Columns, items: Sequence[Iterable[Item]]) -> Rows:
+        """`items` has what each of the rows holds."""
+        return Rows(columns, functools.partial(self._note, columns, items))
+
+    def _note(self, columns: Columns, items: Sequence[Iterable[Item]], agreeing: Array) -> None:
         if self._outputs() is None:
             masks = [0] * len(agreeing)
         elif (found := self._probabilities(take(columns, agreeing))) is None:
@@ -121,7 +124,7 @@ class Saturation:
                 if least <= _DOUBT:
                     break
             ends.append(end)
-        return [np.concatenate(pair) for pair in zip(*ends, strict=True)]
+        return stacked(ends)
 
     def _find_anchor(self, number: int) -> Columns:
         columns, found = self._pool(0)

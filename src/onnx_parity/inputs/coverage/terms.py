@@ -125,7 +125,7 @@ class TermCoverage:
 
     def _verifying(self, changes: Sequence[Change], columns: Columns) -> Rows:
         items = [[(index, item) for item in own] for index, _, own in changes]
-        return Rows(columns, lambda agreeing: self._saturation.note(columns, agreeing, items))
+        return self._saturation.verifying(columns, items)
 
     def _with_items(self, items: Sequence[Item], columns: Columns) -> Rows:
         return self._verifying([(index, value, [value]) for index, value in items], columns)

@@ -396,12 +396,12 @@ def _as_table(answer: Any, rows: int) -> Array:
 def _clipped(value: Any, column: Array) -> Any:
     if not is_numeric(column) or column.dtype.kind == "b" or value != value:
         return value
-    low, high = _limits(column.dtype)
+    low, high = limits_of(column.dtype)
     return min(max(value, low), high)
 
 
 @functools.cache
-def _limits(dtype: np.dtype[Any]) -> tuple[float, float]:
+def limits_of(dtype: np.dtype[Any]) -> tuple[float, float]:
     if dtype.kind == "f":
         return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
     return np.iinfo(dtype).min, np.iinfo(dtype).max
